@@ -1,0 +1,38 @@
+/** One side of a change. */
+export interface Version {
+  /** Type and permissions. */
+  readonly mode: number;
+  readonly size: number;
+  /**
+   * A file's contents or a link's target, in pieces. Resolves to nothing if they can no longer be had:
+   * the old side was too large to keep, and the project has changed since.
+   */
+  content(): Promise<AsyncIterable<Uint8Array> | undefined>;
+}
+
+/** What happened at one path: `before` is what the project held at the first change. At least one side exists. */
+export interface Difference {
+  /** From the workspace's root: `/src/a.ts`. */
+  readonly path: string;
+  readonly before: Version | undefined;
+  readonly after: Version | undefined;
+}
+
+export interface Change {
+  readonly path: string;
+  readonly status: 'added' | 'modified' | 'deleted';
+  /** What is there now, or for a deletion what was. */
+  readonly type: 'file' | 'directory' | 'symlink' | 'special';
+  /** Permission bits and size of that same side. */
+  readonly mode: number;
+  readonly size: number;
+}
+
+/** All of a version's bytes at once; check its size first. */
+export async function readWhole(version: Version): Promise<Buffer | undefined> {
+  const content = await version.content();
+  if (!content) return undefined;
+  const pieces: Uint8Array[] = [];
+  for await (const piece of content) pieces.push(piece);
+  return Buffer.concat(pieces);
+}

@@ -1,0 +1,70 @@
+const DESCRIPTIONS = {
+  EACCES: 'permission denied',
+  EBADF: 'bad file descriptor',
+  EBUSY: 'resource busy or locked',
+  EDQUOT: 'disk quota exceeded',
+  EEXIST: 'file already exists',
+  EFBIG: 'file too large',
+  EINVAL: 'invalid argument',
+  EIO: 'i/o error',
+  EISDIR: 'illegal operation on a directory',
+  ELOOP: 'too many symbolic links encountered',
+  EMFILE: 'too many open files',
+  EMLINK: 'too many links',
+  ENAMETOOLONG: 'name too long',
+  ENODATA: 'no such attribute',
+  ENOENT: 'no such file or directory',
+  ENOSPC: 'no space left on device',
+  ENOTDIR: 'not a directory',
+  ENOTEMPTY: 'directory not empty',
+  ENOTSUP: 'operation not supported',
+  EPERM: 'operation not permitted',
+  EROFS: 'read-only file system',
+  ESTALE: 'stale file handle',
+} as const;
+
+export type Errno = keyof typeof DESCRIPTIONS;
+
+/** A failed file operation, shaped like those of `node:fs`. */
+export class FsError extends Error {
+  readonly code: Errno;
+  syscall?: string;
+  path?: string;
+
+  constructor(code: Errno, description: string = DESCRIPTIONS[code]) {
+    super(`${code}: ${description}`);
+    this.code = code;
+  }
+
+  /** Names the call and its path, unless an inner call already has. */
+  at(syscall: string, path: string): this {
+    if (this.syscall !== undefined) return this;
+    this.syscall = syscall;
+    this.path = path;
+    this.message += `, ${syscall} '${path}'`;
+    return this;
+  }
+}
+
+/** A failure that a person can mend. `cures` are lines that say how, often commands. */
+export class SluiceError extends Error {
+  readonly code: string;
+  readonly cures: readonly string[];
+
+  constructor(code: string, cause: string, ...cures: string[]) {
+    super(cause);
+    this.name = 'SluiceError';
+    this.code = code;
+    this.cures = cures;
+  }
+}
+
+/** The `code` of an error from Node, SQLite or Sluice. */
+export function errorCode(error: unknown): string | undefined {
+  const code = (error as { code?: unknown } | null | undefined)?.code;
+  return typeof code === 'string' ? code : undefined;
+}
+
+export function errorMessage(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

@@ -1,0 +1,19 @@
+export const S_IFMT = 0o170000;
+export const S_IFSOCK = 0o140000;
+export const S_IFLNK = 0o120000;
+export const S_IFREG = 0o100000;
+export const S_IFDIR = 0o040000;
+export const S_IFIFO = 0o010000;
+export const S_ISUID = 0o4000;
+export const S_ISGID = 0o2000;
+export const S_IXGRP = 0o0010;
+export const PERMISSIONS = 0o7777;
+
+interface HasMode {
+  readonly mode: number;
+}
+
+export const typeOf = (node: HasMode): number => node.mode & S_IFMT;
+export const isDirectory = (node: HasMode | undefined): boolean => node !== undefined && typeOf(node) === S_IFDIR;
+export const isFile = (node: HasMode | undefined): boolean => node !== undefined && typeOf(node) === S_IFREG;
+export const isSymlink = (node: HasMode | undefined): boolean => node !== undefined && typeOf(node) === S_IFLNK;
