@@ -1,0 +1,12 @@
+import { defineConfig } from 'vitest/config';
+
+export default defineConfig({
+  test: {
+    include: ['src/**/*.test.ts', 'test/**/*.test.ts'],
+    // These only end a test that hangs; a busy machine must not reach them.
+    testTimeout: 120_000,
+    hookTimeout: 120_000,
+    // Native modules, mounts and signals all belong to a process, not to a thread.
+    pool: 'forks',
+  },
+});
