@@ -1,0 +1,81 @@
+import { spawn } from 'node:child_process';
+import { buffer } from 'node:stream/consumers';
+import { decodeName } from '../vfs/names.js';
+
+export interface ConfigEntry {
+  /** As git prints it: section and name in lower case, a subsection as written. */
+  readonly key: string;
+  readonly value: string;
+}
+
+/** The entries of a config file, without its includes. Nothing if git is missing or can't parse it. */
+export function parseConfig(text: Uint8Array): Promise<ConfigEntry[] | undefined> {
+  return listConfig(['--file', '-', '--no-includes'], text);
+}
+
+/** What the person's and the system's config files say. */
+export async function userConfig(): Promise<ConfigEntry[]> {
+  return (await listConfig(['--includes'])) ?? [];
+}
+
+async function listConfig(source: string[], input?: Uint8Array): Promise<ConfigEntry[] | undefined> {
+  // With this GIT_DIR git looks for no repository, so nothing in the project steers it.
+  const git = spawn('git', ['config', ...source, '--list', '-z'], {
+    cwd: '/',
+    env: { ...process.env, GIT_DIR: '/dev/null' },
+    stdio: ['pipe', 'pipe', 'ignore'],
+  });
+  const succeeded = new Promise<boolean>((resolve) => {
+    git.on('error', () => resolve(false)).on('close', (status) => resolve(status === 0));
+  });
+  // git stops reading at the first mistake; its status tells of that.
+  git.stdin.on('error', () => {}).end(input);
+  const output = await buffer(git.stdout);
+  if (!(await succeeded)) return undefined;
+  const records = decodeName(output).split('\0').slice(0, -1);
+  return records.map((record) => {
+    const split = record.indexOf('\n');
+    return split < 0 ? { key: record, value: 'true' } : { key: record.slice(0, split), value: record.slice(split + 1) };
+  });
+}
+
+/** The entries that are new, or that now have the last word on their key. */
+export function changedEntries(before: readonly ConfigEntry[], after: readonly ConfigEntry[]): ConfigEntry[] {
+  const lastValues = (entries: readonly ConfigEntry[]) => new Map(entries.map(({ key, value }) => [key, value]));
+  const [oldLast, newLast] = [lastValues(before), lastValues(after)];
+  const known = new Set(before.map(({ key, value }) => `${key}\n${value}`));
+  return after.filter(
+    ({ key, value }) => !known.has(`${key}\n${value}`) || (newLast.get(key) === value && oldLast.get(key) !== value),
+  );
+}
+
+const HARMLESS_KEYS: readonly RegExp[] = [
+  /^core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks)$/,
+  /^core\.(autocrlf|eol|safecrlf|quotepath|sparsecheckout|sparsecheckoutcone)$/,
+  /^extensions\.(objectformat|refstorage|relativeworktrees|worktreeconfig)$/,
+  /^(user|author|committer)\.(name|email)$/,
+  /^branch\..+\.(merge|rebase|description)$/s,
+  /^remote\..+\.(fetch|push|mirror|prune|tagopt)$/s,
+  /^submodule\.(.+\.)?active$/s,
+  /^(init\.defaultbranch|pull\.(rebase|ff)|push\.(default|autosetupremote)|fetch\.prune|gc\.auto|index\.sparse)$/,
+  /^(advice|color)\./,
+];
+/** A remote's name stands for a URL when no such remote exists. */
+const URL_KEYS = /^(remote\..+\.(url|pushurl)|submodule\..+\.url|branch\..+\.(remote|pushremote))$/s;
+/** Switches that start a program only when on. */
+const SWITCHES = /^((commit|tag)\.gpgsign|core\.fsmonitor)$/;
+
+/** Whether an entry is known to start no program. Whatever is not listed is not trusted. */
+export function isHarmless({ key, value }: ConfigEntry): boolean {
+  if (URL_KEYS.test(key)) return isOrdinaryUrl(value);
+  if (SWITCHES.test(key)) return value === 'false';
+  // Git fetches from a promisor unasked, and its name too can stand for a URL.
+  if (/^remote\.[\w.-]+\.(promisor|partialclonefilter)$/.test(key)) return true;
+  return HARMLESS_KEYS.some((pattern) => pattern.test(key));
+}
+
+// `name::` and unknown schemes start a helper program, and a leading dash would be an option to ssh.
+function isOrdinaryUrl(url: string): boolean {
+  const address = url.replace(/^(https?|ssh|git|file):\/\//, '');
+  return !/^[\w+.-]*:(:|\/\/)|^([^/]*[@[])?(-|%2d)|\p{Cc}/iu.test(address);
+}

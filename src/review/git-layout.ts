@@ -1,0 +1,129 @@
+import { lstatSync, readlinkSync, type Stats } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { decodeName, encodeName } from '../vfs/names.js';
+import { baseName, childPath, parentPath, pathParts } from '../vfs/paths.js';
+import type { Difference } from './change.js';
+
+/** As many links as Linux follows in one path. */
+const MAX_LINKS = 40;
+
+/**
+ * - `git`: a git directory.
+ * - `holder`: its `modules` or `worktrees`.
+ * - `held`: below a holder, where a git directory may come to be.
+ */
+type Role = 'git' | 'holder' | 'held' | 'plain';
+
+/** Some filesystems ignore letter case and invisible characters, so names are compared in this form. */
+export function fold(path: string): string {
+  return path
+    .normalize('NFKC')
+    .toLowerCase()
+    .replace(/\p{Cf}/gu, '');
+}
+
+export const hostBytes = (hostPath: string): Buffer => Buffer.from(encodeName(hostPath));
+
+/** What the host has at a path. What can't be reached, the person's git can't reach either. */
+export function hostEntry(hostPath: string): Stats | undefined {
+  try {
+    return lstatSync(hostBytes(hostPath), { throwIfNoEntry: false });
+  } catch {
+    return undefined;
+  }
+}
+
+/** A host path, then each path that it becomes as its links are followed, dangling ones too. */
+export function spellingsOf(hostPath: string): string[] {
+  const spellings = [hostPath];
+  let reached = '/';
+  let rest = pathParts(hostPath);
+  while (rest.length > 0 && spellings.length <= MAX_LINKS) {
+    const next = childPath(reached, rest.shift() as string);
+    if (hostEntry(next)?.isSymbolicLink()) {
+      const spelling = resolve(reached, decodeName(readlinkSync(hostBytes(next), 'buffer')), ...rest);
+      spellings.push(spelling);
+      [reached, rest] = ['/', pathParts(spelling)];
+    } else {
+      reached = next;
+    }
+  }
+  return spellings;
+}
+
+/** Where the git directories of a project will be once the differences are applied. Paths are the workspace's. */
+export class GitLayout {
+  readonly project: string;
+  readonly #written: ReadonlySet<string>;
+  readonly #roles = new Map<string, Role>();
+
+  constructor(differences: readonly Difference[], project: string) {
+    this.project = project;
+    this.#written = new Set(differences.filter(({ after }) => after).map(({ path }) => fold(path)));
+  }
+
+  /** Deletions are ignored, which errs towards asking. */
+  willExist(path: string): boolean {
+    return this.isWritten(path) || this.existsNow(path);
+  }
+
+  isWritten(path: string): boolean {
+    return this.#written.has(fold(path));
+  }
+
+  existsNow(path: string): boolean {
+    return hostEntry(join(this.project, path)) !== undefined;
+  }
+
+  isGitDirectory(directory: string): boolean {
+    const role = this.#roleOf(directory);
+    return role === 'git' || role === 'held';
+  }
+
+  /** Whether git takes this for a repository only after the apply, so that what it holds was never vetted. */
+  becomesRepository(directory: string): boolean {
+    return this.#roleOf(directory) === 'git' && !hasRepositoryShape(directory, (path) => this.existsNow(path));
+  }
+
+  /** The git directories that hold `path`, nearest first. */
+  gitDirectoriesAbove(path: string): string[] {
+    const found: string[] = [];
+    for (let above = path; above !== '/'; ) {
+      above = parentPath(above);
+      if (this.isGitDirectory(above)) found.push(above);
+    }
+    return found;
+  }
+
+  /** Where a path written in a file of `directory` leads; nothing if out of the project or by way of a link. */
+  follow(directory: string, target: string): string | undefined {
+    // After a link, `..` is not what the text suggests, so it may only lead the path.
+    if (/(^|\/)\.\.(\/|$)/.test(target.replace(/^(\.\.(\/|$))+/, ''))) return undefined;
+    const hostPath = resolve(join(this.project, directory), target);
+    if (!`${hostPath}/`.startsWith(`${this.project}/`) || spellingsOf(hostPath).length > 1) return undefined;
+    return hostPath.slice(this.project.length) || '/';
+  }
+
+  #roleOf(directory: string): Role {
+    let role = this.#roles.get(directory);
+    if (!role) {
+      role = this.#findRole(directory);
+      this.#roles.set(directory, role);
+    }
+    return role;
+  }
+
+  #findRole(directory: string): Role {
+    const name = fold(baseName(directory));
+    if (name === '.git' || hasRepositoryShape(directory, (path) => this.willExist(path))) return 'git';
+    const above = directory === '/' ? 'plain' : this.#roleOf(parentPath(directory));
+    if (above === 'git') return name === 'modules' || name === 'worktrees' ? 'holder' : 'plain';
+    return above === 'plain' ? 'plain' : 'held';
+  }
+}
+
+/** What git looks for in a directory of any name. */
+function hasRepositoryShape(directory: string, exists: (path: string) => boolean): boolean {
+  const has = (name: string) => exists(childPath(directory, name));
+  return has('HEAD') && (has('commondir') || (has('objects') && has('refs')));
+}

@@ -1,0 +1,137 @@
+import { join } from 'node:path';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { bash, scratchDirectory, tryOut, versionOf } from '../../test/support/differences.js';
+import { findUntrusted } from './git-trust.js';
+
+const REPOSITORY = 'git init -q --template=; mkdir .git/hooks; echo a >a; git add a; git commit -qm start';
+const SUBMODULE = 'git clone -q . ../library; git -c protocol.file.allow=always submodule -q add ../library deps/lib';
+const HUSKY = 'mkdir -p .husky/_; echo a >.husky/pre-commit; git config core.hooksPath .husky/_';
+
+async function untrustedAfter(setup: string, change: string) {
+  const project = scratchDirectory();
+  bash(project, `${REPOSITORY}; ${setup}`);
+  return findUntrusted(tryOut(project, change).differences, project);
+}
+
+test.each([
+  ['new repositories', ':', 'git init -q new; git init -q --bare bare; git clone -q . copy'],
+  ['commits and branches', ':', 'git checkout -qb hooks/config; git commit -qm x --allow-empty; git branch -qt config'],
+  [
+    'a name and remotes',
+    ':',
+    'git config user.name A; git remote add a https://example.com/a; git remote add b git@example.com:b',
+  ],
+  ['a submodule', ':', `${SUBMODULE}; git -C deps/lib branch hooks/config`],
+  ['a worktree', ':', 'git worktree add -q tree'],
+  ['a harmless key beside a risky one that was there', 'git config core.pager less', 'git config user.name A'],
+  ['deletions', 'touch .git/hooks/pre-commit; git config alias.x !x', 'rm .git/hooks/*; git config --unset alias.x'],
+  ['ordinary files named like those of git', HUSKY, 'mkdir hooks; touch hooks/pre-commit config HEAD; ln -s a link'],
+  [
+    'a rebase without commands',
+    ':',
+    'mkdir .git/rebase-merge; echo "pick abc exec x" >.git/rebase-merge/git-rebase-todo',
+  ],
+])('no trust is needed for %s', async (_, setup, change) => {
+  expect(await untrustedAfter(setup, change)).toEqual([]);
+});
+
+test.each([
+  ['a new hook', ':', 'touch .git/hooks/pre-commit', '/.git/hooks/pre-commit'],
+  ['a hook made executable', 'touch .git/hooks/update', 'chmod +x .git/hooks/update', '/.git/hooks/update'],
+  ['a hook in another letter case', ':', 'mkdir -p d/.GiT/Hooks; touch d/.GiT/Hooks/x', '/d/.GiT/Hooks/x'],
+  ["a submodule's hook", SUBMODULE, 'touch .git/modules/deps/lib/hooks/x', '/.git/modules/deps/lib/hooks/x'],
+  ["a bare repository's hook", ':', 'git init -q --bare b; touch b/hooks/x', '/b/hooks/x'],
+  ["a bare repository's config", ':', 'git init -q --bare b; git -C b config core.pager x', '/b/config'],
+  ['a repository formed around an old config', 'mkdir -p b/objects b/refs; touch b/config', 'touch b/HEAD', '/b/HEAD'],
+  ['a link in place of the hooks', ':', 'rmdir .git/hooks; ln -s ../d .git/hooks', '/.git/hooks'],
+  ['a link in place of .git', ':', 'mkdir d; ln -s ../x d/.git', '/d/.git'],
+  ['a .git file that leaves the project', ':', 'mkdir d; echo "gitdir: ../../.git/modules/x" >d/.git', '/d/.git'],
+  ['a .git file that goes by a link', ':', 'mkdir d; echo "gitdir: ../l/../.git/modules/x" >d/.git', '/d/.git'],
+  ['a commondir', ':', 'echo ../d >.git/commondir', '/.git/commondir'],
+  [
+    "a worktree's config",
+    'git worktree add -q t',
+    'git config -f .git/worktrees/t/config.worktree core.pager x',
+    '/.git/worktrees/t/config.worktree',
+  ],
+  ["husky's scripts", HUSKY, 'echo b >.husky/pre-commit', '/.husky/pre-commit'],
+  [
+    'the hooks path of a new worktree',
+    'git config core.hooksPath h',
+    'git worktree add -q t; mkdir t/h; touch t/h/x',
+    '/t/h/x',
+  ],
+  [
+    "a submodule's hooks path",
+    `${SUBMODULE}; git -C deps/lib config core.hooksPath h`,
+    'mkdir deps/lib/h; touch deps/lib/h/x',
+    '/deps/lib/h/x',
+  ],
+  ['a link on the way to the hooks path', 'git config core.hooksPath tools/hooks', 'ln -s d tools', '/tools'],
+  ['a script that a hook links to', 'ln -s ../../check .git/hooks/pre-commit', 'touch check', '/check'],
+  ['a directory that the hooks link to', 'rmdir .git/hooks; mkdir h; ln -s ../h .git/hooks', 'touch h/x', '/h/x'],
+  [
+    'a file included by an included file',
+    'git config include.path ../one; git config -f one includeIf.onbranch:x.path two',
+    'touch two',
+    '/two',
+  ],
+  [
+    'a rebase that runs a command',
+    ':',
+    'mkdir .git/rebase-merge; echo " x make" >.git/rebase-merge/git-rebase-todo',
+    '/.git/rebase-merge/git-rebase-todo',
+  ],
+  ['a config that git cannot parse', ':', 'echo "[" >>.git/config', '/.git/config'],
+  [
+    'a value that now comes last',
+    'git config core.pager x; git config --add core.pager less',
+    'git config --unset core.pager less',
+    '/.git/config',
+  ],
+])('trust is needed for %s', async (_, setup, change, path) => {
+  expect(await untrustedAfter(setup, change)).toEqual([{ path, reason: expect.any(String) }]);
+});
+
+test.each([
+  ['core.fsmonitor', './x'],
+  ['core.hookspath', 'h'],
+  ['core.worktree', 'hooks'],
+  ['alias.st', '!x'],
+  ['filter.a.clean', 'x'],
+  ['include.path', '../x'],
+  ['submodule.a.update', '!x'],
+  ['remote.a.url', 'ext::sh -c x'],
+  ['remote.a.url', 'helper://x'],
+  ['remote.a.url', 'ssh://-oProxyCommand=x/y'],
+  ['branch.main.remote', 'ext::x'],
+  ['unheard.of', 'x'],
+])('setting %s to %s needs trust, and the key is named', async (key, value) => {
+  expect(await untrustedAfter(':', `git config ${key} '${value}'`)).toEqual([
+    { path: '/.git/config', reason: `git config that sets ${key}` },
+  ]);
+});
+
+test('the hooks path of a repository around the project counts', async () => {
+  const repository = scratchDirectory();
+  bash(repository, `${REPOSITORY}; mkdir app; git config core.hooksPath app/h`);
+  const hook = { path: '/h/pre-commit', before: undefined, after: versionOf(Buffer.from('x')) };
+  expect(await findUntrusted([hook], join(repository, 'app'))).toMatchObject([{ path: hook.path }]);
+});
+
+test('without git no config is trusted', async () => {
+  const project = scratchDirectory();
+  const { differences } = tryOut(project, 'git init -q');
+  vi.stubEnv('PATH', project);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  expect(await findUntrusted(differences, project)).toMatchObject([{ path: '/.git/config' }]);
+});
+
+test('one hook is found among 50,000 changes', async () => {
+  const after = versionOf(Buffer.from('x'));
+  const paths = Array.from({ length: 50_000 }, (_, i) => `/node_modules/p${Math.floor(i / 10)}/hooks/${i}.js`);
+  const differences = [...paths, '/z/.git/hooks/x'].map((path) => ({ path, before: undefined, after }));
+  expect(await findUntrusted(differences, scratchDirectory())).toEqual([
+    { path: '/z/.git/hooks/x', reason: 'a git hook' },
+  ]);
+});

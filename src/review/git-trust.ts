@@ -1,0 +1,170 @@
+import { readdir, realpath } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { isDirectory, isFile, isSymlink } from '../vfs/mode.js';
+import { decodeName } from '../vfs/names.js';
+import { baseName, childPath, parentPath } from '../vfs/paths.js';
+import { type Difference, readWhole, type Version } from './change.js';
+import { type ConfigEntry, changedEntries, isHarmless, parseConfig } from './git-config.js';
+import { fold, GitLayout, hostBytes, hostEntry } from './git-layout.js';
+import { WatchedPaths } from './git-watched.js';
+
+export interface Untrusted {
+  path: string;
+  /** May quote a config key that the agent wrote. */
+  reason: string;
+}
+
+/** A larger config, pointer or rebase plan is not read, and so not trusted. */
+const READ_LIMIT = 2 ** 20;
+const KEYS_NAMED = 5;
+const BUILT_IN_STRATEGY = /^(ort|recursive|resolve|octopus|ours|subtree)\n?$/;
+
+/**
+ * The changes that could make the person's git run a program. `project` is the host directory they would be applied
+ * to. Scripts that an existing hook or setting merely calls are ordinary files of the project, and are not listed.
+ */
+export async function findUntrusted(differences: readonly Difference[], project: string): Promise<Untrusted[]> {
+  const written = differences.filter(({ after }) => after);
+  if (written.length === 0) return [];
+  const layout = new GitLayout(written, await realpath(project));
+  const watched = await watchRepositories(written, layout);
+  const untrusted: Untrusted[] = [];
+  for (const difference of written) {
+    const { path, after } = difference;
+    let reason = await judgeAwakening(path, layout);
+    if (!isDirectory(after)) {
+      reason ??= await judgeFile(difference, layout);
+      reason ??= watched.reasonFor(join(layout.project, path), isSymlink(after));
+    }
+    if (reason) untrusted.push({ path, reason });
+  }
+  return untrusted;
+}
+
+/** Reads every repository that holds a change: in the project, around it, or about to be made. */
+async function watchRepositories(written: readonly Difference[], layout: GitLayout): Promise<WatchedPaths> {
+  const watched = new WatchedPaths();
+  const seen = new Set<string>();
+  for (const { path, after } of written) {
+    const hostPath = join(layout.project, path);
+    if (isDotGit(path)) {
+      // A new worktree shares its repository's config, where a relative hooks path now means one more place.
+      const target = (await readGitFile(path, after, layout))?.replace(/\/worktrees\/[^/]+$/, '');
+      await watched.addRepository(dirname(hostPath), join(layout.project, target ?? path));
+    }
+    for (let above = dirname(hostPath); !seen.has(above); above = dirname(above)) {
+      seen.add(above);
+      if (hostEntry(join(above, '.git'))) await watched.addRepository(above, join(above, '.git'));
+    }
+  }
+  return watched;
+}
+
+const isDotGit = (path: string): boolean => fold(baseName(path)) === '.git';
+
+/** Hooks and settings that were applied earlier as plain files come alive when a repository forms around them. */
+async function judgeAwakening(path: string, layout: GitLayout): Promise<string | undefined> {
+  const directory = parentPath(path);
+  if (!/^(head|objects|refs|commondir)$/.test(fold(baseName(path)))) return undefined;
+  if (layout.existsNow(path) || !layout.becomesRepository(directory)) return undefined;
+  const hooks = await readdir(hostBytes(join(layout.project, directory, 'hooks')), 'latin1').catch(() => []);
+  const dormant = ['config', 'config.worktree', 'commondir', 'modules', 'worktrees', 'rebase-merge'].find((name) =>
+    layout.existsNow(childPath(directory, name)),
+  );
+  const name = hooks.some((hook) => !hook.endsWith('.sample')) ? 'hooks' : dormant;
+  return name && `makes a git repository of a directory that already holds "${name}"`;
+}
+
+async function judgeFile(difference: Difference, layout: GitLayout): Promise<string | undefined> {
+  const { path, after } = difference;
+  if (isDotGit(path)) {
+    if (isSymlink(after)) return 'a link in place of a git directory';
+    if (!(await readGitFile(path, after, layout))) return 'points git at an unusual directory';
+  }
+  for (const directory of layout.gitDirectoriesAbove(path)) {
+    const reason = await judgeInGitDirectory(difference, directory, layout);
+    if (reason) return reason;
+  }
+  return undefined;
+}
+
+async function judgeInGitDirectory(
+  difference: Difference,
+  directory: string,
+  layout: GitLayout,
+): Promise<string | undefined> {
+  const { path, after } = difference;
+  if (isSymlink(after)) return 'a link inside a git directory';
+  const name = fold(path.slice(childPath(directory, '').length));
+  if (name.startsWith('hooks/')) return name.endsWith('.sample') ? undefined : 'a git hook';
+  if (/^(remotes|branches)\//.test(name)) return 'a git remote defined outside the config';
+  switch (name) {
+    case 'config':
+    case 'config.worktree':
+      return judgeConfig(difference, directory, layout);
+    case 'commondir': {
+      const owner = /^(.*)\/worktrees\/[^/]+$/s.exec(directory)?.[1];
+      const usual = owner && layout.isGitDirectory(owner) && /^\.\.\/\.\.\n?$/.test((await readText(after)) ?? '');
+      return usual ? undefined : 'points git at an unusual directory';
+    }
+    case 'rebase-merge/git-rebase-todo':
+    case 'sequencer/todo':
+      return /^[ \t\r]*(x|exec)\s/m.test((await readText(after)) ?? 'exec ')
+        ? 'a rebase that runs commands'
+        : undefined;
+    case 'rebase-merge/strategy':
+      return BUILT_IN_STRATEGY.test((await readText(after)) ?? '') ? undefined : 'names a merge program';
+    case 'sequencer/opts': {
+      const options = await readConfig(after);
+      const usual = options?.every(({ key, value }) => key !== 'options.strategy' || BUILT_IN_STRATEGY.test(value));
+      return usual ? undefined : 'names a merge program';
+    }
+    default:
+      return undefined;
+  }
+}
+
+async function judgeConfig(
+  { before, after }: Difference,
+  directory: string,
+  layout: GitLayout,
+): Promise<string | undefined> {
+  const entries = await readConfig(after);
+  if (!entries) return 'a git config that could not be checked';
+  const isOwnCheckout = ({ key, value }: ConfigEntry) => {
+    // A submodule's git directory names its checkout. Any other place would be overwritten by the next checkout.
+    const checkout = key === 'core.worktree' && layout.follow(directory, value);
+    const dotGit = checkout && childPath(checkout, '.git');
+    return dotGit && layout.willExist(dotGit) && layout.gitDirectoriesAbove(dotGit).length === 0;
+  };
+  const risky = changedEntries((await readConfig(before)) ?? [], entries).filter(
+    (entry) => !isHarmless(entry) && !isOwnCheckout(entry),
+  );
+  const keys = [...new Set(risky.map(({ key }) => key))];
+  if (keys.length === 0) return undefined;
+  const more = keys.length > KEYS_NAMED ? ` and ${keys.length - KEYS_NAMED} more` : '';
+  return `git config that sets ${keys.slice(0, KEYS_NAMED).join(', ')}${more}`;
+}
+
+/** Where a `.git` file points, if that is a submodule's or worktree's usual place in the project. */
+async function readGitFile(path: string, file: Version | undefined, layout: GitLayout): Promise<string | undefined> {
+  const written = /^gitdir: ([^\0\r\n]+)\n?$/.exec((await readText(file)) ?? '')?.[1];
+  const target = written && layout.follow(parentPath(path), written);
+  return target && /\/\.git\/(modules|worktrees)\/./s.test(target) && layout.isGitDirectory(target)
+    ? target
+    : undefined;
+}
+
+async function readSmall(file: Version | undefined): Promise<Buffer | undefined> {
+  return file && isFile(file) && file.size <= READ_LIMIT ? readWhole(file) : undefined;
+}
+
+async function readText(file: Version | undefined): Promise<string | undefined> {
+  const bytes = await readSmall(file);
+  return bytes && decodeName(bytes);
+}
+
+async function readConfig(file: Version | undefined): Promise<ConfigEntry[] | undefined> {
+  const bytes = await readSmall(file);
+  return bytes && parseConfig(bytes);
+}

@@ -1,0 +1,95 @@
+import { readdir, readFile, stat } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { basename, dirname, join, resolve } from 'node:path';
+import { decodeName } from '../vfs/names.js';
+import { type ConfigEntry, parseConfig, userConfig } from './git-config.js';
+import { fold, hostBytes, spellingsOf } from './git-layout.js';
+
+/** As deep as git follows includes. */
+const MAX_INCLUDE_DEPTH = 10;
+
+/** The places that the person's repositories already take hooks and settings from. Paths are the host's. */
+export class WatchedPaths {
+  readonly #reasons = new Map<string, string>();
+  /** The directories on the way to those: a link in place of one would lead git elsewhere. */
+  readonly #approaches = new Map<string, string>();
+  #userConfig: Promise<ConfigEntry[]> | undefined;
+
+  /** Adds the repository whose git directory, or file that points to one, is `dotGit`. */
+  async addRepository(worktree: string, dotGit: string): Promise<void> {
+    const own = (await readPointer(dotGit, dirname(dotGit))) ?? dotGit;
+    const common = (await readPointer(join(own, 'commondir'), own)) ?? own;
+    this.#userConfig ??= userConfig();
+    const entries = [
+      ...(await this.#userConfig),
+      ...(await this.#addConfig(join(common, 'config'), [])),
+      ...(await this.#addConfig(join(own, 'config.worktree'), [])),
+    ];
+    await this.#addHooks(join(common, 'hooks'), 'a git hook');
+    for (const { key, value } of entries) {
+      if (key !== 'core.hookspath' || value === '') continue;
+      const hooks = resolveSetting(worktree, value);
+      await this.#addHooks(hooks, 'a git hook (core.hooksPath)');
+      // husky points git at `.husky/_`, whose stubs run the scripts one level up.
+      if (basename(hooks) === '_') await this.#addHooks(dirname(hooks), 'a git hook (husky)');
+    }
+  }
+
+  /** Why writing a file or link at `hostPath` needs trust, if it does. */
+  reasonFor(hostPath: string, isLink: boolean): string | undefined {
+    const path = fold(hostPath);
+    if (isLink && this.#approaches.has(path)) return `a link that redirects ${this.#approaches.get(path)}`;
+    if (path.endsWith('.sample')) return this.#reasons.get(path);
+    for (let above = path; above !== '/'; above = dirname(above)) {
+      if (this.#reasons.has(above)) return this.#reasons.get(above);
+    }
+    return undefined;
+  }
+
+  async #addHooks(directory: string, reason: string): Promise<void> {
+    this.#add(spellingsOf(directory), reason);
+    const names = await readdir(hostBytes(directory), 'buffer').catch(() => []);
+    for (const name of names.map(decodeName).filter((hook) => !hook.endsWith('.sample'))) {
+      this.#add(spellingsOf(join(directory, name)).slice(1), 'a script that a git hook links to');
+    }
+  }
+
+  async #addConfig(file: string, chain: readonly string[]): Promise<ConfigEntry[]> {
+    // A repository's own config is judged entry by entry instead.
+    this.#add(spellingsOf(file).slice(chain.length === 0 ? 1 : 0), 'a file that git reads as config');
+    const text = await readHostFile(file);
+    const entries = (text && (await parseConfig(text))) ?? [];
+    // Conditions are not weighed: one that is false today may be true on another branch.
+    const includes = entries.filter(
+      ({ key }) => chain.length < MAX_INCLUDE_DEPTH && /^include(if\..*)?\.path$/s.test(key),
+    );
+    const included: ConfigEntry[][] = [];
+    for (const { value } of includes) {
+      const path = resolveSetting(dirname(file), value);
+      if (!chain.includes(path)) included.push(await this.#addConfig(path, [...chain, file]));
+    }
+    return entries.concat(...included);
+  }
+
+  #add(hostPaths: readonly string[], reason: string): void {
+    for (const path of hostPaths.map(fold)) {
+      if (!this.#reasons.has(path)) this.#reasons.set(path, reason);
+      for (let above = dirname(path); above !== '/'; above = dirname(above)) this.#approaches.set(above, reason);
+    }
+  }
+}
+
+function resolveSetting(directory: string, value: string): string {
+  return value.startsWith('~/') ? join(homedir(), value.slice(2)) : resolve(directory, value);
+}
+
+async function readHostFile(hostPath: string): Promise<Buffer | undefined> {
+  const path = hostBytes(hostPath);
+  const entry = await stat(path).catch(() => undefined);
+  return entry?.isFile() ? readFile(path).catch(() => undefined) : undefined;
+}
+
+async function readPointer(file: string, directory: string): Promise<string | undefined> {
+  const text = await readHostFile(file);
+  return text && resolve(directory, decodeName(text).replace(/^gitdir: |[\r\n]+$/g, ''));
+}
