@@ -1,0 +1,87 @@
+import { execFile } from 'node:child_process';
+import { existsSync, mkdirSync, mkdtempSync, statSync, writeFileSync } from 'node:fs';
+import { release } from 'node:os';
+import { isAbsolute, join } from 'node:path';
+import { isWithin } from '../vfs/paths.js';
+import { type Mount, machine } from './layout.js';
+import { runtimeDirectory } from './runtime-directory.js';
+
+const PROBE_TIMEOUT_MS = 10_000;
+
+export const ENV = '/usr/bin/env';
+export const ISOLATION = ['--unshare-pid', '--unshare-ipc', '--cap-drop', 'ALL', '--die-with-parent'];
+
+export function findBubblewrap(): string | undefined {
+  return (process.env.PATH ?? '')
+    .split(':')
+    .filter((directory) => isAbsolute(directory))
+    .map((directory) => join(directory, 'bwrap'))
+    .find((path) => existsSync(path));
+}
+
+/** The options that build `mounts`, which come parents first. */
+export function mountOptions(mounts: readonly Mount[]): string[] {
+  const seals = mounts.filter(({ kind }) => kind === 'frame').flatMap(({ at }) => ['--remount-ro', at]);
+  return [...mounts.flatMap(optionsOf), ...seals];
+}
+
+function optionsOf(mount: Mount): string[] {
+  const { at } = mount;
+  switch (mount.kind) {
+    case 'read-only':
+      return ['--ro-bind-try', mount.source, at];
+    case 'writable':
+    case 'view':
+      return [isWithin(mount.source, '/dev') ? '--dev-bind' : '--bind', mount.source, at];
+    case 'overlay':
+      return ['--overlay-src', mount.source, '--overlay', mount.upper, mount.work, at];
+    case 'link':
+      return ['--symlink', mount.target, at];
+    case 'frame':
+      // The root is an empty tmpfs to begin with.
+      return at === '/' ? [] : ['--tmpfs', at];
+    case 'private':
+      return ['--perms', at === '/tmp' ? '1777' : '0755', '--tmpfs', at];
+    case 'directory':
+      return ['--perms', '0700', '--dir', at];
+    case 'unreadable':
+      // A bind allows no devices, so opening this one is refused.
+      return ['--ro-bind', '/dev/null', at];
+    case 'dev':
+    case 'proc':
+      return [`--${mount.kind}`, at];
+  }
+}
+
+/** Runs a program that should end at once. `output` is its complaint if it failed. */
+export function probe(program: string, args: readonly string[]): Promise<{ ok: boolean; output: string }> {
+  return new Promise((resolve) => {
+    execFile(program, args, { cwd: '/', timeout: PROBE_TIMEOUT_MS }, (error, stdout, stderr) =>
+      resolve({ ok: !error, output: (error ? stderr || error.message : stdout).trim() }),
+    );
+  });
+}
+
+/** Starts a sandbox with nothing to do. */
+export function probeSandbox(bwrap: string, extra: readonly Mount[] = []): ReturnType<typeof probe> {
+  const mounts = new Map([...machine(), ...extra].map((mount) => [mount.at, mount]));
+  return probe(bwrap, [...ISOLATION, ...mountOptions([...mounts.values()]), ENV, 'true']);
+}
+
+/**
+ * Whether bubblewrap can mount an overlay here: that takes version 0.11, Linux 5.11 and a /tmp that can hold an upper
+ * directory. Tried once for each binary and kernel.
+ */
+export async function supportsOverlay(bwrap: string, scratch: string): Promise<boolean> {
+  const { ino, mtimeMs } = statSync(bwrap);
+  const verdict = join(runtimeDirectory(), `overlay-${ino}-${mtimeMs}-${release()}`);
+  if (existsSync(`${verdict}.yes`)) return true;
+  if (existsSync(`${verdict}.no`)) return false;
+  const trial = mkdtempSync(join(scratch, 'trial-'));
+  const directories = { source: join(trial, 'lower'), upper: join(trial, 'upper'), work: join(trial, 'work') };
+  for (const directory of Object.values(directories)) mkdirSync(directory);
+  const { ok, output } = await probeSandbox(bwrap, [{ kind: 'overlay', at: '/tmp/trial', ...directories }]);
+  // Any other failure says nothing about overlays, and may be mended.
+  if (ok || output.includes('overlay')) writeFileSync(`${verdict}.${ok ? 'yes' : 'no'}`, '');
+  return ok;
+}

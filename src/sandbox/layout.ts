@@ -1,0 +1,121 @@
+import { lstatSync, mkdirSync, readdirSync, readlinkSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import { SluiceError } from '../vfs/errors.js';
+import { isWithin } from '../vfs/paths.js';
+import { realPath } from './real-path.js';
+
+/** One piece of the file tree that a sandboxed command sees. */
+export type Mount = { at: string } & (
+  | { kind: 'read-only' | 'writable' | 'view'; source: string }
+  | { kind: 'overlay'; source: string; upper: string; work: string }
+  | { kind: 'link'; target: string }
+  /** `private` is empty and writable. `frame` holds only what is mounted in it, and is read-only. */
+  | { kind: 'private' | 'frame' | 'directory' | 'unreadable' | 'dev' | 'proc' }
+);
+
+const PRIVATE: readonly Mount[] = [
+  { kind: 'dev', at: '/dev' },
+  { kind: 'proc', at: '/proc' },
+  { kind: 'private', at: '/tmp' },
+  // Sockets connect through a read-only mount, and this is where a machine keeps them.
+  { kind: 'private', at: '/run' },
+];
+
+/** A directory rebuilt from read-only mounts of its entries, so that more can be added without touching the host. */
+export function rebuilt(directory: string): Mount[] {
+  const entries = readdirSync(directory, { withFileTypes: true }).flatMap((entry): Mount[] => {
+    const at = join(directory, entry.name);
+    if (entry.isSymbolicLink()) return [{ kind: 'link', at, target: readlinkSync(at) }];
+    return entry.isDirectory() || entry.isFile() ? [{ kind: 'read-only', at, source: at }] : [];
+  });
+  return [{ kind: 'frame', at: directory }, ...entries];
+}
+
+/** The machine, read-only, with its own /dev, /proc, /tmp and /run. */
+export function machine(): Mount[] {
+  // One bind of / would take along the mounts of other runs, and fail if one of them went away meanwhile.
+  const mounts = [...rebuilt('/'), ...PRIVATE];
+  const userRuntime = process.env.XDG_RUNTIME_DIR;
+  if (userRuntime?.startsWith('/run/')) mounts.push({ kind: 'directory', at: resolve(userRuntime) });
+  // Name servers and version managers keep things in /run that commands can't do without.
+  const needed = [realPath('/etc/resolv.conf') ?? '', ...(process.env.PATH ?? '').split(':')];
+  for (const path of needed.filter((path) => path.startsWith('/run/'))) {
+    mounts.push({ kind: 'read-only', at: resolve(path), source: path });
+  }
+  return mounts;
+}
+
+/** What a run may and may not reach, as real paths. */
+export interface Reach {
+  project: string;
+  allowed: readonly string[];
+  hidden: readonly string[];
+}
+
+export function resolveReach(project: string, allow: readonly string[], hide: readonly string[]): Reach {
+  if (project === '/') {
+    throw new SluiceError('BAD_PROJECT', 'The root directory cannot be a project.', 'Change into a project first.');
+  }
+  const hidden = hide.map(realPathOfFuture);
+  const allowed = allow.map((path) => {
+    const real = realPath(path);
+    const refuse = (why: string, cure: string): SluiceError =>
+      new SluiceError('BAD_ALLOW', `Cannot allow ${path}: ${why}.`, cure);
+    if (isWithin(real ?? resolve(path), project)) {
+      throw refuse('it is part of the project, which only apply writes', 'Leave it out, and apply the changes after.');
+    }
+    if (real === undefined) throw refuse('it does not exist', 'Check its spelling, or create it first.');
+    if (isWithin(real, '/proc') || hidden.some((secret) => isWithin(real, secret))) {
+      throw refuse("it would put Sluice's own files within the command's reach", 'Allow another path.');
+    }
+    return real;
+  });
+  return { project, allowed, hidden };
+}
+
+function realPathOfFuture(path: string): string {
+  const parent = dirname(path);
+  return realPath(path) ?? join(realPathOfFuture(parent), path.slice(parent.length));
+}
+
+/** Lays what is allowed, the project's view and what is hidden over `base`, in the order in which to mount them. */
+export function projectLayout(base: readonly Mount[], { project, allowed, hidden }: Reach, view: string): Mount[] {
+  const isAllowed = (path: string): boolean => allowed.some((directory) => isWithin(path, directory));
+  const mounts = new Map<string, Mount>();
+  const add = (mount: Mount): void => {
+    if (!isWithin(mount.at, project)) mounts.set(mount.at, mount);
+  };
+  const covering = (path: string): Mount | undefined =>
+    mounts.get(path) ?? (path === '/' ? undefined : covering(dirname(path)));
+
+  for (const mount of base) if (PRIVATE.includes(mount) || !isAllowed(mount.at)) add(mount);
+  for (const at of allowed) add({ kind: 'writable', at, source: at });
+  mounts.set(project, { kind: 'view', at: project, source: view });
+
+  // A mount point can't be renamed. So a command can't move a path away from where the next run will protect it.
+  const pinParents = (path: string): void => {
+    for (let at = dirname(path); at !== '/'; at = dirname(at)) {
+      const above = covering(at);
+      if (above?.kind === 'writable' && isAllowed(at)) add({ kind: 'writable', at, source: at });
+    }
+  };
+  pinParents(project);
+  for (const at of hidden.toSorted()) {
+    const above = covering(at);
+    if (!above || !('source' in above) || isWithin(at, project)) continue;
+    const stat = lstatSync(at, { throwIfNoEntry: false });
+    if (!stat) {
+      // SQLite makes its side files when it needs them. Anything else that is missing must not be planted.
+      if (!isAllowed(at) || /-(wal|shm|journal)$/.test(at)) continue;
+      mkdirSync(at, { recursive: true, mode: 0o700 });
+    }
+    pinParents(at);
+    for (const inner of mounts.values()) {
+      if (inner.kind !== 'view' && isWithin(inner.at, at)) mounts.delete(inner.at);
+    }
+    add({ kind: stat && !stat.isDirectory() ? 'unreadable' : 'frame', at });
+  }
+  return [...mounts.values()].sort((a, b) => depth(a.at) - depth(b.at));
+}
+
+const depth = (path: string): number => (path === '/' ? 0 : path.split('/').length);

@@ -1,0 +1,109 @@
+import { closeSync, fstatSync, lstatSync, mkdirSync, mkdtempSync, openSync, readdirSync, realpathSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { tryLock } from '../linux/flock.js';
+import { mountTable } from '../linux/mount-table.js';
+import { processStat } from '../linux/proc-stat.js';
+import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
+import { isWithin } from '../vfs/paths.js';
+
+const UID = process.geteuid?.() ?? 0;
+const ENTRY_NAME = /^(\d+)-(\d+)-\w+$/;
+
+// Not under $SLUICE_HOME: that lies in ~/.local, and the lower directory of a kernel overlay can hold neither a
+// mount nor the overlay's own upper directory.
+const LOCATION = `/tmp/sluice-${UID}`;
+
+/** This user's directory for mount points and throwaway files. Made when first asked for. */
+export function runtimeDirectory(): string {
+  if (!exists()) {
+    try {
+      mkdirSync(LOCATION, { mode: 0o700 });
+    } catch (error) {
+      if (!exists()) {
+        throw new SluiceError('RUNTIME_DIRECTORY', errorMessage(error), 'Make /tmp writable, with some free space.');
+      }
+    }
+  }
+  return realpathSync.native(LOCATION);
+}
+
+function exists(): boolean {
+  const stat = lstatSync(LOCATION, { throwIfNoEntry: false });
+  if (!stat) return false;
+  if (stat.isDirectory() && stat.uid === UID && (stat.mode & 0o777) === 0o700) return true;
+  throw new SluiceError(
+    'RUNTIME_DIRECTORY',
+    `${LOCATION} must be a directory of your own with mode 0700, and is not.`,
+    `Move it out of the way (as root, if another user made it): mv ${LOCATION} ${LOCATION}.old`,
+  );
+}
+
+/** A subdirectory of the runtime directory. Its owner holds an exclusive lock on it for as long as it lives. */
+export interface Entry {
+  directory: string;
+  /** Removes it, unless something is still mounted in it: then a later sweep does. */
+  close(): Promise<void>;
+}
+
+export function createEntry(): Entry {
+  const prefix = join(runtimeDirectory(), `${process.pid}-${processStat(process.pid)?.startTime}-`);
+  for (;;) {
+    const directory = mkdtempSync(prefix);
+    // Until it is locked, a sweep from another PID namespace may take it for abandoned.
+    const lock = openIfPresent(directory);
+    if (lock === undefined) continue;
+    if (tryLock(lock, 'exclusive') && fstatSync(lock).nlink > 0) {
+      let closing: Promise<void> | undefined;
+      return { directory, close: () => (closing ??= removeEntry(directory).finally(() => closeSync(lock))) };
+    }
+    closeSync(lock);
+  }
+}
+
+export function listEntries(): string[] {
+  if (!exists()) return [];
+  const root = realpathSync.native(LOCATION);
+  return readdirSync(root)
+    .filter((name) => ENTRY_NAME.test(name))
+    .map((name) => join(root, name));
+}
+
+/** If the entry's owner is gone, a descriptor that keeps anyone from owning it. The caller closes it. */
+export function claimAbandoned(directory: string): number | undefined {
+  // The name spares most callers the lock, and with it the native module.
+  const [, pid, startTime] = ENTRY_NAME.exec(basename(directory)) ?? [];
+  if (processStat(Number(pid))?.startTime === startTime) return undefined;
+  const lock = openIfPresent(directory);
+  if (lock === undefined || tryLock(lock, 'shared')) return lock;
+  closeSync(lock);
+  return undefined;
+}
+
+export function isAbandoned(directory: string): boolean {
+  const lock = claimAbandoned(directory);
+  if (lock !== undefined) closeSync(lock);
+  return lock !== undefined;
+}
+
+export function openIfPresent(path: string): number | undefined {
+  try {
+    return openSync(path, 'r');
+  } catch (error) {
+    if (errorCode(error) === 'ENOENT') return undefined;
+    throw error;
+  }
+}
+
+/** Deletes an entry, but never through a mount. */
+export async function removeEntry(directory: string): Promise<void> {
+  if (mountTable().some(({ dir }) => isWithin(dir, directory))) return;
+  const { rm } = await import('node:fs/promises');
+  try {
+    await rm(directory, { recursive: true, force: true });
+  } catch {
+    // A command can leave read-only directories, as Go's module cache does, or a tree deeper than PATH_MAX.
+    const { execFile } = await import('node:child_process');
+    const script = 'chmod -R u+rwx "$0"; rm -rf "$0"';
+    await new Promise((resolve) => execFile('/bin/sh', ['-c', script, directory], { cwd: '/' }, resolve));
+  }
+}

@@ -1,0 +1,182 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import { constants } from 'node:os';
+import { basename } from 'node:path';
+import type { Duplex } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { firstChildOfInit, processStat } from '../linux/proc-stat.js';
+import { reclaimTerminal } from '../linux/terminal.js';
+import { ENV, ISOLATION, mountOptions } from './bubblewrap.js';
+import type { Mount } from './layout.js';
+import { realPath } from './real-path.js';
+import { terminalFilter } from './seccomp.js';
+import type { Stdio } from './spec.js';
+
+/** The signals that are meant for the command. Bubblewrap would die of each, and take the command along. */
+export const COMMAND_SIGNALS = ['SIGHUP', 'SIGINT', 'SIGQUIT', 'SIGTERM', 'SIGUSR1', 'SIGUSR2'] as const;
+
+const STATUS_FD = 3;
+const OPTIONS_FD = 4;
+const SECCOMP_FD = 5;
+const TEARDOWN_TIMEOUT_MS = 10_000;
+
+export interface Launch {
+  bwrap: string;
+  mounts: readonly Mount[];
+  cwd: string;
+  command: readonly string[];
+  /** Added to this process's environment, for the command alone. */
+  env: Record<string, string>;
+  stdio: Stdio;
+}
+
+export interface Sandbox {
+  /** The command's status as a shell gives it, or nothing if it never ran. Settles when all its processes are gone. */
+  ended: Promise<number | undefined>;
+  /** Passes on a signal that this process got, either alone or with its whole process group. */
+  deliver(signal: NodeJS.Signals, toGroup: boolean): void;
+  kill(): void;
+}
+
+export const statusOfSignal = (signal: NodeJS.Signals): number => 128 + constants.signals[signal];
+
+export function startSandbox(launch: Launch): Sandbox {
+  const self = processStat(process.pid);
+  // On a terminal the command stays in this process group, so that job control and pipelines work as they always do.
+  const onTerminal = self?.hasTerminal === true && launch.stdio.includes('inherit');
+  const child = spawnBubblewrap(launch, onTerminal);
+  connectStreams(child, launch.stdio);
+
+  let report = '';
+  channel(child, STATUS_FD).on('data', (chunk) => {
+    report += chunk;
+  });
+  const reported = (key: string): number | undefined => {
+    const value = new RegExp(`"${key}": *(\\d+)`).exec(report)?.[1];
+    return value === undefined ? undefined : Number(value);
+  };
+
+  let cutShortBy: NodeJS.Signals | undefined;
+  const cutShort = (signal: NodeJS.Signals): void => {
+    cutShortBy ??= signal;
+    // Killed before it has tied its init's life to its own, bubblewrap would leave the sandbox running.
+    const init = reported('child-pid');
+    if (child.exitCode !== null || child.signalCode !== null) return;
+    if (init === undefined) channel(child, STATUS_FD).once('data', () => cutShort(signal));
+    else send(init, 'SIGKILL');
+  };
+
+  async function waitForEnd(): Promise<number | undefined> {
+    const killedBy = await new Promise<NodeJS.Signals | null>((resolve) => {
+      child.on('error', () => resolve(null)).on('close', (_, signal) => resolve(signal));
+    });
+    await waitUntilGone(reported('child-pid'));
+    if (onTerminal) reclaimTerminal();
+    // Bubblewrap reports a status only if it got as far as running its program.
+    const status = reported('exit-code');
+    if (cutShortBy && (status ?? statusOfSignal('SIGKILL')) === statusOfSignal('SIGKILL')) {
+      return statusOfSignal(cutShortBy);
+    }
+    return status ?? (killedBy ? statusOfSignal(killedBy) : undefined);
+  }
+
+  return {
+    ended: waitForEnd(),
+    kill() {
+      cutShort('SIGKILL');
+      // A reader that has stalled must not hold up the end.
+      for (const output of [child.stdout, child.stderr]) output?.unpipe().resume();
+    },
+    deliver(signal, toGroup) {
+      const init = reported('child-pid');
+      const command = init === undefined ? undefined : firstChildOfInit(init);
+      if (!command || command.name === 'bwrap' || command.name === 'env') cutShort(signal);
+      else if (!toGroup) send(command.pid, signal);
+      else if (command.group !== self?.group) send(-command.group, signal);
+    },
+  };
+}
+
+function spawnBubblewrap({ bwrap, mounts, cwd, command, env, stdio }: Launch, onTerminal: boolean): ChildProcess {
+  const filter = onTerminal ? terminalFilter() : undefined;
+  const options = [
+    ...ISOLATION,
+    ...(filter ? ['--seccomp', `${SECCOMP_FD}`] : ['--new-session']),
+    ...mountOptions(mounts),
+    ...Object.entries(env).flatMap(([name, value]) => ['--setenv', name, value]),
+    ...['--chdir', cwd, '--json-status-fd', `${STATUS_FD}`],
+  ];
+  const signals = COMMAND_SIGNALS.join(',');
+  const inside = onTerminal
+    ? [ENV, `--default-signal=${signals}`, '--', ...withJobControl(forEnv(command))]
+    : [ENV, '--', ...forEnv(command)];
+  const args = ['--args', `${OPTIONS_FD}`, '--', ...inside];
+
+  // Node makes a pipe non-blocking when it first uses it, for everyone who shares it, and a spawn undoes that.
+  // So the first use must come before the spawn.
+  void [process.stdout, process.stderr];
+  const standard = stdio.map((entry) => (typeof entry === 'object' ? 'pipe' : entry));
+  const child = filter
+    ? spawn(ENV, [`--ignore-signal=${signals}`, bwrap, ...args], {
+        cwd: '/',
+        stdio: [...standard, 'pipe', 'pipe', 'pipe'],
+      })
+    : spawn(bwrap, args, { cwd: '/', stdio: [...standard, 'pipe', 'pipe'], detached: true });
+  channel(child, OPTIONS_FD).end(`${options.join('\0')}\0`);
+  if (filter) channel(child, SECCOMP_FD).end(filter);
+  return child;
+}
+
+/** env would take `a=b` for a variable and `-` for an option. */
+function forEnv(command: readonly string[]): readonly string[] {
+  return /=|^-$/.test(command[0] ?? '') ? ['/bin/sh', '-c', 'exec "$@"', 'sh', ...command] : command;
+}
+
+/**
+ * An interactive dash ends with an error in place of its status if the process group that it started in has no number
+ * in its PID namespace. So it is started as the job of another dash, whose own error is thrown away.
+ */
+function withJobControl(command: readonly string[]): readonly string[] {
+  const [program = '', ...args] = command;
+  const operand = args.findIndex((arg) => !arg.startsWith('-'));
+  const flags = args.slice(0, operand < 0 ? undefined : operand).join('');
+  const isInteractive = flags.includes('i') || (operand < 0 && process.stdin.isTTY);
+  if (!['sh', 'dash'].includes(basename(program)) || !isInteractive) return command;
+  if (basename(realPath('/bin/sh') ?? '') !== 'dash') return command;
+  const job = 'set -m; "$@" >&4 2>&5 4>&- 5>&-; echo $?';
+  return ['/bin/sh', '-c', `exec 4>&1 5>&2; exit "$(/bin/sh -c '${job}' sh "$@" 2>/dev/null)"`, 'sh', ...command];
+}
+
+/** A pipe to bubblewrap. It breaks when bubblewrap fails early, which the missing status tells better. */
+function channel(child: ChildProcess, fd: number): Duplex {
+  const pipe = (child.stdio as readonly unknown[])[fd] as Duplex;
+  return pipe.listenerCount('error') > 0 ? pipe : pipe.on('error', () => {}).resume();
+}
+
+function connectStreams(child: ChildProcess, [input, output, errors]: Stdio): void {
+  // A command is free to end without reading its input.
+  if (typeof input === 'object' && child.stdin) input.pipe(child.stdin.on('error', () => {}));
+  for (const [from, to] of [
+    [child.stdout, output],
+    [child.stderr, errors],
+  ] as const) {
+    if (typeof to !== 'object' || !from) continue;
+    // When its reader goes away, the command gets a broken pipe rather than a full one.
+    const hangUp = (): void => void from.destroy();
+    from.pipe(to.once('close', hangUp), { end: false });
+    from.once('close', () => to.off('close', hangUp));
+  }
+}
+
+/** Bubblewrap ends with the command. Its init ends once the kernel has killed all that the command left running. */
+async function waitUntilGone(init: number | undefined): Promise<void> {
+  const deadline = Date.now() + TEARDOWN_TIMEOUT_MS;
+  while (init !== undefined && processStat(init) && Date.now() < deadline) await sleep(1);
+}
+
+function send(pid: number, signal: NodeJS.Signals): void {
+  try {
+    process.kill(pid, signal);
+  } catch {
+    // It has just ended.
+  }
+}
