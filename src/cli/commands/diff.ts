@@ -1,0 +1,76 @@
+import type { Workspace } from '../../sdk/workspace.js';
+import { findWorkspace } from '../../workspace/catalog.js';
+import { withWorkspace } from '../open.js';
+import { choosePaths } from '../path-arguments.js';
+import type { Selection } from '../syntax/define.js';
+import { changeLine } from '../terminal/changes.js';
+import { colours } from '../terminal/colours.js';
+import { printableName } from '../terminal/escape.js';
+import { notice, print, printJsonArray, printLines, write } from '../terminal/output.js';
+import { readablePatch } from '../terminal/patch.js';
+import { count } from '../terminal/words.js';
+
+const STATUS_COLOURS = { added: colours.green, modified: colours.yellow, deleted: colours.red };
+const OMISSIONS = {
+  git: 'in .git',
+  'empty-directory': 'empty directories',
+  special: 'special files',
+  unavailable: 'earlier contents no longer available',
+  'too-large': 'too large',
+};
+const OMISSIONS_NAMED = 3;
+const STAT_NAME_WIDTH = 60;
+
+interface Options {
+  patch?: boolean;
+  stat?: boolean;
+  json?: boolean;
+}
+
+export function diff(selection: Selection, options: Options): Promise<void> {
+  return withWorkspace(findWorkspace(selection.workspace), async (workspace) => {
+    const paths = await choosePaths(workspace, selection.paths, { mustMatch: false });
+    if (options.patch) return printPatch(workspace, paths);
+    if (options.stat) return printStat(workspace, paths);
+    const changes = await workspace.changes({ paths });
+    if (options.json) return printJsonArray(changes);
+    if (changes.length === 0) return print('No changes');
+    return printLines(changes.map((change) => STATUS_COLOURS[change.status](changeLine(change))));
+  });
+}
+
+async function printPatch(workspace: Workspace, paths: string[] | undefined): Promise<void> {
+  const omitted = new Map<keyof typeof OMISSIONS, string[]>();
+  const patch = workspace.patch({
+    paths,
+    onOmitted: (path, reason) => omitted.get(reason)?.push(path) ?? omitted.set(reason, [path]),
+  });
+  if (process.stdout.isTTY) await printLines(readablePatch(patch));
+  else for await (const piece of patch) await write(piece);
+
+  for (const [reason, left] of omitted) {
+    const named = left.slice(0, OMISSIONS_NAMED).map(printableName).join(', ');
+    const more = left.length > OMISSIONS_NAMED ? ` and ${left.length - OMISSIONS_NAMED} more` : '';
+    notice(`Left out of the patch (${OMISSIONS[reason]}): ${named}${more}`);
+  }
+}
+
+async function printStat(workspace: Workspace, paths: string[] | undefined): Promise<void> {
+  const files = await workspace.diffStat({ paths });
+  if (files.length === 0) {
+    const others = (await workspace.changes({ paths })).length;
+    return print(others === 0 ? 'No changes' : `No lines changed; sluice diff lists ${count(others, 'other change')}`);
+  }
+  const longest = files.reduce((length, { path }) => Math.max(length, printableName(path).length), 0);
+  const lines = files.map(({ path, added, removed, binary }) => {
+    const amount = binary ? 'binary' : `${colours.green(`+${added}`)} ${colours.red(`-${removed}`)}`;
+    return `${printableName(path).padEnd(Math.min(longest, STAT_NAME_WIDTH))} | ${amount}`;
+  });
+  const total = (side: 'added' | 'removed') =>
+    count(
+      files.reduce((sum, file) => sum + file[side], 0),
+      'line',
+    );
+  const totals = `${count(files.length, 'file')} changed, ${total('added')} added, ${total('removed')} removed`;
+  return printLines([...lines, totals]);
+}

@@ -1,0 +1,38 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { constants } from 'node:os';
+import { isatty } from 'node:tty';
+import { findWorkspace, markUsed } from '../../workspace/catalog.js';
+import { withWorkspace } from '../open.js';
+
+// This process serves the mount, and spawn() waits while the child changes directory. So a shell does that, later.
+const ENTER_AND_RUN = `cd "$1" || exit 125
+shift
+command -v -- "$1" >/dev/null || [ -e "$1" ] || {
+  printf 'sluice: %s: command not found\\n  Check its name, and that it is on your PATH.\\n' "$1" >&2
+  exit 127
+}
+exec "$@"`;
+
+export function exec(reference: string, words: string[], options: { agent?: string }): Promise<number> {
+  const entry = findWorkspace(reference);
+  return withWorkspace(entry, async (workspace) => {
+    markUsed(entry.path);
+    const mount = await workspace.mount(undefined, { agent: options.agent, kind: 'exec' });
+    try {
+      return await runIn(mount.directory, words);
+    } finally {
+      await mount.unmount();
+    }
+  });
+}
+
+async function runIn(directory: string, words: string[]): Promise<number> {
+  const child = spawn('/bin/sh', ['-c', ENTER_AND_RUN, 'sluice', directory, ...words], { stdio: 'inherit' });
+  // The handlers stay after the command has ended, so that a late signal can't cut the last commit short.
+  for (const signal of ['SIGTERM', 'SIGHUP'] as const) process.on(signal, () => child.kill(signal));
+  // A terminal sends these to the command itself.
+  for (const signal of ['SIGINT', 'SIGQUIT'] as const) process.on(signal, () => isatty(0) || child.kill(signal));
+  const [status, signal] = (await once(child, 'exit')) as [number | null, NodeJS.Signals];
+  return status ?? 128 + constants.signals[signal];
+}

@@ -1,0 +1,29 @@
+import { existsSync } from 'node:fs';
+import prettyBytes from 'pretty-bytes';
+import { listLive } from '../../sandbox/live.js';
+import { lastUsed, listWorkspaces, projectOf, sizeOnDisk } from '../../workspace/catalog.js';
+import { notice, printJsonArray, printTable } from '../terminal/output.js';
+import { localTime } from '../terminal/words.js';
+
+export async function ls(options: { json?: boolean }): Promise<void> {
+  const live = new Set(listLive().map(({ workspace }) => workspace));
+  const workspaces = listWorkspaces().map(({ id, path }) => ({
+    id,
+    path,
+    base: projectOf(path) ?? null,
+    live: live.has(path),
+    size: sizeOnDisk(path),
+    usedAt: lastUsed(path).toISOString(),
+  }));
+  if (options.json) return printJsonArray(workspaces);
+  if (workspaces.length === 0) return notice('There are no workspaces.', ['Start one: sluice run -- COMMAND']);
+  return printTable(
+    ['ID', 'LAST USED', 'SIZE', 'PROJECT'],
+    workspaces.map(({ id, base, live, size, usedAt }) => [
+      id,
+      live ? 'live now' : localTime(usedAt),
+      prettyBytes(size, { binary: true }),
+      base === null ? '-' : `${base}${existsSync(base) ? '' : ' (gone)'}`,
+    ]),
+  );
+}

@@ -1,0 +1,45 @@
+import { execFile } from 'node:child_process';
+import { readFile, realpath } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { promisify } from 'node:util';
+import { listLive } from '../../sandbox/live.js';
+import { errorMessage, SluiceError } from '../../vfs/errors.js';
+import { SERVER_TITLE } from '../server-title.js';
+
+const POLL_MS = 10;
+const WAIT_SECONDS = 120;
+
+export async function unmount(directory: string): Promise<void> {
+  // Resolving links asks the mount itself, which may be stuck, so that comes second.
+  const live = mountAt(resolve(directory)) ?? mountAt(await realpath(directory).catch(() => ''));
+  if (!live)
+    throw new SluiceError('not-mounted', `No workspace is mounted on ${directory}.`, 'List mounts: sluice mount');
+
+  await promisify(execFile)('fusermount3', ['-u', '--', live.mountpoint]).catch((error: { stderr?: string }) => {
+    const cause = error.stderr?.trim() || errorMessage(error);
+    throw new SluiceError(
+      'unmount-failed',
+      cause,
+      'Close the files and leave the shells that are in it, then try again.',
+    );
+  });
+
+  const deadline = Date.now() + WAIT_SECONDS * 1000;
+  while (mountAt(live.mountpoint)?.pid === live.pid || (await isServer(live.pid))) {
+    if (Date.now() > deadline) {
+      const cause = `${directory} is unmounted, but process ${live.pid} is still saving after ${WAIT_SECONDS} seconds.`;
+      throw new SluiceError('unmount-slow', cause, 'Let it finish before you copy the workspace.');
+    }
+    await sleep(POLL_MS);
+  }
+}
+
+function mountAt(directory: string) {
+  return listLive().find(({ kind, mountpoint }) => kind === 'mount' && mountpoint === directory);
+}
+
+/** False for a program that mounted through the SDK, which lives on, and for a process that has ended. */
+async function isServer(pid: number): Promise<boolean> {
+  return (await readFile(`/proc/${pid}/cmdline`, 'utf8').catch(() => '')).startsWith(SERVER_TITLE);
+}

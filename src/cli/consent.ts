@@ -1,0 +1,20 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Change } from '../review/change.js';
+import { SluiceError } from '../vfs/errors.js';
+import { summarize, tally } from './terminal/changes.js';
+import { confirm } from './terminal/interaction.js';
+import { notice } from './terminal/output.js';
+
+/** Shows the changes and asks. Rejects unless the answer is yes and the list is still the one that was shown. */
+export async function askAbout(question: string, list: () => Promise<Change[]>): Promise<void> {
+  const shown = await list();
+  if (shown.length === 0) return;
+  notice(tally(shown), summarize(shown));
+  if (!(await confirm(question))) throw new SluiceError('declined', 'Nothing was done.');
+  if (isDeepStrictEqual(await list(), shown)) return;
+  throw new SluiceError(
+    'changed-meanwhile',
+    'The changes are no longer the ones that were shown. Nothing was done.',
+    'Let any run in this workspace end, and try again.',
+  );
+}

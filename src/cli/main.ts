@@ -1,0 +1,28 @@
+#!/usr/bin/env node
+import { CommanderError } from 'commander';
+import { errorCode } from '../vfs/errors.js';
+import { buildProgram } from './program.js';
+import { printFailure } from './terminal/failure.js';
+
+const WRONG_USAGE = 2;
+
+// A write's own callback hears of a closed pipe. Creating the streams makes their pipes non-blocking, so it must
+// also happen before a command inherits them, which sets them back.
+process.stdout.on('error', () => {});
+process.stderr.on('error', () => {});
+process.on('uncaughtException', (error) => {
+  fail(error);
+  process.exit();
+});
+
+await buildProgram().parseAsync().catch(fail);
+
+function fail(error: unknown): void {
+  if (error instanceof CommanderError) {
+    process.exitCode = error.exitCode === 0 ? 0 : WRONG_USAGE;
+  } else if (errorCode(error) !== 'output-closed') {
+    printFailure(error);
+    // A command with a failure status of its own has set it beforehand.
+    process.exitCode = errorCode(error) === 'usage' ? WRONG_USAGE : process.exitCode || 1;
+  }
+}

@@ -1,0 +1,55 @@
+import { type Command, InvalidArgumentError } from 'commander';
+
+export const WORKSPACE = 'an id, or the path of a workspace file';
+export const OPTIONAL_WORKSPACE = `${WORKSPACE} (default: this project's latest)`;
+
+const SLUICE_FAILED = 125;
+const MAX_USER_ID = 2 ** 32 - 2;
+
+/** Adds a command. None is without an example. */
+export function define(program: Command, name: string, summary: string, ...examples: [string, ...string[]]): Command {
+  return program
+    .command(name)
+    .description(summary)
+    .showHelpAfterError(`  See: sluice ${name} --help`)
+    .addHelpText('after', ['\nExample:', ...examples].join('\n  '));
+}
+
+/** For a command that runs another and returns its status, so that Sluice's own failure can be told from it. */
+export async function exitWith(run: () => Promise<number>): Promise<void> {
+  process.exitCode = SLUICE_FAILED;
+  process.exitCode = await run();
+}
+
+/** What `[WS] [-- PATH...]` chose. */
+export interface Selection {
+  readonly workspace: string | undefined;
+  readonly paths: readonly string[];
+}
+
+export function takeSelection(command: Command): Command {
+  return command
+    .usage('[options] [workspace] [-- path...]')
+    .argument('[workspace]', OPTIONAL_WORKSPACE)
+    .argument('[path...]', 'only these files and directories');
+}
+
+/** Commander drops the `--`, and with it the difference between a workspace and a first path. */
+export function selectionOf(command: Command): Selection {
+  const dashes = process.argv.indexOf('--');
+  const paths = dashes < 0 ? [] : process.argv.slice(dashes + 1);
+  const [workspace, ...surplus] = command.args.slice(0, command.args.length - paths.length);
+  if (surplus.length > 0) command.error(`paths go after --, as in: sluice ${command.name()} ${workspace} -- PATH`);
+  // An empty shell variable must not turn "these paths" into "everything".
+  if (dashes >= 0 && paths.length === 0) command.error('no path follows --');
+  return { workspace, paths };
+}
+
+export function repeated(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
+export function numericId(text: string): number {
+  if (!/^\d+$/.test(text) || Number(text) > MAX_USER_ID) throw new InvalidArgumentError('Give a number, such as 1000.');
+  return Number(text);
+}

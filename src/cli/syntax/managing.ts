@@ -1,0 +1,26 @@
+import type { Command } from 'commander';
+import { define, WORKSPACE } from './define.js';
+
+export function defineManaging(program: Command): void {
+  program.commandsGroup('Workspaces:');
+
+  define(program, 'init', 'make a workspace in ./.agentfs', 'sluice init notes', 'sluice init fix --base .')
+    .argument('[id]', 'letters, digits, - and _ (default: agent-<timestamp>)')
+    .option('--base <dir>', 'make it a copy-on-write view of this directory')
+    .option('--force', 'replace a workspace of the same id, losing what it holds')
+    .action(async (id, options) => (await import('../commands/init.js')).init(id, options));
+
+  define(program, 'ls', 'list workspaces, latest first', 'sluice ls --json')
+    .option('--json', 'print a JSON array')
+    .action(async (options) => (await import('../commands/ls.js')).ls(options));
+
+  define(program, 'rm', 'delete a workspace and its log', 'sluice rm fix')
+    .argument('<workspace>', WORKSPACE)
+    .option('-f, --force', 'even if it has changes that were never applied')
+    .action(async (workspace, options) => (await import('../commands/rm.js')).rm(workspace, options));
+
+  define(program, 'rebase', 'point a workspace at a project that has moved', 'sluice rebase fix ~/code/new-name')
+    .argument('<workspace>', WORKSPACE)
+    .argument('<dir>', 'where the project is now')
+    .action(async (workspace, directory) => (await import('../commands/rebase.js')).rebase(workspace, directory));
+}

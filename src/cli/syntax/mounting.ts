@@ -1,0 +1,43 @@
+import { type Command, Option } from 'commander';
+import { define, exitWith, numericId, WORKSPACE } from './define.js';
+
+export function defineMounting(program: Command): void {
+  program.commandsGroup('Mount, without a sandbox:');
+
+  define(program, 'mount', 'mount a workspace on a directory, or list mounts', 'sluice mount notes ~/notes')
+    .usage('[options] [workspace dir]')
+    .argument('[workspace]', WORKSPACE)
+    .argument('[dir]', 'an existing directory')
+    .option('-f, --foreground', 'serve until interrupted, instead of in the background')
+    .option('-a, --auto-unmount', 'unmount even if the server is killed')
+    .addOption(new Option('--allow-root', 'let root use the mount too').conflicts('allowOther'))
+    .option('--allow-other', 'let every user use the mount')
+    .option('--uid <uid>', 'the user who appears to own the files', numericId)
+    .option('--gid <gid>', 'the group that appears to own the files', numericId)
+    .option('--agent <name>', 'who the log says did it')
+    .option('--json', 'list mounts as a JSON array')
+    .action(async (workspace, directory, options, command) => {
+      if (workspace === undefined) return (await import('../commands/ps.js')).listMounts(options);
+      if (directory === undefined) command.error("missing required argument 'dir'");
+      return (await import('../commands/mount.js')).mount(workspace, directory, options);
+    });
+
+  define(program, 'unmount', 'unmount a workspace, and wait until all is saved', 'sluice unmount ~/notes')
+    .alias('umount')
+    .argument('<dir>', 'where it is mounted')
+    .action(async (directory) => (await import('../commands/unmount.js')).unmount(directory));
+
+  define(program, 'exec', 'run a command in a temporary mount of a workspace', 'sluice exec notes ls -l')
+    .usage('[options] <workspace> [--] <command...>')
+    .argument('<workspace>', WORKSPACE)
+    .argument('<command...>', 'the command and its own options')
+    .option('--agent <name>', 'who the log says did it')
+    .passThroughOptions()
+    .action((workspace, rest, _options, command) => {
+      // Our options may also stand between the workspace and the command.
+      const { operands: words, unknown } = command.parseOptions(rest);
+      if (unknown.length > 0) command.error(`unknown option '${unknown[0]}'`);
+      if (words.length === 0) command.error("missing required argument 'command'");
+      return exitWith(async () => (await import('../commands/exec.js')).exec(workspace, words, command.opts()));
+    });
+}
