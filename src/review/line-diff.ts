@@ -11,6 +11,8 @@ export interface Edit {
 // The search costs the square of the edits, and on repetitive text the edits times the lines.
 const MAX_EDITS = 4000;
 const MAX_COMPARISONS = 400_000_000;
+/** Of both sides together, from the first difference to the last. */
+const MAX_LINES = 1_000_000;
 
 export const isBinary = (bytes: Buffer): boolean => bytes.includes(0);
 
@@ -48,7 +50,7 @@ export function findEdits(before: readonly string[], after: readonly string[]): 
   const removed = before.slice(span.oldStart, span.oldEnd);
   const added = after.slice(span.newStart, span.newEnd);
   if (removed.length === 0 && added.length === 0) return [];
-  if (removed.length === 0 || added.length === 0) return [span];
+  if (removed.length === 0 || added.length === 0 || removed.length + added.length > MAX_LINES) return [span];
 
   const searched = Math.min(MAX_EDITS, Math.floor(MAX_COMPARISONS / (removed.length + added.length)));
   // The library sets aside lines that only one side has before it searches, so those cost nothing.

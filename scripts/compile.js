@@ -1,0 +1,47 @@
+import {
+  chmodSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { installedTool, ROOT, SLUICE, succeeds } from './commands.js';
+
+const DIST = join(ROOT, 'dist');
+
+/** Checks the types and brings dist/ up to date, even if they are wrong. Returns whether they were right. */
+export function compile() {
+  const fresh = mkdtempSync(join(tmpdir(), 'sluice-build-'));
+  try {
+    const typesHold = succeeds([installedTool('tsc'), '--outDir', fresh]);
+    const entries = readdirSync(fresh, { recursive: true });
+    if (entries.length > 0) publish(fresh, new Set(entries));
+    return typesHold;
+  } finally {
+    rmSync(fresh, { recursive: true });
+  }
+}
+
+// Programs may be running from dist/, so a file there is never missing or half written.
+function publish(fresh, entries) {
+  for (const entry of entries) {
+    if (statSync(join(fresh, entry)).isDirectory()) continue;
+    const target = join(DIST, entry);
+    const content = readFileSync(join(fresh, entry));
+    if (existsSync(target) && content.equals(readFileSync(target))) continue;
+    mkdirSync(dirname(target), { recursive: true });
+    writeFileSync(`${target}.${process.pid}`, content);
+    renameSync(`${target}.${process.pid}`, target);
+  }
+  chmodSync(SLUICE, 0o755);
+  for (const entry of readdirSync(DIST, { recursive: true })) {
+    if (!entries.has(entry)) rmSync(join(DIST, entry), { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,36 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fail, ROOT, say, succeeds } from './commands.js';
+import { installSystemPackages } from './system-packages.js';
+
+const SQLITE = 'better-sqlite3-multiple-ciphers';
+
+const readJson = (...path) => JSON.parse(readFileSync(join(ROOT, ...path), 'utf8'));
+
+/** Installs whatever is missing to run Sluice, and for the other purposes named: `test`, `bench`. */
+export function setUp(...purposes) {
+  if (process.platform !== 'linux') fail(`Sluice's sandbox needs Linux, and this is ${process.platform}.`);
+  installSystemPackages(['run', ...purposes]);
+
+  if (!existsSync(join(ROOT, 'node_modules'))) {
+    npm('Installing the npm packages; compiling SQLite can take a few minutes', 'ci', '--include=dev');
+  } else if (!matchesLockfile()) {
+    // Unlike `npm ci`, this keeps the compiled SQLite.
+    npm('Bringing the npm packages in line with the lockfile', 'install', '--no-save', '--include=dev');
+  }
+  if (!succeeds([process.execPath, '-e', `new (require('${SQLITE}'))(':memory:')`], { stdio: 'ignore' })) {
+    npm('Compiling SQLite for this version of Node; it can take a few minutes', 'rebuild', SQLITE);
+  }
+}
+
+function matchesLockfile() {
+  return Object.entries(readJson('package-lock.json').packages).every(([path, { version, optional }]) => {
+    if (path === '') return true;
+    return existsSync(join(ROOT, path, 'package.json')) ? readJson(path, 'package.json').version === version : optional;
+  });
+}
+
+function npm(message, ...args) {
+  say(message);
+  if (!succeeds(['npm', ...args])) fail(`"npm ${args.join(' ')}" failed.`, 'Its own message is above.');
+}

@@ -1,0 +1,55 @@
+import { existsSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { fail, say, succeeds } from './commands.js';
+
+/**
+ * Programs that npm can't supply, by what they are needed for. `name` is the package that holds `program`;
+ * where a distribution calls it something else, add that under its package manager's name.
+ */
+const PACKAGES = {
+  run: [
+    { program: 'bwrap', name: 'bubblewrap' },
+    { program: 'fusermount3', name: 'fuse3' },
+    // These two build the SQLite module where no prebuilt one fits.
+    { program: 'make', name: 'make' },
+    { program: 'python3', name: 'python3', pacman: 'python' },
+  ],
+  test: [
+    { program: 'getfattr', name: 'attr' },
+    { program: 'perl', name: 'perl' },
+    { program: 'sqlite3', name: 'sqlite3', dnf: 'sqlite', pacman: 'sqlite' },
+    { program: 'tmux', name: 'tmux' },
+  ],
+  bench: [{ program: 'fuse-overlayfs', name: 'fuse-overlayfs' }],
+};
+
+const MANAGERS = {
+  'apt-get': {
+    refresh: ['apt-get', 'update'],
+    install: ['env', 'DEBIAN_FRONTEND=noninteractive', 'apt-get', 'install', '-y', '--no-install-recommends'],
+  },
+  dnf: { install: ['dnf', 'install', '-y'] },
+  pacman: { install: ['pacman', '-S', '--needed', '--noconfirm'] },
+};
+
+function onPath(program) {
+  return (process.env.PATH ?? '').split(delimiter).some((directory) => existsSync(join(directory, program)));
+}
+
+export function installSystemPackages(purposes) {
+  const missing = purposes.flatMap((purpose) => PACKAGES[purpose]).filter(({ program }) => !onPath(program));
+  if (missing.length === 0) return;
+
+  const manager = Object.keys(MANAGERS).find(onPath);
+  const names = missing.map((entry) => entry[manager] ?? entry.name);
+  const cure = `Install them yourself, then try again: ${names.join(' ')}`;
+  if (!manager) fail(`Programs are missing, and none of ${Object.keys(MANAGERS).join(', ')} is here.`, cure);
+  const asRoot = process.getuid() === 0 ? [] : ['sudo'];
+  if (!asRoot.every(onPath)) fail('Programs are missing, and without sudo only root can install them.', cure);
+
+  const { refresh, install } = MANAGERS[manager];
+  say(`Installing ${names.join(', ')} with ${[...asRoot, manager].join(' ')}`);
+  // One unreachable source fails the refresh, though the others may hold all that is needed.
+  if (refresh) succeeds([...asRoot, ...refresh]);
+  if (!succeeds([...asRoot, ...install, ...names])) fail(`${manager} could not install the missing programs.`, cure);
+}
