@@ -19,6 +19,7 @@ const DESCRIPTIONS = {
   ENOTEMPTY: 'directory not empty',
   ENOTSUP: 'operation not supported',
   EPERM: 'operation not permitted',
+  ERANGE: 'result too large',
   EROFS: 'read-only file system',
   ESTALE: 'stale file handle',
 } as const;
@@ -67,4 +68,9 @@ export function errorCode(error: unknown): string | undefined {
 
 export function errorMessage(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
+}
+
+/** A value of the wrong type, coded as Node codes it. */
+export function invalidArgument(message: string): TypeError {
+  return Object.assign(new TypeError(message), { code: 'ERR_INVALID_ARG_TYPE' });
 }

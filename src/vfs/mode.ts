@@ -17,3 +17,6 @@ export const typeOf = (node: HasMode): number => node.mode & S_IFMT;
 export const isDirectory = (node: HasMode | undefined): boolean => node !== undefined && typeOf(node) === S_IFDIR;
 export const isFile = (node: HasMode | undefined): boolean => node !== undefined && typeOf(node) === S_IFREG;
 export const isSymlink = (node: HasMode | undefined): boolean => node !== undefined && typeOf(node) === S_IFLNK;
+
+/** The mode after a write or a change of owner. Without group execute, the setgid bit grants nothing and stays. */
+export const withoutSetId = ({ mode }: HasMode): number => mode & ~S_ISUID & ~(mode & S_IXGRP ? S_ISGID : 0);

@@ -28,7 +28,9 @@ export function decodeName(bytes: Uint8Array): string {
 export function encodeName(name: string): Uint8Array {
   if (name.isWellFormed()) return encoder.encode(name);
   const parts = name.split(ESCAPED_BYTE);
-  return Uint8Array.from(parts.flatMap((part, i) => (i % 2 ? part.charCodeAt(0) - ESCAPE_BASE : [...encoder.encode(part)])));
+  return Uint8Array.from(
+    parts.flatMap((part, i) => (i % 2 ? part.charCodeAt(0) - ESCAPE_BASE : [...encoder.encode(part)])),
+  );
 }
 
 export function sameBytes(a: Uint8Array, b: Uint8Array): boolean {

@@ -136,10 +136,11 @@ export interface Vfs {
 
 /**
  * - `read` changes nothing.
+ * - `grouped-read` is cheaper, but may miss what other processes did in the last 50 ms.
  * - `write` is committed before it resolves.
- * - `grouped` is as atomic, but shares a commit that follows within 250 ms. It holds one Vfs call.
+ * - `grouped-write` is as atomic, but shares a commit that follows within 250 ms. It holds one Vfs call.
  */
-export type TransactionMode = 'read' | 'write' | 'grouped';
+export type TransactionMode = 'read' | 'grouped-read' | 'write' | 'grouped-write';
 
 /** What somebody else changed. `everything` stands in when the list would be long or is not known. */
 export type Invalidation = 'everything' | { readonly inodes: readonly Ino[]; readonly entries: readonly Entry[] };

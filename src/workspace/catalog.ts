@@ -3,6 +3,7 @@ import { existsSync, mkdirSync, readdirSync, realpathSync, rmSync, statSync, wri
 import { createRequire } from 'node:module';
 import { basename, dirname, join, resolve } from 'node:path';
 import type Sqlite from 'better-sqlite3-multiple-ciphers';
+import { FILE_SUFFIXES } from '../drivers/sqlite-file.js';
 import { errorCode, SluiceError } from '../vfs/errors.js';
 import { hashName } from '../vfs/names.js';
 import { ancestorsOf, isWithin } from '../vfs/paths.js';
@@ -11,7 +12,6 @@ import { sluiceHome } from './home.js';
 const MAX_ID_LENGTH = 128;
 const ID = /^[A-Za-z0-9_-]+$/;
 const LOCAL_DIRECTORY = '.agentfs';
-const SIDECARS = ['-wal', '-shm', '-turn'];
 
 export interface Entry {
   readonly id: string;
@@ -225,5 +225,5 @@ function useMarker(path: string): string {
 }
 
 function filesOf(path: string): string[] {
-  return [path, ...SIDECARS.map((suffix) => path + suffix)];
+  return FILE_SUFFIXES.map((suffix) => path + suffix);
 }

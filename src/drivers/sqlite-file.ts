@@ -1,0 +1,174 @@
+import { statfsSync, statSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { dirname } from 'node:path';
+import type Sqlite from 'better-sqlite3-multiple-ciphers';
+import type { Driver, Transaction, Value } from '../store/driver.js';
+import { sleep } from '../vfs/clock.js';
+import { errorCode } from '../vfs/errors.js';
+import { type SqlEngine, SqliteTables } from './sqlite-dialect.js';
+import { explainSqliteError, notAWorkspace } from './sqlite-errors.js';
+import { inspectSchema } from './sqlite-schema.js';
+import { Turn } from './turn.js';
+
+export const IN_MEMORY = ':memory:';
+/** What is appended to a workspace's path to name all of its files. */
+export const FILE_SUFFIXES = ['', '-wal', '-shm', '-journal', '-turn'] as const;
+
+const LOCK_WAIT_MS = 60_000;
+const COURTESY_WAIT_MS = 20;
+const AMPLE_BYTES = 2 ** 32;
+const AMPLE_FOR_MS = 1000;
+
+export interface SqliteFileOptions {
+  /** Whether a missing or empty file becomes a workspace. */
+  readonly create: boolean;
+  readonly pageSize: number;
+}
+
+/** A workspace's file, through SQLite itself. It waits for locks without blocking the event loop. */
+export class SqliteFile implements Driver, SqlEngine {
+  private readonly statements = new Map<string, Sqlite.Statement>();
+  private readonly tables = new SqliteTables(this);
+  private readonly turn: Turn | undefined;
+  private dataVersion: unknown;
+  private unsynced = false;
+  private space = { bytes: 0, measuredAt: 0 };
+
+  private constructor(
+    private readonly database: Sqlite.Database,
+    private readonly path: string,
+  ) {
+    this.turn = path === IN_MEMORY ? undefined : new Turn(`${path}-turn`);
+  }
+
+  static async open(path: string, options: SqliteFileOptions): Promise<SqliteFile> {
+    const Database = createRequire(import.meta.url)('better-sqlite3-multiple-ciphers') as typeof Sqlite;
+    let file: SqliteFile | undefined;
+    try {
+      file = new SqliteFile(new Database(path, { timeout: 0, fileMustExist: !options.create }), path);
+      await file.prepareFile(options);
+      return file;
+    } catch (error) {
+      await file?.close();
+      throw explainSqliteError(error, path);
+    }
+  }
+
+  run(sql: string, parameters: readonly Value[] = []): void {
+    try {
+      this.statement(sql).run(...parameters);
+    } catch (error) {
+      throw explainSqliteError(error, this.path);
+    }
+  }
+
+  all(sql: string, parameters: readonly Value[] = []): Value[][] {
+    try {
+      return this.statement(sql).all(...parameters) as Value[][];
+    } catch (error) {
+      throw explainSqliteError(error, this.path);
+    }
+  }
+
+  async transaction<T>(write: boolean, work: (transaction: Transaction) => Promise<T>): Promise<T> {
+    try {
+      if (write && this.isAwaited()) await this.giveWay();
+      await this.whenUnlocked(() => this.begin(write));
+      const result = await work(this.tables);
+      this.run('COMMIT');
+      this.unsynced ||= write;
+      return result;
+    } catch (error) {
+      this.rollBack();
+      throw error;
+    }
+  }
+
+  isAwaited(): boolean {
+    return this.turn?.isClaimedByAnother ?? false;
+  }
+
+  freeBytes(): number {
+    if (this.path === IN_MEMORY) return AMPLE_BYTES;
+    if (this.space.bytes < AMPLE_BYTES || performance.now() - this.space.measuredAt > AMPLE_FOR_MS) {
+      const { bavail, bsize } = statfsSync(dirname(this.path));
+      // What is in the log has yet to be copied into the file.
+      const logged = statSync(`${this.path}-wal`, { throwIfNoEntry: false })?.size ?? 0;
+      this.space = { bytes: bavail * bsize - logged, measuredAt: performance.now() };
+    }
+    return this.space.bytes;
+  }
+
+  /** SQLite has no call for this, but one commit at FULL syncs the log, and with it all that came before. */
+  async sync(): Promise<void> {
+    if (!this.unsynced) return;
+    this.database.pragma('synchronous = FULL');
+    try {
+      await this.transaction(true, async () => {
+        this.database.pragma(`user_version = ${Number(this.database.pragma('user_version', { simple: true }))}`);
+      });
+      this.unsynced = false;
+    } finally {
+      this.database.pragma('synchronous = NORMAL');
+    }
+  }
+
+  async close(): Promise<void> {
+    this.database.close();
+  }
+
+  private async prepareFile({ create, pageSize }: SqliteFileOptions): Promise<void> {
+    const schema = await this.whenUnlocked(() => inspectSchema(this, this.path));
+    if (!schema.isWorkspace && !(schema.isEmpty && create)) throw notAWorkspace(this.path);
+    await this.whenUnlocked(() =>
+      this.database.exec(`PRAGMA page_size = ${pageSize}; PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL;
+        PRAGMA journal_size_limit = ${64 * 2 ** 20}; PRAGMA cache_size = -32768; PRAGMA temp_store = MEMORY`),
+    );
+    if (schema.missing.length === 0) return;
+    await this.transaction(true, async () => this.database.exec(schema.missing.join(';')));
+    this.dataVersion = undefined;
+  }
+
+  private statement(sql: string): Sqlite.Statement {
+    let statement = this.statements.get(sql);
+    if (!statement) {
+      statement = this.database.prepare(sql);
+      if (statement.reader) statement.raw();
+      this.statements.set(sql, statement);
+    }
+    return statement;
+  }
+
+  private begin(write: boolean): void {
+    this.rollBack();
+    this.run(write ? 'BEGIN IMMEDIATE' : 'BEGIN');
+    const version = this.all('PRAGMA data_version')[0]?.[0];
+    this.tables.othersWrote = version !== this.dataVersion;
+    this.dataVersion = version;
+  }
+
+  private rollBack(): void {
+    if (this.database.inTransaction) this.run('ROLLBACK');
+  }
+
+  private async giveWay(): Promise<void> {
+    const deadline = performance.now() + COURTESY_WAIT_MS;
+    while (this.isAwaited() && performance.now() < deadline) await sleep(1);
+  }
+
+  private async whenUnlocked<T>(attempt: () => T | Promise<T>): Promise<T> {
+    try {
+      for (const start = Date.now(); ; await sleep(1)) {
+        try {
+          return await attempt();
+        } catch (error) {
+          if (errorCode(explainSqliteError(error, this.path)) !== 'EBUSY' || Date.now() - start > LOCK_WAIT_MS)
+            throw error;
+          this.turn?.claim();
+        }
+      }
+    } finally {
+      this.turn?.withdraw();
+    }
+  }
+}

@@ -1,0 +1,71 @@
+// AgentFS must still open the file, so no triggers, CHECK constraints, generated columns, partial indexes or
+// auto_vacuum: each makes its engine refuse or corrupt the database.
+import type { ColumnKind, Table } from '../store/driver.js';
+import { FORMAT_VERSION, SLUICE_TABLES } from '../store/tables.js';
+import { SluiceError } from '../vfs/errors.js';
+import type { SqlEngine } from './sqlite-dialect.js';
+
+const SQL_TYPES: Record<ColumnKind, string> = { integer: 'INTEGER', text: 'TEXT', name: 'TEXT', blob: 'BLOB' };
+const COUNTER = 'INTEGER NOT NULL DEFAULT 0';
+const SETTINGS = 'key TEXT PRIMARY KEY, value TEXT NOT NULL';
+
+function columnsOf({ columns, keyLength }: Table): string {
+  const definitions = columns.map(({ name, kind }) => `${name} ${SQL_TYPES[kind]}`);
+  if (keyLength === 1) return definitions.with(0, `${definitions[0]} PRIMARY KEY`).join(', ');
+  const key = columns.slice(0, keyLength).map(({ name }) => name);
+  return `${definitions.join(', ')}, PRIMARY KEY (${key.join(', ')})`;
+}
+
+const TABLES: Record<string, string> = {
+  fs_config: SETTINGS,
+  fs_inode: `ino INTEGER PRIMARY KEY AUTOINCREMENT, mode INTEGER NOT NULL, nlink ${COUNTER}, uid ${COUNTER},
+    gid ${COUNTER}, size ${COUNTER}, atime INTEGER NOT NULL, mtime INTEGER NOT NULL, ctime INTEGER NOT NULL,
+    rdev ${COUNTER}, atime_nsec ${COUNTER}, mtime_nsec ${COUNTER}, ctime_nsec ${COUNTER}`,
+  fs_dentry: `id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL, parent_ino INTEGER NOT NULL,
+    ino INTEGER NOT NULL, UNIQUE(parent_ino, name)`,
+  fs_data: 'ino INTEGER NOT NULL, chunk_index INTEGER NOT NULL, data BLOB NOT NULL, PRIMARY KEY (ino, chunk_index)',
+  fs_symlink: 'ino INTEGER PRIMARY KEY, target TEXT NOT NULL',
+  fs_whiteout: 'path TEXT PRIMARY KEY, created_at INTEGER NOT NULL',
+  fs_origin: 'delta_ino INTEGER PRIMARY KEY, base_ino INTEGER NOT NULL',
+  fs_overlay_config: SETTINGS,
+  kv_store: `${SETTINGS}, created_at INTEGER DEFAULT (unixepoch()), updated_at INTEGER DEFAULT (unixepoch())`,
+  tool_calls: `id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL, parameters TEXT, result TEXT, error TEXT,
+    status TEXT NOT NULL DEFAULT 'pending', started_at INTEGER NOT NULL, completed_at INTEGER, duration_ms INTEGER`,
+  ...Object.fromEntries(SLUICE_TABLES.map((table) => [table.name, columnsOf(table)])),
+};
+
+// AgentFS adds two more when it opens the file. Nothing reads them, and each would slow every write.
+const INDEXES: Record<string, string> = {
+  idx_tool_calls_name: 'tool_calls(name)',
+  idx_tool_calls_started_at: 'tool_calls(started_at)',
+  sluice_dentry_ino: 'fs_dentry(ino)',
+};
+
+export interface SchemaState {
+  readonly isEmpty: boolean;
+  readonly isWorkspace: boolean;
+  /** The statements that would complete the schema. */
+  readonly missing: readonly string[];
+}
+
+/** Only reads. Rejects a workspace that this release must not touch. */
+export async function inspectSchema(engine: SqlEngine, label: string): Promise<SchemaState> {
+  const present = new Set((await engine.all('SELECT name FROM sqlite_master', [])).map(([name]) => name));
+  if (present.has('sluice_meta')) {
+    const [row] = await engine.all("SELECT value FROM sluice_meta WHERE key = 'version'", []);
+    if (Number(row?.[0]) > FORMAT_VERSION) {
+      throw new SluiceError(
+        'newer-format',
+        `${label} was written by a newer Sluice (format ${row?.[0]}; this one reads up to ${FORMAT_VERSION}).`,
+        'Upgrade: npm install -g sluicefs@latest',
+      );
+    }
+  }
+  const absent = (objects: Record<string, string>): [string, string][] =>
+    Object.entries(objects).filter(([name]) => !present.has(name));
+  const missing = [
+    ...absent(TABLES).map(([name, columns]) => `CREATE TABLE IF NOT EXISTS ${name} (${columns})`),
+    ...absent(INDEXES).map(([name, columns]) => `CREATE INDEX IF NOT EXISTS ${name} ON ${columns}`),
+  ];
+  return { isEmpty: present.size === 0, isWorkspace: present.has('fs_inode'), missing };
+}

@@ -1,0 +1,32 @@
+import { rmSync, statSync, writeFileSync } from 'node:fs';
+
+/** A waiter renews its claim at every try, so an older one is a dead process's. */
+const CLAIM_LIFE_MS = 200;
+
+/**
+ * SQLite's write lock isn't fair: a busy mount would take it again at once, for ever. So a process that finds
+ * it taken leaves a marker beside the database, and whoever sees a fresh marker lets that process go first.
+ * It is only a courtesy, and failing to leave one does no harm.
+ */
+export class Turn {
+  private claimed = false;
+
+  constructor(private readonly marker: string) {}
+
+  get isClaimedByAnother(): boolean {
+    const stats = this.claimed ? undefined : statSync(this.marker, { throwIfNoEntry: false });
+    return stats !== undefined && Math.abs(Date.now() - stats.mtimeMs) < CLAIM_LIFE_MS;
+  }
+
+  claim(): void {
+    try {
+      writeFileSync(this.marker, '');
+      this.claimed = true;
+    } catch {}
+  }
+
+  withdraw(): void {
+    if (this.claimed) rmSync(this.marker, { force: true });
+    this.claimed = false;
+  }
+}

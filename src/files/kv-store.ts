@@ -1,0 +1,43 @@
+import { invalidArgument } from '../vfs/errors.js';
+import type { Actor } from './actor.js';
+
+function checkKey(key: string): void {
+  if (typeof key !== 'string' || !key.isWellFormed()) throw invalidArgument('A key must be a well-formed string.');
+}
+
+/** A workspace's keys. Values follow JSON's rules. */
+export class KvStore {
+  /** @internal */
+  constructor(private readonly actor: Actor) {}
+
+  async get<T = unknown>(key: string): Promise<T | undefined> {
+    const json = await this.call('read', 'kv_get', key, () => this.actor.store.keyValues.get(key));
+    return json === undefined ? undefined : (JSON.parse(json) as T);
+  }
+
+  async set(key: string, value: unknown): Promise<void> {
+    const json = JSON.stringify(value) as string | undefined;
+    if (json === undefined) throw invalidArgument(`JSON has no ${typeof value}. To remove a key, use delete().`);
+    await this.call('write', 'kv_set', key, () => this.actor.store.keyValues.set(key, json));
+  }
+
+  delete(key: string): Promise<void> {
+    return this.call('write', 'kv_delete', key, () => this.actor.store.keyValues.delete(key));
+  }
+
+  /** Sorted by key. */
+  async list<T = unknown>(prefix = ''): Promise<{ key: string; value: T }[]> {
+    const rows = await this.call('read', 'kv_list', prefix, () => this.actor.store.keyValues.list(prefix));
+    return rows.map(({ key, value }) => ({ key, value: JSON.parse(value) as T }));
+  }
+
+  private async call<T>(mode: 'read' | 'write', op: string, key: string, work: () => Promise<T>): Promise<T> {
+    checkKey(key);
+    const { caller, store } = this.actor;
+    return this.actor.transact(mode, async () => {
+      const result = await work();
+      if (caller.agent !== undefined) await store.audit.append(caller, { op, detail: { key } });
+      return result;
+    });
+  }
+}

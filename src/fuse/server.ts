@@ -1,0 +1,125 @@
+import { constants } from 'node:os';
+import { errorCode, FsError } from '../vfs/errors.js';
+import type { Volume } from '../vfs/vfs.js';
+import { ATTRIBUTE_HANDLERS } from './attribute-handlers.js';
+import { Channel } from './channel.js';
+import { FILE_HANDLERS } from './file-handlers.js';
+import { KernelCache } from './kernel-cache.js';
+import { NAME_HANDLERS } from './name-handlers.js';
+import * as fuse from './protocol.js';
+import { type Handler, Session, type SessionOptions } from './session.js';
+import type { Reply, Request } from './wire.js';
+
+const { Opcode } = fuse;
+const ERRNOS: Record<string, number | undefined> = { ...constants.errno };
+const { EACCES, EIO, ENOSYS } = constants.errno;
+
+const FEATURES =
+  fuse.FUSE_ASYNC_READ |
+  fuse.FUSE_ATOMIC_O_TRUNC |
+  fuse.FUSE_BIG_WRITES |
+  fuse.FUSE_AUTO_INVAL_DATA |
+  fuse.FUSE_DO_READDIRPLUS |
+  fuse.FUSE_PARALLEL_DIROPS |
+  fuse.FUSE_MAX_PAGES |
+  fuse.FUSE_CACHE_SYMLINKS |
+  fuse.FUSE_HANDLE_KILLPRIV_V2;
+const MAX_BACKGROUND = 64;
+
+const init: Handler = async (_session, request, reply) => {
+  reply
+    .u32(fuse.MAJOR)
+    .u32(fuse.MINOR)
+    .u32(request.u32(8))
+    .u32(request.u32(12) & FEATURES);
+  reply.u16(MAX_BACKGROUND).u16(MAX_BACKGROUND).u32(fuse.MAX_WRITE).u32(1).u16(fuse.MAX_PAGES).zeros(34);
+};
+
+/** Any other request gets ENOSYS, and the kernel then does without it: FLUSH and OPENDIR above all. */
+const HANDLERS: Record<number, Handler | undefined> = {
+  [Opcode.INIT]: init,
+  [Opcode.DESTROY]: async () => {},
+  ...NAME_HANDLERS,
+  ...ATTRIBUTE_HANDLERS,
+  ...FILE_HANDLERS,
+};
+
+export interface ServerOptions extends SessionOptions {
+  /** Hears once of each failure that an errno can't explain, such as a damaged workspace. */
+  readonly onFault?: ((error: unknown) => void) | undefined;
+  /** The kernel can only let in everybody, so keeping out all but root and ourselves is up to the server. */
+  readonly allowRoot?: boolean | undefined;
+  readonly allowOther?: boolean | undefined;
+}
+
+/** Serves a volume on a mounted /dev/fuse descriptor, which it then owns. */
+export class FuseServer {
+  /** Resolves when the mount has ended and all that it wrote is on the disk. */
+  readonly finished: Promise<void>;
+  private readonly channel: Channel;
+  private readonly session: Session;
+  private readonly faults = new Set<string>();
+  private readonly onlyUid: number | undefined;
+
+  constructor(
+    fd: number,
+    volume: Volume,
+    private readonly options: ServerOptions,
+  ) {
+    this.onlyUid = options.allowRoot && !options.allowOther ? process.getuid?.() : undefined;
+    this.channel = new Channel(fd, (request, reply) => this.dispatch(request, reply));
+    this.session = new Session(volume, new KernelCache(this.channel, volume), options);
+    this.finished = this.serve(volume.watch((change) => this.session.cache.invalidate(change)));
+  }
+
+  /** Whoever still uses the mount gets errors from now on. */
+  async stop(): Promise<void> {
+    // A notification on its way may be waiting for a request to be served.
+    await this.session.cache.close();
+    this.channel.stop();
+    await this.finished;
+  }
+
+  private async serve(unwatch: () => void): Promise<void> {
+    const { volume, cache, handles, processNames } = this.session;
+    await this.channel.drained;
+    unwatch();
+    await cache.close();
+    this.channel.close();
+    try {
+      // The kernel doesn't wait for releases before it unmounts.
+      for (const handle of handles.values()) await volume.transact('grouped-write', (vfs) => vfs.release(handle));
+    } finally {
+      processNames.close();
+      await volume.sync();
+    }
+  }
+
+  private async dispatch(request: Request, reply: Reply): Promise<number | undefined> {
+    const handler = HANDLERS[request.opcode];
+    if (!handler) return this.dispatchUnanswered(request);
+    if (this.onlyUid !== undefined && request.uid !== 0 && request.uid !== this.onlyUid) return EACCES;
+    try {
+      await handler(this.session, request, reply);
+      return 0;
+    } catch (error) {
+      if (!(error instanceof FsError) && !this.faults.has(String(error))) {
+        this.faults.add(String(error));
+        this.options.onFault?.(error);
+      }
+      return ERRNOS[errorCode(error) ?? ''] ?? EIO;
+    }
+  }
+
+  private dispatchUnanswered(request: Request): number | undefined {
+    const { cache } = this.session;
+    if (request.opcode === Opcode.FORGET) {
+      cache.forget(request.node, request.u64(0));
+    } else if (request.opcode === Opcode.BATCH_FORGET) {
+      for (let i = 0; i < request.u32(0); i++) cache.forget(request.u64(8 + 16 * i), request.u64(16 + 16 * i));
+    } else if (request.opcode !== Opcode.INTERRUPT) {
+      return ENOSYS;
+    }
+    return undefined;
+  }
+}

@@ -1,0 +1,87 @@
+import { ProcessNames } from '../linux/processes.js';
+import { DirectoryPager } from '../vfs/directory-pager.js';
+import { FsError } from '../vfs/errors.js';
+import type { Attr, Caller, Handle, Ino, ProcessInfo, Volume } from '../vfs/vfs.js';
+import type { KernelCache } from './kernel-cache.js';
+import { FOPEN_KEEP_CACHE, FOPEN_NOFLUSH } from './protocol.js';
+import type { Reply, Request } from './wire.js';
+
+/** Changes are announced, so this only bounds the harm of one that wasn't. */
+const LONG_CACHE_SECONDS = 3600;
+/** Also for names that don't exist: the kernel never says when it drops those, so they can't all be announced. */
+export const SHORT_CACHE_SECONDS = 1;
+
+export interface SessionOptions {
+  /** Whose calls these are, in the audit log. */
+  readonly agent: string;
+  readonly run?: string | undefined;
+  /** Shown as the owner of every file. */
+  readonly uid?: number | undefined;
+  readonly gid?: number | undefined;
+}
+
+class MountCaller implements Caller {
+  constructor(
+    readonly uid: number,
+    readonly gid: number,
+    readonly agent: string,
+    readonly run: string | undefined,
+    private readonly tid: number,
+    private readonly names: ProcessNames,
+  ) {}
+
+  process(): ProcessInfo | undefined {
+    return this.names.of(this.tid);
+  }
+}
+
+/** The state of one mount, which its handlers share. */
+export class Session {
+  readonly pager = new DirectoryPager();
+  readonly handles = new Map<number, Handle>();
+  readonly processNames = new ProcessNames();
+  private nextHandle = 1;
+
+  constructor(
+    readonly volume: Volume,
+    readonly cache: KernelCache,
+    private readonly options: SessionOptions,
+  ) {}
+
+  callerOf(request: Request): Caller {
+    const { agent, run } = this.options;
+    return new MountCaller(request.uid, request.gid, agent, run, request.pid, this.processNames);
+  }
+
+  handle(fh: number): Handle {
+    const handle = this.handles.get(fh);
+    if (!handle) throw new FsError('EBADF');
+    return handle;
+  }
+
+  replyEntry(reply: Reply, parent: Ino, name: string, attr: Attr): void {
+    this.cache.remember(parent, name, attr);
+    reply.entryHead(attr.ino, this.cacheSeconds).attr(attr, this.options.uid, this.options.gid);
+  }
+
+  replyAttr(reply: Reply, attr: Attr): void {
+    reply.u64(this.cacheSeconds).u64(0).attr(attr, this.options.uid, this.options.gid);
+  }
+
+  replyOpen(reply: Reply, handle: Handle): void {
+    const fh = this.nextHandle++;
+    this.handles.set(fh, handle);
+    if (handle.outdated) this.cache.expireAttributes(handle.ino);
+    reply
+      .u64(fh)
+      .u32(handle.outdated ? FOPEN_NOFLUSH : FOPEN_NOFLUSH | FOPEN_KEEP_CACHE)
+      .u32(0);
+  }
+
+  private get cacheSeconds(): number {
+    return this.volume.reportsAllChanges ? LONG_CACHE_SECONDS : SHORT_CACHE_SECONDS;
+  }
+}
+
+/** Translates one request, and fills in the body of its reply. */
+export type Handler = (session: Session, request: Request, reply: Reply) => Promise<void>;

@@ -1,0 +1,186 @@
+import type { NewEvent } from '../store/audit-log.js';
+import type { Store } from '../store/store.js';
+import { FsError } from '../vfs/errors.js';
+import { isDirectory, isSymlink, PERMISSIONS } from '../vfs/mode.js';
+import { childPath } from '../vfs/paths.js';
+import type {
+  Access,
+  Attr,
+  AttrChange,
+  Caller,
+  Created,
+  Entry,
+  Handle,
+  Ino,
+  Name,
+  NewNode,
+  ProcessInfo,
+  RenameMode,
+  Vfs,
+  XattrMode,
+} from '../vfs/vfs.js';
+import { Forwarding } from './forwarding.js';
+import { WriteDigest } from './write-digest.js';
+
+interface AuditedHandle extends Handle {
+  readonly inner: Handle;
+  readonly caller: Caller;
+  readonly process: ProcessInfo | undefined;
+  /** Stands in if the file has no name left at close. */
+  readonly openedAs: string | undefined;
+  wrote: boolean;
+}
+
+const modeName = ({ read, write }: Access): string => (read && write ? 'read-write' : write ? 'write' : 'read');
+
+/** The hashes in progress, by inode. Every door of a workspace shares one, since each can spoil another's. */
+export type WriteDigests = Map<Ino, WriteDigest>;
+
+/** Records what is done, in the same transaction. The owner's reads are the only thing left out. */
+export class Audited extends Forwarding {
+  constructor(
+    inner: Vfs,
+    private readonly store: Store,
+    private readonly digests: WriteDigests,
+  ) {
+    super(inner);
+  }
+
+  override async setattr(caller: Caller, ino: Ino, change: AttrChange, handle?: AuditedHandle): Promise<Attr> {
+    const { mode, uid, gid, size } = change;
+    const before = await this.inner.getattr(caller, ino);
+    const attr = await this.inner.setattr(caller, ino, change, handle?.inner);
+    if (size !== undefined) this.digestOf(ino)?.resized(size);
+    if (size !== undefined && handle) handle.wrote = true;
+    else if (size !== undefined) await this.recordOn(caller, ino, { op: 'truncate', size });
+    if (mode !== undefined && attr.mode !== before.mode) {
+      await this.recordOn(caller, ino, { op: 'chmod', detail: { mode: (mode & PERMISSIONS).toString(8) } });
+    }
+    if (attr.uid !== before.uid || attr.gid !== before.gid) {
+      await this.recordOn(caller, ino, { op: 'chown', detail: { uid, gid } });
+    }
+    return attr;
+  }
+
+  override async mknod(caller: Caller, parent: Ino, name: Name, node: NewNode): Promise<Attr> {
+    const attr = await this.inner.mknod(caller, parent, name, node);
+    const event = isSymlink(node)
+      ? { op: 'symlink', detail: { target: node.target } }
+      : { op: isDirectory(node) ? 'mkdir' : 'create' };
+    await this.recordOn(caller, attr.ino, event);
+    return attr;
+  }
+
+  override async create(caller: Caller, parent: Ino, name: Name, mode: number, access: Access): Promise<Created> {
+    const { attr, handle } = await this.inner.create(caller, parent, name, mode, access);
+    return { attr, handle: await this.opened(caller, handle, { op: 'create' }) };
+  }
+
+  override async link(caller: Caller, ino: Ino, parent: Ino, name: Name): Promise<Attr> {
+    const [target] = await this.inner.paths(ino);
+    const attr = await this.inner.link(caller, ino, parent, name);
+    await this.store.audit.append(caller, {
+      op: 'link',
+      path: await this.pathOf({ parent, name }),
+      detail: { target },
+    });
+    return attr;
+  }
+
+  override async unlink(caller: Caller, parent: Ino, name: Name): Promise<void> {
+    await this.inner.unlink(caller, parent, name);
+    await this.store.audit.append(caller, { op: 'delete', path: await this.pathOf({ parent, name }) });
+  }
+
+  override async rmdir(caller: Caller, parent: Ino, name: Name): Promise<void> {
+    await this.inner.rmdir(caller, parent, name);
+    const path = await this.pathOf({ parent, name });
+    await this.store.audit.append(caller, { op: 'delete', path, detail: { type: 'directory' } });
+  }
+
+  override async rename(caller: Caller, from: Entry, to: Entry, mode: RenameMode): Promise<void> {
+    const path = await this.pathOf(from);
+    const detail = { to: await this.pathOf(to), ...(mode === 'exchange' && { exchange: true }) };
+    await this.inner.rename(caller, from, to, mode);
+    await this.store.audit.append(caller, { op: 'rename', path, detail });
+  }
+
+  override async open(caller: Caller, ino: Ino, access: Access): Promise<Handle> {
+    const inner = await this.inner.open(caller, ino, access);
+    const isRecorded = access.write || access.truncate || caller.agent !== undefined;
+    const handle = await this.opened(caller, inner, isRecorded && { op: 'open', detail: { mode: modeName(access) } });
+    if (access.truncate) {
+      this.digestOf(ino)?.resized(0);
+      handle.wrote = true;
+    }
+    return handle;
+  }
+
+  override async read(handle: AuditedHandle, offset: number, into: Uint8Array): Promise<number> {
+    return this.inner.read(handle.inner, offset, into);
+  }
+
+  override async write(handle: AuditedHandle, offset: number | 'end', data: Uint8Array): Promise<number> {
+    if (!handle.access.write) throw new FsError('EBADF');
+    const start = await this.inner.write(handle.inner, offset, data);
+    this.digestOf(handle.ino)?.wrote(start, data);
+    handle.wrote = true;
+    return start;
+  }
+
+  override async release(handle: AuditedHandle): Promise<void> {
+    const { ino, inner, caller, process } = handle;
+    if (handle.wrote) {
+      const { size } = await this.inner.getattr(caller, ino);
+      const digest = this.digests.get(ino) ?? new WriteDigest(this.store.hashing);
+      const sha256 = await digest.finish(size, (into) => this.inner.read(inner, 0, into));
+      const [path = handle.openedAs] = await this.inner.paths(ino);
+      await this.store.audit.append(caller, { op: 'write', path, size, sha256, process });
+    }
+    await this.inner.release(inner);
+    if (handle.access.write) this.countWriter(ino, -1);
+  }
+
+  override async setxattr(caller: Caller, ino: Ino, name: string, value: Uint8Array, mode: XattrMode): Promise<void> {
+    await this.inner.setxattr(caller, ino, name, value, mode);
+    await this.recordOn(caller, ino, { op: 'setxattr', detail: { name } });
+  }
+
+  override async removexattr(caller: Caller, ino: Ino, name: string): Promise<void> {
+    await this.inner.removexattr(caller, ino, name);
+    await this.recordOn(caller, ino, { op: 'removexattr', detail: { name } });
+  }
+
+  private async opened(caller: Caller, inner: Handle, event: NewEvent | false): Promise<AuditedHandle> {
+    const { ino, access, outdated = false } = inner;
+    const process = caller.process?.();
+    const [path] = event ? await this.inner.paths(ino) : [];
+    if (event) await this.store.audit.append(caller, { op: event.op, detail: event.detail, path, process });
+    if (access.write) this.countWriter(ino, 1);
+    return { ino, access, outdated, inner, caller, process, openedAs: path, wrote: false };
+  }
+
+  private countWriter(ino: Ino, step: number, undoable = true): void {
+    const digest = this.digests.get(ino) ?? new WriteDigest(this.store.hashing);
+    digest.users += step;
+    if (digest.users > 0) this.digests.set(ino, digest);
+    else this.digests.delete(ino);
+    if (undoable) this.store.rows.onUndo(() => this.countWriter(ino, -step, false));
+  }
+
+  /** A hash can't be wound back, so a failed transaction spoils it. */
+  private digestOf(ino: Ino): WriteDigest | undefined {
+    const digest = this.digests.get(ino);
+    if (digest) this.store.rows.onUndo(() => digest.spoil());
+    return digest;
+  }
+
+  private async pathOf({ parent, name }: Entry): Promise<string> {
+    return childPath((await this.inner.paths(parent))[0] as string, name);
+  }
+
+  private async recordOn(caller: Caller, ino: Ino, event: NewEvent): Promise<void> {
+    const [path] = await this.inner.paths(ino);
+    await this.store.audit.append(caller, { ...event, path });
+  }
+}

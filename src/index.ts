@@ -1,0 +1,14 @@
+export type { Filesystem, ReadOptions, WriteOptions } from './files/filesystem.js';
+export type { KvStore } from './files/kv-store.js';
+export type { DirEntry, Stats } from './files/stats.js';
+export type { Mount } from './fuse/mount.js';
+export type { ApplyOptions, ApplyResult } from './review/apply.js';
+export type { Change } from './review/change.js';
+export { ApplyRefused } from './review/refusal.js';
+export type { MountOptions } from './sdk/mounting.js';
+export type { RunOptions, RunResult } from './sdk/running.js';
+export { type Agent, Workspace } from './sdk/workspace.js';
+export type { AuditEvent } from './store/audit-log.js';
+export { SluiceError } from './vfs/errors.js';
+export type { EventFilter } from './workspace/events.js';
+export type { OpenOptions } from './workspace/local.js';

@@ -1,0 +1,19 @@
+import { constants } from 'node:os';
+import { lastErrno, libcFunction } from './libc.js';
+
+const F_SETSIG = 10;
+const F_SETLEASE = 1024;
+const F_RDLCK = 0;
+const F_UNLCK = 2;
+
+const fcntl = libcFunction('int fcntl(int fd, int command, ...)');
+
+/** Whether any process has this file open for writing; nothing if the system won't say. */
+export function hasWriters(fd: number): boolean | undefined {
+  if (process.platform !== 'linux') return undefined;
+  // A writer that arrives during the lease raises a signal, and the default one would end this process.
+  fcntl(fd, F_SETSIG, 'int', constants.signals.SIGURG);
+  if (fcntl(fd, F_SETLEASE, 'int', F_RDLCK) !== 0) return lastErrno() === constants.errno.EAGAIN ? true : undefined;
+  fcntl(fd, F_SETLEASE, 'int', F_UNLCK);
+  return false;
+}

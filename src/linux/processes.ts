@@ -1,0 +1,79 @@
+import { closeSync, openSync, readFileSync, readlinkSync, readSync } from 'node:fs';
+import { hostname } from 'node:os';
+import type { Holders } from '../store/holds.js';
+import { errorCode } from '../vfs/errors.js';
+import { decodeName } from '../vfs/names.js';
+import type { ProcessInfo } from '../vfs/vfs.js';
+
+const THREADS_KEPT = 64;
+
+/**
+ * Names the process behind a thread id. It reads only `comm` and `status`: the other files of /proc take locks
+ * that a process can hold while it waits for our own mount.
+ */
+export class ProcessNames {
+  private readonly threads = new Map<number, { comm: number; raw: string; info: ProcessInfo }>();
+  private readonly buffer = Buffer.alloc(64);
+
+  of(tid: number): ProcessInfo | undefined {
+    // An open `comm` fails once its process is gone, so a reused id gets a second look.
+    return tid === 0 ? undefined : (this.read(tid) ?? this.read(tid));
+  }
+
+  close(): void {
+    for (const tid of this.threads.keys()) this.drop(tid);
+  }
+
+  private read(tid: number): ProcessInfo | undefined {
+    try {
+      let thread = this.threads.get(tid);
+      if (!thread) {
+        const pid = Number(/^Tgid:\s*(\d+)/m.exec(readFileSync(`/proc/${tid}/status`, 'utf8'))?.[1]);
+        thread = { comm: openSync(`/proc/${pid}/comm`, 'r'), raw: '', info: { pid, name: '' } };
+        this.threads.set(tid, thread);
+        if (this.threads.size > THREADS_KEPT) this.drop(this.threads.keys().next().value as number);
+      }
+      // Read each time, since exec changes it.
+      const length = readSync(thread.comm, this.buffer, 0, this.buffer.length, 0) - 1;
+      const raw = this.buffer.toString('latin1', 0, length);
+      if (raw !== thread.raw) {
+        thread.raw = raw;
+        thread.info = { pid: thread.info.pid, name: decodeName(this.buffer.subarray(0, length)) };
+      }
+      return thread.info;
+    } catch {
+      this.drop(tid);
+      return undefined;
+    }
+  }
+
+  private drop(tid: number): void {
+    const thread = this.threads.get(tid);
+    if (thread) closeSync(thread.comm);
+    this.threads.delete(tid);
+  }
+}
+
+/** Process ids mean something only within one boot and one PID namespace. */
+function processScope(): { boot: string; namespace: string } {
+  if (process.platform !== 'linux') return { boot: hostname(), namespace: '' };
+  const boot = readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').slice(0, 8);
+  return { boot, namespace: readlinkSync('/proc/self/ns/pid').replace(/\D/g, '') };
+}
+
+/** Holders that are processes of this machine. One that can't be checked counts as alive. */
+export function localHolders(): Holders {
+  const { boot, namespace } = processScope();
+  return {
+    self: [boot, namespace, process.pid, Math.random().toString(36).slice(2, 10)].join(' '),
+    isAlive(holder: string): boolean {
+      const [theirBoot, theirNamespace, pid] = holder.split(' ');
+      if (theirBoot !== boot) return false;
+      try {
+        return theirNamespace !== namespace || process.kill(Number(pid), 0);
+      } catch (error) {
+        return errorCode(error) !== 'ESRCH';
+      }
+    },
+  };
+}

@@ -1,0 +1,152 @@
+import type { Store } from '../store/store.js';
+import type { Tree } from '../store/tree.js';
+import { FsError } from '../vfs/errors.js';
+import { isDirectory, isFile, isSymlink } from '../vfs/mode.js';
+import { decodeName } from '../vfs/names.js';
+import { baseName, childPath, parentPath } from '../vfs/paths.js';
+import type { Attr, Ino, Name } from '../vfs/vfs.js';
+import { MERGE_LIMIT, Originals } from './originals.js';
+import { type HostStat, type Project, toAttr } from './project.js';
+import { isSameNode, type ProjectNode, ProjectNodes } from './project-nodes.js';
+import { isHole, isUnchanged, keepsChanging, piecesOf, whenAtRest } from './steady-read.js';
+
+/** Why an entry is copied up, which decides how much of it is kept. */
+export type Purpose = 'change' | 'empty' | 'move';
+
+/**
+ * The stored tree above the project. A stored path always stands over the same path of the project, as in
+ * AgentFS's overlays, so a directory that moves is first copied up whole.
+ */
+export class Layers {
+  readonly originals: Originals;
+  readonly nodes: ProjectNodes;
+  readonly tree: Tree;
+
+  constructor(
+    readonly store: Store,
+    readonly project: Project,
+  ) {
+    this.tree = store.tree;
+    this.originals = new Originals(store, project);
+    this.nodes = new ProjectNodes(store.tree.inodes);
+  }
+
+  /** The project's entry at a path that no stored entry covers. */
+  async projectEntry(path: string): Promise<Attr | undefined> {
+    const stat = this.project.stat(path);
+    if (!stat || (await this.originals.isDeleted(path))) return undefined;
+    return toAttr((await this.nodes.at(path, stat)).ino, stat);
+  }
+
+  /** The node of an inode that isn't stored. Fails with ESTALE if either side has replaced it. */
+  async liveNode(ino: Ino): Promise<{ node: ProjectNode; stat: HostStat }> {
+    const node = this.nodes.get(ino);
+    const stat = node && !(await this.originals.get(node.path)) && this.project.stat(node.path);
+    if (!stat || !isSameNode(node, stat)) throw new FsError('ESTALE');
+    return { node, stat };
+  }
+
+  /** The project's names in a directory that aren't deleted. Stored entries may cover some. */
+  async projectNames(path: string): Promise<Name[]> {
+    const names: Name[] = [];
+    for (const name of this.project.list(path)) {
+      if (!(await this.originals.isDeleted(childPath(path, name)))) names.push(name);
+    }
+    return names;
+  }
+
+  /** Makes sure that an inode is stored, and with it the directories above. */
+  async copyUp(ino: Ino, purpose: Purpose = 'change'): Promise<void> {
+    if (await this.tree.inodes.find(ino)) return;
+    const { node, stat } = await this.liveNode(ino);
+    const parent = await this.storeDirectory(parentPath(node.path));
+    const name = baseName(node.path);
+    if (await this.tree.entries.child(parent, name)) throw new FsError('ESTALE');
+    if (isFile(stat) && purpose !== 'empty') {
+      await this.copyFile(node, purpose === 'change');
+    } else {
+      const attr = toAttr(ino, stat);
+      const target = isSymlink(stat) ? decodeName(this.project.readlink(node.path)) : undefined;
+      this.tree.inodes.add(isSymlink(stat) ? attr : { ...attr, size: 0 }, target);
+      await this.originals.markReplaced(node.path, stat);
+    }
+    this.tree.entries.add(parent, name, ino);
+  }
+
+  /** Stores all that shows at and below a path, and deletes it in the project's layer, ready for a move. */
+  async lift(path: string, attr: Attr): Promise<void> {
+    await this.copyUp(attr.ino, 'move');
+    const stat = this.project.stat(path);
+    if (isDirectory(attr) && (stat || (await this.originals.get(path)))) {
+      const stored = (await this.tree.entries.list(attr.ino)).map((dentry) => dentry.name);
+      for (const name of new Set([...stored, ...this.project.list(path)])) {
+        const inside = childPath(path, name);
+        const child = (await this.tree.entries.child(attr.ino, name)) ?? (await this.projectEntry(inside));
+        if (child) await this.lift(inside, child);
+      }
+    }
+    await this.vacate(path);
+  }
+
+  /** Nothing is to show at this path any more. */
+  async vacate(path: string): Promise<void> {
+    const stat = this.project.stat(path);
+    if (stat) await this.originals.markDeleted(path, stat);
+    else await this.originals.forget(path);
+    await this.store.rows.relieve();
+  }
+
+  /** A stored entry has arrived at this path, and nothing of the project's may show through it. */
+  async occupy(path: string, attr: Attr): Promise<void> {
+    const stat = this.project.stat(path);
+    if (!stat) {
+      if (await this.originals.isDeleted(path)) await this.originals.forget(path);
+      return;
+    }
+    await this.originals.markReplaced(path, stat);
+    if (!isDirectory(stat)) return;
+    const covering = isDirectory(attr) ? await this.tree.entries.list(attr.ino) : [];
+    const covered = new Set(covering.map((dentry) => dentry.name));
+    for (const { name, ino } of covering) await this.occupy(childPath(path, name), await this.tree.inodes.get(ino));
+    for (const name of this.project.list(path)) if (!covered.has(name)) await this.deleteTree(childPath(path, name));
+  }
+
+  /** Deletes a path of the project and all below it. */
+  async deleteTree(path: string): Promise<void> {
+    for (const name of this.project.list(path)) await this.deleteTree(childPath(path, name));
+    await this.vacate(path);
+  }
+
+  private async storeDirectory(path: string): Promise<Ino> {
+    const attr = (await this.tree.entries.at(path)) ?? (await this.projectEntry(path));
+    if (!attr || !isDirectory(attr)) throw new FsError('ESTALE');
+    await this.copyUp(attr.ino);
+    return attr.ino;
+  }
+
+  /** Fails if the host writes meanwhile, and the transaction then takes the partial copy back. */
+  private async copyFile(node: ProjectNode, keepText: boolean): Promise<void> {
+    const { file } = this.project.open(node.path, node.hostIno);
+    try {
+      const stat = await whenAtRest(file);
+      const attr = toAttr(node.ino, stat);
+      const hash = this.store.hashing.start();
+      const text = keepText && stat.size <= MERGE_LIMIT ? new Uint8Array(stat.size) : undefined;
+      let offset = 0;
+      for (const piece of piecesOf(file, stat.size)) {
+        hash.update(piece);
+        text?.set(piece, offset);
+        // Each piece is an append, or for a hole only a longer file.
+        const sofar = { ...attr, size: offset };
+        if (isHole(piece)) await this.tree.inodes.content.resize(sofar, offset + piece.length);
+        else await this.tree.inodes.write(sofar, offset, piece);
+        offset += piece.length;
+      }
+      if (offset !== stat.size || !isUnchanged(file, stat)) throw keepsChanging();
+      this.tree.inodes.add(attr);
+      await this.originals.record(node.path, stat, hash.digest('hex'), text);
+    } finally {
+      file.close();
+    }
+  }
+}

@@ -1,0 +1,234 @@
+import { checkRemovable, planRename, requireFile, type Tree } from '../store/tree.js';
+import { FsError } from '../vfs/errors.js';
+import { isDirectory, isSymlink, S_IFDIR } from '../vfs/mode.js';
+import { decodeName, longerThan, NAME_MAX } from '../vfs/names.js';
+import { childPath } from '../vfs/paths.js';
+import type {
+  Access,
+  Attr,
+  AttrChange,
+  Caller,
+  Created,
+  Entry,
+  Handle,
+  Ino,
+  Name,
+  NewNode,
+  RenameMode,
+  Space,
+  Vfs,
+  XattrMode,
+} from '../vfs/vfs.js';
+import type { Layers } from './layers.js';
+import { toAttr } from './project.js';
+import type { ProjectNode } from './project-nodes.js';
+import { ProjectWatcher } from './project-watcher.js';
+
+interface OverlayHandle extends Handle {
+  /** Set if the file was the project's when it was opened. */
+  readonly node?: ProjectNode;
+}
+
+/** The project seen through the workspace's changes. The project is only ever read. */
+export class Overlay implements Vfs {
+  readonly watcher: ProjectWatcher;
+  private readonly tree: Tree;
+
+  constructor(readonly layers: Layers) {
+    this.tree = layers.tree;
+    this.watcher = new ProjectWatcher(layers.project, (path) => layers.nodes.inoAt(path));
+  }
+
+  async lookup(_caller: Caller, parent: Ino, name: Name): Promise<Attr | undefined> {
+    const directory = await this.directoryPath(parent);
+    this.watcher.observe(directory, parent);
+    const stored = (await this.isStored(parent)) ? await this.tree.entries.child(parent, name) : undefined;
+    if (stored) return stored;
+    if (longerThan(name, NAME_MAX)) throw new FsError('ENAMETOOLONG');
+    // The host would resolve these, and `..` leads out of the project.
+    if (name === '..' || name === '.' || name === '' || /[/\0]/.test(name)) return undefined;
+    return this.layers.projectEntry(childPath(directory, name));
+  }
+
+  async getattr(_caller: Caller, ino: Ino): Promise<Attr> {
+    const stored = await this.tree.inodes.find(ino);
+    if (stored) return stored;
+    const open = this.layers.nodes.get(ino)?.file?.stat();
+    if (open) return toAttr(ino, open, Math.min(1, Number(open.raw.nlink)));
+    return toAttr(ino, (await this.layers.liveNode(ino)).stat);
+  }
+
+  async setattr(caller: Caller, ino: Ino, change: AttrChange): Promise<Attr> {
+    await this.layers.copyUp(ino, change.size === 0 ? 'empty' : 'change');
+    return this.tree.setattr(caller, ino, change);
+  }
+
+  async readdir(caller: Caller, ino: Ino): Promise<Name[]> {
+    const path = await this.directoryPath(ino);
+    this.watcher.observe(path, ino);
+    const below = await this.layers.projectNames(path);
+    if (!(await this.isStored(ino))) return below;
+    const stored = await this.tree.readdir(caller, ino);
+    return below.length === 0 ? stored : [...new Set([...stored, ...below])];
+  }
+
+  async readlink(caller: Caller, ino: Ino): Promise<string> {
+    if (await this.isStored(ino)) return this.tree.readlink(caller, ino);
+    const { node, stat } = await this.layers.liveNode(ino);
+    if (!isSymlink(stat)) throw new FsError('EINVAL');
+    return decodeName(this.layers.project.readlink(node.path));
+  }
+
+  async paths(ino: Ino): Promise<string[]> {
+    const stored = await this.tree.inodes.find(ino);
+    return stored ? this.tree.entries.pathsOf(stored) : [this.node(ino).path];
+  }
+
+  async mknod(caller: Caller, parent: Ino, name: Name, node: NewNode): Promise<Attr> {
+    const path = await this.vacancy(caller, parent, name);
+    const attr = await this.tree.mknod(caller, parent, name, node);
+    await this.layers.occupy(path, attr);
+    return attr;
+  }
+
+  async create(caller: Caller, parent: Ino, name: Name, mode: number, access: Access): Promise<Created> {
+    const path = await this.vacancy(caller, parent, name);
+    const created = await this.tree.create(caller, parent, name, mode, access);
+    await this.layers.occupy(path, created.attr);
+    return created;
+  }
+
+  async link(caller: Caller, ino: Ino, parent: Ino, name: Name): Promise<Attr> {
+    const path = await this.vacancy(caller, parent, name);
+    await this.layers.copyUp(ino);
+    const attr = await this.tree.link(caller, ino, parent, name);
+    await this.layers.occupy(path, attr);
+    return attr;
+  }
+
+  unlink(caller: Caller, parent: Ino, name: Name): Promise<void> {
+    return this.remove(caller, parent, name, false);
+  }
+
+  rmdir(caller: Caller, parent: Ino, name: Name): Promise<void> {
+    return this.remove(caller, parent, name, true);
+  }
+
+  async rename(caller: Caller, from: Entry, to: Entry, mode: RenameMode): Promise<void> {
+    const plan = await planRename(this, caller, from, to, mode);
+    if (!plan) return;
+    const { source, target } = plan;
+    const fromPath = childPath(await this.directoryPath(from.parent), from.name);
+    const toPath = childPath(await this.directoryPath(to.parent), to.name);
+    await this.layers.copyUp(to.parent);
+    await this.layers.lift(fromPath, source);
+    if (target && mode === 'exchange') await this.layers.lift(toPath, target);
+    else if (target) await this.keepIfOpen(target.ino);
+    await this.tree.rename(caller, from, to, mode);
+    await this.layers.occupy(toPath, source);
+    if (target && mode === 'exchange') await this.layers.occupy(fromPath, target);
+  }
+
+  /** Opening for writing copies nothing yet: many programs open that way and only read. */
+  async open(caller: Caller, ino: Ino, access: Access): Promise<OverlayHandle> {
+    if (access.truncate) await this.layers.copyUp(ino, 'empty');
+    if (await this.isStored(ino)) return this.tree.open(caller, ino, access);
+    const { node, stat } = await this.layers.liveNode(ino);
+    requireFile(stat);
+    node.file ??= this.layers.project.open(node.path, node.hostIno).file;
+    node.handles++;
+    this.layers.store.rows.onUndo(() => this.closeNode(node));
+    this.tree.inodes.holds.acquire(ino, access.write);
+    const outdated = node.stamp !== stat.stamp;
+    node.stamp = stat.stamp;
+    return { ino, access, node, outdated };
+  }
+
+  async read(handle: OverlayHandle, offset: number, into: Uint8Array): Promise<number> {
+    const file = handle.node?.file;
+    return file && !(await this.isStored(handle.ino)) ? file.read(offset, into) : this.tree.read(handle, offset, into);
+  }
+
+  async write(handle: OverlayHandle, offset: number | 'end', data: Uint8Array): Promise<number> {
+    if (handle.node) await this.layers.copyUp(handle.ino);
+    return this.tree.write(handle, offset, data);
+  }
+
+  async release(handle: OverlayHandle): Promise<void> {
+    await this.tree.release(handle);
+    if (handle.node) this.closeNode(handle.node);
+  }
+
+  getxattr(caller: Caller, ino: Ino, name: string): Promise<Uint8Array | undefined> {
+    return this.tree.getxattr(caller, ino, name);
+  }
+
+  listxattr(caller: Caller, ino: Ino): Promise<string[]> {
+    return this.tree.listxattr(caller, ino);
+  }
+
+  async setxattr(caller: Caller, ino: Ino, name: string, value: Uint8Array, mode: XattrMode): Promise<void> {
+    await this.layers.copyUp(ino);
+    await this.tree.setxattr(caller, ino, name, value, mode);
+  }
+
+  removexattr(caller: Caller, ino: Ino, name: string): Promise<void> {
+    return this.tree.removexattr(caller, ino, name);
+  }
+
+  statfs(): Promise<Space> {
+    return this.tree.statfs();
+  }
+
+  private async isStored(ino: Ino): Promise<boolean> {
+    return (await this.tree.inodes.find(ino)) !== undefined;
+  }
+
+  private node(ino: Ino): ProjectNode {
+    const node = this.layers.nodes.get(ino);
+    if (!node) throw new FsError('ESTALE');
+    return node;
+  }
+
+  private closeNode(node: ProjectNode): void {
+    if (node.handles === 0 || --node.handles > 0) return;
+    node.file?.close();
+    node.file = undefined;
+  }
+
+  private async directoryPath(ino: Ino): Promise<string> {
+    const stored = await this.tree.inodes.find(ino);
+    if (stored ? !isDirectory(stored) : this.node(ino).type !== S_IFDIR) throw new FsError('ENOTDIR');
+    if (stored) return this.tree.entries.directoryPath(ino);
+    const { path } = this.node(ino);
+    // It was deleted or replaced, and the caller still stands in it.
+    if (await this.layers.originals.get(path)) throw new FsError('ESTALE');
+    return path;
+  }
+
+  private async vacancy(caller: Caller, parent: Ino, name: Name): Promise<string> {
+    if (await this.lookup(caller, parent, name)) throw new FsError('EEXIST');
+    await this.layers.copyUp(parent);
+    return childPath(await this.tree.entries.directoryPath(parent), name);
+  }
+
+  /** An open file outlives its name, which it can only do in the store. */
+  private async keepIfOpen(ino: Ino): Promise<void> {
+    if (await this.tree.inodes.holds.isOpen(ino)) await this.layers.copyUp(ino, 'move');
+  }
+
+  private async remove(caller: Caller, parent: Ino, name: Name, asDirectory: boolean): Promise<void> {
+    const victim = await this.lookup(caller, parent, name);
+    checkRemovable(victim, asDirectory);
+    if (asDirectory && (await this.readdir(caller, victim.ino)).length > 0) throw new FsError('ENOTEMPTY');
+    await this.layers.copyUp(parent);
+    await this.keepIfOpen(victim.ino);
+    if (await this.isStored(victim.ino)) {
+      await (asDirectory ? this.tree.rmdir(caller, parent, name) : this.tree.unlink(caller, parent, name));
+    } else {
+      await this.tree.touch(parent);
+      this.tree.entries.announce({ parent, name });
+    }
+    await this.layers.vacate(childPath(await this.tree.entries.directoryPath(parent), name));
+  }
+}

@@ -1,0 +1,102 @@
+import { type FSWatcher, statfsSync, watch } from 'node:fs';
+import { isDirectory } from '../vfs/mode.js';
+import { decodeName } from '../vfs/names.js';
+import { childPath, isWithin } from '../vfs/paths.js';
+import type { Ino, Invalidation } from '../vfs/vfs.js';
+import { hostPath } from './host-path.js';
+import type { Project } from './project.js';
+
+/** NFS, FUSE, 9p, CIFS and SMB2, by their statfs magic: inotify misses what other machines change on these. */
+const REMOTE_FILESYSTEMS = new Set([0x6969, 0x65735546, 0x01021997, 0xff534d42, 0xfe534d42]);
+/** Half of inotify's default queue. Node doesn't report an overflow, so a burst this long is taken for one. */
+const MAX_BURST = 8192;
+
+interface Watched {
+  ino: Ino;
+  /** Absent when the project has no such directory; its parent's watcher sees one appear. */
+  readonly watcher: FSWatcher | undefined;
+}
+
+/** Reports the person's edits, in just those directories that a mount has looked into. */
+export class ProjectWatcher {
+  /** False once a directory could not be watched, as past the inotify limit. */
+  isComplete = true;
+  private readonly listeners = new Set<(change: Invalidation) => void>();
+  private readonly directories = new Map<string, Watched>();
+  private burst = 0;
+
+  constructor(
+    private readonly project: Project,
+    private readonly inoAt: (path: string) => Ino | undefined,
+  ) {}
+
+  subscribe(listener: (change: Invalidation) => void): () => void {
+    this.listeners.add(listener);
+    this.isComplete &&= !REMOTE_FILESYSTEMS.has(statfsSync(this.project.root).type);
+    return () => {
+      this.listeners.delete(listener);
+      if (this.listeners.size === 0) this.stopWithin('/');
+    };
+  }
+
+  /** Call before reading the directory, so that no change falls between. */
+  observe(path: string, ino: Ino): void {
+    if (this.listeners.size === 0) return;
+    const known = this.directories.get(path);
+    if (known) known.ino = ino;
+    else this.directories.set(path, { ino, watcher: this.start(path) });
+  }
+
+  private start(path: string): FSWatcher | undefined {
+    try {
+      if (!this.isComplete || !isDirectory(this.project.stat(path))) return undefined;
+      const watcher = watch(hostPath(this.project.locate(path)), { encoding: 'buffer', persistent: false });
+      watcher.on('change', (_kind, name) => this.changed(path, decodeName(name as Buffer)));
+      watcher.on('error', () => this.giveUp());
+      return watcher;
+    } catch {
+      this.giveUp();
+      return undefined;
+    }
+  }
+
+  private giveUp(): void {
+    this.isComplete = false;
+    this.tell('everything');
+  }
+
+  private changed(directory: string, name: string): void {
+    const path = childPath(directory, name);
+    const parent = this.directories.get(directory)?.ino;
+    if (parent === undefined || this.project.isHidden(path)) return;
+    if (this.burst++ === 0) setImmediate(() => this.endBurst());
+    if (this.directories.has(path)) {
+      // A directory came, went or moved, and took all below it along.
+      this.stopWithin(path);
+      this.tell('everything');
+      return;
+    }
+    const child = this.inoAt(path);
+    this.tell({ inodes: child === undefined ? [parent] : [parent, child], entries: [{ parent, name }] });
+  }
+
+  private endBurst(): void {
+    if (this.burst > MAX_BURST) {
+      this.stopWithin('/');
+      this.tell('everything');
+    }
+    this.burst = 0;
+  }
+
+  private stopWithin(area: string): void {
+    for (const [path, { watcher }] of this.directories) {
+      if (!isWithin(path, area)) continue;
+      watcher?.close();
+      this.directories.delete(path);
+    }
+  }
+
+  private tell(change: Invalidation): void {
+    for (const listener of this.listeners) listener(change);
+  }
+}

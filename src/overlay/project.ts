@@ -1,0 +1,182 @@
+import {
+  type BigIntStats,
+  closeSync,
+  constants,
+  fstatSync,
+  lstatSync,
+  openSync,
+  readdirSync,
+  readlinkSync,
+  readSync,
+  realpathSync,
+} from 'node:fs';
+import { errorCode, FsError } from '../vfs/errors.js';
+import { decodeName } from '../vfs/names.js';
+import { ancestorsOf, childPath, parentPath } from '../vfs/paths.js';
+import type { Attr, Ino, Name } from '../vfs/vfs.js';
+import { hostPath } from './host-path.js';
+
+/** Where an apply prepares its files. It is never shown and never applied, at any depth. */
+export const STAGING_NAME = '.sluice-apply';
+
+const NSEC = 1_000_000_000n;
+const ABSENT = new Set(['ENOENT', 'ENOTDIR', 'ELOOP']);
+const PASSED_ON = ['EACCES', 'ENAMETOOLONG', 'EMFILE'] as const;
+const CHECK_LIFE_MS = 2;
+
+export interface HostStat {
+  readonly mode: number;
+  readonly size: number;
+  /** Differs whenever the contents may. */
+  readonly stamp: string;
+  readonly raw: BigIntStats;
+}
+
+function toHostStat(raw: BigIntStats): HostStat {
+  return { mode: Number(raw.mode), size: Number(raw.size), stamp: `${raw.ino}:${raw.mtimeNs}:${raw.ctimeNs}`, raw };
+}
+
+export function toAttr(ino: Ino, { mode, size, raw }: HostStat, nlink = 1): Attr {
+  const nsec = (time: bigint): bigint => ((time % NSEC) + NSEC) % NSEC;
+  const sec = (time: bigint): number => Number((time - nsec(time)) / NSEC);
+  return {
+    ino,
+    mode,
+    nlink,
+    uid: Number(raw.uid),
+    gid: Number(raw.gid),
+    size,
+    rdev: Number(raw.rdev),
+    atime: sec(raw.atimeNs),
+    atimeNsec: Number(nsec(raw.atimeNs)),
+    mtime: sec(raw.mtimeNs),
+    mtimeNsec: Number(nsec(raw.mtimeNs)),
+    ctime: sec(raw.ctimeNs),
+    ctimeNsec: Number(nsec(raw.ctimeNs)),
+  };
+}
+
+function toFsError(error: unknown): FsError {
+  const code = errorCode(error) ?? '';
+  return new FsError(ABSENT.has(code) ? 'ESTALE' : (PASSED_ON.find((passed) => passed === code) ?? 'EIO'));
+}
+
+/** A file of the project, open for reading. */
+export class HostFile {
+  constructor(readonly fd: number) {}
+
+  stat(): HostStat {
+    return toHostStat(fstatSync(this.fd, { bigint: true }));
+  }
+
+  read(offset: number, into: Uint8Array): number {
+    try {
+      let filled = 0;
+      for (let count = -1; count !== 0 && filled < into.length; filled += count) {
+        count = readSync(this.fd, into, filled, into.length - filled, offset + filled);
+      }
+      return filled;
+    } catch (error) {
+      throw toFsError(error);
+    }
+  }
+
+  close(): void {
+    closeSync(this.fd);
+  }
+}
+
+/** Read-only access to the project, by workspace path. No link is followed, so nothing outside can be reached. */
+export class Project {
+  private readonly hidden = new Set<string>();
+  private checked = { directory: '', at: 0 };
+
+  /** `root` is a real path. */
+  constructor(readonly root: string) {}
+
+  locate(path: string): string {
+    return path === '/' ? this.root : this.root + path;
+  }
+
+  /** Makes a host path, and all below it, look absent. Returns how to undo that. */
+  hide(realPath: string): () => void {
+    const path = realPath.slice(this.root.length);
+    if (!realPath.startsWith(`${this.root}/`) || this.hidden.has(path)) return () => {};
+    this.hidden.add(path);
+    return () => this.hidden.delete(path);
+  }
+
+  isHidden(path: string): boolean {
+    if (`${path}/`.includes(`/${STAGING_NAME}/`) || this.hidden.has(path)) return true;
+    for (const above of ancestorsOf(path)) if (this.hidden.has(above)) return true;
+    return false;
+  }
+
+  stat(path: string): HostStat | undefined {
+    if (this.isHidden(path)) return undefined;
+    try {
+      const raw = lstatSync(hostPath(this.locate(path)), { bigint: true, throwIfNoEntry: false });
+      return raw && this.isRealDirectory(parentPath(path), CHECK_LIFE_MS) ? toHostStat(raw) : undefined;
+    } catch (error) {
+      // A path too long for the host is one that the host doesn't have.
+      if (ABSENT.has(errorCode(error) ?? '') || errorCode(error) === 'ENAMETOOLONG') return undefined;
+      throw toFsError(error);
+    }
+  }
+
+  /** Empty unless `path` is a directory. */
+  list(path: string): Name[] {
+    return this.listAll(path).filter((name) => !this.isHidden(childPath(path, name)));
+  }
+
+  /** With the hidden names too. */
+  listAll(path: string): Name[] {
+    if (!this.stat(path)?.raw.isDirectory()) return [];
+    try {
+      const directory = hostPath(this.locate(path));
+      const names = readdirSync(directory);
+      return names.some((name) => name.includes('\ufffd')) ? readdirSync(directory, 'buffer').map(decodeName) : names;
+    } catch (error) {
+      throw toFsError(error);
+    }
+  }
+
+  readlink(path: string): Uint8Array {
+    try {
+      return readlinkSync(hostPath(this.locate(path)), 'buffer');
+    } catch (error) {
+      throw toFsError(error);
+    }
+  }
+
+  /** Opens the very file that had host inode `hostIno`, or fails with ESTALE. */
+  open(path: string, hostIno: bigint): { file: HostFile; stat: HostStat } {
+    let file: HostFile | undefined;
+    try {
+      // Without O_NONBLOCK, a FIFO put in the file's place would stop the server.
+      const flags = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
+      file = new HostFile(openSync(hostPath(this.locate(path)), flags));
+      const stat = file.stat();
+      if (stat.raw.ino === hostIno && stat.raw.isFile() && this.isRealDirectory(parentPath(path), 0))
+        return { file, stat };
+    } catch (error) {
+      file?.close();
+      throw toFsError(error);
+    }
+    file.close();
+    throw new FsError('ESTALE');
+  }
+
+  /** A listing checks one directory many times over, so an answer may be reused for `lifeMs`. */
+  private isRealDirectory(directory: string, lifeMs: number): boolean {
+    const time = performance.now();
+    if (directory === '/' || (directory === this.checked.directory && time - this.checked.at < lifeMs)) return true;
+    const expected = hostPath(this.locate(directory));
+    const isReal =
+      typeof expected === 'string'
+        ? realpathSync.native(expected) === expected
+        : realpathSync.native(expected, 'buffer').equals(expected);
+    if (isReal) this.checked = { directory, at: time };
+    return isReal;
+  }
+}

@@ -1,0 +1,152 @@
+import {
+  closeSync,
+  fsyncSync,
+  lstatSync,
+  mkdirSync,
+  openSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
+import { localHolders } from '../linux/processes.js';
+import { syncFilesystem } from '../linux/syncfs.js';
+import { hostPath } from '../overlay/host-path.js';
+import { type Project, STAGING_NAME } from '../overlay/project.js';
+import { sleep } from '../vfs/clock.js';
+import { errorCode, SluiceError } from '../vfs/errors.js';
+import { parentPath } from '../vfs/paths.js';
+import { type Step, takeStep, undoStep } from './apply-steps.js';
+
+const WAIT_MS = 120_000;
+/** The owner's file follows the directory at once, so one without it for this long was left by a crash. */
+const UNCLAIMED_MS = 1000;
+const FEW_FILES = 32;
+
+interface Journal {
+  /** Ties it to this very directory, so that one which arrived with a clone or an archive is never obeyed. */
+  readonly seal: string;
+  readonly steps: readonly Step[];
+}
+
+/** Makes files and directories durable. */
+export function flushToDisk(paths: readonly (string | Buffer)[], within: string): void {
+  if (paths.length > FEW_FILES && process.platform === 'linux') return syncFilesystem(within);
+  for (const path of paths) {
+    const fd = openSync(path, 'r');
+    try {
+      fsyncSync(fd);
+    } finally {
+      closeSync(fd);
+    }
+  }
+}
+
+/**
+ * The staging directory in the project: the new files, the old ones that they displace, and the list of steps.
+ * While the list exists, the apply can be rolled back. The directory is also the lock between applies.
+ */
+export class ApplyJournal {
+  readonly directory: string;
+
+  constructor(private readonly project: Project) {
+    this.directory = `${project.root}/${STAGING_NAME}`;
+  }
+
+  /** False if another apply has the project. */
+  claim(): boolean {
+    try {
+      mkdirSync(this.directory, 0o700);
+    } catch (error) {
+      if (errorCode(error) === 'EEXIST') return false;
+      throw error;
+    }
+    writeFileSync(this.file('owner'), localHolders().self);
+    return true;
+  }
+
+  /** Waits out a live apply, and rolls back a dead one. Resolves to the steps of the latter. */
+  async recover(): Promise<readonly Step[]> {
+    for (const deadline = Date.now() + WAIT_MS; this.isInUse(); await sleep(50)) {
+      if (Date.now() > deadline)
+        throw new SluiceError('EBUSY', 'Another apply is writing to this project.', 'Wait for it to end.');
+    }
+    return this.exists() ? this.rollBack() : [];
+  }
+
+  exists(): boolean {
+    return lstatSync(this.directory, { throwIfNoEntry: false }) !== undefined;
+  }
+
+  async execute(steps: readonly Step[], onStep: (done: number) => Promise<void> | void): Promise<void> {
+    const journal: Journal = { seal: this.seal(), steps };
+    writeFileSync(this.file('draft'), JSON.stringify(journal));
+    flushToDisk([this.file('draft')], this.directory);
+    renameSync(this.file('draft'), this.file('journal'));
+    flushToDisk([this.directory, this.project.root], this.directory);
+    for (const [done, step] of steps.entries()) {
+      takeStep(this.project, this.directory, step);
+      await onStep(done + 1);
+    }
+    this.flush(steps);
+  }
+
+  /** The apply stands from here on. */
+  commit(): void {
+    rmSync(this.file('journal'));
+    flushToDisk([this.directory], this.directory);
+  }
+
+  rollBack(): readonly Step[] {
+    const text = lstatSync(this.directory).isDirectory() ? this.read('journal') : undefined;
+    const { seal, steps } = text === undefined ? { seal: undefined, steps: [] } : (JSON.parse(text) as Journal);
+    if (seal !== undefined && seal !== this.seal()) {
+      throw new SluiceError(
+        'foreign-journal',
+        `${this.directory} is from an apply that was interrupted in another copy of this project.`,
+        'Its old-* files are what that apply displaced. Take what you need, then remove the directory.',
+      );
+    }
+    for (const step of steps.toReversed()) undoStep(this.project, this.directory, step);
+    this.flush(steps);
+    if (text !== undefined) this.commit();
+    this.remove();
+    return steps;
+  }
+
+  remove(): void {
+    rmSync(this.directory, { recursive: true, force: true });
+  }
+
+  private flush(steps: readonly Step[]): void {
+    const parents = new Set(steps.map(({ path }) => parentPath(path)));
+    const isReadable = (path: string): boolean => ((this.project.stat(path)?.mode ?? 0) & 0o170500) === 0o040500;
+    const directories = [...parents].filter(isReadable).map((path) => hostPath(this.project.locate(path)));
+    flushToDisk(directories, this.directory);
+  }
+
+  private isInUse(): boolean {
+    const stats = lstatSync(this.directory, { throwIfNoEntry: false });
+    if (!stats?.isDirectory()) return false;
+    const owner = this.read('owner');
+    return owner ? localHolders().isAlive(owner) : Math.abs(Date.now() - stats.mtimeMs) < UNCLAIMED_MS;
+  }
+
+  private seal(): string {
+    const { ino, birthtimeNs, ctimeNs } = lstatSync(this.file('owner'), { bigint: true, throwIfNoEntry: false }) ?? {};
+    return `${ino}:${birthtimeNs}:${ctimeNs}:${ino === undefined ? Math.random() : ''}`;
+  }
+
+  private file(name: string): string {
+    return `${this.directory}/${name}`;
+  }
+
+  private read(name: string): string | undefined {
+    try {
+      return readFileSync(this.file(name), 'utf8');
+    } catch (error) {
+      if (errorCode(error) === 'ENOENT') return undefined;
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,113 @@
+import {
+  chmodSync,
+  copyFileSync,
+  lchownSync,
+  linkSync,
+  lstatSync,
+  mkdirSync,
+  renameSync,
+  rmdirSync,
+  unlinkSync,
+} from 'node:fs';
+import { hostPath } from '../overlay/host-path.js';
+import type { HostStat, Project } from '../overlay/project.js';
+import { errorCode, SluiceError } from '../vfs/errors.js';
+import { isDirectory, PERMISSIONS } from '../vfs/mode.js';
+import { parentPath } from '../vfs/paths.js';
+
+/** One atomic change to the project. `expect` is the signature of what must be at the path, or null for nothing. */
+export type Step = { readonly path: string } & (
+  | {
+      readonly kind: 'put';
+      readonly slot: number;
+      readonly expect: string | null;
+      readonly staged: string;
+      readonly stamp?: string | undefined;
+    }
+  | { readonly kind: 'remove'; readonly slot: number; readonly expect: string; readonly stamp: string }
+  | { readonly kind: 'mkdir' }
+  | { readonly kind: 'rmdir'; readonly mode: number }
+  | { readonly kind: 'chmod'; readonly expect: string; readonly from: number; readonly to: number }
+);
+
+/** Unlike a stamp, it survives the renames and links that an apply itself makes. */
+export function signatureOf(raw: HostStat['raw']): string {
+  return raw.isDirectory() ? DIRECTORY : `${raw.ino}:${raw.mtimeNs}:${raw.size}`;
+}
+
+export const DIRECTORY = 'directory';
+
+export const newFile = (staging: string, slot: number): string => `${staging}/new-${slot}`;
+const oldFile = (staging: string, slot: number): string => `${staging}/old-${slot}`;
+const exists = (path: string): boolean => lstatSync(path, { throwIfNoEntry: false }) !== undefined;
+
+export class ProjectChanged extends SluiceError {
+  constructor(path: string) {
+    super('EBUSY', `${path} changed in the project during the apply. Nothing was applied.`, 'Apply again.');
+  }
+}
+
+/** What root makes in somebody's project should be theirs. */
+export function inheritOwner(path: string | Buffer, from: HostStat | undefined): void {
+  if (from && process.getuid?.() === 0) lchownSync(path, Number(from.raw.uid), Number(from.raw.gid));
+}
+
+/** Checks first that the path is as planned and that no link leads to it. */
+export function takeStep(project: Project, staging: string, step: Step): void {
+  const target = hostPath(project.locate(step.path));
+  const [current, parent] = [project.stat(step.path), project.stat(parentPath(step.path))];
+  const expected = 'expect' in step ? step.expect : step.kind === 'rmdir' ? DIRECTORY : null;
+  if (!isDirectory(parent) || (current ? signatureOf(current.raw) : null) !== expected)
+    throw new ProjectChanged(step.path);
+  switch (step.kind) {
+    case 'put':
+      if (current) keepCopy(target, oldFile(staging, step.slot));
+      return renameSync(newFile(staging, step.slot), target);
+    case 'remove':
+      return renameSync(target, oldFile(staging, step.slot));
+    case 'mkdir':
+      mkdirSync(target, 0o700);
+      return inheritOwner(target, parent);
+    case 'rmdir':
+      return rmdirSync(target);
+    case 'chmod':
+      return chmodSync(target, step.to);
+  }
+}
+
+function keepCopy(file: string | Buffer, copy: string): void {
+  try {
+    linkSync(file, copy);
+  } catch (error) {
+    // Somebody else's file, or a filesystem without hard links.
+    if (errorCode(error) !== 'EPERM') throw error;
+    copyFileSync(file, copy);
+  }
+}
+
+/** Judges by what it finds, so it is safe on a step never taken or already undone. It spares the person's later edits. */
+export function undoStep(project: Project, staging: string, step: Step): void {
+  if (!isDirectory(project.stat(parentPath(step.path)))) return;
+  const target = hostPath(project.locate(step.path));
+  const current = project.stat(step.path);
+  const signature = current && signatureOf(current.raw);
+  if (step.kind === 'put' && signature === step.staged) {
+    if (step.expect === null) unlinkSync(target);
+    else renameSync(oldFile(staging, step.slot), target);
+  } else if (step.kind === 'remove' && !current && exists(oldFile(staging, step.slot))) {
+    renameSync(oldFile(staging, step.slot), target);
+  } else if (step.kind === 'mkdir' && isDirectory(current) && project.listAll(step.path).length === 0) {
+    rmdirSync(target);
+  } else if (step.kind === 'rmdir' && !current) {
+    mkdirSync(target);
+    inheritOwner(target, project.stat(parentPath(step.path)));
+    chmodSync(target, step.mode);
+  } else if (
+    step.kind === 'chmod' &&
+    current &&
+    signature === step.expect &&
+    (current.mode & PERMISSIONS) === step.to
+  ) {
+    chmodSync(target, step.from);
+  }
+}

@@ -1,0 +1,22 @@
+import { SluiceError } from '../vfs/errors.js';
+
+export interface Objection {
+  readonly path: string;
+  /** Reads on from the path: "changed here and in the project (lines 12-14)". */
+  readonly reason: string;
+}
+
+/** An apply that wrote nothing, because of conflicts or of changes that need trust. */
+export class ApplyRefused extends SluiceError {
+  constructor(
+    readonly conflicts: readonly Objection[],
+    readonly untrusted: readonly Objection[],
+  ) {
+    const [first, ...more] = [...conflicts, ...untrusted];
+    const others = more.length > 0 ? ` (and ${more.length} more)` : '';
+    super(
+      conflicts.length > 0 ? 'conflict' : 'untrusted',
+      `${first?.path} ${first?.reason}${others}. Nothing was applied.`,
+    );
+  }
+}

@@ -1,0 +1,87 @@
+import type { Layers } from '../overlay/layers.js';
+import type { Store } from '../store/store.js';
+import { SluiceError } from '../vfs/errors.js';
+import { isDirectory } from '../vfs/mode.js';
+import { ancestorsOf, baseName, parentPath } from '../vfs/paths.js';
+import { type Attr, type Entry, ROOT } from '../vfs/vfs.js';
+import { type Departure, isSameState } from './comparison.js';
+
+async function locate(store: Store, path: string): Promise<(Entry & { attr: Attr }) | undefined> {
+  const parent = await store.tree.entries.at(parentPath(path));
+  const name = baseName(path);
+  const attr = parent && (await store.tree.entries.child(parent.ino, name));
+  return parent && attr && { parent: parent.ino, name, attr };
+}
+
+/**
+ * After an apply, lets the project show through again at these paths. What a live run has changed since the plan,
+ * or may still write, stays in the workspace, and is compared from now on with what was applied.
+ */
+export async function settle(
+  layers: Layers,
+  done: readonly Departure[],
+  mergedFrom: ReadonlyMap<string, Buffer>,
+): Promise<void> {
+  const { store, tree, originals, project } = layers;
+  const { holds } = tree.inodes;
+  // A mount holds the root. Its programs may stand in any directory, whose number must then not change.
+  const isMounted = await holds.isOpen(ROOT);
+  for (const { path, stored, isChange } of done.toReversed()) {
+    const found = await locate(store, path);
+    if (!found) {
+      await originals.forget(path);
+      if (stored) await layers.deleteTree(path);
+      continue;
+    }
+    const { parent, name, attr } = found;
+    const isFinished = isDirectory(attr)
+      ? attr.mode === stored?.mode &&
+        !isMounted &&
+        (await tree.entries.isEmpty(attr.ino)) &&
+        (await originals.deletedBelow(path, 1)).length === 0
+      : stored !== undefined && isSameState(attr, stored) && !(await holds.isOpenForWriting(attr.ino));
+    if (!isFinished && !isChange) continue;
+    await originals.forget(path);
+    const current = isFinished ? undefined : project.stat(path);
+    const ours = mergedFrom.get(path);
+    if (isFinished) await tree.detach(parent, name, attr);
+    else if (ours && stored) await originals.record(path, { ...stored, stamp: '' }, store.hashing.of(ours), ours);
+    else if (current) await originals.markReplaced(path, current);
+  }
+  store.transactor.feed.noteEverything();
+}
+
+/** Drops every change at and below `area`. */
+export async function discardArea(store: Store, layers: Layers | undefined, area: string): Promise<void> {
+  const found = await locate(store, area);
+  if (found) await evict(store, found, found.attr);
+  if (area === '/') await evictChildren(store, ROOT);
+  store.transactor.feed.noteEverything();
+  if (!layers) return;
+  const wasInProject = (await layers.originals.get(area)) !== undefined;
+  await layers.originals.forget(area);
+  await layers.originals.forgetBelow(area);
+  for (const above of wasInProject ? ancestorsOf(area) : []) {
+    const covering = await store.tree.entries.at(above);
+    if (!covering) await layers.originals.forget(above);
+    else if (!isDirectory(covering)) {
+      throw new SluiceError(
+        'ENOTDIR',
+        `${area} can't come back while ${above} is not a directory here.`,
+        `Discard ${above} instead.`,
+      );
+    }
+  }
+}
+
+async function evict(store: Store, { parent, name }: Entry, attr: Attr): Promise<void> {
+  if (isDirectory(attr)) await evictChildren(store, attr.ino);
+  await store.tree.detach(parent, name, await store.tree.inodes.get(attr.ino));
+  if (isDirectory(attr)) await store.tree.touch(parent, -1);
+  await store.rows.relieve();
+}
+
+async function evictChildren(store: Store, directory: number): Promise<void> {
+  for (const dentry of await store.tree.entries.list(directory))
+    await evict(store, dentry, await store.tree.inodes.get(dentry.ino));
+}

@@ -1,0 +1,104 @@
+import { statSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { sluiceMounts } from '../fuse/fusermount.js';
+import { type Mount, mountVolume } from '../fuse/mount.js';
+import { registerMount, runtimeDirectory } from '../sandbox/live.js';
+import { SluiceError } from '../vfs/errors.js';
+import { isWithin } from '../vfs/paths.js';
+import { ROOT } from '../vfs/vfs.js';
+import type { LocalWorkspace } from '../workspace/local.js';
+
+export interface MountOptions {
+  /** Whose calls these are, in the audit log. */
+  readonly agent?: string | undefined;
+  /** Lets other users in, subject to each file's permissions. */
+  readonly allowOther?: boolean | undefined;
+  readonly allowRoot?: boolean | undefined;
+  /** Unmounts even if this process is killed. */
+  readonly autoUnmount?: boolean | undefined;
+  /** Shown as the owner of every file. */
+  readonly uid?: number | undefined;
+  readonly gid?: number | undefined;
+  /** Hears of failures that programs on the mount see only as an errno, such as a damaged workspace. */
+  readonly onFault?: ((error: unknown) => void) | undefined;
+  /** @internal */
+  readonly kind?: 'mount' | 'exec' | undefined;
+}
+
+export const DEFAULT_AGENT = 'agent';
+
+/** Serves a workspace at a real path that the caller looks after. */
+export async function serve(
+  local: LocalWorkspace,
+  directory: string,
+  options: MountOptions & { run?: string },
+): Promise<Mount> {
+  local.checkProject();
+  const { store, layers, base, path } = local;
+  const covered = [base, path].find((needed) => needed !== undefined && isWithin(needed, directory));
+  if (covered !== undefined) {
+    throw new SluiceError(
+      'EINVAL',
+      `A mount on ${directory} would cover ${covered}, which it needs.`,
+      'Mount on another, empty directory.',
+    );
+  }
+  // The server would wait for ever on its own mount.
+  layers?.project.hide(runtimeDirectory());
+  const unhide = layers?.project.hide(directory);
+  const { holds } = store.tree.inodes;
+  const finish = async (): Promise<void> => {
+    unhide?.();
+    await store.transactor.run('grouped-write', async () => holds.release(ROOT, false));
+  };
+  await store.transactor.run('grouped-write', async () => holds.acquire(ROOT, false));
+  try {
+    const mount = await mountVolume(local.core.door(), directory, {
+      ...options,
+      agent: options.agent ?? DEFAULT_AGENT,
+    });
+    return withCleanUp(mount, finish);
+  } catch (error) {
+    await finish();
+    throw error;
+  }
+}
+
+/** Mounts where `sluice ps` lists it, and where the next command clears it away after a crash. */
+export async function mountListed(
+  local: LocalWorkspace,
+  directory: string | undefined,
+  options: MountOptions,
+): Promise<Mount> {
+  if (directory !== undefined) checkMountPoint(resolve(directory));
+  const entry = registerMount({
+    workspace: local.path,
+    kind: options.kind ?? 'mount',
+    ...(directory && { mountpoint: directory }),
+  });
+  try {
+    return withCleanUp(await serve(local, entry.mountpoint, options), entry.close);
+  } catch (error) {
+    await entry.close();
+    throw error;
+  }
+}
+
+function checkMountPoint(directory: string): void {
+  if (sluiceMounts().some(({ dir }) => isWithin(directory, dir))) {
+    throw new SluiceError(
+      'EBUSY',
+      `A workspace is already mounted at ${directory}.`,
+      'Choose another directory, or unmount it.',
+    );
+  }
+  if (!statSync(directory, { throwIfNoEntry: false })?.isDirectory()) {
+    throw new SluiceError('ENOENT', `There is no directory ${directory} to mount on.`, 'Make it first, with mkdir.');
+  }
+}
+
+function withCleanUp(mount: Mount, cleanUp: () => Promise<void>): Mount {
+  const closed = mount.closed.finally(cleanUp);
+  closed.catch(() => {});
+  return { directory: mount.directory, closed, unmount: () => mount.unmount().finally(() => closed) };
+}

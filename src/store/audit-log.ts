@@ -1,0 +1,99 @@
+import type { Hashing } from '../vfs/hashing.js';
+import type { Caller, ProcessInfo } from '../vfs/vfs.js';
+import type { Rows } from './rows.js';
+import { AUDIT, type AuditRow } from './tables.js';
+
+export type Outcome = 'ok' | 'denied' | 'quota';
+export type Priority = 'normal' | 'high';
+
+export interface NewEvent {
+  readonly op: string;
+  readonly path?: string | undefined;
+  readonly outcome?: Outcome;
+  readonly size?: number | undefined;
+  readonly sha256?: string | undefined;
+  readonly priority?: Priority | undefined;
+  readonly detail?: Readonly<Record<string, unknown>> | undefined;
+  /** Overrides the caller's, for an event that is recorded after its process has gone. */
+  readonly process?: ProcessInfo | undefined;
+}
+
+/** One line of the audit log. Some kinds of event have more fields, such as `mode` for an open and `to` for a rename. */
+export interface AuditEvent {
+  readonly seq: number;
+  /** ISO 8601. */
+  readonly time: string;
+  readonly op: string;
+  readonly path: string | null;
+  readonly outcome: Outcome;
+  readonly agent: string | null;
+  readonly session: string | null;
+  readonly run: string | null;
+  readonly process: string | null;
+  readonly pid: number | null;
+  readonly size: number | null;
+  readonly sha256: string | null;
+  readonly priority: Priority;
+  readonly [detail: string]: unknown;
+}
+
+type Head = Pick<AuditRow, 'seq' | 'hash'>;
+
+/** The append-only record of a workspace. An event commits with the change that it describes. */
+export class AuditLog {
+  private head: Head | undefined;
+
+  constructor(
+    private readonly rows: Rows,
+    private readonly hashing: Hashing,
+    private readonly session: string,
+  ) {
+    rows.onReset(() => {
+      this.head = undefined;
+    });
+  }
+
+  async append(caller: Caller, event: NewEvent): Promise<void> {
+    const previous = this.head ?? (await this.last());
+    const process = event.process ?? caller.process?.();
+    const row = {
+      seq: previous.seq + 1,
+      time: Date.now(),
+      op: event.op,
+      path: event.path ?? null,
+      outcome: event.outcome ?? 'ok',
+      agent: caller.agent ?? null,
+      session: this.session,
+      run: caller.run ?? null,
+      process: process?.name ?? null,
+      pid: process?.pid ?? null,
+      size: event.size ?? null,
+      sha256: event.sha256 ?? null,
+      priority: event.priority ?? 'normal',
+      detail: event.detail ? JSON.stringify(event.detail) : null,
+      hash: '',
+    };
+    row.hash = this.chainHash(previous.hash, row);
+    this.rows.insert(AUDIT, row);
+    this.head = row;
+  }
+
+  async last(): Promise<Head> {
+    return this.head ?? (await this.rows.scan(AUDIT, { descending: true, limit: 1 }))[0] ?? { seq: 0, hash: '' };
+  }
+
+  page(after: number, limit: number): Promise<AuditRow[]> {
+    return this.rows.scan(AUDIT, { above: after, limit });
+  }
+
+  chainHash(previous: string, row: AuditRow): string {
+    const { seq, time, op, path, outcome, agent, session, run, process, pid, size, sha256, priority, detail } = row;
+    const fields = [previous, seq, time, op, path, outcome, agent, session, run, process, pid, size, sha256, priority];
+    return this.hashing.of(JSON.stringify([...fields, detail]));
+  }
+}
+
+export function toAuditEvent({ detail, hash: _hash, ...row }: AuditRow): AuditEvent {
+  const details = detail === null ? {} : (JSON.parse(detail) as object);
+  return { ...row, time: new Date(row.time).toISOString(), ...details } as AuditEvent;
+}

@@ -1,0 +1,116 @@
+import { FsError } from '../vfs/errors.js';
+import type { Attr, Ino } from '../vfs/vfs.js';
+import type { Rows } from './rows.js';
+import { CHUNKS, type Chunk } from './tables.js';
+
+export const MAX_FILE_SIZE = 2 ** 44;
+/** Deleting up to this many chunks by key is cheaper than a range, which writes out all that is pending. */
+const FEW_CHUNKS = 2;
+const NOTHING = new Uint8Array(0);
+
+/**
+ * File contents. Chunk `i` starts at `i * chunkSize`, absent bytes are zero and the inode holds the length.
+ * A stored chunk is full unless it is the last. Callers update the inode.
+ */
+export class Content {
+  /** Buffers with room behind their chunk, which an append can use without disturbing the older, shorter row. */
+  private readonly roomy = new WeakSet<ArrayBufferLike>();
+
+  constructor(
+    private readonly rows: Rows,
+    readonly chunkSize: number,
+  ) {}
+
+  async read(file: Attr, offset: number, into: Uint8Array): Promise<number> {
+    const end = Math.min(file.size, offset + into.length);
+    if (end <= offset) return 0;
+    let filled = offset;
+    for (const { index, data } of await this.chunks(file.ino, this.indexAt(offset), this.countFor(end))) {
+      const start = index * this.chunkSize;
+      const from = Math.max(start, offset);
+      const to = Math.min(start + data.length, start + this.chunkSize, end);
+      if (to <= from) continue;
+      into.fill(0, filled - offset, from - offset);
+      into.set(data.subarray(from - start, to - start), from - offset);
+      filled = to;
+    }
+    into.fill(0, filled - offset, end - offset);
+    return end - offset;
+  }
+
+  async write(file: Attr, offset: number, data: Uint8Array): Promise<void> {
+    const end = offset + data.length;
+    if (end > MAX_FILE_SIZE) throw new FsError('EFBIG');
+    const size = Math.max(file.size, end);
+    if (this.indexAt(offset) > this.indexAt(file.size)) await this.fitLastChunk(file, size);
+    for (let index = this.indexAt(offset); index * this.chunkSize < end; index++) {
+      const start = index * this.chunkSize;
+      const old = start < file.size ? await this.rows.get(CHUNKS, file.ino, index) : undefined;
+      const kept = old?.data.subarray(0, file.size - start) ?? NOTHING;
+      const piece = data.subarray(Math.max(0, start - offset), start + this.chunkSize - offset);
+      const length = Math.min(this.chunkSize, size - start);
+      const merged = this.merge(kept, Math.max(0, offset - start), piece, length);
+      this.rows.replace(
+        CHUNKS,
+        old,
+        { ino: file.ino, index, data: merged },
+        merged.buffer === kept.buffer ? piece.length : length,
+      );
+      await this.rows.relieve();
+    }
+  }
+
+  async resize(file: Attr, size: number): Promise<void> {
+    if (!Number.isInteger(size) || size < 0) throw new FsError('EINVAL');
+    if (size > MAX_FILE_SIZE) throw new FsError('EFBIG');
+    if (size === file.size) return;
+    const [kept, had] = [this.countFor(size), this.countFor(file.size)];
+    if (had - kept > FEW_CHUNKS) await this.rows.deleteRange(CHUNKS, { equal: [file.ino], from: kept });
+    else for (let index = kept; index < had; index++) await this.rows.delete(CHUNKS, file.ino, index);
+    await this.fitLastChunk(file, size);
+  }
+
+  private indexAt(offset: number): number {
+    return Math.floor(offset / this.chunkSize);
+  }
+
+  private countFor(size: number): number {
+    return Math.ceil(size / this.chunkSize);
+  }
+
+  private async chunks(ino: Ino, from: number, below: number): Promise<Chunk[]> {
+    if (below - from > 1 && !this.rows.hasChanges(CHUNKS)) return this.rows.scan(CHUNKS, { equal: [ino], from, below });
+    const chunks: Chunk[] = [];
+    for (let index = from; index < below; index++) {
+      const chunk = await this.rows.get(CHUNKS, ino, index);
+      if (chunk) chunks.push(chunk);
+    }
+    return chunks;
+  }
+
+  /** Cuts or pads the chunk in which the shorter of the old and the new file ends. */
+  private async fitLastChunk(file: Attr, size: number): Promise<void> {
+    const boundary = Math.min(file.size, size);
+    const index = this.indexAt(boundary);
+    const start = index * this.chunkSize;
+    const old = boundary > start ? await this.rows.get(CHUNKS, file.ino, index) : undefined;
+    if (!old) return;
+    const data = new Uint8Array(Math.min(this.chunkSize, size - start));
+    data.set(old.data.subarray(0, boundary - start));
+    this.rows.replace(CHUNKS, old, { ...old, data }, data.length);
+  }
+
+  private merge(kept: Uint8Array, at: number, piece: Uint8Array, length: number): Uint8Array {
+    if (piece.length === length) return new Uint8Array(piece);
+    const appends = at === kept.length && at > 0 && at + piece.length === length;
+    let buffer = kept.buffer;
+    if (!appends || !this.roomy.has(buffer) || buffer.byteLength < length) {
+      buffer = new ArrayBuffer(appends ? Math.min(this.chunkSize, 4 * length) : length);
+      if (appends) this.roomy.add(buffer);
+      new Uint8Array(buffer).set(kept.subarray(0, length));
+    }
+    const merged = new Uint8Array(buffer, 0, length);
+    merged.set(piece, at);
+    return merged;
+  }
+}

@@ -1,0 +1,60 @@
+export type Value = number | string | Uint8Array | null;
+export type Key = readonly (number | string)[];
+
+/** A `name` is a file name or path: a string here, its exact bytes in the database. */
+export type ColumnKind = 'integer' | 'text' | 'name' | 'blob';
+
+export interface Column {
+  readonly field: string;
+  readonly name: string;
+  readonly kind: ColumnKind;
+}
+
+export interface Table<Row extends object = object> {
+  readonly name: string;
+  /** The first `keyLength` columns identify a row. */
+  readonly columns: readonly Column[];
+  readonly keyLength: number;
+  /** Whether rows are worth keeping in memory once they are stored. */
+  readonly cached: boolean;
+  /** Carries the row type; never set. */
+  readonly row?: Row;
+}
+
+/** Rows in the order of `by` (default: the key), whose first fields are `equal` and whose next is in bounds. */
+export interface Range {
+  readonly by?: readonly string[];
+  readonly equal?: Key;
+  readonly from?: number | string | undefined;
+  readonly above?: number | string | undefined;
+  readonly below?: number | string | undefined;
+  readonly descending?: boolean;
+  readonly limit?: number | undefined;
+}
+
+export type Awaitable<T> = T | Promise<T>;
+
+export interface Transaction {
+  /** False only if no other connection has committed since this one's last transaction. */
+  readonly othersWrote: boolean;
+  get<Row extends object>(table: Table<Row>, key: Key): Awaitable<Row | undefined>;
+  scan<Row extends object>(table: Table<Row>, range: Range): Awaitable<Row[]>;
+  /** Inserts or replaces. */
+  put<Row extends object>(table: Table<Row>, rows: readonly Row[]): Awaitable<void>;
+  /** Deleting what isn't there succeeds. */
+  delete(table: Table, keys: readonly Key[]): Awaitable<void>;
+  deleteRange(table: Table, range: Range): Awaitable<void>;
+}
+
+/** Ordered tables with transactions. It knows nothing of files; the store makes one call at a time. */
+export interface Driver {
+  /** Commits if `work` resolves and rolls back if it rejects. Writers exclude each other, across processes too. */
+  transaction<T>(write: boolean, work: (transaction: Transaction) => Promise<T>): Promise<T>;
+  /** Whether another process is waiting to write, so that a long transaction should end. */
+  isAwaited(): boolean;
+  /** Room left for new data, in bytes. */
+  freeBytes(): number;
+  /** A commit survives the death of the process; after this, it survives a power cut too. */
+  sync(): Promise<void>;
+  close(): Promise<void>;
+}

@@ -1,0 +1,117 @@
+import { FsError } from '../vfs/errors.js';
+import { isFile, isSymlink } from '../vfs/mode.js';
+import type { Attr, Ino, Timestamp } from '../vfs/vfs.js';
+import { Content } from './content.js';
+import type { Awaitable } from './driver.js';
+import type { Holds } from './holds.js';
+import type { Rows } from './rows.js';
+import { INODES, META, SYMLINKS } from './tables.js';
+import type { Transactor } from './transactor.js';
+import { Xattrs } from './xattrs.js';
+
+/** Numbers from here up are the overlay's to choose, for files that come from the project. */
+export const FIRST_PROJECT_INO = 2 ** 52;
+
+export const changedAt = (attr: Attr, { sec, nsec }: Timestamp): Attr => ({ ...attr, ctime: sec, ctimeNsec: nsec });
+
+export function modifiedAt(attr: Attr, { sec, nsec }: Timestamp, size = attr.size, nlink = attr.nlink): Attr {
+  return { ...attr, size, nlink, mtime: sec, mtimeNsec: nsec, ctime: sec, ctimeNsec: nsec };
+}
+
+/** The life of inodes, apart from their names. */
+export class Inodes {
+  readonly content: Content;
+  readonly xattrs: Xattrs;
+  private readonly rows: Rows;
+  /** It never goes back, even after a rollback, since the kernel may have seen the numbers. */
+  private next = 0;
+  private nextIsCurrent = false;
+  private nextIsSaved = true;
+  /** Nobody else can know the inodes from here up, which the open transaction made. */
+  private firstUnseen = FIRST_PROJECT_INO;
+
+  constructor(
+    private readonly transactor: Transactor,
+    readonly holds: Holds,
+    chunkSize: number,
+  ) {
+    this.rows = transactor.rows;
+    this.content = new Content(this.rows, chunkSize);
+    this.xattrs = new Xattrs(this.rows);
+    this.rows.onReset(() => {
+      this.nextIsCurrent = false;
+      this.firstUnseen = FIRST_PROJECT_INO;
+    });
+    transactor.beforeCommit(async () => {
+      if (!this.nextIsSaved) await this.rows.put(META, { key: 'next_ino', value: String(await this.nextIno()) });
+      this.nextIsSaved = true;
+      this.firstUnseen = FIRST_PROJECT_INO;
+    });
+  }
+
+  find(ino: Ino): Awaitable<Attr | undefined> {
+    return this.rows.get(INODES, ino);
+  }
+
+  async get(ino: Ino): Promise<Attr> {
+    const attr = await this.rows.get(INODES, ino);
+    if (!attr) throw new FsError('ESTALE');
+    return attr;
+  }
+
+  /** The number that the next new inode will get. */
+  async nextIno(): Promise<Ino> {
+    if (!this.nextIsCurrent) {
+      // AgentFS doesn't keep our counter, so the highest row counts too.
+      const [highest] = await this.rows.scan(INODES, { below: FIRST_PROJECT_INO, descending: true, limit: 1 });
+      const saved = Number((await this.rows.get(META, 'next_ino'))?.value ?? 0);
+      this.next = Math.max(this.next, saved, (highest?.ino ?? 0) + 1);
+      this.nextIsCurrent = true;
+    }
+    return this.next;
+  }
+
+  async allocate(): Promise<Ino> {
+    const ino = this.nextIsCurrent ? this.next : await this.nextIno();
+    this.next = ino + 1;
+    this.nextIsSaved = false;
+    this.firstUnseen = Math.min(this.firstUnseen, ino);
+    return ino;
+  }
+
+  isUnseen(ino: Ino): boolean {
+    return ino >= this.firstUnseen && ino < FIRST_PROJECT_INO;
+  }
+
+  add(attr: Attr, target?: string): void {
+    this.transactor.reserve(0);
+    this.rows.insert(INODES, attr);
+    if (target !== undefined) this.rows.insert(SYMLINKS, { ino: attr.ino, target });
+  }
+
+  update(old: Attr, attr: Attr): Attr {
+    this.rows.replace(INODES, old, attr);
+    if (!this.isUnseen(attr.ino)) this.transactor.feed.noteInode(attr.ino);
+    return attr;
+  }
+
+  async write(file: Attr, offset: number, data: Uint8Array): Promise<void> {
+    this.transactor.reserve(data.length);
+    await this.content.write(file, offset, data);
+  }
+
+  async target(ino: Ino): Promise<string> {
+    const link = await this.rows.get(SYMLINKS, ino);
+    if (!link) throw new FsError('EINVAL');
+    return link.target;
+  }
+
+  /** Removes an inode that has neither a name nor an open handle. */
+  async collect(attr: Attr): Promise<void> {
+    if (attr.nlink > 0 || (await this.holds.isOpen(attr.ino))) return;
+    if (isFile(attr)) await this.content.resize(attr, 0);
+    if (isSymlink(attr)) await this.rows.delete(SYMLINKS, attr.ino);
+    await this.xattrs.removeAll(attr.ino);
+    await this.rows.delete(INODES, attr.ino);
+  }
+}

@@ -1,0 +1,123 @@
+import { now } from '../vfs/clock.js';
+import { SluiceError } from '../vfs/errors.js';
+import type { Hashing } from '../vfs/hashing.js';
+import { S_IFDIR } from '../vfs/mode.js';
+import { type Caller, type Ino, ROOT } from '../vfs/vfs.js';
+import { AuditLog } from './audit-log.js';
+import type { Driver } from './driver.js';
+import { Entries } from './entries.js';
+import { type Holders, Holds } from './holds.js';
+import { Inodes } from './inodes.js';
+import { KeyValues } from './key-values.js';
+import type { Rows } from './rows.js';
+import { CONFIG, FORMAT_VERSION, INODES, META } from './tables.js';
+import { Transactor } from './transactor.js';
+import { Tree } from './tree.js';
+
+export interface StoreOptions {
+  /** The workspace's id, as the audit log gives it. */
+  readonly id: string;
+  readonly hashing: Hashing;
+  readonly holders: Holders;
+  /** Owns the root of a new workspace. */
+  readonly owner: Caller;
+  /** For a new workspace; an existing one keeps its own. */
+  readonly chunkSize: number;
+}
+
+/** Everything that a workspace keeps, over any driver. */
+export class Store {
+  readonly rows: Rows;
+  readonly tree: Tree;
+  readonly keyValues: KeyValues;
+  readonly audit: AuditLog;
+  readonly hashing: Hashing;
+
+  private constructor(
+    readonly transactor: Transactor,
+    options: StoreOptions,
+    chunkSize: number,
+  ) {
+    this.rows = transactor.rows;
+    this.hashing = options.hashing;
+    const inodes = new Inodes(transactor, new Holds(transactor, options.holders), chunkSize);
+    this.tree = new Tree(inodes, new Entries(this.rows, inodes, transactor.feed), transactor);
+    this.keyValues = new KeyValues(transactor);
+    this.audit = new AuditLog(this.rows, options.hashing, options.id);
+  }
+
+  /** Takes the write lock only if there is something to set up or clear away. */
+  static async open(driver: Driver, options: StoreOptions): Promise<Store> {
+    const transactor = new Transactor(driver);
+    const { rows } = transactor;
+    try {
+      if (!(await transactor.run('read', async () => rows.get(META, 'version')))) {
+        await transactor.run('write', () => initialise(rows, options));
+      }
+      const store = new Store(transactor, options, await transactor.run('read', () => readChunkSize(rows)));
+      await store.clearAbandonedHolds();
+      return store;
+    } catch (error) {
+      await transactor.close();
+      throw error;
+    }
+  }
+
+  async setting<T>(key: string): Promise<T | undefined> {
+    const row = await this.rows.get(META, key);
+    return row && (JSON.parse(row.value) as T);
+  }
+
+  async saveSetting(key: string, value: unknown): Promise<void> {
+    if (value === undefined) await this.rows.delete(META, key);
+    else await this.rows.put(META, { key, value: JSON.stringify(value) });
+  }
+
+  async close(): Promise<void> {
+    const { holds } = this.tree.inodes;
+    try {
+      if (!holds.isIdle) await this.transactor.run('write', () => this.collect(holds.releaseAll()));
+    } finally {
+      await this.transactor.close();
+    }
+  }
+
+  private async clearAbandonedHolds(): Promise<void> {
+    const { holds } = this.tree.inodes;
+    if ((await this.transactor.run('read', () => holds.abandoned())).length === 0) return;
+    await this.transactor.run('write', async () => {
+      const abandoned = await holds.abandoned();
+      for (const hold of abandoned) await holds.drop(hold);
+      await this.collect(abandoned.map((hold) => hold.ino));
+    });
+  }
+
+  private async collect(inos: readonly Ino[]): Promise<void> {
+    for (const ino of inos) {
+      const attr = await this.tree.inodes.find(ino);
+      if (attr) await this.tree.inodes.collect(attr);
+    }
+  }
+}
+
+/** Also adopts a file that AgentFS made, so it adds only what is missing. */
+async function initialise(rows: Rows, { owner, chunkSize }: StoreOptions): Promise<void> {
+  if (!(await rows.get(CONFIG, 'chunk_size'))) rows.insert(CONFIG, { key: 'chunk_size', value: String(chunkSize) });
+  await rows.put(CONFIG, { key: 'schema_version', value: '0.4' });
+  await rows.put(META, { key: 'version', value: String(FORMAT_VERSION) });
+  if (await rows.get(INODES, ROOT)) return;
+  const { sec, nsec } = now();
+  const times = { atime: sec, atimeNsec: nsec, mtime: sec, mtimeNsec: nsec, ctime: sec, ctimeNsec: nsec };
+  const { uid, gid } = owner;
+  rows.insert(INODES, { ino: ROOT, mode: S_IFDIR | 0o755, nlink: 1, uid, gid, size: 0, rdev: 0, ...times });
+}
+
+async function readChunkSize(rows: Rows): Promise<number> {
+  const chunkSize = Number((await rows.get(CONFIG, 'chunk_size'))?.value);
+  if (Number.isInteger(chunkSize) && chunkSize > 0 && (await rows.get(INODES, ROOT))) return chunkSize;
+  throw new SluiceError(
+    'damaged',
+    'The workspace is damaged: its root directory or its chunk size is missing.',
+    'Restore the file from a backup. It has not been changed.',
+  );
+}

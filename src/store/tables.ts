@@ -1,0 +1,174 @@
+// The rows of a workspace. Tables named `sluice_*` are ours; the others are AgentFS's format.
+import type { Attr, Ino, Name } from '../vfs/vfs.js';
+import type { ColumnKind, Table } from './driver.js';
+
+type Columns<Row> = { [Field in keyof Row]-?: ColumnKind | readonly [kind: ColumnKind, name: string] };
+
+const snakeCase = (field: string): string => field.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+
+function table<Row extends object>(name: string, keyLength: number, cached: boolean, shape: Columns<Row>): Table<Row> {
+  const columns = Object.entries<Columns<Row>[keyof Row]>(shape as never).map(([field, column]) =>
+    typeof column === 'string'
+      ? { field, kind: column as ColumnKind, name: snakeCase(field) }
+      : { field, kind: column[0] as ColumnKind, name: column[1] as string },
+  );
+  return { name, keyLength, cached, columns };
+}
+
+export interface Setting {
+  readonly key: string;
+  readonly value: string;
+}
+
+export const CONFIG = table<Setting>('fs_config', 1, true, { key: 'text', value: 'text' });
+export const OVERLAY_CONFIG = table<Setting>('fs_overlay_config', 1, true, { key: 'text', value: 'text' });
+export const META = table<Setting>('sluice_meta', 1, true, { key: 'text', value: 'text' });
+
+export const INODES = table<Attr>('fs_inode', 1, true, {
+  ino: 'integer',
+  mode: 'integer',
+  nlink: 'integer',
+  uid: 'integer',
+  gid: 'integer',
+  size: 'integer',
+  rdev: 'integer',
+  atime: 'integer',
+  atimeNsec: 'integer',
+  mtime: 'integer',
+  mtimeNsec: 'integer',
+  ctime: 'integer',
+  ctimeNsec: 'integer',
+});
+
+export interface Dentry {
+  readonly parent: Ino;
+  readonly name: Name;
+  readonly ino: Ino;
+}
+
+export const DENTRIES = table<Dentry>('fs_dentry', 2, true, {
+  parent: ['integer', 'parent_ino'],
+  name: 'name',
+  ino: 'integer',
+});
+
+export interface Chunk {
+  readonly ino: Ino;
+  readonly index: number;
+  readonly data: Uint8Array;
+}
+
+export const CHUNKS = table<Chunk>('fs_data', 2, false, {
+  ino: 'integer',
+  index: ['integer', 'chunk_index'],
+  data: 'blob',
+});
+
+export const SYMLINKS = table<{ ino: Ino; target: string }>('fs_symlink', 1, true, { ino: 'integer', target: 'name' });
+
+export const XATTRS = table<{ ino: Ino; name: string; value: Uint8Array }>('sluice_xattr', 2, false, {
+  ino: 'integer',
+  name: 'name',
+  value: 'blob',
+});
+
+/** A file that some process has open. */
+export interface Hold {
+  readonly holder: string;
+  readonly ino: Ino;
+  readonly writers: number;
+}
+
+export const HOLDS = table<Hold>('sluice_hold', 2, false, { holder: 'text', ino: 'integer', writers: 'integer' });
+
+export const FEED = table<{ seq: number; changes: string }>('sluice_feed', 1, false, {
+  seq: 'integer',
+  changes: 'text',
+});
+
+export const WHITEOUTS = table<{ path: string; createdAt: number }>('fs_whiteout', 1, true, {
+  path: 'name',
+  createdAt: 'integer',
+});
+
+/** What the project held at a path when the workspace first changed it. No row means that it held nothing. */
+export interface Original {
+  readonly path: string;
+  readonly mode: number;
+  readonly size: number;
+  /** The host's inode number and times: while they are the same, so are the contents. */
+  readonly stamp: string;
+  readonly sha256: string | null;
+}
+
+export const ORIGINALS = table<Original>('sluice_original', 1, true, {
+  path: 'name',
+  mode: 'integer',
+  size: 'integer',
+  stamp: 'text',
+  sha256: 'text',
+});
+
+/** An original's text or link target, where a merge could use it. */
+export const ORIGINAL_TEXTS = table<{ path: string; data: Uint8Array }>('sluice_original_text', 1, false, {
+  path: 'name',
+  data: 'blob',
+});
+
+export interface KeyValue {
+  readonly key: string;
+  readonly value: string;
+  readonly createdAt: number | null;
+  readonly updatedAt: number | null;
+}
+
+export const KEY_VALUES = table<KeyValue>('kv_store', 1, false, {
+  key: 'text',
+  value: 'text',
+  createdAt: 'integer',
+  updatedAt: 'integer',
+});
+
+export interface AuditRow {
+  readonly seq: number;
+  /** Unix milliseconds. */
+  readonly time: number;
+  readonly op: string;
+  readonly path: string | null;
+  readonly outcome: string;
+  readonly agent: string | null;
+  readonly session: string | null;
+  readonly run: string | null;
+  readonly process: string | null;
+  readonly pid: number | null;
+  readonly size: number | null;
+  readonly sha256: string | null;
+  readonly priority: string;
+  /** A JSON object of whatever else this kind of event has to say. */
+  readonly detail: string | null;
+  /** Covers this row and the hash of the one before. */
+  readonly hash: string;
+}
+
+export const AUDIT = table<AuditRow>('sluice_audit', 1, false, {
+  seq: 'integer',
+  time: 'integer',
+  op: 'text',
+  path: 'name',
+  outcome: 'text',
+  agent: 'text',
+  session: 'text',
+  run: 'text',
+  process: 'name',
+  pid: 'integer',
+  size: 'integer',
+  sha256: 'text',
+  priority: 'text',
+  detail: 'text',
+  hash: 'text',
+});
+
+/** Raised when an older Sluice could misread or damage what this one writes. */
+export const FORMAT_VERSION = 1;
+
+export const SLUICE_TABLES: readonly Table[] = [META, XATTRS, HOLDS, FEED, ORIGINALS, ORIGINAL_TEXTS, AUDIT];

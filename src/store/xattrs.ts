@@ -1,0 +1,54 @@
+import { FsError } from '../vfs/errors.js';
+import { encodeName } from '../vfs/names.js';
+import type { Ino, XattrMode } from '../vfs/vfs.js';
+import type { Rows } from './rows.js';
+import { XATTRS } from './tables.js';
+
+/** Names and values together, for one inode. Linux can list no more than this. */
+const MAX_XATTR_BYTES = 65_536;
+
+/** The other namespaces would grant privileges or promise checks that nothing here makes. */
+export const isUserXattr = (name: string): boolean => name.startsWith('user.');
+
+export class Xattrs {
+  /** Most workspaces have none, which spares every unlink a query. */
+  private anyExist: boolean | undefined;
+
+  constructor(private readonly rows: Rows) {
+    rows.onReset(() => {
+      this.anyExist = undefined;
+    });
+  }
+
+  async get(ino: Ino, name: string): Promise<Uint8Array | undefined> {
+    return (await this.rows.get(XATTRS, ino, name))?.value;
+  }
+
+  async list(ino: Ino): Promise<string[]> {
+    this.anyExist ??= (await this.rows.scan(XATTRS, { limit: 1 })).length > 0;
+    return this.anyExist ? (await this.rows.scan(XATTRS, { equal: [ino] })).map((row) => row.name) : [];
+  }
+
+  async set(ino: Ino, name: string, value: Uint8Array, mode: XattrMode): Promise<void> {
+    if (!isUserXattr(name)) throw new FsError('ENOTSUP');
+    const all = await this.rows.scan(XATTRS, { equal: [ino] });
+    const old = all.find((row) => row.name === name);
+    if (old && mode === 'create') throw new FsError('EEXIST');
+    if (!old && mode === 'replace') throw new FsError('ENODATA');
+    const row = { ino, name, value: new Uint8Array(value) };
+    const after = [...all.filter((other) => other !== old), row];
+    const bytes = after.reduce((sum, each) => sum + encodeName(each.name).length + 1 + each.value.length, 0);
+    if (bytes > MAX_XATTR_BYTES) throw new FsError('ENOSPC');
+    this.rows.replace(XATTRS, old, row, value.length);
+    this.anyExist = true;
+  }
+
+  async remove(ino: Ino, name: string): Promise<void> {
+    if (!(await this.get(ino, name))) throw new FsError('ENODATA');
+    await this.rows.delete(XATTRS, ino, name);
+  }
+
+  async removeAll(ino: Ino): Promise<void> {
+    for (const name of await this.list(ino)) await this.rows.delete(XATTRS, ino, name);
+  }
+}

@@ -1,0 +1,63 @@
+import { realpathSync, statSync } from 'node:fs';
+import { resolve } from 'node:path';
+import type { Layers } from '../overlay/layers.js';
+import type { Store } from '../store/store.js';
+import { OVERLAY_CONFIG } from '../store/tables.js';
+import { SluiceError } from '../vfs/errors.js';
+import { isDirectory } from '../vfs/mode.js';
+import { childPath } from '../vfs/paths.js';
+import { ROOT } from '../vfs/vfs.js';
+
+const BASE_KEY = 'base_path';
+/** Set once every changed path has its original. An overlay that AgentFS made has none. */
+const ADOPTED_KEY = 'has_originals';
+
+export function realDirectory(path: string): string {
+  if (statSync(path, { throwIfNoEntry: false })?.isDirectory()) return realpathSync(path);
+  throw new SluiceError(
+    'missing-base',
+    `${resolve(path)} is not a directory.`,
+    "Give the project's directory as the base.",
+  );
+}
+
+export function checkBase(base: string, reference: string): void {
+  if (statSync(base, { throwIfNoEntry: false })?.isDirectory() && realpathSync(base) === base) return;
+  throw new SluiceError(
+    'missing-base',
+    `The project of this workspace, ${base}, is gone or has moved. The workspace is intact.`,
+    `Say where it is now: sluice rebase ${reference} DIR`,
+  );
+}
+
+export async function readBase(store: Store): Promise<string | undefined> {
+  return (await store.rows.get(OVERLAY_CONFIG, BASE_KEY))?.value;
+}
+
+/** The stored root stands for the project's own directory, so it takes its owner and permissions. */
+export async function saveBase(store: Store, base: string): Promise<void> {
+  await store.rows.put(OVERLAY_CONFIG, { key: BASE_KEY, value: base });
+  const { mode, uid, gid } = statSync(base);
+  await store.tree.setattr({ uid, gid }, ROOT, { mode, uid, gid });
+}
+
+export async function hasOriginals(store: Store): Promise<boolean> {
+  return (await store.setting<boolean>(ADOPTED_KEY)) ?? false;
+}
+
+/** Takes the project as it is today for the old side of every change that has none. */
+export async function adoptOriginals(layers: Layers): Promise<void> {
+  const { store, tree, originals, project } = layers;
+  const adoptStored = async (directory: number, path: string): Promise<void> => {
+    for (const { name, ino } of await tree.entries.list(directory)) {
+      const [inside, attr] = [childPath(path, name), await tree.inodes.get(ino)];
+      const stat = name === '..' || name === '.' ? undefined : project.stat(inside);
+      if (!stat) continue;
+      if (!isDirectory(attr)) await layers.occupy(inside, attr);
+      else await originals.markReplaced(inside, stat).then(() => adoptStored(ino, inside));
+    }
+  };
+  for (const path of await originals.deletedBelow('/')) await layers.deleteTree(path);
+  await adoptStored(ROOT, '/');
+  await store.saveSetting(ADOPTED_KEY, true);
+}

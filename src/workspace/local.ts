@@ -1,0 +1,163 @@
+import { closeSync, existsSync, mkdirSync, openSync, realpathSync } from 'node:fs';
+import { basename, dirname, join, resolve } from 'node:path';
+import { FILE_SUFFIXES, IN_MEMORY, SqliteFile } from '../drivers/sqlite-file.js';
+import { localHolders } from '../linux/processes.js';
+import { Layers } from '../overlay/layers.js';
+import { Overlay } from '../overlay/overlay.js';
+import { Project } from '../overlay/project.js';
+import { Store } from '../store/store.js';
+import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
+import { ROOT } from '../vfs/vfs.js';
+import { adoptOriginals, checkBase, hasOriginals, readBase, realDirectory, saveBase } from './base.js';
+import { localPath, lookUpWorkspace } from './catalog.js';
+import { Core } from './core.js';
+import { sluiceHome } from './home.js';
+import { nodeHashing } from './node-hashing.js';
+
+export interface OpenOptions {
+  /** Looked for in `./.agentfs` and among `sluice run`'s workspaces; a new one is `./.agentfs/<id>.db`. */
+  readonly id?: string | undefined;
+  /** The workspace's file, or `:memory:`. It wins over `id`. */
+  readonly path?: string | undefined;
+  /** The project that a new workspace overlays. An existing one must have this very project. */
+  readonly base?: string | undefined;
+  /** Whether a missing workspace is made. True by default. */
+  readonly create?: boolean | undefined;
+}
+
+/** How a new file is laid out. Large chunks on large pages write about twice as fast as AgentFS's 4 KiB. */
+export interface Geometry {
+  readonly chunkSize: number;
+  readonly pageSize: number;
+}
+
+const GEOMETRY: Geometry = { chunkSize: 65_536, pageSize: 16_384 };
+
+/** A workspace in a file on this machine, with its project if it has one. */
+export class LocalWorkspace {
+  readonly core: Core;
+  readonly layers: Layers | undefined;
+
+  private constructor(
+    readonly id: string,
+    readonly path: string,
+    readonly store: Store,
+    readonly base: string | undefined,
+  ) {
+    const owner = currentUser();
+    this.layers = base === undefined ? undefined : new Layers(store, new Project(base));
+    if (!this.layers) {
+      this.core = new Core(store, owner);
+      return;
+    }
+    const { project, nodes } = this.layers;
+    const overlay = new Overlay(this.layers);
+    // Closing any other descriptor on a live SQLite file drops its locks, so the overlay must never open one.
+    for (const hidden of [...this.privatePaths(), join(project.root, '.agentfs')]) project.hide(hidden);
+    this.core = new Core(store, owner, {
+      vfs: overlay,
+      get reportsAllChanges(): boolean {
+        return overlay.watcher.isComplete;
+      },
+      watch: (listener) => overlay.watcher.subscribe(listener),
+      forget: (ino) => nodes.forget(ino),
+    });
+  }
+
+  static async open(options: OpenOptions, geometry = GEOMETRY): Promise<LocalWorkspace> {
+    const wantedBase = options.base === undefined ? undefined : realDirectory(options.base);
+    const create = options.create ?? true;
+    const path = locateFile(options, create);
+    const id = options.id ?? basename(path, '.db');
+    const driver = await SqliteFile.open(path, { create, pageSize: geometry.pageSize });
+    const { chunkSize } = geometry;
+    const store = await Store.open(driver, {
+      id,
+      chunkSize,
+      hashing: nodeHashing,
+      holders: localHolders(),
+      owner: currentUser(),
+    });
+    try {
+      const workspace = new LocalWorkspace(id, path, store, await settleBase(store, path, wantedBase));
+      const { layers, base = '' } = workspace;
+      if (layers && existsSync(base) && !(await store.transactor.run('read', () => hasOriginals(store)))) {
+        await store.transactor.run('write', () => adoptOriginals(layers));
+      }
+      return workspace;
+    } catch (error) {
+      await store.close();
+      throw error;
+    }
+  }
+
+  /** What no agent may reach. */
+  privatePaths(): string[] {
+    const home = existsSync(sluiceHome()) ? realpathSync(sluiceHome()) : sluiceHome();
+    return [home, ...(this.path === IN_MEMORY ? [] : FILE_SUFFIXES.map((suffix) => this.path + suffix))];
+  }
+
+  /** Throws if the workspace has a project that is no longer there. */
+  checkProject(): void {
+    if (this.base !== undefined) checkBase(this.base, this.path);
+  }
+
+  /** For work that makes no sense without a project. */
+  requireLayers(): Layers {
+    this.checkProject();
+    if (this.layers) return this.layers;
+    throw new SluiceError(
+      'no-base',
+      `The workspace ${this.id} has no project.`,
+      'Make one that has: sluice init ID --base DIR',
+    );
+  }
+
+  async close(): Promise<void> {
+    try {
+      await this.store.close();
+    } finally {
+      this.layers?.nodes.closeAll();
+    }
+  }
+}
+
+const currentUser = (): { uid: number; gid: number } => ({
+  uid: process.getuid?.() ?? 0,
+  gid: process.getgid?.() ?? 0,
+});
+
+/** Returns a real path. A new file is private, since it will hold copies of private files. */
+function locateFile({ id, path }: OpenOptions, create: boolean): string {
+  if (path === IN_MEMORY) return path;
+  if (path === undefined && id === undefined) throw new SluiceError('usage', 'A workspace needs an id or a path.');
+  const ownPlace = path === undefined ? localPath(id as string) : resolve(path);
+  const file = (path === undefined && lookUpWorkspace(id as string)?.path) || ownPlace;
+  if (existsSync(file)) return realpathSync(file);
+  if (!create)
+    throw new SluiceError('unknown-workspace', `There is no workspace ${path ?? id}.`, 'List them: sluice ls');
+  try {
+    if (path === undefined) mkdirSync(dirname(file), { recursive: true });
+    closeSync(openSync(file, 'wx', 0o600));
+  } catch (error) {
+    const code = errorCode(error) ?? 'EIO';
+    const cure = 'Check that its directory exists, has room and may be written.';
+    if (code !== 'EEXIST') throw new SluiceError(code, `${file} can't be made (${errorMessage(error)}).`, cure);
+  }
+  return realpathSync(file);
+}
+
+async function settleBase(store: Store, path: string, wanted: string | undefined): Promise<string | undefined> {
+  let base = await store.transactor.run('read', () => readBase(store));
+  if (base === undefined && wanted !== undefined) {
+    base = await store.transactor.run('write', async () => {
+      if ((await readBase(store)) === undefined && (await store.tree.entries.isEmpty(ROOT)))
+        await saveBase(store, wanted);
+      return readBase(store);
+    });
+  }
+  if (wanted === undefined || base === wanted) return base;
+  if (base !== undefined) checkBase(base, path);
+  const has = base === undefined ? 'has files of its own and no project' : `belongs to another project, ${base}`;
+  throw new SluiceError('other-project', `${path} ${has}.`, `Use another workspace for ${wanted}.`);
+}
