@@ -1,0 +1,90 @@
+import { dirname } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { MAIN, makeProject } from './support/sluice.js';
+
+const CHECKOUT = dirname(dirname(dirname(MAIN)));
+const NOBODY = 65534;
+
+// For a private mount namespace: a /tmp of its own, where any user can reach the project, Node and Sluice.
+const STAGE = `
+stage=$TMPDIR; mount -t tmpfs -o mode=1777 stage "$stage"; cd "$stage"
+mkdir job sluice bin; touch bin/node
+mount --bind "$ROOT" job; mount --bind "$CHECKOUT" sluice; mount --bind "$NODE" bin/node
+printf '#!/bin/sh\\nexec /tmp/bin/node /tmp/sluice/dist/cli/main.js "$@"\\n' > bin/sluice; chmod 755 bin/sluice
+mount --rbind "$stage" /tmp; cd /tmp/job/project
+export PATH=/tmp/bin:/usr/bin:/bin HOME=/tmp/job/user SLUICE_HOME=/tmp/job/state TMPDIR=/tmp`;
+
+function inNamespaces(project, flags, script, env = {}) {
+  return project.sh(`unshare ${flags} bash -ec "$SCRIPT"`, {
+    env: { ROOT: project.root, CHECKOUT, NODE: process.execPath, SCRIPT: `${STAGE}\n${script}`, ...env },
+  });
+}
+
+/** Root becomes nobody, with a FUSE device of the mode that users' machines give it. */
+function asOrdinaryUser(project, script) {
+  if (process.getuid() !== 0) return project.sh(script);
+  return inNamespaces(
+    project,
+    '--mount',
+    `mknod -m 666 /tmp/fuse c 10 229; mount --bind /tmp/fuse /dev/fuse
+    chmod 755 /tmp/job; chown -R ${NOBODY}:${NOBODY} . "$HOME" "$SLUICE_HOME"
+    exec setpriv --reuid ${NOBODY} --regid ${NOBODY} --clear-groups bash -ec "$JOB"`,
+    { JOB: script },
+  );
+}
+
+describe('an ordinary user', { timeout: 60_000 }, () => {
+  test('runs a command, sees what it did and applies it', async () => {
+    const project = makeProject({ 'a.txt': 'old\n', 'gone.txt': 'gone\n' });
+    const result = await asOrdinaryUser(
+      project,
+      `test "$(id -u)" != 0; mkdir ~/.cache; echo cached > ~/.cache/data
+      sluice doctor > /dev/null
+      sluice run --session fix -- sh -ec 'sed -i s/old/new/ a.txt; rm gone.txt; echo made > b.txt
+        echo more >> ~/.cache/data; mkdir -p ~/.cache/a/b; chmod 500 ~/.cache/a; echo token > ~/.codex/auth.json'
+      cat a.txt ~/.cache/data ~/.codex/auth.json
+      sluice diff fix; sluice apply fix --yes > /dev/null; cat *.txt`,
+    );
+    expect(result, result.stderr).toMatchObject({
+      status: 0,
+      stdout: 'old\ncached\ntoken\nM f /a.txt\nA f /b.txt\nD f /gone.txt\nnew\nmade\n',
+    });
+  });
+
+  test('is left with no mount or throwaway file after kill -9', async () => {
+    const result = await asOrdinaryUser(
+      makeProject(),
+      `mkdir ~/.cache; mkfifo ~/ready
+      sluice run -- sh -c 'mkdir -p ~/.cache/a/b; chmod 0 ~/.cache/a; echo; exec sleep 600' > ~/ready & run=$!
+      read < ~/ready; entry=/tmp/sluice-$(id -u)/$run-
+      grep -c $entry /proc/self/mountinfo > /dev/null; kill -9 $run; wait $run || true
+      sluice ls > /dev/null; grep $entry /proc/self/mountinfo || ls -d $entry* || echo clean`,
+    );
+    expect(result, result.stderr).toMatchObject({ status: 0, stdout: 'clean\n' });
+  });
+});
+
+describe('a machine that lacks something', { timeout: 60_000 }, () => {
+  test.each([
+    ['/dev/fuse', 'mount -t tmpfs none /dev; touch /dev/null', /\/dev\/fuse/],
+    [
+      'user namespaces',
+      // The root of a namespace needs no other to make a sandbox, so it loses mount namespaces too.
+      'echo 0 | tee /proc/sys/user/max_{user,mnt}_namespaces > /dev/null',
+      /turned off.*sysctl user\.max_user_namespaces.*need no sandbox/s,
+    ],
+    ['bubblewrap', 'ln -s "$(command -v fusermount3)" /tmp/bin; PATH=/tmp/bin', /apt install bubblewrap/],
+  ])('without %s, names the cause and runs nothing', async (_, deprive, cause) => {
+    const script = `${deprive}
+      sluice run -- /bin/echo ran || echo "run $?"; sluice doctor > /tmp/report || echo "doctor $?"`;
+    const result = await inNamespaces(makeProject(), '--user --map-root-user --mount', script);
+    expect(result.stdout, result.stderr).toBe('run 125\ndoctor 1\n');
+    expect(result.stderr).toMatch(cause);
+  });
+
+  test('refuses a runtime directory that others could write', async () => {
+    const script = 'mkdir -m 777 /tmp/sluice-0; sluice run -- echo ran';
+    const result = await inNamespaces(makeProject(), '--user --map-root-user --mount', script);
+    expect(result).toMatchObject({ status: 125, stdout: '', stderr: expect.stringContaining('mode 0700') });
+  });
+});
