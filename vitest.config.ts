@@ -8,5 +8,7 @@ export default defineConfig({
     hookTimeout: 120_000,
     // Native modules, mounts and signals all belong to a process, not to a thread.
     pool: 'forks',
+    // Tests mostly wait for child processes, so no core is kept back for the runner.
+    maxWorkers: '100%',
   },
 });

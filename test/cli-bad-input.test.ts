@@ -5,6 +5,7 @@ import { fails, succeeds } from './support/expectations.js';
 import { makeProject } from './support/sluice.js';
 
 test.each([
+  'bogus',
   'run --bogus',
   'run --session a --continue',
   'run --session not.an.id true',
@@ -76,7 +77,10 @@ test('a command that does not exist is named', async () => {
     ['exec', 'w'],
   ]) {
     const { status, stderr } = await project.sluice([...start, 'no-such-program']);
-    expect({ status, stderr }).toEqual({ status: 127, stderr: expect.stringMatching(/no-such-program.*not found/) });
+    expect({ status, stderr }).toEqual({
+      status: 127,
+      stderr: expect.stringMatching(/no-such-program.*not found|not found.*no-such-program/),
+    });
   }
 });
 

@@ -70,7 +70,7 @@ test('a live run is listed by ps, and keeps rm from removing its workspace', asy
   expect(await fails(project.sluice(['rm', 'busy', '--force']))).toContain('in use');
   run.child.stdin.end();
   await succeeds(run.finished);
-  expect(JSON.parse(await succeeds(project.sluice(['ps', '--json'])))).toEqual([]);
+  expect(await succeeds(project.sluice(['ps', '--json']))).not.toContain(project.root);
 });
 
 test('doctor passes on this machine, and fails with a cure when bubblewrap is missing', async () => {

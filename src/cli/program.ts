@@ -25,6 +25,7 @@ export function buildProgram(): Command {
     .version(version)
     .enablePositionalOptions()
     .exitOverride()
+    .showHelpAfterError('  See: sluice --help')
     .configureOutput({ outputError: (text, write) => write(usageError(text)) })
     .configureHelp({ subcommandTerm: (command) => command.name() })
     .addHelpText('after', AFTER_HELP)
@@ -44,7 +45,7 @@ function usageError(text: string): string {
 async function cleanUpAfterCrashes(): Promise<void> {
   const { sweep } = await import('../sandbox/live.js');
   try {
-    for (const mountpoint of await sweep()) notice(`Unmounted ${mountpoint}, whose server had been killed.`);
+    await sweep();
   } catch (error) {
     // What can't be cleaned up must not keep anyone from their work.
     notice(`Could not clean up after an earlier run: ${errorMessage(error)}`);

@@ -2,6 +2,7 @@ import type { Workspace } from '../sdk/workspace.js';
 import { type Entry, markUsed } from '../workspace/catalog.js';
 import { withWorkspace } from './open.js';
 import { SERVER_TITLE } from './server-title.js';
+import { printFailure } from './terminal/failure.js';
 
 export interface MountRequest {
   readonly entry: Entry;
@@ -17,7 +18,7 @@ export function serveMount({ entry, directory, options }: MountRequest, onReady:
   });
   return withWorkspace(entry, async (workspace) => {
     markUsed(entry.path);
-    const mount = await workspace.mount(directory, options);
+    const mount = await workspace.mount(directory, { ...options, onFault: printFailure });
     try {
       await onReady();
       await Promise.race([mount.closed, signalled]);

@@ -54,7 +54,8 @@ async function applyChosen(workspace: Workspace, paths: string[] | undefined, op
 }
 
 function withCures(refusal: ApplyRefused, name: string, base: string | undefined, selection: Selection): SluiceError {
-  const obstacles = [...refusal.conflicts, ...refusal.untrusted];
+  const needingTrust = refusal.untrusted.map(({ path, reason }) => ({ path, reason: `needs --trust (${reason})` }));
+  const obstacles = [...refusal.conflicts, ...needingTrust];
   const [first] = obstacles;
   if (!first) return refusal;
   const described = obstacles.map(({ path, reason }) => `${printableName(path.slice(1))} ${reason}`);

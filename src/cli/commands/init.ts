@@ -1,6 +1,8 @@
-import { existsSync, realpathSync, statSync } from 'node:fs';
+import { existsSync, mkdirSync, realpathSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { Workspace } from '../../sdk/workspace.js';
 import { SluiceError } from '../../vfs/errors.js';
+import { realDirectory } from '../../workspace/base.js';
 import { deleteWorkspace, localPath, referenceTo } from '../../workspace/catalog.js';
 import { refuseIfLive } from '../open.js';
 import { notice, print } from '../terminal/output.js';
@@ -8,11 +10,8 @@ import { notice, print } from '../terminal/output.js';
 export async function init(chosenId: string | undefined, options: { base?: string; force?: boolean }): Promise<void> {
   const id = chosenId ?? `agent-${Math.floor(Date.now() / 1000)}`;
   const path = localPath(id);
-  const { base } = options;
   // Checked before --force deletes anything.
-  if (base !== undefined && !(existsSync(base) && statSync(base).isDirectory())) {
-    throw new SluiceError('missing-base', `${base} is not a directory.`, "Give --base the project's directory.");
-  }
+  const base = options.base === undefined ? undefined : realDirectory(options.base);
   if (existsSync(path)) {
     if (!options.force) {
       const cure = 'Choose another id, or add --force to replace it and lose what it holds.';
@@ -21,7 +20,8 @@ export async function init(chosenId: string | undefined, options: { base?: strin
     refuseIfLive({ id, path: realpathSync(path) });
     deleteWorkspace(path);
   }
-  const workspace = await Workspace.open({ id, base });
+  mkdirSync(dirname(path), { recursive: true });
+  const workspace = await Workspace.open({ path, base });
   await workspace.close();
   await print(`Created ${path}${workspace.base === undefined ? '' : `, a view of ${workspace.base}`}`);
   if (referenceTo({ id, path: realpathSync(path) }) !== id) {

@@ -1,4 +1,4 @@
-import type { Workspace } from '../../sdk/workspace.js';
+import type { AuditEvent } from '../../store/audit-log.js';
 import { findWorkspace } from '../../workspace/catalog.js';
 import { withWorkspace } from '../open.js';
 import { meaningsOf } from '../path-arguments.js';
@@ -6,8 +6,6 @@ import { colours } from '../terminal/colours.js';
 import { printable, printableJson, printableName, shellWord } from '../terminal/escape.js';
 import { printLines } from '../terminal/output.js';
 import { count, localTime } from '../terminal/words.js';
-
-type AuditEvent = ReturnType<Workspace['events']> extends AsyncIterable<infer Event> ? Event : never;
 
 interface Options {
   json?: boolean;

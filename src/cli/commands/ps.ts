@@ -31,5 +31,9 @@ export async function listMounts(options: { json?: boolean }): Promise<void> {
 }
 
 function liveWithIds() {
-  return listLive().map((live) => ({ id: basename(live.workspace, '.db'), ...live }));
+  return listLive().map(({ directory: _internal, ...live }) => ({
+    id: basename(live.workspace, '.db'),
+    ...live,
+    startedAt: new Date(live.startedAt).toISOString(),
+  }));
 }
