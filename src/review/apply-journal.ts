@@ -31,7 +31,10 @@ interface Journal {
 
 /** Makes files and directories durable. */
 export function flushToDisk(paths: readonly (string | Buffer)[], within: string): void {
-  if (paths.length > FEW_FILES && process.platform === 'linux') return syncFilesystem(within);
+  if (paths.length > FEW_FILES && process.platform === 'linux') {
+    syncFilesystem(within);
+    return;
+  }
   for (const path of paths) {
     const fd = openSync(path, 'r');
     try {

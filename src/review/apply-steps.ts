@@ -59,19 +59,14 @@ export function takeStep(project: Project, staging: string, step: Step): void {
   const expected = 'expect' in step ? step.expect : step.kind === 'rmdir' ? DIRECTORY : null;
   if (!isDirectory(parent) || (current ? signatureOf(current.raw) : null) !== expected)
     throw new ProjectChanged(step.path);
-  switch (step.kind) {
-    case 'put':
-      if (current) keepCopy(target, oldFile(staging, step.slot));
-      return renameSync(newFile(staging, step.slot), target);
-    case 'remove':
-      return renameSync(target, oldFile(staging, step.slot));
-    case 'mkdir':
-      mkdirSync(target, 0o700);
-      return inheritOwner(target, parent);
-    case 'rmdir':
-      return rmdirSync(target);
-    case 'chmod':
-      return chmodSync(target, step.to);
+  if (step.kind === 'put' && current) keepCopy(target, oldFile(staging, step.slot));
+  if (step.kind === 'put') renameSync(newFile(staging, step.slot), target);
+  else if (step.kind === 'remove') renameSync(target, oldFile(staging, step.slot));
+  else if (step.kind === 'rmdir') rmdirSync(target);
+  else if (step.kind === 'chmod') chmodSync(target, step.to);
+  else {
+    mkdirSync(target, 0o700);
+    inheritOwner(target, parent);
   }
 }
 
