@@ -15,8 +15,19 @@ export interface RunOptions {
   readonly allow?: readonly string[] | undefined;
   /** False leaves tool caches and agents' settings in the home directory read-only. */
   readonly defaultAllows?: boolean | undefined;
-  /** Added to this process's environment. */
+  /** Added to this process's environment, or in a channel to a clean one. */
   readonly env?: Record<string, string> | undefined;
+  /** By default `host` in a project and `none` in a channel. */
+  readonly net?: 'host' | 'none' | undefined;
+  /** The only hosts that the command can reach, through a proxy. */
+  readonly allowHosts?: readonly string[] | undefined;
+  /** In bytes, for the command and all that it starts. A limit that can't be enforced is an error. */
+  readonly memory?: number | undefined;
+  readonly cpus?: number | undefined;
+  /** How many processes and threads there may be at once. */
+  readonly pids?: number | undefined;
+  /** After this long the command is ended, and the exit code is 124. */
+  readonly timeoutMs?: number | undefined;
   /** This process's own by default. */
   readonly stdio?: Stdio | undefined;
   /** Kills the command; the run then rejects. */
