@@ -1,0 +1,60 @@
+import picomatch from 'picomatch';
+import { errorMessage, SluiceError } from '../vfs/errors.js';
+import { pathParts } from '../vfs/paths.js';
+
+// A path that can match nothing would silently guard nothing, so each likely slip is an error.
+
+const ROOT = 'workspace';
+
+const refuse = (text: string, why: string, cure: string): SluiceError =>
+  new SluiceError('BAD_POLICY', `${JSON.stringify(text)} ${why}.`, cure);
+
+/** `/workspace/a/` becomes `/a`. */
+export function normalizePrefix(written: string): string {
+  const text = written.trim();
+  if (text.includes('\\')) throw refuse(text, 'has a backslash', 'Separate directories with /.');
+  const parts = partsOf(text);
+  if (!text.startsWith('/') || parts[0] !== ROOT) throw outside(text, parts);
+  if (/[*?[\]{}]/.test(text)) {
+    throw refuse(text, 'has glob characters', 'A prefix covers all that is below it. For a pattern, use "glob".');
+  }
+  return `/${parts.slice(1).join('/')}`;
+}
+
+/** `/workspace/a/*.pem` becomes `a/*.pem`, and `/workspace/*.pem` becomes `./*.pem`, which keeps it at the root. */
+export function normalizeGlob(written: string): string {
+  const text = written.trim();
+  if (/\\(?![[\]{}()!+@])/.test(text)) throw refuse(text, 'has a backslash', 'Separate directories with /.');
+  const parts = partsOf(text);
+  if (text.startsWith('~/') || (text.startsWith('/') && parts[0] !== ROOT)) throw outside(text, parts);
+  const below = text.startsWith('/') ? parts.slice(1) : parts;
+  if (text === '') throw refuse(text, 'is empty', 'Write a pattern such as "**/.env".');
+  if (below.length === 0) return '**';
+  const glob = below.join('/');
+  if (glob.startsWith('!')) {
+    throw refuse(text, 'is negated', 'A glob can only take away. Name what it should cover, or grant with a prefix.');
+  }
+  try {
+    picomatch.makeRe(glob, { strictBrackets: true, debug: true });
+  } catch (error) {
+    throw refuse(text, `is not a glob (${errorMessage(error)})`, 'Close each bracket, or escape it with a backslash.');
+  }
+  return below.length === 1 && /^\.?\//.test(text) ? `./${glob}` : glob;
+}
+
+function partsOf(text: string): string[] {
+  if (/[\p{Cc}\p{Cf}]/u.test(text)) throw refuse(text, 'has a control or invisible character', 'Type the path again.');
+  const parts = pathParts(text).filter((part) => part !== '.');
+  if (parts.includes('..')) throw refuse(text, 'has a ".." in it', 'Write the path that it leads to.');
+  return parts;
+}
+
+function outside(text: string, parts: readonly string[]): SluiceError {
+  const below = parts[0]?.toLowerCase() === ROOT || parts[0] === '~' ? parts.slice(1) : parts;
+  const guess = JSON.stringify(['', ROOT, ...below].join('/'));
+  return refuse(
+    text,
+    'is not under /workspace',
+    `/workspace stands for the root of the project or channel, wherever that is. Did you mean ${guess}?`,
+  );
+}
