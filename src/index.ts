@@ -2,6 +2,7 @@ export type { Filesystem, ReadOptions, WriteOptions } from './files/filesystem.j
 export type { KvStore } from './files/kv-store.js';
 export type { DirEntry, Stats } from './files/stats.js';
 export type { Mount } from './fuse/mount.js';
+export type { ApprovalRequest } from './gate/approvals.js';
 export type { ApplyOptions, ApplyResult } from './review/apply.js';
 export type { Change } from './review/change.js';
 export { ApplyRefused } from './review/refusal.js';
@@ -11,4 +12,6 @@ export { type Agent, Workspace } from './sdk/workspace.js';
 export type { AuditEvent } from './store/audit-log.js';
 export { SluiceError } from './vfs/errors.js';
 export type { EventFilter } from './workspace/events.js';
+export type { ExtractOptions, ExtractResult } from './workspace/extract.js';
 export type { OpenOptions } from './workspace/local.js';
+export type { PolicyInput } from './workspace/policy-input.js';

@@ -1,5 +1,6 @@
 // A PATH argument is relative to the current directory, or as `diff` prints it, or a host path in the project.
 import { posix } from 'node:path';
+import { underWorkspace } from '../gate/policy.js';
 import type { Workspace } from '../sdk/workspace.js';
 import { SluiceError } from '../vfs/errors.js';
 import { ancestorsOf, canonicalPath, isWithin } from '../vfs/paths.js';
@@ -17,6 +18,13 @@ export function meaningsOf(argument: string, base: string | undefined, cwd: stri
   });
   if (meanings.length > 0) return [...new Set(meanings)];
   throw new SluiceError('outside-project', `${argument} is outside the project, ${root}.`, 'Give a path inside it.');
+}
+
+/** `/a` for `/workspace/a`, as agents and policies spell it. Nothing for an argument that is spelled otherwise. */
+export function withoutWorkspaceRoot(argument: string): string | undefined {
+  const root = underWorkspace('/');
+  const path = posix.normalize(argument);
+  return isWithin(path, root) ? canonicalPath(path.slice(root.length)) : undefined;
 }
 
 /** The workspace paths that the arguments choose, or nothing for all. With `mustMatch`, each has to hold a change. */

@@ -2,6 +2,7 @@
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { errorMessage } from '../vfs/errors.js';
+import { defineChannel } from './syntax/channel.js';
 import { defineManaging } from './syntax/managing.js';
 import { defineMounting } from './syntax/mounting.js';
 import { defineReviewing } from './syntax/reviewing.js';
@@ -30,7 +31,7 @@ export function buildProgram(): Command {
     .configureHelp({ subcommandTerm: (command) => command.name() })
     .addHelpText('after', AFTER_HELP)
     .hook('preAction', cleanUpAfterCrashes);
-  for (const define of [defineRunning, defineReviewing, defineManaging, defineMounting]) define(program);
+  for (const define of [defineRunning, defineReviewing, defineChannel, defineManaging, defineMounting]) define(program);
   return program.commandsGroup('Help:').helpCommand('help [command]', 'show the options and examples of a command');
 }
 

@@ -3,6 +3,7 @@ import { type Entry, markUsed } from '../workspace/catalog.js';
 import { withWorkspace } from './open.js';
 import { SERVER_TITLE } from './server-title.js';
 import { printFailure } from './terminal/failure.js';
+import { notice } from './terminal/output.js';
 
 export interface MountRequest {
   readonly entry: Entry;
@@ -18,7 +19,11 @@ export function serveMount({ entry, directory, options }: MountRequest, onReady:
   });
   return withWorkspace(entry, async (workspace) => {
     markUsed(entry.path);
-    const mount = await workspace.mount(directory, { ...options, onFault: printFailure });
+    const mount = await workspace.mount(directory, {
+      ...options,
+      onFault: printFailure,
+      onNotice: (text) => notice(text),
+    });
     try {
       await onReady();
       await Promise.race([mount.closed, signalled]);

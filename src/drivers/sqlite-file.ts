@@ -16,6 +16,7 @@ export const FILE_SUFFIXES = ['', '-wal', '-shm', '-journal', '-turn'] as const;
 
 const LOCK_WAIT_MS = 60_000;
 const COURTESY_WAIT_MS = 20;
+const WORTH_COMPACTING = 0.05;
 const AMPLE_BYTES = 2 ** 32;
 const AMPLE_FOR_MS = 1000;
 
@@ -110,6 +111,19 @@ export class SqliteFile implements Driver, SqlEngine {
       this.unsynced = false;
     } finally {
       this.database.pragma('synchronous = NORMAL');
+    }
+  }
+
+  async compact(): Promise<void> {
+    const [free, all] = ['freelist_count', 'page_count'].map((name) => Number(this.all(`PRAGMA ${name}`)[0]?.[0]));
+    if ((free as number) < WORTH_COMPACTING * (all as number)) return;
+    // VACUUM builds a whole copy first, which must not be in memory.
+    this.database.pragma('temp_store = FILE');
+    try {
+      await this.whenUnlocked(() => this.run('VACUUM'));
+      this.all('PRAGMA wal_checkpoint(TRUNCATE)');
+    } finally {
+      this.database.pragma('temp_store = MEMORY');
     }
   }
 

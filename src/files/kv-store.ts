@@ -35,6 +35,7 @@ export class KvStore {
     checkKey(key);
     const { caller, store } = this.actor;
     return this.actor.transact(mode, async () => {
+      this.actor.admit();
       const result = await work();
       if (caller.agent !== undefined) await store.audit.append(caller, { op, detail: { key } });
       return result;

@@ -13,10 +13,7 @@ const { Opcode } = fuse;
 const getattr: Handler = async (session, request, reply) => {
   const { node } = request;
   try {
-    session.replyAttr(
-      reply,
-      await session.volume.transact('grouped-read', (vfs) => vfs.getattr(session.callerOf(request), node)),
-    );
+    session.replyAttr(reply, await session.read(request, (vfs, caller) => vfs.getattr(caller, node)));
   } catch (error) {
     const last = errorCode(error) === 'ESTALE' && session.cache.lastAttr(node);
     if (!last) throw error;
@@ -41,9 +38,9 @@ function changeIn(request: Request): AttrChange {
 }
 
 const setattr: Handler = async (session, request, reply) => {
-  const [caller, valid, change] = [session.callerOf(request), request.u32(0), changeIn(request)];
+  const [valid, change] = [request.u32(0), changeIn(request)];
   const handle = valid & fuse.FATTR_FH ? session.handles.get(request.u64(8)) : undefined;
-  const attr = await session.volume.transact('grouped-write', async (vfs) => {
+  const attr = await session.write(request, async (vfs, caller) => {
     if (valid & fuse.FATTR_KILL_SUIDGID) change.mode ??= withoutSetId(await vfs.getattr(caller, request.node));
     return vfs.setattr(caller, request.node, change, handle);
   });
@@ -51,13 +48,11 @@ const setattr: Handler = async (session, request, reply) => {
 };
 
 const readlink: Handler = async (session, request, reply) => {
-  const caller = session.callerOf(request);
-  reply.bytes(encodeName(await session.volume.transact('grouped-read', (vfs) => vfs.readlink(caller, request.node))));
+  reply.bytes(encodeName(await session.read(request, (vfs, caller) => vfs.readlink(caller, request.node))));
 };
 
 const statfs: Handler = async (session, request, reply) => {
-  const caller = session.callerOf(request);
-  reply.statfs(await session.volume.transact('grouped-read', (vfs) => vfs.statfs(caller, request.node)), NAME_MAX);
+  reply.statfs(await session.read(request, (vfs, caller) => vfs.statfs(caller, request.node)), NAME_MAX);
 };
 
 /** A size of 0 asks only how large the value is. */
@@ -74,18 +69,13 @@ const NO_SUCH_XATTR = new FsError('ENODATA');
 const getxattr: Handler = async (session, request, reply) => {
   const name = request.name(8);
   const value =
-    isUserXattr(name) &&
-    (await session.volume.transact('grouped-read', (vfs) =>
-      vfs.getxattr(session.callerOf(request), request.node, name),
-    ));
+    isUserXattr(name) && (await session.read(request, (vfs, caller) => vfs.getxattr(caller, request.node, name)));
   if (!value) return Promise.reject(NO_SUCH_XATTR);
   replySized(request, reply, value);
 };
 
 const listxattr: Handler = async (session, request, reply) => {
-  const names = await session.volume.transact('grouped-read', (vfs) =>
-    vfs.listxattr(session.callerOf(request), request.node),
-  );
+  const names = await session.read(request, (vfs, caller) => vfs.listxattr(caller, request.node));
   replySized(request, reply, encodeName(names.map((name) => `${name}\0`).join('')));
 };
 
@@ -94,15 +84,11 @@ const setxattr: Handler = async (session, request) => {
   if (!isUserXattr(name)) throw new FsError('ENOTSUP');
   const value = request.bytes(request.afterName(8), request.u32(0));
   const mode = flags & fuse.XATTR_CREATE ? 'create' : flags & fuse.XATTR_REPLACE ? 'replace' : 'any';
-  await session.volume.transact('grouped-write', (vfs) =>
-    vfs.setxattr(session.callerOf(request), request.node, name, value, mode),
-  );
+  await session.write(request, (vfs, caller) => vfs.setxattr(caller, request.node, name, value, mode));
 };
 
 const removexattr: Handler = (session, request) =>
-  session.volume.transact('grouped-write', (vfs) =>
-    vfs.removexattr(session.callerOf(request), request.node, request.name(0)),
-  );
+  session.write(request, (vfs, caller) => vfs.removexattr(caller, request.node, request.name(0)));
 
 /** The requests about an inode itself. */
 export const ATTRIBUTE_HANDLERS: Record<number, Handler> = {

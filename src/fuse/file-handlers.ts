@@ -23,8 +23,7 @@ async function dropSetId(vfs: Vfs, caller: Caller, handle: Handle): Promise<bool
 }
 
 const open: Handler = async (session, request, reply) => {
-  const caller = session.callerOf(request);
-  const handle = await session.volume.transact('grouped-write', async (vfs) => {
+  const handle = await session.write(request, async (vfs, caller) => {
     const opened = await vfs.open(caller, request.node, accessIn(request.u32(0)));
     const dropped = request.u32(4) & fuse.FUSE_OPEN_KILL_SUIDGID && (await dropSetId(vfs, caller, opened));
     if (dropped) session.cache.expireAttributes(opened.ino);
@@ -34,9 +33,9 @@ const open: Handler = async (session, request, reply) => {
 };
 
 const create: Handler = async (session, request, reply) => {
-  const [caller, flags, name] = [session.callerOf(request), request.u32(0), request.name(16)];
+  const [flags, name] = [request.u32(0), request.name(16)];
   try {
-    const { attr, handle } = await session.volume.transact('grouped-write', (vfs) =>
+    const { attr, handle } = await session.write(request, (vfs, caller) =>
       vfs.create(caller, request.node, name, request.u32(4), accessIn(flags)),
     );
     session.replyEntry(reply, request.node, name, attr);
@@ -49,7 +48,7 @@ const create: Handler = async (session, request, reply) => {
 
 const read: Handler = async (session, request, reply) => {
   const [handle, into] = [session.handle(request.u64(0)), reply.space(request.u32(16))];
-  const count = await session.volume.transact('grouped-read', (vfs) => vfs.read(handle, request.u64(8), into));
+  const count = await session.read(request, (vfs) => vfs.read(handle, request.u64(8), into));
   reply.length += count;
 };
 
@@ -62,8 +61,8 @@ const write: Handler = async (session, request, reply) => {
   ];
   // The kernel's idea of the end can be out of date. A write from the page cache has a true offset, though.
   const appends = request.u32(32) & O_APPEND && !(flags & fuse.FUSE_WRITE_CACHE);
-  const start = await session.volume.transact('grouped-write', async (vfs) => {
-    const dropped = flags & fuse.FUSE_WRITE_KILL_SUIDGID && (await dropSetId(vfs, session.callerOf(request), handle));
+  const start = await session.write(request, async (vfs, caller) => {
+    const dropped = flags & fuse.FUSE_WRITE_KILL_SUIDGID && (await dropSetId(vfs, caller, handle));
     if (dropped) session.cache.expireAttributes(handle.ino);
     return vfs.write(handle, appends ? 'end' : offset, request.bytes(40, size));
   });
@@ -73,17 +72,17 @@ const write: Handler = async (session, request, reply) => {
 
 const release: Handler = async (session, request) => {
   const handle = session.handle(request.u64(0));
-  await session.volume.transact('grouped-write', (vfs) => vfs.release(handle));
+  await session.write(request, (vfs) => vfs.release(handle));
   session.handles.delete(request.u64(0));
 };
 
 /** Holes take no room and nothing can be set aside, so only the size is left to change. */
 const fallocate: Handler = async (session, request) => {
-  const [caller, handle, mode] = [session.callerOf(request), session.handle(request.u64(0)), request.u32(24)];
+  const [handle, mode] = [session.handle(request.u64(0)), request.u32(24)];
   if (mode === fuse.FALLOC_FL_KEEP_SIZE) return;
   if (mode !== 0) throw new FsError('ENOTSUP');
   const size = request.u64(8) + request.u64(16);
-  await session.volume.transact('grouped-write', async (vfs) => {
+  await session.write(request, async (vfs, caller) => {
     if ((await vfs.getattr(caller, handle.ino)).size < size) await vfs.setattr(caller, handle.ino, { size }, handle);
   });
 };

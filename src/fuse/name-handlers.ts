@@ -17,34 +17,28 @@ const RENAME_MODES: Record<number, RenameMode> = {
 
 const lookup: Handler = async (session, request, reply) => {
   const name = request.name(0);
-  const attr = await session.volume.transact('grouped-read', (vfs) =>
-    vfs.lookup(session.callerOf(request), request.node, name),
-  );
+  const attr = await session.read(request, (vfs, caller) => vfs.lookup(caller, request.node, name));
   if (attr) session.replyEntry(reply, request.node, name, attr);
   else reply.entryHead(0, SHORT_CACHE_SECONDS).zeros(ATTR_SIZE);
 };
 
 async function makeNode(session: Session, request: Request, reply: Reply, name: string, node: NewNode): Promise<void> {
-  const caller = session.callerOf(request);
-  const attr = await session.volume.transact('grouped-write', (vfs) => vfs.mknod(caller, request.node, name, node));
+  const attr = await session.write(request, (vfs, caller) => vfs.mknod(caller, request.node, name, node));
   session.replyEntry(reply, request.node, name, attr);
 }
 
 const link: Handler = async (session, request, reply) => {
-  const [caller, name] = [session.callerOf(request), request.name(8)];
-  const attr = await session.volume.transact('grouped-write', (vfs) =>
-    vfs.link(caller, request.u64(0), request.node, name),
-  );
+  const name = request.name(8);
+  const attr = await session.write(request, (vfs, caller) => vfs.link(caller, request.u64(0), request.node, name));
   session.replyEntry(reply, request.node, name, attr);
 };
 
 async function rename(session: Session, request: Request, flags: number, namesAt: number): Promise<void> {
   const mode = RENAME_MODES[flags];
   if (!mode) throw new FsError('EINVAL');
-  const caller = session.callerOf(request);
   const from = { parent: request.node, name: request.name(namesAt) };
   const to = { parent: request.u64(0), name: request.name(request.afterName(namesAt)) };
-  await session.volume.transact('grouped-write', async (vfs) => {
+  await session.write(request, async (vfs, caller) => {
     await vfs.rename(caller, from, to, mode);
     for (const entry of mode === 'exchange' ? [to, from] : [to]) {
       const attr = await vfs.lookup(caller, entry.parent, entry.name);
@@ -54,7 +48,7 @@ async function rename(session: Session, request: Request, flags: number, namesAt
 }
 
 const readdir: Handler = async (session, request, reply) => {
-  const [caller, directory, cookie] = [session.callerOf(request), request.node, request.u64(8)];
+  const [directory, cookie] = [request.node, request.u64(8)];
   const entrySize = request.opcode === Opcode.READDIRPLUS ? ENTRY_OUT_SIZE : 0;
   let room = request.u32(16);
   for (let dot = cookie; dot < FIRST_COOKIE - 1; dot++) {
@@ -62,7 +56,7 @@ const readdir: Handler = async (session, request, reply) => {
     reply.zeros(entrySize).dirent(ino, dot + 1, S_IFDIR, DOTS[dot] as Uint8Array);
   }
   room -= reply.bodyLength;
-  const page = await session.volume.transact('grouped-read', async (vfs) => {
+  const page = await session.read(request, async (vfs, caller) => {
     const found: { name: string; bytes: Uint8Array; cookie: number; attr: Attr }[] = [];
     for (const listed of await session.pager.after(vfs, caller, directory, cookie)) {
       const bytes = encodeName(listed.name);
@@ -101,13 +95,9 @@ export const NAME_HANDLERS: Record<number, Handler> = {
     }),
   [Opcode.LINK]: link,
   [Opcode.UNLINK]: (session, request) =>
-    session.volume.transact('grouped-write', (vfs) =>
-      vfs.unlink(session.callerOf(request), request.node, request.name(0)),
-    ),
+    session.write(request, (vfs, caller) => vfs.unlink(caller, request.node, request.name(0))),
   [Opcode.RMDIR]: (session, request) =>
-    session.volume.transact('grouped-write', (vfs) =>
-      vfs.rmdir(session.callerOf(request), request.node, request.name(0)),
-    ),
+    session.write(request, (vfs, caller) => vfs.rmdir(caller, request.node, request.name(0))),
   [Opcode.RENAME]: (session, request) => rename(session, request, 0, 8),
   [Opcode.RENAME2]: (session, request) => rename(session, request, request.u32(8), 16),
   [Opcode.READDIR]: readdir,

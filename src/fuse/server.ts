@@ -74,6 +74,7 @@ export class FuseServer {
 
   /** Whoever still uses the mount gets errors from now on. */
   async stop(): Promise<void> {
+    this.session.isEnding = true;
     // A notification on its way may be waiting for a request to be served.
     await this.session.cache.close();
     this.channel.stop();
@@ -81,14 +82,13 @@ export class FuseServer {
   }
 
   private async serve(unwatch: () => void): Promise<void> {
-    const { volume, cache, handles, processNames } = this.session;
+    const { volume, cache, processNames } = this.session;
     await this.channel.drained;
     unwatch();
     await cache.close();
     this.channel.close();
     try {
-      // The kernel doesn't wait for releases before it unmounts.
-      for (const handle of handles.values()) await volume.transact('grouped-write', (vfs) => vfs.release(handle));
+      await this.session.releaseAll();
     } finally {
       processNames.close();
       await volume.sync();

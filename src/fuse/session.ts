@@ -1,7 +1,7 @@
-import { ProcessNames } from '../linux/processes.js';
+import { isBeingStopped, ProcessNames } from '../linux/processes.js';
 import { DirectoryPager } from '../vfs/directory-pager.js';
 import { FsError } from '../vfs/errors.js';
-import type { Attr, Caller, Handle, Ino, ProcessInfo, Volume } from '../vfs/vfs.js';
+import type { Attr, Caller, Handle, Ino, ProcessInfo, Vfs, Volume } from '../vfs/vfs.js';
 import type { KernelCache } from './kernel-cache.js';
 import { FOPEN_KEEP_CACHE, FOPEN_NOFLUSH } from './protocol.js';
 import type { Reply, Request } from './wire.js';
@@ -21,17 +21,25 @@ export interface SessionOptions {
 }
 
 class MountCaller implements Caller {
+  readonly agent: string;
+  readonly run: string | undefined;
+
   constructor(
+    private readonly session: Session,
     readonly uid: number,
     readonly gid: number,
-    readonly agent: string,
-    readonly run: string | undefined,
     private readonly tid: number,
-    private readonly names: ProcessNames,
-  ) {}
+  ) {
+    this.agent = session.options.agent;
+    this.run = session.options.run;
+  }
 
   process(): ProcessInfo | undefined {
-    return this.names.of(this.tid);
+    return this.session.processNames.of(this.tid);
+  }
+
+  hasGivenUp(): boolean {
+    return this.session.isEnding || isBeingStopped(this.tid);
   }
 }
 
@@ -40,17 +48,30 @@ export class Session {
   readonly pager = new DirectoryPager();
   readonly handles = new Map<number, Handle>();
   readonly processNames = new ProcessNames();
+  isEnding = false;
   private nextHandle = 1;
 
   constructor(
     readonly volume: Volume,
     readonly cache: KernelCache,
-    private readonly options: SessionOptions,
+    readonly options: SessionOptions,
   ) {}
 
-  callerOf(request: Request): Caller {
-    const { agent, run } = this.options;
-    return new MountCaller(request.uid, request.gid, agent, run, request.pid, this.processNames);
+  read<T>(request: Request, work: (vfs: Vfs, caller: Caller) => Promise<T>): Promise<T> {
+    const caller = new MountCaller(this, request.uid, request.gid, request.pid);
+    return this.volume.transact(caller, 'grouped-read', (vfs) => work(vfs, caller));
+  }
+
+  write<T>(request: Request, work: (vfs: Vfs, caller: Caller) => Promise<T>): Promise<T> {
+    const caller = new MountCaller(this, request.uid, request.gid, request.pid);
+    return this.volume.transact(caller, 'grouped-write', (vfs) => work(vfs, caller));
+  }
+
+  /** The kernel doesn't wait for releases before it unmounts. */
+  async releaseAll(): Promise<void> {
+    const caller = new MountCaller(this, 0, 0, 0);
+    for (const handle of this.handles.values())
+      await this.volume.transact(caller, 'grouped-write', (vfs) => vfs.release(handle));
   }
 
   handle(fh: number): Handle {

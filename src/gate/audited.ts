@@ -2,7 +2,6 @@ import type { NewEvent } from '../store/audit-log.js';
 import type { Store } from '../store/store.js';
 import { FsError } from '../vfs/errors.js';
 import { isDirectory, isSymlink, PERMISSIONS } from '../vfs/mode.js';
-import { childPath } from '../vfs/paths.js';
 import type {
   Access,
   Attr,
@@ -20,18 +19,19 @@ import type {
   XattrMode,
 } from '../vfs/vfs.js';
 import { Forwarding } from './forwarding.js';
+import type { Recorder } from './recorder.js';
 import { WriteDigest } from './write-digest.js';
 
 interface AuditedHandle extends Handle {
   readonly inner: Handle;
   readonly caller: Caller;
   readonly process: ProcessInfo | undefined;
-  /** Stands in if the file has no name left at close. */
-  readonly openedAs: string | undefined;
+  /** A draft's writes are logged only once it is published. */
+  isDraft: boolean;
   wrote: boolean;
 }
 
-const modeName = ({ read, write }: Access): string => (read && write ? 'read-write' : write ? 'write' : 'read');
+export const modeName = ({ read, write }: Access): string => (read && write ? 'read-write' : write ? 'write' : 'read');
 
 /** The hashes in progress, by inode. Every door of a workspace shares one, since each can spoil another's. */
 export type WriteDigests = Map<Ino, WriteDigest>;
@@ -41,6 +41,7 @@ export class Audited extends Forwarding {
   constructor(
     inner: Vfs,
     private readonly store: Store,
+    private readonly recorder: Recorder,
     private readonly digests: WriteDigests,
   ) {
     super(inner);
@@ -64,6 +65,7 @@ export class Audited extends Forwarding {
 
   override async mknod(caller: Caller, parent: Ino, name: Name, node: NewNode): Promise<Attr> {
     const attr = await this.inner.mknod(caller, parent, name, node);
+    this.recorder.made(attr.ino);
     const event = isSymlink(node)
       ? { op: 'symlink', detail: { target: node.target } }
       : { op: isDirectory(node) ? 'mkdir' : 'create' };
@@ -73,13 +75,28 @@ export class Audited extends Forwarding {
 
   override async create(caller: Caller, parent: Ino, name: Name, mode: number, access: Access): Promise<Created> {
     const { attr, handle } = await this.inner.create(caller, parent, name, mode, access);
+    this.recorder.made(attr.ino);
     return { attr, handle: await this.opened(caller, handle, { op: 'create' }) };
+  }
+
+  override async draft(caller: Caller, entry: Entry, mode: number): Promise<Handle> {
+    const handle = await this.opened(caller, await this.inner.draft(caller, entry, mode), false);
+    return Object.assign(handle, { isDraft: true, wrote: true });
+  }
+
+  override async publish(caller: Caller, handle: AuditedHandle, entry: Entry): Promise<Attr> {
+    const isNew = !(await this.inner.lookup(caller, entry.parent, entry.name));
+    const attr = await this.inner.publish(caller, handle.inner, entry);
+    if (isNew) await this.recordOn(caller, attr.ino, { op: 'create' });
+    handle.isDraft = false;
+    this.store.rows.onUndo(() => Object.assign(handle, { isDraft: true }));
+    return attr;
   }
 
   override async link(caller: Caller, ino: Ino, parent: Ino, name: Name): Promise<Attr> {
     const [target] = await this.inner.paths(ino);
     const attr = await this.inner.link(caller, ino, parent, name);
-    await this.store.audit.append(caller, {
+    await this.recorder.record(caller, {
       op: 'link',
       path: await this.pathOf({ parent, name }),
       detail: { target },
@@ -88,21 +105,23 @@ export class Audited extends Forwarding {
   }
 
   override async unlink(caller: Caller, parent: Ino, name: Name): Promise<void> {
+    const victim = await this.store.tree.entries.child(parent, name);
     await this.inner.unlink(caller, parent, name);
-    await this.store.audit.append(caller, { op: 'delete', path: await this.pathOf({ parent, name }) });
+    await this.recorder.record(caller, { op: 'delete', path: await this.pathOf({ parent, name }) }, victim?.ino);
   }
 
   override async rmdir(caller: Caller, parent: Ino, name: Name): Promise<void> {
+    const victim = await this.store.tree.entries.child(parent, name);
     await this.inner.rmdir(caller, parent, name);
     const path = await this.pathOf({ parent, name });
-    await this.store.audit.append(caller, { op: 'delete', path, detail: { type: 'directory' } });
+    await this.recorder.record(caller, { op: 'delete', path, detail: { type: 'directory' } }, victim?.ino);
   }
 
   override async rename(caller: Caller, from: Entry, to: Entry, mode: RenameMode): Promise<void> {
     const path = await this.pathOf(from);
     const detail = { to: await this.pathOf(to), ...(mode === 'exchange' && { exchange: true }) };
     await this.inner.rename(caller, from, to, mode);
-    await this.store.audit.append(caller, { op: 'rename', path, detail });
+    await this.recorder.record(caller, { op: 'rename', path, detail });
   }
 
   override async open(caller: Caller, ino: Ino, access: Access): Promise<Handle> {
@@ -130,12 +149,12 @@ export class Audited extends Forwarding {
 
   override async release(handle: AuditedHandle): Promise<void> {
     const { ino, inner, caller, process } = handle;
-    if (handle.wrote) {
+    if (handle.wrote && !handle.isDraft) {
       const { size } = await this.inner.getattr(caller, ino);
       const digest = this.digests.get(ino) ?? new WriteDigest(this.store.hashing);
       const sha256 = await digest.finish(size, (into) => this.inner.read(inner, 0, into));
-      const [path = handle.openedAs] = await this.inner.paths(ino);
-      await this.store.audit.append(caller, { op: 'write', path, size, sha256, process });
+      const path = await this.placeOf(ino);
+      await this.recorder.record(caller, { op: 'write', path, size, sha256, process }, ino);
     }
     await this.inner.release(inner);
     if (handle.access.write) this.countWriter(ino, -1);
@@ -154,10 +173,10 @@ export class Audited extends Forwarding {
   private async opened(caller: Caller, inner: Handle, event: NewEvent | false): Promise<AuditedHandle> {
     const { ino, access, outdated = false } = inner;
     const process = caller.process?.();
-    const [path] = event ? await this.inner.paths(ino) : [];
-    if (event) await this.store.audit.append(caller, { op: event.op, detail: event.detail, path, process });
+    const path = event ? await this.placeOf(ino) : undefined;
+    if (event) await this.recorder.record(caller, { op: event.op, detail: event.detail, path, process });
     if (access.write) this.countWriter(ino, 1);
-    return { ino, access, outdated, inner, caller, process, openedAs: path, wrote: false };
+    return { ino, access, outdated, inner, caller, process, isDraft: false, wrote: false };
   }
 
   private countWriter(ino: Ino, step: number, undoable = true): void {
@@ -175,12 +194,11 @@ export class Audited extends Forwarding {
     return digest;
   }
 
-  private async pathOf({ parent, name }: Entry): Promise<string> {
-    return childPath((await this.inner.paths(parent))[0] as string, name);
+  private async recordOn(caller: Caller, ino: Ino, event: NewEvent): Promise<void> {
+    await this.recorder.record(caller, { ...event, path: await this.placeOf(ino) });
   }
 
-  private async recordOn(caller: Caller, ino: Ino, event: NewEvent): Promise<void> {
-    const [path] = await this.inner.paths(ino);
-    await this.store.audit.append(caller, { ...event, path });
+  private async placeOf(ino: Ino): Promise<string | undefined> {
+    return (await this.inner.paths(ino))[0] ?? this.store.tree.entries.orphanPath(ino);
   }
 }

@@ -1,48 +1,168 @@
-import type { Store } from '../store/store.js';
-import type { Ino, Invalidation, TransactionMode, Vfs, Volume } from '../vfs/vfs.js';
-import { Audited, type WriteDigests } from './audited.js';
+import type { NewEvent } from '../store/audit-log.js';
+import { QuotaExceeded } from '../store/usage.js';
+import type { Caller, Ino, Invalidation, TransactionMode, Vfs, Volume } from '../vfs/vfs.js';
+import { Audited } from './audited.js';
+import type { Anomaly, Behaviour } from './behaviour.js';
+import type { Gate } from './gate.js';
+import { Judge } from './judge.js';
+import { Limited } from './limited.js';
+import { MetaFile } from './meta-file.js';
+import { underWorkspace } from './policy.js';
+import { Recorder } from './recorder.js';
+import { Denied, MustAsk, type Question, questionKey } from './refusal.js';
+import { refusing } from './refusing.js';
+import { Ruled } from './ruled.js';
 
-/** What lies behind the gate: the stored tree, or an overlay on it. */
-export interface Backing {
-  readonly vfs: Vfs;
-  readonly reportsAllChanges: boolean;
-  /** Reports changes that no transaction made. */
-  watch(listener: (change: Invalidation) => void): () => void;
-  forget(ino: Ino): void;
+export interface DoorOptions {
+  /** Without one, this is the owner's door: no rules apply. */
+  readonly agent?: string | undefined;
+  readonly behaviour?: Behaviour | undefined;
+  /** Hears of what a person should know now: a waiting request, a soft limit, an anomaly. */
+  readonly onNotice?: ((text: string) => void) | undefined;
 }
 
 /** One way into a workspace. Each mount has its own, so that it hears of everyone's changes but its own. */
 export class Door implements Volume {
-  private readonly vfs: Vfs;
+  readonly recorder: Recorder;
+  private readonly judge: Judge | undefined;
+  /** The layers in use depend on the terms, so that a workspace pays only for those that it has. */
+  private readonly open: Vfs;
+  private readonly guarded: Vfs;
+  /** Set while an anomaly awaits the owner's answer. */
+  private pause: Question | undefined;
+  private pauseAnswer: Promise<string | undefined> | undefined;
+  private ban: string | undefined;
 
   constructor(
-    private readonly store: Store,
-    private readonly backing: Backing,
-    digests: WriteDigests,
+    private readonly gate: Gate,
+    private readonly options: DoorOptions,
   ) {
-    this.vfs = new Audited(backing.vfs, store, digests);
+    const { store, terms, backing } = gate;
+    this.recorder = new Recorder(store, terms, options.behaviour, (anomaly) => this.flagged(anomaly));
+    this.judge = options.agent === undefined ? undefined : new Judge(terms, options.agent, gate.options.decide);
+    const withMeta = new MetaFile(backing.vfs, store, terms, gate.options.endpoint);
+    const inner = this.judge
+      ? new Ruled(new Limited(withMeta, store, terms, gate.openFiles), this.judge, store.tree.entries)
+      : withMeta;
+    this.open = new Audited(backing.vfs, store, this.recorder, gate.digests);
+    this.guarded = new Audited(inner, store, this.recorder, gate.digests);
   }
 
   get reportsAllChanges(): boolean {
-    return this.backing.reportsAllChanges;
+    return this.gate.backing.reportsAllChanges;
   }
 
-  transact<T>(mode: TransactionMode, work: (vfs: Vfs) => Promise<T>): Promise<T> {
-    return this.store.transactor.run(mode, () => work(this.vfs), this);
+  async transact<T>(caller: Caller, mode: TransactionMode, work: (vfs: Vfs) => Promise<T>): Promise<T> {
+    const { store, terms } = this.gate;
+    for (let approved: Set<string> | undefined; ; ) {
+      const attempt = async (): Promise<T> => {
+        if (terms.isStale) await terms.refresh();
+        if (this.judge) this.judge.approved = approved;
+        const result = await work(this.currentVfs());
+        if (store.usage.warnings.length > 0) await this.recordWarnings(caller);
+        return result;
+      };
+      try {
+        return await store.transactor.run(mode, attempt, this);
+      } catch (error) {
+        if (!(error instanceof MustAsk)) throw await this.recorded(caller, mode, error);
+        const { question } = error;
+        const reason = await (question === this.pause ? this.resume(caller, question) : this.ask(caller, question));
+        if (reason)
+          throw await this.recorded(
+            caller,
+            mode,
+            new Denied({ op: question.op, path: question.path, detail: { reason } }),
+          );
+        approved = new Set(approved).add(questionKey(question));
+      }
+    }
+  }
+
+  /** For work that doesn't go through the Vfs, such as keys. Only inside `transact`. */
+  admit(): void {
+    const refusal = this.refusal();
+    if (refusal) throw refusal;
   }
 
   sync(): Promise<void> {
-    return this.store.transactor.sync();
+    return this.gate.store.transactor.sync();
   }
 
   watch(listener: (change: Invalidation) => void): () => void {
-    const stops = [this.backing.watch(listener), this.store.transactor.watch(listener, this)];
+    const stops = [this.gate.backing.watch(listener), this.gate.store.transactor.watch(listener, this)];
     return () => {
       for (const stop of stops) stop();
     };
   }
 
   forget(ino: Ino): void {
-    this.backing.forget(ino);
+    this.gate.backing.forget(ino);
+  }
+
+  private currentVfs(): Vfs {
+    const { isChannel, stored } = this.gate.terms.current;
+    const vfs = isChannel || stored.policy || this.judge?.isActive ? this.guarded : this.open;
+    const refusal = this.refusal();
+    return refusal ? refusing(vfs, () => refusal) : vfs;
+  }
+
+  private refusal(): Error | undefined {
+    if (!this.judge) return undefined;
+    const reason = this.ban ?? this.gate.terms.current.closure;
+    if (reason) return new Denied({ op: 'access', detail: { reason } }, reason);
+    return this.pause && new MustAsk(this.pause);
+  }
+
+  private flagged({ path, reason }: Anomaly): void {
+    this.options.onNotice?.(`Unusual for ${this.options.agent}: ${reason}.`);
+    if (this.gate.terms.current.policy.anomalies === 'ask') this.pause = { op: 'continue', path, reason };
+  }
+
+  private ask(caller: Caller, question: Question): Promise<string | undefined> {
+    return this.gate.approvals.ask(caller, question, ({ id, agent, op, path }) => {
+      const wish = op === 'continue' ? 'is paused' : `asks to ${op} ${path}`;
+      this.options.onNotice?.(`${agent} ${wish}. Within 60 s: sluice approve ${id}, or sluice deny ${id}`);
+    });
+  }
+
+  /** All of the agent's calls wait for one answer. */
+  private resume(caller: Caller, question: Question): Promise<string | undefined> {
+    this.pauseAnswer ??= this.ask(caller, question)
+      .then((reason) => {
+        if (reason) this.ban = `the agent was paused, and ${reason}`;
+        else if (this.options.behaviour) this.options.behaviour.isSuspect = false;
+        if (this.pause === question) this.pause = undefined;
+        return reason;
+      })
+      .finally(() => {
+        this.pauseAnswer = undefined;
+      });
+    return this.pauseAnswer;
+  }
+
+  /** Logs a refusal, whose own transaction has been taken back, and resolves to the error. */
+  private async recorded(caller: Caller, mode: TransactionMode, error: unknown): Promise<unknown> {
+    let event: NewEvent;
+    if (error instanceof Denied) {
+      event = { ...error.event, outcome: 'denied' };
+    } else if (error instanceof QuotaExceeded) {
+      const { path, op = 'write', ...detail } = error.notice;
+      event = { op, path, outcome: 'quota', detail };
+    } else {
+      return error;
+    }
+    const logMode = mode.startsWith('grouped') ? 'grouped-write' : 'write';
+    await this.gate.store.transactor.run(logMode, () => this.recorder.record(caller, event), this);
+    return error;
+  }
+
+  private async recordWarnings(caller: Caller): Promise<void> {
+    for (const { path, ...detail } of this.gate.store.usage.warnings.splice(0)) {
+      await this.recorder.record(caller, { op: 'quota-warning', path, detail });
+      this.options.onNotice?.(
+        `${underWorkspace(detail.prefix)} is nearing its quota of ${detail.limit} ${detail.resource}.`,
+      );
+    }
   }
 }

@@ -1,3 +1,5 @@
+import { FsError } from '../vfs/errors.js';
+import { childPath } from '../vfs/paths.js';
 import type {
   Access,
   Attr,
@@ -43,6 +45,12 @@ export abstract class Forwarding implements Vfs {
   create(caller: Caller, parent: Ino, name: Name, mode: number, access: Access): Promise<Created> {
     return this.inner.create(caller, parent, name, mode, access);
   }
+  draft(caller: Caller, entry: Entry, mode: number): Promise<Handle> {
+    return this.inner.draft(caller, entry, mode);
+  }
+  publish(caller: Caller, handle: Handle, entry: Entry): Promise<Attr> {
+    return this.inner.publish(caller, handle, entry);
+  }
   link(caller: Caller, ino: Ino, parent: Ino, name: Name): Promise<Attr> {
     return this.inner.link(caller, ino, parent, name);
   }
@@ -81,5 +89,11 @@ export abstract class Forwarding implements Vfs {
   }
   statfs(caller: Caller, ino: Ino): Promise<Space> {
     return this.inner.statfs(caller, ino);
+  }
+
+  protected async pathOf({ parent, name }: Entry): Promise<string> {
+    const [directory] = await this.inner.paths(parent);
+    if (directory === undefined) throw new FsError('ENOTDIR');
+    return childPath(directory, name);
   }
 }

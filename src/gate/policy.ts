@@ -66,7 +66,9 @@ export function withDefaults(policy: Policy | undefined, isChannel: boolean): Po
     ...policy,
     rules: rules.some((rule) => rule.prefix !== undefined) ? rules : [...defaults.rules, ...rules],
     // So that a full scratch/ never blocks output/.
-    quotas: [...merged.values()].map((quota) => (isChannel && quota.prefix === CHANNEL.scratch ? { ...quota, isApart: true } : quota)),
+    quotas: [...merged.values()].map((quota) =>
+      isChannel && quota.prefix === CHANNEL.scratch ? { ...quota, isApart: true } : quota,
+    ),
   };
 }
 

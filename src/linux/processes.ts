@@ -54,6 +54,19 @@ export class ProcessNames {
   }
 }
 
+/** SIGINT, SIGKILL and SIGTERM. Any fatal signal shows as a pending SIGKILL. */
+const STOPPING_SIGNALS = 0b100_0001_0000_0010;
+
+/** Whether a thread that waits for us has been told to stop. It can't act on that until we answer. */
+export function isBeingStopped(tid: number): boolean {
+  try {
+    const pending = readFileSync(`/proc/${tid}/status`, 'utf8').matchAll(/^S(?:ig|hd)Pnd:\s*\w*(\w{4})$/gm);
+    return [...pending].some(([, bits]) => Number.parseInt(bits as string, 16) & STOPPING_SIGNALS);
+  } catch {
+    return false;
+  }
+}
+
 /** Process ids mean something only within one boot and one PID namespace. */
 function processScope(): { boot: string; namespace: string } {
   if (process.platform !== 'linux') return { boot: hostname(), namespace: '' };

@@ -63,6 +63,7 @@ export class Layers {
     const name = baseName(node.path);
     if (await this.tree.entries.child(parent, name)) throw new FsError('ESTALE');
     if (isFile(stat) && purpose !== 'empty') {
+      await this.store.usage.checkRoom(node.path, stat.size);
       await this.copyFile(node, purpose === 'change');
     } else {
       const attr = toAttr(ino, stat);
@@ -70,7 +71,7 @@ export class Layers {
       this.tree.inodes.add(isSymlink(stat) ? attr : { ...attr, size: 0 }, target);
       await this.originals.markReplaced(node.path, stat);
     }
-    this.tree.entries.add(parent, name, ino);
+    await this.tree.entries.add(parent, name, await this.tree.inodes.get(ino));
   }
 
   /** Stores all that shows at and below a path, and deletes it in the project's layer, ready for a move. */

@@ -1,4 +1,5 @@
-import { checkRemovable, planRename, requireFile, type Tree } from '../store/tree.js';
+import type { Tree } from '../store/tree.js';
+import { checkRemovable, planRename, requireFile } from '../vfs/checks.js';
 import { FsError } from '../vfs/errors.js';
 import { isDirectory, isSymlink, S_IFDIR } from '../vfs/mode.js';
 import { decodeName, longerThan, NAME_MAX } from '../vfs/names.js';
@@ -96,6 +97,19 @@ export class Overlay implements Vfs {
     const created = await this.tree.create(caller, parent, name, mode, access);
     await this.layers.occupy(path, created.attr);
     return created;
+  }
+
+  async draft(caller: Caller, entry: Entry, mode: number): Promise<Handle> {
+    await this.layers.copyUp(entry.parent);
+    return this.tree.draft(caller, entry, mode);
+  }
+
+  async publish(caller: Caller, handle: Handle, entry: Entry): Promise<Attr> {
+    if (await this.lookup(caller, entry.parent, entry.name)) await this.unlink(caller, entry.parent, entry.name);
+    const path = await this.vacancy(caller, entry.parent, entry.name);
+    const attr = await this.tree.publish(caller, handle, entry);
+    await this.layers.occupy(path, attr);
+    return attr;
   }
 
   async link(caller: Caller, ino: Ino, parent: Ino, name: Name): Promise<Attr> {
@@ -209,7 +223,7 @@ export class Overlay implements Vfs {
   private async vacancy(caller: Caller, parent: Ino, name: Name): Promise<string> {
     if (await this.lookup(caller, parent, name)) throw new FsError('EEXIST');
     await this.layers.copyUp(parent);
-    return childPath(await this.tree.entries.directoryPath(parent), name);
+    return this.tree.entries.pathOf({ parent, name });
   }
 
   /** An open file outlives its name, which it can only do in the store. */
@@ -229,6 +243,6 @@ export class Overlay implements Vfs {
       await this.tree.touch(parent);
       this.tree.entries.announce({ parent, name });
     }
-    await this.layers.vacate(childPath(await this.tree.entries.directoryPath(parent), name));
+    await this.layers.vacate(await this.tree.entries.pathOf({ parent, name }));
   }
 }

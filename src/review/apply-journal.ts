@@ -1,48 +1,21 @@
-import {
-  closeSync,
-  fsyncSync,
-  lstatSync,
-  mkdirSync,
-  openSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-  writeFileSync,
-} from 'node:fs';
+import { lstatSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { localHolders } from '../linux/processes.js';
-import { syncFilesystem } from '../linux/syncfs.js';
 import { hostPath } from '../overlay/host-path.js';
 import { type Project, STAGING_NAME } from '../overlay/project.js';
 import { sleep } from '../vfs/clock.js';
 import { errorCode, SluiceError } from '../vfs/errors.js';
 import { parentPath } from '../vfs/paths.js';
 import { type Step, takeStep, undoStep } from './apply-steps.js';
+import { flushToDisk } from './host-files.js';
 
 const WAIT_MS = 120_000;
 /** The owner's file follows the directory at once, so one without it for this long was left by a crash. */
 const UNCLAIMED_MS = 1000;
-const FEW_FILES = 32;
 
 interface Journal {
   /** Ties it to this very directory, so that one which arrived with a clone or an archive is never obeyed. */
   readonly seal: string;
   readonly steps: readonly Step[];
-}
-
-/** Makes files and directories durable. */
-export function flushToDisk(paths: readonly (string | Buffer)[], within: string): void {
-  if (paths.length > FEW_FILES && process.platform === 'linux') {
-    syncFilesystem(within);
-    return;
-  }
-  for (const path of paths) {
-    const fd = openSync(path, 'r');
-    try {
-      fsyncSync(fd);
-    } finally {
-      closeSync(fd);
-    }
-  }
 }
 
 /**

@@ -8,6 +8,7 @@ import { readWhole, type Version } from './change.js';
 import type { Comparison, Departure } from './comparison.js';
 import { mergeText } from './merge.js';
 import type { Objection } from './refusal.js';
+import { hashStored } from './stored.js';
 
 /** A file, link or FIFO to put in the project. */
 export interface Placement {
@@ -101,7 +102,7 @@ export class Planner {
     if (!isFile(stored) && !isSymlink(stored)) return true;
     const mayBeOriginal = original?.size === stored.size && typeOf(original) === typeOf(stored);
     if (current.size !== stored.size && !mayBeOriginal) return false;
-    const sha256 = await this.layers.store.transactor.run('read', () => this.comparison.hashStored(stored));
+    const sha256 = await this.layers.store.transactor.run('read', () => hashStored(this.layers.store, stored));
     if (mayBeOriginal && original.sha256 === sha256) return true;
     return current.size === stored.size && this.comparison.hashInProject(path, current) === sha256;
   }

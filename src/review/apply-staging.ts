@@ -1,25 +1,14 @@
 import { execFile } from 'node:child_process';
-import {
-  chmodSync,
-  closeSync,
-  ftruncateSync,
-  futimesSync,
-  linkSync,
-  lstatSync,
-  openSync,
-  symlinkSync,
-  writeSync,
-} from 'node:fs';
+import { chmodSync, linkSync, lstatSync, symlinkSync } from 'node:fs';
 import { promisify } from 'node:util';
 import type { Project } from '../overlay/project.js';
-import { isHole } from '../overlay/steady-read.js';
 import { isDirectory, isFile, isSymlink, PERMISSIONS } from '../vfs/mode.js';
 import { parentPath } from '../vfs/paths.js';
 import type { Ino } from '../vfs/vfs.js';
-import { flushToDisk } from './apply-journal.js';
 import type { Placement, Plan } from './apply-plan.js';
 import { DIRECTORY, inheritOwner, newFile, type Step, signatureOf } from './apply-steps.js';
 import { readWhole } from './change.js';
+import { flushToDisk, writeNewFile } from './host-files.js';
 
 const OWNER_ACCESS = 0o700;
 
@@ -103,20 +92,6 @@ async function writeNode(file: string, { stored, version, merged, replaces }: Pl
     await promisify(execFile)('mkfifo', [file]);
     return;
   }
-  const fd = openSync(file, 'wx', 0o600);
-  try {
-    let size = 0;
-    for await (const piece of merged ? [merged] : ((await version.content()) ?? [])) {
-      for (let done = isHole(piece) ? piece.length : 0; done < piece.length; ) {
-        done += writeSync(fd, piece, done, piece.length - done, size + done);
-      }
-      size += piece.length;
-    }
-    ftruncateSync(fd, size);
-    // A changed file gets today's time, or a build on the host could take its stale output for current.
-    const mtime = new Date(stored.mtime * 1000 + stored.mtimeNsec / 1e6);
-    if (!replaces && !Number.isNaN(mtime.getTime())) futimesSync(fd, mtime, mtime);
-  } finally {
-    closeSync(fd);
-  }
+  // A changed file gets today's time, or a build on the host could take its stale output for current.
+  await writeNewFile(file, merged ? [merged] : ((await version.content()) ?? []), replaces ? undefined : stored);
 }

@@ -4,7 +4,8 @@ import { SluiceError } from '../vfs/errors.js';
 import { isDirectory } from '../vfs/mode.js';
 import { ancestorsOf, baseName, parentPath } from '../vfs/paths.js';
 import { type Attr, type Entry, ROOT } from '../vfs/vfs.js';
-import { type Departure, isSameState } from './comparison.js';
+import type { Departure } from './comparison.js';
+import { isSameState } from './stored.js';
 
 async function locate(store: Store, path: string): Promise<(Entry & { attr: Attr }) | undefined> {
   const parent = await store.tree.entries.at(parentPath(path));
@@ -26,6 +27,12 @@ export async function settle(
   const { holds } = tree.inodes;
   // A mount holds the root. Its programs may stand in any directory, whose number must then not change.
   const isMounted = await holds.isOpen(ROOT);
+  // Found first, since dropping one name of a file changes its state under the others.
+  const unchanged = new Set<Attr>();
+  for (const { stored } of done) {
+    const current = stored && (await tree.inodes.find(stored.ino));
+    if (stored && current && isSameState(current, stored)) unchanged.add(stored);
+  }
   for (const { path, stored, isChange } of done.toReversed()) {
     const found = await locate(store, path);
     if (!found) {
@@ -39,7 +46,7 @@ export async function settle(
         !isMounted &&
         (await tree.entries.isEmpty(attr.ino)) &&
         (await originals.deletedBelow(path, 1)).length === 0
-      : stored !== undefined && isSameState(attr, stored) && !(await holds.isOpenForWriting(attr.ino));
+      : stored?.ino === attr.ino && unchanged.has(stored) && !(await holds.isOpenForWriting(attr.ino));
     if (!isFinished && !isChange) continue;
     await originals.forget(path);
     const current = isFinished ? undefined : project.stat(path);
@@ -81,7 +88,7 @@ async function evict(store: Store, { parent, name }: Entry, attr: Attr): Promise
   await store.rows.relieve();
 }
 
-async function evictChildren(store: Store, directory: number): Promise<void> {
+export async function evictChildren(store: Store, directory: number): Promise<void> {
   for (const dentry of await store.tree.entries.list(directory))
     await evict(store, dentry, await store.tree.inodes.get(dentry.ino));
 }

@@ -6,6 +6,7 @@ import { registerMount, runtimeDirectory } from '../sandbox/live.js';
 import { SluiceError } from '../vfs/errors.js';
 import { isWithin } from '../vfs/paths.js';
 import { ROOT } from '../vfs/vfs.js';
+import { learnFrom, watchBehaviour } from '../workspace/baselines.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 
 export interface MountOptions {
@@ -21,6 +22,8 @@ export interface MountOptions {
   readonly gid?: number | undefined;
   /** Hears of failures that programs on the mount see only as an errno, such as a damaged workspace. */
   readonly onFault?: ((error: unknown) => void) | undefined;
+  /** Hears of waiting approvals, soft limits and unusual behaviour. The text can hold an agent's names. */
+  readonly onNotice?: ((text: string) => void) | undefined;
   /** @internal */
   readonly kind?: 'mount' | 'exec' | undefined;
 }
@@ -47,16 +50,16 @@ export async function serve(
   layers?.project.hide(runtimeDirectory());
   const unhide = layers?.project.hide(directory);
   const { holds } = store.tree.inodes;
+  const { agent = DEFAULT_AGENT, onNotice } = options;
+  const behaviour = watchBehaviour(agent, base);
   const finish = async (): Promise<void> => {
+    if (options.run !== undefined) learnFrom(behaviour, agent, base);
     unhide?.();
     await store.transactor.run('grouped-write', async () => holds.release(ROOT, false));
   };
   await store.transactor.run('grouped-write', async () => holds.acquire(ROOT, false));
   try {
-    const mount = await mountVolume(local.core.door(), directory, {
-      ...options,
-      agent: options.agent ?? DEFAULT_AGENT,
-    });
+    const mount = await mountVolume(local.core.door({ agent, behaviour, onNotice }), directory, { ...options, agent });
     return withCleanUp(mount, finish);
   } catch (error) {
     await finish();
@@ -71,6 +74,7 @@ export async function mountListed(
   options: MountOptions,
 ): Promise<Mount> {
   if (directory !== undefined) checkMountPoint(resolve(directory));
+  await local.beginRun();
   const entry = registerMount({
     workspace: local.path,
     kind: options.kind ?? 'mount',

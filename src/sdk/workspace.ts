@@ -1,6 +1,8 @@
 import { Filesystem } from '../files/filesystem.js';
 import { KvStore } from '../files/kv-store.js';
 import type { Mount } from '../fuse/mount.js';
+import type { ApprovalRequest } from '../gate/approvals.js';
+import type { Explanation } from '../gate/explain.js';
 import type { Apply, ApplyOptions, ApplyResult } from '../review/apply.js';
 import type { Change } from '../review/change.js';
 import { Comparison, type Departure, toChange } from '../review/comparison.js';
@@ -9,8 +11,12 @@ import type { AuditEvent } from '../store/audit-log.js';
 import { invalidArgument } from '../vfs/errors.js';
 import { canonicalPath, isWithin } from '../vfs/paths.js';
 import { realDirectory, saveBase } from '../workspace/base.js';
-import { type EventFilter, readEvents } from '../workspace/events.js';
+import { watchBehaviour } from '../workspace/baselines.js';
+import { type EventFilter, type LogVerdict, pruneLog, readEvents, verifyLog } from '../workspace/events.js';
+import type { ExtractOptions, ExtractResult } from '../workspace/extract.js';
+import type { Injected, InjectOptions } from '../workspace/inject.js';
 import { LocalWorkspace, type OpenOptions } from '../workspace/local.js';
+import { readStatus, type WorkspaceStatus } from '../workspace/status.js';
 import type { MountOptions } from './mounting.js';
 import type { RunOptions, RunResult } from './running.js';
 
@@ -39,9 +45,11 @@ export class Workspace {
   readonly path: string;
   /** The project that it overlays, if any. */
   readonly base: string | undefined;
+  readonly isChannel: boolean;
   readonly fs: Filesystem;
   readonly kv: KvStore;
   readonly #local: LocalWorkspace;
+  readonly #agents = new Map<string, Agent>();
   readonly #mounts = new Set<Mount>();
 
   private constructor(local: LocalWorkspace) {
@@ -49,6 +57,7 @@ export class Workspace {
     this.id = local.id;
     this.path = local.path;
     this.base = local.base;
+    this.isChannel = local.isChannel;
     const owner = local.core.actor();
     this.fs = new Filesystem(owner);
     this.kv = new KvStore(owner);
@@ -72,8 +81,13 @@ export class Workspace {
   agent(name: string): Agent {
     if (typeof name !== 'string' || name === '')
       throw invalidArgument("An agent's name must be a string, and not empty.");
-    const actor = this.#local.core.actor(name);
-    return { name, fs: new Filesystem(actor), kv: new KvStore(actor) };
+    let agent = this.#agents.get(name);
+    if (!agent) {
+      const actor = this.#local.core.actor({ agent: name, behaviour: watchBehaviour(name, this.base) });
+      agent = { name, fs: new Filesystem(actor), kv: new KvStore(actor) };
+      this.#agents.set(name, agent);
+    }
+    return agent;
   }
 
   /** Runs a command in the sandbox, where it sees the project through this workspace. */
@@ -130,6 +144,61 @@ export class Workspace {
       }
     });
     return changes;
+  }
+
+  /** Copies host files and directories into a channel's `input/`, also during a run. */
+  async inject(sources: readonly string[], options: InjectOptions = {}): Promise<Injected[]> {
+    this.#local.requireChannel();
+    await this.#local.beginRun();
+    return new (await import('../workspace/inject.js')).Injection(this.#local, options).run(sources);
+  }
+
+  /** Hands a channel's finished output over. If it delivers all there is, and no run is live, the task ends. */
+  async extract(directory: string, options: ExtractOptions = {}): Promise<ExtractResult> {
+    this.#local.requireChannel();
+    return new (await import('../workspace/extract.js')).Extraction(this.#local, options).run(directory);
+  }
+
+  /** What is in a channel's `output/` and has not been extracted as it is now. */
+  async unextracted(): Promise<string[]> {
+    const { store, isChannel } = this.#local;
+    const { unextracted } = await import('../workspace/extract.js');
+    return isChannel ? store.transactor.run('read', () => unextracted(store)) : [];
+  }
+
+  status(): Promise<WorkspaceStatus> {
+    return readStatus(this.#local.core);
+  }
+
+  /** Which rule decides an op on a path. */
+  async explain(path: string, op: string): Promise<Explanation> {
+    const { stored, isChannel } = await this.#local.core.terms();
+    return (await import('../gate/explain.js')).explainPolicy(stored.policy, isChannel, path, op);
+  }
+
+  /** The calls that wait for an answer, in any process. */
+  approvals(): Promise<ApprovalRequest[]> {
+    return this.#local.core.gate.approvals.waiting();
+  }
+
+  approve(request: string): Promise<void> {
+    return this.#local.core.gate.approvals.answer(request, 'approve');
+  }
+
+  deny(request: string): Promise<void> {
+    return this.#local.core.gate.approvals.answer(request, 'deny');
+  }
+
+  /** Checks the audit log's hash chain. */
+  verifyLog(): Promise<LogVerdict> {
+    return verifyLog(this.#local.store);
+  }
+
+  /** Applies the policy's retention to the log and, unless the workspace is in use, returns free space to the disk. */
+  async compact(): Promise<{ prunedEvents: number }> {
+    const prunedEvents = await pruneLog(this.#local.core);
+    if (!(await this.status()).inUse) await this.#local.store.transactor.compact();
+    return { prunedEvents };
   }
 
   /** The audit log, oldest first. */

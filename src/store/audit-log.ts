@@ -1,7 +1,8 @@
 import type { Hashing } from '../vfs/hashing.js';
 import type { Caller, ProcessInfo } from '../vfs/vfs.js';
 import type { Rows } from './rows.js';
-import { AUDIT, type AuditRow } from './tables.js';
+import { AUDIT, type AuditRow, META } from './tables.js';
+import type { Transactor } from './transactor.js';
 
 export type Outcome = 'ok' | 'denied' | 'quota';
 export type Priority = 'normal' | 'high';
@@ -37,19 +38,31 @@ export interface AuditEvent {
   readonly [detail: string]: unknown;
 }
 
-type Head = Pick<AuditRow, 'seq' | 'hash'>;
+const HEAD_KEY = 'audit_head';
+const START_KEY = 'audit_start';
+
+export type Head = Pick<AuditRow, 'seq' | 'hash'>;
 
 /** The append-only record of a workspace. An event commits with the change that it describes. */
 export class AuditLog {
   private head: Head | undefined;
 
+  private readonly rows: Rows;
+  private headIsSaved = true;
+
   constructor(
-    private readonly rows: Rows,
+    transactor: Transactor,
     private readonly hashing: Hashing,
     private readonly session: string,
   ) {
-    rows.onReset(() => {
+    this.rows = transactor.rows;
+    this.rows.onReset(() => {
       this.head = undefined;
+    });
+    // Without this, the newest events could be cut off and the chain would still hold.
+    transactor.beforeCommit(async () => {
+      if (!this.headIsSaved) await this.saveMark(HEAD_KEY, await this.last());
+      this.headIsSaved = true;
     });
   }
 
@@ -76,14 +89,39 @@ export class AuditLog {
     row.hash = this.chainHash(previous.hash, row);
     this.rows.insert(AUDIT, row);
     this.head = row;
+    this.headIsSaved = false;
   }
 
   async last(): Promise<Head> {
-    return this.head ?? (await this.rows.scan(AUDIT, { descending: true, limit: 1 }))[0] ?? { seq: 0, hash: '' };
+    return this.head ?? (this.headIsSaved ? undefined : await this.newest()) ?? this.mark(HEAD_KEY);
   }
 
   page(after: number, limit: number): Promise<AuditRow[]> {
     return this.rows.scan(AUDIT, { above: after, limit });
+  }
+
+  /** The last event that retention has removed: the chain goes on from it. */
+  start(): Promise<Head> {
+    return this.mark(START_KEY);
+  }
+
+  /** Removes events up to and including this one. */
+  async pruneThrough(last: Head): Promise<void> {
+    await this.rows.deleteRange(AUDIT, { below: last.seq + 1 });
+    await this.saveMark(START_KEY, last);
+  }
+
+  private async newest(): Promise<Head | undefined> {
+    return (await this.rows.scan(AUDIT, { descending: true, limit: 1 }))[0];
+  }
+
+  private async mark(key: string): Promise<Head> {
+    const row = await this.rows.get(META, key);
+    return row ? (JSON.parse(row.value) as Head) : (key === HEAD_KEY && (await this.newest())) || { seq: 0, hash: '' };
+  }
+
+  private saveMark(key: string, { seq, hash }: Head): Promise<void> {
+    return this.rows.put(META, { key, value: JSON.stringify({ seq, hash }) });
   }
 
   chainHash(previous: string, row: AuditRow): string {

@@ -56,5 +56,7 @@ export interface Driver {
   freeBytes(): number;
   /** A commit survives the death of the process; after this, it survives a power cut too. */
   sync(): Promise<void>;
+  /** Returns unused space to the disk, if the database doesn't by itself. */
+  compact?(): Promise<void>;
   close(): Promise<void>;
 }

@@ -1,11 +1,12 @@
 import { FsError } from '../vfs/errors.js';
 import { isDirectory } from '../vfs/mode.js';
-import { childPath, pathParts } from '../vfs/paths.js';
+import { childPath, isWithin, pathParts } from '../vfs/paths.js';
 import { type Attr, type Entry, type Ino, type Name, ROOT } from '../vfs/vfs.js';
 import type { Feed } from './feed.js';
 import type { Inodes } from './inodes.js';
 import type { Rows } from './rows.js';
-import { DENTRIES, type Dentry } from './tables.js';
+import { DENTRIES, type Dentry, ORPHANS } from './tables.js';
+import type { Usage } from './usage.js';
 
 /** Also stops a walk up a damaged tree in which a directory is its own ancestor. */
 const MAX_DEPTH = 4096;
@@ -20,6 +21,7 @@ export class Entries {
     private readonly rows: Rows,
     private readonly inodes: Inodes,
     private readonly feed: Feed,
+    readonly usage: Usage,
   ) {
     rows.onReset(() => {
       this.lastEntry.clear();
@@ -50,18 +52,72 @@ export class Entries {
   }
 
   /** The name must be free. */
-  add(parent: Ino, name: Name, ino: Ino): void {
+  async add(parent: Ino, name: Name, attr: Attr): Promise<void> {
+    const { ino } = attr;
+    if (this.usage.mayCount) await this.charge(await this.pathOf({ parent, name }), attr, 1);
     const dentry = { parent, name, ino };
     this.rows.insert(DENTRIES, dentry);
     this.lastEntry.set(ino, dentry);
     this.announce({ parent, name });
   }
 
-  async remove(parent: Ino, name: Name, ino: Ino): Promise<void> {
+  async remove(parent: Ino, name: Name, attr: Attr): Promise<void> {
+    const { ino } = attr;
+    if (this.usage.mayCount) await this.charge(await this.pathOf({ parent, name }), attr, -1);
     await this.rows.delete(DENTRIES, parent, name);
     this.lastEntry.delete(ino);
     this.directoryPaths.delete(ino);
     this.announce({ parent, name });
+  }
+
+  /** Keeps the place of an open file that has no name. */
+  async addOrphan(attr: Attr, path: string): Promise<void> {
+    this.rows.insert(ORPHANS, { ino: attr.ino, path });
+    await this.charge(path, attr, 1);
+  }
+
+  async removeOrphan(attr: Attr): Promise<void> {
+    const path = await this.orphanPath(attr.ino);
+    if (path !== undefined) await this.charge(path, attr, -1);
+    await this.rows.delete(ORPHANS, attr.ino);
+  }
+
+  async orphanPath(ino: Ino): Promise<string | undefined> {
+    return (await this.rows.get(ORPHANS, ino))?.path;
+  }
+
+  /** An inode's weight is changing, under each of its names. */
+  async chargeGrowth(attr: Attr, bytes: number): Promise<void> {
+    if (bytes === 0 || !this.usage.mayCount) return;
+    const paths = attr.nlink > 0 ? await this.pathsOf(attr) : [await this.orphanPath(attr.ino)];
+    for (const path of paths) if (path !== undefined) await this.usage.charge(path, bytes, 0);
+  }
+
+  /** Counts all that is below a directory in, or out. */
+  async chargeBelow(directory: Ino, path: string, sign: 1 | -1, enforce = true): Promise<void> {
+    for (const { name, ino } of await this.list(directory)) {
+      const attr = await this.inodes.get(ino);
+      await this.charge(childPath(path, name), attr, sign, enforce);
+      if (isDirectory(attr)) await this.chargeBelow(ino, childPath(path, name), sign, enforce);
+    }
+    await this.rows.relieve();
+  }
+
+  async chargeEverything(): Promise<void> {
+    await this.chargeBelow(ROOT, '/', 1, false);
+    for (const { ino, path } of await this.rows.scan(ORPHANS, {}))
+      await this.charge(path, await this.inodes.get(ino), 1, false);
+  }
+
+  /** Whether some quota would count a directory's contents differently after a move. */
+  async crossesQuota(from: string, to: string): Promise<boolean> {
+    return (await this.usage.all()).some(
+      ({ prefix }) => isWithin(from, prefix) !== isWithin(to, prefix) || isWithin(prefix, from) || isWithin(prefix, to),
+    );
+  }
+
+  async pathOf({ parent, name }: Entry): Promise<string> {
+    return childPath(await this.directoryPath(parent), name);
   }
 
   announce(entry: Entry): void {
@@ -75,9 +131,7 @@ export class Entries {
   async pathsOf(attr: Attr): Promise<string[]> {
     if (isDirectory(attr)) return [await this.directoryPath(attr.ino)];
     const paths: string[] = [];
-    for (const { parent, name } of await this.of(attr.ino, attr.nlink)) {
-      paths.push(childPath(await this.directoryPath(parent), name));
-    }
+    for (const dentry of await this.of(attr.ino, attr.nlink)) paths.push(await this.pathOf(dentry));
     return paths;
   }
 
@@ -90,6 +144,10 @@ export class Entries {
     path = childPath(await this.directoryPath(dentry.parent, depth + 1), dentry.name);
     this.directoryPaths.set(ino, path);
     return path;
+  }
+
+  private async charge(path: string, attr: Attr, sign: 1 | -1, enforce = true): Promise<void> {
+    await this.usage.charge(path, sign * (await this.inodes.weight(attr)), sign, enforce);
   }
 
   private async of(ino: Ino, nlink: number): Promise<Dentry[]> {

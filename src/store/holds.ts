@@ -52,6 +52,11 @@ export class Holds {
     return Boolean(this.own.get(ino)?.writers) || (await this.livingForeign(ino)).some((hold) => hold.writers > 0);
   }
 
+  async isAnyOpen(): Promise<boolean> {
+    const foreign = [...(await this.loadForeign()).values()].flat();
+    return this.own.size > 0 || foreign.some((hold) => this.holders.isAlive(hold.holder));
+  }
+
   /** The holds of processes that died. */
   async abandoned(): Promise<Hold[]> {
     const holds = [...(await this.loadForeign()).values()].flat();

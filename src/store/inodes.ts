@@ -1,3 +1,4 @@
+import { now } from '../vfs/clock.js';
 import { FsError } from '../vfs/errors.js';
 import { isFile, isSymlink } from '../vfs/mode.js';
 import type { Attr, Ino, Timestamp } from '../vfs/vfs.js';
@@ -11,6 +12,34 @@ import { Xattrs } from './xattrs.js';
 
 /** Numbers from here up are the overlay's to choose, for files that come from the project. */
 export const FIRST_PROJECT_INO = 2 ** 52;
+
+/** An inode made now. */
+export function blankAttr({
+  ino,
+  mode,
+  nlink,
+  uid,
+  gid,
+  size,
+  rdev,
+}: Omit<Attr, `${'a' | 'm' | 'c'}time${'' | 'Nsec'}`>): Attr {
+  const { sec, nsec } = now();
+  return {
+    ino,
+    mode,
+    nlink,
+    uid,
+    gid,
+    size,
+    rdev,
+    atime: sec,
+    atimeNsec: nsec,
+    mtime: sec,
+    mtimeNsec: nsec,
+    ctime: sec,
+    ctimeNsec: nsec,
+  };
+}
 
 export const changedAt = (attr: Attr, { sec, nsec }: Timestamp): Attr => ({ ...attr, ctime: sec, ctimeNsec: nsec });
 
@@ -106,9 +135,12 @@ export class Inodes {
     return link.target;
   }
 
-  /** Removes an inode that has neither a name nor an open handle. */
-  async collect(attr: Attr): Promise<void> {
-    if (attr.nlink > 0 || (await this.holds.isOpen(attr.ino))) return;
+  /** What an inode counts for in a quota. */
+  async weight(attr: Attr): Promise<number> {
+    return attr.size + (await this.xattrs.bytes(attr.ino));
+  }
+
+  async destroy(attr: Attr): Promise<void> {
     if (isFile(attr)) await this.content.resize(attr, 0);
     if (isSymlink(attr)) await this.rows.delete(SYMLINKS, attr.ino);
     await this.xattrs.removeAll(attr.ino);

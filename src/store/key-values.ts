@@ -1,17 +1,24 @@
 import { FsError } from '../vfs/errors.js';
-import { longerThan } from '../vfs/names.js';
+import { encodeName, longerThan } from '../vfs/names.js';
 import type { Rows } from './rows.js';
 import { KEY_VALUES, type KeyValue } from './tables.js';
 import type { Transactor } from './transactor.js';
+import type { Usage } from './usage.js';
 
 const MAX_KEY_BYTES = 65_536;
 const MAX_VALUE_BYTES = 64 * 2 ** 20;
 
-/** Keys with JSON text as their values. */
+const weight = (row: { key: string; value: string } | undefined): number =>
+  row ? encodeName(row.key + row.value).length : 0;
+
+/** Keys with JSON text as their values. Each counts towards the whole workspace's quota as a file would. */
 export class KeyValues {
   private readonly rows: Rows;
 
-  constructor(private readonly transactor: Transactor) {
+  constructor(
+    private readonly transactor: Transactor,
+    private readonly usage: Usage,
+  ) {
     this.rows = transactor.rows;
   }
 
@@ -24,12 +31,19 @@ export class KeyValues {
     if (longerThan(value, MAX_VALUE_BYTES)) throw new FsError('EFBIG', 'a value can have at most 64 MiB; use a file');
     this.transactor.reserve(value.length);
     const old = await this.rows.get(KEY_VALUES, key);
+    if (this.usage.mayCount) await this.usage.charge('/', weight({ key, value }) - weight(old), old ? 0 : 1);
     const updatedAt = Math.floor(Date.now() / 1000);
     this.rows.replace(KEY_VALUES, old, { key, value, createdAt: old?.createdAt ?? updatedAt, updatedAt }, value.length);
   }
 
-  delete(key: string): Promise<void> {
-    return this.rows.delete(KEY_VALUES, key);
+  async delete(key: string): Promise<void> {
+    const old = this.usage.mayCount && (await this.rows.get(KEY_VALUES, key));
+    if (old) await this.usage.charge('/', -weight(old), -1);
+    await this.rows.delete(KEY_VALUES, key);
+  }
+
+  async chargeEverything(): Promise<void> {
+    for await (const row of this.rows.walk(KEY_VALUES)) await this.usage.charge('/', weight(row), 1, false);
   }
 
   async list(prefix: string): Promise<KeyValue[]> {

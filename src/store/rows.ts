@@ -32,6 +32,8 @@ function keyOf(table: Table, row: object): Key {
 export class Rows {
   /** Roughly what the current transaction has written. */
   writtenBytes = 0;
+  /** Counts operations, so that state can be kept for the length of one. */
+  operation = 0;
   private pendingBytes = 0;
   private cachedRows = 0;
   private readonly tables = new Map<Table, TableCache>();
@@ -61,6 +63,7 @@ export class Rows {
 
   beginOperation(shared: boolean): void {
     this.shared = shared;
+    this.operation++;
     if (this.undoLog.length > 0) this.undoLog = [];
   }
 

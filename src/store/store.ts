@@ -1,4 +1,3 @@
-import { now } from '../vfs/clock.js';
 import { SluiceError } from '../vfs/errors.js';
 import type { Hashing } from '../vfs/hashing.js';
 import { S_IFDIR } from '../vfs/mode.js';
@@ -7,12 +6,13 @@ import { AuditLog } from './audit-log.js';
 import type { Driver } from './driver.js';
 import { Entries } from './entries.js';
 import { type Holders, Holds } from './holds.js';
-import { Inodes } from './inodes.js';
+import { blankAttr, Inodes } from './inodes.js';
 import { KeyValues } from './key-values.js';
 import type { Rows } from './rows.js';
 import { CONFIG, FORMAT_VERSION, INODES, META } from './tables.js';
 import { Transactor } from './transactor.js';
 import { Tree } from './tree.js';
+import { type Quota, Usage } from './usage.js';
 
 export interface StoreOptions {
   /** The workspace's id, as the audit log gives it. */
@@ -31,7 +31,9 @@ export class Store {
   readonly tree: Tree;
   readonly keyValues: KeyValues;
   readonly audit: AuditLog;
+  readonly usage: Usage;
   readonly hashing: Hashing;
+  readonly id: string;
 
   private constructor(
     readonly transactor: Transactor,
@@ -39,11 +41,13 @@ export class Store {
     chunkSize: number,
   ) {
     this.rows = transactor.rows;
+    this.id = options.id;
     this.hashing = options.hashing;
     const inodes = new Inodes(transactor, new Holds(transactor, options.holders), chunkSize);
-    this.tree = new Tree(inodes, new Entries(this.rows, inodes, transactor.feed), transactor);
-    this.keyValues = new KeyValues(transactor);
-    this.audit = new AuditLog(this.rows, options.hashing, options.id);
+    this.usage = new Usage(this.rows);
+    this.tree = new Tree(inodes, new Entries(this.rows, inodes, transactor.feed, this.usage), transactor);
+    this.keyValues = new KeyValues(transactor, this.usage);
+    this.audit = new AuditLog(transactor, options.hashing, options.id);
   }
 
   /** Takes the write lock only if there is something to set up or clear away. */
@@ -73,6 +77,14 @@ export class Store {
     else await this.rows.put(META, { key, value: JSON.stringify(value) });
   }
 
+  /** Counts everything afresh. What is already past a quota stays, but can't grow. */
+  async setQuotas(quotas: readonly Quota[]): Promise<void> {
+    await this.usage.restart(quotas);
+    if (quotas.length === 0) return;
+    await this.tree.entries.chargeEverything();
+    await this.keyValues.chargeEverything();
+  }
+
   async close(): Promise<void> {
     const { holds } = this.tree.inodes;
     try {
@@ -93,10 +105,7 @@ export class Store {
   }
 
   private async collect(inos: readonly Ino[]): Promise<void> {
-    for (const ino of inos) {
-      const attr = await this.tree.inodes.find(ino);
-      if (attr) await this.tree.inodes.collect(attr);
-    }
+    for (const ino of inos) await this.tree.collect(ino);
   }
 }
 
@@ -106,10 +115,8 @@ async function initialise(rows: Rows, { owner, chunkSize }: StoreOptions): Promi
   await rows.put(CONFIG, { key: 'schema_version', value: '0.4' });
   await rows.put(META, { key: 'version', value: String(FORMAT_VERSION) });
   if (await rows.get(INODES, ROOT)) return;
-  const { sec, nsec } = now();
-  const times = { atime: sec, atimeNsec: nsec, mtime: sec, mtimeNsec: nsec, ctime: sec, ctimeNsec: nsec };
   const { uid, gid } = owner;
-  rows.insert(INODES, { ino: ROOT, mode: S_IFDIR | 0o755, nlink: 1, uid, gid, size: 0, rdev: 0, ...times });
+  rows.insert(INODES, blankAttr({ ino: ROOT, mode: S_IFDIR | 0o755, nlink: 1, uid, gid, size: 0, rdev: 0 }));
 }
 
 async function readChunkSize(rows: Rows): Promise<number> {

@@ -81,6 +81,46 @@ export interface Hold {
 
 export const HOLDS = table<Hold>('sluice_hold', 2, false, { holder: 'text', ino: 'integer', writers: 'integer' });
 
+/** Where an open file was when it lost its last name. Rules and quotas still place it there. */
+export const ORPHANS = table<{ ino: Ino; path: string }>('sluice_orphan', 1, false, { ino: 'integer', path: 'name' });
+
+export interface Used {
+  readonly prefix: string;
+  readonly bytes: number;
+  readonly inodes: number;
+}
+
+export const USAGE = table<Used>('sluice_usage', 1, true, { prefix: 'name', bytes: 'integer', inodes: 'integer' });
+
+export interface Approval {
+  readonly id: string;
+  readonly op: string;
+  readonly path: string;
+  readonly agent: string;
+  readonly process: string | null;
+  readonly reason: string | null;
+  /** Unix milliseconds. */
+  readonly requestedAt: number;
+  readonly answer: 'approve' | 'deny' | null;
+}
+
+export const APPROVALS = table<Approval>('sluice_approval', 1, false, {
+  id: 'text',
+  op: 'text',
+  path: 'name',
+  agent: 'text',
+  process: 'name',
+  reason: 'text',
+  requestedAt: 'integer',
+  answer: 'text',
+});
+
+/** The state in which each file of `output/` was last handed over. */
+export const EXTRACTED = table<{ path: string; state: string }>('sluice_extracted', 1, false, {
+  path: 'name',
+  state: 'text',
+});
+
 export const FEED = table<{ seq: number; changes: string }>('sluice_feed', 1, false, {
   seq: 'integer',
   changes: 'text',
@@ -171,4 +211,16 @@ export const AUDIT = table<AuditRow>('sluice_audit', 1, false, {
 /** Raised when an older Sluice could misread or damage what this one writes. */
 export const FORMAT_VERSION = 1;
 
-export const SLUICE_TABLES: readonly Table[] = [META, XATTRS, HOLDS, FEED, ORIGINALS, ORIGINAL_TEXTS, AUDIT];
+export const SLUICE_TABLES: readonly Table[] = [
+  META,
+  XATTRS,
+  HOLDS,
+  ORPHANS,
+  USAGE,
+  APPROVALS,
+  EXTRACTED,
+  FEED,
+  ORIGINALS,
+  ORIGINAL_TEXTS,
+  AUDIT,
+];

@@ -104,6 +104,13 @@ export class Transactor {
     this.reportLoss();
   }
 
+  compact(): Promise<void> {
+    return this.exclusively(async () => {
+      await this.endGroup();
+      await this.driver.compact?.();
+    });
+  }
+
   async close(): Promise<void> {
     clearInterval(this.pollTimer);
     await this.exclusively(async () => {

@@ -1,8 +1,8 @@
+import { checkRemovable, checkTarget, planRename, requireFile } from '../vfs/checks.js';
 import { now } from '../vfs/clock.js';
 import { FsError } from '../vfs/errors.js';
-import { isDirectory, isFile, isSymlink, PERMISSIONS, S_IFREG, S_ISGID, typeOf } from '../vfs/mode.js';
-import { checkNewName, encodeName, longerThan, NAME_MAX, PATH_MAX } from '../vfs/names.js';
-import { isWithin } from '../vfs/paths.js';
+import { isDirectory, isSymlink, PERMISSIONS, S_IFREG, S_ISGID, typeOf } from '../vfs/mode.js';
+import { checkNewName, encodeName, longerThan, NAME_MAX } from '../vfs/names.js';
 import type {
   Access,
   Attr,
@@ -20,7 +20,7 @@ import type {
   XattrMode,
 } from '../vfs/vfs.js';
 import type { Entries } from './entries.js';
-import { changedAt, type Inodes, modifiedAt } from './inodes.js';
+import { blankAttr, changedAt, type Inodes, modifiedAt } from './inodes.js';
 import type { Transactor } from './transactor.js';
 
 const MAX_LINKS = 65_000;
@@ -54,6 +54,7 @@ export class Tree implements Vfs {
     if (change.size !== undefined) {
       requireFile(old);
       await this.inodes.content.resize(old, change.size);
+      await this.entries.chargeGrowth(old, change.size - old.size);
       attr = modifiedAt(attr, time, change.size);
     }
     const { mode, uid = old.uid, gid = old.gid, atime, mtime } = change;
@@ -77,29 +78,31 @@ export class Tree implements Vfs {
   }
 
   async mknod(caller: Caller, parent: Ino, name: Name, node: NewNode): Promise<Attr> {
-    const directory = await this.vacancy(parent, name);
-    const target = isSymlink(node) ? checkTarget(node.target ?? '') : undefined;
-    const inherits = (directory.mode & S_ISGID) !== 0;
-    const time = now();
-    const attr: Attr = {
-      ino: await this.inodes.allocate(),
-      mode: inherits && isDirectory(node) ? node.mode | S_ISGID : node.mode,
-      nlink: isDirectory(node) ? 2 : 1,
-      uid: caller.uid,
-      gid: inherits ? directory.gid : caller.gid,
-      size: target === undefined ? 0 : encodeName(target).length,
-      rdev: node.rdev ?? 0,
-      atime: time.sec,
-      atimeNsec: time.nsec,
-      mtime: time.sec,
-      mtimeNsec: time.nsec,
-      ctime: time.sec,
-      ctimeNsec: time.nsec,
-    };
-    this.inodes.add(attr, target);
-    this.entries.add(parent, name, attr.ino);
+    const attr = await this.newInode(caller, await this.vacancy(parent, name), node, isDirectory(node) ? 2 : 1);
+    await this.entries.add(parent, name, attr);
     await this.touch(parent, subdirectories(attr));
     return attr;
+  }
+
+  async draft(caller: Caller, entry: Entry, mode: number): Promise<Handle> {
+    checkNewName(entry.name);
+    const attr = await this.newInode(
+      caller,
+      await this.directory(entry.parent),
+      { mode: S_IFREG | (mode & PERMISSIONS) },
+      0,
+    );
+    await this.entries.addOrphan(attr, await this.entries.pathOf(entry));
+    this.inodes.holds.acquire(attr.ino, true);
+    return { ino: attr.ino, access: { read: false, write: true } };
+  }
+
+  async publish(caller: Caller, { ino }: Handle, { parent, name }: Entry): Promise<Attr> {
+    const draft = await this.inodes.get(ino);
+    if (draft.nlink > 0) throw new FsError('EINVAL');
+    if (await this.lookup(caller, parent, name)) await this.unlink(caller, parent, name);
+    await this.entries.removeOrphan(draft);
+    return this.addName(draft, parent, name);
   }
 
   async create(caller: Caller, parent: Ino, name: Name, mode: number, access: Access): Promise<Created> {
@@ -114,9 +117,7 @@ export class Tree implements Vfs {
     if (isDirectory(old)) throw new FsError('EPERM');
     if (old.nlink === 0) throw new FsError('ENOENT');
     if (old.nlink >= MAX_LINKS) throw new FsError('EMLINK');
-    this.entries.add(parent, name, ino);
-    await this.touch(parent);
-    return this.inodes.update(old, { ...changedAt(old, now()), nlink: old.nlink + 1 });
+    return this.addName(old, parent, name);
   }
 
   async unlink(caller: Caller, parent: Ino, name: Name): Promise<void> {
@@ -138,14 +139,20 @@ export class Tree implements Vfs {
     const plan = await planRename(this, caller, from, to, mode);
     if (!plan) return;
     const { source, target } = plan;
-    await this.entries.remove(from.parent, from.name, source.ino);
-    if (target && mode === 'exchange') {
-      await this.entries.remove(to.parent, to.name, target.ino);
-      this.place(target, from);
-    } else if (target) {
-      await this.detach(to.parent, to.name, target);
-    }
-    this.place(source, to);
+    const [fromPath, toPath] = [await this.entries.pathOf(from), await this.entries.pathOf(to)];
+    const moves = [{ attr: source, from, to, fromPath, toPath }];
+    if (target && mode === 'exchange')
+      moves.push({ attr: target, from: to, to: from, fromPath: toPath, toPath: fromPath });
+    else if (target) await this.detach(to.parent, to.name, target);
+    const directories = moves.filter(({ attr }) => isDirectory(attr));
+    const recounted = directories.length > 0 && (await this.entries.crossesQuota(fromPath, toPath)) ? directories : [];
+    // All leave before any arrives, so that a move within a full quota goes through.
+    for (const move of recounted) await this.entries.chargeBelow(move.attr.ino, move.fromPath, -1);
+    for (const move of moves) await this.entries.remove(move.from.parent, move.from.name, move.attr);
+    for (const move of moves) await this.entries.add(move.to.parent, move.to.name, move.attr);
+    for (const move of recounted) await this.entries.chargeBelow(move.attr.ino, move.toPath, 1);
+    for (const { attr } of moves) this.inodes.update(attr, changedAt(attr, now()));
+    if (directories.length > 0) this.entries.directoryMoved();
     await this.touch(from.parent, (mode === 'exchange' ? subdirectories(target) : 0) - subdirectories(source));
     await this.touch(to.parent, subdirectories(source) - subdirectories(target));
   }
@@ -166,15 +173,24 @@ export class Tree implements Vfs {
     const file = await this.inodes.get(handle.ino);
     const start = offset === 'end' ? file.size : offset;
     if (data.length === 0) return start;
+    const size = Math.max(file.size, start + data.length);
+    await this.entries.chargeGrowth(file, size - file.size);
     await this.inodes.write(file, start, data);
-    this.inodes.update(file, modifiedAt(file, now(), Math.max(file.size, start + data.length)));
+    this.inodes.update(file, modifiedAt(file, now(), size));
     return start;
   }
 
   async release(handle: Handle): Promise<void> {
     this.inodes.holds.release(handle.ino, handle.access.write);
-    const attr = await this.inodes.find(handle.ino);
-    if (attr?.nlink === 0) await this.inodes.collect(attr);
+    await this.collect(handle.ino);
+  }
+
+  /** Removes an inode if it has neither a name nor an open handle. */
+  async collect(ino: Ino): Promise<void> {
+    const attr = await this.inodes.find(ino);
+    if (attr?.nlink !== 0 || (await this.inodes.holds.isOpen(ino))) return;
+    await this.entries.removeOrphan(attr);
+    await this.inodes.destroy(attr);
   }
 
   getxattr(_caller: Caller, ino: Ino, name: string): Promise<Uint8Array | undefined> {
@@ -187,13 +203,12 @@ export class Tree implements Vfs {
 
   async setxattr(caller: Caller, ino: Ino, name: string, value: Uint8Array, mode: XattrMode): Promise<void> {
     this.transactor.reserve(value.length);
-    await this.setattr(caller, ino, {});
-    await this.inodes.xattrs.set(ino, name, value, mode);
+    await this.changeXattrs(caller, ino, () => this.inodes.xattrs.set(ino, name, value, mode));
   }
 
   async removexattr(caller: Caller, ino: Ino, name: string): Promise<void> {
-    await this.inodes.xattrs.remove(ino, name);
-    await this.setattr(caller, ino, {});
+    if (!(await this.inodes.find(ino))) throw new FsError('ENODATA');
+    await this.changeXattrs(caller, ino, () => this.inodes.xattrs.remove(ino, name));
   }
 
   async statfs(): Promise<Space> {
@@ -204,9 +219,13 @@ export class Tree implements Vfs {
 
   /** Takes a name away without touching its directory. A directory must be empty. */
   async detach(parent: Ino, name: Name, old: Attr): Promise<void> {
-    await this.entries.remove(parent, name, old.ino);
+    await this.entries.remove(parent, name, old);
     const nlink = isDirectory(old) ? 0 : Math.max(0, old.nlink - 1);
-    await this.inodes.collect(this.inodes.update(old, { ...changedAt(old, now()), nlink }));
+    const attr = this.inodes.update(old, { ...changedAt(old, now()), nlink });
+    if (nlink > 0) return;
+    if (await this.inodes.holds.isOpen(attr.ino))
+      await this.entries.addOrphan(attr, await this.entries.pathOf({ parent, name }));
+    else await this.inodes.destroy(attr);
   }
 
   /** Records that a directory's entries changed. A link count of 1 means "not counted", as on ext4 and btrfs. */
@@ -216,10 +235,33 @@ export class Tree implements Vfs {
     this.inodes.update(old, modifiedAt(old, now(), old.size, nlink));
   }
 
-  private place(attr: Attr, entry: Entry): void {
-    this.entries.add(entry.parent, entry.name, attr.ino);
-    this.inodes.update(attr, changedAt(attr, now()));
-    if (isDirectory(attr)) this.entries.directoryMoved();
+  private async newInode(caller: Caller, directory: Attr, node: NewNode, nlink: number): Promise<Attr> {
+    const target = isSymlink(node) ? checkTarget(node.target ?? '') : undefined;
+    const inherits = (directory.mode & S_ISGID) !== 0;
+    const attr = blankAttr({
+      ino: await this.inodes.allocate(),
+      mode: inherits && isDirectory(node) ? node.mode | S_ISGID : node.mode,
+      nlink,
+      uid: caller.uid,
+      gid: inherits ? directory.gid : caller.gid,
+      size: target === undefined ? 0 : encodeName(target).length,
+      rdev: node.rdev ?? 0,
+    });
+    this.inodes.add(attr, target);
+    return attr;
+  }
+
+  private async addName(old: Attr, parent: Ino, name: Name): Promise<Attr> {
+    await this.entries.add(parent, name, old);
+    await this.touch(parent);
+    return this.inodes.update(old, { ...changedAt(old, now()), nlink: old.nlink + 1 });
+  }
+
+  private async changeXattrs(caller: Caller, ino: Ino, change: () => Promise<void>): Promise<void> {
+    const before = await this.inodes.xattrs.bytes(ino);
+    const attr = await this.setattr(caller, ino, {});
+    await change();
+    await this.entries.chargeGrowth(attr, (await this.inodes.xattrs.bytes(ino)) - before);
   }
 
   private async directory(ino: Ino): Promise<Attr> {
@@ -237,52 +279,3 @@ export class Tree implements Vfs {
 }
 
 const subdirectories = (attr: Attr | undefined): number => (isDirectory(attr) ? 1 : 0);
-
-function checkTarget(target: string): string {
-  if (target === '') throw new FsError('ENOENT');
-  if (target.includes('\0')) throw new FsError('EINVAL');
-  if (longerThan(target, PATH_MAX)) throw new FsError('ENAMETOOLONG');
-  return target;
-}
-
-export function requireFile(attr: { readonly mode: number }): void {
-  if (!isFile(attr)) throw new FsError(isDirectory(attr) ? 'EISDIR' : 'EINVAL');
-}
-
-export function checkRemovable(victim: Attr | undefined, asDirectory: boolean): asserts victim is Attr {
-  if (!victim) throw new FsError('ENOENT');
-  if (isDirectory(victim) !== asDirectory) throw new FsError(asDirectory ? 'ENOTDIR' : 'EISDIR');
-}
-
-export interface RenamePlan {
-  readonly source: Attr;
-  readonly target: Attr | undefined;
-}
-
-/** Checks a rename against any layer's view of the tree. Resolves to nothing when there is nothing to do. */
-export async function planRename(
-  vfs: Vfs,
-  caller: Caller,
-  from: Entry,
-  to: Entry,
-  mode: RenameMode,
-): Promise<RenamePlan | undefined> {
-  const source = await vfs.lookup(caller, from.parent, from.name);
-  if (!source) throw new FsError('ENOENT');
-  const target = await vfs.lookup(caller, to.parent, to.name);
-  if (target && mode === 'noreplace') throw new FsError('EEXIST');
-  if (!target && mode === 'exchange') throw new FsError('ENOENT');
-  if (!target) checkNewName(to.name);
-  const contains = async (outer: Attr | undefined, directory: Ino): Promise<boolean> =>
-    outer !== undefined &&
-    isDirectory(outer) &&
-    isWithin((await vfs.paths(directory))[0] as string, (await vfs.paths(outer.ino))[0] as string);
-  if (await contains(source, to.parent)) throw new FsError('EINVAL');
-  if (await contains(target, from.parent)) throw new FsError(mode === 'exchange' ? 'EINVAL' : 'ENOTEMPTY');
-  if (source.ino === target?.ino) return undefined;
-  if (target && mode !== 'exchange') {
-    checkRemovable(target, isDirectory(source));
-    if (isDirectory(target) && (await vfs.readdir(caller, target.ino)).length > 0) throw new FsError('ENOTEMPTY');
-  }
-  return { source, target };
-}

@@ -10,6 +10,11 @@ const MAX_XATTR_BYTES = 65_536;
 /** The other namespaces would grant privileges or promise checks that nothing here makes. */
 export const isUserXattr = (name: string): boolean => name.startsWith('user.');
 
+type Xattr = NonNullable<typeof XATTRS.row>;
+
+const sizeOf = (xattrs: readonly Xattr[]): number =>
+  xattrs.reduce((sum, { name, value }) => sum + encodeName(name).length + 1 + value.length, 0);
+
 export class Xattrs {
   /** Most workspaces have none, which spares every unlink a query. */
   private anyExist: boolean | undefined;
@@ -25,20 +30,22 @@ export class Xattrs {
   }
 
   async list(ino: Ino): Promise<string[]> {
-    this.anyExist ??= (await this.rows.scan(XATTRS, { limit: 1 })).length > 0;
-    return this.anyExist ? (await this.rows.scan(XATTRS, { equal: [ino] })).map((row) => row.name) : [];
+    return (await this.all(ino)).map((row) => row.name);
+  }
+
+  async bytes(ino: Ino): Promise<number> {
+    return this.anyExist === false ? 0 : sizeOf(await this.all(ino));
   }
 
   async set(ino: Ino, name: string, value: Uint8Array, mode: XattrMode): Promise<void> {
     if (!isUserXattr(name)) throw new FsError('ENOTSUP');
-    const all = await this.rows.scan(XATTRS, { equal: [ino] });
+    const all = await this.all(ino);
     const old = all.find((row) => row.name === name);
     if (old && mode === 'create') throw new FsError('EEXIST');
     if (!old && mode === 'replace') throw new FsError('ENODATA');
     const row = { ino, name, value: new Uint8Array(value) };
     const after = [...all.filter((other) => other !== old), row];
-    const bytes = after.reduce((sum, each) => sum + encodeName(each.name).length + 1 + each.value.length, 0);
-    if (bytes > MAX_XATTR_BYTES) throw new FsError('ENOSPC');
+    if (sizeOf(after) > MAX_XATTR_BYTES) throw new FsError('ENOSPC');
     this.rows.replace(XATTRS, old, row, value.length);
     this.anyExist = true;
   }
@@ -46,6 +53,11 @@ export class Xattrs {
   async remove(ino: Ino, name: string): Promise<void> {
     if (!(await this.get(ino, name))) throw new FsError('ENODATA');
     await this.rows.delete(XATTRS, ino, name);
+  }
+
+  private async all(ino: Ino): Promise<Xattr[]> {
+    this.anyExist ??= (await this.rows.scan(XATTRS, { limit: 1 })).length > 0;
+    return this.anyExist ? this.rows.scan(XATTRS, { equal: [ino] }) : [];
   }
 
   async removeAll(ino: Ino): Promise<void> {

@@ -49,6 +49,8 @@ export interface Caller {
   readonly run?: string | undefined;
   /** Asked only when an event is recorded, since finding out takes a system call. */
   process?(): ProcessInfo | undefined;
+  /** Whether a call that is waiting should be dropped, as when its process is being killed. */
+  hasGivenUp?(): boolean;
 }
 
 export interface NewNode {
@@ -114,6 +116,10 @@ export interface Vfs {
   mknod(caller: Caller, parent: Ino, name: Name, node: NewNode): Promise<Attr>;
   /** Makes a regular file and opens it. The name must be free. */
   create(caller: Caller, parent: Ino, name: Name, mode: number, access: Access): Promise<Created>;
+  /** Opens a new file that is meant for `entry` but has no name yet. Released unpublished, it is gone. */
+  draft(caller: Caller, entry: Entry, mode: number): Promise<Handle>;
+  /** Gives a draft its name, in place of any file that has it. */
+  publish(caller: Caller, handle: Handle, entry: Entry): Promise<Attr>;
   link(caller: Caller, ino: Ino, parent: Ino, name: Name): Promise<Attr>;
   unlink(caller: Caller, parent: Ino, name: Name): Promise<void>;
   rmdir(caller: Caller, parent: Ino, name: Name): Promise<void>;
@@ -148,7 +154,7 @@ export type Invalidation = 'everything' | { readonly inodes: readonly Ino[]; rea
 /** A Vfs together with its transactions: all that a front end needs. */
 export interface Volume {
   /** Runs `work` alone and atomically. It may run again after a wait, so it must do nothing outside `vfs`. */
-  transact<T>(mode: TransactionMode, work: (vfs: Vfs) => Promise<T>): Promise<T>;
+  transact<T>(caller: Caller, mode: TransactionMode, work: (vfs: Vfs) => Promise<T>): Promise<T>;
   /** Resolves once all that was written is on the disk. */
   sync(): Promise<void>;
   /** Reports changes made other than through this volume, until the returned function is called. */

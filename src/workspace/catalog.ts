@@ -1,5 +1,14 @@
 // Finds workspaces by id, by path and by project. A workspace's file is opened only through SQLite.
-import { existsSync, mkdirSync, readdirSync, realpathSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { createRequire } from 'node:module';
 import { basename, dirname, join, resolve } from 'node:path';
 import type Sqlite from 'better-sqlite3-multiple-ciphers';
@@ -114,10 +123,18 @@ export function claimId(id: string): boolean {
   }
 }
 
-/** Makes a workspace its project's latest. Its file's own time won't do: `apply` and `discard` change that too. */
-export function markUsed(path: string): void {
+/**
+ * Makes a workspace its project's latest. Its file's own time won't do: `apply` and `discard` change that too.
+ * A channel has no project, so it counts as one of the directory that it was last used `from`.
+ */
+export function markUsed(path: string, from?: string): void {
   privateDirectory('used');
-  writeFileSync(useMarker(realpathSync(path)), '');
+  const real = realpathSync(path);
+  writeFileSync(useMarker(real), from ?? usedFrom(real) ?? '');
+}
+
+function usedFrom(path: string): string | undefined {
+  return (existsSync(useMarker(path)) && readFileSync(useMarker(path), 'utf8')) || undefined;
 }
 
 /** When a workspace was last run or mounted, or else made. */
@@ -175,12 +192,12 @@ function withoutRepeats(entries: Entry[]): Entry[] {
 }
 
 /** Of the projects that hold the current directory, the innermost one's; failing that, a plain one made here. */
-function latestWorkspace(): Entry | undefined {
+export function latestWorkspace(): Entry | undefined {
   const here = process.cwd();
   let best: { entry: Entry; depth: number } | undefined;
   for (const entry of listWorkspaces()) {
     const base = projectOf(entry.path);
-    if (base === here) return entry;
+    if ((base ?? usedFrom(entry.path)) === here) return entry;
     const belongs = base === undefined ? dirname(entry.path) === resolve(LOCAL_DIRECTORY) : isWithin(here, base);
     const depth = base?.length ?? 0;
     if (belongs && (!best || depth > best.depth)) best = { entry, depth };

@@ -1,35 +1,39 @@
 import type { Actor } from '../files/actor.js';
-import type { WriteDigests } from '../gate/audited.js';
-import { type Backing, Door } from '../gate/door.js';
+import { Door, type DoorOptions } from '../gate/door.js';
+import { type Backing, Gate, type GateOptions } from '../gate/gate.js';
+import type { Terms } from '../gate/terms.js';
 import type { Store } from '../store/store.js';
 import type { Caller } from '../vfs/vfs.js';
 
 /** A workspace's layers put together, on any runtime. It hands out the doors. */
 export class Core {
-  private readonly digests: WriteDigests = new Map();
+  readonly gate: Gate;
 
   constructor(
     readonly store: Store,
     readonly owner: Caller,
-    private readonly backing: Backing = {
-      vfs: store.tree,
-      reportsAllChanges: true,
-      watch: () => () => {},
-      forget: () => {},
-    },
-  ) {}
-
-  door(): Door {
-    return new Door(this.store, this.backing, this.digests);
+    options: GateOptions = {},
+    backing: Backing = { vfs: store.tree, reportsAllChanges: true, watch: () => () => {}, forget: () => {} },
+  ) {
+    this.gate = new Gate(store, backing, owner, options);
   }
 
-  /** Without a name, the owner. */
-  actor(agent?: string): Actor {
-    const door = this.door();
+  door(options: DoorOptions): Door {
+    return new Door(this.gate, options);
+  }
+
+  actor(options: DoorOptions = {}): Actor {
+    const door = this.door(options);
+    const caller = { ...this.owner, agent: options.agent };
     return {
-      caller: { ...this.owner, agent },
+      caller,
       store: this.store,
-      transact: (mode, work) => door.transact(agent === undefined ? mode : 'write', work),
+      admit: () => door.admit(),
+      transact: (mode, work) => door.transact(caller, options.agent === undefined ? mode : 'write', work),
     };
+  }
+
+  terms(): Promise<Terms> {
+    return this.store.transactor.run('read', () => this.gate.terms.refresh());
   }
 }

@@ -1,8 +1,12 @@
-import { type AuditEvent, toAuditEvent } from '../store/audit-log.js';
+import { type AuditEvent, type Head, toAuditEvent } from '../store/audit-log.js';
 import type { Store } from '../store/store.js';
+import type { AuditRow } from '../store/tables.js';
+import { sleep } from '../vfs/clock.js';
 import { canonicalPath, isWithin } from '../vfs/paths.js';
+import type { Core } from './core.js';
 
 const PAGE_EVENTS = 1000;
+const FOLLOW_POLL_MS = 100;
 
 export interface EventFilter {
   /** Events at or below this path, including renames to there. */
@@ -10,22 +14,80 @@ export interface EventFilter {
   readonly op?: string | undefined;
   /** Only what was refused, by a rule or a quota. */
   readonly denied?: boolean | undefined;
+  readonly agent?: string | undefined;
+  readonly run?: string | undefined;
+  readonly priority?: 'high' | 'normal' | undefined;
+  readonly since?: Date | undefined;
   /** Only events with a higher `seq`. */
   readonly after?: number | undefined;
+  /** Waits for new events, until `signal` aborts. */
+  readonly follow?: boolean | undefined;
+  readonly signal?: AbortSignal | undefined;
+}
+
+export type LogVerdict = { ok: true; events: number; head: string } | { ok: false; seq: number; reason: string };
+
+async function* rowsAfter(store: Store, start: number, keepsWaiting = (): boolean => false): AsyncGenerator<AuditRow> {
+  for (let after = start; ; ) {
+    const waits = keepsWaiting();
+    const page = await store.transactor.run('read', () => store.audit.page(after, PAGE_EVENTS));
+    yield* page;
+    after = page.at(-1)?.seq ?? after;
+    if (page.length === PAGE_EVENTS) continue;
+    if (!waits) return;
+    await sleep(FOLLOW_POLL_MS);
+  }
 }
 
 /** Oldest first. */
 export async function* readEvents(store: Store, filter: EventFilter): AsyncGenerator<AuditEvent> {
   const area = filter.path === undefined ? undefined : canonicalPath(filter.path);
   const isInArea = (path: unknown): boolean => area === undefined || (typeof path === 'string' && isWithin(path, area));
-  for (let after = filter.after ?? 0; ; ) {
-    const page = await store.transactor.run('read', () => store.audit.page(after, PAGE_EVENTS));
-    for (const row of page) {
-      after = row.seq;
-      if ((filter.op !== undefined && row.op !== filter.op) || (filter.denied && row.outcome === 'ok')) continue;
-      const event = toAuditEvent(row);
-      if (isInArea(event.path) || isInArea(event.to)) yield event;
-    }
-    if (page.length < PAGE_EVENTS) return;
+  const exact = (['op', 'agent', 'run', 'priority'] as const).filter((field) => filter[field] !== undefined);
+  for await (const row of rowsAfter(store, filter.after ?? 0, () =>
+    Boolean(filter.follow && !filter.signal?.aborted),
+  )) {
+    if (exact.some((field) => row[field] !== filter[field]) || (filter.denied && row.outcome === 'ok')) continue;
+    if (filter.since && row.time < filter.since.getTime()) continue;
+    const event = toAuditEvent(row);
+    if (isInArea(event.path) || isInArea(event.to)) yield event;
   }
+}
+
+/** Follows the hash chain from the oldest event that is kept to the newest that was committed. */
+export async function verifyLog(store: Store): Promise<LogVerdict> {
+  const { audit } = store;
+  const [start, head] = await store.transactor.run(
+    'read',
+    async () => [await audit.start(), await audit.last()] as const,
+  );
+  let previous: Head = start;
+  for await (const row of rowsAfter(store, start.seq)) {
+    if (row.seq !== previous.seq + 1) return { ok: false, seq: previous.seq + 1, reason: 'the event is missing' };
+    const isRight =
+      row.hash === audit.chainHash(previous.hash, row) && (row.seq !== head.seq || row.hash === head.hash);
+    if (!isRight) return { ok: false, seq: row.seq, reason: 'the event has been altered' };
+    previous = row;
+  }
+  if (previous.seq < head.seq) return { ok: false, seq: previous.seq + 1, reason: 'the newest events are missing' };
+  return { ok: true, events: previous.seq - start.seq, head: previous.hash };
+}
+
+/** Removes the events that are older than the policy keeps them, and resolves to their number. */
+export async function pruneLog(core: Core): Promise<number> {
+  const { store } = core;
+  const { retentionMs } = (await core.terms()).policy;
+  if (retentionMs === undefined) return 0;
+  let [count, last]: [number, Head | undefined] = [0, undefined];
+  for await (const row of rowsAfter(store, 0)) {
+    if (row.time > Date.now() - retentionMs) break;
+    [count, last] = [count + 1, row];
+  }
+  const through = last;
+  if (!through) return 0;
+  await store.transactor.run('write', async () => {
+    await store.audit.append(core.owner, { op: 'prune', detail: { events: count } });
+    await store.audit.pruneThrough(through);
+  });
+  return count;
 }

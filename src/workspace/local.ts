@@ -1,6 +1,9 @@
 import { closeSync, existsSync, mkdirSync, openSync, realpathSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { FILE_SUFFIXES, IN_MEMORY, SqliteFile } from '../drivers/sqlite-file.js';
+import type { OnApproval } from '../gate/approvals.js';
+import type { GateOptions } from '../gate/gate.js';
+import { underWorkspace } from '../gate/policy.js';
 import { localHolders } from '../linux/processes.js';
 import { Layers } from '../overlay/layers.js';
 import { Overlay } from '../overlay/overlay.js';
@@ -11,10 +14,13 @@ import { ROOT } from '../vfs/vfs.js';
 import { adoptOriginals, checkBase, hasOriginals, readBase, realDirectory, saveBase } from './base.js';
 import { localPath, lookUpWorkspace } from './catalog.js';
 import { Core } from './core.js';
+import { pruneLog } from './events.js';
 import { sluiceHome } from './home.js';
 import { nodeHashing } from './node-hashing.js';
+import { checkAdmitsAgents } from './status.js';
+import { applyTerms, readTerms, type TermsOptions } from './terms-options.js';
 
-export interface OpenOptions {
+export interface OpenOptions extends TermsOptions {
   /** Looked for in `./.agentfs` and among `sluice run`'s workspaces; a new one is `./.agentfs/<id>.db`. */
   readonly id?: string | undefined;
   /** The workspace's file, or `:memory:`. It wins over `id`. */
@@ -23,6 +29,8 @@ export interface OpenOptions {
   readonly base?: string | undefined;
   /** Whether a missing workspace is made. True by default. */
   readonly create?: boolean | undefined;
+  /** Answers the requests of agents that this process serves. */
+  readonly onApproval?: OnApproval | undefined;
 }
 
 /** How a new file is laid out. Large chunks on large pages write about twice as fast as AgentFS's 4 KiB. */
@@ -43,18 +51,19 @@ export class LocalWorkspace {
     readonly path: string,
     readonly store: Store,
     readonly base: string | undefined,
+    gateOptions: GateOptions,
   ) {
     const owner = currentUser();
     this.layers = base === undefined ? undefined : new Layers(store, new Project(base));
     if (!this.layers) {
-      this.core = new Core(store, owner);
+      this.core = new Core(store, owner, gateOptions);
       return;
     }
     const { project, nodes } = this.layers;
     const overlay = new Overlay(this.layers);
     // Closing any other descriptor on a live SQLite file drops its locks, so the overlay must never open one.
     for (const hidden of [...this.privatePaths(), join(project.root, '.agentfs')]) project.hide(hidden);
-    this.core = new Core(store, owner, {
+    this.core = new Core(store, owner, gateOptions, {
       vfs: overlay,
       get reportsAllChanges(): boolean {
         return overlay.watcher.isComplete;
@@ -66,6 +75,9 @@ export class LocalWorkspace {
 
   static async open(options: OpenOptions, geometry = GEOMETRY): Promise<LocalWorkspace> {
     const wantedBase = options.base === undefined ? undefined : realDirectory(options.base);
+    if (options.channel && wantedBase)
+      throw new SluiceError('usage', 'A channel has no project.', 'Give either a base or a channel.');
+    const { change, decide } = await readTerms(options);
     const create = options.create ?? true;
     const path = locateFile(options, create);
     const id = options.id ?? basename(path, '.db');
@@ -79,7 +91,12 @@ export class LocalWorkspace {
       owner: currentUser(),
     });
     try {
-      const workspace = new LocalWorkspace(id, path, store, await settleBase(store, path, wantedBase));
+      const workspace = new LocalWorkspace(id, path, store, await settleBase(store, path, wantedBase), {
+        decide,
+        onApproval: options.onApproval,
+      });
+      await applyTerms(workspace.core, change, options.channel ?? false, workspace.base !== undefined);
+      await workspace.core.terms();
       const { layers, base = '' } = workspace;
       if (layers && existsSync(base) && !(await store.transactor.run('read', () => hasOriginals(store)))) {
         await store.transactor.run('write', () => adoptOriginals(layers));
@@ -89,6 +106,35 @@ export class LocalWorkspace {
       await store.close();
       throw error;
     }
+  }
+
+  get isChannel(): boolean {
+    return this.core.gate.terms.current.isChannel;
+  }
+
+  requireChannel(): void {
+    if (this.isChannel) return;
+    throw new SluiceError(
+      'not-a-channel',
+      `${this.id} is not a channel, so it has no input/ or output/.`,
+      'Make one: sluice init ID --channel',
+    );
+  }
+
+  /** Rejects if agents are no longer let in. Resolves to the variables that describe a channel. */
+  async beginRun(): Promise<Record<string, string>> {
+    await checkAdmitsAgents(this.core);
+    await pruneLog(this.core);
+    if (!this.isChannel) return {};
+    const { layOutChannel } = await import('./channel.js');
+    await this.store.transactor.run('write', () => layOutChannel(this.core));
+    const { policy, stored } = await this.core.terms();
+    return {
+      WORKSPACE_ROOT: underWorkspace('/'),
+      WORKSPACE_ID: this.id,
+      WORKSPACE_QUOTA_BYTES: String(policy.quotas.find(({ prefix }) => prefix === '/')?.bytes),
+      WORKSPACE_EXPIRES_AT: String(Math.floor((stored.expiresAt ?? 0) / 1000)),
+    };
   }
 
   /** What no agent may reach. */

@@ -15,12 +15,12 @@ export function describeVfs(label, open) {
     async function start() {
       const { core, close } = await open();
       onTestFinished(close);
-      const door = core.door();
+      const door = core.door({ agent: 'tester' });
       const vfs = new Proxy(
         {},
         {
           get: (_, method) =>
-            method === 'then' ? undefined : (...args) => door.transact(mode, (inner) => inner[method](...args)),
+            method === 'then' ? undefined : (...args) => door.transact(me, mode, (inner) => inner[method](...args)),
         },
       );
       const put = async (name, text, parent = ROOT) => {
@@ -132,7 +132,7 @@ export function describeVfs(label, open) {
       for (let i = 0; i < 30; i++) await put(`old${i}`, '');
       const seen = [];
       for (let cookie = 0, round = 0; ; round++) {
-        const [next] = await door.transact('read', (inner) => new DirectoryPager().after(inner, me, ROOT, cookie));
+        const [next] = await door.transact(me, 'read', (inner) => new DirectoryPager().after(inner, me, ROOT, cookie));
         if (!next) break;
         seen.push(next.name);
         cookie = next.cookie;
@@ -146,8 +146,8 @@ export function describeVfs(label, open) {
     test('an operation that fails leaves nothing behind, and spares those before it', async () => {
       const { core, door, vfs, put, cat } = await start();
       const ino = await put('kept', 'before');
-      const { seq } = await door.transact('read', () => core.store.audit.last());
-      const failing = door.transact(mode, async (inner) => {
+      const { seq } = await door.transact(me, 'read', () => core.store.audit.last());
+      const failing = door.transact(me, mode, async (inner) => {
         const { handle } = await inner.create(me, ROOT, 'big', 0o644, READ_WRITE);
         await inner.write(handle, 0, new Uint8Array(9 * 2 ** 20).fill(1));
         await inner.write(await inner.open(me, ino, READ_WRITE), 'end', bytes(' after'));
@@ -155,7 +155,7 @@ export function describeVfs(label, open) {
       });
       await expect(failing).rejects.toThrow('on purpose');
       await door.sync();
-      expect((await door.transact('read', () => core.store.audit.last())).seq).toBe(seq);
+      expect((await door.transact(me, 'read', () => core.store.audit.last())).seq).toBe(seq);
       expect([await vfs.readdir(me, ROOT), await cat('kept')]).toEqual([['kept'], 'before']);
     });
   });

@@ -1,5 +1,9 @@
-import { findWorkspace } from '../../workspace/catalog.js';
+import type { Workspace } from '../../sdk/workspace.js';
+import { SluiceError } from '../../vfs/errors.js';
+import { isWithin } from '../../vfs/paths.js';
+import { type Entry, findWorkspace } from '../../workspace/catalog.js';
 import { askAbout } from '../consent.js';
+import { lossOfOutput, refuseIfInUse } from '../losses.js';
 import { withWorkspace } from '../open.js';
 import { choosePaths } from '../path-arguments.js';
 import type { Selection } from '../syntax/define.js';
@@ -8,14 +12,24 @@ import { printable } from '../terminal/escape.js';
 import { canAsk } from '../terminal/interaction.js';
 import { print } from '../terminal/output.js';
 
-export function discard(selection: Selection, options: { yes?: boolean }): Promise<void> {
+export function discard(selection: Selection, options: { yes?: boolean; force?: boolean }): Promise<void> {
   const entry = findWorkspace(selection.workspace, { unique: true });
   return withWorkspace(entry, async (workspace) => {
     const paths = await choosePaths(workspace, selection.paths, { mustMatch: true });
     if (!options.yes && canAsk()) {
       await askAbout(`Discard from ${printable(entry.id)}?`, () => workspace.changes({ paths }));
     }
+    if (workspace.isChannel) {
+      await refuseIfInUse(entry, workspace);
+      if (!options.force) await refuseToLoseOutput(entry, workspace, paths);
+    }
     const discarded = await workspace.discard({ paths });
     await print(discarded.length === 0 ? 'No changes' : `Discarded ${tally(discarded)} from ${entry.id}`);
   });
+}
+
+async function refuseToLoseOutput(entry: Entry, workspace: Workspace, areas = ['/']): Promise<void> {
+  const chosen = (await workspace.unextracted()).filter((path) => areas.some((area) => isWithin(path, area)));
+  const loss = lossOfOutput(entry, chosen);
+  if (loss) throw new SluiceError(loss.code, loss.cause, loss.cure, 'Or add --force to lose it.');
 }

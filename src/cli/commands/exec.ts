@@ -5,6 +5,7 @@ import { isatty } from 'node:tty';
 import { findWorkspace, markUsed } from '../../workspace/catalog.js';
 import { withWorkspace } from '../open.js';
 import { printFailure } from '../terminal/failure.js';
+import { notice } from '../terminal/output.js';
 
 // This process serves the mount, and spawn() waits while the child changes directory. So a shell does that, later.
 const ENTER_AND_RUN = `cd "$1" || exit 125
@@ -19,7 +20,12 @@ export function exec(reference: string, words: string[], options: { agent?: stri
   const entry = findWorkspace(reference);
   return withWorkspace(entry, async (workspace) => {
     markUsed(entry.path);
-    const mount = await workspace.mount(undefined, { agent: options.agent, kind: 'exec', onFault: printFailure });
+    const mount = await workspace.mount(undefined, {
+      agent: options.agent,
+      kind: 'exec',
+      onFault: printFailure,
+      onNotice: (text) => notice(text),
+    });
     try {
       return await runIn(mount.directory, words);
     } finally {

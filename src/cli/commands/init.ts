@@ -3,28 +3,49 @@ import { dirname } from 'node:path';
 import { Workspace } from '../../sdk/workspace.js';
 import { SluiceError } from '../../vfs/errors.js';
 import { realDirectory } from '../../workspace/base.js';
-import { deleteWorkspace, localPath, referenceTo } from '../../workspace/catalog.js';
-import { refuseIfLive } from '../open.js';
+import { deleteWorkspace, type Entry, localPath, markUsed, referenceTo } from '../../workspace/catalog.js';
+import { lossOnRemoval } from '../losses.js';
+import { workspaceWord } from '../open.js';
+import { millisecondsOption } from '../option-values.js';
+import type { Terms } from '../syntax/define.js';
 import { notice, print } from '../terminal/output.js';
 
-export async function init(chosenId: string | undefined, options: { base?: string; force?: boolean }): Promise<void> {
+interface Options extends Terms {
+  base?: string;
+  channel?: boolean;
+  force?: boolean;
+}
+
+export async function init(chosenId: string | undefined, options: Options): Promise<void> {
   const id = chosenId ?? `agent-${Math.floor(Date.now() / 1000)}`;
   const path = localPath(id);
-  // Checked before --force deletes anything.
+  const { channel, policy, scope, ttl } = options;
   const base = options.base === undefined ? undefined : realDirectory(options.base);
+  const settings = { base, channel, policy, scope, ttl };
+  millisecondsOption(ttl, '--ttl');
   if (existsSync(path)) {
     if (!options.force) {
       const cure = 'Choose another id, or add --force to replace it and lose what it holds.';
       throw new SluiceError('workspace-exists', `The workspace ${id} already exists.`, cure);
     }
-    refuseIfLive({ id, path: realpathSync(path) });
+    // A trial, so that nothing is deleted for a replacement that can't be made.
+    await (await Workspace.open({ ...settings, path: ':memory:' })).close();
+    await refuseToLoseOutput({ id, path: realpathSync(path) });
     deleteWorkspace(path);
   }
   mkdirSync(dirname(path), { recursive: true });
-  const workspace = await Workspace.open({ path, base });
+  const workspace = await Workspace.open({ ...settings, path });
   await workspace.close();
-  await print(`Created ${path}${workspace.base === undefined ? '' : `, a view of ${workspace.base}`}`);
+  if (channel) markUsed(path, process.cwd());
+  const kind = workspace.base === undefined ? '' : `, a view of ${workspace.base}`;
+  await print(`Created ${path}${channel ? ', a channel' : kind}`);
   if (referenceTo({ id, path: realpathSync(path) }) !== id) {
     notice(`From here, run and apply need this workspace's path instead of its id.`);
   }
+}
+
+async function refuseToLoseOutput(entry: Entry): Promise<void> {
+  const loss = await lossOnRemoval(entry);
+  if (loss?.code !== 'unextracted-output') return;
+  throw new SluiceError(loss.code, loss.cause, loss.cure, `Or lose it:    sluice rm ${workspaceWord(entry)} --force`);
 }

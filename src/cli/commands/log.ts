@@ -1,59 +1,57 @@
-import type { AuditEvent } from '../../store/audit-log.js';
+import type { Workspace } from '../../sdk/workspace.js';
+import { SluiceError } from '../../vfs/errors.js';
 import { findWorkspace } from '../../workspace/catalog.js';
+import type { EventFilter } from '../../workspace/events.js';
 import { withWorkspace } from '../open.js';
-import { meaningsOf } from '../path-arguments.js';
-import { colours } from '../terminal/colours.js';
-import { printable, printableJson, printableName, shellWord } from '../terminal/escape.js';
-import { printLines } from '../terminal/output.js';
-import { count, localTime } from '../terminal/words.js';
+import { timeOption } from '../option-values.js';
+import { meaningsOf, withoutWorkspaceRoot } from '../path-arguments.js';
+import { interruption } from '../signals.js';
+import { printableJson } from '../terminal/escape.js';
+import { eventLine } from '../terminal/events.js';
+import { print, printLines, write } from '../terminal/output.js';
+import { count } from '../terminal/words.js';
 
-interface Options {
+interface Options extends Pick<EventFilter, 'path' | 'op' | 'denied' | 'agent' | 'run' | 'priority' | 'follow'> {
   json?: boolean;
-  path?: string;
-  op?: string;
-  denied?: boolean;
+  verify?: boolean;
+  since?: string;
 }
 
-export function log(reference: string | undefined, { json, path, op, denied }: Options): Promise<void> {
+export function log(reference: string | undefined, { json, verify, ...options }: Options): Promise<void> {
+  const since = timeOption(options.since, '--since');
   return withWorkspace(findWorkspace(reference), async (workspace) => {
+    if (verify) return verifyChain(workspace, json);
+    const path = options.path === undefined ? undefined : await meantPath(workspace, options.path);
+    const signal = options.follow ? interruption() : undefined;
     async function* lines(): AsyncGenerator<string> {
-      // The first meaning that the log knows of is the one meant.
-      for (const meaning of path === undefined ? [undefined] : meaningsOf(path, workspace.base)) {
-        let found = false;
-        for await (const event of workspace.events({ path: meaning, op, denied })) {
-          found = true;
-          yield json ? printableJson(event) : eventLine(event);
-        }
-        if (found) return;
+      for await (const event of workspace.events({ ...options, path, since, signal })) {
+        yield json ? printableJson(event) : eventLine(event);
       }
     }
-    await printLines(lines());
+    if (!options.follow) return printLines(lines());
+    for await (const line of lines()) await write(`${line}\n`);
   });
 }
 
-function eventLine(event: AuditEvent): string {
-  const { time, op, path, outcome, process: program, agent } = event;
-  const actor = [program, agent].filter(Boolean).join(', ');
-  return [
-    colours.dim(localTime(time)),
-    printable(op).padEnd(8),
-    path && printableName(path),
-    ...detailsOf({ ...event }).map(printable),
-    outcome !== 'ok' && colours.red(printable(outcome).toUpperCase()),
-    actor && colours.dim(`[${printable(actor)}]`),
-  ]
-    .filter(Boolean)
-    .join(' ');
+/** The first meaning that the log knows of, or else the likeliest. */
+async function meantPath(workspace: Workspace, argument: string): Promise<string | undefined> {
+  const meanings = meaningsOf(argument, workspace.base);
+  const asAgentsSpellIt = withoutWorkspaceRoot(argument);
+  if (asAgentsSpellIt !== undefined) meanings.splice(workspace.isChannel ? 0 : meanings.length, 0, asAgentsSpellIt);
+  if (meanings.length > 1) {
+    for (const path of meanings) for await (const _event of workspace.events({ path })) return path;
+  }
+  return meanings[0];
 }
 
-function detailsOf({ to, target, mode, size, command, exitCode }: Record<string, unknown>): string[] {
-  const destination = to ?? target;
-  return [
-    typeof destination === 'string' && `-> ${printableName(destination)}`,
-    typeof mode === 'string' && `(${mode})`,
-    typeof mode === 'number' && `(mode ${mode.toString(8)})`,
-    typeof size === 'number' && `(${count(size, 'byte')})`,
-    Array.isArray(command) && command.map((word) => shellWord(String(word))).join(' '),
-    typeof exitCode === 'number' && `(exit ${exitCode})`,
-  ].filter((detail) => detail !== false);
+async function verifyChain(workspace: Workspace, json: boolean | undefined): Promise<void> {
+  const result = await workspace.verifyLog();
+  if (json) await printLines([printableJson(result)]);
+  else if (result.ok) await print(`The log is intact: ${count(result.events, 'event')}, ending in ${result.head}`);
+  if (result.ok) return;
+  throw new SluiceError(
+    'log-tampered',
+    `The log of ${workspace.id} was altered at event ${result.seq}: ${result.reason}`,
+    "Don't rely on it from there on. Check who can write the workspace's file.",
+  );
 }

@@ -1,6 +1,8 @@
 import { basename, resolve } from 'node:path';
+import { CHANNEL } from '../../gate/policy.js';
+import type { RunOptions } from '../../sdk/running.js';
 import { Workspace } from '../../sdk/workspace.js';
-import { errorMessage } from '../../vfs/errors.js';
+import { errorMessage, SluiceError } from '../../vfs/errors.js';
 import { isWithin } from '../../vfs/paths.js';
 import {
   deleteWorkspace,
@@ -11,40 +13,50 @@ import {
   newRunPath,
 } from '../../workspace/catalog.js';
 import { newId } from '../new-id.js';
-import { workspaceWord } from '../open.js';
-import { summarize, tally } from '../terminal/changes.js';
+import { withWorkspace } from '../open.js';
+import { bytesOption, environmentOption, millisecondsOption } from '../option-values.js';
+import { deliverOutput, summarizeChannel, summarizeProject } from '../run-ending.js';
+import type { Terms } from '../syntax/define.js';
 import { notice } from '../terminal/output.js';
+import { checkDestination, checkInput, injectWithProgress } from '../transfers.js';
 
-interface Options {
+interface Options extends Terms, Pick<RunOptions, 'agent' | 'allow' | 'defaultAllows' | 'net' | 'cpus' | 'pids'> {
   session?: string;
   continue?: boolean;
-  agent?: string;
-  allow?: string[];
-  defaultAllows: boolean;
+  input?: string[];
+  output?: string;
+  allowHost?: string[];
+  env?: string[];
+  memory?: string;
+  timeout?: string;
 }
 
 export async function run(words: string[], options: Options): Promise<number> {
+  const { input = [], output } = options;
+  const sandbox = sandboxOptions(options);
+  millisecondsOption(options.ttl, '--ttl');
+  for (const path of input) checkInput(path);
+  if (output !== undefined) checkDestination(output);
+
   const workspace = await openForRun(options);
   const entry: Entry = { id: basename(workspace.path, '.db'), path: workspace.path };
-  const here = process.cwd();
   let isUnwanted = false;
   try {
-    markUsed(workspace.path);
+    markUsed(workspace.path, process.cwd());
+    if (input.length > 0) await injectWithProgress(workspace, input);
     if (words.length === 0) notice(`Starting a shell in the workspace ${entry.id}. Leave it with exit.`);
-    const { exitCode } = await workspace.run(words.length > 0 ? words : [process.env.SHELL || '/bin/sh'], {
-      cwd: workspace.base === undefined || isWithin(here, workspace.base) ? here : workspace.base,
-      agent: options.agent,
-      allow: options.allow?.map((path) => resolve(path)),
-      defaultAllows: options.defaultAllows,
-      forwardSignals: true,
-      onNotice: (text) => notice(text),
-    });
+    const command = words.length > 0 ? words : [process.env.SHELL || '/bin/sh'];
+    const result = await workspace.run(command, { ...sandbox, cwd: startingDirectory(workspace) });
+    const delivery = output === undefined ? undefined : await deliverOutput(workspace, entry, output, result);
+    const summary = workspace.isChannel
+      ? summarizeChannel(workspace, entry, result, delivery)
+      : summarizeProject(workspace, entry);
     // The command's status matters more than the summary.
-    await printSummary(workspace, entry).catch((error) => notice(`Could not list the changes: ${errorMessage(error)}`));
-    return exitCode;
+    await summary.catch((error) => notice(`Could not list the changes: ${errorMessage(error)}`));
+    return result.exitCode;
   } catch (error) {
     // A workspace that nobody named and that holds nothing would only hide the project's real latest.
-    isUnwanted = options.session === undefined && !options.continue && (await isEmpty(workspace));
+    isUnwanted = options.session === undefined && !options.continue && (await holdsNoWork(workspace));
     throw error;
   } finally {
     await workspace.close();
@@ -52,30 +64,63 @@ export async function run(words: string[], options: Options): Promise<number> {
   }
 }
 
-function openForRun(options: Options): Promise<Workspace> {
-  const existing = options.continue
-    ? findWorkspace(undefined)
-    : options.session !== undefined && lookUpWorkspace(options.session, { unique: true, ofThisProject: true });
-  if (existing) return Workspace.open({ path: existing.path, create: false });
-  return Workspace.open({ path: newRunPath(options.session ?? newId()), base: process.cwd() });
+function sandboxOptions(options: Options): RunOptions {
+  const { agent, defaultAllows, net, cpus, pids } = options;
+  return {
+    agent,
+    allow: options.allow?.map((path) => resolve(path)),
+    defaultAllows,
+    net,
+    allowHosts: options.allowHost,
+    env: environmentOption(options.env),
+    memory: bytesOption(options.memory, '--memory'),
+    cpus,
+    pids,
+    timeoutMs: millisecondsOption(options.timeout, '--timeout'),
+    forwardSignals: true,
+    onNotice: (text) => notice(text),
+  };
 }
 
-function isEmpty(workspace: Workspace): Promise<boolean> {
-  return workspace.changes().then(
-    (changes) => changes.length === 0,
-    () => false,
+async function openForRun(options: Options): Promise<Workspace> {
+  const { session, policy, scope, ttl } = options;
+  const channel = options.input !== undefined || options.output !== undefined;
+  const existing = options.continue
+    ? findWorkspace(undefined)
+    : session !== undefined && lookUpWorkspace(session, { unique: true, ofThisProject: true });
+  if (existing) {
+    if (channel) await requireChannel(existing);
+    return Workspace.open({ path: existing.path, create: false, policy, scope, ttl });
+  }
+  const path = newRunPath(session ?? newId());
+  try {
+    return await Workspace.open({ path, policy, scope, ttl, ...(channel ? { channel } : { base: process.cwd() }) });
+  } catch (error) {
+    if (session === undefined) deleteWorkspace(path);
+    throw error;
+  }
+}
+
+async function requireChannel(entry: Entry): Promise<void> {
+  if (await withWorkspace(entry, async ({ isChannel }) => isChannel)) return;
+  throw new SluiceError(
+    'not-a-channel',
+    `--input and --output need a channel, and the workspace ${entry.id} is not one. Nothing was run.`,
+    'Leave out --session and --continue, or name a new workspace.',
   );
 }
 
-async function printSummary(workspace: Workspace, entry: Entry): Promise<void> {
-  const changes = await workspace.changes();
-  const name = workspaceWord(entry);
-  if (changes.length === 0) return notice(`No changes in ${entry.id}. See what was read: sluice log ${name}`);
-  notice(`${tally(changes)} in ${entry.id}, not yet in the project`, [
-    ...summarize(changes),
-    `Review:   sluice diff ${name} -p`,
-    `Keep:     sluice apply ${name}`,
-    `Drop:     sluice discard ${name}`,
-    `Continue: sluice run --session ${name}`,
-  ]);
+function startingDirectory({ isChannel, base }: Workspace): string | undefined {
+  if (isChannel) return undefined;
+  return base === undefined || isWithin(process.cwd(), base) ? process.cwd() : base;
+}
+
+function holdsNoWork(workspace: Workspace): Promise<boolean> {
+  const { input, meta } = CHANNEL;
+  const isFromHost = (path: string) =>
+    isWithin(path, input) || isWithin(path, meta) || Object.values<string>(CHANNEL).includes(path);
+  return workspace.changes().then(
+    (changes) => changes.every(({ path }) => workspace.isChannel && isFromHost(path)),
+    () => false,
+  );
 }

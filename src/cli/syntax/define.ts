@@ -1,4 +1,4 @@
-import { type Command, InvalidArgumentError } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
 
 export const WORKSPACE = 'an id, or the path of a workspace file';
 export const OPTIONAL_WORKSPACE = `${WORKSPACE} (default: this project's latest)`;
@@ -43,6 +43,31 @@ export function selectionOf(command: Command): Selection {
   // An empty shell variable must not turn "these paths" into "everything".
   if (dashes >= 0 && paths.length === 0) command.error('no path follows --');
   return { workspace, paths };
+}
+
+/** What a workspace is made or resumed under. */
+export interface Terms {
+  policy?: string;
+  scope?: 'session' | 'task';
+  ttl?: string;
+}
+
+export function takeTerms(command: Command): Command {
+  const scope = new Option('--scope <scope>', "keep a channel's files, or remove them once its output is extracted");
+  return command
+    .option('--policy <file>', 'rules and quotas; the workspace keeps them')
+    .addOption(scope.choices(['session', 'task']))
+    .option('--ttl <duration>', 'let the workspace expire after this long, such as 1h');
+}
+
+export function positiveNumber(text: string): number {
+  if (!/^\d*\.?\d+$/.test(text) || Number(text) === 0) throw new InvalidArgumentError('Give a number above 0.');
+  return Number(text);
+}
+
+export function positiveInteger(text: string): number {
+  if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError('Give a whole number above 0.');
+  return Number(text);
 }
 
 export function repeated(value: string, earlier: string[] = []): string[] {

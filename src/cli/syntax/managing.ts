@@ -1,12 +1,21 @@
-import type { Command } from 'commander';
-import { define, WORKSPACE } from './define.js';
+import { type Command, Option } from 'commander';
+import { define, takeTerms, WORKSPACE } from './define.js';
 
 export function defineManaging(program: Command): void {
   program.commandsGroup('Workspaces:');
 
-  define(program, 'init', 'make a workspace in ./.agentfs', 'sluice init notes', 'sluice init fix --base .')
+  const init = define(
+    program,
+    'init',
+    'make a workspace in ./.agentfs',
+    'sluice init notes',
+    'sluice init fix --base .',
+    'sluice init job --channel --scope task --ttl 1h',
+  )
     .argument('[id]', 'letters, digits, - and _ (default: agent-<timestamp>)')
     .option('--base <dir>', 'make it a copy-on-write view of this directory')
+    .addOption(new Option('--channel', 'give it input/, output/, scratch/ and artifacts/').conflicts('base'));
+  takeTerms(init)
     .option('--force', 'replace a workspace of the same id, losing what it holds')
     .action(async (id, options) => (await import('../commands/init.js')).init(id, options));
 
@@ -16,8 +25,13 @@ export function defineManaging(program: Command): void {
 
   define(program, 'rm', 'delete a workspace and its log', 'sluice rm fix')
     .argument('<workspace>', WORKSPACE)
-    .option('-f, --force', 'even if it has changes that were never applied')
+    .option('-f, --force', 'even if it has unapplied changes or unextracted output')
     .action(async (workspace, options) => (await import('../commands/rm.js')).rm(workspace, options));
+
+  define(program, 'gc', 'remove expired workspaces, and compact the others', 'sluice gc --dry-run')
+    .option('-f, --force', 'even those with unapplied changes or unextracted output')
+    .option('--dry-run', 'list what would be removed, and change nothing')
+    .action(async (options) => (await import('../commands/gc.js')).gc(options));
 
   define(program, 'rebase', 'point a workspace at a project that has moved', 'sluice rebase fix ~/code/new-name')
     .argument('<workspace>', WORKSPACE)

@@ -1,6 +1,8 @@
 import { type Command, Option } from 'commander';
 import { define, OPTIONAL_WORKSPACE, selectionOf, takeSelection } from './define.js';
 
+const LOG_FILTERS = ['path', 'op', 'denied', 'agent', 'run', 'since', 'priority', 'follow'];
+
 export function defineReviewing(program: Command): void {
   program.commandsGroup('Review:');
 
@@ -25,6 +27,7 @@ export function defineReviewing(program: Command): void {
 
   takeSelection(define(program, 'discard', 'drop changes from a workspace', 'sluice discard fix -- package-lock.json'))
     .option('-y, --yes', "don't ask")
+    .option('-f, --force', "even a channel's output that was never extracted")
     .action(async (_workspace, _paths, options, command) =>
       (await import('../commands/discard.js')).discard(selectionOf(command), options),
     );
@@ -34,6 +37,12 @@ export function defineReviewing(program: Command): void {
     .option('--json', 'print one JSON object a line')
     .option('--path <path>', 'only events at or below this path')
     .option('--op <op>', 'only this operation, such as open, create, write, rename or delete')
-    .option('--denied', 'only what was refused')
+    .option('--denied', 'only what was refused, by a rule or a quota')
+    .option('--agent <name>', "only this agent's events")
+    .option('--run <id>', "only this run's events")
+    .option('--since <time>', 'only from a time on, such as 2025-03-01T14:05, or 10m for ten minutes ago')
+    .addOption(new Option('--priority <priority>', 'only events that want your attention').choices(['high']))
+    .option('-f, --follow', 'go on printing events as they happen')
+    .addOption(new Option('--verify', "check the whole log's hash chain instead").conflicts(LOG_FILTERS))
     .action(async (workspace, options) => (await import('../commands/log.js')).log(workspace, options));
 }

@@ -1,23 +1,34 @@
 import { type Command, Option } from 'commander';
-import { define, exitWith, repeated } from './define.js';
+import { define, exitWith, positiveInteger, positiveNumber, repeated, takeTerms } from './define.js';
 
 export function defineRunning(program: Command): void {
   program.commandsGroup('Run:');
 
-  define(
+  const run = define(
     program,
     'run',
     'run a command in a sandbox, keeping its changes in a workspace',
     'sluice run --session fix -- npm test',
     'sluice run --continue',
+    'sluice run --input data.csv --input job.py --output results/ -- python3 /workspace/input/job.py',
   )
     .usage('[options] [--] [command...]')
     .argument('[command...]', 'the command and its own options (default: your shell)')
     .option('--session <id>', 'the workspace to make, resume or join (default: a new one)')
     .addOption(new Option('--continue', "resume this project's latest workspace").conflicts('session'))
-    .option('--agent <name>', 'who the log says did it')
+    .option('--agent <name>', 'who the log says did it');
+  takeTerms(run)
+    .option('--input <path>', 'run in a channel, with this in /workspace/input (repeatable)', repeated)
+    .option('--output <dir>', 'run in a channel, and extract /workspace/output to here')
     .option('--allow <path>', 'make a host path really writable (repeatable)', repeated)
     .option('--no-default-allows', "keep tool caches and agents' settings in your home directory read-only")
+    .addOption(new Option('--net <net>', 'the network (default: host, or none in a channel)').choices(['host', 'none']))
+    .option('--allow-host <host>', 'reach only this host, through a proxy (repeatable)', repeated)
+    .option('--env <name[=value]>', 'set a variable, or pass yours on (repeatable)', repeated)
+    .option('--memory <size>', 'limit memory, such as 2GiB')
+    .option('--cpus <number>', 'limit processor use, such as 1', positiveNumber)
+    .option('--pids <number>', 'limit processes and threads', positiveInteger)
+    .option('--timeout <duration>', 'end the command after this long, such as 10m')
     .passThroughOptions()
     .action((words, options) => exitWith(async () => (await import('../commands/run.js')).run(words, options)));
 

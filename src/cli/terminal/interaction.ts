@@ -22,7 +22,8 @@ export async function confirm(question: string): Promise<boolean> {
 /** Shows a count on a terminal for as long as `work` takes. */
 export async function withProgress<T>(
   label: string,
-  work: (onProgress: (done: number, total: number) => void) => Promise<T>,
+  work: (onProgress: (done: number, total?: number) => void) => Promise<T>,
+  format: (amount: number) => string = String,
 ): Promise<T> {
   let shownAt = Date.now();
   let shown = false;
@@ -31,7 +32,7 @@ export async function withProgress<T>(
       if (!process.stderr.isTTY || Date.now() - shownAt < PROGRESS_INTERVAL_MS) return;
       shownAt = Date.now();
       shown = true;
-      process.stderr.write(`${CLEAR_LINE}${label} ${done} of ${total}`);
+      process.stderr.write(`${CLEAR_LINE}${label} ${format(done)}${total === undefined ? '' : ` of ${format(total)}`}`);
     });
   } finally {
     if (shown) process.stderr.write(CLEAR_LINE);

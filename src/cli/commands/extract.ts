@@ -1,0 +1,71 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { listLive } from '../../sandbox/live.js';
+import type { Workspace } from '../../sdk/workspace.js';
+import { findWorkspace } from '../../workspace/catalog.js';
+import { withWorkspace, workspaceWord } from '../open.js';
+import { interruption } from '../signals.js';
+import { printableJson, printableName, shellWord } from '../terminal/escape.js';
+import { notice } from '../terminal/output.js';
+import { amount, checkDestination, type Extraction, skipLines } from '../transfers.js';
+
+const POLL_MS = 100;
+
+interface Options {
+  follow?: boolean;
+  force?: boolean;
+  json?: boolean;
+}
+
+type ExtractOptions = NonNullable<Parameters<Workspace['extract']>[1]>;
+
+export function extract(reference: string, directory: string, { follow, force, json }: Options): Promise<void> {
+  const entry = findWorkspace(reference, { unique: true });
+  checkDestination(directory);
+  return withWorkspace(entry, async (workspace) => {
+    const options: ExtractOptions = {
+      force,
+      // Delivery goes on even if the reader of this list has left.
+      onFile: (file) => void process.stdout.write(`${json ? printableJson(file) : printableName(file.destination)}\n`),
+    };
+    const result = await (follow ? followRun(workspace, directory, options) : workspace.extract(directory, options));
+    const details = skipLines(result);
+    const { scope, inUse } = await workspace.status();
+    if (scope === 'task' && result.taskEnded) {
+      details.push("The task has ended: the workspace's files are gone, and its log stays.");
+    } else if (scope === 'task' && !inUse && result.skipped.length > 0) {
+      details.push(`End the task without them: sluice extract ${workspaceWord(entry)} ${shellWord(directory)} --force`);
+    }
+    notice(`Extracted ${amount(result.files)} to ${directory}`, details);
+  });
+}
+
+async function followRun(workspace: Workspace, directory: string, options: ExtractOptions): Promise<Extraction> {
+  const stop = new AbortController();
+  interruption().addEventListener('abort', () => stop.abort());
+  const watching = untilRunEnds(workspace, stop.signal).finally(() => stop.abort());
+  const extracting = workspace
+    .extract(directory, { ...options, follow: true, signal: stop.signal })
+    .finally(() => stop.abort());
+  if (workspace.isChannel) notice(`Following the output of ${workspace.id}, until a run ends or you press Ctrl-C.`);
+  // Neither may outlive the workspace, whichever fails.
+  await Promise.allSettled([watching, extracting]);
+  await watching;
+  return extracting;
+}
+
+async function untilRunEnds(workspace: Workspace, signal: AbortSignal): Promise<void> {
+  const startedAt = Date.now();
+  let sawRun = false;
+  let after = 0;
+  for (; !signal.aborted; await sleep(POLL_MS)) {
+    // A short run can come and go between two looks, but not without a trace in the log.
+    for await (const { seq, op, time } of workspace.events({ after })) {
+      after = seq;
+      sawRun ||= op === 'exit' && Date.parse(time) >= startedAt;
+    }
+    const live = listLive().filter((mount) => mount.workspace === workspace.path);
+    if (live.some(({ kind }) => kind !== 'mount')) sawRun = true;
+    // A run leaves the list just before its last files are closed. A plain mount may stay for ever.
+    else if (sawRun && (live.length > 0 || !(await workspace.status()).inUse)) return;
+  }
+}

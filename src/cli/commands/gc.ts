@@ -1,0 +1,47 @@
+import { errorCode } from '../../vfs/errors.js';
+import { deleteWorkspace, type Entry, listWorkspaces, sizeOnDisk } from '../../workspace/catalog.js';
+import { lossOnRemoval } from '../losses.js';
+import { refuseIfLive, withWorkspace } from '../open.js';
+import { explain } from '../terminal/failure.js';
+import { notice, print } from '../terminal/output.js';
+import { count } from '../terminal/words.js';
+import { sizeOf } from '../transfers.js';
+
+interface Options {
+  force?: boolean;
+  dryRun?: boolean;
+}
+
+export async function gc(options: Options): Promise<void> {
+  let didSomething = false;
+  for (const entry of listWorkspaces()) {
+    const done = await collect(entry, options).catch((error) => {
+      const { message, cures } = explain(error);
+      notice(`Kept ${entry.id}. ${message}`, cures);
+      if (errorCode(error) !== 'workspace-in-use') process.exitCode = 1;
+    });
+    if (done) await print(done);
+    didSomething ||= Boolean(done);
+  }
+  if (!didSomething) await print('Nothing to remove');
+}
+
+/** Resolves to what it did, if anything. */
+async function collect(entry: Entry, { force, dryRun }: Options): Promise<string | undefined> {
+  const size = sizeOnDisk(entry.path);
+  const { expired } = await withWorkspace(entry, (workspace) => workspace.status());
+  if (expired) {
+    const loss = await lossOnRemoval(entry);
+    if (!loss || force) {
+      refuseIfLive(entry);
+      if (!dryRun) deleteWorkspace(entry.path);
+      return `${dryRun ? 'Would remove' : 'Removed'} ${entry.id}, which has expired (${sizeOf(size)})`;
+    }
+    notice(`Kept although it has expired: ${loss.cause}`, [loss.cure, 'Remove anyway: sluice gc --force']);
+  }
+  if (dryRun) return undefined;
+  const { prunedEvents } = await withWorkspace(entry, (workspace) => workspace.compact());
+  const freed = Math.max(0, size - sizeOnDisk(entry.path));
+  if (prunedEvents === 0 && freed === 0) return undefined;
+  return `Compacted ${entry.id}: ${count(prunedEvents, 'old event')} dropped, ${sizeOf(freed)} freed`;
+}

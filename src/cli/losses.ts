@@ -1,0 +1,56 @@
+// What every command that destroys something checks first.
+import type { Workspace } from '../sdk/workspace.js';
+import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
+import type { Entry } from '../workspace/catalog.js';
+import { refuseIfLive, withWorkspace, workspaceWord } from './open.js';
+import { tally } from './terminal/changes.js';
+import { count } from './terminal/words.js';
+
+/** Work that exists nowhere else. */
+export interface Loss {
+  readonly code: 'unextracted-output' | 'unapplied-changes';
+  readonly cause: string;
+  /** The command that saves or shows it. */
+  readonly cure: string;
+}
+
+export function lossOfOutput(entry: Entry, unextracted: readonly string[]): Loss | undefined {
+  if (unextracted.length === 0) return undefined;
+  return {
+    code: 'unextracted-output',
+    cause: `${entry.id} holds ${count(unextracted.length, 'file')} of output, never extracted.`,
+    cure: `Extract first: sluice extract ${workspaceWord(entry)} DIR`,
+  };
+}
+
+/** What removing a workspace would lose. Rejects while anything is using it, unless it can't even be read. */
+export async function lossOnRemoval(entry: Entry): Promise<Loss | undefined> {
+  refuseIfLive(entry);
+  const unapplied = (cause: string): Loss => ({
+    code: 'unapplied-changes',
+    cause,
+    cure: `Look first:    sluice diff ${workspaceWord(entry)}`,
+  });
+  try {
+    return await withWorkspace(entry, async (workspace) => {
+      await refuseIfInUse(entry, workspace);
+      if (workspace.isChannel) return lossOfOutput(entry, await workspace.unextracted());
+      const changes = await workspace.changes();
+      return changes.length === 0 ? undefined : unapplied(`${entry.id} holds ${tally(changes)}, never applied.`);
+    });
+  } catch (error) {
+    if (errorCode(error) === undefined || errorCode(error) === 'workspace-in-use') throw error;
+    return unapplied(`${entry.id} may hold work that was never applied. ${errorMessage(error)}`);
+  }
+}
+
+/** Also sees what `sluice ps` doesn't: other users' mounts, and files that a program has open through the SDK. */
+export async function refuseIfInUse(entry: Entry, workspace: Workspace): Promise<void> {
+  refuseIfLive(entry);
+  if (!(await workspace.status()).inUse) return;
+  throw new SluiceError(
+    'workspace-in-use',
+    `The workspace ${entry.id} is in use: another process has it mounted, or has one of its files open.`,
+    'Let that process end first.',
+  );
+}

@@ -1,0 +1,73 @@
+// What `sluice run` does and says once its command has ended.
+import type { RunResult } from '../sdk/running.js';
+import type { Workspace } from '../sdk/workspace.js';
+import { SluiceError } from '../vfs/errors.js';
+import type { Entry } from '../workspace/catalog.js';
+import { workspaceWord } from './open.js';
+import { summarize, tally } from './terminal/changes.js';
+import { explain } from './terminal/failure.js';
+import { notice } from './terminal/output.js';
+import { count } from './terminal/words.js';
+import { amount, type Extraction, skipLines } from './transfers.js';
+
+interface Delivery extends Extraction {
+  readonly directory: string;
+}
+
+export async function deliverOutput(
+  workspace: Workspace,
+  entry: Entry,
+  directory: string,
+  { exitCode }: RunResult,
+): Promise<Delivery> {
+  try {
+    return { ...(await workspace.extract(directory)), directory };
+  } catch (error) {
+    const { code, message, cures } = explain(error);
+    throw new SluiceError(
+      code,
+      `The command ended with status ${exitCode}, but its output could not be extracted. ${message}`,
+      ...(error instanceof SluiceError ? cures : []),
+      `It is safe in the workspace. Get it: sluice extract ${workspaceWord(entry)} DIR`,
+    );
+  }
+}
+
+export async function summarizeChannel(
+  workspace: Workspace,
+  entry: Entry,
+  { run }: RunResult,
+  delivery: Delivery | undefined,
+): Promise<void> {
+  const name = workspaceWord(entry);
+  const details = [...(await refusalLines(workspace, name, run)), `Log:      sluice log ${name}`];
+  if (delivery) {
+    const headline = `Extracted ${amount(delivery.files)} from ${entry.id} to ${delivery.directory}`;
+    return notice(headline, [...skipLines(delivery), ...details]);
+  }
+  const waiting = (await workspace.unextracted()).length;
+  if (waiting === 0) return notice(`No output waits in ${entry.id}`, details);
+  notice(`${count(waiting, 'file')} of output in ${entry.id}, not yet extracted`, [
+    `Get it:   sluice extract ${name} DIR`,
+    ...details,
+  ]);
+}
+
+export async function summarizeProject(workspace: Workspace, entry: Entry): Promise<void> {
+  const changes = await workspace.changes();
+  const name = workspaceWord(entry);
+  if (changes.length === 0) return notice(`No changes in ${entry.id}. See what was read: sluice log ${name}`);
+  notice(`${tally(changes)} in ${entry.id}, not yet in the project`, [
+    ...summarize(changes),
+    `Review:   sluice diff ${name} -p`,
+    `Keep:     sluice apply ${name}`,
+    `Drop:     sluice discard ${name}`,
+    `Continue: sluice run --session ${name}`,
+  ]);
+}
+
+async function refusalLines(workspace: Workspace, name: string, run: string): Promise<string[]> {
+  let refused = 0;
+  for await (const _event of workspace.events({ run, denied: true })) refused++;
+  return refused === 0 ? [] : [`Refused:  ${count(refused, 'call')}; see sluice log ${name} --denied --run ${run}`];
+}

@@ -1,0 +1,54 @@
+import type { NewEvent } from '../store/audit-log.js';
+import { FIRST_PROJECT_INO } from '../store/inodes.js';
+import type { Store } from '../store/store.js';
+import { isWithin } from '../vfs/paths.js';
+import type { Caller, Ino } from '../vfs/vfs.js';
+import type { Anomaly, Behaviour } from './behaviour.js';
+import { CHANNEL } from './policy.js';
+import type { TermsKeeper } from './terms.js';
+
+const DESTRUCTIVE_OPS = new Set(['delete', 'rename', 'write', 'truncate']);
+
+/** Writes one door's events to the log, ranks them, and shows them to the behaviour watch. */
+export class Recorder {
+  /** Inodes from here up were made through this door, or while it was open. */
+  private firstOwnIno = FIRST_PROJECT_INO;
+
+  constructor(
+    private readonly store: Store,
+    private readonly terms: TermsKeeper,
+    private readonly behaviour: Behaviour | undefined,
+    private readonly onAnomaly: (anomaly: Anomaly) => void,
+  ) {}
+
+  made(ino: Ino): void {
+    this.firstOwnIno = Math.min(this.firstOwnIno, ino);
+  }
+
+  /** `ino` is the file that the event is about, where that matters. */
+  async record(caller: Caller, event: NewEvent, ino = 0): Promise<void> {
+    const process = event.process ?? caller.process?.();
+    const isOwnFile = ino >= this.firstOwnIno && ino < FIRST_PROJECT_INO;
+    const { op, path, outcome, size, sha256, detail } = event;
+    const priority =
+      caller.agent !== undefined && this.harmsInput(event) && !(isOwnFile && op === 'write') ? 'high' : event.priority;
+    await this.store.audit.append(caller, { op, path, outcome, size, sha256, detail, priority, process });
+    const anomaly = this.behaviour?.observe(event, process, isOwnFile);
+    if (!anomaly) return;
+    const { kind, reason } = anomaly;
+    await this.store.audit.append(caller, {
+      op: 'anomaly',
+      path: anomaly.path,
+      priority: 'high',
+      detail: { kind, reason },
+      process,
+    });
+    this.onAnomaly(anomaly);
+  }
+
+  private harmsInput({ op, path, outcome, detail }: NewEvent): boolean {
+    const triedToWrite = op === 'open' && outcome === 'denied' && detail?.mode !== 'read';
+    if (!this.terms.current.isChannel || !(DESTRUCTIVE_OPS.has(op) || triedToWrite)) return false;
+    return [path, detail?.to].some((each) => typeof each === 'string' && isWithin(each, CHANNEL.input));
+  }
+}

@@ -1,0 +1,27 @@
+import type { NewEvent } from '../store/audit-log.js';
+import { FsError } from '../vfs/errors.js';
+
+/** A call that the gate turns down. Its transaction is taken back, and then the event is recorded by itself. */
+export class Denied extends FsError {
+  constructor(
+    readonly event: NewEvent,
+    description?: string,
+  ) {
+    super('EACCES', description);
+  }
+}
+
+export interface Question {
+  readonly op: string;
+  readonly path: string;
+  readonly reason?: string | undefined;
+}
+
+export const questionKey = ({ op, path }: Question): string => `${op} ${path}`;
+
+/** A call that needs the owner's yes. Its transaction is taken back, so that others go on while it waits. */
+export class MustAsk extends Error {
+  constructor(readonly question: Question) {
+    super('approval is needed');
+  }
+}

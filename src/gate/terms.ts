@@ -1,0 +1,92 @@
+import type { Store } from '../store/store.js';
+import type { Ino } from '../vfs/vfs.js';
+import { CHANNEL, META_FILE, type Policy, withDefaults } from './policy.js';
+import type { Rules } from './rules.js';
+
+/** The conditions under which agents use a workspace, as stored in it. */
+export interface StoredTerms {
+  readonly policy?: Policy;
+  /** Set for a channel. */
+  readonly metaIno?: Ino;
+  readonly scope?: 'session' | 'task';
+  /** Unix milliseconds. */
+  readonly expiresAt?: number;
+  /** A task-scoped workspace whose output has been extracted. */
+  readonly hasEnded?: boolean;
+}
+
+const KEY = 'terms';
+const LAYOUT = new Set<string>([...Object.values(CHANNEL), META_FILE]);
+
+export class Terms {
+  private constructor(
+    readonly stored: StoredTerms,
+    readonly policy: Policy,
+    /** Absent when everything is allowed. */
+    readonly rules: Rules | undefined,
+  ) {}
+
+  static async from(stored: StoredTerms): Promise<Terms> {
+    const policy = withDefaults(stored.policy, stored.metaIno !== undefined);
+    // Most workspaces have no rules, and start sooner without the glob library.
+    const hasRules = stored.policy !== undefined || stored.metaIno !== undefined;
+    const rules = hasRules ? new (await import('./rules.js')).Rules(policy.rules) : undefined;
+    return new Terms(stored, policy, rules?.isOpen ? undefined : rules);
+  }
+
+  get isChannel(): boolean {
+    return this.stored.metaIno !== undefined;
+  }
+
+  get hasExpired(): boolean {
+    return this.stored.expiresAt !== undefined && Date.now() >= this.stored.expiresAt;
+  }
+
+  /** Why agents are no longer let in, if they aren't. */
+  get closure(): string | undefined {
+    return this.stored.hasEnded
+      ? "the workspace's task has ended"
+      : this.hasExpired
+        ? 'the workspace has expired'
+        : undefined;
+  }
+
+  /** No policy lets an agent remove or replace a part of the channel's layout. */
+  isPinned(path: string): boolean {
+    return this.isChannel && LAYOUT.has(path);
+  }
+}
+
+/** Keeps the terms in step with the store, which another process may change. */
+export class TermsKeeper {
+  /** Up to date inside any transaction that began with `refresh`. */
+  current!: Terms;
+  isStale = true;
+  private json: string | undefined;
+
+  constructor(private readonly store: Store) {
+    store.rows.onReset(() => {
+      this.isStale = true;
+    });
+  }
+
+  async refresh(): Promise<Terms> {
+    const stored = (await this.store.setting<StoredTerms>(KEY)) ?? {};
+    const json = JSON.stringify(stored);
+    if (json !== this.json) this.current = await Terms.from(stored);
+    this.json = json;
+    this.isStale = false;
+    return this.current;
+  }
+
+  async change(change: StoredTerms): Promise<void> {
+    const before = await this.refresh();
+    await this.store.saveSetting(KEY, { ...before.stored, ...change });
+    const after = await this.refresh();
+    if (after === before) return;
+    if (JSON.stringify(after.policy.quotas) !== JSON.stringify(before.policy.quotas))
+      await this.store.setQuotas(after.policy.quotas);
+    // The kernel must ask again about all that it was shown.
+    this.store.transactor.feed.noteEverything();
+  }
+}

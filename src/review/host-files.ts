@@ -1,0 +1,45 @@
+import { closeSync, fsyncSync, ftruncateSync, futimesSync, openSync, writeSync } from 'node:fs';
+import { syncFilesystem } from '../linux/syncfs.js';
+import { isHole } from '../overlay/steady-read.js';
+import type { Attr } from '../vfs/vfs.js';
+
+const FEW_FILES = 32;
+
+/** Makes a private file, with holes for long runs of zeros. With `timesFrom`, it gets that inode's mtime. */
+export async function writeNewFile(
+  file: string | Buffer,
+  pieces: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
+  timesFrom?: Attr,
+): Promise<void> {
+  const fd = openSync(file, 'wx', 0o600);
+  try {
+    let size = 0;
+    for await (const piece of pieces) {
+      for (let done = isHole(piece) ? piece.length : 0; done < piece.length; ) {
+        done += writeSync(fd, piece, done, piece.length - done, size + done);
+      }
+      size += piece.length;
+    }
+    ftruncateSync(fd, size);
+    const mtime = timesFrom && new Date(timesFrom.mtime * 1000 + timesFrom.mtimeNsec / 1e6);
+    if (mtime && !Number.isNaN(mtime.getTime())) futimesSync(fd, mtime, mtime);
+  } finally {
+    closeSync(fd);
+  }
+}
+
+/** Makes files and directories durable. They are all on the filesystem of `within`. */
+export function flushToDisk(paths: readonly (string | Buffer)[], within: string): void {
+  if (paths.length > FEW_FILES && process.platform === 'linux') {
+    syncFilesystem(within);
+    return;
+  }
+  for (const path of paths) {
+    const fd = openSync(path, 'r');
+    try {
+      fsyncSync(fd);
+    } finally {
+      closeSync(fd);
+    }
+  }
+}

@@ -1,0 +1,68 @@
+// The owner's direct view of what is stored, for handing it over.
+import type { Store } from '../store/store.js';
+import { SluiceError } from '../vfs/errors.js';
+import { isDirectory, isSymlink } from '../vfs/mode.js';
+import { encodeName } from '../vfs/names.js';
+import { childPath } from '../vfs/paths.js';
+import type { Attr, Ino } from '../vfs/vfs.js';
+
+const PIECE_BYTES = 2 ** 20;
+
+/** Differs after any change to an inode: its ctime can't be set back. */
+export const stateOf = (attr: Attr): string => `${attr.ino}:${attr.ctime}:${attr.ctimeNsec}:${attr.size}`;
+export const isSameState = (a: Attr, b: Attr): boolean => stateOf(a) === stateOf(b);
+
+export class BeingChanged extends SluiceError {
+  constructor(path: string) {
+    super('EBUSY', `${path} is being changed by a live run.`, 'Try again when it is quiet.');
+  }
+}
+
+/** By path, parents first. It doesn't look below a path that isn't wanted. Only inside a transaction. */
+export async function storedBelow(
+  store: Store,
+  top: string,
+  isWanted: (path: string) => boolean = () => true,
+): Promise<Map<string, Attr>> {
+  const { entries, inodes } = store.tree;
+  const found = new Map<string, Attr>();
+  const visit = async (directory: Ino, path: string): Promise<void> => {
+    for (const { name, ino } of await entries.list(directory)) {
+      const inside = childPath(path, name);
+      // AgentFS stores names such as `..`, and a file can be crafted: none may become a path on the host.
+      if (name === '' || name === '.' || name === '..' || /[/\0]/.test(name) || !isWanted(inside)) continue;
+      const attr = await inodes.get(ino);
+      found.set(inside, attr);
+      if (isDirectory(attr)) await visit(ino, inside);
+    }
+    await store.rows.relieve();
+  };
+  const start = await entries.at(top);
+  if (start && isDirectory(start)) await visit(start.ino, top);
+  return found;
+}
+
+/** Only inside a transaction. */
+export async function hashStored(store: Store, attr: Attr): Promise<string> {
+  const hash = store.hashing.start();
+  for (let offset = 0; offset < attr.size; offset += PIECE_BYTES) hash.update(await pieceAt(store, attr, offset));
+  return hash.digest('hex');
+}
+
+/** A file's contents or a link's target. Each piece has its own transaction, so a slow reader holds nobody up. */
+export async function* storedContent(store: Store, path: string, attr: Attr): AsyncGenerator<Uint8Array> {
+  for (let offset = 0; offset < attr.size; offset += PIECE_BYTES) {
+    yield await store.transactor.run('read', async () => {
+      const current = await store.tree.inodes.find(attr.ino);
+      if (!current || !isSameState(current, attr)) throw new BeingChanged(path);
+      return pieceAt(store, attr, offset);
+    });
+  }
+}
+
+async function pieceAt({ tree }: Store, attr: Attr, offset: number): Promise<Uint8Array> {
+  if (isSymlink(attr)) return encodeName(await tree.inodes.target(attr.ino));
+  const piece = Buffer.allocUnsafe(Math.min(PIECE_BYTES, attr.size - offset));
+  await tree.inodes.content.read(attr, offset, piece);
+  return piece;
+}

@@ -1,0 +1,31 @@
+import { CHANNEL, META_FILE } from '../gate/policy.js';
+import { evictChildren } from '../review/settle.js';
+import { EXTRACTED } from '../store/tables.js';
+import { S_IFDIR, S_IFREG } from '../vfs/mode.js';
+import { baseName, parentPath } from '../vfs/paths.js';
+import { type Attr, ROOT } from '../vfs/vfs.js';
+import type { Core } from './core.js';
+
+/** Makes whatever is missing of the channel's layout. Only inside a transaction. */
+export async function layOutChannel({ store, owner, gate }: Core): Promise<void> {
+  const { tree } = store;
+  const ensure = async (path: string, mode: number): Promise<Attr> =>
+    (await tree.entries.at(path)) ??
+    tree.mknod(owner, ((await tree.entries.at(parentPath(path))) as Attr).ino, baseName(path), { mode });
+  // The modes allow everything, so that each attempt reaches the gate and is logged.
+  for (const directory of Object.values(CHANNEL)) await ensure(directory, S_IFDIR | 0o755);
+  await gate.terms.change({ metaIno: (await ensure(META_FILE, S_IFREG | 0o644)).ino });
+}
+
+/** The output has been handed over. Only inside a transaction. */
+export async function endTask({ store, owner, gate }: Core): Promise<void> {
+  const isLast = (await gate.terms.refresh()).stored.scope === 'task';
+  const emptied = isLast ? ROOT : (await store.tree.entries.at(CHANNEL.scratch))?.ino;
+  if (emptied !== undefined) await evictChildren(store, emptied);
+  if (isLast) {
+    await store.rows.deleteRange(EXTRACTED, {});
+    await gate.terms.change({ hasEnded: true });
+  }
+  store.transactor.feed.noteEverything();
+  await store.audit.append(owner, { op: 'end', path: isLast ? '/' : CHANNEL.scratch });
+}

@@ -1,0 +1,52 @@
+import { SluiceError } from '../vfs/errors.js';
+import type { Core } from './core.js';
+
+export interface QuotaStatus {
+  readonly prefix: string;
+  readonly bytes?: number | undefined;
+  readonly inodes?: number | undefined;
+  readonly usedBytes: number;
+  readonly usedInodes: number;
+}
+
+export interface WorkspaceStatus {
+  readonly scope: 'session' | 'task';
+  readonly expiresAt: Date | undefined;
+  readonly expired: boolean;
+  /** Its task has ended, and only its log is left. */
+  readonly ended: boolean;
+  /** Some process has it mounted, or has one of its files open. */
+  readonly inUse: boolean;
+  readonly quotas: QuotaStatus[];
+}
+
+export function readStatus({ store, gate }: Core): Promise<WorkspaceStatus> {
+  return store.transactor.run('read', async () => {
+    const { stored, policy, hasExpired } = await gate.terms.refresh();
+    const quotas: QuotaStatus[] = [];
+    for (const { prefix, bytes, inodes } of policy.quotas) {
+      const used = await store.usage.used(prefix);
+      quotas.push({ prefix, bytes, inodes, usedBytes: used.bytes, usedInodes: used.inodes });
+    }
+    return {
+      scope: stored.scope ?? 'session',
+      expiresAt: stored.expiresAt === undefined ? undefined : new Date(stored.expiresAt),
+      expired: hasExpired,
+      ended: stored.hasEnded ?? false,
+      inUse: await store.tree.inodes.holds.isAnyOpen(),
+      quotas,
+    };
+  });
+}
+
+export async function checkAdmitsAgents(core: Core): Promise<void> {
+  const { closure, stored } = await core.terms();
+  if (!closure) return;
+  const extend = stored.hasEnded ? [] : ['Or give it more time, with --ttl.'];
+  throw new SluiceError(
+    stored.hasEnded ? 'ended' : 'expired',
+    `${core.store.id} takes no more work: ${closure}.`,
+    'Use a new workspace.',
+    ...extend,
+  );
+}

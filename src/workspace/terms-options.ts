@@ -1,0 +1,66 @@
+import type { Decide } from '../gate/policy.js';
+import type { StoredTerms } from '../gate/terms.js';
+import { invalidArgument, SluiceError } from '../vfs/errors.js';
+import { ROOT } from '../vfs/vfs.js';
+import type { Core } from './core.js';
+import type { PolicyInput } from './policy-input.js';
+
+export interface TermsOptions {
+  /** Lays a new workspace out as a channel: `input/`, `output/`, `scratch/`, `artifacts/` and `.meta/`. */
+  readonly channel?: boolean | undefined;
+  /** A policy, or the path of its file. It is stored in the workspace in place of the old one, all but `decide`. */
+  readonly policy?: (PolicyInput & { readonly decide?: Decide | undefined }) | string | undefined;
+  /** A `task` workspace loses its files once its output has been extracted. */
+  readonly scope?: 'session' | 'task' | undefined;
+  /** From now until it refuses agents: `1h`, or seconds. */
+  readonly ttl?: string | number | undefined;
+}
+
+/** Checks the options before anything is made. */
+export async function readTerms({
+  policy,
+  scope,
+  ttl,
+}: TermsOptions): Promise<{ change: StoredTerms; decide: Decide | undefined }> {
+  if (scope !== undefined && scope !== 'session' && scope !== 'task')
+    throw invalidArgument("The scope is 'session' or 'task'.");
+  let change: StoredTerms = scope ? { scope } : {};
+  if (ttl !== undefined)
+    change = { ...change, expiresAt: Date.now() + (await import('./quantities.js')).parseDuration(ttl, 'ttl') };
+  if (policy === undefined) return { change, decide: undefined };
+  const { parsePolicy, readPolicyFile } = await import('./policy-input.js');
+  if (typeof policy === 'string') return { change: { ...change, policy: readPolicyFile(policy) }, decide: undefined };
+  const { decide: _own, ...input } = policy;
+  if (policy.decide !== undefined && typeof policy.decide !== 'function')
+    throw invalidArgument("A policy's decide must be a function.");
+  // With nothing but `decide`, the stored policy stays.
+  const isEmpty = policy.decide !== undefined && Object.keys(input).length === 0;
+  return { change: isEmpty ? change : { ...change, policy: parsePolicy(input) }, decide: policy.decide?.bind(policy) };
+}
+
+export async function applyTerms(
+  core: Core,
+  change: StoredTerms,
+  channel: boolean,
+  hasProject: boolean,
+): Promise<void> {
+  const { store, gate, owner } = core;
+  const becomesChannel = channel && !(await core.terms()).isChannel;
+  if (!becomesChannel && Object.keys(change).length === 0) return;
+  await store.transactor.run('write', async () => {
+    const before = await gate.terms.refresh();
+    if (becomesChannel && !before.isChannel) {
+      if (hasProject || !(await store.tree.entries.isEmpty(ROOT))) {
+        throw new SluiceError(
+          'not-a-channel',
+          `${store.id} already has a project or files, so it can't become a channel.`,
+          'Use a new id.',
+        );
+      }
+      await (await import('./channel.js')).layOutChannel(core);
+    }
+    await gate.terms.change(change);
+    if (JSON.stringify(gate.terms.current.stored.policy) === JSON.stringify(before.stored.policy)) return;
+    await store.audit.append(owner, { op: 'policy', sha256: store.hashing.of(JSON.stringify(change.policy)) });
+  });
+}
