@@ -10,11 +10,13 @@ const PACKAGES = {
   run: [
     { program: 'bwrap', name: 'bubblewrap' },
     { program: 'fusermount3', name: 'fuse3' },
+    { program: 'socat', name: 'socat' },
     // These two build the SQLite module where no prebuilt one fits.
     { program: 'make', name: 'make' },
     { program: 'python3', name: 'python3', pacman: 'python' },
   ],
   test: [
+    { program: 'curl', name: 'curl' },
     { program: 'getfattr', name: 'attr' },
     { program: 'perl', name: 'perl' },
     { program: 'sqlite3', name: 'sqlite3', dnf: 'sqlite', pacman: 'sqlite' },

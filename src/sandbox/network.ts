@@ -1,0 +1,98 @@
+import { randomBytes } from 'node:crypto';
+import { chmodSync, existsSync, realpathSync } from 'node:fs';
+import { isAbsolute, join } from 'node:path';
+import { SluiceError } from '../vfs/errors.js';
+import type { Mount } from './layout.js';
+import { AllowedHosts } from './network-hosts.js';
+import { type Refusal, startProxy } from './proxy.js';
+
+const SOCKET_INSIDE = '/run/sluice-proxy.sock';
+/** Below the ports that the kernel hands out, and not one that development servers like. */
+const BRIDGE_PORT = 23128;
+const MAX_SOCKET_PATH_BYTES = 107;
+const LOOPBACK = ['localhost', '127.0.0.1', '::1'];
+
+/**
+ * Takes setsid, socat and the command. The pipeline ends once socat says that it listens, or dies. Socat is left an
+ * orphan in a session of its own, so the command never waits for it and Ctrl-C never reaches it.
+ */
+const BRIDGE = `{
+  trap '' PIPE
+  "$1" "$2" -d -d -t 300 TCP4-LISTEN:${BRIDGE_PORT},bind=127.0.0.1,fork,backlog=256,nodelay \\
+    UNIX-CONNECT:${SOCKET_INSIDE} </dev/null 2>&1 &
+} | (
+  while read -r line; do
+    case $line in *'listening on'*) exit 0 ;; esac
+    said=$line
+  done
+  printf 'sluice: The bridge to the network proxy did not start: %s\\n' "$said" >&2
+  exit 1
+) || exit 125
+shift 2
+exec "$@"`;
+
+export interface NetworkOptions {
+  /** Each is `example.com`, `*.example.com` or an address, with an optional `:port`. */
+  allowHosts: readonly string[];
+  /** A directory for the proxy's socket. Whoever can enter it can use the proxy, and bubblewrap's user must. */
+  scratch: string;
+  /** Called for each refused request, before the client hears of it, and never after `close`. */
+  onRefused(refusal: Refusal): void;
+}
+
+export interface Network {
+  /** To be mounted after /run. */
+  mounts: Mount[];
+  /** The proxy variables, to be set over the caller's. */
+  env: Record<string, string>;
+  /**
+   * The command line to run inside the sandbox. It starts the bridge and then becomes `command`, with the same pid,
+   * streams and status. If the bridge can't start, it says why and exits with 125.
+   */
+  wrap(command: readonly string[]): string[];
+  /** Cuts all connections and removes the socket. */
+  close(): Promise<void>;
+}
+
+/** Gives a sandbox that has a network namespace of its own (`--unshare-net`) a way to the allowed hosts. */
+export async function prepareNetwork({ allowHosts, scratch, onRefused }: NetworkOptions): Promise<Network> {
+  const allowed = new AllowedHosts(allowHosts);
+  const socat = requireProgram('socat', 'socat');
+  const setsid = requireProgram('setsid', 'util-linux');
+  const socketPath = join(scratch, `proxy-${randomBytes(4).toString('hex')}.sock`);
+  // Node would cut a longer one short without a word.
+  if (Buffer.byteLength(socketPath) > MAX_SOCKET_PATH_BYTES) {
+    throw new SluiceError('NETWORK', `${scratch} is too long a path for a socket.`, 'Keep /tmp at a shorter path.');
+  }
+  const proxy = await startProxy({ socketPath, allowed, onRefused });
+  // The command may run as another user.
+  chmodSync(socketPath, 0o666);
+  return {
+    mounts: [{ kind: 'read-only', at: SOCKET_INSIDE, source: socketPath }],
+    env: proxyVariables(allowed),
+    wrap: (command) => ['/bin/sh', '-c', BRIDGE, 'sluice', setsid, socat, ...command],
+    close: proxy.close,
+  };
+}
+
+function proxyVariables(allowed: AllowedHosts): Record<string, string> {
+  const url = `http://127.0.0.1:${BRIDGE_PORT}`;
+  // Loopback means the sandbox's own, unless the host's was allowed by that name.
+  const direct = LOOPBACK.filter((host) => !allowed.allows(host)).join(',');
+  const variables = Object.entries({ http_proxy: url, https_proxy: url, all_proxy: url, no_proxy: direct });
+  const shouted = variables.map(([name, value]) => [name.toUpperCase(), value]);
+  return { ...Object.fromEntries([...variables, ...shouted]), NODE_USE_ENV_PROXY: '1' };
+}
+
+function requireProgram(name: string, packageName: string): string {
+  const found = (process.env.PATH ?? '')
+    .split(':')
+    .map((directory) => join(directory, name))
+    .find((path) => isAbsolute(path) && existsSync(path));
+  if (found) return realpathSync(found);
+  throw new SluiceError(
+    'NETWORK',
+    `Allowing hosts needs ${name}, which is not installed.`,
+    `Install it: sudo apt-get install ${packageName} (or dnf install, or pacman -S)`,
+  );
+}
