@@ -141,3 +141,29 @@ test('an apply killed half way can be undone, or finished by a second one', asyn
   expect(await contents()).toBe('800\n800new\n');
   expect(await succeeds(project.sluice(['diff', 'w']))).toBe('No changes\n');
 });
+
+test("the person's edit of a file that an earlier run only touched shows in the next run", async () => {
+  const project = makeProject({ a: 'old\n' });
+  await succeeds(project.run('w', 'touch a'));
+  project.write('a', 'person\n');
+  expect(await succeeds(project.run('w', 'cat a'))).toBe('person\n');
+});
+
+test("a file that is open for appending outlives the save of the person's editor", async () => {
+  const project = makeProject({ a: POEM });
+  const run = project.start(['run', '--', 'bash', '-ec', 'exec 3>>a; echo ready; read -r; echo agent >&3']);
+  await run.printed('ready');
+  await succeeds(project.sh('sed -i s/one/person/ a'));
+  run.child.stdin.end('\n');
+  await succeeds(run.finished);
+  await succeeds(project.sluice(['apply']));
+  expect(project.read('a')).toBe(`${POEM.replace('one', 'person')}agent\n`);
+});
+
+test("two mounts inside one project don't wait for each other", async () => {
+  const project = makeProject({ a: 'a\n' });
+  const script = `mkdir m1 m2; for i in 1 2; do sluice init w$i --base . >&2; sluice mount w$i m$i >&2; done
+    timeout 20 find m1 m2 -name a > /dev/null & timeout 20 find m2 m1 -name a > /dev/null; wait $!
+    ls m2; sluice unmount m1 >&2; sluice unmount m2 >&2`;
+  expect(await succeeds(project.sh(script))).toBe('a\n');
+});

@@ -58,7 +58,7 @@ export class Layers {
   /** Makes sure that an inode is stored, and with it the directories above. */
   async copyUp(ino: Ino, purpose: Purpose = 'change'): Promise<void> {
     if (await this.tree.inodes.find(ino)) return;
-    const { node, stat } = await this.liveNode(ino);
+    const { node, stat } = await this.openOrLiveNode(ino);
     const parent = await this.storeDirectory(parentPath(node.path));
     const name = baseName(node.path);
     if (await this.tree.entries.child(parent, name)) throw new FsError('ESTALE');
@@ -69,7 +69,7 @@ export class Layers {
       const attr = toAttr(ino, stat);
       const target = isSymlink(stat) ? decodeName(this.project.readlink(node.path)) : undefined;
       this.tree.inodes.add(isSymlink(stat) ? attr : { ...attr, size: 0 }, target);
-      await this.originals.markReplaced(node.path, stat);
+      await this.originals.takeOver(node.path, stat, 'replace');
     }
     await this.tree.entries.add(parent, name, await this.tree.inodes.get(ino));
   }
@@ -89,10 +89,15 @@ export class Layers {
     await this.vacate(path);
   }
 
+  /** The project's entry, which shows at this path, is about to be deleted or replaced. */
+  async takeOver(path: string, how: 'delete' | 'replace'): Promise<void> {
+    const stat = this.project.stat(path);
+    if (stat) await this.originals.takeOver(path, stat, how);
+  }
+
   /** Nothing is to show at this path any more. */
   async vacate(path: string): Promise<void> {
-    const stat = this.project.stat(path);
-    if (stat) await this.originals.markDeleted(path, stat);
+    if (this.project.stat(path)) await this.originals.markDeleted(path);
     else await this.originals.forget(path);
     await this.store.rows.relieve();
   }
@@ -104,18 +109,26 @@ export class Layers {
       if (await this.originals.isDeleted(path)) await this.originals.forget(path);
       return;
     }
-    await this.originals.markReplaced(path, stat);
-    if (!isDirectory(stat)) return;
-    const covering = isDirectory(attr) ? await this.tree.entries.list(attr.ino) : [];
+    await this.originals.unmarkDeleted(path);
+    await this.originals.recoverText(path, stat);
+    if (!isDirectory(stat) || !isDirectory(attr)) return;
+    const covering = await this.tree.entries.list(attr.ino);
     const covered = new Set(covering.map((dentry) => dentry.name));
     for (const { name, ino } of covering) await this.occupy(childPath(path, name), await this.tree.inodes.get(ino));
-    for (const name of this.project.list(path)) if (!covered.has(name)) await this.deleteTree(childPath(path, name));
+    for (const name of this.project.list(path)) if (!covered.has(name)) await this.vacate(childPath(path, name));
   }
 
   /** Deletes a path of the project and all below it. */
   async deleteTree(path: string): Promise<void> {
     for (const name of this.project.list(path)) await this.deleteTree(childPath(path, name));
+    await this.takeOver(path, 'delete');
     await this.vacate(path);
+  }
+
+  /** A file that is open here can still be written after the person's editor has put another in its place. */
+  private async openOrLiveNode(ino: Ino): Promise<{ node: ProjectNode; stat: HostStat }> {
+    const node = this.nodes.get(ino);
+    return node?.file && !(await this.originals.get(node.path)) ? { node, stat: node.file.stat() } : this.liveNode(ino);
   }
 
   private async storeDirectory(path: string): Promise<Ino> {
@@ -127,7 +140,7 @@ export class Layers {
 
   /** Fails if the host writes meanwhile, and the transaction then takes the partial copy back. */
   private async copyFile(node: ProjectNode, keepText: boolean): Promise<void> {
-    const { file } = this.project.open(node.path, node.hostIno);
+    const file = node.file ?? this.project.open(node.path, node.hostIno).file;
     try {
       const stat = await whenAtRest(file);
       const attr = toAttr(node.ino, stat);
@@ -147,7 +160,7 @@ export class Layers {
       this.tree.inodes.add(attr);
       await this.originals.record(node.path, stat, hash.digest('hex'), text);
     } finally {
-      file.close();
+      if (file !== node.file) file.close();
     }
   }
 }

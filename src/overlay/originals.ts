@@ -19,12 +19,21 @@ export const isText = (bytes: Uint8Array): boolean => !bytes.subarray(0, BINARY_
 /** The paths strictly below a directory: `0` is the character after `/`. */
 export const below = (path: string): Range => (path === '/' ? {} : { from: `${path}/`, below: `${path}0` });
 
+const UNSEEN = 'unseen ';
+const READS_KEPT = 200_000;
+
+/** The person changed the file between the workspace's last read of it and its replacing it. */
+export const wasNeverSeen = (original: Original): boolean => original.stamp.startsWith(UNSEEN);
+
 /**
- * What the project held at each path that the workspace has changed. Every such path has an original, and
- * either a stored entry or a whiteout; that includes each path below a deleted directory.
+ * What the project held at each path that the workspace has changed. Every such path has an original, and either a
+ * stored entry or a whiteout; that includes each path below a deleted directory. Only what showed in the workspace
+ * becomes an original. What the person puts under a stored entry may get a whiteout, but no apply deletes it.
  */
 export class Originals {
   private readonly rows: Rows;
+  /** The stamp of each project file when this process last opened it for reading. */
+  private readonly reads = new Map<string, string>();
 
   constructor(
     private readonly store: Store,
@@ -49,23 +58,36 @@ export class Originals {
     return (await this.rows.scan(WHITEOUTS, { ...below(path), limit })).map((row) => row.path);
   }
 
-  /** The project's entry is being deleted. */
-  async markDeleted(path: string, stat: HostStat): Promise<void> {
-    await this.rows.put(WHITEOUTS, { path, createdAt: Math.floor(Date.now() / 1000) });
-    if (await this.get(path)) return;
-    const bytes = this.read(path, stat, DELETED_HASH_LIMIT);
-    await this.record(path, stat, bytes && this.store.hashing.of(bytes), isSymlink(stat) ? bytes : undefined);
+  noteRead(path: string, stat: HostStat): void {
+    if (this.reads.size >= READS_KEPT) this.reads.delete(this.reads.keys().next().value as string);
+    this.reads.set(path, stat.stamp);
   }
 
-  /** A stored entry is taking the path, so the old text may be needed for a merge. */
-  async markReplaced(path: string, stat: HostStat): Promise<void> {
-    await this.unmarkDeleted(path);
+  /** The project's entry, which shows in the workspace, is being deleted or replaced unread. */
+  async takeOver(path: string, stat: HostStat, how: 'delete' | 'replace'): Promise<void> {
+    if (await this.get(path)) return;
+    const bytes = this.read(path, stat, how === 'delete' ? DELETED_HASH_LIMIT : MERGE_LIMIT);
+    const stamp = (this.reads.get(path) ?? stat.stamp) === stat.stamp ? stat.stamp : UNSEEN + stat.stamp;
+    const text = how === 'replace' || isSymlink(stat) ? bytes : undefined;
+    await this.record(path, { ...stat, stamp }, bytes && this.store.hashing.of(bytes), text);
+  }
+
+  /** A stored entry is taking a path that was deleted or moved, so the old text may now be needed for a merge. */
+  async recoverText(path: string, stat: HostStat): Promise<void> {
     const known = await this.get(path);
-    if (known && (await this.text(path))) return;
-    const bytes = this.read(path, stat, MERGE_LIMIT);
-    const sha256 = bytes && this.store.hashing.of(bytes);
-    const isSame = !known || known.stamp === stat.stamp || (sha256 !== undefined && known.sha256 === sha256);
-    if (isSame) await this.record(path, known ?? stat, sha256 ?? known?.sha256, bytes);
+    const bytes = known && !(await this.text(path)) && this.read(path, stat, MERGE_LIMIT);
+    if (!known || !bytes) return;
+    const sha256 = this.store.hashing.of(bytes);
+    if (known.stamp === stat.stamp || known.sha256 === sha256) await this.record(path, known, sha256, bytes);
+  }
+
+  async markDeleted(path: string): Promise<void> {
+    if (!(await this.isDeleted(path))) this.rows.insert(WHITEOUTS, { path, createdAt: Math.floor(Date.now() / 1000) });
+  }
+
+  /** Lets the person's own additions show, which a whiteout hid only to keep a running program's view steady. */
+  async revealAdditions(): Promise<void> {
+    for await (const { path } of this.rows.walk(WHITEOUTS)) if (!(await this.get(path))) await this.unmarkDeleted(path);
   }
 
   unmarkDeleted(path: string): Promise<void> {
@@ -79,6 +101,8 @@ export class Originals {
     bytes?: Uint8Array,
   ): Promise<void> {
     await this.rows.put(ORIGINALS, { path, mode, size, stamp, sha256: sha256 ?? null });
+    const read = this.reads.get(path);
+    if (read && this.reads.delete(path)) this.rows.onUndo(() => this.reads.set(path, read));
     if (!bytes || !isText(bytes)) return;
     this.store.transactor.reserve(bytes.length);
     await this.rows.put(ORIGINAL_TEXTS, { path, data: bytes }, bytes.length);

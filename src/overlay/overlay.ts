@@ -137,7 +137,7 @@ export class Overlay implements Vfs {
     await this.layers.copyUp(to.parent);
     await this.layers.lift(fromPath, source);
     if (target && mode === 'exchange') await this.layers.lift(toPath, target);
-    else if (target) await this.keepIfOpen(target.ino);
+    else if (target) await this.displace(toPath, target.ino, 'replace');
     await this.tree.rename(caller, from, to, mode);
     await this.layers.occupy(toPath, source);
     if (target && mode === 'exchange') await this.layers.occupy(fromPath, target);
@@ -155,6 +155,7 @@ export class Overlay implements Vfs {
     this.tree.inodes.holds.acquire(ino, access.write);
     const outdated = node.stamp !== stat.stamp;
     node.stamp = stat.stamp;
+    if (access.read) this.layers.originals.noteRead(node.path, stat);
     return { ino, access, node, outdated };
   }
 
@@ -227,8 +228,10 @@ export class Overlay implements Vfs {
   }
 
   /** An open file outlives its name, which it can only do in the store. */
-  private async keepIfOpen(ino: Ino): Promise<void> {
+  private async displace(path: string, ino: Ino, how: 'delete' | 'replace'): Promise<void> {
+    if (await this.isStored(ino)) return;
     if (await this.tree.inodes.holds.isOpen(ino)) await this.layers.copyUp(ino, 'move');
+    else await this.layers.takeOver(path, how);
   }
 
   private async remove(caller: Caller, parent: Ino, name: Name, asDirectory: boolean): Promise<void> {
@@ -236,13 +239,14 @@ export class Overlay implements Vfs {
     checkRemovable(victim, asDirectory);
     if (asDirectory && (await this.readdir(caller, victim.ino)).length > 0) throw new FsError('ENOTEMPTY');
     await this.layers.copyUp(parent);
-    await this.keepIfOpen(victim.ino);
+    const path = await this.tree.entries.pathOf({ parent, name });
+    await this.displace(path, victim.ino, 'delete');
     if (await this.isStored(victim.ino)) {
       await (asDirectory ? this.tree.rmdir(caller, parent, name) : this.tree.unlink(caller, parent, name));
     } else {
       await this.tree.touch(parent);
       this.tree.entries.announce({ parent, name });
     }
-    await this.layers.vacate(await this.tree.entries.pathOf({ parent, name }));
+    await this.layers.vacate(path);
   }
 }

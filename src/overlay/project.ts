@@ -12,7 +12,7 @@ import {
 } from 'node:fs';
 import { errorCode, FsError } from '../vfs/errors.js';
 import { decodeName } from '../vfs/names.js';
-import { ancestorsOf, childPath, parentPath } from '../vfs/paths.js';
+import { childPath, isWithin, parentPath } from '../vfs/paths.js';
 import type { Attr, Ino, Name } from '../vfs/vfs.js';
 import { hostPath } from './host-path.js';
 
@@ -86,6 +86,9 @@ export class HostFile {
   }
 }
 
+/** Where this process serves mounts. It would wait for ever if it looked into one, so no project shows them. */
+export const ownMounts = new Set<string>();
+
 /** Read-only access to the project, by workspace path. No link is followed, so nothing outside can be reached. */
 export class Project {
   private readonly hidden = new Set<string>();
@@ -98,17 +101,15 @@ export class Project {
     return path === '/' ? this.root : this.root + path;
   }
 
-  /** Makes a host path, and all below it, look absent. Returns how to undo that. */
-  hide(realPath: string): () => void {
-    const path = realPath.slice(this.root.length);
-    if (!realPath.startsWith(`${this.root}/`) || this.hidden.has(path)) return () => {};
-    this.hidden.add(path);
-    return () => this.hidden.delete(path);
+  /** Makes a host path, and all below it, look absent. */
+  hide(realPath: string): void {
+    if (realPath.startsWith(`${this.root}/`)) this.hidden.add(realPath.slice(this.root.length));
   }
 
   isHidden(path: string): boolean {
-    if (`${path}/`.includes(`/${STAGING_NAME}/`) || this.hidden.has(path)) return true;
-    for (const above of ancestorsOf(path)) if (this.hidden.has(above)) return true;
+    if (`${path}/`.includes(`/${STAGING_NAME}/`)) return true;
+    for (const area of this.hidden) if (isWithin(path, area)) return true;
+    for (const mount of ownMounts) if (mount.startsWith(this.root) && isWithin(this.root + path, mount)) return true;
     return false;
   }
 

@@ -43,7 +43,8 @@ export function isUnchanged(file: HostFile, before: HostStat): boolean {
 
 export const keepsChanging = (): FsError => new FsError('EBUSY', 'the file keeps changing in the project');
 
-const ZEROS = Buffer.alloc(PIECE_BYTES);
+/** A piece of zeros, shared by all. */
+export const HOLE = Buffer.alloc(PIECE_BYTES);
 
 /** Whether a piece is all zeros, and so need not be stored. */
-export const isHole = (piece: Uint8Array): boolean => ZEROS.subarray(0, piece.length).equals(piece);
+export const isHole = (piece: Uint8Array): boolean => piece === HOLE || HOLE.subarray(0, piece.length).equals(piece);

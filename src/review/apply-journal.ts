@@ -1,4 +1,4 @@
-import { lstatSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, lstatSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { localHolders } from '../linux/processes.js';
 import { hostPath } from '../overlay/host-path.js';
 import { type Project, STAGING_NAME } from '../overlay/project.js';
@@ -48,6 +48,11 @@ export class ApplyJournal {
         throw new SluiceError('EBUSY', 'Another apply is writing to this project.', 'Wait for it to end.');
     }
     return this.exists() ? this.rollBack() : [];
+  }
+
+  /** An apply died after it had begun to change the project. */
+  isInterrupted(): boolean {
+    return existsSync(this.file('journal')) && !this.isInUse();
   }
 
   exists(): boolean {

@@ -1,5 +1,5 @@
 import type { Layers } from '../overlay/layers.js';
-import { isText, MERGE_LIMIT } from '../overlay/originals.js';
+import { isText, MERGE_LIMIT, wasNeverSeen } from '../overlay/originals.js';
 import type { HostStat } from '../overlay/project.js';
 import { isDirectory, isFile, isSymlink, PERMISSIONS, S_IFIFO, S_ISGID, S_ISUID, typeOf } from '../vfs/mode.js';
 import { ancestorsOf, childPath, parentPath } from '../vfs/paths.js';
@@ -51,6 +51,7 @@ export class Planner {
     skipped: [],
   };
   private readonly readyDirectories = new Set<string>(['/']);
+  private readonly chosenPaths = new Set<string>();
   private readonly storedModes = new Map<string, number>();
 
   constructor(
@@ -60,6 +61,7 @@ export class Planner {
 
   async make(all: readonly Departure[], chosen: readonly Departure[]): Promise<Plan> {
     for (const { path, stored } of all) if (stored && isDirectory(stored)) this.storedModes.set(path, stored.mode);
+    for (const { path } of chosen) this.chosenPaths.add(path);
     for (const departure of chosen) {
       const reason = await this.consider(departure);
       if (reason) this.plan.conflicts.push({ path: departure.path, reason });
@@ -74,7 +76,8 @@ export class Planner {
     const { project } = this.layers;
     if (project.isHidden(path)) return 'is a path that Sluice keeps for its own files';
     const current = project.stat(path);
-    const isUntouched = current && original && this.comparison.isOriginal(path, current, original);
+    const isUnseen = original !== undefined && wasNeverSeen(original);
+    const isUntouched = current && original && !isUnseen && this.comparison.isOriginal(path, current, original);
     if (!after || !stored) {
       if (current && !isUntouched) return 'was deleted here and changed in the project';
       if (current) this.plan.removals.set(path, current);
@@ -93,8 +96,19 @@ export class Planner {
       if (!isSymlink(after) && mode !== (current.mode & PERMISSIONS)) this.plan.modes.set(path, { current, mode });
       return undefined;
     }
+    if (isUnseen) return 'was changed in the project after it was last read here, and then overwritten here';
+    const journal = this.journalBeside(path);
+    if (journal) return `is a database, and ${journal} in the project holds changes to its old version`;
     if (isUntouched) return this.place(placement);
     return original ? this.merge(departure, placement, current) : 'was added here and in the project';
+  }
+
+  /** SQLite would replay the person's journal into the new file, and ruin both. */
+  private journalBeside(path: string): string | undefined {
+    return [`${path}-wal`, `${path}-journal`].find((journal) => {
+      const stat = this.chosenPaths.has(journal) ? undefined : this.layers.project.stat(journal);
+      return stat !== undefined && isFile(stat) && stat.size > 0;
+    });
   }
 
   /** True if the project already has these contents, or if only the permissions were changed here. */

@@ -23,6 +23,8 @@ export interface ApplyOptions {
   readonly dryRun?: boolean | undefined;
   /** Allows git hooks, and git configuration that could run a program. */
   readonly trust?: boolean | undefined;
+  /** Stops the apply, which takes back what it has written and rejects. */
+  readonly signal?: AbortSignal | undefined;
   readonly onProgress?: ((done: number, total: number) => void) | undefined;
 }
 
@@ -104,7 +106,7 @@ export class Apply {
     };
   }
 
-  private async write(plan: Plan, done: readonly Departure[], { onProgress }: ApplyOptions): Promise<boolean> {
+  private async write(plan: Plan, done: readonly Departure[], { onProgress, signal }: ApplyOptions): Promise<boolean> {
     const { store, project } = this.layers;
     const mergedFrom = new Map<string, Buffer>();
     for (const { path, merged, version } of plan.placements)
@@ -113,6 +115,12 @@ export class Apply {
     const total = 2 * (plan.placements.length + plan.directories.size) + plan.removals.size + plan.modes.size;
     let progress = 0;
     const advance = (): Promise<void> | undefined => {
+      if (signal?.aborted)
+        throw new SluiceError(
+          'interrupted',
+          'The apply was stopped. Nothing was applied.',
+          'The changes are still in the workspace: sluice apply',
+        );
       onProgress?.(Math.min(++progress, total), total);
       // A mount served by this process goes on meanwhile.
       return progress % STEPS_PER_TURN === 0 ? new Promise(setImmediate) : undefined;

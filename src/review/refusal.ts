@@ -16,7 +16,7 @@ export class ApplyRefused extends SluiceError {
     const others = more.length > 0 ? ` (and ${more.length} more)` : '';
     super(
       conflicts.length > 0 ? 'conflict' : 'untrusted',
-      `${first?.path} ${first?.reason}${others}. Nothing was applied.`,
+      `${first?.path}${conflicts.length > 0 ? '' : ' needs trust:'} ${first?.reason}${others}. Nothing was applied.`,
     );
   }
 }

@@ -1,11 +1,12 @@
 import type { Layers } from '../overlay/layers.js';
 import type { Store } from '../store/store.js';
+import { ORIGINALS } from '../store/tables.js';
 import { SluiceError } from '../vfs/errors.js';
 import { isDirectory } from '../vfs/mode.js';
 import { ancestorsOf, baseName, parentPath } from '../vfs/paths.js';
 import { type Attr, type Entry, ROOT } from '../vfs/vfs.js';
 import type { Departure } from './comparison.js';
-import { isSameState } from './stored.js';
+import { hashStored, isSameState } from './stored.js';
 
 async function locate(store: Store, path: string): Promise<(Entry & { attr: Attr }) | undefined> {
   const parent = await store.tree.entries.at(parentPath(path));
@@ -53,9 +54,23 @@ export async function settle(
     const ours = mergedFrom.get(path);
     if (isFinished) await tree.detach(parent, name, attr);
     else if (ours && stored) await originals.record(path, { ...stored, stamp: '' }, store.hashing.of(ours), ours);
-    else if (current) await originals.markReplaced(path, current);
+    else if (current) await originals.takeOver(path, current, 'replace');
   }
+  if (!isMounted) await originals.revealAdditions();
   store.transactor.feed.noteEverything();
+}
+
+/** Before a run: the person's edits show again in files that the workspace only touched, or rewrote as they were. */
+export async function followProject(layers: Layers): Promise<void> {
+  const { store, tree, originals, project } = layers;
+  if (!(await tree.inodes.holds.isOpen(ROOT))) await originals.revealAdditions();
+  for await (const { path, mode, size, stamp, sha256 } of store.rows.walk(ORIGINALS)) {
+    const found = sha256 !== null && project.stat(path)?.stamp !== stamp && (await locate(store, path));
+    if (!found || found.attr.mode !== mode || found.attr.size !== size || found.attr.nlink > 1) continue;
+    if ((await tree.inodes.holds.isOpen(found.attr.ino)) || (await hashStored(store, found.attr)) !== sha256) continue;
+    await tree.detach(found.parent, found.name, found.attr);
+    await originals.forget(path);
+  }
 }
 
 /** Drops every change at and below `area`. */

@@ -1,4 +1,5 @@
 // The owner's direct view of what is stored, for handing it over.
+import { HOLE, isHole } from '../overlay/steady-read.js';
 import type { Store } from '../store/store.js';
 import { SluiceError } from '../vfs/errors.js';
 import { isDirectory, isSymlink } from '../vfs/mode.js';
@@ -6,7 +7,7 @@ import { encodeName } from '../vfs/names.js';
 import { childPath } from '../vfs/paths.js';
 import type { Attr, Ino } from '../vfs/vfs.js';
 
-const PIECE_BYTES = 2 ** 20;
+const PIECE_BYTES = HOLE.length;
 
 /** Differs after any change to an inode: its ctime can't be set back. */
 export const stateOf = (attr: Attr): string => `${attr.ino}:${attr.ctime}:${attr.ctimeNsec}:${attr.size}`;
@@ -51,11 +52,18 @@ export async function hashStored(store: Store, attr: Attr): Promise<string> {
 
 /** A file's contents or a link's target. Each piece has its own transaction, so a slow reader holds nobody up. */
 export async function* storedContent(store: Store, path: string, attr: Attr): AsyncGenerator<Uint8Array> {
-  for (let offset = 0; offset < attr.size; offset += PIECE_BYTES) {
+  for (let offset = 0, holeEnd = 0; offset < attr.size; offset += PIECE_BYTES) {
+    if (offset + PIECE_BYTES < holeEnd) {
+      yield HOLE;
+      continue;
+    }
     yield await store.transactor.run('read', async () => {
       const current = await store.tree.inodes.find(attr.ino);
       if (!current || !isSameState(current, attr)) throw new BeingChanged(path);
-      return pieceAt(store, attr, offset);
+      const piece = await pieceAt(store, attr, offset);
+      if (piece.length === PIECE_BYTES && isHole(piece))
+        holeEnd = await store.tree.inodes.content.nextData(attr, offset);
+      return piece;
     });
   }
 }

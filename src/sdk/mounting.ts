@@ -2,6 +2,7 @@ import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { sluiceMounts } from '../fuse/fusermount.js';
 import { type Mount, mountVolume } from '../fuse/mount.js';
+import { ownMounts } from '../overlay/project.js';
 import { registerMount, runtimeDirectory } from '../sandbox/live.js';
 import { SluiceError } from '../vfs/errors.js';
 import { isWithin } from '../vfs/paths.js';
@@ -48,18 +49,20 @@ export async function serve(
   }
   // The server would wait for ever on its own mount.
   layers?.project.hide(runtimeDirectory());
-  const unhide = layers?.project.hide(directory);
+  ownMounts.add(directory);
   const { holds } = store.tree.inodes;
   const { agent = DEFAULT_AGENT, onNotice } = options;
   const behaviour = watchBehaviour(agent, base);
   const finish = async (): Promise<void> => {
     if (options.run !== undefined) learnFrom(behaviour, agent, base);
-    unhide?.();
+    ownMounts.delete(directory);
     await store.transactor.run('grouped-write', async () => holds.release(ROOT, false));
   };
   await store.transactor.run('grouped-write', async () => holds.acquire(ROOT, false));
   try {
     const mount = await mountVolume(local.core.door({ agent, behaviour, onNotice }), directory, { ...options, agent });
+    // Two servers that looked into each other's mounts would both wait. The later one never does.
+    for (const { dir } of sluiceMounts()) if (dir !== directory) layers?.project.hide(dir);
     return withCleanUp(mount, finish);
   } catch (error) {
     await finish();

@@ -166,8 +166,8 @@ export class Workspace {
     return isChannel ? store.transactor.run('read', () => unextracted(store)) : [];
   }
 
-  status(): Promise<WorkspaceStatus> {
-    return readStatus(this.#local.core);
+  async status(): Promise<WorkspaceStatus & { readonly hasInterruptedApply: boolean }> {
+    return { ...(await readStatus(this.#local.core)), hasInterruptedApply: await this.#local.hasInterruptedApply() };
   }
 
   /** Which rule decides an op on a path. */
@@ -220,7 +220,7 @@ export class Workspace {
   }
 
   async #differences(selection: Selection): Promise<Departure[]> {
-    this.#local.checkProject();
+    await this.#local.checkNoInterruptedApply();
     const areas = areasOf(selection);
     const departures = await new Comparison(this.#local.store, this.#local.layers).departures(areas);
     return departures.filter(({ path, isChange }) => isChange && areas.some((area) => isWithin(path, area)));

@@ -70,6 +70,12 @@ export class Content {
     await this.fitLastChunk(file, size);
   }
 
+  /** Where the first stored chunk from `offset` on begins; before that the file is a hole. */
+  async nextData(file: Attr, offset: number): Promise<number> {
+    const [chunk] = await this.rows.scan(CHUNKS, { equal: [file.ino], from: this.indexAt(offset), limit: 1 });
+    return chunk ? chunk.index * this.chunkSize : file.size;
+  }
+
   private indexAt(offset: number): number {
     return Math.floor(offset / this.chunkSize);
   }

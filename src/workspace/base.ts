@@ -53,8 +53,10 @@ export async function adoptOriginals(layers: Layers): Promise<void> {
       const [inside, attr] = [childPath(path, name), await tree.inodes.get(ino)];
       const stat = name === '..' || name === '.' ? undefined : project.stat(inside);
       if (!stat) continue;
-      if (!isDirectory(attr)) await layers.occupy(inside, attr);
-      else await originals.markReplaced(inside, stat).then(() => adoptStored(ino, inside));
+      await originals.takeOver(inside, stat, 'replace');
+      if (isDirectory(attr)) await adoptStored(ino, inside);
+      else for (const hidden of project.list(inside)) await layers.deleteTree(childPath(inside, hidden));
+      await originals.unmarkDeleted(inside);
     }
   };
   for (const path of await originals.deletedBelow('/')) await layers.deleteTree(path);

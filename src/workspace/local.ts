@@ -7,7 +7,8 @@ import { underWorkspace } from '../gate/policy.js';
 import { localHolders } from '../linux/processes.js';
 import { Layers } from '../overlay/layers.js';
 import { Overlay } from '../overlay/overlay.js';
-import { Project } from '../overlay/project.js';
+import { Project, STAGING_NAME } from '../overlay/project.js';
+import { followProject } from '../review/settle.js';
 import { Store } from '../store/store.js';
 import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
 import { ROOT } from '../vfs/vfs.js';
@@ -125,6 +126,11 @@ export class LocalWorkspace {
   async beginRun(): Promise<Record<string, string>> {
     await checkAdmitsAgents(this.core);
     await pruneLog(this.core);
+    const { layers } = this;
+    if (layers) {
+      await this.checkNoInterruptedApply();
+      await this.store.transactor.run('write', () => followProject(layers));
+    }
     if (!this.isChannel) return {};
     const { layOutChannel } = await import('./channel.js');
     await this.store.transactor.run('write', () => layOutChannel(this.core));
@@ -146,6 +152,24 @@ export class LocalWorkspace {
   /** Throws if the workspace has a project that is no longer there. */
   checkProject(): void {
     if (this.base !== undefined) checkBase(this.base, this.path);
+  }
+
+  async hasInterruptedApply(): Promise<boolean> {
+    const project = this.layers?.project;
+    if (!project || !existsSync(join(project.root, STAGING_NAME))) return false;
+    return new (await import('../review/apply-journal.js')).ApplyJournal(project).isInterrupted();
+  }
+
+  /** Half of the changes are in the project then, so nothing may be judged by it or dropped. */
+  async checkNoInterruptedApply(): Promise<void> {
+    this.checkProject();
+    if (!(await this.hasInterruptedApply())) return;
+    throw new SluiceError(
+      'interrupted-apply',
+      `An apply to ${this.base} was interrupted, and the project holds only part of it.`,
+      'Finish it: sluice apply',
+      'Undo it:   sluice apply --abort',
+    );
   }
 
   /** For work that makes no sense without a project. */
