@@ -9,9 +9,10 @@ import { EXTRACTED } from '../store/tables.js';
 import { sleep } from '../vfs/clock.js';
 import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
 import { isDirectory, isFile, isSymlink } from '../vfs/mode.js';
-import { isWithin, parentPath, pathParts } from '../vfs/paths.js';
-import { type Attr, ROOT } from '../vfs/vfs.js';
+import { ancestorsOf, isWithin, parentPath, pathParts } from '../vfs/paths.js';
+import type { Attr } from '../vfs/vfs.js';
 import { endTask } from './channel.js';
+import { readEvents } from './events.js';
 import type { LocalWorkspace } from './local.js';
 
 const FOLLOW_POLL_MS = 200;
@@ -49,6 +50,9 @@ export async function unextracted(store: Store): Promise<string[]> {
   return left;
 }
 
+/** Never setuid or writable by all, and never closed to whoever extracts it. */
+const hostMode = (attr: Attr): number => (attr.mode & 0o775) | (isDirectory(attr) ? 0o700 : 0o400);
+
 /** With `..` only at its start, and every other link held to the same, no chain of links can climb out. */
 function staysInside(path: string, target: string): boolean {
   const parts = pathParts(target).filter((part) => part !== '.');
@@ -61,6 +65,9 @@ export class Extraction {
   private readonly store: Store;
   private readonly files: Extracted[] = [];
   private readonly delivered = new Map<string, string>();
+  /** Only these directories get their modes from the workspace. */
+  private readonly made = new Set<string>();
+  private readonly privatePaths: string[];
   private skipped: ExtractResult['skipped'] = [];
   private directory = '';
 
@@ -69,6 +76,7 @@ export class Extraction {
     private readonly options: ExtractOptions,
   ) {
     this.store = local.store;
+    this.privatePaths = local.privatePaths();
   }
 
   async run(directory: string): Promise<ExtractResult> {
@@ -86,39 +94,53 @@ export class Extraction {
         if (!isLast) await sleep(FOLLOW_POLL_MS);
       }
     } catch (error) {
-      if (error instanceof SluiceError || !errorCode(error)) throw error;
-      const cause = `The output could not be written to ${directory} (${errorMessage(error)}). It is still in the workspace.`;
-      throw new SluiceError(
-        errorCode(error) as string,
-        cause,
-        `Mend that, or choose another place: sluice extract ${this.local.id} DIR`,
-      );
+      throw this.failure(error, directory);
     }
+    // An extract that comes before any work, as a poll might, ends nothing.
+    const hasWorked = this.files.length > 0 || (await this.hasRunInThisTask());
     const taskEnded = await store.transactor.run('write', async () => {
-      // An extract that comes before any work, as a poll might, ends nothing.
-      const isDone = force || (this.files.length > 0 && (await unextracted(store)).length === 0);
-      if (!isDone || (await store.tree.inodes.holds.isOpen(ROOT))) return false;
+      if (await store.tree.inodes.holds.isAnyOpen()) return false;
+      if (!force && !(hasWorked && (await unextracted(store)).length === 0)) return false;
       await endTask(this.local.core);
       return true;
     });
     return { files: this.files, skipped: this.skipped, taskEnded };
   }
 
+  private failure(error: unknown, place: string): unknown {
+    const code = errorCode(error);
+    if (error instanceof SluiceError || code === undefined) return error;
+    return new SluiceError(
+      code,
+      `${place} could not be written (${errorMessage(error)}). The output is still in the workspace.`,
+      `Mend that, or choose another place: sluice extract ${this.local.id} DIR`,
+    );
+  }
+
+  private async hasRunInThisTask(): Promise<boolean> {
+    let hasRun = false;
+    for await (const { op } of readEvents(this.store, {})) if (op === 'exit' || op === 'end') hasRun = op === 'exit';
+    return hasRun;
+  }
+
   private async pass(): Promise<void> {
     const { store } = this;
     this.skipped = [];
-    const ready = await store.transactor.run('read', async () => {
+    const finished = await store.transactor.run('read', async () => {
       const found: [string, Attr][] = [];
       for (const [path, attr] of await storedBelow(store, CHANNEL.output)) {
         const reason = await this.whyNot(path, attr);
         if (reason && !isDirectory(attr)) this.skipped.push({ path, reason });
-        if (!reason && this.delivered.get(path) !== stateOf(attr)) found.push([path, attr]);
+        if (!reason) found.push([path, attr]);
       }
       return found;
     });
+    const fresh = finished.filter(([path, attr]) => this.delivered.get(path) !== stateOf(attr));
+    // A consumer may have taken away a directory that was delivered earlier.
+    const wanted = new Set(fresh.flatMap(([path]) => [path, ...ancestorsOf(path)]));
     const done: [Extracted, Attr][] = [];
     const refused = new Set<string>();
-    for (const [path, attr] of ready) {
+    for (const [path, attr] of finished.filter(([each]) => wanted.has(each))) {
       const outcome = refused.has(parentPath(path))
         ? 'its directory could not be made'
         : await this.deliver(path, attr);
@@ -145,13 +167,19 @@ export class Extraction {
   /** Resolves to a file's record, to nothing for a directory, or to the reason that it was left. */
   private async deliver(path: string, attr: Attr): Promise<Extracted | string | undefined> {
     const destination = this.directory + path.slice(CHANNEL.output.length);
-    if (this.local.privatePaths().some((secret) => isWithin(destination, secret)))
-      return "Sluice's own files are in its place";
+    if (this.privatePaths.some((secret) => isWithin(destination, secret))) return "Sluice's own files are in its place";
     const target = hostPath(destination);
     const existing = lstatSync(target, { throwIfNoEntry: false });
     // A link where a directory belongs is never followed.
     if (existing && existing.isDirectory() !== isDirectory(attr)) return `${destination} is in the way`;
-    if (isDirectory(attr)) return void (existing ?? mkdirSync(target));
+    if (isDirectory(attr)) {
+      if (!existing) {
+        mkdirSync(target, 0o700);
+        this.made.add(path);
+      }
+      if (this.made.has(path)) chmodSync(target, hostMode(attr));
+      return undefined;
+    }
     const draft = hostPath(`${parentPath(destination)}/.sluice-${randomBytes(6).toString('hex')}.tmp`);
     const hash = this.store.hashing.start();
     const content = storedContent(this.store, path, attr);
@@ -166,13 +194,13 @@ export class Extraction {
         for await (const linkTarget of hashed()) symlinkSync(Buffer.from(linkTarget), draft);
       } else {
         await writeNewFile(draft, hashed());
-        chmodSync(draft, (attr.mode & 0o755) | 0o600);
+        chmodSync(draft, hostMode(attr));
       }
       renameSync(draft, target);
     } catch (error) {
       rmSync(draft, { force: true });
       if (error instanceof BeingChanged) return 'it is still being changed';
-      throw error;
+      throw this.failure(error, destination);
     }
     return { path, destination, size: attr.size, sha256: hash.digest('hex') };
   }

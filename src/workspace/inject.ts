@@ -1,22 +1,11 @@
-import {
-  closeSync,
-  constants,
-  lstatSync,
-  openSync,
-  readdirSync,
-  readlinkSync,
-  readSync,
-  realpathSync,
-  type Stats,
-} from 'node:fs';
-import { basename, resolve } from 'node:path';
+import { readlinkSync } from 'node:fs';
 import { PathOps } from '../files/path-ops.js';
-import { CHANNEL } from '../gate/policy.js';
 import { hostPath } from '../overlay/host-path.js';
-import { errorCode, errorMessage, FsError, SluiceError } from '../vfs/errors.js';
+import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
+import { isDirectory } from '../vfs/mode.js';
 import { decodeName } from '../vfs/names.js';
-import { isWithin } from '../vfs/paths.js';
 import type { Handle } from '../vfs/vfs.js';
+import { type Item, listSources, readSource } from './inject-sources.js';
 import type { LocalWorkspace } from './local.js';
 
 /** How much goes into one transaction, so that a live run is never held up for long. */
@@ -36,17 +25,20 @@ export interface InjectOptions {
   readonly onProgress?: ((bytes: number) => void) | undefined;
 }
 
-interface Item {
-  readonly path: string;
-  readonly source: string;
-  readonly stats: Stats;
-}
+type Write = (ops: PathOps) => Promise<Injected | undefined>;
 
-/** Copies host files and directories into `input/`. Each file appears whole or not at all. */
+/** Without setuid and its like, and readable by the agent, who owns it. */
+const modeOf = ({ stats }: Item): number => (stats.mode & 0o777) | (stats.isDirectory() ? 0o700 : 0o400);
+
+/**
+ * Copies host files and directories into `input/`. Each file appears whole or not at all. The host is never read
+ * inside a transaction: a source may be slow, or lie on a mount of this very workspace.
+ */
 export class Injection {
   private readonly injected: Injected[] = [];
-  private readonly buffer = Buffer.allocUnsafe(BATCH_BYTES);
   private bytes = 0;
+  /** The one to name if something fails. */
+  private current: Item | undefined;
 
   constructor(
     private readonly local: LocalWorkspace,
@@ -54,53 +46,34 @@ export class Injection {
   ) {}
 
   async run(sources: readonly string[]): Promise<Injected[]> {
-    const items = this.list(sources);
-    for (let next = 0; next < items.length; ) {
-      const batch: Item[] = [];
-      for (let size = 0; next < items.length && batch.length < BATCH_FILES; next++) {
-        size += (items[next] as Item).stats.size;
-        if (size > BATCH_BYTES) break;
-        batch.push(items[next] as Item);
+    const items = listSources(sources, this.local.privatePaths());
+    try {
+      for (let next = 0; next < items.length; ) {
+        const batch: Item[] = [];
+        for (let size = 0; next < items.length && batch.length < BATCH_FILES; next++) {
+          const item = items[next] as Item;
+          if (item.stats.isFile()) size += item.stats.size;
+          if (size > BATCH_BYTES) break;
+          batch.push(item);
+        }
+        if (batch.length > 0) await this.copyBatch(batch);
+        else await this.copyLarge(items[next++] as Item);
       }
-      if (batch.length > 0) await this.step((ops) => this.copyAll(batch, (work) => work(ops)));
-      else await this.copyAll([items[next++] as Item], (work) => this.step(work));
+    } catch (error) {
+      throw error instanceof SluiceError ? error : this.failure(error);
     }
     return this.injected;
   }
 
-  /** Everything is found first, so that a wrong path changes nothing. Links inside a directory stay links. */
-  private list(sources: readonly string[]): Item[] {
-    const items: Item[] = [];
-    const hidden = this.local.privatePaths();
-    const visit = (source: string, path: string): void => {
-      if (hidden.some((secret) => isWithin(source, secret))) return;
-      const stats = lstatSync(hostPath(source));
-      if (!stats.isFile() && !stats.isDirectory() && !stats.isSymbolicLink())
-        throw new Error(`${source} is a special file`);
-      items.push({ path, source, stats });
-      for (const name of stats.isDirectory() ? readdirSync(hostPath(source), 'buffer').map(decodeName) : []) {
-        visit(`${source}/${name}`, `${path}/${name}`);
-      }
-    };
-    const names = new Set<string>();
-    for (const source of sources) {
-      const name = basename(resolve(source));
-      try {
-        if (names.has(name)) throw new Error(`another input is also named ${name}`);
-        if (name === '' || hidden.some((secret) => isWithin(realpathSync(source), secret)))
-          throw new Error("it is not an input's place");
-        names.add(name);
-        visit(realpathSync(source), `${CHANNEL.input}/${name}`);
-      } catch (error) {
-        const cause = errorCode(error) === 'ENOENT' ? 'it does not exist' : errorMessage(error);
-        throw new SluiceError(
-          errorCode(error) ?? 'EINVAL',
-          `Cannot inject ${source}: ${cause}. Nothing was injected.`,
-          'Check the path.',
-        );
-      }
-    }
-    return items;
+  private failure(error: unknown): SluiceError {
+    const code = errorCode(error) ?? 'EIO';
+    const kept =
+      this.injected.length === 0 ? 'No file was injected' : `Files injected before it: ${this.injected.length}`;
+    return new SluiceError(
+      code,
+      `Cannot inject ${this.current?.source}: ${errorMessage(error)}. ${kept}.`,
+      code === 'EDQUOT' ? 'Inject less, or raise the quota in the policy.' : 'Mend that, and inject again.',
+    );
   }
 
   /** The gate is passed by, since one inject event says it all. Quotas still hold. */
@@ -109,65 +82,87 @@ export class Injection {
     return this.local.core.door({}).transact(owner, 'write', () => work(new PathOps(gate.backing.vfs, owner)));
   }
 
-  private async copyAll(items: readonly Item[], step: Injection['step']): Promise<void> {
-    for (const item of items) {
-      const { path, source, stats } = item;
-      try {
-        if (stats.isFile()) await this.copyFile(item, step);
-        else await step((ops) => this.makeNode(ops, item));
-      } catch (error) {
-        if (error instanceof FsError) throw error.at('inject', path);
-        if (error instanceof SluiceError) throw error;
-        throw new SluiceError(
-          errorCode(error) ?? 'EIO',
-          `Cannot inject ${source}: ${errorMessage(error)}.`,
-          'Mend that, and inject again.',
-        );
+  private async copyBatch(items: readonly Item[]): Promise<void> {
+    const writes = items.map((item) => [item, this.prepare(item)] as const);
+    const files = await this.step(async (ops) => {
+      const written: Injected[] = [];
+      for (const [item, write] of writes) {
+        this.current = item;
+        const file = await write(ops);
+        if (file) written.push(file);
       }
+      return written;
+    });
+    this.injected.push(...files);
+    this.progress(files.reduce((sum, { size }) => sum + size, 0));
+  }
+
+  private prepare(item: Item): Write {
+    this.current = item;
+    if (item.stats.isDirectory()) return (ops) => this.makeDirectory(ops, item);
+    if (item.stats.isSymbolicLink()) {
+      const target = decodeName(readlinkSync(hostPath(item.source), 'buffer'));
+      return (ops) => this.makeLink(ops, item, target);
+    }
+    const content = Buffer.concat([...readSource(item)]);
+    const hash = this.local.store.hashing.start();
+    hash.update(content);
+    const sha256 = hash.digest('hex');
+    return async (ops) => {
+      const draft = await this.draft(ops, item);
+      await ops.vfs.write(draft, 'end', content);
+      return this.publish(ops, item, draft, content.length, sha256);
+    };
+  }
+
+  private async copyLarge(item: Item): Promise<void> {
+    this.current = item;
+    const draft = await this.step((ops) => this.draft(ops, item));
+    try {
+      const hash = this.local.store.hashing.start();
+      let size = 0;
+      for (const piece of readSource(item)) {
+        await this.step((ops) => ops.vfs.write(draft, 'end', piece));
+        hash.update(piece);
+        size += piece.length;
+        this.progress(piece.length);
+      }
+      const sha256 = hash.digest('hex');
+      this.injected.push(await this.step((ops) => this.publish(ops, item, draft, size, sha256)));
+    } catch (error) {
+      await this.step((ops) => ops.vfs.release(draft));
+      throw error;
     }
   }
 
   /** Nothing is followed, so a link left in `input/` can't send a file elsewhere. */
-  private async makeNode(ops: PathOps, { path, source, stats }: Item): Promise<void> {
-    const { attr } = await ops.resolve(path, { follow: false, makeParents: true });
-    if (attr && stats.isDirectory() && (attr.mode & constants.S_IFMT) === constants.S_IFDIR) return;
-    if (attr) await ops.unlink(path);
-    if (stats.isDirectory()) await ops.mkdir(path, false);
-    else await ops.symlink(decodeName(readlinkSync(hostPath(source), 'buffer')), path);
+  private async makeDirectory(ops: PathOps, item: Item): Promise<undefined> {
+    const { attr } = await ops.resolve(item.path, { follow: false });
+    if (isDirectory(attr)) return;
+    if (attr) await ops.unlink(item.path);
+    await ops.mkdir(item.path, false, modeOf(item));
   }
 
-  private async copyFile({ path, source, stats }: Item, step: Injection['step']): Promise<void> {
-    const { audit, hashing } = this.local.store;
-    const fd = openSync(hostPath(source), constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
-    let draft: Handle | undefined;
-    try {
-      const handle = await step(async (ops) =>
-        ops.vfs.draft(ops.caller, await ops.entry(path), stats.mode & 0o100 ? 0o755 : 0o644),
-      );
-      if (stats.size > BATCH_BYTES) draft = handle;
-      const hash = hashing.start();
-      let size = 0;
-      for (let count = readSync(fd, this.buffer); count > 0; count = readSync(fd, this.buffer)) {
-        const piece = this.buffer.subarray(0, count);
-        await step((ops) => ops.vfs.write(handle, 'end', piece));
-        hash.update(piece);
-        size += count;
-        this.bytes += count;
-        this.options.onProgress?.(this.bytes);
-      }
-      const sha256 = hash.digest('hex');
-      await step(async (ops) => {
-        await ops.vfs.publish(ops.caller, handle, await ops.entry(path));
-        await ops.vfs.release(handle);
-        await audit.append(ops.caller, { op: 'inject', path, size, sha256, detail: { source } });
-      });
-      draft = undefined;
-      this.injected.push({ path, source, size, sha256 });
-    } finally {
-      closeSync(fd);
-      // A small file's draft goes with its batch's transaction.
-      const abandoned = draft;
-      if (abandoned) await step((ops) => ops.vfs.release(abandoned));
-    }
+  private async makeLink(ops: PathOps, { path, source }: Item, target: string): Promise<undefined> {
+    if ((await ops.resolve(path, { follow: false })).attr) await ops.unlink(path);
+    await ops.symlink(target, path);
+    await this.local.store.audit.append(ops.caller, { op: 'inject', path, detail: { source, target } });
+  }
+
+  private async draft(ops: PathOps, item: Item): Promise<Handle> {
+    return ops.vfs.draft(ops.caller, await ops.entry(item.path), modeOf(item));
+  }
+
+  private async publish(ops: PathOps, item: Item, draft: Handle, size: number, sha256: string): Promise<Injected> {
+    const { path, source } = item;
+    await ops.vfs.publish(ops.caller, draft, await ops.entry(path));
+    await ops.vfs.release(draft);
+    await this.local.store.audit.append(ops.caller, { op: 'inject', path, size, sha256, detail: { source } });
+    return { path, source, size, sha256 };
+  }
+
+  private progress(bytes: number): void {
+    this.bytes += bytes;
+    this.options.onProgress?.(this.bytes);
   }
 }
