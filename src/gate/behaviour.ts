@@ -39,16 +39,20 @@ export class Behaviour {
   private mostDenials = 0;
   private readonly recentDenials: number[] = [];
   private readonly places: Set<string>;
+  private readonly probes = new Set<string>();
   private readonly flagged = new Set<string>();
 
-  constructor(private readonly baseline: Baseline) {
+  constructor(
+    private readonly baseline: Baseline,
+    private readonly hasProject: boolean,
+  ) {
     this.places = new Set(baseline.places);
   }
 
   /** `isOwnFile` says that this very run made the file. Each kind of anomaly is reported once. */
   observe(event: NewEvent, process: ProcessInfo | undefined, isOwnFile: boolean): Anomaly | undefined {
     const path = (event.detail?.to as string | undefined) ?? event.path ?? '/';
-    if (event.outcome === 'denied') return this.denied(path);
+    if (event.outcome === 'denied') return this.isRepeatedProbe(event.op, path) ? undefined : this.denied(path);
     const deletes = event.op === 'delete' && !isOwnFile;
     // A checkout deletes and writes anywhere.
     if (event.outcome === 'quota' || !(deletes || WRITING_OPS.has(event.op)) || process?.name === 'git')
@@ -67,6 +71,14 @@ export class Behaviour {
       denials: Math.max(denials, this.mostDenials),
       places: [...this.places],
     };
+  }
+
+  /** Tools look in every directory above them for `package.json` and its like, and a channel's root refuses them. */
+  private isRepeatedProbe(op: string, path: string): boolean {
+    if (this.hasProject || op !== 'lookup' || path.lastIndexOf('/') > 0) return false;
+    if (this.probes.has(path)) return true;
+    if (this.probes.size < MAX_PLACES) this.probes.add(path);
+    return false;
   }
 
   private denied(path: string): Anomaly | undefined {

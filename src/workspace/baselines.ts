@@ -12,9 +12,12 @@ const fileOf = (agent: string, project: string | undefined): string =>
 
 export function watchBehaviour(agent: string, project: string | undefined): Behaviour {
   try {
-    return new Behaviour({ ...NO_BASELINE, ...(JSON.parse(readFileSync(fileOf(agent, project), 'utf8')) as Baseline) });
+    return new Behaviour(
+      { ...NO_BASELINE, ...(JSON.parse(readFileSync(fileOf(agent, project), 'utf8')) as Baseline) },
+      project !== undefined,
+    );
   } catch {
-    return new Behaviour(NO_BASELINE);
+    return new Behaviour(NO_BASELINE, project !== undefined);
   }
 }
 
