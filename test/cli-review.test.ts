@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { Workspace } from '../src/index.js';
 import { fails, onTerminal, succeeds } from './support/expectations.js';
 import { makeProject } from './support/sluice.js';
 
@@ -79,4 +80,33 @@ test('a slow reader gets all of a long output, and one that leaves ends it quiet
   expect(await succeeds(project.sh('sluice diff -p | (sleep 0.3; tail -n 1)'))).toBe('+200000\n');
   const cut = await project.sh('set -o pipefail; sluice diff -p | head -c 4');
   expect(cut).toMatchObject({ status: 0, stdout: 'diff', stderr: '' });
+});
+
+test('discarding one half of a rename says what is lost before it asks', async () => {
+  const project = makeProject({ 'old/a': 'a\n', b: 'b\n' });
+  await succeeds(project.run('w', 'mv old new; sed -i s/a/edited/ new/a; mv b c'));
+  const declined = await onTerminal(project, 'sluice discard -- new/a', '\n');
+  expect(declined.stdout).toMatch(/Lost for good.*\/new\/a.*renamed from \/old\/a.*also discard old\/a.*\[y\/N\]/s);
+  expect((await project.sluice(['discard', '--', 'b', 'c'])).stderr).not.toContain('renamed');
+  expect((await project.sluice(['discard', '--', 'old'])).stderr).toBe('');
+});
+
+test('a signal makes apply take its work back, and after a kill nothing removes the workspace', async () => {
+  const project = makeProject();
+  await succeeds(project.sh('for i in {1000..1799}; do echo old > f$i; done'));
+  await succeeds(project.run('w', 'for name in f*; do echo new > $name; done'));
+  // Stopping it first keeps the apply from finishing before the signal arrives.
+  const strike = (signal) =>
+    project.sh(`sluice apply w & line=old
+      while [ "$line" = old ] && kill -0 $!; do read line < f1100 || true; done
+      kill -STOP $!; kill -${signal} $!; kill -CONT $! || true; wait $!`);
+  expect(await fails(strike('TERM'))).toContain('Nothing was applied');
+  expect(await succeeds(project.sh('ls -A | wc -l; sort -u f*'))).toBe('800\nold\n');
+
+  await (await Workspace.open({ path: join(project.home, 'workspaces/w.db'), ttl: '1ms' })).close();
+  expect((await strike('KILL')).status).toBe(137);
+  expect(await fails(project.sluice(['rm', 'w', '--force']))).toContain('sluice apply w --abort');
+  expect(await fails(project.sluice(['gc', '--force']))).toContain('Kept w');
+  await succeeds(onTerminal(project, 'sluice apply w -- .', 'y\n'));
+  expect(await succeeds(project.sh('ls -A | wc -l; sort -u f*'))).toBe('800\nnew\n');
 });

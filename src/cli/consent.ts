@@ -6,10 +6,15 @@ import { confirm } from './terminal/interaction.js';
 import { notice } from './terminal/output.js';
 
 /** Shows the changes and asks. Rejects unless the answer is yes and the list is still the one that was shown. */
-export async function askAbout(question: string, list: () => Promise<Change[]>): Promise<void> {
+export async function askAbout(
+  question: string,
+  list: () => Promise<Change[]>,
+  warn: (shown: Change[]) => Promise<void> = async () => {},
+): Promise<void> {
   const shown = await list();
   if (shown.length === 0) return;
   notice(tally(shown), summarize(shown));
+  await warn(shown);
   if (!(await confirm(question))) throw new SluiceError('declined', 'Nothing was done.');
   if (isDeepStrictEqual(await list(), shown)) return;
   throw new SluiceError(

@@ -23,7 +23,7 @@ export function lossOfOutput(entry: Entry, unextracted: readonly string[]): Loss
   };
 }
 
-/** What removing a workspace would lose. Rejects while anything is using it, unless it can't even be read. */
+/** What removing a workspace would lose. Rejects while it is in use or half applied, unless it can't even be read. */
 export async function lossOnRemoval(entry: Entry): Promise<Loss | undefined> {
   refuseIfLive(entry);
   const unapplied = (cause: string): Loss => ({
@@ -34,14 +34,26 @@ export async function lossOnRemoval(entry: Entry): Promise<Loss | undefined> {
   try {
     return await withWorkspace(entry, async (workspace) => {
       await refuseIfInUse(entry, workspace);
+      await refuseIfHalfApplied(entry, workspace);
       if (workspace.isChannel) return lossOfOutput(entry, await workspace.unextracted());
       const changes = await workspace.changes();
       return changes.length === 0 ? undefined : unapplied(`${entry.id} holds ${tally(changes)}, never applied.`);
     });
   } catch (error) {
-    if (errorCode(error) === undefined || errorCode(error) === 'workspace-in-use') throw error;
+    const code = errorCode(error);
+    if (code === undefined || code === 'workspace-in-use' || code === 'interrupted-apply') throw error;
     return unapplied(`${entry.id} may hold work that was never applied. ${errorMessage(error)}`);
   }
+}
+
+async function refuseIfHalfApplied(entry: Entry, workspace: Workspace): Promise<void> {
+  if (!(await workspace.status()).hasInterruptedApply) return;
+  throw new SluiceError(
+    'interrupted-apply',
+    `An apply to ${workspace.base} was interrupted, and ${entry.id} may hold the rest of it.`,
+    `Finish it: sluice apply ${workspaceWord(entry)}`,
+    `Undo it:   sluice apply ${workspaceWord(entry)} --abort`,
+  );
 }
 
 /** Also sees what `sluice ps` doesn't: other users' mounts, and files that a program has open through the SDK. */

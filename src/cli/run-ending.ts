@@ -8,7 +8,7 @@ import { summarize, tally } from './terminal/changes.js';
 import { explain } from './terminal/failure.js';
 import { notice } from './terminal/output.js';
 import { count } from './terminal/words.js';
-import { amount, type Extraction, skipLines } from './transfers.js';
+import { amount, type Extraction, extractionLines } from './transfers.js';
 
 interface Delivery extends Extraction {
   readonly directory: string;
@@ -43,7 +43,7 @@ export async function summarizeChannel(
   const details = [...(await refusalLines(workspace, name, run)), `Log:      sluice log ${name}`];
   if (delivery) {
     const headline = `Extracted ${amount(delivery.files)} from ${entry.id} to ${delivery.directory}`;
-    return notice(headline, [...skipLines(delivery), ...details]);
+    return notice(headline, [...(await extractionLines(workspace, entry, delivery.directory, delivery)), ...details]);
   }
   const waiting = (await workspace.unextracted()).length;
   if (waiting === 0) return notice(`No output waits in ${entry.id}`, details);

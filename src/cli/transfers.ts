@@ -4,7 +4,9 @@ import { dirname, resolve } from 'node:path';
 import prettyBytes from 'pretty-bytes';
 import type { Workspace } from '../sdk/workspace.js';
 import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
-import { printableName } from './terminal/escape.js';
+import type { Entry } from '../workspace/catalog.js';
+import { workspaceWord } from './open.js';
+import { printableName, shellWord } from './terminal/escape.js';
 import { withProgress } from './terminal/interaction.js';
 import { count } from './terminal/words.js';
 
@@ -19,7 +21,26 @@ export function amount(files: readonly { size: number }[]): string {
   return `${count(files.length, 'file')} (${sizeOf(files.reduce((sum, { size }) => sum + size, 0))})`;
 }
 
-export function skipLines({ skipped }: Extraction): string[] {
+/** What an extract left behind, and what became of the task. */
+export async function extractionLines(
+  workspace: Workspace,
+  entry: Entry,
+  directory: string,
+  extraction: Extraction,
+): Promise<string[]> {
+  const lines = skipLines(extraction);
+  const { scope, inUse, ended } = await workspace.status();
+  if (scope !== 'task') return lines;
+  if (ended) return [...lines, "The task has ended: the workspace's files are gone, and its log stays."];
+  if (inUse) return [...lines, 'The task goes on, since the workspace is in use.'];
+  if (lines.length === 0) return lines;
+  return [
+    ...lines,
+    `End the task without them: sluice extract ${workspaceWord(entry)} ${shellWord(directory)} --force`,
+  ];
+}
+
+function skipLines({ skipped }: Extraction): string[] {
   const lines = skipped.slice(0, SKIPS_NAMED).map(({ path, reason }) => `Left ${printableName(path)}: ${reason}`);
   return skipped.length > SKIPS_NAMED ? [...lines, `... and ${skipped.length - SKIPS_NAMED} more`] : lines;
 }

@@ -5,12 +5,15 @@ import { findWorkspace } from '../../workspace/catalog.js';
 import { askAbout } from '../consent.js';
 import { withWorkspace, workspaceWord } from '../open.js';
 import { choosePaths, pathWord } from '../path-arguments.js';
+import { interruption } from '../signals.js';
 import type { Selection } from '../syntax/define.js';
 import { changeLine, tally } from '../terminal/changes.js';
 import { printable, printableName } from '../terminal/escape.js';
 import { canAsk, withProgress } from '../terminal/interaction.js';
 import { notice, print, printLines } from '../terminal/output.js';
 import { count } from '../terminal/words.js';
+
+const RECOVERED = 'An earlier apply had been interrupted, and was undone first.';
 
 interface Options {
   yes?: boolean;
@@ -28,6 +31,9 @@ export function apply(selection: Selection, options: Options): Promise<void> {
     if (options.abort) {
       return print((await workspace.rollBackApply()) ? 'Undid the interrupted apply' : 'No apply was interrupted');
     }
+    // Until then the changes can't be listed, neither to choose paths nor to ask.
+    if (!options.dryRun && (await workspace.status()).hasInterruptedApply && (await workspace.rollBackApply()))
+      notice(RECOVERED);
     try {
       await applyChosen(workspace, await choosePaths(workspace, selection.paths, { mustMatch: true }), options);
     } catch (error) {
@@ -42,10 +48,11 @@ async function applyChosen(workspace: Workspace, paths: string[] | undefined, op
     const plan = async () => (await workspace.apply({ paths, trust, dryRun: true })).applied;
     await askAbout(`Apply to ${printable(workspace.base ?? '')}?`, plan);
   }
+  const signal = dryRun ? undefined : interruption({ mustFinish: true });
   const { applied, merged, skipped, recovered } = await withProgress('Applying', (onProgress) =>
-    workspace.apply({ paths, trust, dryRun, onProgress }),
+    workspace.apply({ paths, trust, dryRun, onProgress, signal }),
   );
-  if (recovered) notice('An earlier apply had been interrupted, and was undone first.');
+  if (recovered) notice(RECOVERED);
   for (const { path, reason } of skipped) notice(`Skipped ${printableName(path)}: ${reason}`);
   if (dryRun) await printLines(applied.map(changeLine));
   await printLines(merged.map((path) => `${dryRun ? 'Would merge' : 'Merged'} your edits in ${printableName(path)}`));

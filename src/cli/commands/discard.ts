@@ -1,8 +1,10 @@
+import type { Change } from '../../review/change.js';
 import type { Workspace } from '../../sdk/workspace.js';
 import { SluiceError } from '../../vfs/errors.js';
 import { isWithin } from '../../vfs/paths.js';
 import { type Entry, findWorkspace } from '../../workspace/catalog.js';
 import { askAbout } from '../consent.js';
+import { describeLosses } from '../discard-losses.js';
 import { lossOfOutput, refuseIfInUse } from '../losses.js';
 import { withWorkspace } from '../open.js';
 import { choosePaths } from '../path-arguments.js';
@@ -10,18 +12,29 @@ import type { Selection } from '../syntax/define.js';
 import { tally } from '../terminal/changes.js';
 import { printable } from '../terminal/escape.js';
 import { canAsk } from '../terminal/interaction.js';
-import { print } from '../terminal/output.js';
+import { notice, print } from '../terminal/output.js';
 
 export function discard(selection: Selection, options: { yes?: boolean; force?: boolean }): Promise<void> {
   const entry = findWorkspace(selection.workspace, { unique: true });
   return withWorkspace(entry, async (workspace) => {
     const paths = await choosePaths(workspace, selection.paths, { mustMatch: true });
-    if (!options.yes && canAsk()) {
-      await askAbout(`Discard from ${printable(entry.id)}?`, () => workspace.changes({ paths }));
-    }
-    if (workspace.isChannel) {
+    const guard = async (): Promise<void> => {
+      if (!workspace.isChannel) return;
       await refuseIfInUse(entry, workspace);
       if (!options.force) await refuseToLoseOutput(entry, workspace, paths);
+    };
+    const list = () => workspace.changes({ paths });
+    const warn = async (chosen: Change[]): Promise<void> => {
+      const [first, ...rest] = paths ? await describeLosses(workspace, chosen) : [];
+      if (first) notice(first, rest);
+    };
+    await guard();
+    if (!options.yes && canAsk()) {
+      await askAbout(`Discard from ${printable(entry.id)}?`, list, warn);
+      // A run may have started while the question was open.
+      await guard();
+    } else if (paths) {
+      await warn(await list());
     }
     const discarded = await workspace.discard({ paths });
     await print(discarded.length === 0 ? 'No changes' : `Discarded ${tally(discarded)} from ${entry.id}`);

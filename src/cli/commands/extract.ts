@@ -2,11 +2,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { listLive } from '../../sandbox/live.js';
 import type { Workspace } from '../../sdk/workspace.js';
 import { findWorkspace } from '../../workspace/catalog.js';
-import { withWorkspace, workspaceWord } from '../open.js';
+import { withWorkspace } from '../open.js';
 import { interruption } from '../signals.js';
-import { printableJson, printableName, shellWord } from '../terminal/escape.js';
+import { printableJson, printableName } from '../terminal/escape.js';
 import { notice } from '../terminal/output.js';
-import { amount, checkDestination, type Extraction, skipLines } from '../transfers.js';
+import { amount, checkDestination, type Extraction, extractionLines } from '../transfers.js';
 
 const POLL_MS = 100;
 
@@ -28,13 +28,7 @@ export function extract(reference: string, directory: string, { follow, force, j
       onFile: (file) => void process.stdout.write(`${json ? printableJson(file) : printableName(file.destination)}\n`),
     };
     const result = await (follow ? followRun(workspace, directory, options) : workspace.extract(directory, options));
-    const details = skipLines(result);
-    const { scope, inUse } = await workspace.status();
-    if (scope === 'task' && result.taskEnded) {
-      details.push("The task has ended: the workspace's files are gone, and its log stays.");
-    } else if (scope === 'task' && !inUse && result.skipped.length > 0) {
-      details.push(`End the task without them: sluice extract ${workspaceWord(entry)} ${shellWord(directory)} --force`);
-    }
+    const details = await extractionLines(workspace, entry, directory, result);
     notice(`Extracted ${amount(result.files)} to ${directory}`, details);
   });
 }
@@ -63,9 +57,10 @@ async function untilRunEnds(workspace: Workspace, signal: AbortSignal): Promise<
       after = seq;
       sawRun ||= op === 'exit' && Date.parse(time) >= startedAt;
     }
+    const { inUse, ended, expired } = await workspace.status();
     const live = listLive().filter((mount) => mount.workspace === workspace.path);
     if (live.some(({ kind }) => kind !== 'mount')) sawRun = true;
     // A run leaves the list just before its last files are closed. A plain mount may stay for ever.
-    else if (sawRun && (live.length > 0 || !(await workspace.status()).inUse)) return;
+    else if (sawRun ? live.length > 0 || !inUse : ended || expired) return;
   }
 }

@@ -7,7 +7,7 @@ import { deleteWorkspace, type Entry, localPath, markUsed, referenceTo } from '.
 import { lossOnRemoval } from '../losses.js';
 import { workspaceWord } from '../open.js';
 import { millisecondsOption } from '../option-values.js';
-import type { Terms } from '../syntax/define.js';
+import { SCOPE_NEEDS_CHANNEL, type Terms } from '../syntax/define.js';
 import { notice, print } from '../terminal/output.js';
 
 interface Options extends Terms {
@@ -39,6 +39,7 @@ export async function init(chosenId: string | undefined, options: Options): Prom
   if (channel) markUsed(path, process.cwd());
   const kind = workspace.base === undefined ? '' : `, a view of ${workspace.base}`;
   await print(`Created ${path}${channel ? ', a channel' : kind}`);
+  if (scope === 'task' && !channel) notice(SCOPE_NEEDS_CHANNEL);
   if (referenceTo({ id, path: realpathSync(path) }) !== id) {
     notice(`From here, run and apply need this workspace's path instead of its id.`);
   }

@@ -24,7 +24,7 @@ export function log(reference: string | undefined, { json, verify, ...options }:
     const path = options.path === undefined ? undefined : await meantPath(workspace, options.path);
     const signal = options.follow ? interruption() : undefined;
     async function* lines(): AsyncGenerator<string> {
-      for await (const event of workspace.events({ ...options, path, since, signal })) {
+      for await (const event of workspace.events({ ...options, op: options.op?.toLowerCase(), path, since, signal })) {
         yield json ? printableJson(event) : eventLine(event);
       }
     }

@@ -16,7 +16,7 @@ import { newId } from '../new-id.js';
 import { withWorkspace } from '../open.js';
 import { bytesOption, environmentOption, millisecondsOption } from '../option-values.js';
 import { deliverOutput, summarizeChannel, summarizeProject } from '../run-ending.js';
-import type { Terms } from '../syntax/define.js';
+import { SCOPE_NEEDS_CHANNEL, type Terms } from '../syntax/define.js';
 import { notice } from '../terminal/output.js';
 import { checkDestination, checkInput, injectWithProgress } from '../transfers.js';
 
@@ -43,6 +43,7 @@ export async function run(words: string[], options: Options): Promise<number> {
   let isUnwanted = false;
   try {
     markUsed(workspace.path, process.cwd());
+    if (options.scope === 'task' && !workspace.isChannel) notice(SCOPE_NEEDS_CHANNEL);
     if (input.length > 0) await injectWithProgress(workspace, input);
     if (words.length === 0) notice(`Starting a shell in the workspace ${entry.id}. Leave it with exit.`);
     const command = words.length > 0 ? words : [process.env.SHELL || '/bin/sh'];
