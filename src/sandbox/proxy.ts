@@ -175,8 +175,11 @@ async function forward(dialler: Dialler, incoming: IncomingMessage, response: Se
     headers: { ...endToEnd(incoming), host: authority },
     maxHeaderSize: MAX_HEADER_BYTES,
   });
-  incoming.pipe(outgoing.on('error', () => {}));
-  const [answer] = (await once(outgoing, 'response')) as [IncomingMessage];
+  const answer = await new Promise<IncomingMessage>((resolve, reject) => {
+    // An upgrade that nobody asked for ends the request with neither a response nor an error.
+    outgoing.on('response', resolve).on('error', reject);
+    incoming.pipe(outgoing.on('close', () => reject(new Error('it hung up'))));
+  });
   // Node frames the body again, in the way that this client understands.
   response.writeHead(answer.statusCode ?? 502, endToEnd(answer, 'transfer-encoding'));
   pipeline(answer, response, () => {});
