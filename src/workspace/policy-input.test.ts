@@ -117,3 +117,13 @@ test('an op that is both granted and asked for is asked for', () => {
     ask: ['delete'],
   });
 });
+
+test('a glob covers both Unicode spellings of an accent, and a decomposed prefix is refused', () => {
+  const spellings = ['cl\u00e9s', 'cle\u0301s'];
+  for (const glob of spellings) {
+    expect(parsePolicy({ rules: [{ glob, ops: [] }] }).rules.map((rule) => rule.glob)).toEqual(spellings);
+  }
+  expect(() => parsePolicy({ rules: [{ prefix: '/workspace/cle\u0301s', ops: [] }] })).toThrow(
+    /rules\[0\].prefix.*NFD/,
+  );
+});

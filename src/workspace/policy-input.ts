@@ -133,7 +133,14 @@ function normalize(result: z.core.util.SafeParseResult<z.output<typeof IN_FILE>>
       first.set(prefix, index);
     }
   }
-  return policy;
+  return { ...policy, rules: policy.rules.flatMap(inBothSpellings) };
+}
+
+/** An accented name looks the same composed and decomposed. A glob only takes away, so it can safely cover both. */
+function inBothSpellings(rule: Rule): Rule[] {
+  const { glob } = rule;
+  if (glob === undefined) return [rule];
+  return [...new Set([glob.normalize('NFC'), glob.normalize('NFD'), glob])].map((glob) => ({ ...rule, glob }));
 }
 
 function normalizeRule({ prefix, glob, ops, ask = [] }: z.output<typeof RULE>, place: Place): Rule {

@@ -18,6 +18,13 @@ export function normalizePrefix(written: string): string {
   if (/[*?[\]{}]/.test(text)) {
     throw refuse(text, 'has glob characters', 'A prefix covers all that is below it. For a pattern, use "glob".');
   }
+  if (text !== text.normalize()) {
+    throw refuse(
+      text,
+      'has an accent stored apart from its letter (Unicode NFD), so it would miss the same name as typed',
+      'Type the path again. A "glob" covers both spellings.',
+    );
+  }
   return `/${parts.slice(1).join('/')}`;
 }
 
