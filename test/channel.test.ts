@@ -235,3 +235,13 @@ test('an expired workspace refuses agents, and gc removes it unless it holds out
   await succeeds(project.sluice(['gc', '--force']));
   expect(left()).toEqual(['young']);
 });
+
+test('a run that is asked for something impossible leaves no workspace and no output directory', async () => {
+  const project = makeProject({ in: '', 'other/in': '', 'bad.json': '{ "rulez": [] }' });
+  const run = (options) => project.sluice(['run', '--input', 'in', '--output', 'out', ...options.split(' '), 'true']);
+  expect(await fails(run('--memory lots'), 2)).toContain('--memory');
+  expect(await fails(run('--input other/in'), 125)).toContain('also named in');
+  expect(await run('--policy bad.json')).toMatchObject({ status: 125, stderr: expect.stringContaining('1:3: rulez') });
+  expect(await succeeds(project.sluice(['ls', '--json']))).toBe('[]\n');
+  expect(existsSync(join(project.dir, 'out'))).toBe(false);
+});

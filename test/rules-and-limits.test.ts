@@ -227,3 +227,14 @@ test("tools that keep looking for their settings in a channel's root raise nothi
   expect(await eventsOf(job, { denied: true })).toHaveLength(30);
   expect(await eventsOf(job, { op: 'anomaly' })).toEqual([]);
 });
+
+test('a paused agent goes on once it is approved, and its first result is nothing unusual', async () => {
+  const asked = [];
+  const onApproval = ({ op, path }) => asked.push(`${op} ${path}`) > 0;
+  const job = await openJob(makeProject(), { channel: true, policy: { anomalies: 'ask' }, onApproval });
+  for (let i = 0; i < 3; i++) await job.run(['true']);
+  const script = 'cd /workspace; echo 1 > output/a; echo 2 > artifacts/b; echo 3 > artifacts/c';
+  expect(await job.run(['sh', '-ec', script])).toMatchObject({ exitCode: 0 });
+  expect(asked).toEqual(['continue /artifacts/b']);
+  expect(await job.fs.readdir('/artifacts')).toEqual(['b', 'c']);
+});

@@ -1,5 +1,6 @@
 import type { NewEvent } from '../store/audit-log.js';
 import type { ProcessInfo } from '../vfs/vfs.js';
+import { CHANNEL } from './policy.js';
 
 /** What an agent has been seen to do in its earlier runs. */
 export interface Baseline {
@@ -47,6 +48,8 @@ export class Behaviour {
     private readonly hasProject: boolean,
   ) {
     this.places = new Set(baseline.places);
+    // Results are what a channel is for, even if earlier runs had none.
+    if (!hasProject) this.places.add(CHANNEL.output);
   }
 
   /** `isOwnFile` says that this very run made the file. Each kind of anomaly is reported once. */
