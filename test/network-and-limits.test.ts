@@ -88,6 +88,16 @@ test.each(modes)("in %s --pids counts the command's own processes", async (_, mo
   expect(stderr).toContain('refused at the limit of 5');
 });
 
+test('a connection for which --pids leaves the bridge no process ends, and the run says why', async () => {
+  const [project, { host }] = [makeProject(), await hostServer()];
+  const script = `
+    use IO::Socket::INET;
+    for (1..20) { $pid = fork // last; $pid or sleep 60, exit }
+    print "closed" unless IO::Socket::INET->new(substr $ENV{http_proxy}, length "http://")->getline`;
+  const { stdout, stderr } = await project.sluice(['run', '--allow-host', host, '--pids', '8', 'perl', '-e', script]);
+  expect({ stdout, stderr }).toEqual({ stdout: 'closed', stderr: expect.stringContaining('limit of 8') });
+});
+
 /** Starts a run with half a CPU, and finds the cgroup that limits it. */
 async function startHalfCpu(project) {
   const running = project.start(run(['--cpus', '0.5'], 'echo ready; cat'));
