@@ -1,11 +1,14 @@
-export type { Filesystem, ReadOptions, WriteOptions } from './files/filesystem.js';
-export type { KvStore } from './files/kv-store.js';
+export type { FileHandle } from './files/file-handle.js';
+export type { FilesystemStats, ReadOptions, WriteOptions } from './files/filesystem.js';
 export type { DirEntry, Stats } from './files/stats.js';
+export type { ToolCall, ToolCallStats } from './files/tool-calls.js';
 export type { Mount } from './fuse/mount.js';
 export type { ApprovalRequest } from './gate/approvals.js';
 export type { ApplyOptions, ApplyResult } from './review/apply.js';
 export type { Change } from './review/change.js';
 export { ApplyRefused } from './review/refusal.js';
+export { AgentFS, type AgentFSOptions } from './sdk/agentfs.js';
+export { type FileSystem, Filesystem, KvStore, ToolCalls } from './sdk/faces.js';
 export type { MountOptions } from './sdk/mounting.js';
 export type { RunOptions, RunResult } from './sdk/running.js';
 export { type Agent, Workspace } from './sdk/workspace.js';

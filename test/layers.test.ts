@@ -4,7 +4,10 @@ import { expect, test } from 'vitest';
 
 const SOURCE = new URL('../src', import.meta.url).pathname;
 /** A folder may import from itself and from those after it. */
-const LAYERS = 'cli sdk sandbox fuse workspace review files gate overlay drivers linux store vfs'.split(' ');
+const LAYERS =
+  'cli ui gateway mcp adapters tools client sdk sandbox nfs fuse workspace review files gate overlay drivers linux store vfs'.split(
+    ' ',
+  );
 const PORTABLE = ['vfs', 'store', 'gate', 'files'];
 
 const layerOf = (file) => file.split('/')[0];

@@ -13,7 +13,7 @@ export function explainSqliteError(error: unknown, path: string): unknown {
   const [, kind] = errorCode(error)?.match(/^SQLITE_([A-Z]+)/) ?? [];
   switch (kind) {
     case 'NOTADB':
-      return notAWorkspace(path);
+      return new SluiceError('not-a-database', `${path} is not a database.`);
     case 'CORRUPT':
       return new SluiceError(
         'damaged',

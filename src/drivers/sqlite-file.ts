@@ -5,9 +5,10 @@ import type Sqlite from 'better-sqlite3-multiple-ciphers';
 import type { Driver, Transaction, Value } from '../store/driver.js';
 import { sleep } from '../vfs/clock.js';
 import { errorCode } from '../vfs/errors.js';
+import { type Encryption, explainUnreadable, locked, unlockings } from './sqlite-cipher.js';
 import { type SqlEngine, SqliteTables } from './sqlite-dialect.js';
 import { explainSqliteError, notAWorkspace } from './sqlite-errors.js';
-import { inspectSchema } from './sqlite-schema.js';
+import { inspectSchema, requireCurrent, type SchemaState } from './sqlite-schema.js';
 import { Turn } from './turn.js';
 
 export const IN_MEMORY = ':memory:';
@@ -23,14 +24,19 @@ const AMPLE_FOR_MS = 1000;
 export interface SqliteFileOptions {
   /** Whether a missing or empty file becomes a workspace. */
   readonly create: boolean;
-  readonly pageSize: number;
+  readonly encryption?: Encryption | undefined;
 }
+
+const connections = new Set<SqliteFile>();
 
 /** A workspace's file, through SQLite itself. It waits for locks without blocking the event loop. */
 export class SqliteFile implements Driver, SqlEngine {
   private readonly statements = new Map<string, Sqlite.Statement>();
   private readonly tables = new SqliteTables(this);
   private readonly turn: Turn | undefined;
+  /** As it was found. */
+  schema!: SchemaState;
+  private isInBorrowersTransaction = false;
   private dataVersion: unknown;
   private unsynced = false;
   private space = { bytes: 0, measuredAt: 0 };
@@ -38,20 +44,55 @@ export class SqliteFile implements Driver, SqlEngine {
   private constructor(
     private readonly database: Sqlite.Database,
     private readonly path: string,
+    readonly isEncrypted: boolean,
   ) {
+    connections.add(this);
     this.turn = path === IN_MEMORY ? undefined : new Turn(`${path}-turn`);
   }
 
-  static async open(path: string, options: SqliteFileOptions): Promise<SqliteFile> {
-    const Database = createRequire(import.meta.url)('better-sqlite3-multiple-ciphers') as typeof Sqlite;
-    let file: SqliteFile | undefined;
+  static async open(path: string, options: SqliteFileOptions & { readonly pageSize: number }): Promise<SqliteFile> {
+    const file = await SqliteFile.connect(path, options);
     try {
-      file = new SqliteFile(new Database(path, { timeout: 0, fileMustExist: !options.create }), path);
-      await file.prepareFile(options);
+      await file.prepareFile(options.pageSize);
       return file;
     } catch (error) {
-      await file?.close();
+      await file.close();
       throw explainSqliteError(error, path);
+    }
+  }
+
+  /** Unlocks a workspace's file and changes nothing in it. */
+  static async connect(path: string, { create, encryption }: SqliteFileOptions): Promise<SqliteFile> {
+    const Database = createRequire(import.meta.url)('better-sqlite3-multiple-ciphers') as typeof Sqlite;
+    for (const unlocking of encryption && path !== IN_MEMORY ? unlockings(encryption) : [undefined]) {
+      let file: SqliteFile | undefined;
+      try {
+        file = new SqliteFile(
+          new Database(path, { timeout: 0, fileMustExist: !create }),
+          path,
+          unlocking !== undefined,
+        );
+        await file.unlock(unlocking, create);
+        return file;
+      } catch (error) {
+        await file?.close();
+        const failure = explainSqliteError(error, path);
+        if (errorCode(failure) !== 'not-a-database') throw failure;
+      }
+    }
+    const hasKey = encryption !== undefined;
+    throw [...connections].some((other) => other.path === path)
+      ? locked(path, hasKey)
+      : explainUnreadable(path, hasKey);
+  }
+
+  /** Hands the connection to other code, between two transactions. That code may leave one of its own open. */
+  async lend<T>(work: (database: Sqlite.Database) => T): Promise<T> {
+    this.dataVersion = undefined;
+    try {
+      return await this.whenUnlocked(() => work(this.database));
+    } finally {
+      this.isInBorrowersTransaction = this.database.inTransaction;
     }
   }
 
@@ -76,7 +117,7 @@ export class SqliteFile implements Driver, SqlEngine {
       if (write && this.isAwaited()) await this.giveWay();
       await this.whenUnlocked(() => this.begin(write));
       const result = await work(this.tables);
-      this.run('COMMIT');
+      this.run(this.isInBorrowersTransaction ? 'RELEASE sluice' : 'COMMIT');
       this.unsynced ||= write;
       return result;
     } catch (error) {
@@ -102,7 +143,7 @@ export class SqliteFile implements Driver, SqlEngine {
 
   /** SQLite has no call for this, but one commit at FULL syncs the log, and with it all that came before. */
   async sync(): Promise<void> {
-    if (!this.unsynced) return;
+    if (!this.unsynced || this.isInBorrowersTransaction) return;
     this.database.pragma('synchronous = FULL');
     try {
       await this.transaction(true, async () => {
@@ -117,8 +158,8 @@ export class SqliteFile implements Driver, SqlEngine {
   async compact(): Promise<void> {
     const [free, all] = ['freelist_count', 'page_count'].map((name) => Number(this.all(`PRAGMA ${name}`)[0]?.[0]));
     if ((free as number) < WORTH_COMPACTING * (all as number)) return;
-    // VACUUM builds a whole copy first, which must not be in memory.
-    this.database.pragma('temp_store = FILE');
+    // VACUUM builds a whole copy first. That belongs on the disk, unless it would lie there in the clear.
+    if (!this.isEncrypted) this.database.pragma('temp_store = FILE');
     try {
       await this.whenUnlocked(() => this.run('VACUUM'));
       this.all('PRAGMA wal_checkpoint(TRUNCATE)');
@@ -128,12 +169,19 @@ export class SqliteFile implements Driver, SqlEngine {
   }
 
   async close(): Promise<void> {
+    connections.delete(this);
     this.database.close();
   }
 
-  private async prepareFile({ create, pageSize }: SqliteFileOptions): Promise<void> {
-    const schema = await this.whenUnlocked(() => inspectSchema(this, this.path));
-    if (!schema.isWorkspace && !(schema.isEmpty && create)) throw notAWorkspace(this.path);
+  private async unlock(unlocking: string | undefined, create: boolean): Promise<void> {
+    if (unlocking) this.database.exec(unlocking);
+    this.schema = await this.whenUnlocked(() => inspectSchema(this, this.path));
+    if (!this.schema.isWorkspace && !(this.schema.isEmpty && create)) throw notAWorkspace(this.path);
+  }
+
+  private async prepareFile(pageSize: number): Promise<void> {
+    const { schema } = this;
+    requireCurrent(schema, this.path);
     await this.whenUnlocked(() =>
       this.database.exec(`PRAGMA page_size = ${pageSize}; PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL;
         PRAGMA journal_size_limit = ${64 * 2 ** 20}; PRAGMA cache_size = -32768; PRAGMA temp_store = MEMORY`),
@@ -154,15 +202,17 @@ export class SqliteFile implements Driver, SqlEngine {
   }
 
   private begin(write: boolean): void {
-    this.rollBack();
-    this.run(write ? 'BEGIN IMMEDIATE' : 'BEGIN');
+    if (!this.isInBorrowersTransaction) this.rollBack();
+    this.run(this.isInBorrowersTransaction ? 'SAVEPOINT sluice' : write ? 'BEGIN IMMEDIATE' : 'BEGIN');
     const version = this.all('PRAGMA data_version')[0]?.[0];
     this.tables.othersWrote = version !== this.dataVersion;
     this.dataVersion = version;
   }
 
   private rollBack(): void {
-    if (this.database.inTransaction) this.run('ROLLBACK');
+    this.isInBorrowersTransaction &&= this.database.inTransaction;
+    if (this.isInBorrowersTransaction) this.database.exec('ROLLBACK TO sluice; RELEASE sluice');
+    else if (this.database.inTransaction) this.run('ROLLBACK');
   }
 
   private async giveWay(): Promise<void> {

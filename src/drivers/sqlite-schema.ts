@@ -1,7 +1,7 @@
 // AgentFS must still open the file, so no triggers, CHECK constraints, generated columns, partial indexes or
 // auto_vacuum: each makes its engine refuse or corrupt the database.
 import type { ColumnKind, Table } from '../store/driver.js';
-import { FORMAT_VERSION, SLUICE_TABLES } from '../store/tables.js';
+import { FORMAT_VERSION, SEEN_BY_AGENTFS_KEY, SLUICE_TABLES } from '../store/tables.js';
 import { SluiceError } from '../vfs/errors.js';
 import type { SqlEngine } from './sqlite-dialect.js';
 
@@ -16,7 +16,7 @@ function columnsOf({ columns, keyLength }: Table): string {
   return `${definitions.join(', ')}, PRIMARY KEY (${key.join(', ')})`;
 }
 
-const TABLES: Record<string, string> = {
+export const TABLES: Record<string, string> = {
   fs_config: SETTINGS,
   fs_inode: `ino INTEGER PRIMARY KEY AUTOINCREMENT, mode INTEGER NOT NULL, nlink ${COUNTER}, uid ${COUNTER},
     gid ${COUNTER}, size ${COUNTER}, atime INTEGER NOT NULL, mtime INTEGER NOT NULL, ctime INTEGER NOT NULL,
@@ -34,7 +34,9 @@ const TABLES: Record<string, string> = {
   ...Object.fromEntries(SLUICE_TABLES.map((table) => [table.name, columnsOf(table)])),
 };
 
-// AgentFS adds two more when it opens the file. Nothing reads them, and each would slow every write.
+/** AgentFS adds these whenever it opens a file. Nothing needs them, so they are dropped and serve as its footprint. */
+const AGENTFS_INDEXES = ['idx_fs_dentry_parent', 'idx_kv_store_created_at'];
+
 const INDEXES: Record<string, string> = {
   idx_tool_calls_name: 'tool_calls(name)',
   idx_tool_calls_started_at: 'tool_calls(started_at)',
@@ -46,6 +48,9 @@ export interface SchemaState {
   readonly isWorkspace: boolean;
   /** The statements that would complete the schema. */
   readonly missing: readonly string[];
+  /** AgentFS's version, and the tables that have an older shape. */
+  readonly version: string;
+  readonly outdated: readonly string[];
 }
 
 /** Only reads. Rejects a workspace that this release must not touch. */
@@ -61,11 +66,38 @@ export async function inspectSchema(engine: SqlEngine, label: string): Promise<S
       );
     }
   }
+  const footprints = AGENTFS_INDEXES.filter((index) => present.has(index));
+  const old = present.has('sluice_meta') ? { version: '0.4', outdated: [] } : await oldShapes(engine);
   const absent = (objects: Record<string, string>): [string, string][] =>
     Object.entries(objects).filter(([name]) => !present.has(name));
   const missing = [
     ...absent(TABLES).map(([name, columns]) => `CREATE TABLE IF NOT EXISTS ${name} (${columns})`),
     ...absent(INDEXES).map(([name, columns]) => `CREATE INDEX IF NOT EXISTS ${name} ON ${columns}`),
+    ...footprints.map((index) => `DROP INDEX IF EXISTS ${index}`),
+    ...footprints.slice(0, 1).map(() => `INSERT OR REPLACE INTO sluice_meta VALUES ('${SEEN_BY_AGENTFS_KEY}', 'true')`),
   ];
-  return { isEmpty: present.size === 0, isWorkspace: present.has('fs_inode'), missing };
+  return { isEmpty: present.size === 0, isWorkspace: present.has('fs_inode'), missing, ...old };
+}
+
+export function requireCurrent({ outdated }: SchemaState, path: string): void {
+  if (outdated.length === 0) return;
+  throw new SluiceError(
+    'old-format',
+    `${path} has an older schema of AgentFS. It has not been changed.`,
+    `Bring it up to date, with a backup kept: sluice migrate ${path}`,
+  );
+}
+
+async function oldShapes(engine: SqlEngine): Promise<Pick<SchemaState, 'version' | 'outdated'>> {
+  const has = async (table: string, column: string): Promise<boolean | undefined> => {
+    const columns = await engine.all(`SELECT name FROM pragma_table_info('${table}')`, []);
+    return columns.length === 0 ? undefined : columns.some(([name]) => name === column);
+  };
+  const isOld = {
+    fs_inode: (await has('fs_inode', 'ctime_nsec')) === false || (await has('fs_inode', 'rdev')) === false,
+    tool_calls: (await has('tool_calls', 'status')) === false,
+    fs_whiteout: await has('fs_whiteout', 'parent_path'),
+  };
+  const version = !isOld.fs_inode ? '0.4' : (await has('fs_inode', 'nlink')) ? '0.2' : '0.0';
+  return { version, outdated: Object.entries(isOld).flatMap(([table, old]) => (old ? [table] : [])) };
 }

@@ -3,10 +3,14 @@ import type { Caller, Vfs } from '../vfs/vfs.js';
 
 /** Somebody using a workspace through the SDK: the owner, or a named agent behind the gate. */
 export interface Actor {
-  readonly caller: Caller;
+  readonly agent: string | undefined;
   readonly store: Store;
   /** Rejects if this agent is shut out. Only inside `transact`, for work that doesn't use the Vfs. */
   admit(): void;
+  /** Whether the rules let this actor know of a path. Only inside `transact`. */
+  mayKnow(path: string): boolean;
   /** An agent's reads are recorded, so they are writes too. */
-  transact<T>(mode: 'read' | 'write', work: (vfs: Vfs) => Promise<T>): Promise<T>;
+  transact<T>(mode: 'read' | 'write', work: (vfs: Vfs, caller: Caller) => Promise<T>): Promise<T>;
+  /** The events that `work` causes in this workspace carry the tool call's id. */
+  during<T>(call: number, work: () => Promise<T>): Promise<T>;
 }

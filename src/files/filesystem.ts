@@ -1,8 +1,17 @@
+import { requireFile } from '../vfs/checks.js';
 import { errorCode, FsError, invalidArgument } from '../vfs/errors.js';
+import { isDirectory } from '../vfs/mode.js';
 import type { Timestamp } from '../vfs/vfs.js';
 import type { Actor } from './actor.js';
-import { PathOps, type WriteHow } from './path-ops.js';
+import { editFile } from './edit.js';
+import { checkCount, type FileHandle, fileHandle } from './file-handle.js';
+import { type Readable, toReadable, toWritable, type Writable } from './node-streams.js';
+import { stepsFor } from './path-call.js';
+import type { PathOps, WriteHow } from './path-ops.js';
+import type { GrepMatch, GrepOptions, LinePattern, SearchOptions } from './search.js';
 import { type DirEntry, type Stats, toStats } from './stats.js';
+import { type ByteRange, type Pieces, readPieces, writePieces } from './streams.js';
+import { type FileEvent, type WatchOptions, watch } from './watch.js';
 
 export type ReadOptions = BufferEncoding | { encoding?: BufferEncoding | null | undefined };
 
@@ -12,6 +21,13 @@ export interface WriteOptions {
   flag?: 'w' | 'wx' | 'a' | 'ax' | undefined;
   /** For a new file. */
   mode?: number | undefined;
+}
+
+type Content = string | Uint8Array | Pieces;
+
+export interface FilesystemStats {
+  inodes: number;
+  bytesUsed: number;
 }
 
 const EXISTING: Record<string, WriteHow['existing']> = { w: 'truncate', a: 'keep', wx: 'refuse', ax: 'refuse' };
@@ -35,28 +51,74 @@ export class Filesystem {
   readFile(path: string, options: BufferEncoding | { encoding: BufferEncoding }): Promise<string>;
   readFile(path: string, options?: ReadOptions): Promise<Buffer | string>;
   async readFile(path: string, options?: ReadOptions): Promise<Buffer | string> {
-    const bytes = await this.call('read', 'open', path, (ops) => ops.readFile(path, Buffer.alloc));
+    const bytes = await this.call('read', 'open', path, (ops) => ops.readFile(path, Buffer.allocUnsafe));
     const encoding = typeof options === 'string' ? options : options?.encoding;
     return encoding ? bytes.toString(encoding) : bytes;
   }
 
-  /** Makes missing parent directories. */
-  async writeFile(path: string, content: string | Uint8Array, options?: BufferEncoding | WriteOptions): Promise<void> {
+  /** Makes missing parent directories. A stream may be of any size, and its file appears only once it is whole. */
+  async writeFile(path: string, content: Content, options?: BufferEncoding | WriteOptions): Promise<void> {
     const { encoding, flag = 'w', mode } = typeof options === 'string' ? { encoding: options } : (options ?? {});
     const existing = EXISTING[flag];
     if (!existing) throw new FsError('EINVAL', 'the flag must be w, wx, a or ax').at('open', path);
+    const how = { existing, makeParents: true, mode };
     if (typeof content !== 'string' && !(content instanceof Uint8Array)) {
-      throw invalidArgument('The content must be a string or bytes.');
+      if (!content?.[Symbol.asyncIterator]) throw invalidArgument('The content must be a string, bytes or a stream.');
+      return writePieces(stepsFor(this.actor, 'open', path), path, content, how, encoding);
     }
     const data = typeof content === 'string' ? Buffer.from(content, encoding) : content;
-    await this.call('write', 'open', path, (ops) => ops.writeFile(path, data, { existing, makeParents: true, mode }));
+    await this.call('write', 'open', path, (ops) => ops.writeFile(path, data, how));
   }
 
-  appendFile(path: string, content: string | Uint8Array, options?: BufferEncoding | WriteOptions): Promise<void> {
+  appendFile(path: string, content: Content, options?: BufferEncoding | WriteOptions): Promise<void> {
     return this.writeFile(path, content, {
       flag: 'a',
       ...(typeof options === 'string' ? { encoding: options } : options),
     });
+  }
+
+  /** A file of any size, in pieces. It gives one version of the file, or fails with ESTALE. */
+  readStream(path: string, range: ByteRange = {}): AsyncIterable<Buffer> {
+    return readPieces(stepsFor(this.actor, 'open', path), path, range);
+  }
+
+  createReadStream(path: string, options: ByteRange & { encoding?: BufferEncoding | undefined } = {}): Readable {
+    return toReadable(this.readStream(path, options), options.encoding);
+  }
+
+  createWriteStream(path: string, options: { flags?: WriteOptions['flag']; mode?: number | undefined } = {}): Writable {
+    return toWritable((source) => this.writeFile(path, source, { flag: options.flags, mode: options.mode }));
+  }
+
+  /** A file that exists, for reads and writes at offsets. */
+  async open(path: string): Promise<FileHandle> {
+    const step = stepsFor(this.actor, 'open', path);
+    const ino = await step('read', async (ops) => {
+      const attr = await ops.stat(path);
+      requireFile(attr);
+      return attr.ino;
+    });
+    return fileHandle(ino, step, () => this.actor.store.transactor.sync());
+  }
+
+  /** Replaces exact text, which must be there just once unless `all` is set. Resolves to how often it was. */
+  edit(path: string, oldText: string, newText: string, options: { all?: boolean | undefined } = {}): Promise<number> {
+    return this.call('write', 'open', path, (ops) => editFile(ops, path, oldText, newText, options.all ?? false));
+  }
+
+  /** The paths, from the root, that match a pattern relative to `options.path`. Dotfiles match too. */
+  async glob(pattern: string, options: SearchOptions = {}): Promise<string[]> {
+    return (await import('./search.js')).glob(this.actor, pattern, options);
+  }
+
+  /** The matching lines of text files. It follows no links, and passes over what may not be read. */
+  async grep(pattern: LinePattern, options: GrepOptions = {}): Promise<GrepMatch[]> {
+    return (await import('./search.js')).grep(this.actor, pattern, options);
+  }
+
+  /** The changes at or below a path from now on, by anybody in any process, until `signal` aborts. */
+  watch(path = '/', options: WatchOptions = {}): AsyncIterable<FileEvent> {
+    return watch(this.actor, path, options);
   }
 
   /** Sorted by bytes. */
@@ -115,6 +177,10 @@ export class Filesystem {
     return this.call('write', 'unlink', path, (ops) => ops.unlink(path));
   }
 
+  deleteFile(path: string): Promise<void> {
+    return this.unlink(path);
+  }
+
   async rm(
     path: string,
     options: { force?: boolean | undefined; recursive?: boolean | undefined } = {},
@@ -135,6 +201,18 @@ export class Filesystem {
 
   copyFile(from: string, to: string): Promise<void> {
     return this.call('write', 'copyfile', from, (ops) => ops.copyFile(from, to));
+  }
+
+  /** Copies a file, or with `recursive` a tree. Existing files are replaced, unless `force` is false. */
+  cp(
+    from: string,
+    to: string,
+    options: { recursive?: boolean | undefined; force?: boolean | undefined } = {},
+  ): Promise<void> {
+    return this.call('write', 'cp', from, async (ops) => {
+      if (!options.recursive && isDirectory(await ops.stat(from, false))) throw new FsError('EISDIR');
+      await ops.copyTree(from, to, options.force ?? true);
+    });
   }
 
   symlink(target: string, path: string): Promise<void> {
@@ -160,19 +238,30 @@ export class Filesystem {
   }
 
   truncate(path: string, size = 0): Promise<void> {
-    return this.call('write', 'truncate', path, (ops) => ops.setattr(path, { size }));
+    return this.call('write', 'truncate', path, (ops) => {
+      checkCount(size, 'size');
+      return ops.setattr(path, { size });
+    });
   }
 
-  private async call<T>(
+  /** What the workspace itself stores, without its project. */
+  statfs(): Promise<FilesystemStats> {
+    return this.actor.transact('read', async () => {
+      this.actor.admit();
+      return this.actor.store.tree.inodes.totals();
+    });
+  }
+
+  getChunkSize(): number {
+    return this.actor.store.tree.inodes.content.chunkSize;
+  }
+
+  private call<T>(
     mode: 'read' | 'write',
     syscall: string,
     path: string,
     work: (ops: PathOps) => Promise<T>,
   ): Promise<T> {
-    try {
-      return await this.actor.transact(mode, (vfs) => work(new PathOps(vfs, this.actor.caller)));
-    } catch (error) {
-      throw error instanceof FsError ? error.at(syscall, path) : error;
-    }
+    return stepsFor(this.actor, syscall, path)(mode, work);
   }
 }

@@ -1,5 +1,6 @@
 import { invalidArgument } from '../vfs/errors.js';
 import type { Actor } from './actor.js';
+import type { StoredValue } from './tool-calls.js';
 
 function checkKey(key: string): void {
   if (typeof key !== 'string' || !key.isWellFormed()) throw invalidArgument('A key must be a well-formed string.');
@@ -10,7 +11,7 @@ export class KvStore {
   /** @internal */
   constructor(private readonly actor: Actor) {}
 
-  async get<T = unknown>(key: string): Promise<T | undefined> {
+  async get<T = StoredValue>(key: string): Promise<T | undefined> {
     const json = await this.call('read', 'kv_get', key, () => this.actor.store.keyValues.get(key));
     return json === undefined ? undefined : (JSON.parse(json) as T);
   }
@@ -26,15 +27,15 @@ export class KvStore {
   }
 
   /** Sorted by key. */
-  async list<T = unknown>(prefix = ''): Promise<{ key: string; value: T }[]> {
+  async list<T = StoredValue>(prefix = ''): Promise<{ key: string; value: T }[]> {
     const rows = await this.call('read', 'kv_list', prefix, () => this.actor.store.keyValues.list(prefix));
     return rows.map(({ key, value }) => ({ key, value: JSON.parse(value) as T }));
   }
 
   private async call<T>(mode: 'read' | 'write', op: string, key: string, work: () => Promise<T>): Promise<T> {
     checkKey(key);
-    const { caller, store } = this.actor;
-    return this.actor.transact(mode, async () => {
+    const { store } = this.actor;
+    return this.actor.transact(mode, async (_vfs, caller) => {
       this.actor.admit();
       const result = await work();
       if (caller.agent !== undefined) await store.audit.append(caller, { op, detail: { key } });

@@ -1,6 +1,7 @@
-import { FsError } from '../vfs/errors.js';
-import { isDirectory, PERMISSIONS, S_IFDIR, S_IFLNK } from '../vfs/mode.js';
+import { FsError, invalidArgument } from '../vfs/errors.js';
+import { isDirectory, isFile, isSymlink, PERMISSIONS, S_IFDIR, S_IFLNK } from '../vfs/mode.js';
 import { compareNames } from '../vfs/names.js';
+import { isWithin } from '../vfs/paths.js';
 import {
   type Access,
   type Attr,
@@ -39,7 +40,7 @@ export class PathOps {
   }
 
   async stat(path: string, follow = true): Promise<Attr> {
-    const { attr } = await this.resolve(path, { follow: follow || path.endsWith?.('/') });
+    const { attr } = await this.resolve(path, { follow: follow || path?.endsWith?.('/') });
     if (!attr) throw new FsError('ENOENT');
     return attr;
   }
@@ -81,10 +82,19 @@ export class PathOps {
     });
   }
 
-  async openForWriting(path: string, { existing, makeParents, mode = 0o644 }: WriteHow): Promise<Handle> {
+  async placeToWrite(
+    path: string,
+    { existing, makeParents }: WriteHow,
+  ): Promise<{ entry: Entry; attr: Attr | undefined }> {
     const { entry, attr, wantsDirectory } = await this.resolve(path, { follow: existing !== 'refuse', makeParents });
     if (attr && existing === 'refuse') throw new FsError('EEXIST');
-    if (!entry || wantsDirectory) throw new FsError('EISDIR');
+    if (!entry || wantsDirectory || isDirectory(attr)) throw new FsError('EISDIR');
+    return { entry, attr };
+  }
+
+  async openForWriting(path: string, how: WriteHow): Promise<Handle> {
+    const { existing, mode = 0o644 } = how;
+    const { entry, attr } = await this.placeToWrite(path, how);
     if (attr)
       return this.vfs.open(this.caller, attr.ino, { read: false, write: true, truncate: existing === 'truncate' });
     return (await this.vfs.create(this.caller, entry.parent, entry.name, mode, { read: false, write: true })).handle;
@@ -111,6 +121,22 @@ export class PathOps {
     });
   }
 
+  /** Merges into what is there. Links stay links, and special files are left out. */
+  async copyTree(from: string, to: string, overwrite: boolean): Promise<void> {
+    const source = await this.stat(from, false);
+    const { attr: target } = await this.resolve(to, { follow: false, makeParents: true });
+    if (target && !overwrite && !isDirectory(source)) throw new FsError('EEXIST');
+    if (target?.ino === source.ino) throw new FsError('EINVAL', 'nothing can be copied onto itself');
+    if (target && (isSymlink(source) || isSymlink(target)) && !isDirectory(source)) await this.unlink(to);
+    if (isSymlink(source)) await this.symlink(await this.vfs.readlink(this.caller, source.ino), to);
+    if (isFile(source)) await this.copyFile(from, to);
+    if (!isDirectory(source)) return;
+    await this.mkdir(to, true, source.mode);
+    if (isWithin(await this.realpath(to), await this.realpath(from)))
+      throw new FsError('EINVAL', 'a directory cannot be copied into itself');
+    for (const name of await this.names(source.ino)) await this.copyTree(`${from}/${name}`, `${to}/${name}`, overwrite);
+  }
+
   async mkdir(path: string, recursive: boolean, mode = 0o755): Promise<void> {
     const { entry, attr } = await this.resolve(path, { follow: recursive, makeParents: recursive });
     if (recursive && isDirectory(attr)) return;
@@ -119,6 +145,7 @@ export class PathOps {
   }
 
   async symlink(target: string, path: string): Promise<void> {
+    if (typeof target !== 'string') throw invalidArgument("A link's target must be a string.");
     const { parent, name } = await this.newEntry(path);
     await this.vfs.mknod(this.caller, parent, name, { mode: S_IFLNK | 0o777, target });
   }
@@ -150,7 +177,7 @@ export class PathOps {
 
   async rename(from: string, to: string, overwrite = true): Promise<void> {
     const source = await this.entry(from);
-    if (to.endsWith?.('/') && !isDirectory(await this.stat(from, false))) throw new FsError('ENOTDIR');
+    if (to?.endsWith?.('/') && !isDirectory(await this.stat(from, false))) throw new FsError('ENOTDIR');
     await this.vfs.rename(this.caller, source, await this.entry(to), overwrite ? 'replace' : 'noreplace');
   }
 

@@ -15,6 +15,7 @@ export interface SessionOptions {
   /** Whose calls these are, in the audit log. */
   readonly agent: string;
   readonly run?: string | undefined;
+  readonly call?: number | undefined;
   /** Shown as the owner of every file. */
   readonly uid?: number | undefined;
   readonly gid?: number | undefined;
@@ -23,6 +24,7 @@ export interface SessionOptions {
 class MountCaller implements Caller {
   readonly agent: string;
   readonly run: string | undefined;
+  readonly call: number | undefined;
 
   constructor(
     private readonly session: Session,
@@ -32,6 +34,7 @@ class MountCaller implements Caller {
   ) {
     this.agent = session.options.agent;
     this.run = session.options.run;
+    this.call = session.options.call;
   }
 
   process(): ProcessInfo | undefined {

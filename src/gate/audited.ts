@@ -126,7 +126,7 @@ export class Audited extends Forwarding {
 
   override async open(caller: Caller, ino: Ino, access: Access): Promise<Handle> {
     const inner = await this.inner.open(caller, ino, access);
-    const isRecorded = access.write || access.truncate || caller.agent !== undefined;
+    const isRecorded = access.write || access.truncate ? !access.isBrief : caller.agent !== undefined;
     const handle = await this.opened(caller, inner, isRecorded && { op: 'open', detail: { mode: modeName(access) } });
     if (access.truncate) {
       this.digestOf(ino)?.resized(0);
@@ -152,7 +152,9 @@ export class Audited extends Forwarding {
     if (handle.wrote && !handle.isDraft) {
       const { size } = await this.inner.getattr(caller, ino);
       const digest = this.digests.get(ino) ?? new WriteDigest(this.store.hashing);
-      const sha256 = await digest.finish(size, (into) => this.inner.read(inner, 0, into));
+      const sha256 = handle.access.isBrief
+        ? undefined
+        : await digest.finish(size, (into) => this.inner.read(inner, 0, into));
       const path = await this.placeOf(ino);
       await this.recorder.record(caller, { op: 'write', path, size, sha256, process }, ino);
     }

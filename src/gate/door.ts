@@ -85,6 +85,11 @@ export class Door implements Volume {
     if (refusal) throw refusal;
   }
 
+  /** Whether the rules let this door's agent know of a path. Only inside `transact`. */
+  mayKnow(path: string): boolean {
+    return !this.judge || this.judge.isGranted(path);
+  }
+
   sync(): Promise<void> {
     return this.gate.store.transactor.sync();
   }

@@ -35,7 +35,7 @@ export const DEFAULT_AGENT = 'agent';
 export async function serve(
   local: LocalWorkspace,
   directory: string,
-  options: MountOptions & { run?: string },
+  options: MountOptions & { run?: string; call?: number },
 ): Promise<Mount> {
   local.checkProject();
   const { store, layers, base, path } = local;
@@ -54,7 +54,8 @@ export async function serve(
   const { agent = DEFAULT_AGENT, onNotice } = options;
   const behaviour = watchBehaviour(agent, base);
   const finish = async (): Promise<void> => {
-    if (options.run !== undefined) learnFrom(behaviour, agent, base);
+    // A baseline names directories, in the clear.
+    if (options.run !== undefined && !local.file.isEncrypted) learnFrom(behaviour, agent, base);
     ownMounts.delete(directory);
     await store.transactor.run('grouped-write', async () => holds.release(ROOT, false));
   };

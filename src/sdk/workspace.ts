@@ -1,5 +1,4 @@
-import { Filesystem } from '../files/filesystem.js';
-import { KvStore } from '../files/kv-store.js';
+import { resolve } from 'node:path';
 import type { Mount } from '../fuse/mount.js';
 import type { ApprovalRequest } from '../gate/approvals.js';
 import type { Explanation } from '../gate/explain.js';
@@ -15,16 +14,18 @@ import { watchBehaviour } from '../workspace/baselines.js';
 import { type EventFilter, type LogVerdict, pruneLog, readEvents, verifyLog } from '../workspace/events.js';
 import type { ExtractOptions, ExtractResult } from '../workspace/extract.js';
 import type { Injected, InjectOptions } from '../workspace/inject.js';
+import type { KeyOptions } from '../workspace/key.js';
 import { LocalWorkspace, type OpenOptions } from '../workspace/local.js';
+import type { MigrateOptions, Migration } from '../workspace/migrate.js';
+import type { SqlResult } from '../workspace/sql.js';
 import { readStatus, type WorkspaceStatus } from '../workspace/status.js';
+import { type Faces, type Filesystem, facesOf, type KvStore, type ToolCalls } from './faces.js';
 import type { MountOptions } from './mounting.js';
 import type { RunOptions, RunResult } from './running.js';
 
 /** What an agent gets: everything behind the gate, and no way to the owner's side. */
-export interface Agent {
+export interface Agent extends Faces {
   readonly name: string;
-  readonly fs: Filesystem;
-  readonly kv: KvStore;
 }
 
 export interface Selection {
@@ -48,6 +49,7 @@ export class Workspace {
   readonly isChannel: boolean;
   readonly fs: Filesystem;
   readonly kv: KvStore;
+  readonly tools: ToolCalls;
   readonly #local: LocalWorkspace;
   readonly #agents = new Map<string, Agent>();
   readonly #mounts = new Set<Mount>();
@@ -58,9 +60,7 @@ export class Workspace {
     this.path = local.path;
     this.base = local.base;
     this.isChannel = local.isChannel;
-    const owner = local.core.actor();
-    this.fs = new Filesystem(owner);
-    this.kv = new KvStore(owner);
+    ({ fs: this.fs, kv: this.kv, tools: this.tools } = facesOf(local.core.actor()));
   }
 
   static async open(options: OpenOptions): Promise<Workspace> {
@@ -68,8 +68,8 @@ export class Workspace {
   }
 
   /** Points a workspace at the place that its project has moved to. */
-  static async rebase(path: string, base: string): Promise<void> {
-    const local = await LocalWorkspace.open({ path, create: false });
+  static async rebase(path: string, base: string, options: KeyOptions = {}): Promise<void> {
+    const local = await LocalWorkspace.open({ ...options, path, create: false });
     try {
       if (!local.layers) local.requireLayers();
       await local.store.transactor.run('write', () => saveBase(local.store, realDirectory(base)));
@@ -78,13 +78,31 @@ export class Workspace {
     }
   }
 
+  /** Brings a file of an older AgentFS up to date, and keeps a backup beside it. */
+  static async migrate(path: string, options: MigrateOptions = {}): Promise<Migration> {
+    return (await import('../workspace/migrate.js')).migrate(resolve(path), options);
+  }
+
+  /**
+   * All that `work` does to files, keys and tool calls takes effect together, or not at all if it rejects.
+   * Everybody else waits meanwhile, so it may take 30 s at most.
+   */
+  transaction<T>(work: (faces: Faces) => T | Promise<T>): Promise<T> {
+    return this.#local.core.transaction((actor) => work(facesOf(actor)));
+  }
+
+  /** One SELECT, on the tables or on the views `files` and `events`. */
+  async sql(query: string, ...parameters: (string | number | null)[]): Promise<SqlResult> {
+    return (await import('../workspace/sql.js')).select(this.#local.store, this.#local.file, query, parameters);
+  }
+
   agent(name: string): Agent {
     if (typeof name !== 'string' || name === '')
       throw invalidArgument("An agent's name must be a string, and not empty.");
     let agent = this.#agents.get(name);
     if (!agent) {
       const actor = this.#local.core.actor({ agent: name, behaviour: watchBehaviour(name, this.base) });
-      agent = { name, fs: new Filesystem(actor), kv: new KvStore(actor) };
+      agent = { name, ...facesOf(actor) };
       this.#agents.set(name, agent);
     }
     return agent;

@@ -30,6 +30,8 @@ export interface AuditEvent {
   readonly agent: string | null;
   readonly session: string | null;
   readonly run: string | null;
+  /** The id of the tool call that caused it. */
+  readonly call: number | null;
   readonly process: string | null;
   readonly pid: number | null;
   readonly size: number | null;
@@ -38,6 +40,7 @@ export interface AuditEvent {
   readonly [detail: string]: unknown;
 }
 
+const PAGE_EVENTS = 1000;
 const HEAD_KEY = 'audit_head';
 const START_KEY = 'audit_start';
 
@@ -51,7 +54,7 @@ export class AuditLog {
   private headIsSaved = true;
 
   constructor(
-    transactor: Transactor,
+    private readonly transactor: Transactor,
     private readonly hashing: Hashing,
     private readonly session: string,
   ) {
@@ -78,6 +81,7 @@ export class AuditLog {
       agent: caller.agent ?? null,
       session: this.session,
       run: caller.run ?? null,
+      call: caller.call ?? null,
       process: process?.name ?? null,
       pid: process?.pid ?? null,
       size: event.size ?? null,
@@ -98,6 +102,20 @@ export class AuditLog {
 
   page(after: number, limit: number): Promise<AuditRow[]> {
     return this.rows.scan(AUDIT, { above: after, limit });
+  }
+
+  /** Oldest first, each page in a transaction of its own. To `follow` is to wait for more until `signal` aborts. */
+  async *pagesAfter(start: number, follow = false, signal?: AbortSignal): AsyncGenerator<AuditRow[]> {
+    const { transactor } = this;
+    for (let after = start; ; ) {
+      const [waits, seen] = [follow && !signal?.aborted, transactor.commits.count];
+      const page = await transactor.run('read', () => this.page(after, PAGE_EVENTS));
+      if (page.length > 0) yield page;
+      after = page.at(-1)?.seq ?? after;
+      if (page.length === PAGE_EVENTS) continue;
+      if (!waits) return;
+      await transactor.commits.after(seen, signal);
+    }
   }
 
   /** The last event that retention has removed: the chain goes on from it. */
@@ -127,7 +145,7 @@ export class AuditLog {
   chainHash(previous: string, row: AuditRow): string {
     const { seq, time, op, path, outcome, agent, session, run, process, pid, size, sha256, priority, detail } = row;
     const fields = [previous, seq, time, op, path, outcome, agent, session, run, process, pid, size, sha256, priority];
-    return this.hashing.of(JSON.stringify([...fields, detail]));
+    return this.hashing.of(JSON.stringify([...fields, detail, row.call]));
   }
 }
 

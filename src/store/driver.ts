@@ -52,6 +52,8 @@ export interface Driver {
   transaction<T>(write: boolean, work: (transaction: Transaction) => Promise<T>): Promise<T>;
   /** Whether another process is waiting to write, so that a long transaction should end. */
   isAwaited(): boolean;
+  /** For a database that can tell of other connections' commits, and so need not be polled. */
+  onForeignCommit?(listener: () => void): void;
   /** Room left for new data, in bytes. */
   freeBytes(): number;
   /** A commit survives the death of the process; after this, it survives a power cut too. */

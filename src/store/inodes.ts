@@ -140,6 +140,16 @@ export class Inodes {
     return attr.size + (await this.xattrs.bytes(attr.ino));
   }
 
+  async totals(): Promise<{ inodes: number; bytesUsed: number }> {
+    const totals = { inodes: 0, bytesUsed: 0 };
+    for await (const { size } of this.rows.walk(INODES)) {
+      totals.inodes++;
+      totals.bytesUsed += size;
+      await this.rows.relieve();
+    }
+    return totals;
+  }
+
   async destroy(attr: Attr): Promise<void> {
     if (isFile(attr)) await this.content.resize(attr, 0);
     if (isSymlink(attr)) await this.rows.delete(SYMLINKS, attr.ino);

@@ -34,6 +34,8 @@ export class Rows {
   writtenBytes = 0;
   /** Counts operations, so that state can be kept for the length of one. */
   operation = 0;
+  /** Grows with every change, to rows or to what `onUndo` guards. */
+  changeCount = 0;
   private pendingBytes = 0;
   private cachedRows = 0;
   private readonly tables = new Map<Table, TableCache>();
@@ -69,6 +71,7 @@ export class Rows {
 
   /** Registers the reversal of a change to memory, in case the current operation fails. */
   onUndo(undo: () => void): void {
+    this.changeCount++;
     this.undoLog.push(undo);
   }
 
@@ -115,6 +118,7 @@ export class Rows {
 
   /** It can't be taken back, so in a shared transaction it takes effect when the operation has succeeded. */
   async deleteRange(table: Table, range: Range): Promise<void> {
+    this.changeCount++;
     if (this.shared) {
       this.postponed.push([table, range]);
       return;
@@ -193,6 +197,7 @@ export class Rows {
     const slot = cache.slots.get(cacheKey(key)) ?? this.remember(cache, key, old);
     if (this.shared) this.undoLog.push(this.restorer(table, key, old));
     const added = bytes + (cache.dirty.has(slot) ? 0 : ROW_BYTES);
+    this.changeCount++;
     slot.row = row;
     cache.dirty.add(slot);
     this.pendingBytes += added;

@@ -9,7 +9,8 @@ import { type Holders, Holds } from './holds.js';
 import { blankAttr, Inodes } from './inodes.js';
 import { KeyValues } from './key-values.js';
 import type { Rows } from './rows.js';
-import { CONFIG, FORMAT_VERSION, INODES, META } from './tables.js';
+import { CONFIG, FORMAT_VERSION, HAS_ORIGINALS_KEY, INODES, META, SEEN_BY_AGENTFS_KEY } from './tables.js';
+import { ToolCallLog } from './tool-calls.js';
 import { Transactor } from './transactor.js';
 import { Tree } from './tree.js';
 import { type Quota, Usage } from './usage.js';
@@ -30,6 +31,7 @@ export class Store {
   readonly rows: Rows;
   readonly tree: Tree;
   readonly keyValues: KeyValues;
+  readonly toolCalls: ToolCallLog;
   readonly audit: AuditLog;
   readonly usage: Usage;
   readonly hashing: Hashing;
@@ -47,6 +49,7 @@ export class Store {
     this.usage = new Usage(this.rows);
     this.tree = new Tree(inodes, new Entries(this.rows, inodes, transactor.feed, this.usage), transactor);
     this.keyValues = new KeyValues(transactor, this.usage);
+    this.toolCalls = new ToolCallLog(transactor);
     this.audit = new AuditLog(transactor, options.hashing, options.id);
   }
 
@@ -60,6 +63,7 @@ export class Store {
       }
       const store = new Store(transactor, options, await transactor.run('read', () => readChunkSize(rows)));
       await store.clearAbandonedHolds();
+      await store.catchUpWithAgentFS();
       return store;
     } catch (error) {
       await transactor.close();
@@ -92,6 +96,16 @@ export class Store {
     } finally {
       await this.transactor.close();
     }
+  }
+
+  /** AgentFS keeps none of our tables up to date, so what they say of its rows is worked out anew. */
+  private async catchUpWithAgentFS(): Promise<void> {
+    if (!(await this.transactor.run('read', () => this.setting(SEEN_BY_AGENTFS_KEY)))) return;
+    await this.transactor.run('write', async () => {
+      await this.setQuotas(await this.usage.all());
+      await this.saveSetting(HAS_ORIGINALS_KEY, undefined);
+      await this.saveSetting(SEEN_BY_AGENTFS_KEY, undefined);
+    });
   }
 
   private async clearAbandonedHolds(): Promise<void> {

@@ -24,6 +24,11 @@ export const CONFIG = table<Setting>('fs_config', 1, true, { key: 'text', value:
 export const OVERLAY_CONFIG = table<Setting>('fs_overlay_config', 1, true, { key: 'text', value: 'text' });
 export const META = table<Setting>('sluice_meta', 1, true, { key: 'text', value: 'text' });
 
+/** Set from when a driver finds that AgentFS has had the file open, until the store has caught up. */
+export const SEEN_BY_AGENTFS_KEY = 'seen_by_agentfs';
+/** Set once every changed path has its original. An overlay that AgentFS wrote has none. */
+export const HAS_ORIGINALS_KEY = 'has_originals';
+
 export const INODES = table<Attr>('fs_inode', 1, true, {
   ino: 'integer',
   mode: 'integer',
@@ -169,6 +174,38 @@ export const KEY_VALUES = table<KeyValue>('kv_store', 1, false, {
   updatedAt: 'integer',
 });
 
+export interface ToolCallRow {
+  readonly id: number;
+  readonly name: string;
+  readonly parameters: string | null;
+  readonly result: string | null;
+  readonly error: string | null;
+  readonly status: 'pending' | 'success' | 'error';
+  /** Unix seconds. */
+  readonly startedAt: number;
+  readonly completedAt: number | null;
+  readonly durationMs: number | null;
+}
+
+export const TOOL_CALLS = table<ToolCallRow>('tool_calls', 1, false, {
+  id: 'integer',
+  name: 'text',
+  parameters: 'text',
+  result: 'text',
+  error: 'text',
+  status: 'text',
+  startedAt: 'integer',
+  completedAt: 'integer',
+  durationMs: 'integer',
+});
+
+/** What `tool_calls` has no column for. The owner's calls have one only if they were ever pending. */
+export const CALL_NOTES = table<{ id: number; agent: string | null; startedMs: number }>('sluice_call', 1, false, {
+  id: 'integer',
+  agent: 'text',
+  startedMs: 'integer',
+});
+
 export interface AuditRow {
   readonly seq: number;
   /** Unix milliseconds. */
@@ -179,6 +216,7 @@ export interface AuditRow {
   readonly agent: string | null;
   readonly session: string | null;
   readonly run: string | null;
+  readonly call: number | null;
   readonly process: string | null;
   readonly pid: number | null;
   readonly size: number | null;
@@ -199,6 +237,7 @@ export const AUDIT = table<AuditRow>('sluice_audit', 1, false, {
   agent: 'text',
   session: 'text',
   run: 'text',
+  call: 'integer',
   process: 'name',
   pid: 'integer',
   size: 'integer',
@@ -222,5 +261,6 @@ export const SLUICE_TABLES: readonly Table[] = [
   FEED,
   ORIGINALS,
   ORIGINAL_TEXTS,
+  CALL_NOTES,
   AUDIT,
 ];

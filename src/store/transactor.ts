@@ -1,5 +1,6 @@
 import { errorMessage, FsError, SluiceError } from '../vfs/errors.js';
 import type { Invalidation, TransactionMode } from '../vfs/vfs.js';
+import { Commits } from './commits.js';
 import type { Driver } from './driver.js';
 import { Feed } from './feed.js';
 import { Rows, WriteFailure } from './rows.js';
@@ -19,10 +20,14 @@ interface Group {
   end(error?: unknown): Promise<void>;
 }
 
+const closedError = (): SluiceError =>
+  new SluiceError('closed', 'The workspace has been closed.', 'Open it again to use it.');
+
 /** Runs operations one at a time, each atomically, in a transaction of its own or in a shared one. */
 export class Transactor {
   readonly rows = new Rows();
   readonly feed = new Feed(this.rows);
+  readonly commits: Commits;
   private readonly commitHooks: (() => Promise<void>)[] = [];
   private busy = false;
   private readonly waiting: (() => void)[] = [];
@@ -33,7 +38,9 @@ export class Transactor {
   private lostGroup: unknown;
   private closed = false;
 
-  constructor(readonly driver: Driver) {}
+  constructor(readonly driver: Driver) {
+    this.commits = new Commits(driver);
+  }
 
   beforeCommit(hook: () => Promise<void>): void {
     this.commitHooks.push(hook);
@@ -44,7 +51,7 @@ export class Transactor {
     if (this.busy) await new Promise<void>((resolve) => this.waiting.push(resolve));
     this.busy = true;
     try {
-      if (this.closed) throw new SluiceError('closed', 'The workspace has been closed.', 'Open it again to use it.');
+      if (this.closed) throw closedError();
       const write = mode === 'write' || mode === 'grouped-write';
       const joins = mode === 'grouped-read' || (mode !== 'write' && this.group?.write);
       if (this.group && (!joins || this.rows.writtenBytes > MAX_GROUP_BYTES)) await this.endGroup();
@@ -104,10 +111,16 @@ export class Transactor {
     this.reportLoss();
   }
 
-  compact(): Promise<void> {
+  async compact(): Promise<void> {
+    await this.between(async () => this.driver.compact?.());
+  }
+
+  /** Runs `work` while no transaction is open, and none can begin. */
+  between<T>(work: () => Promise<T>): Promise<T> {
     return this.exclusively(async () => {
+      if (this.closed) throw closedError();
       await this.endGroup();
-      await this.driver.compact?.();
+      return work();
     });
   }
 
@@ -122,11 +135,11 @@ export class Transactor {
     this.reportLoss();
   }
 
-  private async exclusively(work: () => Promise<void>): Promise<void> {
+  private async exclusively<T>(work: () => Promise<T>): Promise<T> {
     if (this.busy) await new Promise<void>((resolve) => this.waiting.push(resolve));
     this.busy = true;
     try {
-      await work();
+      return await work();
     } finally {
       const next = this.waiting.shift();
       if (next) next();
@@ -166,6 +179,7 @@ export class Transactor {
         return value;
       });
       committed = true;
+      if (write && this.rows.writtenBytes > 0) this.commits.announce();
       return result;
     } catch (error) {
       throw error instanceof WriteFailure ? error.cause : error;

@@ -47,6 +47,8 @@ export interface Caller {
   readonly gid: number;
   readonly agent?: string | undefined;
   readonly run?: string | undefined;
+  /** The tool call that this is part of. */
+  readonly call?: number | undefined;
   /** Asked only when an event is recorded, since finding out takes a system call. */
   process?(): ProcessInfo | undefined;
   /** Whether a call that is waiting should be dropped, as when its process is being killed. */
@@ -65,6 +67,8 @@ export interface Access {
   readonly read: boolean;
   readonly write: boolean;
   readonly truncate?: boolean;
+  /** Open for one read or write of many. Such a write is logged as one event, without the whole file's hash. */
+  readonly isBrief?: boolean;
 }
 
 /** An open file. It outlives the file's last name, and is the only thing that a read or write is judged by. */

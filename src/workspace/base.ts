@@ -2,15 +2,13 @@ import { realpathSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import type { Layers } from '../overlay/layers.js';
 import type { Store } from '../store/store.js';
-import { OVERLAY_CONFIG } from '../store/tables.js';
+import { HAS_ORIGINALS_KEY, OVERLAY_CONFIG } from '../store/tables.js';
 import { SluiceError } from '../vfs/errors.js';
 import { isDirectory } from '../vfs/mode.js';
 import { childPath } from '../vfs/paths.js';
 import { ROOT } from '../vfs/vfs.js';
 
 const BASE_KEY = 'base_path';
-/** Set once every changed path has its original. An overlay that AgentFS made has none. */
-const ADOPTED_KEY = 'has_originals';
 
 export function realDirectory(path: string): string {
   if (statSync(path, { throwIfNoEntry: false })?.isDirectory()) return realpathSync(path);
@@ -42,7 +40,7 @@ export async function saveBase(store: Store, base: string): Promise<void> {
 }
 
 export async function hasOriginals(store: Store): Promise<boolean> {
-  return (await store.setting<boolean>(ADOPTED_KEY)) ?? false;
+  return (await store.setting<boolean>(HAS_ORIGINALS_KEY)) ?? false;
 }
 
 /** Takes the project as it is today for the old side of every change that has none. */
@@ -61,5 +59,5 @@ export async function adoptOriginals(layers: Layers): Promise<void> {
   };
   for (const path of await originals.deletedBelow('/')) await layers.deleteTree(path);
   await adoptStored(ROOT, '/');
-  await store.saveSetting(ADOPTED_KEY, true);
+  await store.saveSetting(HAS_ORIGINALS_KEY, true);
 }

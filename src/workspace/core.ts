@@ -3,11 +3,15 @@ import { Door, type DoorOptions } from '../gate/door.js';
 import { type Backing, Gate, type GateOptions } from '../gate/gate.js';
 import type { Terms } from '../gate/terms.js';
 import type { Store } from '../store/store.js';
-import type { Caller } from '../vfs/vfs.js';
+import type { Caller, Vfs } from '../vfs/vfs.js';
+import { Ambient } from './ambient.js';
+import { Batch } from './batch.js';
 
 /** A workspace's layers put together, on any runtime. It hands out the doors. */
 export class Core {
   readonly gate: Gate;
+  private readonly call = new Ambient<number>();
+  private readonly batch = new Ambient<Batch>();
 
   constructor(
     readonly store: Store,
@@ -22,15 +26,36 @@ export class Core {
     return new Door(this.gate, options);
   }
 
-  actor(options: DoorOptions = {}): Actor {
+  /** With `within`, the owner's calls join that batch even where nothing ambient says so. */
+  actor(options: DoorOptions = {}, within?: Batch): Actor {
+    const { agent } = options;
     const door = this.door(options);
-    const caller = { ...this.owner, agent: options.agent };
+    const plain = { ...this.owner, agent };
     return {
-      caller,
+      agent,
       store: this.store,
       admit: () => door.admit(),
-      transact: (mode, work) => door.transact(caller, options.agent === undefined ? mode : 'write', work),
+      mayKnow: (path) => door.mayKnow(path),
+      during: (call, work) => this.call.during(call, work),
+      transact: (mode, work) => {
+        const [call, batch] = [this.call.current, within ?? this.batch.current];
+        const caller = call === undefined ? plain : { ...plain, call };
+        const bound = (vfs: Vfs): ReturnType<typeof work> => work(vfs, caller);
+        return batch?.isOpen
+          ? batch.add(caller, bound)
+          : door.transact(caller, agent === undefined ? mode : 'write', bound);
+      },
     };
+  }
+
+  /** All of the owner's calls in `work` take effect together, or none does. */
+  transaction<T>(work: (actor: Actor) => T | Promise<T>): Promise<T> {
+    const outer = this.batch.current;
+    if (outer?.isOpen) return outer.nest(async () => work(this.actor({}, outer)));
+    return this.door({}).transact(this.owner, 'write', (vfs) => {
+      const batch = new Batch(this.store.rows, vfs);
+      return batch.run(() => this.batch.during(batch, async () => work(this.actor({}, batch))));
+    });
   }
 
   terms(): Promise<Terms> {

@@ -1,4 +1,4 @@
-import { closeSync, existsSync, mkdirSync, openSync, realpathSync } from 'node:fs';
+import { closeSync, existsSync, mkdirSync, openSync, realpathSync, statSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { FILE_SUFFIXES, IN_MEMORY, SqliteFile } from '../drivers/sqlite-file.js';
 import type { OnApproval } from '../gate/approvals.js';
@@ -17,11 +17,12 @@ import { localPath, lookUpWorkspace } from './catalog.js';
 import { Core } from './core.js';
 import { pruneLog } from './events.js';
 import { sluiceHome } from './home.js';
+import { type KeyOptions, readKey } from './key.js';
 import { nodeHashing } from './node-hashing.js';
 import { checkAdmitsAgents } from './status.js';
 import { applyTerms, readTerms, type TermsOptions } from './terms-options.js';
 
-export interface OpenOptions extends TermsOptions {
+export interface OpenOptions extends TermsOptions, KeyOptions {
   /** Looked for in `./.agentfs` and among `sluice run`'s workspaces; a new one is `./.agentfs/<id>.db`. */
   readonly id?: string | undefined;
   /** The workspace's file, or `:memory:`. It wins over `id`. */
@@ -30,6 +31,8 @@ export interface OpenOptions extends TermsOptions {
   readonly base?: string | undefined;
   /** Whether a missing workspace is made. True by default. */
   readonly create?: boolean | undefined;
+  /** @internal An id means only `./.agentfs/<id>.db`. */
+  readonly isHereOnly?: boolean;
   /** Answers the requests of agents that this process serves. */
   readonly onApproval?: OnApproval | undefined;
 }
@@ -51,6 +54,8 @@ export class LocalWorkspace {
     readonly id: string,
     readonly path: string,
     readonly store: Store,
+    readonly file: SqliteFile,
+    private readonly keyFile: string | undefined,
     readonly base: string | undefined,
     gateOptions: GateOptions,
   ) {
@@ -79,10 +84,11 @@ export class LocalWorkspace {
     if (options.channel && wantedBase)
       throw new SluiceError('usage', 'A channel has no project.', 'Give either a base or a channel.');
     const { change, decide } = await readTerms(options);
+    const encryption = readKey(options);
     const create = options.create ?? true;
     const path = locateFile(options, create);
     const id = options.id ?? basename(path, '.db');
-    const driver = await SqliteFile.open(path, { create, pageSize: geometry.pageSize });
+    const driver = await SqliteFile.open(path, { create, encryption, pageSize: geometry.pageSize });
     const { chunkSize } = geometry;
     const store = await Store.open(driver, {
       id,
@@ -92,10 +98,18 @@ export class LocalWorkspace {
       owner: currentUser(),
     });
     try {
-      const workspace = new LocalWorkspace(id, path, store, await settleBase(store, path, wantedBase), {
-        decide,
-        onApproval: options.onApproval,
-      });
+      const workspace = new LocalWorkspace(
+        id,
+        path,
+        store,
+        driver,
+        options.keyFile && resolve(options.keyFile),
+        await settleBase(store, path, wantedBase),
+        {
+          decide,
+          onApproval: options.onApproval,
+        },
+      );
       await applyTerms(workspace.core, change, options.channel ?? false, workspace.base !== undefined);
       await workspace.core.terms();
       const { layers, base = '' } = workspace;
@@ -146,7 +160,9 @@ export class LocalWorkspace {
   /** What no agent may reach. */
   privatePaths(): string[] {
     const home = existsSync(sluiceHome()) ? realpathSync(sluiceHome()) : sluiceHome();
-    return [home, ...(this.path === IN_MEMORY ? [] : FILE_SUFFIXES.map((suffix) => this.path + suffix))];
+    const keyFile =
+      this.keyFile && statSync(this.keyFile, { throwIfNoEntry: false })?.isFile() ? [realpathSync(this.keyFile)] : [];
+    return [home, ...keyFile, ...(this.path === IN_MEMORY ? [] : FILE_SUFFIXES.map((suffix) => this.path + suffix))];
   }
 
   /** Throws if the workspace has a project that is no longer there. */
@@ -198,11 +214,11 @@ const currentUser = (): { uid: number; gid: number } => ({
 });
 
 /** Returns a real path. A new file is private, since it will hold copies of private files. */
-function locateFile({ id, path }: OpenOptions, create: boolean): string {
+function locateFile({ id, path, isHereOnly }: OpenOptions, create: boolean): string {
   if (path === IN_MEMORY) return path;
   if (path === undefined && id === undefined) throw new SluiceError('usage', 'A workspace needs an id or a path.');
   const ownPlace = path === undefined ? localPath(id as string) : resolve(path);
-  const file = (path === undefined && lookUpWorkspace(id as string)?.path) || ownPlace;
+  const file = (path === undefined && !isHereOnly && lookUpWorkspace(id as string)?.path) || ownPlace;
   if (existsSync(file)) return realpathSync(file);
   if (!create)
     throw new SluiceError('unknown-workspace', `There is no workspace ${path ?? id}.`, 'List them: sluice ls');

@@ -1,0 +1,161 @@
+import picomatch from 'picomatch';
+import { errorCode, FsError, invalidArgument } from '../vfs/errors.js';
+import { isDirectory, isFile } from '../vfs/mode.js';
+import { childPath, pathParts } from '../vfs/paths.js';
+import type { Attr } from '../vfs/vfs.js';
+import type { Actor } from './actor.js';
+import { stepsFor } from './path-call.js';
+import { readPieces } from './streams.js';
+
+/** Matching backtracks, so each further wildcard could multiply its time by the length of a name. */
+const MAX_WILDCARDS = 8;
+const MAX_WILDCARDS_IN_A_NAME = 3;
+const MAX_GLOB_LENGTH = 1024;
+/** The rest of a longer line is not searched. */
+const MAX_LINE_CHARACTERS = 2 ** 20;
+/** What a search passes over: it is refused, or has gone or changed since it was listed. */
+const PASSED_OVER = new Set(['EACCES', 'ENOENT', 'ENOTDIR', 'ESTALE']);
+
+export interface SearchOptions {
+  /** Where to look. The root by default. */
+  readonly path?: string | undefined;
+  /** Stops after this many results. */
+  readonly limit?: number | undefined;
+  readonly signal?: AbortSignal | undefined;
+}
+
+export interface GrepOptions extends SearchOptions {
+  /** Only files that match this. Without a slash, it matches names at any depth. */
+  readonly glob?: string | undefined;
+}
+
+export interface GrepMatch {
+  readonly path: string;
+  /** From 1. */
+  readonly line: number;
+  readonly text: string;
+}
+
+/** A string is looked for as it is. */
+export type LinePattern = string | { test(line: string): boolean };
+
+interface Wanted {
+  matches(relative: string): boolean;
+  mayHold(relative: string): boolean;
+}
+
+function compileGlob(written: string): Wanted {
+  if (typeof written !== 'string' || written === '')
+    throw invalidArgument('A glob must be a string, such as src/**/*.ts.');
+  const glob = written.replace(/^\.?\/+/, '') || '*';
+  const wildcards = (text: string): number => text.match(/\*+/g)?.length ?? 0;
+  if (
+    glob.length > MAX_GLOB_LENGTH ||
+    wildcards(glob) > MAX_WILDCARDS ||
+    glob.split(/[/,]/).some((name) => wildcards(name) > MAX_WILDCARDS_IN_A_NAME)
+  ) {
+    throw new FsError(
+      'EINVAL',
+      `a glob can have ${MAX_GLOB_LENGTH} characters and ${MAX_WILDCARDS} wildcards, ${MAX_WILDCARDS_IN_A_NAME} of them in one name`,
+    );
+  }
+  // Parentheses would make groups that repeat; in a file's name they are just characters.
+  const pattern = picomatch.makeRe(glob.replace(/(?<!\\)[()|+]/g, '\\$&'), {
+    dot: true,
+    flags: 's',
+    nonegate: true,
+    fastpaths: false,
+  });
+  const parts = glob.split('/');
+  const fixed = parts.slice(
+    0,
+    parts.findIndex((part, i) => i === parts.length - 1 || /[*?[{\\]/.test(part)),
+  );
+  const depth = glob.includes('**') ? Infinity : parts.length;
+  return {
+    matches: (relative) => pattern.test(relative),
+    mayHold(relative): boolean {
+      const way = pathParts(relative);
+      return way.length < depth && way.every((name, i) => (fixed[i] ?? name) === name);
+    },
+  };
+}
+
+/** Sorted, parents first, a directory to a transaction. It follows no link below `top`. */
+async function* walk(
+  actor: Actor,
+  { path: top = '/', signal }: SearchOptions,
+  wanted: Wanted,
+): AsyncGenerator<[string, Attr]> {
+  const start = await stepsFor(
+    actor,
+    'scandir',
+    top,
+  )('read', async (ops) => ({ path: await ops.realpath(top), attr: await ops.stat(top) }));
+  async function* below(path: string, relative: string, { ino }: Attr): AsyncGenerator<[string, Attr]> {
+    signal?.throwIfAborted();
+    const listing = stepsFor(actor, 'scandir', path)('read', (ops) => ops.children(ino));
+    for (const { name, attr } of (await (relative ? listing.catch(passOver) : listing)) ?? []) {
+      if (wanted.matches(relative + name)) yield [childPath(path, name), attr];
+      if (isDirectory(attr) && wanted.mayHold(relative + name))
+        yield* below(childPath(path, name), `${relative}${name}/`, attr);
+    }
+  }
+  if (isDirectory(start.attr)) yield* below(start.path, '', start.attr);
+  else yield [start.path, start.attr];
+}
+
+function passOver(error: unknown): undefined {
+  if (!PASSED_OVER.has(errorCode(error) ?? '')) throw error;
+}
+
+export async function glob(actor: Actor, pattern: string, options: SearchOptions): Promise<string[]> {
+  const paths: string[] = [];
+  for await (const [path] of walk(actor, options, compileGlob(pattern))) {
+    if (paths.length === options.limit) break;
+    paths.push(path);
+  }
+  return paths;
+}
+
+/** Nothing for a binary file, which is one with a NUL in its first piece. */
+async function* linesOf(pieces: AsyncIterable<Buffer>): AsyncGenerator<string[]> {
+  const decoder = new TextDecoder();
+  let partial: string | undefined;
+  for await (const piece of pieces) {
+    if (partial === undefined && piece.includes(0)) return;
+    const lines = ((partial ?? '') + decoder.decode(piece, { stream: true })).split('\n');
+    partial = (lines.pop() as string).slice(0, MAX_LINE_CHARACTERS);
+    yield lines;
+  }
+  if (partial) yield [partial];
+}
+
+export async function grep(actor: Actor, pattern: LinePattern, options: GrepOptions): Promise<GrepMatch[]> {
+  if (typeof pattern !== 'string' && typeof pattern?.test !== 'function')
+    throw invalidArgument('A pattern must be a string or a RegExp.');
+  // With the g or y flag, a RegExp would go on from where its last match ended.
+  const matcher = pattern instanceof RegExp ? new RegExp(pattern, pattern.flags.replace(/[gy]/g, '')) : pattern;
+  const { glob: files = '*', limit, signal } = options;
+  const matches: GrepMatch[] = [];
+  for await (const [path, attr] of walk(actor, options, compileGlob(files.includes?.('/') ? files : `**/${files}`))) {
+    if (!isFile(attr)) continue;
+    try {
+      let line = 0;
+      for await (const lines of linesOf(readPieces(stepsFor(actor, 'open', path), path, {}))) {
+        signal?.throwIfAborted();
+        for (const raw of lines) {
+          if (matches.length === limit) return matches;
+          const text = raw.endsWith('\r') ? raw.slice(0, -1) : raw;
+          line++;
+          if (typeof matcher === 'string' ? text.includes(matcher) : matcher.test(text))
+            matches.push({ path, line, text });
+        }
+      }
+    } catch (error) {
+      if (options.path !== undefined && pathParts(options.path).length >= pathParts(path).length) throw error;
+      passOver(error);
+    }
+  }
+  return matches;
+}

@@ -1,0 +1,75 @@
+import type { Rows } from '../store/rows.js';
+import { SluiceError } from '../vfs/errors.js';
+import type { Caller, Vfs } from '../vfs/vfs.js';
+
+/** Everybody else waits meanwhile, and another process gives up after 60 s. */
+const MAX_MS = 30_000;
+
+/** The calls of one `transaction()`, run one at a time inside a transaction that is already open. */
+export class Batch {
+  isOpen = true;
+  private last: Promise<unknown> = Promise.resolve();
+  private failure: { error: unknown } | undefined;
+
+  constructor(
+    private readonly rows: Rows,
+    private readonly vfs: Vfs,
+  ) {}
+
+  async run<T>(work: () => Promise<T>): Promise<T> {
+    let timer: ReturnType<typeof setTimeout> | undefined;
+    const tooLong = new Promise<never>((_, reject) => {
+      const cure = 'Use only fs, kv and tools inside it, and do slow work before or after.';
+      timer = setTimeout(
+        () => reject(new SluiceError('ETIMEDOUT', 'A transaction took more than 30 s. Nothing of it was saved.', cure)),
+        MAX_MS,
+      );
+    });
+    try {
+      const result = await Promise.race([work(), tooLong]);
+      await this.drain();
+      if (this.failure) throw this.failure.error;
+      this.isOpen = false;
+      return result;
+    } catch (error) {
+      // It stays open and failed, so that what is still running can't go on outside the transaction.
+      this.failure ??= { error };
+      await this.drain();
+      throw error;
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  add<T>(caller: Caller, work: (vfs: Vfs) => Promise<T>): Promise<T> {
+    if (caller.agent !== undefined) {
+      // Its reads and refusals would vanish from the log with a rollback.
+      return Promise.reject(
+        new SluiceError(
+          'EINVAL',
+          "An agent's call can't be part of a transaction.",
+          "Use the owner's fs, kv and tools.",
+        ),
+      );
+    }
+    const result = this.last.then(() => this.nest(() => work(this.vfs)));
+    this.last = result.catch(() => {});
+    return result;
+  }
+
+  /** Work that fails half done can't be taken back alone, so it fails the whole batch even if its error is caught. */
+  async nest<T>(work: () => Promise<T>): Promise<T> {
+    if (this.failure) throw this.failure.error;
+    const before = this.rows.changeCount;
+    try {
+      return await work();
+    } catch (error) {
+      if (this.rows.changeCount !== before) this.failure ??= { error };
+      throw error;
+    }
+  }
+
+  private async drain(): Promise<void> {
+    for (let seen: unknown; seen !== this.last; await seen) seen = this.last;
+  }
+}

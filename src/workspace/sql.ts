@@ -1,0 +1,71 @@
+// SQL on a workspace's own connection, between its transactions.
+import type { Connection, PreparedStatement } from '../drivers/connection.js';
+import type { SqliteFile } from '../drivers/sqlite-file.js';
+import { VIEWS } from '../drivers/sqlite-views.js';
+import type { Value } from '../store/driver.js';
+import type { Store } from '../store/store.js';
+import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
+
+const MAX_ROWS = 1_000_000;
+
+export interface SqlResult {
+  readonly columns: string[];
+  readonly rows: Value[][];
+}
+
+export function select(
+  store: Store,
+  file: SqliteFile,
+  query: string,
+  parameters: readonly Value[],
+): Promise<SqlResult> {
+  return store.transactor.between(() =>
+    file.lend((database) => {
+      database.exec(VIEWS);
+      try {
+        // Only a query can stand in parentheses, so nothing else is even prepared. Some pragmas act at that step.
+        const statement = database.prepare(
+          `SELECT * FROM (${query.replace(/;\s*(--.*)?\s*$/, '')}\n) LIMIT ${MAX_ROWS + 1}`,
+        );
+        const rows = statement.raw().all(...parameters) as Value[][];
+        if (rows.length > MAX_ROWS)
+          throw new SluiceError('EFBIG', 'The query gives more than 1,000,000 rows.', 'Add a WHERE or a LIMIT.');
+        return { columns: statement.columns().map(({ name }) => name), rows };
+      } catch (error) {
+        if (errorCode(error) !== 'SQLITE_ERROR' && !(error instanceof RangeError)) throw error;
+        throw new SluiceError(
+          'bad-query',
+          `The query failed: ${errorMessage(error)}.`,
+          'Give one SELECT, such as: SELECT path, size FROM files',
+        );
+      }
+    }),
+  );
+}
+
+/** For `getDatabase()`. What is written through it passes no gate. */
+export function asConnection(store: Store, file: SqliteFile, close: () => Promise<void>): Connection {
+  const lend: SqliteFile['lend'] = (work) => store.transactor.between(() => file.lend(work));
+  return {
+    exec: (sql) => lend((database) => void database.exec(sql)),
+    close,
+    prepare: (sql): PreparedStatement => ({
+      run: (...parameters) =>
+        lend((database) => {
+          const { changes, lastInsertRowid } = database.prepare(sql).run(...parameters);
+          return { changes, lastInsertRowid: Number(lastInsertRowid) };
+        }),
+      // Turso takes these two for a statement that gives no rows as well.
+      get: (...parameters) =>
+        lend((database) => {
+          const statement = database.prepare(sql);
+          return statement.reader ? statement.get(...parameters) : void statement.run(...parameters);
+        }),
+      all: (...parameters) =>
+        lend((database) => {
+          const statement = database.prepare(sql);
+          return statement.reader ? statement.all(...parameters) : statement.run(...parameters) && [];
+        }),
+    }),
+  };
+}
