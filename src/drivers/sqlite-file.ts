@@ -5,6 +5,7 @@ import type Sqlite from 'better-sqlite3-multiple-ciphers';
 import type { Driver, Transaction, Value } from '../store/driver.js';
 import { sleep } from '../vfs/clock.js';
 import { errorCode } from '../vfs/errors.js';
+import { LogFlusher } from './log-flusher.js';
 import { type Encryption, explainUnreadable, locked, unlockings } from './sqlite-cipher.js';
 import { type SqlEngine, SqliteTables } from './sqlite-dialect.js';
 import { explainSqliteError, notAWorkspace } from './sqlite-errors.js';
@@ -18,6 +19,8 @@ export const FILE_SUFFIXES = ['', '-wal', '-shm', '-journal', '-turn'] as const;
 const LOCK_WAIT_MS = 60_000;
 const COURTESY_WAIT_MS = 20;
 const WORTH_COMPACTING = 0.05;
+/** A checkpoint waits for the disk twice, so it should be rare. */
+const CHECKPOINT_BYTES = 32 * 2 ** 20;
 const AMPLE_BYTES = 2 ** 32;
 const AMPLE_FOR_MS = 1000;
 
@@ -33,6 +36,7 @@ const connections = new Set<SqliteFile>();
 export class SqliteFile implements Driver, SqlEngine {
   private readonly statements = new Map<string, Sqlite.Statement>();
   private readonly tables = new SqliteTables(this);
+  private readonly flusher: LogFlusher | undefined;
   private readonly turn: Turn | undefined;
   /** As it was found. */
   schema!: SchemaState;
@@ -47,6 +51,7 @@ export class SqliteFile implements Driver, SqlEngine {
     readonly isEncrypted: boolean,
   ) {
     connections.add(this);
+    this.flusher = path === IN_MEMORY ? undefined : new LogFlusher(`${path}-wal`);
     this.turn = path === IN_MEMORY ? undefined : new Turn(`${path}-turn`);
   }
 
@@ -119,6 +124,7 @@ export class SqliteFile implements Driver, SqlEngine {
       const result = await work(this.tables);
       this.run(this.isInBorrowersTransaction ? 'RELEASE sluice' : 'COMMIT');
       this.unsynced ||= write;
+      if (write) await this.flusher?.afterCommit();
       return result;
     } catch (error) {
       this.rollBack();
@@ -185,6 +191,9 @@ export class SqliteFile implements Driver, SqlEngine {
     await this.whenUnlocked(() =>
       this.database.exec(`PRAGMA page_size = ${pageSize}; PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL;
         PRAGMA journal_size_limit = ${64 * 2 ** 20}; PRAGMA cache_size = -32768; PRAGMA temp_store = MEMORY`),
+    );
+    this.database.pragma(
+      `wal_autocheckpoint = ${CHECKPOINT_BYTES / Number(this.database.pragma('page_size', { simple: true }))}`,
     );
     if (schema.missing.length === 0) return;
     await this.transaction(true, async () => this.database.exec(schema.missing.join(';')));

@@ -9,6 +9,8 @@ type Listener = (change: Invalidation) => void;
 
 /** Tells every mount, in this process and in others, which inodes and names somebody else changed. */
 export class Feed {
+  isReadElsewhere = async (): Promise<boolean> => true;
+  private isPublished = false;
   private readonly listeners = new Map<Listener, unknown>();
   private readonly inodes = new Set<Ino>();
   private entries: Entry[] = [];
@@ -60,7 +62,8 @@ export class Feed {
   /** Just before a commit. */
   async publish(): Promise<void> {
     const change = this.pending();
-    if (!change) return;
+    if (!change || !(await this.isReadElsewhere())) return;
+    this.isPublished = true;
     const seq = (this.lastSeq ?? 0) + 1;
     this.rows.insert(FEED, { seq, changes: JSON.stringify(change) });
     if (seq % COMMITS_KEPT === 0) await this.rows.deleteRange(FEED, { below: seq - COMMITS_KEPT });
@@ -68,10 +71,9 @@ export class Feed {
 
   settle(committed: boolean): void {
     const change = committed && this.pending();
-    if (change) {
-      this.lastSeq = (this.lastSeq ?? 0) + 1;
-      this.tell(change, this.origins);
-    }
+    if (committed && this.isPublished) this.lastSeq = (this.lastSeq ?? 0) + 1;
+    if (change) this.tell(change, this.origins);
+    this.isPublished = false;
     this.inodes.clear();
     this.entries = [];
     this.overflowed = false;

@@ -52,6 +52,11 @@ export class Holds {
     return Boolean(this.own.get(ino)?.writers) || (await this.livingForeign(ino)).some((hold) => hold.writers > 0);
   }
 
+  /** By any other user of the workspace, alive or not. */
+  async isHeldElsewhere(ino: Ino): Promise<boolean> {
+    return (this.foreign ?? (await this.loadForeign())).has(ino);
+  }
+
   async isAnyOpen(): Promise<boolean> {
     const foreign = [...(await this.loadForeign()).values()].flat();
     return this.own.size > 0 || foreign.some((hold) => this.holders.isAlive(hold.holder));

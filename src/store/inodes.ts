@@ -41,10 +41,29 @@ export function blankAttr({
   };
 }
 
-export const changedAt = (attr: Attr, { sec, nsec }: Timestamp): Attr => ({ ...attr, ctime: sec, ctimeNsec: nsec });
+// Spelled out, since a spread is ten times slower and these two run for every change.
+export function changedAt(attr: Attr, { sec, nsec }: Timestamp, nlink = attr.nlink): Attr {
+  const { ino, mode, uid, gid, size, rdev, atime, atimeNsec, mtime, mtimeNsec } = attr;
+  return { ino, mode, nlink, uid, gid, size, rdev, atime, atimeNsec, mtime, mtimeNsec, ctime: sec, ctimeNsec: nsec };
+}
 
 export function modifiedAt(attr: Attr, { sec, nsec }: Timestamp, size = attr.size, nlink = attr.nlink): Attr {
-  return { ...attr, size, nlink, mtime: sec, mtimeNsec: nsec, ctime: sec, ctimeNsec: nsec };
+  const { ino, mode, uid, gid, rdev, atime, atimeNsec } = attr;
+  return {
+    ino,
+    mode,
+    nlink,
+    uid,
+    gid,
+    size,
+    rdev,
+    atime,
+    atimeNsec,
+    mtime: sec,
+    mtimeNsec: nsec,
+    ctime: sec,
+    ctimeNsec: nsec,
+  };
 }
 
 /** The life of inodes, apart from their names. */
@@ -72,7 +91,7 @@ export class Inodes {
       this.firstUnseen = FIRST_PROJECT_INO;
     });
     transactor.beforeCommit(async () => {
-      if (!this.nextIsSaved) await this.rows.put(META, { key: 'next_ino', value: String(await this.nextIno()) });
+      if (!this.nextIsSaved) await this.saveNext();
       this.nextIsSaved = true;
       this.firstUnseen = FIRST_PROJECT_INO;
     });
@@ -100,10 +119,14 @@ export class Inodes {
     return this.next;
   }
 
+  private async saveNext(): Promise<void> {
+    const [old, value] = [await this.rows.get(META, 'next_ino'), String(await this.nextIno())];
+    if (old?.value !== value) this.rows.replace(META, old, { key: 'next_ino', value });
+  }
+
   async allocate(): Promise<Ino> {
     const ino = this.nextIsCurrent ? this.next : await this.nextIno();
     this.next = ino + 1;
-    this.nextIsSaved = false;
     this.firstUnseen = Math.min(this.firstUnseen, ino);
     return ino;
   }
@@ -151,9 +174,12 @@ export class Inodes {
   }
 
   async destroy(attr: Attr): Promise<void> {
+    if (!this.nextIsCurrent) await this.nextIno();
     if (isFile(attr)) await this.content.resize(attr, 0);
     if (isSymlink(attr)) await this.rows.delete(SYMLINKS, attr.ino);
     await this.xattrs.removeAll(attr.ino);
     await this.rows.delete(INODES, attr.ino);
+    // Until an inode goes, the highest row says as much as the counter.
+    this.nextIsSaved = false;
   }
 }

@@ -46,6 +46,8 @@ export class Store {
     this.id = options.id;
     this.hashing = options.hashing;
     const inodes = new Inodes(transactor, new Holds(transactor, options.holders), chunkSize);
+    // A mount holds the root, and only mounts read the feed.
+    transactor.feed.isReadElsewhere = () => inodes.holds.isHeldElsewhere(ROOT);
     this.usage = new Usage(this.rows);
     this.tree = new Tree(inodes, new Entries(this.rows, inodes, transactor.feed, this.usage), transactor);
     this.keyValues = new KeyValues(transactor, this.usage);
@@ -93,6 +95,8 @@ export class Store {
     const { holds } = this.tree.inodes;
     try {
       if (!holds.isIdle) await this.transactor.run('write', () => this.collect(holds.releaseAll()));
+      // Nothing is lost without the mark, so a full disk must not fail the close.
+      if (!this.audit.headIsSaved) await this.transactor.run('write', () => this.audit.saveHead()).catch(() => {});
     } finally {
       await this.transactor.close();
     }

@@ -1,7 +1,7 @@
 import { errorMessage, FsError, SluiceError } from '../vfs/errors.js';
 import type { Invalidation, TransactionMode } from '../vfs/vfs.js';
 import { Commits } from './commits.js';
-import type { Driver } from './driver.js';
+import type { Awaitable, Driver } from './driver.js';
 import { Feed } from './feed.js';
 import { Rows, WriteFailure } from './rows.js';
 
@@ -28,7 +28,7 @@ export class Transactor {
   readonly rows = new Rows();
   readonly feed = new Feed(this.rows);
   readonly commits: Commits;
-  private readonly commitHooks: (() => Promise<void>)[] = [];
+  private readonly commitHooks: (() => Awaitable<void>)[] = [];
   private busy = false;
   private readonly waiting: (() => void)[] = [];
   private group: Group | undefined;
@@ -42,7 +42,7 @@ export class Transactor {
     this.commits = new Commits(driver);
   }
 
-  beforeCommit(hook: () => Promise<void>): void {
+  beforeCommit(hook: () => Awaitable<void>): void {
     this.commitHooks.push(hook);
   }
 

@@ -49,18 +49,19 @@ export class Tree implements Vfs {
 
   async setattr(_caller: Caller, ino: Ino, change: AttrChange): Promise<Attr> {
     const old = await this.inodes.get(ino);
-    const time = now();
-    let attr = changedAt(old, time);
-    if (change.size !== undefined) {
+    const { mode, uid = old.uid, gid = old.gid, size, atime, mtime } = change;
+    if (size !== undefined) {
       requireFile(old);
-      await this.inodes.content.resize(old, change.size);
-      await this.entries.chargeGrowth(old, change.size - old.size);
-      attr = modifiedAt(attr, time, change.size);
+      await this.inodes.content.resize(old, size);
+      await this.entries.chargeGrowth(old, size - old.size);
     }
-    const { mode, uid = old.uid, gid = old.gid, atime, mtime } = change;
-    attr = { ...attr, uid, gid, mode: mode === undefined ? old.mode : typeOf(old) | (mode & PERMISSIONS) };
-    if (atime) attr = { ...attr, atime: atime.sec, atimeNsec: atime.nsec };
-    if (mtime) attr = { ...attr, mtime: mtime.sec, mtimeNsec: mtime.nsec };
+    const attr: { -readonly [Field in keyof Attr]: number } =
+      size === undefined ? changedAt(old, now()) : modifiedAt(old, now(), size);
+    attr.uid = uid;
+    attr.gid = gid;
+    if (mode !== undefined) attr.mode = typeOf(old) | (mode & PERMISSIONS);
+    if (atime) [attr.atime, attr.atimeNsec] = [atime.sec, atime.nsec];
+    if (mtime) [attr.mtime, attr.mtimeNsec] = [mtime.sec, mtime.nsec];
     return this.inodes.update(old, attr);
   }
 
@@ -221,7 +222,7 @@ export class Tree implements Vfs {
   async detach(parent: Ino, name: Name, old: Attr): Promise<void> {
     await this.entries.remove(parent, name, old);
     const nlink = isDirectory(old) ? 0 : Math.max(0, old.nlink - 1);
-    const attr = this.inodes.update(old, { ...changedAt(old, now()), nlink });
+    const attr = this.inodes.update(old, changedAt(old, now(), nlink));
     if (nlink > 0) return;
     if (await this.inodes.holds.isOpen(attr.ino))
       await this.entries.addOrphan(attr, await this.entries.pathOf({ parent, name }));
@@ -254,7 +255,7 @@ export class Tree implements Vfs {
   private async addName(old: Attr, parent: Ino, name: Name): Promise<Attr> {
     await this.entries.add(parent, name, old);
     await this.touch(parent);
-    return this.inodes.update(old, { ...changedAt(old, now()), nlink: old.nlink + 1 });
+    return this.inodes.update(old, changedAt(old, now(), old.nlink + 1));
   }
 
   private async changeXattrs(caller: Caller, ino: Ino, change: () => Promise<void>): Promise<void> {
