@@ -41,8 +41,6 @@ export interface AuditEvent {
 }
 
 const PAGE_EVENTS = 1000;
-/** And at close. Each time costs a page of the commit. */
-const SAVE_HEAD_EVERY_MS = 1000;
 const HEAD_KEY = 'audit_head';
 const START_KEY = 'audit_start';
 
@@ -53,8 +51,7 @@ export class AuditLog {
   private head: Head | undefined;
 
   private readonly rows: Rows;
-  headIsSaved = true;
-  private saveHeadAt = 0;
+  private headIsSaved = true;
 
   constructor(
     private readonly transactor: Transactor,
@@ -65,16 +62,11 @@ export class AuditLog {
     this.rows.onReset(() => {
       this.head = undefined;
     });
-    transactor.beforeCommit(() =>
-      !this.headIsSaved && performance.now() >= this.saveHeadAt ? this.saveHead() : undefined,
-    );
-  }
-
-  /** Without this mark, the newest events could be cut off and the chain would still hold. */
-  async saveHead(): Promise<void> {
-    await this.saveMark(HEAD_KEY, await this.last());
-    this.headIsSaved = true;
-    this.saveHeadAt = performance.now() + SAVE_HEAD_EVERY_MS;
+    // Without this, the newest events could be cut off and the chain would still hold.
+    transactor.beforeCommit(async () => {
+      if (!this.headIsSaved) await this.saveMark(HEAD_KEY, await this.last());
+      this.headIsSaved = true;
+    });
   }
 
   async append(caller: Caller, event: NewEvent): Promise<void> {
@@ -105,9 +97,7 @@ export class AuditLog {
   }
 
   async last(): Promise<Head> {
-    if (this.head) return this.head;
-    const [marked, [newest]] = [await this.mark(HEAD_KEY), await this.rows.scan(AUDIT, { descending: true, limit: 1 })];
-    return newest && newest.seq > marked.seq ? newest : marked;
+    return this.head ?? (this.headIsSaved ? undefined : await this.newest()) ?? this.mark(HEAD_KEY);
   }
 
   page(after: number, limit: number): Promise<AuditRow[]> {
@@ -139,9 +129,13 @@ export class AuditLog {
     await this.saveMark(START_KEY, last);
   }
 
+  private async newest(): Promise<Head | undefined> {
+    return (await this.rows.scan(AUDIT, { descending: true, limit: 1 }))[0];
+  }
+
   private async mark(key: string): Promise<Head> {
     const row = await this.rows.get(META, key);
-    return row ? (JSON.parse(row.value) as Head) : { seq: 0, hash: '' };
+    return row ? (JSON.parse(row.value) as Head) : (key === HEAD_KEY && (await this.newest())) || { seq: 0, hash: '' };
   }
 
   private saveMark(key: string, { seq, hash }: Head): Promise<void> {

@@ -95,8 +95,6 @@ export class Store {
     const { holds } = this.tree.inodes;
     try {
       if (!holds.isIdle) await this.transactor.run('write', () => this.collect(holds.releaseAll()));
-      // Nothing is lost without the mark, so a full disk must not fail the close.
-      if (!this.audit.headIsSaved) await this.transactor.run('write', () => this.audit.saveHead()).catch(() => {});
     } finally {
       await this.transactor.close();
     }
