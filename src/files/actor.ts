@@ -9,6 +9,8 @@ export interface Actor {
   admit(): void;
   /** Whether the rules let this actor know of a path. Only inside `transact`. */
   mayKnow(path: string): boolean;
+  /** Whether it could find a path by listing, and read it unasked under all of `names`. Only inside `transact`. */
+  mayBrowse(path: string, names: readonly string[]): boolean;
   /** An agent's reads are recorded, so they are writes too. */
   transact<T>(mode: 'read' | 'write', work: (vfs: Vfs, caller: Caller) => Promise<T>): Promise<T>;
   /** The events that `work` causes in this workspace carry the tool call's id. */

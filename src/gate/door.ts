@@ -1,5 +1,6 @@
 import type { NewEvent } from '../store/audit-log.js';
 import { QuotaExceeded } from '../store/usage.js';
+import { ancestorsOf, parentPath } from '../vfs/paths.js';
 import type { Caller, Ino, Invalidation, TransactionMode, Vfs, Volume } from '../vfs/vfs.js';
 import { Audited } from './audited.js';
 import type { Anomaly, Behaviour } from './behaviour.js';
@@ -88,6 +89,17 @@ export class Door implements Volume {
   /** Whether the rules let this door's agent know of a path. Only inside `transact`. */
   mayKnow(path: string): boolean {
     return !this.judge || this.judge.isGranted(path);
+  }
+
+  /** Whether the agent could find a path by listing, and read it unasked under all of `names`. Only inside `transact`. */
+  mayBrowse(path: string, names: readonly string[]): boolean {
+    const { judge } = this;
+    if (!judge) return true;
+    const parent = parentPath(path);
+    const isListed =
+      judge.verdict(parent, 'list') === 'allow' || (judge.isOnTheWay(parent) && !judge.isSameArea(path, parent));
+    const isReached = [...ancestorsOf(path)].every((above) => judge.isGranted(above) || judge.isOnTheWay(above));
+    return isListed && isReached && [path, ...names].every((name) => judge.verdict(name, 'read') === 'allow');
   }
 
   sync(): Promise<void> {

@@ -1,9 +1,10 @@
 import { resolve } from 'node:path';
+import type { Actor } from '../files/actor.js';
 import type { Mount } from '../fuse/mount.js';
 import type { ApprovalRequest } from '../gate/approvals.js';
 import type { Explanation } from '../gate/explain.js';
 import type { Apply, ApplyOptions, ApplyResult } from '../review/apply.js';
-import type { Change } from '../review/change.js';
+import type { Change, Difference } from '../review/change.js';
 import { Comparison, type Departure, toChange } from '../review/comparison.js';
 import type { FileStat, OmissionReason } from '../review/patch.js';
 import type { AuditEvent } from '../store/audit-log.js';
@@ -26,6 +27,8 @@ import type { RunOptions, RunResult } from './running.js';
 /** What an agent gets: everything behind the gate, and no way to the owner's side. */
 export interface Agent extends Faces {
   readonly name: string;
+  /** @internal The changes at or below a path that this agent could find and read by itself. */
+  differences(path: string): Promise<Difference[]>;
 }
 
 export interface Selection {
@@ -102,7 +105,7 @@ export class Workspace {
     let agent = this.#agents.get(name);
     if (!agent) {
       const actor = this.#local.core.actor({ agent: name, behaviour: watchBehaviour(name, this.base) });
-      agent = { name, ...facesOf(actor) };
+      agent = { name, ...facesOf(actor), differences: (path) => this.#differencesFor(actor, canonicalPath(path)) };
       this.#agents.set(name, agent);
     }
     return agent;
@@ -242,6 +245,20 @@ export class Workspace {
     const areas = areasOf(selection);
     const departures = await new Comparison(this.#local.store, this.#local.layers).departures(areas);
     return departures.filter(({ path, isChange }) => isChange && areas.some((area) => isWithin(path, area)));
+  }
+
+  async #differencesFor(actor: Actor, area: string): Promise<Difference[]> {
+    const departures = await this.#differences({ paths: [area] });
+    return actor.transact('read', async (_vfs, caller) => {
+      actor.admit();
+      const shown: Difference[] = [];
+      for (const { path, before, after, stored } of departures) {
+        const names = stored && stored.nlink > 1 ? await actor.store.tree.paths(stored.ino) : [];
+        if (actor.mayBrowse(path, names)) shown.push({ path, before, after });
+      }
+      await actor.store.audit.append(caller, { op: 'diff', path: area });
+      return shown;
+    });
   }
 
   async #applier(): Promise<Apply> {

@@ -36,6 +36,7 @@ export class Core {
       store: this.store,
       admit: () => door.admit(),
       mayKnow: (path) => door.mayKnow(path),
+      mayBrowse: (path, names) => door.mayBrowse(path, names),
       during: (call, work) => this.call.during(call, work),
       transact: (mode, work) => {
         const [call, batch] = [this.call.current, within ?? this.batch.current];
