@@ -10,6 +10,7 @@ import type { FileStat, OmissionReason } from '../review/patch.js';
 import type { AuditEvent } from '../store/audit-log.js';
 import { invalidArgument } from '../vfs/errors.js';
 import { canonicalPath, isWithin } from '../vfs/paths.js';
+import { ROOT } from '../vfs/vfs.js';
 import { realDirectory, saveBase } from '../workspace/base.js';
 import { watchBehaviour } from '../workspace/baselines.js';
 import { type EventFilter, type LogVerdict, pruneLog, readEvents, verifyLog } from '../workspace/events.js';
@@ -126,6 +127,13 @@ export class Workspace {
     const forget = (): boolean => this.#mounts.delete(mount);
     mount.closed.then(forget, forget);
     return mount;
+  }
+
+  /** @internal For a server: readies the workspace for agents, and counts as a use of it until it is closed. */
+  async occupy(): Promise<void> {
+    const { transactor, tree } = this.#local.store;
+    await this.#local.beginRun();
+    await transactor.run('write', async () => tree.inodes.holds.acquire(ROOT, false));
   }
 
   /** What differs from the project, sorted by path. */
