@@ -7,6 +7,7 @@ import { defineManaging } from './syntax/managing.js';
 import { defineMounting } from './syntax/mounting.js';
 import { defineReviewing } from './syntax/reviewing.js';
 import { defineRunning } from './syntax/running.js';
+import { defineServing } from './syntax/serving.js';
 import { printable } from './terminal/escape.js';
 import { notice } from './terminal/output.js';
 
@@ -31,7 +32,8 @@ export function buildProgram(): Command {
     .configureHelp({ subcommandTerm: (command) => command.name() })
     .addHelpText('after', AFTER_HELP)
     .hook('preAction', cleanUpAfterCrashes);
-  for (const define of [defineRunning, defineReviewing, defineChannel, defineManaging, defineMounting]) define(program);
+  for (const define of [defineRunning, defineReviewing, defineChannel, defineManaging, defineMounting, defineServing])
+    define(program);
   return program.commandsGroup('Help:').helpCommand('help [command]', 'show the options and examples of a command');
 }
 

@@ -12,17 +12,15 @@ const MAX_PROGRAM_SIZE = 5000;
 /** Matching takes up to the program's size times the line's length, and can't be interrupted. */
 const MAX_STEPS_A_LINE = 2 ** 24;
 
-const tooSlow = (): SluiceError =>
-  new SluiceError('ETIMEDOUT', `The search took over ${MAX_SEARCH_MS / 1000} s.`, 'Narrow it with a path or a glob.');
-
-async function inTime<T>(search: (signal: AbortSignal) => Promise<T>): Promise<T> {
-  const controller = new AbortController();
-  const timer = setTimeout(() => controller.abort(tooSlow()), MAX_SEARCH_MS);
-  try {
-    return await search(controller.signal);
-  } finally {
-    clearTimeout(timer);
-  }
+/** A search may never return to the event loop, where a timer could fire, so this signal reads the clock when asked. */
+function deadline(): AbortSignal {
+  const end = performance.now() + MAX_SEARCH_MS;
+  return Object.assign(new AbortController().signal, {
+    throwIfAborted(): void {
+      if (performance.now() < end) return;
+      throw new SluiceError('ETIMEDOUT', `The search took over ${MAX_SEARCH_MS / 1000} s.`, 'Narrow it with a path.');
+    },
+  });
 }
 
 /** JavaScript's own engine backtracks, so a short pattern could keep it busy for years. */
@@ -55,16 +53,15 @@ export const grep = define({
   async run({ pattern, path = '/', glob, literal, ignore_case, offset = 0, limit = MAX_MATCHES }, { agent, locate }) {
     const compiled = await compile(pattern, literal ?? false, ignore_case ?? false);
     const reach = Math.floor(MAX_STEPS_A_LINE / compiled.programSize());
-    // No timer fires between the lines of one piece of a file.
-    const deadline = Date.now() + MAX_SEARCH_MS;
+    const signal = deadline();
     let [seen, hasLongLine] = [0, false];
     const test = (line: string): boolean => {
-      if (Date.now() > deadline) throw tooSlow();
+      signal.throwIfAborted();
       hasLongLine ||= line.length > reach;
       return compiled.test(line.slice(0, reach)) && ++seen > offset;
     };
-    const options = { path: locate(path), glob: glob && locate(glob), limit: limit + 1 };
-    const matches = await inTime((signal) => agent.fs.grep({ test }, { ...options, signal }));
+    const options = { path: locate(path), glob: glob && locate(glob), limit: limit + 1, signal };
+    const matches = await agent.fs.grep({ test }, options);
     const lines = matches.map(
       (each) => `${showName(each.path)}:${each.line}:${shorten(each.text, MAX_SHOWN_CHARACTERS)}`,
     );
@@ -88,8 +85,8 @@ export const glob = define({
     limit: limitArgument(MAX_ITEMS),
   },
   async run({ pattern, path = '/', offset = 0, limit = MAX_ITEMS }, { agent, locate }) {
-    const options = { path: locate(path), limit: offset + limit + 1 };
-    const paths = await inTime((signal) => agent.fs.glob(locate(pattern), { ...options, signal }));
+    const options = { path: locate(path), limit: offset + limit + 1, signal: deadline() };
+    const paths = await agent.fs.glob(locate(pattern), options);
     return listPage(paths.slice(offset).map(showName), offset, limit, 'No matches.');
   },
 });

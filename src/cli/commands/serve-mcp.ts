@@ -1,0 +1,59 @@
+import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { McpService } from '../../mcp/service.js';
+import { Workspace } from '../../sdk/workspace.js';
+import { SluiceError } from '../../vfs/errors.js';
+import { findWorkspace, markUsed } from '../../workspace/catalog.js';
+import { withWorkspace } from '../open.js';
+import { interruption } from '../signals.js';
+import { notice, printLines } from '../terminal/output.js';
+
+/** RFC 6750's characters, and too many to guess. */
+const TOKEN = /^[\w.~+/-]{16,}=*$/;
+
+interface Options {
+  tools?: string[];
+  agent?: string;
+  policy?: string;
+  http?: boolean;
+  port?: number;
+}
+
+export async function serveMcp(reference: string, { tools, agent, policy, http, port }: Options): Promise<void> {
+  const entry = findWorkspace(reference, { unique: true });
+  const token = http || port !== undefined ? chooseToken() : undefined;
+  if (policy !== undefined) await (await Workspace.open({ path: entry.path, create: false, policy })).close();
+  const stopped = once(interruption(), 'abort');
+  return withWorkspace(entry, async (workspace) => {
+    const service = new McpService(workspace, { tools, agent });
+    await workspace.occupy();
+    markUsed(entry.path);
+    if (token === undefined) {
+      const { serveStdio } = await import('../../mcp/stdio.js');
+      return serveStdio(service, stopped, ({ message }) =>
+        notice(`A message was passed over: ${message.slice(0, 200)}`),
+      );
+    }
+    const listening = await (await import('../../mcp/loopback.js')).listenOnLoopback(service, port ?? 0, token);
+    try {
+      await printLines(
+        process.env.SLUICE_MCP_TOKEN ? [listening.url] : [listening.url, `Authorization: Bearer ${token}`],
+      );
+      notice(`Serving ${entry.id} over MCP. Press Ctrl-C to stop.`);
+      await stopped;
+    } finally {
+      await listening.close();
+    }
+  });
+}
+
+/** Never an option, since every user of the machine can read a command line. */
+function chooseToken(): string {
+  const token = process.env.SLUICE_MCP_TOKEN || randomBytes(32).toString('base64url');
+  if (TOKEN.test(token)) return token;
+  throw new SluiceError(
+    'usage',
+    'SLUICE_MCP_TOKEN must have 16 or more letters, digits or -._~+/ characters.',
+    'Make one: openssl rand -hex 32',
+  );
+}

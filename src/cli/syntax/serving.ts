@@ -1,0 +1,41 @@
+import { type Command, InvalidArgumentError } from 'commander';
+import { define, WORKSPACE } from './define.js';
+
+const MAX_PORT = 65_535;
+const MCP_SUMMARY = "give an MCP client tools for a workspace's files and keys";
+
+export function defineServing(program: Command): void {
+  program.commandsGroup('Serve:');
+
+  const serve = define(program, 'serve', 'serve a workspace over a protocol', 'sluice serve mcp notes');
+  const mcp = define(
+    serve,
+    'mcp',
+    MCP_SUMMARY,
+    'sluice serve mcp notes',
+    'sluice serve mcp notes --port 8931 --tools read_file,grep',
+  );
+  takeMcp(mcp.showHelpAfterError('  See: sluice serve mcp --help'));
+  takeMcp(define(program, 'mcp-server', 'the same as serve mcp', 'sluice mcp-server notes'));
+}
+
+function takeMcp(command: Command): void {
+  command
+    .argument('<workspace>', WORKSPACE)
+    .option('--tools <names>', 'offer only these tools, separated by commas', nameList)
+    .option('--agent <name>', 'who the log says did it')
+    .option('--policy <file>', 'rules and quotas; the workspace keeps them')
+    .option('--http', 'serve HTTP on 127.0.0.1 with a token, instead of standard input and output')
+    .option('--port <port>', 'the port, which implies --http (default: a free one)', portNumber)
+    .action(async (workspace, options) => (await import('../commands/serve-mcp.js')).serveMcp(workspace, options));
+}
+
+function nameList(text: string, earlier: string[] = []): string[] {
+  return [...earlier, ...text.split(',').map((name) => name.trim())];
+}
+
+function portNumber(text: string): number {
+  if (!/^\d+$/.test(text) || Number(text) > MAX_PORT)
+    throw new InvalidArgumentError(`Give a number up to ${MAX_PORT}.`);
+  return Number(text);
+}

@@ -1,0 +1,93 @@
+// Files as resources. They pass the same door as the tools, and are recorded as calls too.
+import { isUtf8 } from 'node:buffer';
+import {
+  ErrorCode,
+  type ListResourcesResult,
+  McpError,
+  type ReadResourceResult,
+  type Resource,
+} from '@modelcontextprotocol/sdk/types.js';
+import type { DirEntry } from '../files/stats.js';
+import type { Filesystem } from '../sdk/faces.js';
+import type { Context } from '../tools/definition.js';
+import { sliceOf } from '../tools/pages.js';
+import { failureText, recordedArguments } from '../tools/recording.js';
+import { errorCode, SluiceError } from '../vfs/errors.js';
+import { compareNames, decodeName, encodeName } from '../vfs/names.js';
+import { childPath, pathParts } from '../vfs/paths.js';
+
+const RESOURCES_A_PAGE = 500;
+const MAX_RESOURCE_BYTES = 2 ** 20;
+/** From the protocol's page on resources. */
+const RESOURCE_NOT_FOUND = -32002;
+const SCHEME = 'file://';
+
+/** By bytes, since a name need not be UTF-8. */
+function uriOf(path: string): string {
+  const bytes = Buffer.from(encodeName(path)).toString('latin1');
+  return (
+    SCHEME + bytes.replace(/[^\w./~-]/g, (byte) => `%${Buffer.from(byte, 'latin1').toString('hex').toUpperCase()}`)
+  );
+}
+
+function pathOf(uri: string): string {
+  if (!uri.startsWith(`${SCHEME}/`))
+    throw new SluiceError('EINVAL', "That is not one of this workspace's URIs.", 'They look like file:///src/a.ts.');
+  const escaped = Buffer.from(uri.slice(SCHEME.length)).toString('latin1');
+  const bytes = escaped.replace(/%([\da-f]{2})/gi, (_, hex: string) => String.fromCharCode(Number.parseInt(hex, 16)));
+  return decodeName(Buffer.from(bytes, 'latin1'));
+}
+
+function passOver(error: unknown): DirEntry[] {
+  if (['EACCES', 'ENOENT', 'ENOTDIR'].includes(errorCode(error) ?? '')) return [];
+  throw error;
+}
+
+/** The files that sort after the one at the names `after`. It doesn't enter the directories of earlier pages. */
+async function* filesAfter(fs: Filesystem, directory: string, after: readonly string[]): AsyncGenerator<Resource> {
+  const [passed, ...below] = after;
+  const listing = fs.readdirPlus(directory);
+  for (const { name, stats } of await (directory === '/' ? listing : listing.catch(passOver))) {
+    const order = passed === undefined ? 1 : compareNames(name, passed);
+    const path = childPath(directory, name);
+    if (order >= 0 && stats.isDirectory()) yield* filesAfter(fs, path, order === 0 ? below : []);
+    if (order > 0 && stats.isFile()) yield { uri: uriOf(path), name: path.slice(1).toWellFormed(), size: stats.size };
+  }
+}
+
+async function recorded<T>({ agent }: Context, name: string, args: object, work: () => Promise<T>): Promise<T> {
+  try {
+    return await agent.tools.wrap(name, work, { parameters: recordedArguments(args), summarize: () => undefined });
+  } catch (error) {
+    throw new McpError(
+      errorCode(error) === 'ENOENT' ? RESOURCE_NOT_FOUND : ErrorCode.InvalidParams,
+      failureText(error),
+    );
+  }
+}
+
+/** A cursor is the last URI of the page before, so files that come and go make no other file repeat or vanish. */
+export function listResources(context: Context, cursor: string | undefined): Promise<ListResourcesResult> {
+  return recorded(context, 'resources/list', { cursor }, async () => {
+    const resources: Resource[] = [];
+    for await (const resource of filesAfter(context.agent.fs, '/', cursor ? pathParts(pathOf(cursor)) : [])) {
+      if (resources.length === RESOURCES_A_PAGE) return { resources, nextCursor: resources.at(-1)?.uri };
+      resources.push(resource);
+    }
+    return { resources };
+  });
+}
+
+export function readResource(context: Context, uri: string): Promise<ReadResourceResult> {
+  return recorded(context, 'resources/read', { uri }, async () => {
+    const pieces = context.agent.fs.readStream(context.locate(pathOf(uri)), { end: MAX_RESOURCE_BYTES });
+    const bytes = await sliceOf(pieces, 0, MAX_RESOURCE_BYTES + 1);
+    if (bytes.length > MAX_RESOURCE_BYTES)
+      throw new SluiceError('EFBIG', 'The file is over 1 MiB.', 'Read it in parts, with the tool read_file.');
+    const content =
+      isUtf8(bytes) && !bytes.includes(0)
+        ? { mimeType: 'text/plain', text: bytes.toString() }
+        : { mimeType: 'application/octet-stream', blob: bytes.toString('base64') };
+    return { contents: [{ uri, ...content }] };
+  });
+}
