@@ -236,6 +236,7 @@ test('wrong arguments and hostile sizes get short errors, are recorded briefly a
     ['read_file', { path: 'slow', length: 1e300 }, 'length'],
     ['grep', { pattern: '(?=a)' }, 'RE2'],
     ['grep', { pattern: 'a{1000}'.repeat(100) }, 'too complex'],
+    ['glob', { pattern: '{a,a}'.repeat(60) }, 'combinations'],
     ['remove', { path: '/', recursive: true }, 'EPERM'],
   ];
   for (const [name, toolArguments, cause] of mistakes) expect(await refused(name, toolArguments)).toContain(cause);

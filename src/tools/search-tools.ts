@@ -11,6 +11,21 @@ const MAX_PATTERN_CHARACTERS = 1000;
 const MAX_PROGRAM_SIZE = 5000;
 /** Matching takes up to the program's size times the line's length, and can't be interrupted. */
 const MAX_STEPS_A_LINE = 2 ** 24;
+const MAX_GLOB_SPELLINGS = 64;
+
+/** A glob is matched by backtracking, so its time can double with each `{a,b}`. */
+const globArgument = z
+  .string()
+  .min(1)
+  .max(MAX_PATTERN_CHARACTERS)
+  .refine(
+    (glob) =>
+      glob
+        .split('{')
+        .slice(1)
+        .reduce((count, group) => count * group.split(',').length, 1) <= MAX_GLOB_SPELLINGS,
+    `Its braces may give ${MAX_GLOB_SPELLINGS} combinations at most`,
+  );
 
 /** A search may never return to the event loop, where a timer could fire, so this signal reads the clock when asked. */
 function deadline(): AbortSignal {
@@ -44,7 +59,7 @@ export const grep = define({
   shape: {
     pattern: z.string().min(1).max(MAX_PATTERN_CHARACTERS).describe('What to look for'),
     path: pathArgument('The file or directory to search').optional(),
-    glob: z.string().min(1).max(MAX_PATTERN_CHARACTERS).optional().describe('Only files that match, such as *.ts'),
+    glob: globArgument.optional().describe('Only files that match, such as *.ts'),
     literal: flagArgument('The pattern is plain text'),
     ignore_case: flagArgument('Match upper and lower case alike'),
     offset: offsetArgument('matches'),
@@ -75,11 +90,7 @@ export const glob = define({
   description: 'Find files and directories by a pattern such as src/**/*.ts. Gives one path a line, sorted.',
   readOnly: true,
   shape: {
-    pattern: z
-      .string()
-      .min(1)
-      .max(MAX_PATTERN_CHARACTERS)
-      .describe('* stays within a name, and ** crosses directories'),
+    pattern: globArgument.describe('* stays within a name, and ** crosses directories'),
     path: pathArgument('The directory that the pattern starts in').optional(),
     offset: offsetArgument('paths'),
     limit: limitArgument(MAX_ITEMS),
