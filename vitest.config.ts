@@ -2,7 +2,7 @@ import { defineConfig } from 'vitest/config';
 
 export default defineConfig({
   test: {
-    include: ['src/**/*.test.ts', 'test/**/*.test.ts'],
+    include: ['src/**/*.test.ts', 'test/**/*.test.ts', 'examples/frameworks/test/*.test.ts'],
     // These only end a test that hangs; a busy machine must not reach them.
     testTimeout: 120_000,
     hookTimeout: 120_000,

@@ -21,9 +21,12 @@ export function compile() {
   const fresh = mkdtempSync(join(tmpdir(), 'sluice-build-'));
   try {
     const typesHold = succeeds([installedTool('tsc'), '--outDir', fresh]);
+    // The adapters' frameworks are not installed here; scripts/frameworks.js checks their types.
+    const adapters = ['--project', 'src/adapters', '--noCheck', '--noResolve'];
+    const adaptersBuilt = succeeds([installedTool('tsc'), ...adapters, '--outDir', fresh]);
     const entries = readdirSync(fresh, { recursive: true });
     if (entries.length > 0) publish(fresh, new Set(entries));
-    return typesHold;
+    return typesHold && adaptersBuilt;
   } finally {
     rmSync(fresh, { recursive: true });
   }

@@ -23,14 +23,15 @@ export function setUp(...purposes) {
   }
 }
 
-function matchesLockfile() {
-  return Object.entries(readJson('package-lock.json').packages).every(([path, { version, optional }]) => {
+export function matchesLockfile(directory = '.') {
+  return Object.entries(readJson(directory, 'package-lock.json').packages).every(([path, { version, optional }]) => {
     if (path === '') return true;
-    return existsSync(join(ROOT, path, 'package.json')) ? readJson(path, 'package.json').version === version : optional;
+    const manifest = join(directory, path, 'package.json');
+    return existsSync(join(ROOT, manifest)) ? readJson(manifest).version === version : optional;
   });
 }
 
-function npm(message, ...args) {
+export function npm(message, ...args) {
   say(message);
   if (!succeeds(['npm', ...args])) fail(`"npm ${args.join(' ')}" failed.`, 'Its own message is above.');
 }

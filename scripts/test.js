@@ -1,15 +1,18 @@
 import { fail, installedTool, say, succeeds } from './commands.js';
 import { compile } from './compile.js';
+import { checkFrameworkTypes, installFrameworks } from './frameworks.js';
 import { setUp } from './setup.js';
 
 const CHECKS = {
   'Types and build': compile,
+  'Types of the adapters and their examples': checkFrameworkTypes,
   Biome: () => succeeds([installedTool('biome'), 'check', '--error-on-warnings']),
   publint: () => succeeds([installedTool('publint'), '--strict']),
   Vitest: () => succeeds([installedTool('vitest'), 'run', ...process.argv.slice(2)]),
 };
 
 setUp('test');
+installFrameworks();
 const failed = [];
 for (const [name, passes] of Object.entries(CHECKS)) {
   say(name);
