@@ -113,7 +113,7 @@ export class SqliteTables implements Transaction {
   async put<Row extends object>(table: Table<Row>, rows: readonly Row[]): Promise<void> {
     const batch = Math.floor(MAX_PARAMETERS / table.columns.length);
     for (let next = 0; next < rows.length; ) {
-      const count = rows.length - next >= batch ? batch : 1;
+      const count = Math.min(rows.length - next, batch);
       const parameters: Value[] = [];
       for (const end = next + count; next < end; next++) {
         const row = rows[next] as Fields;

@@ -6,8 +6,9 @@ import { Reply, Request } from './wire.js';
 const { EAGAIN, EINTR, ENOENT } = constants.errno;
 const F_SETFL = 4;
 const O_NONBLOCK = 0o4000;
-/** Waking a sleeping core costs more than serving a request, so the next one is awaited awake for this long. */
-const POLL_MS = 0.15;
+/** Waking a sleeping core costs more than serving a request, so the next one is awaited awake, for up to this long. */
+const MAX_POLL_MS = 0.5;
+const MIN_POLL_MS = 0.04;
 /** How long requests may keep timers and other I/O waiting. */
 const TURN_MS = 4;
 
@@ -33,6 +34,7 @@ export class Channel {
   /** The request whose answer lets the next one be read. */
   private current: Exchange | undefined;
   private unanswered = 0;
+  private pollMs = MAX_POLL_MS;
   private turnEnds = 0;
   private turnScheduled = false;
   private stopped = false;
@@ -108,12 +110,18 @@ export class Channel {
 
   private receive({ buffer }: Request): boolean {
     for (let deadline = 0; !this.stopped; ) {
-      if (read(this.fd, buffer, buffer.length) > 0) return true;
+      if (read(this.fd, buffer, buffer.length) > 0) {
+        if (deadline > 0) this.pollMs = Math.min(MAX_POLL_MS, this.pollMs * 1.25);
+        return true;
+      }
       const errno = lastErrno();
       if (errno !== EAGAIN && errno !== EINTR && errno !== ENOENT) this.stop();
       const time = performance.now();
-      deadline ||= time + POLL_MS;
-      if (time > deadline) break;
+      deadline ||= time + this.pollMs;
+      if (time <= deadline) continue;
+      // The caller is computing, or waits for this very core.
+      this.pollMs = Math.max(MIN_POLL_MS, this.pollMs / 2);
+      break;
     }
     return false;
   }

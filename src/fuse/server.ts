@@ -4,6 +4,7 @@ import type { Volume } from '../vfs/vfs.js';
 import { ATTRIBUTE_HANDLERS } from './attribute-handlers.js';
 import { Channel } from './channel.js';
 import { FILE_HANDLERS } from './file-handlers.js';
+import { negotiate } from './handshake.js';
 import { KernelCache } from './kernel-cache.js';
 import { NAME_HANDLERS } from './name-handlers.js';
 import * as fuse from './protocol.js';
@@ -14,30 +15,9 @@ const { Opcode } = fuse;
 const ERRNOS: Record<string, number | undefined> = { ...constants.errno };
 const { EACCES, EIO, ENOSYS } = constants.errno;
 
-const FEATURES =
-  fuse.FUSE_ASYNC_READ |
-  fuse.FUSE_ATOMIC_O_TRUNC |
-  fuse.FUSE_BIG_WRITES |
-  fuse.FUSE_AUTO_INVAL_DATA |
-  fuse.FUSE_DO_READDIRPLUS |
-  fuse.FUSE_PARALLEL_DIROPS |
-  fuse.FUSE_MAX_PAGES |
-  fuse.FUSE_CACHE_SYMLINKS |
-  fuse.FUSE_HANDLE_KILLPRIV_V2;
-const MAX_BACKGROUND = 64;
-
-const init: Handler = async (_session, request, reply) => {
-  reply
-    .u32(fuse.MAJOR)
-    .u32(fuse.MINOR)
-    .u32(request.u32(8))
-    .u32(request.u32(12) & FEATURES);
-  reply.u16(MAX_BACKGROUND).u16(MAX_BACKGROUND).u32(fuse.MAX_WRITE).u32(1).u16(fuse.MAX_PAGES).zeros(34);
-};
-
 /** Any other request gets ENOSYS, and the kernel then does without it: FLUSH and OPENDIR above all. */
 const HANDLERS: Record<number, Handler | undefined> = {
-  [Opcode.INIT]: init,
+  [Opcode.INIT]: async (_session, request, reply) => negotiate(request, reply),
   [Opcode.DESTROY]: async () => {},
   ...NAME_HANDLERS,
   ...ATTRIBUTE_HANDLERS,

@@ -49,15 +49,15 @@ export class Audited extends Forwarding {
 
   override async setattr(caller: Caller, ino: Ino, change: AttrChange, handle?: AuditedHandle): Promise<Attr> {
     const { mode, uid, gid, size } = change;
-    const before = await this.inner.getattr(caller, ino);
+    const before = (mode ?? uid ?? gid) === undefined ? undefined : await this.inner.getattr(caller, ino);
     const attr = await this.inner.setattr(caller, ino, change, handle?.inner);
     if (size !== undefined) this.digestOf(ino)?.resized(size);
     if (size !== undefined && handle) handle.wrote = true;
     else if (size !== undefined) await this.recordOn(caller, ino, { op: 'truncate', size });
-    if (mode !== undefined && attr.mode !== before.mode) {
+    if (mode !== undefined && attr.mode !== before?.mode) {
       await this.recordOn(caller, ino, { op: 'chmod', detail: { mode: (mode & PERMISSIONS).toString(8) } });
     }
-    if (attr.uid !== before.uid || attr.gid !== before.gid) {
+    if (before && (attr.uid !== before.uid || attr.gid !== before.gid)) {
       await this.recordOn(caller, ino, { op: 'chown', detail: { uid, gid } });
     }
     return attr;
@@ -107,7 +107,11 @@ export class Audited extends Forwarding {
   override async unlink(caller: Caller, parent: Ino, name: Name): Promise<void> {
     const victim = await this.store.tree.entries.child(parent, name);
     await this.inner.unlink(caller, parent, name);
-    await this.recorder.record(caller, { op: 'delete', path: await this.pathOf({ parent, name }) }, victim?.ino);
+    await this.recorder.record(
+      caller,
+      { op: 'delete', path: await this.store.tree.entries.pathOf({ parent, name }) },
+      victim?.ino,
+    );
   }
 
   override async rmdir(caller: Caller, parent: Ino, name: Name): Promise<void> {
@@ -135,7 +139,7 @@ export class Audited extends Forwarding {
     return handle;
   }
 
-  override async read(handle: AuditedHandle, offset: number, into: Uint8Array): Promise<number> {
+  override read(handle: AuditedHandle, offset: number, into: Uint8Array): Promise<number> {
     return this.inner.read(handle.inner, offset, into);
   }
 
@@ -155,7 +159,7 @@ export class Audited extends Forwarding {
       const sha256 = handle.access.isBrief
         ? undefined
         : await digest.finish(size, (into) => this.inner.read(inner, 0, into));
-      const path = await this.placeOf(ino);
+      const path = this.store.tree.entries.knownPath(ino) ?? (await this.placeOf(ino));
       await this.recorder.record(caller, { op: 'write', path, size, sha256, process }, ino);
     }
     await this.inner.release(inner);
@@ -175,7 +179,7 @@ export class Audited extends Forwarding {
   private async opened(caller: Caller, inner: Handle, event: NewEvent | false): Promise<AuditedHandle> {
     const { ino, access, outdated = false } = inner;
     const process = caller.process?.();
-    const path = event ? await this.placeOf(ino) : undefined;
+    const path = event ? (this.store.tree.entries.knownPath(ino) ?? (await this.placeOf(ino))) : undefined;
     if (event) await this.recorder.record(caller, { op: event.op, detail: event.detail, path, process });
     if (access.write) this.countWriter(ino, 1);
     return { ino, access, outdated, inner, caller, process, isDraft: false, wrote: false };

@@ -8,6 +8,7 @@ import type { Attr, Ino, Name } from '../vfs/vfs.js';
 import { MERGE_LIMIT, Originals } from './originals.js';
 import { type HostStat, type Project, toAttr } from './project.js';
 import { isSameNode, type ProjectNode, ProjectNodes } from './project-nodes.js';
+import { ProjectWatcher } from './project-watcher.js';
 import { isHole, isUnchanged, keepsChanging, piecesOf, whenAtRest } from './steady-read.js';
 
 /** Why an entry is copied up, which decides how much of it is kept. */
@@ -21,14 +22,18 @@ export class Layers {
   readonly originals: Originals;
   readonly nodes: ProjectNodes;
   readonly tree: Tree;
+  readonly watcher: ProjectWatcher;
 
   constructor(
     readonly store: Store,
     readonly project: Project,
   ) {
     this.tree = store.tree;
+    // An apply, here or in another process, makes directories and drops our copies of them in one go.
+    store.transactor.feed.onEverything(() => this.watcher.startOver());
     this.originals = new Originals(store, project);
     this.nodes = new ProjectNodes(store.tree.inodes);
+    this.watcher = new ProjectWatcher(project, (path) => this.nodes.inoAt(path));
   }
 
   /** The project's entry at a path that no stored entry covers. */
@@ -97,14 +102,14 @@ export class Layers {
 
   /** Nothing is to show at this path any more. */
   async vacate(path: string): Promise<void> {
-    if (this.project.stat(path)) await this.originals.markDeleted(path);
+    if (this.statBelow(path)) await this.originals.markDeleted(path);
     else await this.originals.forget(path);
     await this.store.rows.relieve();
   }
 
   /** A stored entry has arrived at this path, and nothing of the project's may show through it. */
   async occupy(path: string, attr: Attr): Promise<void> {
-    const stat = this.project.stat(path);
+    const stat = this.statBelow(path);
     if (!stat) {
       if (await this.originals.isDeleted(path)) await this.originals.forget(path);
       return;
@@ -122,7 +127,13 @@ export class Layers {
   async deleteTree(path: string): Promise<void> {
     for (const name of this.project.list(path)) await this.deleteTree(childPath(path, name));
     await this.takeOver(path, 'delete');
-    await this.vacate(path);
+    await (this.project.stat(path) ? this.originals.markDeleted(path) : this.originals.forget(path));
+    await this.store.rows.relieve();
+  }
+
+  /** Spares the host a question about each name in a directory that only the workspace has. */
+  private statBelow(path: string): HostStat | undefined {
+    return this.watcher.isKnownAbsent(parentPath(path)) ? undefined : this.project.stat(path);
   }
 
   /** A file that is open here can still be written after the person's editor has put another in its place. */

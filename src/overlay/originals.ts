@@ -111,6 +111,7 @@ export class Originals {
   /** The path follows the project again, unless a stored entry covers it. */
   async forget(path: string): Promise<void> {
     await this.unmarkDeleted(path);
+    if (!(await this.rows.get(ORIGINALS, path))) return;
     await this.rows.delete(ORIGINALS, path);
     await this.rows.delete(ORIGINAL_TEXTS, path);
     await this.rows.relieve();

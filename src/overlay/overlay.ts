@@ -1,3 +1,4 @@
+import type { Awaitable } from '../store/driver.js';
 import type { Tree } from '../store/tree.js';
 import { checkRemovable, planRename, requireFile } from '../vfs/checks.js';
 import { FsError } from '../vfs/errors.js';
@@ -23,7 +24,7 @@ import type {
 import type { Layers } from './layers.js';
 import { toAttr } from './project.js';
 import type { ProjectNode } from './project-nodes.js';
-import { ProjectWatcher } from './project-watcher.js';
+import type { ProjectWatcher } from './project-watcher.js';
 
 interface OverlayHandle extends Handle {
   /** Set if the file was the project's when it was opened. */
@@ -37,22 +38,26 @@ export class Overlay implements Vfs {
 
   constructor(readonly layers: Layers) {
     this.tree = layers.tree;
-    this.watcher = new ProjectWatcher(layers.project, (path) => layers.nodes.inoAt(path));
+    this.watcher = layers.watcher;
   }
 
   async lookup(_caller: Caller, parent: Ino, name: Name): Promise<Attr | undefined> {
-    const directory = await this.directoryPath(parent);
-    this.watcher.observe(directory, parent);
-    const stored = (await this.isStored(parent)) ? await this.tree.entries.child(parent, name) : undefined;
+    const storedPath = this.tree.entries.knownDirectoryPath(parent);
+    const directory = storedPath ?? (await this.directoryPath(parent));
+    const mayBeInProject = this.watcher.observe(directory, parent);
+    const stored =
+      storedPath !== undefined || (await this.isStored(parent))
+        ? await this.tree.entries.child(parent, name)
+        : undefined;
     if (stored) return stored;
     if (longerThan(name, NAME_MAX)) throw new FsError('ENAMETOOLONG');
     // The host would resolve these, and `..` leads out of the project.
-    if (name === '..' || name === '.' || name === '' || /[/\0]/.test(name)) return undefined;
+    if (!mayBeInProject || name === '..' || name === '.' || name === '' || /[/\0]/.test(name)) return undefined;
     return this.layers.projectEntry(childPath(directory, name));
   }
 
   async getattr(_caller: Caller, ino: Ino): Promise<Attr> {
-    const stored = await this.tree.inodes.find(ino);
+    const stored = this.tree.inodes.peek(ino) ?? (await this.tree.inodes.find(ino));
     if (stored) return stored;
     const open = this.layers.nodes.get(ino)?.file?.stat();
     if (open) return toAttr(ino, open, Math.min(1, Number(open.raw.nlink)));
@@ -60,14 +65,13 @@ export class Overlay implements Vfs {
   }
 
   async setattr(caller: Caller, ino: Ino, change: AttrChange): Promise<Attr> {
-    await this.layers.copyUp(ino, change.size === 0 ? 'empty' : 'change');
+    if (!this.tree.inodes.peek(ino)) await this.layers.copyUp(ino, change.size === 0 ? 'empty' : 'change');
     return this.tree.setattr(caller, ino, change);
   }
 
   async readdir(caller: Caller, ino: Ino): Promise<Name[]> {
     const path = await this.directoryPath(ino);
-    this.watcher.observe(path, ino);
-    const below = await this.layers.projectNames(path);
+    const below = this.watcher.observe(path, ino) ? await this.layers.projectNames(path) : [];
     if (!(await this.isStored(ino))) return below;
     const stored = await this.tree.readdir(caller, ino);
     return below.length === 0 ? stored : [...new Set([...stored, ...below])];
@@ -81,6 +85,8 @@ export class Overlay implements Vfs {
   }
 
   async paths(ino: Ino): Promise<string[]> {
+    const known = this.tree.entries.knownPath(ino);
+    if (known !== undefined) return [known];
     const stored = await this.tree.inodes.find(ino);
     return stored ? this.tree.entries.pathsOf(stored) : [this.node(ino).path];
   }
@@ -146,7 +152,7 @@ export class Overlay implements Vfs {
   /** Opening for writing copies nothing yet: many programs open that way and only read. */
   async open(caller: Caller, ino: Ino, access: Access): Promise<OverlayHandle> {
     if (access.truncate) await this.layers.copyUp(ino, 'empty');
-    if (await this.isStored(ino)) return this.tree.open(caller, ino, access);
+    if (this.tree.inodes.peek(ino) || (await this.isStored(ino))) return this.tree.open(caller, ino, access);
     const { node, stat } = await this.layers.liveNode(ino);
     requireFile(stat);
     node.file ??= this.layers.project.open(node.path, node.hostIno).file;
@@ -164,9 +170,9 @@ export class Overlay implements Vfs {
     return file && !(await this.isStored(handle.ino)) ? file.read(offset, into) : this.tree.read(handle, offset, into);
   }
 
-  async write(handle: OverlayHandle, offset: number | 'end', data: Uint8Array): Promise<number> {
-    if (handle.node) await this.layers.copyUp(handle.ino);
-    return this.tree.write(handle, offset, data);
+  write(handle: OverlayHandle, offset: number | 'end', data: Uint8Array): Promise<number> {
+    if (!handle.node) return this.tree.write(handle, offset, data);
+    return this.layers.copyUp(handle.ino).then(() => this.tree.write(handle, offset, data));
   }
 
   async release(handle: OverlayHandle): Promise<void> {
@@ -195,8 +201,8 @@ export class Overlay implements Vfs {
     return this.tree.statfs();
   }
 
-  private async isStored(ino: Ino): Promise<boolean> {
-    return (await this.tree.inodes.find(ino)) !== undefined;
+  private isStored(ino: Ino): Awaitable<Attr | undefined> {
+    return this.tree.inodes.find(ino);
   }
 
   private node(ino: Ino): ProjectNode {
@@ -223,8 +229,8 @@ export class Overlay implements Vfs {
 
   private async vacancy(caller: Caller, parent: Ino, name: Name): Promise<string> {
     if (await this.lookup(caller, parent, name)) throw new FsError('EEXIST');
-    await this.layers.copyUp(parent);
-    return this.tree.entries.pathOf({ parent, name });
+    if (!this.tree.inodes.peek(parent)) await this.layers.copyUp(parent);
+    return await this.tree.entries.pathOf({ parent, name });
   }
 
   /** An open file outlives its name, which it can only do in the store. */
@@ -238,7 +244,7 @@ export class Overlay implements Vfs {
     const victim = await this.lookup(caller, parent, name);
     checkRemovable(victim, asDirectory);
     if (asDirectory && (await this.readdir(caller, victim.ino)).length > 0) throw new FsError('ENOTEMPTY');
-    await this.layers.copyUp(parent);
+    if (!this.tree.inodes.peek(parent)) await this.layers.copyUp(parent);
     const path = await this.tree.entries.pathOf({ parent, name });
     await this.displace(path, victim.ino, 'delete');
     if (await this.isStored(victim.ino)) {

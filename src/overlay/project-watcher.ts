@@ -12,7 +12,7 @@ const REMOTE_FILESYSTEMS = new Set([0x6969, 0x65735546, 0x01021997, 0xff534d42, 
 const MAX_BURST = 8192;
 
 interface Watched {
-  ino: Ino;
+  readonly ino: Ino;
   /** Absent when the project has no such directory; its parent's watcher sees one appear. */
   readonly watcher: FSWatcher | undefined;
 }
@@ -39,12 +39,23 @@ export class ProjectWatcher {
     };
   }
 
-  /** Call before reading the directory, so that no change falls between. */
-  observe(path: string, ino: Ino): void {
-    if (this.listeners.size === 0) return;
-    const known = this.directories.get(path);
-    if (known) known.ino = ino;
-    else this.directories.set(path, { ino, watcher: this.start(path) });
+  /** Call before reading the directory, so that no change falls between. False if the project has no such directory. */
+  observe(path: string, ino: Ino): boolean {
+    if (this.listeners.size === 0) return true;
+    const watched = this.directories.get(path) ?? { ino, watcher: this.start(path) };
+    if (watched.ino !== ino || !this.directories.has(path)) this.directories.set(path, { ...watched, ino });
+    return !this.isComplete || watched.watcher !== undefined;
+  }
+
+  isKnownAbsent(path: string): boolean {
+    const watched = this.directories.get(path);
+    return this.isComplete && watched !== undefined && watched.watcher === undefined;
+  }
+
+  /** For a change that can't wait until inotify tells of it. */
+  startOver(): void {
+    this.stopWithin('/');
+    this.tell('everything');
   }
 
   private start(path: string): FSWatcher | undefined {
@@ -81,10 +92,7 @@ export class ProjectWatcher {
   }
 
   private endBurst(): void {
-    if (this.burst > MAX_BURST) {
-      this.stopWithin('/');
-      this.tell('everything');
-    }
+    if (this.burst > MAX_BURST) this.startOver();
     this.burst = 0;
   }
 

@@ -3,7 +3,7 @@ import { HOLE, isHole } from '../overlay/steady-read.js';
 import type { Store } from '../store/store.js';
 import { SluiceError } from '../vfs/errors.js';
 import { isDirectory, isSymlink } from '../vfs/mode.js';
-import { encodeName } from '../vfs/names.js';
+import { compareNames, encodeName } from '../vfs/names.js';
 import { childPath } from '../vfs/paths.js';
 import type { Attr, Ino } from '../vfs/vfs.js';
 
@@ -28,7 +28,7 @@ export async function storedBelow(
   const { entries, inodes } = store.tree;
   const found = new Map<string, Attr>();
   const visit = async (directory: Ino, path: string): Promise<void> => {
-    for (const { name, ino } of await entries.list(directory)) {
+    for (const { name, ino } of (await entries.list(directory)).sort((a, b) => compareNames(a.name, b.name))) {
       const inside = childPath(path, name);
       // AgentFS stores names such as `..`, and a file can be crafted: none may become a path on the host.
       if (name === '' || name === '.' || name === '..' || /[/\0]/.test(name) || !isWanted(inside)) continue;

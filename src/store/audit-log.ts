@@ -144,28 +144,16 @@ export class AuditLog {
 
   chainHash(previous: string, row: AuditRow): string {
     const { seq, time, op, path, outcome, agent, session, run, process, pid, size, sha256, priority, detail } = row;
+    const texts = `${quoted(path)}\0${quoted(agent)}\0${quoted(session)}\0${quoted(run)}\0${quoted(process)}\0${quoted(sha256)}\0${quoted(detail)}`;
     return this.hashing.of(
-      JSON.stringify([
-        previous,
-        seq,
-        time,
-        op,
-        path,
-        outcome,
-        agent,
-        session,
-        run,
-        process,
-        pid,
-        size,
-        sha256,
-        priority,
-        detail,
-        row.call,
-      ]),
+      `${previous}\0${seq}\0${time}\0${op}\0${outcome}\0${row.call}\0${pid}\0${size}\0${priority}\0${texts}`,
     );
   }
 }
+
+/** With its length, so that no text can pass for two fields. UTF-8 has no lone surrogates, so text with any is spelled as JSON. */
+const quoted = (text: string | null): string =>
+  text === null ? '' : text.isWellFormed() ? `${text.length}:${text}` : JSON.stringify(text);
 
 export function toAuditEvent({ detail, hash: _hash, ...row }: AuditRow): AuditEvent {
   const details = detail === null ? {} : (JSON.parse(detail) as object);

@@ -1,5 +1,6 @@
 import { FsError } from '../vfs/errors.js';
 import type { Attr, Ino } from '../vfs/vfs.js';
+import { Arena } from './arena.js';
 import type { Rows } from './rows.js';
 import { CHUNKS, type Chunk } from './tables.js';
 
@@ -13,8 +14,7 @@ const NOTHING = new Uint8Array(0);
  * A stored chunk is full unless it is the last. Callers update the inode.
  */
 export class Content {
-  /** Buffers with room behind their chunk, which an append can use without disturbing the older, shorter row. */
-  private readonly roomy = new WeakSet<ArrayBufferLike>();
+  private readonly arena = new Arena();
 
   constructor(
     private readonly rows: Rows,
@@ -45,7 +45,10 @@ export class Content {
     if (this.indexAt(offset) > this.indexAt(file.size)) await this.fitLastChunk(file, size);
     for (let index = this.indexAt(offset); index * this.chunkSize < end; index++) {
       const start = index * this.chunkSize;
-      const old = start < file.size ? await this.rows.get(CHUNKS, file.ino, index) : undefined;
+      const old =
+        start < file.size
+          ? (this.rows.peek(CHUNKS, file.ino, index) ?? (await this.rows.get(CHUNKS, file.ino, index)))
+          : undefined;
       const kept = old?.data.subarray(0, file.size - start) ?? NOTHING;
       const piece = data.subarray(Math.max(0, start - offset), start + this.chunkSize - offset);
       const length = Math.min(this.chunkSize, size - start);
@@ -54,9 +57,10 @@ export class Content {
         CHUNKS,
         old,
         { ino: file.ino, index, data: merged },
-        merged.buffer === kept.buffer ? piece.length : length,
+        merged.byteOffset === kept.byteOffset && merged.buffer === kept.buffer ? piece.length : length,
       );
-      await this.rows.relieve();
+      const relief = this.rows.relieve();
+      if (relief) await relief;
     }
   }
 
@@ -68,6 +72,13 @@ export class Content {
     if (had - kept > FEW_CHUNKS) await this.rows.deleteRange(CHUNKS, { equal: [file.ino], from: kept });
     else for (let index = kept; index < had; index++) await this.rows.delete(CHUNKS, file.ino, index);
     await this.fitLastChunk(file, size);
+  }
+
+  /** For a file that is gone for good, and that no snapshot has. */
+  async drop(file: Attr): Promise<void> {
+    const count = this.countFor(file.size);
+    if (count > FEW_CHUNKS) return this.rows.deleteRange(CHUNKS, { equal: [file.ino] });
+    for (let index = 0; index < count; index++) this.rows.drop(CHUNKS, file.ino, index);
   }
 
   /** Where the first stored chunk from `offset` on begins; before that the file is a hole. */
@@ -107,15 +118,14 @@ export class Content {
   }
 
   private merge(kept: Uint8Array, at: number, piece: Uint8Array, length: number): Uint8Array {
-    if (piece.length === length) return new Uint8Array(piece);
-    const appends = at === kept.length && at > 0 && at + piece.length === length;
-    let buffer = kept.buffer;
-    if (!appends || !this.roomy.has(buffer) || buffer.byteLength < length) {
-      buffer = new ArrayBuffer(appends ? Math.min(this.chunkSize, 4 * length) : length);
-      if (appends) this.roomy.add(buffer);
-      new Uint8Array(buffer).set(kept.subarray(0, length));
+    const { rows, arena } = this;
+    // Until its operation ends, an undo list may hold chunks that have been written out.
+    if (!rows.hasChanges(CHUNKS) && !rows.mayRestore(CHUNKS)) arena.reuse();
+    let merged = at === kept.length && at + piece.length === length ? arena.extend(kept, length) : undefined;
+    if (!merged) {
+      merged = arena.allocate(length);
+      if (piece.length < length) merged.fill(0, kept.length).set(kept.subarray(0, length));
     }
-    const merged = new Uint8Array(buffer, 0, length);
     merged.set(piece, at);
     return merged;
   }

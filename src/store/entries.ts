@@ -30,10 +30,10 @@ export class Entries {
   }
 
   async child(parent: Ino, name: Name): Promise<Attr | undefined> {
-    const dentry = await this.rows.get(DENTRIES, parent, name);
+    const dentry = this.rows.peek(DENTRIES, parent, name) ?? (await this.rows.get(DENTRIES, parent, name));
     if (!dentry) return undefined;
     this.lastEntry.set(dentry.ino, dentry);
-    return this.inodes.find(dentry.ino);
+    return this.inodes.peek(dentry.ino) ?? (await this.inodes.find(dentry.ino));
   }
 
   /** Follows no links. */
@@ -43,8 +43,9 @@ export class Entries {
     return attr;
   }
 
+  /** In no particular order. */
   list(parent: Ino, limit?: number): Promise<Dentry[]> {
-    return this.rows.scan(DENTRIES, { equal: [parent], limit });
+    return this.rows.list(DENTRIES, parent, limit);
   }
 
   async isEmpty(directory: Ino): Promise<boolean> {
@@ -117,7 +118,7 @@ export class Entries {
   }
 
   async pathOf({ parent, name }: Entry): Promise<string> {
-    return childPath(await this.directoryPath(parent), name);
+    return childPath(this.knownDirectoryPath(parent) ?? (await this.directoryPath(parent)), name);
   }
 
   announce(entry: Entry): void {
@@ -128,6 +129,18 @@ export class Entries {
     this.directoryPaths.clear();
   }
 
+  knownDirectoryPath(ino: Ino): string | undefined {
+    return ino === ROOT ? '/' : this.directoryPaths.get(ino);
+  }
+
+  /** The path of a stored inode that has just one, if it is known without a query. */
+  knownPath(ino: Ino): string | undefined {
+    const directory = this.knownDirectoryPath(ino);
+    const dentry = directory === undefined && this.inodes.peek(ino)?.nlink === 1 ? this.lastEntry.get(ino) : undefined;
+    const parent = dentry && this.knownDirectoryPath(dentry.parent);
+    return dentry && parent !== undefined ? childPath(parent, dentry.name) : directory;
+  }
+
   async pathsOf(attr: Attr): Promise<string[]> {
     if (isDirectory(attr)) return [await this.directoryPath(attr.ino)];
     const paths: string[] = [];
@@ -136,7 +149,7 @@ export class Entries {
   }
 
   async directoryPath(ino: Ino, depth = 0): Promise<string> {
-    let path = ino === ROOT ? '/' : this.directoryPaths.get(ino);
+    let path = this.knownDirectoryPath(ino);
     if (path !== undefined) return path;
     const [dentry] = await this.of(ino, 1);
     if (!dentry) throw new FsError('ESTALE');

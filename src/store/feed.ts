@@ -12,6 +12,7 @@ export class Feed {
   isReadElsewhere = async (): Promise<boolean> => true;
   private isPublished = false;
   private readonly listeners = new Map<Listener, unknown>();
+  private readonly sweepListeners: (() => void)[] = [];
   private readonly inodes = new Set<Ino>();
   private entries: Entry[] = [];
   private overflowed = false;
@@ -30,6 +31,11 @@ export class Feed {
     return () => this.listeners.delete(listener);
   }
 
+  /** `listener` runs as soon as it is known that anything may have changed, before the next operation. */
+  onEverything(listener: () => void): void {
+    this.sweepListeners.push(listener);
+  }
+
   noteInode(ino: Ino): void {
     if (this.hasRoom()) this.inodes.add(ino);
   }
@@ -39,6 +45,7 @@ export class Feed {
   }
 
   noteEverything(): void {
+    for (const listener of this.sweepListeners) listener();
     this.overflowed = true;
   }
 
@@ -55,7 +62,10 @@ export class Feed {
     }
     const commits = await this.rows.scan(FEED, { above: seen });
     this.lastSeq = commits.at(-1)?.seq ?? seen;
-    if (this.lastSeq - seen > commits.length) this.tell('everything');
+    const hasGap = this.lastSeq - seen > commits.length;
+    if (hasGap || commits.some(({ changes }) => changes === '"everything"'))
+      for (const listener of this.sweepListeners) listener();
+    if (hasGap) this.tell('everything');
     else for (const commit of commits) this.tell(JSON.parse(commit.changes) as Invalidation);
   }
 

@@ -1,12 +1,12 @@
 import { now } from '../vfs/clock.js';
 import { FsError } from '../vfs/errors.js';
-import { isFile, isSymlink } from '../vfs/mode.js';
+import { isDirectory, isFile, isSymlink } from '../vfs/mode.js';
 import type { Attr, Ino, Timestamp } from '../vfs/vfs.js';
 import { Content } from './content.js';
 import type { Awaitable } from './driver.js';
 import type { Holds } from './holds.js';
 import type { Rows } from './rows.js';
-import { INODES, META, SYMLINKS } from './tables.js';
+import { DENTRIES, INODES, META, SYMLINKS } from './tables.js';
 import type { Transactor } from './transactor.js';
 import { Xattrs } from './xattrs.js';
 
@@ -101,7 +101,16 @@ export class Inodes {
     return this.rows.get(INODES, ino);
   }
 
-  async get(ino: Ino): Promise<Attr> {
+  get(ino: Ino): Awaitable<Attr> {
+    return this.rows.peek(INODES, ino) ?? this.load(ino);
+  }
+
+  /** Only if it is in memory. */
+  peek(ino: Ino): Attr | undefined {
+    return this.rows.peek(INODES, ino);
+  }
+
+  private async load(ino: Ino): Promise<Attr> {
     const attr = await this.rows.get(INODES, ino);
     if (!attr) throw new FsError('ESTALE');
     return attr;
@@ -138,6 +147,7 @@ export class Inodes {
   add(attr: Attr, target?: string): void {
     this.transactor.reserve(0);
     this.rows.insert(INODES, attr);
+    if (isDirectory(attr)) this.rows.declareComplete(DENTRIES, attr.ino);
     if (target !== undefined) this.rows.insert(SYMLINKS, { ino: attr.ino, target });
   }
 
@@ -147,9 +157,9 @@ export class Inodes {
     return attr;
   }
 
-  async write(file: Attr, offset: number, data: Uint8Array): Promise<void> {
+  write(file: Attr, offset: number, data: Uint8Array): Promise<void> {
     this.transactor.reserve(data.length);
-    await this.content.write(file, offset, data);
+    return this.content.write(file, offset, data);
   }
 
   async target(ino: Ino): Promise<string> {
@@ -175,9 +185,9 @@ export class Inodes {
 
   async destroy(attr: Attr): Promise<void> {
     if (!this.nextIsCurrent) await this.nextIno();
-    if (isFile(attr)) await this.content.resize(attr, 0);
+    if (isFile(attr)) await (attr.ino < FIRST_PROJECT_INO ? this.content.drop(attr) : this.content.resize(attr, 0));
     if (isSymlink(attr)) await this.rows.delete(SYMLINKS, attr.ino);
-    await this.xattrs.removeAll(attr.ino);
+    if (this.xattrs.mayExist) await this.xattrs.removeAll(attr.ino);
     await this.rows.delete(INODES, attr.ino);
     // Until an inode goes, the highest row says as much as the counter.
     this.nextIsSaved = false;

@@ -1,28 +1,18 @@
 import type { Awaitable, Key, Range, Table, Transaction } from './driver.js';
-
-interface Slot {
-  readonly key: Key;
-  row: object | undefined;
-  /** False when the database is known to have no such row, so that a short-lived row never reaches it. */
-  maybeStored: boolean;
-}
-
-interface TableCache {
-  readonly slots: Map<number | string, Slot>;
-  readonly dirty: Set<Slot>;
-}
+import { type KeyPart, keyOf, type Slot, TableCache, UNREAD } from './table-cache.js';
 
 const MAX_CACHED_ROWS = 150_000;
 const MAX_PENDING_BYTES = 8 * 2 ** 20;
 const ROW_BYTES = 256;
 const PAGE_ROWS = 1000;
 
-const cacheKey = (key: Key): number | string =>
-  key.length === 1 ? (key[0] as number | string) : `${key[0]}/${key[1]}`;
+/** After this many misses, a table is read whole if it is small, and later misses are free. */
+const MISSES_BEFORE_READING_ALL = 16;
 
-function keyOf(table: Table, row: object): Key {
-  const fields = row as Record<string, number | string>;
-  return table.columns.slice(0, table.keyLength).map((column) => fields[column.field] as number | string);
+/** Hears what stored rows were, just before they are overwritten or deleted. */
+export interface Keeper {
+  keep(transaction: Transaction, table: Table, changed: readonly Slot[]): Awaitable<void>;
+  keepRange(transaction: Transaction, table: Table, range: Range): Awaitable<void>;
 }
 
 /**
@@ -37,14 +27,16 @@ export class Rows {
   /** Grows with every change, to rows or to what `onUndo` guards. */
   changeCount = 0;
   private pendingBytes = 0;
-  private cachedRows = 0;
+  keeper: Keeper | undefined;
   private readonly tables = new Map<Table, TableCache>();
   private readonly resetListeners: (() => void)[] = [];
+  private readonly restorable = new Set<Table>();
   private undoLog: (() => void)[] = [];
   /** Set while an operation shares its transaction with others, and so can't rely on a rollback. */
   private shared = false;
-  private postponed: [Table, Range][] = [];
-  private transaction!: Transaction;
+  private postponed: (() => Awaitable<void>)[] = [];
+  /** For tables that bypass the cache. */
+  transaction!: Transaction;
 
   attach(transaction: Transaction): void {
     this.transaction = transaction;
@@ -59,7 +51,7 @@ export class Rows {
 
   reset(): void {
     this.tables.clear();
-    this.pendingBytes = this.cachedRows = 0;
+    this.pendingBytes = 0;
     for (const listener of this.resetListeners) listener();
   }
 
@@ -67,6 +59,7 @@ export class Rows {
     this.shared = shared;
     this.operation++;
     if (this.undoLog.length > 0) this.undoLog = [];
+    if (this.restorable.size > 0) this.restorable.clear();
   }
 
   /** Registers the reversal of a change to memory, in case the current operation fails. */
@@ -75,9 +68,9 @@ export class Rows {
     this.undoLog.push(undo);
   }
 
-  finishOperation(): Awaitable<void> {
+  finishOperation(): Promise<void> | undefined {
     this.shared = false;
-    if (this.postponed.length > 0) return this.deletePostponed();
+    return this.postponed.length > 0 ? this.deletePostponed() : this.relieve();
   }
 
   undoOperation(): void {
@@ -90,53 +83,94 @@ export class Rows {
     else if (undoLog.length > 0) for (const listener of this.resetListeners) listener();
   }
 
-  get<Row extends object>(table: Table<Row>, ...key: Key): Awaitable<Row | undefined> {
-    const slot = this.cacheOf(table).slots.get(cacheKey(key));
-    return slot ? (slot.row as Row | undefined) : this.load(table, key);
+  get<Row extends object>(table: Table<Row>, first: KeyPart, second?: KeyPart): Awaitable<Row | undefined> {
+    const cache = this.cacheOf(table);
+    const group = cache.findGroup(first);
+    const slot = group?.slots.get(second ?? first);
+    return slot || group?.isComplete ? (slot?.row as Row | undefined) : this.load(cache, first, second);
+  }
+
+  /** The row if it is in memory. Absence proves nothing, but a hit spares a hot path its `await`. */
+  peek<Row extends object>(table: Table<Row>, first: KeyPart, second?: KeyPart): Row | undefined {
+    return this.cacheOf(table)
+      .findGroup(first)
+      ?.slots.get(second ?? first)?.row as Row | undefined;
   }
 
   /** Like `put`, for a row that can't exist yet. */
   insert<Row extends object>(table: Table<Row>, row: Row, bytes = 0): void {
-    this.change(table, keyOf(table, row), row, undefined, bytes);
+    this.replace(table, undefined, row, bytes);
   }
 
   /** `bytes` is the size of any blob in the row. */
   async put<Row extends object>(table: Table<Row>, row: Row, bytes = 0): Promise<void> {
-    const key = keyOf(table, row);
-    this.change(table, key, row, await this.get(table, ...key), bytes);
+    const [first, second] = table.columns
+      .slice(0, table.keyLength)
+      .map(({ field }) => (row as Record<string, KeyPart>)[field]);
+    this.replace(table, await this.get(table, first as KeyPart, second), row, bytes);
   }
 
   /** Like `put`, when the caller has just read the old row. */
   replace<Row extends object>(table: Table<Row>, old: Row | undefined, row: Row, bytes = 0): void {
-    this.change(table, keyOf(table, row), row, old, bytes);
+    const cache = this.cacheOf(table);
+    this.change(cache, cache.slotFor(row, old), row, bytes);
   }
 
-  async delete(table: Table, ...key: Key): Promise<void> {
-    const old = await this.get(table, ...key);
-    if (old) this.change(table, key, undefined, old, 0);
+  async delete(table: Table, first: KeyPart, second?: KeyPart): Promise<void> {
+    const old = this.peek(table, first, second) ?? (await this.get(table, first, second));
+    const cache = this.cacheOf(table);
+    if (old) this.change(cache, cache.slot(first, second, old), undefined, 0);
+  }
+
+  /** Deletes a row unread, so no history keeps it. The operation must not use its key again. */
+  drop(table: Table, first: KeyPart, second?: KeyPart): void {
+    const drop = (): void => {
+      const cache = this.cacheOf(table);
+      this.change(cache, cache.slot(first, second, UNREAD), undefined, 0);
+    };
+    if (this.shared) this.postponed.push(drop);
+    else drop();
   }
 
   /** It can't be taken back, so in a shared transaction it takes effect when the operation has succeeded. */
   async deleteRange(table: Table, range: Range): Promise<void> {
     this.changeCount++;
     if (this.shared) {
-      this.postponed.push([table, range]);
+      this.postponed.push(() => this.deleteRange(table, range));
       return;
     }
-    await this.flushTable(table, this.cacheOf(table));
-    this.tables.delete(table);
+    const cache = this.cacheOf(table);
+    await this.flushTable(cache);
+    cache.clear();
     this.writtenBytes += ROW_BYTES;
+    await this.keeper?.keepRange(this.transaction, table, range);
     await this.transaction.deleteRange(table, range);
   }
 
   async scan<Row extends object>(table: Table<Row>, range: Range): Promise<Row[]> {
     const cache = this.cacheOf(table);
-    if (cache.dirty.size > 0) await this.flushTable(table, cache);
+    if (cache.dirty.length > 0) await this.flushTable(cache);
     const rows = await this.transaction.scan(table, range);
-    if (table.cached && rows.length < MAX_CACHED_ROWS / 4) {
-      for (const row of rows) this.remember(cache, keyOf(table, row), row);
-    }
+    if (table.cached && rows.length < MAX_CACHED_ROWS / 4) for (const row of rows) cache.slotFor(row, row);
     return rows;
+  }
+
+  /** The rows whose key begins with `first`, in no particular order. */
+  async list<Row extends object>(table: Table<Row>, first: KeyPart, limit?: number): Promise<Row[]> {
+    const group = this.cacheOf(table).findGroup(first);
+    if (!group?.isComplete) {
+      const rows = await this.scan(table, { equal: [first], limit });
+      if (table.cached && rows.length < (limit ?? MAX_CACHED_ROWS / 4)) this.declareComplete(table, first);
+      return rows;
+    }
+    const rows: Row[] = [];
+    for (const { row } of group.slots.values()) if (row && rows.push(row as Row) === limit) break;
+    return rows;
+  }
+
+  /** The caller knows that the database has no rows with this first key part, beyond any in memory. */
+  declareComplete(table: Table, first: KeyPart): void {
+    this.cacheOf(table).group(first).isComplete = true;
   }
 
   /** Goes through a range of a table with a one-column key, a page at a time. */
@@ -145,84 +179,97 @@ export class Rows {
       const page = await this.scan(table, { ...range, above, limit: PAGE_ROWS });
       yield* page;
       if (page.length < PAGE_ROWS) return;
-      above = keyOf(table, page.at(-1) as Row)[0];
+      above = (page.at(-1) as Record<string, KeyPart>)[table.columns[0]?.field as string];
     }
   }
 
   hasChanges(table: Table): boolean {
-    return this.cacheOf(table).dirty.size > 0;
+    return this.cacheOf(table).dirty.length > 0;
+  }
+
+  /** Whether taking the current operation back would bring back rows of an uncached table. */
+  mayRestore(table: Table): boolean {
+    return this.shared && this.restorable.has(table);
   }
 
   /** Long operations call this as they go, to keep memory flat. */
-  relieve(): Awaitable<void> {
-    if (this.pendingBytes > MAX_PENDING_BYTES || this.cachedRows > MAX_CACHED_ROWS) return this.flush();
+  relieve(): Promise<void> | undefined {
+    return this.pendingBytes > MAX_PENDING_BYTES || this.isCrowded ? this.flush() : undefined;
   }
 
   async flush(): Promise<void> {
-    for (const [table, cache] of this.tables) if (cache.dirty.size > 0) await this.flushTable(table, cache);
+    for (const cache of this.tables.values()) if (cache.dirty.length > 0) await this.flushTable(cache);
     this.pendingBytes = 0;
-    if (this.cachedRows > MAX_CACHED_ROWS) this.reset();
+    if (this.isCrowded) this.reset();
+  }
+
+  private get isCrowded(): boolean {
+    let rows = 0;
+    for (const { size } of this.tables.values()) rows += size;
+    return rows > MAX_CACHED_ROWS;
   }
 
   private async deletePostponed(): Promise<void> {
-    for (const [table, range] of this.postponed.splice(0)) await this.deleteRange(table, range);
+    for (const deletion of this.postponed.splice(0)) await deletion();
+    await this.relieve();
   }
 
   private cacheOf(table: Table): TableCache {
     let cache = this.tables.get(table);
     if (!cache) {
-      cache = { slots: new Map(), dirty: new Set() };
+      cache = new TableCache(table);
       this.tables.set(table, cache);
     }
     return cache;
   }
 
-  private async load<Row extends object>(table: Table<Row>, key: Key): Promise<Row | undefined> {
-    const row = await this.transaction.get(table, key);
-    if (table.cached) this.remember(this.cacheOf(table), key, row);
+  private async load<Row extends object>(
+    cache: TableCache,
+    first: KeyPart,
+    second?: KeyPart,
+  ): Promise<Row | undefined> {
+    const table = cache.table as Table<Row>;
+    const row = await this.transaction.get(table, second === undefined ? [first] : [first, second]);
+    if (!table.cached) return row;
+    cache.slot(first, second, row);
+    if (!row && second === undefined && ++cache.misses === MISSES_BEFORE_READING_ALL) {
+      if ((await this.scan(table, { limit: PAGE_ROWS })).length < PAGE_ROWS) this.declareComplete(table, first);
+    }
     return row;
   }
 
-  private remember(cache: TableCache, key: Key, row: object | undefined): Slot {
-    const slot = { key, row, maybeStored: row !== undefined };
-    const before = cache.slots.size;
-    cache.slots.set(cacheKey(key), slot);
-    this.cachedRows += cache.slots.size - before;
-    return slot;
-  }
-
   /** Every change to a single row passes here. */
-  private change(table: Table, key: Key, row: object | undefined, old: object | undefined, bytes: number): void {
-    const cache = this.cacheOf(table);
-    const slot = cache.slots.get(cacheKey(key)) ?? this.remember(cache, key, old);
-    if (this.shared) this.undoLog.push(this.restorer(table, key, old));
-    const added = bytes + (cache.dirty.has(slot) ? 0 : ROW_BYTES);
-    this.changeCount++;
+  private change(cache: TableCache, slot: Slot, row: object | undefined, bytes: number): void {
+    if (this.shared) this.undoLog.push(this.restorer(cache.table, slot.first, slot.second, slot.row));
+    const added = bytes + (slot.isDirty ? 0 : ROW_BYTES);
+    if (!slot.isDirty) cache.dirty.push(slot);
+    slot.isDirty = true;
     slot.row = row;
-    cache.dirty.add(slot);
+    this.changeCount++;
     this.pendingBytes += added;
     this.writtenBytes += added;
   }
 
   /** Apart from `change`, so that the closure doesn't keep the new row's blob alive. */
-  private restorer(table: Table, key: Key, old: object | undefined): () => void {
-    return () => this.change(table, key, old, {}, 0);
+  private restorer(table: Table, first: KeyPart, second: KeyPart | undefined, old: object | undefined): () => void {
+    if (old && !table.cached) this.restorable.add(table);
+    return () => {
+      const cache = this.cacheOf(table);
+      this.change(cache, cache.slot(first, second, UNREAD), old, 0);
+    };
   }
 
-  private async flushTable(table: Table, cache: TableCache): Promise<void> {
+  private async flushTable(cache: TableCache): Promise<void> {
+    const { table, dirty } = cache;
     const puts: object[] = [];
     const deletes: Key[] = [];
-    for (const slot of cache.dirty) {
-      if (slot.row) puts.push(slot.row);
-      else if (slot.maybeStored) deletes.push(slot.key);
-      slot.maybeStored = slot.row !== undefined;
-    }
-    cache.dirty.clear();
-    if (!table.cached) {
-      this.cachedRows -= cache.slots.size;
-      cache.slots.clear();
+    for (const slot of dirty) {
+      if (slot.row && slot.row !== slot.stored) puts.push(slot.row);
+      else if (!slot.row && slot.stored) deletes.push(keyOf(slot));
     }
     try {
+      if (this.keeper) await this.keeper.keep(this.transaction, table, dirty);
+      cache.markStored();
       if (deletes.length > 0) await this.transaction.delete(table, deletes);
       if (puts.length > 0) await this.transaction.put(table, puts);
     } catch (error) {

@@ -87,7 +87,7 @@ export interface Hold {
 export const HOLDS = table<Hold>('sluice_hold', 2, false, { holder: 'text', ino: 'integer', writers: 'integer' });
 
 /** Where an open file was when it lost its last name. Rules and quotas still place it there. */
-export const ORPHANS = table<{ ino: Ino; path: string }>('sluice_orphan', 1, false, { ino: 'integer', path: 'name' });
+export const ORPHANS = table<{ ino: Ino; path: string }>('sluice_orphan', 1, true, { ino: 'integer', path: 'name' });
 
 export interface Used {
   readonly prefix: string;

@@ -63,8 +63,8 @@ export class Transactor {
       this.rows.beginOperation(true);
       try {
         const result = await work();
-        await this.rows.finishOperation();
-        await this.rows.relieve();
+        const finishing = this.rows.finishOperation();
+        if (finishing) await finishing;
         return result;
       } catch (error) {
         this.rows.undoOperation();

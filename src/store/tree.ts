@@ -43,12 +43,12 @@ export class Tree implements Vfs {
     return undefined;
   }
 
-  getattr(_caller: Caller, ino: Ino): Promise<Attr> {
+  async getattr(_caller: Caller, ino: Ino): Promise<Attr> {
     return this.inodes.get(ino);
   }
 
   async setattr(_caller: Caller, ino: Ino, change: AttrChange): Promise<Attr> {
-    const old = await this.inodes.get(ino);
+    const old = this.inodes.peek(ino) ?? (await this.inodes.get(ino));
     const { mode, uid = old.uid, gid = old.gid, size, atime, mtime } = change;
     if (size !== undefined) {
       requireFile(old);
@@ -75,7 +75,8 @@ export class Tree implements Vfs {
   }
 
   async paths(ino: Ino): Promise<string[]> {
-    return this.entries.pathsOf(await this.inodes.get(ino));
+    const known = this.entries.knownPath(ino);
+    return known !== undefined ? [known] : this.entries.pathsOf(await this.inodes.get(ino));
   }
 
   async mknod(caller: Caller, parent: Ino, name: Name, node: NewNode): Promise<Attr> {
@@ -113,7 +114,7 @@ export class Tree implements Vfs {
   }
 
   async link(_caller: Caller, ino: Ino, parent: Ino, name: Name): Promise<Attr> {
-    const old = await this.inodes.get(ino);
+    const old = this.inodes.peek(ino) ?? (await this.inodes.get(ino));
     await this.vacancy(parent, name);
     if (isDirectory(old)) throw new FsError('EPERM');
     if (old.nlink === 0) throw new FsError('ENOENT');
@@ -166,16 +167,16 @@ export class Tree implements Vfs {
   }
 
   async read(handle: Handle, offset: number, into: Uint8Array): Promise<number> {
-    return this.inodes.content.read(await this.inodes.get(handle.ino), offset, into);
+    return this.inodes.content.read(this.inodes.peek(handle.ino) ?? (await this.inodes.get(handle.ino)), offset, into);
   }
 
   // git creates its objects read-only and then writes them, so a write trusts the handle, not the mode.
   async write(handle: Handle, offset: number | 'end', data: Uint8Array): Promise<number> {
-    const file = await this.inodes.get(handle.ino);
+    const file = this.inodes.peek(handle.ino) ?? (await this.inodes.get(handle.ino));
     const start = offset === 'end' ? file.size : offset;
     if (data.length === 0) return start;
     const size = Math.max(file.size, start + data.length);
-    await this.entries.chargeGrowth(file, size - file.size);
+    if (this.entries.usage.mayCount) await this.entries.chargeGrowth(file, size - file.size);
     await this.inodes.write(file, start, data);
     this.inodes.update(file, modifiedAt(file, now(), size));
     return start;
@@ -183,7 +184,7 @@ export class Tree implements Vfs {
 
   async release(handle: Handle): Promise<void> {
     this.inodes.holds.release(handle.ino, handle.access.write);
-    await this.collect(handle.ino);
+    if (!this.inodes.peek(handle.ino)?.nlink) await this.collect(handle.ino);
   }
 
   /** Removes an inode if it has neither a name nor an open handle. */
@@ -231,7 +232,7 @@ export class Tree implements Vfs {
 
   /** Records that a directory's entries changed. A link count of 1 means "not counted", as on ext4 and btrfs. */
   async touch(ino: Ino, moreSubdirectories = 0): Promise<void> {
-    const old = await this.inodes.get(ino);
+    const old = this.inodes.peek(ino) ?? (await this.inodes.get(ino));
     const nlink = old.nlink < 2 ? old.nlink : Math.max(2, old.nlink + moreSubdirectories);
     this.inodes.update(old, modifiedAt(old, now(), old.size, nlink));
   }

@@ -25,6 +25,10 @@ export class Xattrs {
     });
   }
 
+  get mayExist(): boolean {
+    return this.anyExist !== false;
+  }
+
   async get(ino: Ino, name: string): Promise<Uint8Array | undefined> {
     return (await this.rows.get(XATTRS, ino, name))?.value;
   }
