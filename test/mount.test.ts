@@ -99,3 +99,15 @@ test('what a program writes after an apply, to a file it had open, is not lost',
   await writer;
   expect(await workspace.changes({ paths: ['/log'] })).toMatchObject([{ status: 'modified', size: 8 }]);
 });
+
+test("a large file's hash is right in the log, also when two are written at once", async () => {
+  const { workspace, sh } = await mounted();
+  const sums = await sh('seq 3000000 > a & seq 2 3000000 > b; wait; sha256sum a b | cut -c1-64');
+  const writes = await collect(workspace.events({ op: 'write' }));
+  expect(
+    writes
+      .sort((a, b) => a.path.localeCompare(b.path))
+      .map(({ sha256 }) => `${sha256}\n`)
+      .join(''),
+  ).toBe(sums);
+});

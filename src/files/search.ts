@@ -10,6 +10,7 @@ import { readPieces } from './streams.js';
 /** Matching backtracks, so each further wildcard could multiply its time by the length of a name. */
 const MAX_WILDCARDS = 8;
 const MAX_WILDCARDS_IN_A_NAME = 3;
+const MAX_ALTERNATIVES = 64;
 const MAX_GLOB_LENGTH = 1024;
 /** The rest of a longer line is not searched. */
 const MAX_LINE_CHARACTERS = 2 ** 20;
@@ -58,6 +59,12 @@ function compileGlob(written: string): Wanted {
       'EINVAL',
       `a glob can have ${MAX_GLOB_LENGTH} characters and ${MAX_WILDCARDS} wildcards, ${MAX_WILDCARDS_IN_A_NAME} of them in one name`,
     );
+  }
+  if (
+    (glob.match(/\{[^{}]*/g) ?? []).reduce((ways, group) => ways * group.split(',').length, 1) > MAX_ALTERNATIVES ||
+    /\{[^}]*\{/.test(glob)
+  ) {
+    throw new FsError('EINVAL', `a glob's braces can give ${MAX_ALTERNATIVES} combinations, and can't be nested`);
   }
   // Parentheses would make groups that repeat; in a file's name they are just characters.
   const pattern = picomatch.makeRe(glob.replace(/(?<!\\)[()|+]/g, '\\$&'), {

@@ -27,6 +27,10 @@ const open: Handler = async (session, request, reply) => {
     const opened = await vfs.open(caller, request.node, accessIn(request.u32(0)));
     const dropped = request.u32(4) & fuse.FUSE_OPEN_KILL_SUIDGID && (await dropSetId(vfs, caller, opened));
     if (dropped) session.cache.expireAttributes(opened.ino);
+    const { ino, access, outdated } = opened;
+    if (!access.write && !outdated && session.cache.wantsPages(ino)) {
+      await session.cache.givePages(ino, (await vfs.getattr(caller, ino)).size, (into) => vfs.read(opened, 0, into));
+    }
     return opened;
   });
   session.replyOpen(reply, handle);
@@ -74,6 +78,7 @@ const release: Handler = async (session, request) => {
   const handle = session.handle(request.u64(0));
   await session.write(request, (vfs) => vfs.release(handle));
   session.handles.delete(request.u64(0));
+  session.cache.released(handle);
 };
 
 /** Holes take no room and nothing can be set aside, so only the size is left to change. */

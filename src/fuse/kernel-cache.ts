@@ -1,12 +1,13 @@
 import { write } from 'node:fs';
 import { isFile } from '../vfs/mode.js';
 import { encodeName } from '../vfs/names.js';
-import { type Attr, type Entry, type Ino, type Invalidation, ROOT, type Volume } from '../vfs/vfs.js';
+import { type Attr, type Entry, type Handle, type Ino, type Invalidation, ROOT, type Volume } from '../vfs/vfs.js';
 import type { Channel } from './channel.js';
-import { FUSE_EXPIRE_ONLY, FUSE_NOTIFY_INVAL_ENTRY, FUSE_NOTIFY_INVAL_INODE } from './protocol.js';
+import { FUSE_EXPIRE_ONLY, FUSE_NOTIFY_INVAL_ENTRY, FUSE_NOTIFY_INVAL_INODE, FUSE_NOTIFY_STORE } from './protocol.js';
 import { Reply } from './wire.js';
 
 const NOTIFICATION_SIZE = 512;
+const MAX_GIVEN_BYTES = 65_536;
 
 interface KernelNode {
   lookups: number;
@@ -16,6 +17,10 @@ interface KernelNode {
   aliases: Entry[] | undefined;
   /** Kept for directories and FIFOs, which can be open without our knowing and so outlive their inode. */
   attr: Attr | undefined;
+  /** How many handles are open on it. */
+  handles: number;
+  /** It has been read since it was last written, so the kernel likely has its pages. */
+  isRead: boolean;
 }
 
 /** What the kernel holds of this mount, and telling it when that is out of date. */
@@ -27,6 +32,7 @@ export class KernelCache {
   private sending: Promise<void> | undefined;
   private closed = false;
   private readonly immediate = new Reply(NOTIFICATION_SIZE);
+  private readonly pages = new Reply(NOTIFICATION_SIZE + MAX_GIVEN_BYTES);
   private readonly queued = new Reply(NOTIFICATION_SIZE);
 
   constructor(
@@ -39,7 +45,7 @@ export class KernelCache {
     const node = this.nodes.get(attr.ino);
     const kept = isFile(attr) ? undefined : attr;
     if (!node) {
-      this.nodes.set(attr.ino, { lookups: 1, parent, name, aliases: undefined, attr: kept });
+      this.nodes.set(attr.ino, { lookups: 1, parent, name, aliases: undefined, attr: kept, handles: 0, isRead: false });
       return;
     }
     node.lookups++;
@@ -61,6 +67,38 @@ export class KernelCache {
     if (node.lookups > 0) return;
     this.nodes.delete(ino);
     this.volume.forget(ino);
+  }
+
+  opened({ ino, access }: Handle): void {
+    const node = this.nodes.get(ino);
+    if (!node) return;
+    node.handles++;
+    node.isRead = !access.write;
+  }
+
+  released({ ino }: Handle): void {
+    const node = this.nodes.get(ino);
+    if (node && node.handles > 0) node.handles--;
+  }
+
+  /**
+   * Whether to give the kernel a file's pages unasked, which saves the READ, and the GETATTR that follows any READ.
+   * With no handle open no page is locked, so that can't block.
+   */
+  wantsPages(ino: Ino): boolean {
+    const node = this.nodes.get(ino);
+    return node !== undefined && node.handles === 0 && !node.isRead && !this.sending;
+  }
+
+  /** `read` fills the buffer with the whole file, and resolves to its length. */
+  async givePages(ino: Ino, size: number, read: (into: Uint8Array) => Promise<number>): Promise<void> {
+    if (size === 0 || size > MAX_GIVEN_BYTES) return;
+    const { pages } = this;
+    const count = await read(pages.clear().u64(ino).u64(0).u32(size).u32(0).space(size));
+    if (count !== size || !this.wantsPages(ino)) return;
+    pages.length += size;
+    pages.seal(FUSE_NOTIFY_STORE);
+    this.channel.send(pages);
   }
 
   lastAttr(ino: Ino): Attr | undefined {

@@ -67,6 +67,7 @@ export const FUSE_WRITE_KILL_SUIDGID = 1 << 2;
 
 export const FUSE_NOTIFY_INVAL_INODE = 2;
 export const FUSE_NOTIFY_INVAL_ENTRY = 3;
+export const FUSE_NOTIFY_STORE = 4;
 export const FUSE_EXPIRE_ONLY = 1 << 0;
 
 export const RENAME_NOREPLACE = 1;

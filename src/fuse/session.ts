@@ -95,6 +95,7 @@ export class Session {
   replyOpen(reply: Reply, handle: Handle): void {
     const fh = this.nextHandle++;
     this.handles.set(fh, handle);
+    this.cache.opened(handle);
     if (handle.outdated) this.cache.expireAttributes(handle.ino);
     reply
       .u64(fh)

@@ -146,7 +146,9 @@ export class Audited extends Forwarding {
   override async write(handle: AuditedHandle, offset: number | 'end', data: Uint8Array): Promise<number> {
     if (!handle.access.write) throw new FsError('EBADF');
     const start = await this.inner.write(handle.inner, offset, data);
-    this.digestOf(handle.ino)?.wrote(start, data);
+    const digest = this.digestOf(handle.ino);
+    if (digest?.wrote(start, data) && !handle.access.isBrief)
+      await digest.moveToBackground((into) => this.inner.read(handle.inner, 0, into));
     handle.wrote = true;
     return start;
   }
@@ -189,7 +191,7 @@ export class Audited extends Forwarding {
     const digest = this.digests.get(ino) ?? new WriteDigest(this.store.hashing);
     digest.users += step;
     if (digest.users > 0) this.digests.set(ino, digest);
-    else this.digests.delete(ino);
+    else if (this.digests.delete(ino)) digest.spoil();
     if (undoable) this.store.rows.onUndo(() => this.countWriter(ino, -step, false));
   }
 

@@ -2,6 +2,16 @@
 export interface Hashing {
   of(data: string | Uint8Array): string;
   start(): RunningHash;
+  /** Nothing if no other core can be had just now. */
+  startInBackground?(): BackgroundHash | undefined;
+}
+
+/** It must be ended, by either call. */
+export interface BackgroundHash {
+  update(data: Uint8Array): void;
+  /** Nothing if its thread has failed. */
+  digest(): string | undefined;
+  abandon(): void;
 }
 
 export interface RunningHash {
