@@ -41,7 +41,7 @@ function optionsOf(mount: Mount): string[] {
       // The root is an empty tmpfs to begin with.
       return at === '/' ? [] : ['--tmpfs', at];
     case 'private':
-      return ['--perms', at === '/tmp' ? '1777' : '0755', '--tmpfs', at];
+      return ['--perms', at === '/tmp' || at === '/dev/shm' ? '1777' : '0755', '--tmpfs', at];
     case 'directory':
       return ['--perms', '0700', '--dir', at];
     case 'unreadable':
@@ -54,9 +54,9 @@ function optionsOf(mount: Mount): string[] {
 }
 
 /** Runs a program that should end at once. `output` is its complaint if it failed. */
-export function probe(program: string, args: readonly string[]): Promise<{ ok: boolean; output: string }> {
+export function probe(program: string, args: readonly string[], cwd = '/'): Promise<{ ok: boolean; output: string }> {
   return new Promise((resolve) => {
-    execFile(program, args, { cwd: '/', timeout: PROBE_TIMEOUT_MS }, (error, stdout, stderr) =>
+    execFile(program, args, { cwd, timeout: PROBE_TIMEOUT_MS }, (error, stdout, stderr) =>
       resolve({ ok: !error, output: (error ? stderr || error.message : stdout).trim() }),
     );
   });

@@ -1,7 +1,9 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { checkFuse } from '../fuse/fusermount.js';
+import { hasLandlockScopes } from '../linux/landlock.js';
 import { errorMessage, SluiceError } from '../vfs/errors.js';
 import { ENV, findBubblewrap, probe, probeSandbox } from './bubblewrap.js';
+import { hasPerl } from './launcher.js';
 
 export interface Finding {
   name: string;
@@ -26,9 +28,9 @@ export async function diagnose(): Promise<Finding[]> {
 export async function explainFailedStart(): Promise<SluiceError> {
   const fault = (await diagnoseSandbox()).find(({ ok }) => !ok);
   const outcome = 'The sandbox could not start, so the command was not run';
-  if (fault) return new SluiceError('SANDBOX', `${outcome}: ${fault.detail}`, ...fault.cures, WITHOUT_SANDBOX);
+  if (fault) return new SluiceError('no-sandbox', `${outcome}: ${fault.detail}`, ...fault.cures, WITHOUT_SANDBOX);
   return new SluiceError(
-    'SANDBOX',
+    'no-sandbox',
     `${outcome}. An empty sandbox does start here; bubblewrap gave its reason on standard error.`,
     'Check that the current directory still exists in the workspace, and that each allowed path can be reached.',
   );
@@ -80,7 +82,7 @@ async function bubblewrap(bwrap: string): Promise<Finding> {
 async function namespaces(bwrap: string): Promise<Finding> {
   const name = 'user namespaces';
   const { ok, output } = await probeSandbox(bwrap);
-  if (ok) return passed(name, 'a sandbox starts');
+  if (ok) return passed(name, `a sandbox starts, ${abstractSockets()}`);
   const refused = (why: string, ...cures: string[]): Finding => failed(name, `${why} (${output}).`, ...cures);
   if (sysctl('user/max_user_namespaces') === '0') {
     return refused('user namespaces are turned off', 'Turn them on: sudo sysctl user.max_user_namespaces=15000');
@@ -107,6 +109,11 @@ async function namespaces(bwrap: string): Promise<Finding> {
     'bubblewrap cannot set up its user namespaces',
     'Check that user.max_user_namespaces is not used up, and that no chroot or seccomp filter forbids them.',
   );
+}
+
+function abstractSockets(): string {
+  const lack = !hasLandlockScopes() ? 'Landlock of Linux 6.12' : hasPerl() ? undefined : '/usr/bin/perl';
+  return lack ? `but without ${lack} only --net none blocks abstract sockets` : 'and abstract sockets are blocked';
 }
 
 function sysctl(name: string): string | undefined {

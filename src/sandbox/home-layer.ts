@@ -8,6 +8,7 @@ import { CLAUDE_SETTINGS, KEPT_FILES, LAYERED_DIRECTORIES } from './home-files.j
 import { type KeptFile, prepareWriteBack } from './home-write-back.js';
 import { type Mount, type Reach, rebuilt } from './layout.js';
 import { realPath } from './real-path.js';
+import { volatilePart } from './runtime-directory.js';
 import type { Mounted, RunSpec } from './spec.js';
 
 /** Each entry costs a mount. In a fuller home directory, only what exists already gets a layer. */
@@ -19,6 +20,7 @@ export class HomeLayer {
   readonly #writeBacks: (() => Promise<void>)[] = [];
   readonly #throwaways = new Map<string, { dir: string; mounted: Mounted }>();
   #scratchNames = 0;
+  #volatile: string | undefined;
 
   constructor(
     private readonly spec: Pick<RunSpec, 'mountThrowaway' | 'notice'>,
@@ -43,7 +45,7 @@ export class HomeLayer {
       if (!exists) {
         if (canAdd) layerRoot = this.#addEmpty(at, kept.length > 0);
       } else if (statSync(at).isDirectory() && !isWithin(this.scratch, at)) {
-        overlays ??= await supportsOverlay(bwrap, this.scratch);
+        overlays ??= await supportsOverlay(bwrap, this.#volatileScratch());
         const holdsMount = hostMounts.some(({ dir }) => dir !== at && isWithin(dir, at));
         layerRoot = overlays && !holdsMount ? this.#addOverlay(at) : await this.#addThrowaway(at, home);
       }
@@ -62,12 +64,17 @@ export class HomeLayer {
   }
 
   #isTaken(path: string): boolean {
-    const { project, allowed, hidden } = this.reach;
-    return [project, ...allowed, ...hidden].some((directory) => isWithin(path, directory));
+    const { root, allowed, hidden, secrets } = this.reach;
+    return [root, ...allowed, ...hidden, ...secrets].some((directory) => isWithin(path, directory));
   }
 
-  #newDirectory(): string {
-    const directory = join(this.scratch, `home-${this.#scratchNames++}`);
+  #volatileScratch(): string {
+    this.#volatile ??= volatilePart(this.scratch);
+    return this.#volatile;
+  }
+
+  #newDirectory(parent = this.scratch): string {
+    const directory = join(parent, `home-${this.#scratchNames++}`);
     mkdirSync(directory, { mode: 0o700 });
     return directory;
   }
@@ -79,8 +86,8 @@ export class HomeLayer {
   }
 
   #addOverlay(at: string): string {
-    const upper = this.#newDirectory();
-    this.mounts.push({ kind: 'overlay', at, source: at, upper, work: this.#newDirectory() });
+    const upper = this.#newDirectory(this.#volatileScratch());
+    this.mounts.push({ kind: 'overlay', at, source: at, upper, work: this.#newDirectory(this.#volatileScratch()) });
     return upper;
   }
 
@@ -90,7 +97,8 @@ export class HomeLayer {
     let throwaway = this.#throwaways.get(root);
     if (!throwaway) {
       const dir = this.#newDirectory();
-      throwaway = { dir, mounted: await this.spec.mountThrowaway(root, dir, `${dir}.db`) };
+      const file = join(this.#volatileScratch(), `${basename(dir)}.db`);
+      throwaway = { dir, mounted: await this.spec.mountThrowaway(root, dir, file, this.reach.secrets) };
       this.#throwaways.set(root, throwaway);
     }
     const source = join(throwaway.dir, relative(root, at));

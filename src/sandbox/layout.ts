@@ -3,6 +3,9 @@ import { dirname, join, resolve } from 'node:path';
 import { SluiceError } from '../vfs/errors.js';
 import { isWithin } from '../vfs/paths.js';
 import { realPath } from './real-path.js';
+import { memoryDirectory, runtimeDirectory } from './runtime-directory.js';
+import { findSecrets } from './secrets.js';
+import type { RunSpec } from './spec.js';
 
 /** One piece of the file tree that a sandboxed command sees. */
 export type Mount = { at: string } & (
@@ -13,7 +16,7 @@ export type Mount = { at: string } & (
   | { kind: 'private' | 'frame' | 'directory' | 'unreadable' | 'dev' | 'proc' }
 );
 
-const PRIVATE: readonly Mount[] = [
+export const PRIVATE: readonly Mount[] = [
   { kind: 'dev', at: '/dev' },
   { kind: 'proc', at: '/proc' },
   { kind: 'private', at: '/tmp' },
@@ -34,34 +37,41 @@ export function rebuilt(directory: string): Mount[] {
 /** The machine, read-only, with its own /dev, /proc, /tmp and /run. */
 export function machine(): Mount[] {
   // One bind of / would take along the mounts of other runs, and fail if one of them went away meanwhile.
-  const mounts = [...rebuilt('/'), ...PRIVATE];
+  const mounts = [...rebuilt('/'), ...PRIVATE, ...resolverMounts()];
   const userRuntime = process.env.XDG_RUNTIME_DIR;
   if (userRuntime?.startsWith('/run/')) mounts.push({ kind: 'directory', at: resolve(userRuntime) });
-  // Name servers and version managers keep things in /run that commands can't do without.
-  const needed = [realPath('/etc/resolv.conf') ?? '', ...(process.env.PATH ?? '').split(':')];
-  for (const path of needed.filter((path) => path.startsWith('/run/'))) {
-    mounts.push({ kind: 'read-only', at: resolve(path), source: path });
-  }
-  return mounts;
+  // Version managers keep things in /run that commands can't do without.
+  return [...mounts, ...keptInRun((process.env.PATH ?? '').split(':'))];
 }
+
+export const resolverMounts = (): Mount[] => keptInRun([realPath('/etc/resolv.conf') ?? '']);
+
+const keptInRun = (paths: readonly string[]): Mount[] =>
+  paths
+    .filter((path) => path.startsWith('/run/'))
+    .map((source) => ({ kind: 'read-only', at: resolve(source), source }));
 
 /** What a run may and may not reach, as real paths. */
 export interface Reach {
-  project: string;
+  root: string;
   allowed: readonly string[];
+  /** Sluice's own files, which nothing can allow. */
   hidden: readonly string[];
+  /** Hidden too, but for what is allowed in them by name. */
+  secrets: readonly string[];
 }
 
-export function resolveReach(project: string, allow: readonly string[], hide: readonly string[]): Reach {
-  if (project === '/') {
-    throw new SluiceError('BAD_PROJECT', 'The root directory cannot be a project.', 'Change into a project first.');
+export function resolveReach({ root, channel, allow, hidden: hide }: RunSpec): Reach {
+  if (root === '/') {
+    throw new SluiceError('bad-project', 'The root directory cannot be a project.', 'Change into a project first.');
   }
-  const hidden = hide.map(realPathOfFuture);
+  const hidden = [...hide, runtimeDirectory(), memoryDirectory()].map(realPathOfFuture);
   const allowed = allow.map((path) => {
     const real = realPath(path);
     const refuse = (why: string, cure: string): SluiceError =>
-      new SluiceError('BAD_ALLOW', `Cannot allow ${path}: ${why}.`, cure);
-    if (isWithin(real ?? resolve(path), project)) {
+      new SluiceError('bad-allow', `Cannot allow ${path}: ${why}.`, cure);
+    if (isWithin(real ?? resolve(path), root)) {
+      if (channel) throw refuse(`the channel takes the place of ${root}`, 'Hand it over with --input.');
       throw refuse('it is part of the project, which only apply writes', 'Leave it out, and apply the changes after.');
     }
     if (real === undefined) throw refuse('it does not exist', 'Check its spelling, or create it first.');
@@ -70,7 +80,8 @@ export function resolveReach(project: string, allow: readonly string[], hide: re
     }
     return real;
   });
-  return { project, allowed, hidden };
+  const secrets = findSecrets(root).filter((path) => !allowed.includes(path));
+  return { root, allowed, hidden, secrets };
 }
 
 function realPathOfFuture(path: string): string {
@@ -78,19 +89,19 @@ function realPathOfFuture(path: string): string {
   return realPath(path) ?? join(realPathOfFuture(parent), path.slice(parent.length));
 }
 
-/** Lays what is allowed, the project's view and what is hidden over `base`, in the order in which to mount them. */
-export function projectLayout(base: readonly Mount[], { project, allowed, hidden }: Reach, view: string): Mount[] {
+/** Lays what is allowed, the workspace's view and what is hidden over `base`, in the order in which to mount them. */
+export function layOut(base: readonly Mount[], { root, allowed, hidden, secrets }: Reach, view: string): Mount[] {
   const isAllowed = (path: string): boolean => allowed.some((directory) => isWithin(path, directory));
   const mounts = new Map<string, Mount>();
   const add = (mount: Mount): void => {
-    if (!isWithin(mount.at, project)) mounts.set(mount.at, mount);
+    if (!isWithin(mount.at, root)) mounts.set(mount.at, mount);
   };
   const covering = (path: string): Mount | undefined =>
     mounts.get(path) ?? (path === '/' ? undefined : covering(dirname(path)));
 
   for (const mount of base) if (PRIVATE.includes(mount) || !isAllowed(mount.at)) add(mount);
   for (const at of allowed) add({ kind: 'writable', at, source: at });
-  mounts.set(project, { kind: 'view', at: project, source: view });
+  mounts.set(root, { kind: 'view', at: root, source: view });
 
   // A mount point can't be renamed. So a command can't move a path away from where the next run will protect it.
   const pinParents = (path: string): void => {
@@ -99,10 +110,10 @@ export function projectLayout(base: readonly Mount[], { project, allowed, hidden
       if (above?.kind === 'writable' && isAllowed(at)) add({ kind: 'writable', at, source: at });
     }
   };
-  pinParents(project);
-  for (const at of hidden.toSorted()) {
+  pinParents(root);
+  for (const at of [...new Set([...hidden, ...secrets])].toSorted()) {
     const above = covering(at);
-    if (!above || !('source' in above) || isWithin(at, project)) continue;
+    if (!above || !('source' in above) || isWithin(at, root)) continue;
     const stat = lstatSync(at, { throwIfNoEntry: false });
     if (!stat) {
       // SQLite makes its side files when it needs them. Anything else that is missing must not be planted.
@@ -111,8 +122,11 @@ export function projectLayout(base: readonly Mount[], { project, allowed, hidden
     }
     pinParents(at);
     for (const inner of mounts.values()) {
-      if (inner.kind !== 'view' && isWithin(inner.at, at)) mounts.delete(inner.at);
+      const isAllowedByName = allowed.some((path) => isWithin(path, at) && isWithin(inner.at, path));
+      if (inner.kind !== 'view' && !isAllowedByName && isWithin(inner.at, at)) mounts.delete(inner.at);
     }
+    // Tools take a missing file better than an unreadable one, and it saves a mount.
+    if (covering(at)?.kind === 'frame' && !hidden.includes(at)) continue;
     add({ kind: stat && !stat.isDirectory() ? 'unreadable' : 'frame', at });
   }
   return [...mounts.values()].sort((a, b) => depth(a.at) - depth(b.at));

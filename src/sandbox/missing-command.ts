@@ -1,25 +1,55 @@
-import { access, constants, stat } from 'node:fs/promises';
+import type { Stats } from 'node:fs';
+import { access, constants, open, stat } from 'node:fs/promises';
 import { join, relative, resolve } from 'node:path';
 import { isWithin } from '../vfs/paths.js';
+import type { Mount } from './layout.js';
 import type { RunSpec } from './spec.js';
+import type { Stage } from './stage.js';
+
+const FIRST_LINE_BYTES = 256;
 
 /** What to tell a person whose run ended with status 126 or 127, unless the command did run and chose that status. */
-export async function explainMissingCommand(spec: RunSpec, view: string): Promise<string | undefined> {
-  const [program = ''] = spec.command;
-  const searchPath = program.includes('/') ? [''] : (spec.env?.PATH ?? process.env.PATH ?? '').split(':');
+export async function explainMissingCommand(
+  { cwd }: RunSpec,
+  { command, env }: Stage,
+  mounts: readonly Mount[],
+): Promise<string | undefined> {
+  const [program = ''] = command;
+  const name = JSON.stringify(program);
+  const searchPath = program.includes('/') ? [''] : (env.PATH ?? process.env.PATH ?? '').split(':');
   let exists = false;
   for (const directory of searchPath) {
-    const path = resolve(spec.cwd, directory, program);
-    const seen = isWithin(path, spec.project) ? join(view, relative(spec.project, path)) : path;
-    const found = await stat(seen).catch(() => undefined);
+    const seen = onHost(resolve(cwd, directory, program), mounts);
+    const found = await statOf(seen);
     exists ||= found !== undefined;
-    if (found?.isFile() && (await isExecutable(seen))) return undefined;
+    if (seen === undefined || !found?.isFile() || !(await isExecutable(seen))) continue;
+    const interpreter = await interpreterOf(seen).catch(() => undefined);
+    if (interpreter === undefined || (await statOf(onHost(resolve(cwd, interpreter), mounts)))) return undefined;
+    return `${name} needs ${JSON.stringify(interpreter)}, which is not in the sandbox. Check its first line.`;
   }
-  const name = JSON.stringify(program);
   if (exists) return `${name} is not executable. Give it the permission with chmod +x, or name its interpreter.`;
-  return program.includes(' ')
-    ? `Command not found: ${name}. To run a line of shell: sluice run -- sh -c '...'`
-    : `Command not found: ${name}. Check its spelling and your PATH.`;
+  if (program.includes(' ')) return `Command not found: ${name}. To run a line of shell: sluice run -- sh -c '...'`;
+  return `Command not found: ${name}. Check its spelling and your PATH, and that the sandbox shows it.`;
+}
+
+/** Where this process finds what the sandbox has at `path`. */
+function onHost(path: string, mounts: readonly Mount[]): string | undefined {
+  const mount = mounts.findLast(({ at }) => isWithin(path, at));
+  if (mount?.kind === 'link') return path;
+  return mount && 'source' in mount ? join(mount.source, relative(mount.at, path)) : undefined;
+}
+
+const statOf = async (path: string | undefined): Promise<Stats | undefined> =>
+  path === undefined ? undefined : stat(path).catch(() => undefined);
+
+async function interpreterOf(script: string): Promise<string | undefined> {
+  const file = await open(script, constants.O_RDONLY | constants.O_NONBLOCK);
+  try {
+    const { buffer, bytesRead } = await file.read(Buffer.alloc(FIRST_LINE_BYTES));
+    return /^#![ \t]*([^ \t\n]+)/.exec(buffer.toString('utf8', 0, bytesRead))?.[1];
+  } finally {
+    await file.close();
+  }
 }
 
 const isExecutable = (path: string): Promise<boolean> =>

@@ -1,14 +1,20 @@
+import { lstat } from 'node:fs/promises';
+import { join, relative } from 'node:path';
 import { SluiceError } from '../vfs/errors.js';
 import { findBubblewrap } from './bubblewrap.js';
-import { HomeLayer } from './home-layer.js';
-import { machine, projectLayout, type Reach, resolveReach } from './layout.js';
-import { runtimeDirectory } from './runtime-directory.js';
+import { Confinement, checkConfinement } from './confinement.js';
+import { chooseLauncher } from './launcher.js';
+import { layOut, type Reach, resolveReach } from './layout.js';
+import { projectStage } from './project-stage.js';
 import { startSandbox, statusOfSignal } from './sandbox-process.js';
 import { openView, type View } from './shared-view.js';
 import { SignalRelay } from './signals.js';
 import type { RunSpec } from './spec.js';
+import type { Stage } from './stage.js';
 
 export type { RunSpec, Stdio } from './spec.js';
+
+const TIMED_OUT = 124;
 
 export interface RunResult {
   /** As a shell gives it: 128 + n for death by signal n, 127 for a missing command, 126 for one that can't be run. */
@@ -25,18 +31,19 @@ interface Run {
   relay: SignalRelay | undefined;
 }
 
-/** Runs a command with the workspace in place of the project. If the sandbox can't start, it rejects and nothing ran. */
+/** Runs a command with the workspace at `spec.root`. If the sandbox can't start, it rejects and nothing ran. */
 export async function runInSandbox(spec: RunSpec): Promise<RunResult> {
   checkCommand(spec);
+  checkConfinement(spec);
   spec.signal?.throwIfAborted();
-  const reach = resolveReach(spec.project, spec.allow, [...spec.hidden, runtimeDirectory()]);
+  const reach = resolveReach(spec);
   const bwrap = findBubblewrap() ?? (await failToStart());
   const relay = spec.forwardSignals ? new SignalRelay(() => spec.beforeSuspend()) : undefined;
   try {
-    const view = await openView(spec);
+    const view = await openView(spec, reach.secrets);
     let exitCode: number | undefined;
     try {
-      exitCode = await runWithHome({ spec, bwrap, reach, view, relay });
+      exitCode = await runOnStage({ spec, bwrap, reach, view, relay });
     } finally {
       await view.release(anyOf(spec.signal, relay?.interrupted)).finally(() => view.close());
     }
@@ -48,54 +55,74 @@ export async function runInSandbox(spec: RunSpec): Promise<RunResult> {
   }
 }
 
-function checkCommand({ command, env = {} }: RunSpec): void {
-  if (!command[0]) throw new SluiceError('NO_COMMAND', 'No command was given.', 'Name one: sluice run -- npm test');
+function checkCommand({ command, cwd, env = {} }: RunSpec): void {
+  if (!command[0]) throw new SluiceError('no-command', 'No command was given.', 'Name one: sluice run -- npm test');
   // Options reach bubblewrap separated by NUL, so one inside a value would begin an option of its own.
-  if ([...command, ...Object.entries(env).flat()].some((text) => text.includes('\0'))) {
-    throw new SluiceError('BAD_COMMAND', 'An argument or variable holds a NUL character.', 'Pass such data in a file.');
+  if ([...command, cwd, ...Object.entries(env).flat()].some((text) => text.includes('\0'))) {
+    throw new SluiceError('bad-command', 'An argument or variable holds a NUL character.', 'Pass such data in a file.');
   }
+  const odd = Object.keys(env).find((name) => name === '' || name.includes('='));
+  if (odd !== undefined) throw new SluiceError('bad-command', `${JSON.stringify(odd)} can't be a variable's name.`);
 }
 
-async function runWithHome(run: Run): Promise<number | undefined> {
-  const home = new HomeLayer(run.spec, run.reach, run.view.scratch);
+async function checkCwd({ root, cwd }: RunSpec, view: string): Promise<void> {
+  if (cwd === root) return;
+  const stat = await lstat(join(view, relative(root, cwd))).catch(() => undefined);
+  if (stat?.isDirectory() || stat?.isSymbolicLink()) return;
+  throw new SluiceError('bad-cwd', `The workspace has no directory ${cwd} to start in.`, `Start in ${root}.`);
+}
+
+async function runOnStage(run: Run): Promise<number | undefined> {
+  const { spec, reach, view, bwrap } = run;
+  await checkCwd(spec, view.mountpoint);
+  const stage = spec.channel
+    ? await (await import('./channel-stage.js')).channelStage(spec, spec.channel, view.mountpoint)
+    : await projectStage(spec, reach, view.scratch, bwrap);
+  const confinement = new Confinement(spec);
   try {
-    if (run.spec.defaultAllows) await home.build(run.bwrap);
-    const status = await runCommand(run, home);
-    await home.writeBack();
+    await confinement.prepare(view.scratch);
+    const status = await runCommand(run, stage, confinement);
+    await stage.keep?.();
     return status;
   } finally {
-    await home.close();
+    await Promise.all([stage.close?.(), confinement.close()]);
   }
 }
 
-async function runCommand({ spec, bwrap, reach, view, relay }: Run, home: HomeLayer): Promise<number | undefined> {
+async function runCommand(run: Run, stage: Stage, confinement: Confinement): Promise<number | undefined> {
+  const { spec, bwrap, reach, view, relay } = run;
   if (relay?.interrupted.aborted) return statusOfSignal(relay.interrupted.reason as NodeJS.Signals);
   const stop = anyOf(spec.signal, view.lost);
   stop.throwIfAborted();
+  const launcher = chooseLauncher();
+  const mounts = [...layOut(stage.mounts, reach, view.mountpoint), ...(confinement.network?.mounts ?? [])];
   const sandbox = startSandbox({
+    ...stage,
     bwrap,
-    mounts: projectLayout([...machine(), ...home.mounts], reach, view.mountpoint),
+    mounts,
     cwd: spec.cwd,
-    command: spec.command,
-    env: environment(spec),
+    env: { ...stage.env, ...sessionVariables(spec) },
+    launcher,
+    confinement,
     stdio: spec.stdio ?? ['inherit', 'inherit', 'inherit'],
   });
   stop.addEventListener('abort', sandbox.kill);
+  confinement.watch(sandbox);
   await relay?.attach(sandbox);
   const status = await sandbox.ended;
   stop.removeEventListener('abort', sandbox.kill);
-  if ((status === 126 || status === 127) && !stop.aborted) {
+  confinement.finish();
+  if (confinement.hasTimedOut) return TIMED_OUT;
+  if ((status === 126 || status === 127) && launcher.isSilent && !stop.aborted) {
     const { explainMissingCommand } = await import('./missing-command.js');
-    const explanation = await explainMissingCommand(spec, view.mountpoint);
+    const explanation = await explainMissingCommand(spec, stage, mounts);
     if (explanation) spec.notice(explanation);
   }
   return status;
 }
 
-function environment({ workspaceId, env }: RunSpec): Record<string, string> {
+function sessionVariables({ workspaceId }: RunSpec): Record<string, string> {
   return {
-    TMPDIR: '/tmp',
-    ...env,
     SLUICE_SESSION: workspaceId,
     AGENTFS: '1',
     AGENTFS_SESSION: workspaceId,

@@ -1,5 +1,16 @@
-import { closeSync, fstatSync, lstatSync, mkdirSync, mkdtempSync, openSync, readdirSync, realpathSync } from 'node:fs';
-import { basename, join } from 'node:path';
+import {
+  closeSync,
+  fstatSync,
+  lstatSync,
+  mkdirSync,
+  mkdtempSync,
+  openSync,
+  readdirSync,
+  realpathSync,
+  type Stats,
+  statfsSync,
+} from 'node:fs';
+import { basename, dirname, join } from 'node:path';
 import { tryLock } from '../linux/flock.js';
 import { mountTable } from '../linux/mount-table.js';
 import { processStat } from '../linux/proc-stat.js';
@@ -13,6 +24,9 @@ const ENTRY_NAME = /^(\d+)-(\d+)-\w+$/;
 // mount nor the overlay's own upper directory.
 const LOCATION = `/tmp/sluice-${UID}`;
 
+const IN_MEMORY = `/dev/shm/sluice-${UID}`;
+const AMPLE_MEMORY = 2 ** 30;
+
 /** This user's directory for mount points and throwaway files. Made when first asked for. */
 export function runtimeDirectory(): string {
   if (!exists()) {
@@ -20,7 +34,7 @@ export function runtimeDirectory(): string {
       mkdirSync(LOCATION, { mode: 0o700 });
     } catch (error) {
       if (!exists()) {
-        throw new SluiceError('RUNTIME_DIRECTORY', errorMessage(error), 'Make /tmp writable, with some free space.');
+        throw new SluiceError('runtime-directory', errorMessage(error), 'Make /tmp writable, with some free space.');
       }
     }
   }
@@ -30,13 +44,37 @@ export function runtimeDirectory(): string {
 function exists(): boolean {
   const stat = lstatSync(LOCATION, { throwIfNoEntry: false });
   if (!stat) return false;
-  if (stat.isDirectory() && stat.uid === UID && (stat.mode & 0o777) === 0o700) return true;
+  if (isPrivate(stat)) return true;
   throw new SluiceError(
-    'RUNTIME_DIRECTORY',
+    'runtime-directory',
     `${LOCATION} must be a directory of your own with mode 0700, and is not.`,
     `Move it out of the way (as root, if another user made it): mv ${LOCATION} ${LOCATION}.old`,
   );
 }
+
+const isPrivate = (stat: Stats | undefined): boolean =>
+  stat?.isDirectory() === true && stat.uid === UID && (stat.mode & 0o777) === 0o700;
+
+export const memoryDirectory = (): string => IN_MEMORY;
+
+/**
+ * A place for an entry's files that is in memory, if there is room there. Unmounting an overlay writes out the whole
+ * filesystem that holds its changes, which takes seconds on a busy disk.
+ */
+export function volatilePart(entry: string): string {
+  try {
+    const { bavail, bsize } = statfsSync(dirname(IN_MEMORY));
+    if (bavail * bsize < AMPLE_MEMORY) return entry;
+    mkdirSync(IN_MEMORY, { recursive: true, mode: 0o700 });
+    if (!isPrivate(lstatSync(IN_MEMORY))) return entry;
+    mkdirSync(inMemory(entry), { recursive: true });
+    return inMemory(entry);
+  } catch {
+    return entry;
+  }
+}
+
+const inMemory = (entry: string): string => join(IN_MEMORY, basename(entry));
 
 /** A subdirectory of the runtime directory. Its owner holds an exclusive lock on it for as long as it lives. */
 export interface Entry {
@@ -97,6 +135,11 @@ export function openIfPresent(path: string): number | undefined {
 /** Deletes an entry, but never through a mount. */
 export async function removeEntry(directory: string): Promise<void> {
   if (mountTable().some(({ dir }) => isWithin(dir, directory))) return;
+  if (isPrivate(lstatSync(IN_MEMORY, { throwIfNoEntry: false }))) await removeTree(inMemory(directory));
+  await removeTree(directory);
+}
+
+async function removeTree(directory: string): Promise<void> {
   const { rm } = await import('node:fs/promises');
   try {
     await rm(directory, { recursive: true, force: true });

@@ -5,11 +5,15 @@ import type { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { firstChildOfInit, processStat } from '../linux/proc-stat.js';
 import { reclaimTerminal } from '../linux/terminal.js';
+import { KEY_VARIABLES } from '../workspace/key.js';
 import { ENV, ISOLATION, mountOptions } from './bubblewrap.js';
+import type { Confinement } from './confinement.js';
+import { LAUNCHER_NAMES, type Launcher } from './launcher.js';
 import type { Mount } from './layout.js';
 import { realPath } from './real-path.js';
 import { terminalFilter } from './seccomp.js';
 import type { Stdio } from './spec.js';
+import type { Stage } from './stage.js';
 
 /** The signals that are meant for the command. Bubblewrap would die of each, and take the command along. */
 export const COMMAND_SIGNALS = ['SIGHUP', 'SIGINT', 'SIGQUIT', 'SIGTERM', 'SIGUSR1', 'SIGUSR2'] as const;
@@ -19,13 +23,12 @@ const OPTIONS_FD = 4;
 const SECCOMP_FD = 5;
 const TEARDOWN_TIMEOUT_MS = 10_000;
 
-export interface Launch {
+export interface Launch extends Pick<Stage, 'command' | 'env' | 'inheritsEnv' | 'user'> {
   bwrap: string;
   mounts: readonly Mount[];
   cwd: string;
-  command: readonly string[];
-  /** Added to this process's environment, for the command alone. */
-  env: Record<string, string>;
+  launcher: Launcher;
+  confinement: Pick<Confinement, 'hasHostNetwork' | 'network' | 'limits'>;
   stdio: Stdio;
 }
 
@@ -89,46 +92,52 @@ export function startSandbox(launch: Launch): Sandbox {
     deliver(signal, toGroup) {
       const init = reported('child-pid');
       const command = init === undefined ? undefined : firstChildOfInit(init);
-      if (!command || command.name === 'bwrap' || command.name === 'env') cutShort(signal);
+      if (!command || LAUNCHER_NAMES.includes(command.name)) cutShort(signal);
       else if (!toGroup) send(command.pid, signal);
       else if (command.group !== self?.group) send(-command.group, signal);
     },
   };
 }
 
-function spawnBubblewrap({ bwrap, mounts, cwd, command, env, stdio }: Launch, onTerminal: boolean): ChildProcess {
-  const filter = onTerminal ? terminalFilter() : undefined;
+function spawnBubblewrap(launch: Launch, onTerminal: boolean): ChildProcess {
+  const { bwrap, mounts, cwd, command, launcher, inheritsEnv, stdio } = launch;
+  const { hasHostNetwork, network, limits } = launch.confinement;
+  const change = launch.user?.change;
+  const env = { ...launch.env, ...network?.env, ...launcher.env };
+  const filter = terminalFilter(onTerminal);
   const options = [
     ...ISOLATION,
-    ...(filter ? ['--seccomp', `${SECCOMP_FD}`] : ['--new-session']),
+    ...(change?.options ?? []),
+    ...(hasHostNetwork ? [] : ['--unshare-net']),
+    ...(filter ? ['--seccomp', `${SECCOMP_FD}`] : []),
+    ...(onTerminal ? [] : ['--new-session']),
     ...mountOptions(mounts),
-    ...Object.entries(env).flatMap(([name, value]) => ['--setenv', name, value]),
+    ...Object.entries(env).flatMap(([name, value]) => (change?.isHeldBack(name) ? [] : ['--setenv', name, value])),
     ...['--chdir', cwd, '--json-status-fd', `${STATUS_FD}`],
   ];
-  const signals = COMMAND_SIGNALS.join(',');
-  const inside = onTerminal
-    ? [ENV, `--default-signal=${signals}`, '--', ...withJobControl(forEnv(command))]
-    : [ENV, '--', ...forEnv(command)];
-  const args = ['--args', `${OPTIONS_FD}`, '--', ...inside];
+  // Each of these steps becomes the next, so the command is process 2.
+  let argv = onTerminal ? launcher.wrap(withJobControl(command), COMMAND_SIGNALS) : launcher.wrap(command, []);
+  argv = network?.wrap(argv) ?? argv;
+  argv = change?.wrap(argv, env) ?? argv;
+  argv = [bwrap, '--args', `${OPTIONS_FD}`, '--', ...argv];
+  // Not --clearenv: bubblewrap stays on as process 1, whose environment can be read in /proc.
+  if (!inheritsEnv) argv = [ENV, '-i', ...argv];
+  argv = limits?.wrap(argv) ?? argv;
+  if (onTerminal) argv = [ENV, `--ignore-signal=${COMMAND_SIGNALS.join(',')}`, ...argv];
 
   // Node makes a pipe non-blocking when it first uses it, for everyone who shares it, and a spawn undoes that.
   // So the first use must come before the spawn.
   void [process.stdout, process.stderr];
   const standard = stdio.map((entry) => (typeof entry === 'object' ? 'pipe' : entry));
-  const child = filter
-    ? spawn(ENV, [`--ignore-signal=${signals}`, bwrap, ...args], {
-        cwd: '/',
-        stdio: [...standard, 'pipe', 'pipe', 'pipe'],
-      })
-    : spawn(bwrap, args, { cwd: '/', stdio: [...standard, 'pipe', 'pipe'], detached: true });
+  const child = spawn(argv[0] as string, argv.slice(1), {
+    cwd: '/',
+    env: Object.fromEntries(Object.entries(process.env).filter(([name]) => !KEY_VARIABLES.includes(name))),
+    stdio: [...standard, 'pipe', 'pipe', filter ? 'pipe' : 'ignore'],
+    detached: !onTerminal,
+  });
   channel(child, OPTIONS_FD).end(`${options.join('\0')}\0`);
   if (filter) channel(child, SECCOMP_FD).end(filter);
   return child;
-}
-
-/** env would take `a=b` for a variable and `-` for an option. */
-function forEnv(command: readonly string[]): readonly string[] {
-  return /=|^-$/.test(command[0] ?? '') ? ['/bin/sh', '-c', 'exec "$@"', 'sh', ...command] : command;
 }
 
 /**

@@ -32,19 +32,23 @@ const ABIS: Partial<Record<NodeJS.Architecture, { audit: number; ioctl: number; 
 type Instruction = [code: number, ifEqual: number, otherwise: number, operand: number];
 type Condition = [offset: number, value: number];
 
-/** A filter for a command that shares its caller's terminal and process group. */
-export function terminalFilter(): Buffer {
+/**
+ * Also for a command in a session of its own, which could make a terminal its own if no other session has it.
+ * On a terminal, the command shares its caller's process group too.
+ */
+export function terminalFilter(onTerminal: boolean): Buffer | undefined {
   const abis = ABIS[process.arch];
   if (!abis) {
+    if (!onTerminal) return undefined;
     const cause = `Sluice cannot protect a terminal on ${process.arch} processors.`;
-    throw new SluiceError('SANDBOX', cause, 'Run it without one: setsid --wait sluice run ...');
+    throw new SluiceError('no-sandbox', cause, 'Run it without one: setsid --wait sluice run ...');
   }
   const program = abis.flatMap(({ audit, ioctl, kill }) => [
     // These push keystrokes into the terminal, for the shell outside to run.
     ...refuse([ARCH, audit], [NR, ioctl], [ARG1, TIOCSTI]),
     ...refuse([ARCH, audit], [NR, ioctl], [ARG1, TIOCLINUX]),
     // This reaches the whole process group, where it makes any Node program, such as npx, open its debugger.
-    ...refuse([ARCH, audit], [NR, kill], [ARG0, 0], [ARG1, constants.signals.SIGUSR1]),
+    ...(onTerminal ? refuse([ARCH, audit], [NR, kill], [ARG0, 0], [ARG1, constants.signals.SIGUSR1]) : []),
   ]);
   program.push([BPF_RET_K, 0, 0, SECCOMP_RET_ALLOW]);
   return Buffer.concat(program.map(encode));

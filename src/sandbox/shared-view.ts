@@ -33,17 +33,17 @@ export interface View {
 const guestsFile = (directory: string): string => join(directory, 'guests');
 
 /** Joins the workspace's live run, or else mounts it. */
-export async function openView(spec: RunSpec): Promise<View> {
+export async function openView(spec: RunSpec, secrets: readonly string[]): Promise<View> {
   const workspace = realPath(spec.workspaceFile) ?? spec.workspaceFile;
   for (const deadline = Date.now() + JOIN_TIMEOUT_MS; Date.now() < deadline; await sleep(RETRY_MS)) {
     const view = withRegistryLock(() => {
       const server = listLive().find((live) => live.kind === 'run' && live.workspace === workspace);
-      return server ? tryJoin(server, spec) : serve(workspace, spec);
+      return server ? tryJoin(server, spec) : serve(workspace, spec, secrets);
     });
     if (view) return view;
   }
   throw new SluiceError(
-    'RUN_BUSY',
+    'run-busy',
     `Another run has been starting or ending for ${JOIN_TIMEOUT_MS / 1000} seconds, so this one could not begin.`,
     'See which: sluice ps',
   );
@@ -59,14 +59,14 @@ function withRegistryLock<T>(step: () => T): T | undefined {
   }
 }
 
-async function serve(workspace: string, spec: RunSpec): Promise<View> {
+async function serve(workspace: string, spec: RunSpec, secrets: readonly string[]): Promise<View> {
   const entry = registerMount({ workspace, kind: 'run', command: spec.command, run: spec.run });
   const guests = openSync(guestsFile(entry.directory), 'w');
   tryLock(guests, 'exclusive');
   const leave = (): Promise<void> => entry.close().finally(() => closeSync(guests));
   // The first await also ends the registry lock.
   const mount = await Promise.resolve(entry.mountpoint)
-    .then((mountpoint) => spec.mount(mountpoint))
+    .then((mountpoint) => spec.mount(mountpoint, secrets))
     .catch(async (error: unknown) => {
       await leave();
       throw error;
@@ -110,20 +110,20 @@ function joinServer(server: LiveMount, guests: number, { workspaceId }: RunSpec)
   const serving = `The run that serves ${workspaceId} (process ${server.pid})`;
   if (!mountTable().some(({ dir }) => dir === server.mountpoint)) {
     throw new SluiceError(
-      'RUN_BUSY',
+      'run-busy',
       `${serving} has its mount where this process can't see it, as in another container.`,
       'Join it from there, or wait until it has ended.',
     );
   }
   if (processStat(server.pid)?.stopped) {
-    throw new SluiceError('RUN_BUSY', `${serving} is suspended.`, 'Continue it in its terminal: fg');
+    throw new SluiceError('run-busy', `${serving} is suspended.`, 'Continue it in its terminal: fg');
   }
   const entry = createEntry();
   const lost = new AbortController();
   const check = (): void => {
     if (isLive(server)) return;
     const cure = `What it had saved is kept. Carry on: sluice run --session ${workspaceId} -- COMMAND`;
-    lost.abort(new SluiceError('RUN_LOST', `${serving} has ended, and this command with it.`, cure));
+    lost.abort(new SluiceError('run-lost', `${serving} has ended, and this command with it.`, cure));
   };
   const watch = setInterval(check, WATCH_MS);
   return {

@@ -1,13 +1,18 @@
 import { randomBytes } from 'node:crypto';
+import { resolve } from 'node:path';
+import { CHANNEL, underWorkspace } from '../gate/policy.js';
+import { realPath } from '../sandbox/real-path.js';
 import { runInSandbox } from '../sandbox/run.js';
-import type { Mounted, Stdio } from '../sandbox/spec.js';
-import { errorMessage, invalidArgument } from '../vfs/errors.js';
+import type { ChannelSpec, Mounted, RunSpec, Stdio } from '../sandbox/spec.js';
+import type { NewEvent } from '../store/audit-log.js';
+import type { Ending } from '../store/tool-calls.js';
+import { errorMessage, invalidArgument, SluiceError } from '../vfs/errors.js';
 import { isWithin } from '../vfs/paths.js';
 import { LocalWorkspace } from '../workspace/local.js';
 import { DEFAULT_AGENT, serve } from './mounting.js';
 
 export interface RunOptions {
-  /** A directory of the project. By default the current one if it is inside, or else the project's root. */
+  /** A directory of the workspace, absolute or from its root. By default the current one if it is in the project. */
   readonly cwd?: string | undefined;
   /** Whose run this is, in the audit log. */
   readonly agent?: string | undefined;
@@ -53,40 +58,102 @@ export async function runCommand(
   if (!Array.isArray(command) || command.length === 0 || !command.every((word) => typeof word === 'string')) {
     throw invalidArgument("A command is an array of strings, such as ['npm', 'test'].");
   }
-  const project = local.requireLayers().project.root;
+  const root = local.isChannel ? underWorkspace('/') : local.requireLayers().project.root;
+  const cwd = startingDirectory(root, options.cwd, local.isChannel);
+  const variables = await local.beginRun();
+  const channel = local.isChannel ? await describeChannel(local, variables) : undefined;
+  const { toolCalls, transactor } = local.store;
+  const { agent = DEFAULT_AGENT } = options;
+  const call = await transactor.run('grouped-write', () =>
+    toolCalls.add(undefined, 'run', JSON.stringify({ command, agent }), Date.now()),
+  );
+  let ending: Omit<Ending, 'atMs'> = {};
+  try {
+    const result = await runAsCall(local, call, { root, cwd, channel, command }, options);
+    const { exitCode, run } = result;
+    ending = { result: JSON.stringify({ exitCode, run }), error: exitCode === 0 ? undefined : `exit code ${exitCode}` };
+    return result;
+  } catch (error) {
+    ending = { error: errorMessage(error) };
+    throw error;
+  } finally {
+    await transactor.run('grouped-write', () => toolCalls.end(undefined, call, { ...ending, atMs: Date.now() }));
+    await transactor.commit();
+  }
+}
+
+async function runAsCall(
+  local: LocalWorkspace,
+  call: number,
+  { root, cwd, channel, command }: Pick<RunSpec, 'root' | 'cwd' | 'channel' | 'command'>,
+  options: RunOptions,
+): Promise<RunResult> {
   const { store } = local;
   const { agent = DEFAULT_AGENT, onNotice: notice = () => {} } = options;
+  const onFault = (error: unknown): void => notice(errorMessage(error));
   const run = randomBytes(4).toString('hex');
-  const record = (op: string, detail: Record<string, unknown>): Promise<void> =>
-    store.transactor.run('grouped-write', () =>
-      store.audit.append({ ...local.core.owner, agent, run }, { op, detail }),
-    );
-  await record('run', { command });
+  const record = (event: NewEvent): Promise<void> =>
+    store.transactor.run('grouped-write', () => store.audit.append({ ...local.core.owner, agent, run, call }, event));
+  await record({ op: 'run', detail: { command } });
   const result = await runInSandbox({
     ...options,
     workspaceFile: local.path,
     workspaceId: local.id,
     run,
-    project,
-    cwd: options.cwd ?? (isWithin(process.cwd(), project) ? process.cwd() : project),
+    root,
+    channel,
+    cwd,
     command,
     allow: options.allow ?? [],
     defaultAllows: options.defaultAllows ?? true,
     hidden: local.privatePaths(),
     forwardSignals: options.forwardSignals ?? false,
     notice,
+    record: (event) => void record(event).catch(onFault),
     beforeSuspend: () => store.transactor.commit(),
-    mount: (directory) => serve(local, directory, { agent, run, onFault: (error) => notice(errorMessage(error)) }),
+    mount(directory, secrets) {
+      hide(local, secrets);
+      const { uid, gid, change } = channel?.user ?? {};
+      const allowOther = change !== undefined;
+      return serve(local, directory, { agent, run, call, uid, gid, allowOther, onFault, onNotice: notice });
+    },
     mountThrowaway,
   });
-  await record('exit', { exitCode: result.exitCode });
-  await store.transactor.commit();
+  await record({ op: 'exit', detail: { exitCode: result.exitCode } });
   return { ...result, run };
 }
 
-async function mountThrowaway(base: string, directory: string, path: string): Promise<Mounted> {
+function startingDirectory(root: string, wanted: string | undefined, isChannel: boolean): string {
+  if (wanted === undefined) return !isChannel && isWithin(process.cwd(), root) ? process.cwd() : root;
+  const path = resolve(root, wanted);
+  // Inside the workspace, the host's links say nothing.
+  const cwd = isWithin(path, root) || isChannel ? path : (realPath(path) ?? path);
+  if (isWithin(cwd, root)) return cwd;
+  throw new SluiceError('bad-cwd', `A command can't start in ${path}, outside the workspace.`, `Start in ${root}.`);
+}
+
+async function describeChannel(local: LocalWorkspace, env: Record<string, string>): Promise<ChannelSpec> {
+  const { agentUser } = await import('../sandbox/agent-user.js');
+  const { rules } = await local.core.terms();
+  // Looking at a hidden one would be logged as a denial.
+  const directories = Object.values(CHANNEL).filter((path) => rules?.at(path).ops !== 0);
+  return { user: agentUser(), env, directories };
+}
+
+/** For a project that holds the home directory, and for the home directory's own layer. */
+function hide(local: LocalWorkspace, secrets: readonly string[]): void {
+  for (const path of secrets) local.layers?.project.hide(path);
+}
+
+async function mountThrowaway(
+  base: string,
+  directory: string,
+  path: string,
+  secrets: readonly string[],
+): Promise<Mounted> {
   const local = await LocalWorkspace.open({ path, base });
   try {
+    hide(local, secrets);
     const mount = await serve(local, directory, {});
     return { unmount: () => mount.unmount().finally(() => local.close()) };
   } catch (error) {

@@ -11,21 +11,8 @@ const MAX_PATTERN_CHARACTERS = 1000;
 const MAX_PROGRAM_SIZE = 5000;
 /** Matching takes up to the program's size times the line's length, and can't be interrupted. */
 const MAX_STEPS_A_LINE = 2 ** 24;
-const MAX_GLOB_SPELLINGS = 64;
 
-/** A glob is matched by backtracking, so its time can double with each `{a,b}`. */
-const globArgument = z
-  .string()
-  .min(1)
-  .max(MAX_PATTERN_CHARACTERS)
-  .refine(
-    (glob) =>
-      glob
-        .split('{')
-        .slice(1)
-        .reduce((count, group) => count * group.split(',').length, 1) <= MAX_GLOB_SPELLINGS,
-    `Its braces may give ${MAX_GLOB_SPELLINGS} combinations at most`,
-  );
+const globArgument = z.string().min(1).max(MAX_PATTERN_CHARACTERS);
 
 /** A search may never return to the event loop, where a timer could fire, so this signal reads the clock when asked. */
 function deadline(): AbortSignal {

@@ -12,7 +12,7 @@ export interface KeyOptions {
 }
 
 /** The command reads a key from these, so no sandbox may inherit them. */
-export const KEY_VARIABLES = ['SLUICE_KEY', 'AGENTFS_KEY'] as const;
+export const KEY_VARIABLES: readonly string[] = ['SLUICE_KEY', 'AGENTFS_KEY'];
 
 export function readKey({ key, keyFile, cipher }: KeyOptions): Encryption | undefined {
   if (key !== undefined && keyFile !== undefined)

@@ -1,0 +1,59 @@
+import { existsSync } from 'node:fs';
+import { ENV } from './bubblewrap.js';
+
+const PERL = '/usr/bin/perl';
+/** What a process is called until it has become the command. */
+export const LAUNCHER_NAMES: readonly string[] = ['bwrap', 'env', 'setpriv', 'sluice-start'];
+
+// A Landlock domain has to be entered by the very thread that runs the command. Neither bubblewrap nor Node's spawn
+// can do that, and Perl does it in a millisecond. 444 and 446 are landlock_create_ruleset and landlock_restrict_self;
+// the ruleset handles nothing but LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET, which came with version 6.
+const SCRIPT = `$0 = 'sluice-start';
+$SIG{__WARN__} = sub {};
+delete $ENV{PERL_SKIP_LOCALE_INIT};
+if (syscall(444, 0, 0, 1) >= 6) {
+  my $scope = pack 'L6', 0, 0, 0, 0, 1, 0;
+  my $ruleset = syscall 444, $scope, 24, 0;
+  if ($ruleset < 0 || syscall(446, $ruleset, 0) < 0) {
+    print STDERR "sluice: Abstract sockets could not be blocked: $!\\n";
+    exit 125;
+  }
+}
+$SIG{$_} = 'DEFAULT' for split /,/, shift;
+exec { $ARGV[0] } @ARGV;
+exit($! == 2 ? 127 : 126);`;
+
+/** The last step inside the sandbox, which becomes the command. */
+export interface Launcher {
+  env: Record<string, string>;
+  /** `ignored` are signals that the command must get back. */
+  wrap(command: readonly string[], ignored: readonly string[]): string[];
+  /** Whether it says nothing when it exits with 126 or 127. */
+  isSilent: boolean;
+}
+
+export const hasPerl = (): boolean => existsSync(PERL);
+
+export function chooseLauncher(): Launcher {
+  if (hasPerl()) {
+    return {
+      // Or it would complain of a locale that is not installed.
+      env: { PERL_SKIP_LOCALE_INIT: '1' },
+      // With -t it ignores PERL5OPT and PERL5LIB.
+      wrap: (command, ignored) => [PERL, '-t', '-e', SCRIPT, ignored.join(',').replaceAll('SIG', ''), ...command],
+      isSilent: true,
+    };
+  }
+  return {
+    env: {},
+    wrap: (command, ignored) => [
+      ENV,
+      ...(ignored.length > 0 ? [`--default-signal=${ignored.join(',')}`] : []),
+      '--',
+      // env would take `a=b` for a variable and `-` for an option.
+      ...(/=|^-$/.test(command[0] ?? '') ? ['/bin/sh', '-c', 'exec "$@"', 'sh'] : []),
+      ...command,
+    ],
+    isSilent: false,
+  };
+}

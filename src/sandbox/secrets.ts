@@ -1,0 +1,55 @@
+import { existsSync } from 'node:fs';
+import { homedir, userInfo } from 'node:os';
+import { isAbsolute, join } from 'node:path';
+import { ancestorsOf, isWithin } from '../vfs/paths.js';
+import { listLive } from './live.js';
+import { realPath } from './real-path.js';
+
+/** Keys, tokens and the sockets of agents and container engines. Coding agents' own logins are not among them. */
+const IN_HOME = `.1password .aws .azure .cargo/credentials .cargo/credentials.toml .cache/huggingface/token .colima
+  .docker .gem/credentials .git-credentials .git-credential-cache .gnupg .kube .lima .mozilla .netrc .oci
+  .password-store .pgpass .my.cnf .pki .pypirc .rd .s3cfg .ssh .terraform.d/credentials.tfrc.json .vault-token
+  .local/share/keyrings .local/share/kwalletd .local/share/containers .agentfs .local/state/sluice`.split(/\s+/);
+const IN_CONFIG = `1Password BraveSoftware chromium containers/auth.json doctl gcloud gh git/credentials glab-cli
+  google-chrome hub op rclone sops`.split(/\s+/);
+const SOCKETS = `/run/docker.sock /var/run/docker.sock /run/containerd /run/podman /run/dbus /var/run/dbus
+  /var/lib/incus/unix.socket /var/lib/lxd/unix.socket /var/snap/lxd/common/lxd/unix.socket`.split(/\s+/);
+const PATH_VARIABLES = `SSH_AUTH_SOCK GNUPGHOME KUBECONFIG DOCKER_CONFIG AWS_SHARED_CREDENTIALS_FILE
+  GOOGLE_APPLICATION_CREDENTIALS XDG_RUNTIME_DIR`.split(/\s+/);
+const ADDRESS_VARIABLES = ['DOCKER_HOST', 'CONTAINER_HOST', 'DBUS_SESSION_BUS_ADDRESS', 'DBUS_SYSTEM_BUS_ADDRESS'];
+
+/** The real paths of the credentials, sockets and other workspaces that a command at `root` is not shown. */
+export function findSecrets(root: string): string[] {
+  const { env } = process;
+  const homes = [...new Set([homedir(), accountHome()])];
+  const configs = [
+    ...homes.map((home) => join(home, '.config')),
+    ...(env.XDG_CONFIG_HOME ? [env.XDG_CONFIG_HOME] : []),
+  ];
+  const outside = [
+    ...SOCKETS,
+    ...PATH_VARIABLES.flatMap((name) => env[name]?.split(':') ?? []),
+    ...ADDRESS_VARIABLES.flatMap((name) => /unix:(?:\/\/|path=)([^,;]+)/.exec(env[name] ?? '')?.[1] ?? []),
+    ...[...ancestorsOf(root), process.cwd()].map((directory) => join(directory, '.agentfs')),
+  ];
+  const candidates = [
+    ...homes.flatMap((home) => IN_HOME.map((name) => join(home, name))),
+    ...configs.flatMap((config) => IN_CONFIG.map((name) => join(config, name))),
+    ...outside,
+    ...listLive().flatMap(({ workspace }) => [workspace, `${workspace}-wal`, `${workspace}-shm`]),
+  ];
+  // A variable may name anything, such as /dev/null or the home directory.
+  const isNeeded = (path: string): boolean =>
+    isWithin(path, '/dev') || [root, '/tmp', ...homes].some((needed) => isWithin(needed, path));
+  const found = candidates.flatMap((path) => (isAbsolute(path) && existsSync(path) && realPath(path)) || []);
+  return [...new Set(found)].filter((path) => !isNeeded(path));
+}
+
+function accountHome(): string {
+  try {
+    return userInfo().homedir;
+  } catch {
+    // A container's user need not be in /etc/passwd.
+    return homedir();
+  }
+}
