@@ -25,8 +25,10 @@ function installBuild() {
 /** Checks the adapters against the frameworks' types, and the examples against the adapters' published ones. */
 export function checkFrameworkTypes() {
   installBuild();
+  // With two copies of zod in view, the compiler can't name its types in declarations.
+  const options = ['--noEmit', '--declaration', 'false'];
   const results = ['src/adapters', EXAMPLES].map((project) =>
-    succeeds([installedTool('tsc'), '--project', project, '--noEmit']),
+    succeeds([installedTool('tsc'), '--project', project, ...options]),
   );
   return results.every(Boolean);
 }
