@@ -11,7 +11,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { dirname, join, relative } from 'node:path';
 import { installedTool, ROOT, SLUICE, succeeds } from './commands.js';
 
 const DIST = join(ROOT, 'dist');
@@ -24,9 +24,10 @@ export function compile() {
     // The adapters' frameworks are not installed here; scripts/frameworks.js checks their types.
     const adapters = ['--project', 'src/adapters', '--noCheck', '--noResolve'];
     const adaptersBuilt = succeeds([installedTool('tsc'), ...adapters, '--outDir', fresh]);
+    const bundled = succeeds([process.execPath, 'scripts/bundle.js', join(fresh, relative(DIST, SLUICE))]);
     const entries = readdirSync(fresh, { recursive: true });
     if (entries.length > 0) publish(fresh, new Set(entries));
-    return typesHold && adaptersBuilt;
+    return typesHold && adaptersBuilt && bundled;
   } finally {
     rmSync(fresh, { recursive: true });
   }
