@@ -34,10 +34,16 @@ export function agentUser(): AgentUser {
   const isHeldBack = (variable: string): boolean => LOADER_VARIABLE.test(variable);
   const wrap = (command: readonly string[], env: Record<string, string>): string[] => {
     const late = Object.entries(env).flatMap(([name, value]) => (isHeldBack(name) ? `${name}=${value}` : []));
-    const flags = [`--reuid=${NOBODY}`, `--regid=${NOBODY}`, '--clear-groups', '--inh-caps=-all'];
+    const flags = [
+      `--reuid=${NOBODY}`,
+      `--regid=${NOBODY}`,
+      '--clear-groups',
+      '--inh-caps=-all',
+      '--bounding-set=-all',
+    ];
     return [setpriv, ...flags, '--', ...(late.length > 0 ? [ENV, ...late] : []), ...command];
   };
-  const options = ['--cap-add', 'CAP_SETUID', '--cap-add', 'CAP_SETGID'];
+  const options = ['CAP_SETUID', 'CAP_SETGID', 'CAP_SETPCAP'].flatMap((name) => ['--cap-add', name]);
   return { uid: NOBODY, gid: NOBODY, change: { options, isHeldBack, wrap } };
 }
 

@@ -44,6 +44,8 @@ function optionsOf(mount: Mount): string[] {
       return ['--perms', at === '/tmp' || at === '/dev/shm' ? '1777' : '0755', '--tmpfs', at];
     case 'directory':
       return ['--perms', '0700', '--dir', at];
+    case 'way':
+      return ['--perms', '0755', '--dir', at];
     case 'unreadable':
       // A bind allows no devices, so opening this one is refused.
       return ['--ro-bind', '/dev/null', at];

@@ -1,7 +1,7 @@
 import { lstatSync, mkdirSync, readdirSync, readlinkSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { SluiceError } from '../vfs/errors.js';
-import { isWithin } from '../vfs/paths.js';
+import { ancestorsOf, isWithin } from '../vfs/paths.js';
 import { realPath } from './real-path.js';
 import { memoryDirectory, runtimeDirectory } from './runtime-directory.js';
 import { findSecrets } from './secrets.js';
@@ -13,7 +13,8 @@ export type Mount = { at: string } & (
   | { kind: 'overlay'; source: string; upper: string; work: string }
   | { kind: 'link'; target: string }
   /** `private` is empty and writable. `frame` holds only what is mounted in it, and is read-only. */
-  | { kind: 'private' | 'frame' | 'directory' | 'unreadable' | 'dev' | 'proc' }
+  /** A `directory` is its owner's alone, and anyone can cross a `way`. */
+  | { kind: 'private' | 'frame' | 'directory' | 'way' | 'unreadable' | 'dev' | 'proc' }
 );
 
 export const PRIVATE: readonly Mount[] = [
@@ -61,7 +62,7 @@ export interface Reach {
   secrets: readonly string[];
 }
 
-export function resolveReach({ root, channel, allow, hidden: hide }: RunSpec): Reach {
+export function resolveReach({ root, channel, allow, hidden: hide, workspaceFile }: RunSpec): Reach {
   if (root === '/') {
     throw new SluiceError('bad-project', 'The root directory cannot be a project.', 'Change into a project first.');
   }
@@ -80,7 +81,7 @@ export function resolveReach({ root, channel, allow, hidden: hide }: RunSpec): R
     }
     return real;
   });
-  const secrets = findSecrets(root).filter((path) => !allowed.includes(path));
+  const secrets = findSecrets(root, workspaceFile).filter((path) => !allowed.includes(path));
   return { root, allowed, hidden, secrets };
 }
 
@@ -128,6 +129,11 @@ export function layOut(base: readonly Mount[], { root, allowed, hidden, secrets 
     // Tools take a missing file better than an unreadable one, and it saves a mount.
     if (covering(at)?.kind === 'frame' && !hidden.includes(at)) continue;
     add({ kind: stat && !stat.isDirectory() ? 'unreadable' : 'frame', at });
+  }
+  // Bubblewrap would make these for its own user alone, and a channel's command may be another.
+  for (const at of new Set([...mounts.keys()].flatMap((path) => (path === '/' ? [] : [...ancestorsOf(path)])))) {
+    const above = covering(at);
+    if (above && above.at !== at && !('source' in above)) mounts.set(at, { kind: 'way', at });
   }
   return [...mounts.values()].sort((a, b) => depth(a.at) - depth(b.at));
 }

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { homedir, userInfo } from 'node:os';
-import { isAbsolute, join } from 'node:path';
+import { basename, dirname, isAbsolute, join } from 'node:path';
 import { ancestorsOf, isWithin } from '../vfs/paths.js';
 import { listLive } from './live.js';
 import { realPath } from './real-path.js';
@@ -19,7 +19,7 @@ const PATH_VARIABLES = `SSH_AUTH_SOCK GNUPGHOME KUBECONFIG DOCKER_CONFIG AWS_SHA
 const ADDRESS_VARIABLES = ['DOCKER_HOST', 'CONTAINER_HOST', 'DBUS_SESSION_BUS_ADDRESS', 'DBUS_SYSTEM_BUS_ADDRESS'];
 
 /** The real paths of the credentials, sockets and other workspaces that a command at `root` is not shown. */
-export function findSecrets(root: string): string[] {
+export function findSecrets(root: string, workspaceFile: string): string[] {
   const { env } = process;
   const homes = [...new Set([homedir(), accountHome()])];
   const configs = [
@@ -36,7 +36,7 @@ export function findSecrets(root: string): string[] {
     ...homes.flatMap((home) => IN_HOME.map((name) => join(home, name))),
     ...configs.flatMap((config) => IN_CONFIG.map((name) => join(config, name))),
     ...outside,
-    ...listLive().flatMap(({ workspace }) => [workspace, `${workspace}-wal`, `${workspace}-shm`]),
+    ...[workspaceFile, ...listLive().map(({ workspace }) => workspace)].flatMap(withNeighbours),
   ];
   // A variable may name anything, such as /dev/null or the home directory.
   const isNeeded = (path: string): boolean =>
@@ -44,6 +44,9 @@ export function findSecrets(root: string): string[] {
   const found = candidates.flatMap((path) => (isAbsolute(path) && existsSync(path) && realPath(path)) || []);
   return [...new Set(found)].filter((path) => !isNeeded(path));
 }
+
+const withNeighbours = (workspace: string): string[] =>
+  basename(dirname(workspace)) === '.agentfs' ? [dirname(workspace)] : [workspace, `${workspace}-wal`];
 
 function accountHome(): string {
   try {
