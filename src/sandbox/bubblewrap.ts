@@ -56,9 +56,13 @@ function optionsOf(mount: Mount): string[] {
 }
 
 /** Runs a program that should end at once. `output` is its complaint if it failed. */
-export function probe(program: string, args: readonly string[], cwd = '/'): Promise<{ ok: boolean; output: string }> {
+export function probe(
+  program: string,
+  args: readonly string[],
+  place: { cwd: string; env?: NodeJS.ProcessEnv } = { cwd: '/' },
+): Promise<{ ok: boolean; output: string }> {
   return new Promise((resolve) => {
-    execFile(program, args, { cwd, timeout: PROBE_TIMEOUT_MS }, (error, stdout, stderr) =>
+    execFile(program, args, { ...place, timeout: PROBE_TIMEOUT_MS }, (error, stdout, stderr) =>
       resolve({ ok: !error, output: (error ? stderr || error.message : stdout).trim() }),
     );
   });

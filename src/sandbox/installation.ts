@@ -58,7 +58,9 @@ export class Installation {
     const name = basename(root).replace(/^\./, '');
     const manager = [join(root, 'bin', name), this.#search(name)].find((path) => path && isProgram(path));
     if (manager === undefined) return program;
-    const { ok, output } = await probe(manager, ['which', basename(program)], process.cwd());
+    // As the shim would, since it need not lie in this user's home.
+    const env = { ...process.env, [`${name.toUpperCase()}_ROOT`]: root };
+    const { ok, output } = await probe(manager, ['which', basename(program)], { cwd: process.cwd(), env });
     if (ok && isAbsolute(output) && isProgram(output)) return output;
     const cause = `${name} could not say where ${basename(program)} is: ${output.split('\n')[0]}`;
     throw new SluiceError('bad-command', cause, 'Choose a version that has it, or give its full path.');

@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { statSync } from 'node:fs';
 import { ENV } from './bubblewrap.js';
 
 const PERL = '/usr/bin/perl';
@@ -32,7 +32,7 @@ export interface Launcher {
   isSilent: boolean;
 }
 
-export const hasPerl = (): boolean => existsSync(PERL);
+export const hasPerl = (): boolean => statSync(PERL, { throwIfNoEntry: false })?.isFile() === true;
 
 export function chooseLauncher(): Launcher {
   if (hasPerl()) {
