@@ -63,6 +63,28 @@ describe.each([
     expect(home.read('.claude/.credentials.json')).toBe('new');
     expect(statSync(home.path('.claude/.credentials.json')).mode & 0o777).toBe(0o600);
   });
+
+  test('credentials are hidden, but for those that are allowed by name', async () => {
+    const secrets = [
+      '.ssh/id',
+      '.aws/keys',
+      '.netrc',
+      '.config/gh/hosts.yml',
+      '.cargo/credentials.toml',
+      'dots/gpg/key',
+    ];
+    const home = makeHome({
+      ...Object.fromEntries(secrets.map((name) => [name, 'dummy secret'])),
+      '.ssh/known_hosts': 'dummy hosts',
+      '.kube/config': 'dummy cluster',
+      '.config/tool/settings': 'dummy settings',
+    });
+    symlinkSync('dots/gpg', home.path('.gnupg'));
+    await prepare(home.project);
+    const allow = ['.ssh/known_hosts', '.kube'].flatMap((name) => ['--allow', home.path(name)]);
+    const result = await home.project.sluice(['run', ...allow, '--', 'sh', '-c', 'grep -Rhs dummy ~ | sort']);
+    expect(result.stdout, result.stderr).toBe('dummy cluster\ndummy hosts\ndummy settings\n');
+  });
 });
 
 describe('the home directory', { timeout: 60_000 }, () => {
@@ -109,6 +131,13 @@ describe('the home directory', { timeout: 60_000 }, () => {
     const result = await home.project.run('s', 'echo more >> ~/.cache/data; cat ~/.cache/data');
     expect(result.stdout).toBe('cached\nmore\n');
     expect(home.read('disk/cache/data')).toBe('cached\n');
+  });
+
+  test('keeps its credentials when all of it is allowed, or is the project', async () => {
+    const home = makeHome({ '.ssh/id': 'dummy secret', notes: 'dummy notes' });
+    const search = ['--', 'sh', '-c', 'grep -Rhs dummy ~'];
+    expect((await home.project.sluice(['run', '--allow', home.path('.'), ...search])).stdout).toBe('dummy notes\n');
+    expect((await home.project.sluice(['run', ...search], { cwd: home.path('.') })).stdout).toBe('dummy notes\n');
   });
 
   test.each(['.cache/project', '.'])('may hold the project at %s', async (place) => {

@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { MAIN, makeProject } from './support/sluice.js';
@@ -20,11 +20,14 @@ describe('the command', { timeout: 60_000 }, () => {
   });
 
   test('is named when it is missing or not executable', async () => {
-    const project = makeProject({ script: 'echo no' });
+    const project = makeProject({ script: 'echo no', windows: '#!/bin/sh\r\n' });
     const missing = await project.sluice(['run', '--', 'no-such-program']);
     expect(missing).toMatchObject({ status: 127, stderr: expect.stringMatching(/not found: "no-such-program"/) });
+    expect(missing.stderr.match(/no-such-program/g)).toHaveLength(1);
     const plain = await project.sluice(['run', '--', './script']);
     expect(plain).toMatchObject({ status: 126, stderr: expect.stringContaining('chmod +x') });
+    const windows = await project.sh('chmod +x windows; sluice run -- ./windows');
+    expect(windows).toMatchObject({ status: 127, stderr: expect.stringMatching(/needs "\/bin\/sh\\+r"/) });
   });
 
   test('may have an equals sign in its name', async () => {
@@ -43,7 +46,9 @@ describe('the command', { timeout: 60_000 }, () => {
 
   test('starts in the project, told of its session, with every variable it was given', async () => {
     const project = makeProject();
-    const { stdout } = await project.sluice(['run', '--session', 'fix', '--', 'env'], { env: { 'odd.name': '1' } });
+    const env = { 'odd.name': '1', PERL5OPT: '-MAbsent', LC_ALL: 'xx_XX.UTF-8' };
+    const { stdout, stderr } = await project.sluice(['run', '--session', 'fix', '--', 'env'], { env });
+    expect(stderr).not.toMatch(/perl/i);
     expect(stdout.split('\n')).toEqual(
       expect.arrayContaining([
         `PWD=${project.dir}`,
@@ -52,6 +57,7 @@ describe('the command', { timeout: 60_000 }, () => {
         'AGENTFS_SESSION=fix',
         'TMPDIR=/tmp',
         'odd.name=1',
+        'PERL5OPT=-MAbsent',
       ]),
     );
   });
@@ -135,7 +141,8 @@ describe('the machine', { timeout: 60_000 }, () => {
     const project = makeProject();
     const outside = visibleDirectory();
     await project.sluice(['init', 'w', '--base', project.dir], { cwd: outside });
-    const file = join(outside, '.agentfs/w.db');
+    const file = join(outside, 'w.db');
+    renameSync(join(outside, '.agentfs/w.db'), file);
     const script = `for file in ${file} ${file}-wal; do cat $file 2>&1 | grep -ao 'Permission denied'; done`;
     const result = await project.sluice(['run', '--session', file, '--allow', outside, '--', 'sh', '-c', script]);
     expect(result.stdout).toBe('Permission denied\n'.repeat(2));

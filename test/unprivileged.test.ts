@@ -51,6 +51,17 @@ describe('an ordinary user', { timeout: 60_000 }, () => {
     });
   });
 
+  test("runs a channel as themselves, with none of their variables in any process's environment", async () => {
+    const result = await asOrdinaryUser(
+      makeProject({ 'data.txt': 'data\n' }),
+      `DUMMY=secret sluice run --input data.txt --output out --env ME=$(id -u) -- sh -ec '
+        test $(id -u) = $ME; test -O output; cat input/data.txt > output/copy
+        cat /proc/*/environ 2> /dev/null | grep -c DUMMY=secret || true'
+      cat out/copy`,
+    );
+    expect(result, result.stderr).toMatchObject({ status: 0, stdout: '0\ndata\n' });
+  });
+
   test('is left with no mount or throwaway file after kill -9', async () => {
     const result = await asOrdinaryUser(
       makeProject(),
@@ -58,7 +69,7 @@ describe('an ordinary user', { timeout: 60_000 }, () => {
       sluice run -- sh -c 'mkdir -p ~/.cache/a/b; chmod 0 ~/.cache/a; echo; exec sleep 600' > ~/ready & run=$!
       read < ~/ready; entry=/tmp/sluice-$(id -u)/$run-
       grep -c $entry /proc/self/mountinfo > /dev/null; kill -9 $run; wait $run || true
-      sluice ls > /dev/null; grep $entry /proc/self/mountinfo || ls -d $entry* || echo clean`,
+      sluice ls > /dev/null; grep $entry /proc/self/mountinfo || ls -d $entry* || ls -d /dev/shm/\${entry#/tmp/}* || echo clean`,
     );
     expect(result, result.stderr).toMatchObject({ status: 0, stdout: 'clean\n' });
   });
@@ -80,6 +91,19 @@ describe('a machine that lacks something', { timeout: 60_000 }, () => {
     const result = await inNamespaces(makeProject(), '--user --map-root-user --mount', script);
     expect(result.stdout, result.stderr).toBe('run 125\ndoctor 1\n');
     expect(result.stderr).toMatch(cause);
+  });
+
+  test('runs no channel as root when there is no other user to be', async () => {
+    const script = 'sluice run --output out -- echo ran';
+    const result = await inNamespaces(makeProject(), '--user --map-root-user --mount', script);
+    expect(result).toMatchObject({ status: 125, stdout: '', stderr: expect.stringContaining('must not run as root') });
+  });
+
+  test('without Perl, still runs a command, and says what is lost', async () => {
+    const script = `mount --bind /dev/null /usr/bin/perl
+      sluice run -- echo ran; sluice doctor | grep -o 'only --net none'`;
+    const result = await inNamespaces(makeProject(), '--user --map-root-user --mount', script);
+    expect(result.stdout, result.stderr).toBe('ran\nonly --net none\n');
   });
 
   test('refuses a runtime directory that others could write', async () => {
