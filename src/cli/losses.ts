@@ -2,7 +2,7 @@
 import type { Workspace } from '../sdk/workspace.js';
 import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
 import type { Entry } from '../workspace/catalog.js';
-import { refuseIfLive, withWorkspace, workspaceWord } from './open.js';
+import { ANY_KIND, refuseIfLive, withWorkspace, workspaceWord } from './open.js';
 import { tally } from './terminal/changes.js';
 import { count } from './terminal/words.js';
 
@@ -32,17 +32,22 @@ export async function lossOnRemoval(entry: Entry): Promise<Loss | undefined> {
     cure: `Look first:    sluice diff ${workspaceWord(entry)}`,
   });
   try {
-    return await withWorkspace(entry, async (workspace) => {
-      await refuseIfInUse(entry, workspace);
-      await refuseIfHalfApplied(entry, workspace);
-      if (workspace.isChannel) return lossOfOutput(entry, await workspace.unextracted());
-      const changes = await workspace.changes();
-      return changes.length === 0 ? undefined : unapplied(`${entry.id} holds ${tally(changes)}, never applied.`);
-    });
+    return await withWorkspace(
+      entry,
+      async (workspace) => {
+        await refuseIfInUse(entry, workspace);
+        await refuseIfHalfApplied(entry, workspace);
+        if (workspace.isChannel) return lossOfOutput(entry, await workspace.unextracted());
+        const changes = await workspace.changes();
+        return changes.length === 0 ? undefined : unapplied(`${entry.id} holds ${tally(changes)}, never applied.`);
+      },
+      ANY_KIND,
+    );
   } catch (error) {
     const code = errorCode(error);
     if (code === undefined || code === 'workspace-in-use' || code === 'interrupted-apply') throw error;
-    return unapplied(`${entry.id} may hold work that was never applied. ${errorMessage(error)}`);
+    const loss = unapplied(`${entry.id} may hold work that was never applied. ${errorMessage(error)}`);
+    return code === 'needs-key' ? { ...loss, cure: `${loss.cure} --key-file FILE` } : loss;
   }
 }
 

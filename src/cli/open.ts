@@ -1,17 +1,78 @@
+// Every command opens its workspace through here, with the key that it was given.
+import { realpathSync, statSync } from 'node:fs';
 import { listLive } from '../sandbox/live.js';
 import { Workspace } from '../sdk/workspace.js';
 import { SluiceError } from '../vfs/errors.js';
-import { type Entry, referenceTo } from '../workspace/catalog.js';
+import { type Entry, idOf, protectionOf, referenceTo, rememberProject } from '../workspace/catalog.js';
+import { type KeyOptions, readKey } from '../workspace/key.js';
+import type { OpenOptions } from '../workspace/local.js';
+import { type GivenKey, givenKey, LIKE_A_KEY, useKey } from './given-key.js';
 import { shellWord } from './terminal/escape.js';
 
+interface KeyUse {
+  /** The command comes upon workspaces of all kinds, so even a key given as an option is only for encrypted ones. */
+  readonly isKeyOptional?: boolean;
+}
+
+export const ANY_KIND: KeyUse = { isKeyOptional: true };
+
+/** The key for the file at `path`, in a form that can be used again and from any directory. */
+export function keyFor(path: string, { isKeyOptional }: KeyUse = {}): KeyOptions {
+  const { isFromVariable, ...options } = settledKey();
+  return (isFromVariable || isKeyOptional) && protectionOf(path) === 'plain' ? {} : options;
+}
+
+function settledKey(): GivenKey {
+  const given = givenKey();
+  const { keyFile, cipher } = given;
+  const file = keyFile === undefined ? undefined : statSync(keyFile, { throwIfNoEntry: false });
+  if (LIKE_A_KEY.test(cipher ?? '') || (!file && LIKE_A_KEY.test(keyFile ?? '')))
+    throw new SluiceError('usage', 'What looks like a key was given as a cipher or a key file.', 'Give it with --key.');
+  if (keyFile === undefined) return given;
+  // A pipe can be read only once.
+  useKey(file?.isFile() ? { ...given, keyFile: realpathSync(keyFile) } : { key: readKey(given)?.key, cipher });
+  return givenKey();
+}
+
+export async function openWorkspace(options: OpenOptions & { path: string }, keyUse?: KeyUse): Promise<Workspace> {
+  const key = keyFor(options.path, keyUse);
+  const workspace = await Workspace.open({ id: idOf(options.path), ...options, ...key });
+  try {
+    if (key.key ?? key.keyFile) rememberProject(workspace.path, workspace.base);
+    return workspace;
+  } catch (error) {
+    await workspace.close();
+    throw error;
+  }
+}
+
 /** Opens a workspace that exists, for as long as `use` takes. */
-export async function withWorkspace<T>({ path }: Entry, use: (workspace: Workspace) => Promise<T>): Promise<T> {
-  const workspace = await Workspace.open({ path, create: false });
+export async function withWorkspace<T>(
+  entry: Entry,
+  use: (workspace: Workspace) => Promise<T>,
+  keyUse?: KeyUse,
+): Promise<T> {
+  const workspace = await openWorkspace({ path: entry.path, create: false }, keyUse);
   try {
     return await use(workspace);
+  } catch (error) {
+    throw namingWorkspace(error, entry);
   } finally {
     await workspace.close();
   }
+}
+
+/** Before the catalog judges by a workspace's project: of an encrypted one it has only a note, which may be old. */
+export async function learnProject(entry: Entry | undefined): Promise<void> {
+  if (entry && protectionOf(entry.path) === 'encrypted') await withWorkspace(entry, async () => {});
+}
+
+/** The SDK's cures say `sluice apply`, since it doesn't know what the command would call the workspace. */
+export function namingWorkspace(error: unknown, entry: Entry): unknown {
+  const unnamed = /sluice apply(?=$| --abort$)/;
+  if (!(error instanceof SluiceError) || !error.cures.some((cure) => unnamed.test(cure))) return error;
+  const cures = error.cures.map((cure) => cure.replace(unnamed, (words) => `${words} ${workspaceWord(entry)}`));
+  return new SluiceError(error.code, error.message, ...cures);
 }
 
 /** How a suggested command names this workspace. */

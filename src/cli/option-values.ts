@@ -1,4 +1,5 @@
 import { errorMessage, SluiceError } from '../vfs/errors.js';
+import { KEY_VARIABLES } from '../workspace/key.js';
 import { parseDuration, parseSize } from '../workspace/quantities.js';
 import { notice } from './terminal/output.js';
 
@@ -33,6 +34,12 @@ export function environmentOption(settings: readonly string[] = []): Record<stri
   const variables = settings.flatMap((setting): [string, string][] => {
     const [name = '', ...rest] = setting.split('=');
     if (name === '') throw new SluiceError('usage', '--env names no variable.', 'Write NAME or NAME=VALUE.');
+    if (KEY_VARIABLES.includes(name))
+      throw new SluiceError(
+        'usage',
+        `--env can't pass ${name}: a workspace's key never enters the sandbox.`,
+        'Leave it out.',
+      );
     const value = rest.length > 0 ? rest.join('=') : process.env[name];
     if (value === undefined) notice(`${name} is not set here, so --env passes nothing on.`);
     return value === undefined ? [] : [[name, value]];

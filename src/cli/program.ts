@@ -2,12 +2,17 @@
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { errorMessage } from '../vfs/errors.js';
+import { LIKE_A_KEY, takeKeyFrom } from './given-key.js';
 import { defineChannel } from './syntax/channel.js';
+import { defineCompleting } from './syntax/completing.js';
+import { takeKeys } from './syntax/encryption.js';
+import { defineInspecting } from './syntax/inspecting.js';
 import { defineManaging } from './syntax/managing.js';
 import { defineMounting } from './syntax/mounting.js';
 import { defineReviewing } from './syntax/reviewing.js';
 import { defineRunning } from './syntax/running.js';
 import { defineServing } from './syntax/serving.js';
+import { explainUnsupported } from './syntax/unsupported.js';
 import { printable } from './terminal/escape.js';
 import { notice } from './terminal/output.js';
 
@@ -31,21 +36,32 @@ export function buildProgram(): Command {
     .configureOutput({ outputError: (text, write) => write(usageError(text)) })
     .configureHelp({ subcommandTerm: (command) => command.name() })
     .addHelpText('after', AFTER_HELP)
+    .hook('preAction', (_program, command) => takeKeyFrom(command))
     .hook('preAction', cleanUpAfterCrashes);
-  for (const define of [defineRunning, defineReviewing, defineChannel, defineManaging, defineMounting, defineServing])
+  for (const define of [
+    defineRunning,
+    defineReviewing,
+    defineChannel,
+    defineManaging,
+    defineInspecting,
+    defineMounting,
+    defineServing,
+  ])
     define(program);
+  defineCompleting(program);
+  takeKeys(program);
   return program.commandsGroup('Help:').helpCommand('help [command]', 'show the options and examples of a command');
 }
 
 function usageError(text: string): string {
-  const lines = text
-    .replace(/^error: /, '')
-    .trimEnd()
-    .split('\n');
+  const complaint = text.replace(/^error: /, '').replace(new RegExp(LIKE_A_KEY, 'gi'), '...');
+  const lines = (explainUnsupported(complaint) ?? complaint).trimEnd().split('\n');
   return `sluice: ${lines.map(printable).join('\n  ')}\n`;
 }
 
-async function cleanUpAfterCrashes(): Promise<void> {
+async function cleanUpAfterCrashes(_program: Command, command: Command): Promise<void> {
+  // It does this itself, and says what it found.
+  if (command.parent?.name() === 'prune') return;
   const { sweep } = await import('../sandbox/live.js');
   try {
     await sweep();

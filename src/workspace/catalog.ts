@@ -10,6 +10,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { createRequire } from 'node:module';
+import { homedir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
 import type Sqlite from 'better-sqlite3-multiple-ciphers';
 import { FILE_SUFFIXES } from '../drivers/sqlite-file.js';
@@ -21,6 +22,7 @@ import { sluiceHome } from './home.js';
 const MAX_ID_LENGTH = 128;
 const ID = /^[A-Za-z0-9_-]+$/;
 const LOCAL_DIRECTORY = '.agentfs';
+const UNREADABLE = Symbol();
 
 export interface Entry {
   readonly id: string;
@@ -63,7 +65,7 @@ export function lookUpWorkspace(reference: string, lookup: Lookup = {}): Entry |
   return entry;
 }
 
-/** Every workspace that an id can name from here, latest first. */
+/** Sluice's workspaces that an id can name from here, latest first. */
 export function listWorkspaces(): Entry[] {
   const entries = places().flatMap((place) => idsIn(place.directory).flatMap((id) => entryIn(place, id) ?? []));
   return withoutRepeats(entries)
@@ -82,19 +84,45 @@ export function referenceTo({ id, path }: Entry): string {
 
 /** The directory that a workspace overlays. Nothing if it has none, or can't be read: opening it says why. */
 export function projectOf(path: string): string | undefined {
+  const base = peek(path, `SELECT value FROM fs_overlay_config WHERE key = 'base_path'`);
+  if (base === UNREADABLE) return readNote(projectNote(realpathSync(path)));
+  return typeof base === 'string' ? base : undefined;
+}
+
+/** Notes an encrypted workspace's project outside its file, so that it can be listed and chosen without its key. */
+export function rememberProject(path: string, base: string | undefined): void {
+  if (readNote(projectNote(path)) === base) return;
+  privateDirectory('used');
+  writeFileSync(projectNote(path), base ?? '');
+}
+
+/** Nothing for a file that is missing or still empty. One that is no database at all passes for encrypted. */
+export function protectionOf(path: string): 'plain' | 'encrypted' | undefined {
+  const found = existsSync(path) ? peek(path, 'SELECT 1 FROM sqlite_master') : undefined;
+  return found === UNREADABLE ? 'encrypted' : found ? 'plain' : undefined;
+}
+
+/** One value from a workspace's file, read without a key. */
+function peek(path: string, query: string): unknown {
   const Database: typeof Sqlite = createRequire(import.meta.url)('better-sqlite3-multiple-ciphers');
   let database: Sqlite.Database | undefined;
   try {
     // Not read-only: such a connection can't remove the -wal and -shm files that it makes.
     database = new Database(path, { fileMustExist: true });
-    const base = database.prepare(`SELECT value FROM fs_overlay_config WHERE key = 'base_path'`).pluck().get();
-    return typeof base === 'string' ? base : undefined;
+    return database.prepare(query).pluck().get();
   } catch (error) {
+    if (errorCode(error) === 'SQLITE_NOTADB') return UNREADABLE;
     if (errorCode(error)?.startsWith('SQLITE_')) return undefined;
     throw error;
   } finally {
     database?.close();
   }
+}
+
+/** The id of the workspace whose file this is. */
+export function idOf(path: string): string {
+  const session = basename(dirname(path));
+  return path.endsWith(`/${agentFsSession(session)}`) ? session : basename(path, '.db');
 }
 
 /** Where `init` puts a workspace. */
@@ -134,7 +162,11 @@ export function markUsed(path: string, from?: string): void {
 }
 
 function usedFrom(path: string): string | undefined {
-  return (existsSync(useMarker(path)) && readFileSync(useMarker(path), 'utf8')) || undefined;
+  return readNote(useMarker(path));
+}
+
+function readNote(note: string): string | undefined {
+  return (existsSync(note) && readFileSync(note, 'utf8')) || undefined;
 }
 
 /** When a workspace was last run or mounted, or else made. */
@@ -150,7 +182,7 @@ export function sizeOnDisk(path: string): number {
 
 /** The caller has made sure that nothing is using it. */
 export function deleteWorkspace(path: string): void {
-  for (const file of [...filesOf(path), useMarker(path)]) rmSync(file, { force: true });
+  for (const file of [...filesOf(path), useMarker(path), projectNote(path)]) rmSync(file, { force: true });
 }
 
 interface Place {
@@ -179,12 +211,19 @@ function entryIn({ directory, project }: Place, id: string): Entry | undefined {
   return { id, path: realpathSync(path) };
 }
 
+/** A session of `agentfs run` comes last. It is never listed, so nothing touches one that wasn't named. */
 function entriesWithId(id: string): Entry[] {
-  return withoutRepeats(places().flatMap((place) => entryIn(place, id) ?? []));
+  const found = withoutRepeats(places().flatMap((place) => entryIn(place, id) ?? []));
+  const session = join(homedir(), agentFsSession(id));
+  return found.length === 0 && existsSync(session) ? [{ id, path: realpathSync(session) }] : found;
+}
+
+function agentFsSession(id: string): string {
+  return join(LOCAL_DIRECTORY, 'run', id, 'delta.db');
 }
 
 function entryAt(path: string): Entry {
-  return { id: basename(path, '.db'), path: realpathSync(path) };
+  return { id: idOf(resolve(path)), path: realpathSync(path) };
 }
 
 function withoutRepeats(entries: Entry[]): Entry[] {
@@ -239,6 +278,10 @@ function privateDirectory(name: string): string {
 
 function useMarker(path: string): string {
   return join(sluiceHome(), 'used', hashName(path).toString(36));
+}
+
+function projectNote(path: string): string {
+  return `${useMarker(path)}.project`;
 }
 
 function filesOf(path: string): string[] {

@@ -3,7 +3,7 @@ import type { Workspace } from '../../sdk/workspace.js';
 import { SluiceError } from '../../vfs/errors.js';
 import { findWorkspace } from '../../workspace/catalog.js';
 import { askAbout } from '../consent.js';
-import { withWorkspace, workspaceWord } from '../open.js';
+import { learnProject, withWorkspace, workspaceWord } from '../open.js';
 import { choosePaths, pathWord } from '../path-arguments.js';
 import { interruption } from '../signals.js';
 import type { Selection } from '../syntax/define.js';
@@ -22,10 +22,11 @@ interface Options {
   abort?: boolean;
 }
 
-export function apply(selection: Selection, options: Options): Promise<void> {
+export async function apply(selection: Selection, options: Options): Promise<void> {
   if (options.abort && selection.paths.length > 0) {
     throw new SluiceError('usage', '--abort undoes the whole of an interrupted apply.', 'Leave the paths out.');
   }
+  await learnProject(findWorkspace(selection.workspace, { unique: true }));
   const entry = findWorkspace(selection.workspace, { unique: true, ofThisProject: true });
   return withWorkspace(entry, async (workspace) => {
     if (options.abort) {

@@ -1,7 +1,6 @@
-import { basename } from 'node:path';
 import { listLive } from '../../sandbox/live.js';
 import { errorCode, SluiceError } from '../../vfs/errors.js';
-import { type Entry, findWorkspace, listWorkspaces } from '../../workspace/catalog.js';
+import { type Entry, findWorkspace, idOf, listWorkspaces } from '../../workspace/catalog.js';
 import { withWorkspace } from '../open.js';
 import { printableName } from '../terminal/escape.js';
 import { notice, print, printJsonArray, printTable } from '../terminal/output.js';
@@ -49,12 +48,12 @@ async function findRequest(id: string): Promise<Entry> {
     'unknown-request',
     `No request ${id} is waiting. It may have been answered, or have run out of time.`,
     'List them: sluice approvals WS',
-    'For a workspace that sluice ls does not show, add --workspace PATH.',
+    'For a workspace that sluice ls does not show, add --workspace PATH. For an encrypted one, give its key.',
   );
 }
 
 function* candidates(): Generator<Entry> {
   const live = new Set(listLive().map(({ workspace }) => workspace));
-  for (const path of live) yield { id: basename(path, '.db'), path };
+  for (const path of live) yield { id: idOf(path), path };
   yield* listWorkspaces().filter(({ path }) => !live.has(path));
 }

@@ -1,11 +1,13 @@
 import { errorCode } from '../../vfs/errors.js';
 import { deleteWorkspace, type Entry, listWorkspaces, sizeOnDisk } from '../../workspace/catalog.js';
 import { lossOnRemoval } from '../losses.js';
-import { refuseIfLive, withWorkspace } from '../open.js';
+import { ANY_KIND, refuseIfLive, withWorkspace } from '../open.js';
 import { explain } from '../terminal/failure.js';
 import { notice, print } from '../terminal/output.js';
 import { count } from '../terminal/words.js';
 import { sizeOf } from '../transfers.js';
+
+const NO_FAULT = new Set(['workspace-in-use', 'needs-key', 'wrong-key']);
 
 interface Options {
   force?: boolean;
@@ -18,7 +20,7 @@ export async function gc(options: Options): Promise<void> {
     const done = await collect(entry, options).catch((error) => {
       const { message, cures } = explain(error);
       notice(`Kept ${entry.id}. ${message}`, cures);
-      if (errorCode(error) !== 'workspace-in-use') process.exitCode = 1;
+      if (!NO_FAULT.has(errorCode(error) ?? '')) process.exitCode = 1;
     });
     if (done) await print(done);
     didSomething ||= Boolean(done);
@@ -29,7 +31,7 @@ export async function gc(options: Options): Promise<void> {
 /** Resolves to what it did, if anything. */
 async function collect(entry: Entry, { force, dryRun }: Options): Promise<string | undefined> {
   const size = sizeOnDisk(entry.path);
-  const { expired } = await withWorkspace(entry, (workspace) => workspace.status());
+  const { expired } = await withWorkspace(entry, (workspace) => workspace.status(), ANY_KIND);
   if (expired) {
     const loss = await lossOnRemoval(entry);
     if (!loss || force) {
@@ -40,7 +42,7 @@ async function collect(entry: Entry, { force, dryRun }: Options): Promise<string
     notice(`Kept although it has expired: ${loss.cause}`, [loss.cure, 'Remove anyway: sluice gc --force']);
   }
   if (dryRun) return undefined;
-  const { prunedEvents } = await withWorkspace(entry, (workspace) => workspace.compact());
+  const { prunedEvents } = await withWorkspace(entry, (workspace) => workspace.compact(), ANY_KIND);
   const freed = Math.max(0, size - sizeOnDisk(entry.path));
   if (prunedEvents === 0 && freed === 0) return undefined;
   return `Compacted ${entry.id}: ${count(prunedEvents, 'old event')} dropped, ${sizeOf(freed)} freed`;

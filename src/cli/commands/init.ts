@@ -3,17 +3,25 @@ import { dirname } from 'node:path';
 import { Workspace } from '../../sdk/workspace.js';
 import { SluiceError } from '../../vfs/errors.js';
 import { realDirectory } from '../../workspace/base.js';
-import { deleteWorkspace, type Entry, localPath, markUsed, referenceTo } from '../../workspace/catalog.js';
+import {
+  deleteWorkspace,
+  type Entry,
+  localPath,
+  markUsed,
+  protectionOf,
+  referenceTo,
+} from '../../workspace/catalog.js';
 import { lossOnRemoval } from '../losses.js';
-import { workspaceWord } from '../open.js';
+import { keyFor, openWorkspace, workspaceWord } from '../open.js';
 import { millisecondsOption } from '../option-values.js';
-import { SCOPE_NEEDS_CHANNEL, type Terms } from '../syntax/define.js';
+import { exitWith, SCOPE_NEEDS_CHANNEL, type Terms } from '../syntax/define.js';
 import { notice, print } from '../terminal/output.js';
 
 interface Options extends Terms {
   base?: string;
   channel?: boolean;
   force?: boolean;
+  command?: string;
 }
 
 export async function init(chosenId: string | undefined, options: Options): Promise<void> {
@@ -29,20 +37,24 @@ export async function init(chosenId: string | undefined, options: Options): Prom
       throw new SluiceError('workspace-exists', `The workspace ${id} already exists.`, cure);
     }
     // A trial, so that nothing is deleted for a replacement that can't be made.
-    await (await Workspace.open({ ...settings, path: ':memory:' })).close();
+    await (await Workspace.open({ ...settings, ...keyFor(':memory:'), path: ':memory:' })).close();
     await refuseToLoseOutput({ id, path: realpathSync(path) });
     deleteWorkspace(path);
   }
   mkdirSync(dirname(path), { recursive: true });
-  const workspace = await Workspace.open({ ...settings, path });
+  const workspace = await openWorkspace({ ...settings, path });
   await workspace.close();
   if (channel) markUsed(path, process.cwd());
   const kind = workspace.base === undefined ? '' : `, a view of ${workspace.base}`;
-  await print(`Created ${path}${channel ? ', a channel' : kind}`);
+  const protection = protectionOf(path) === 'encrypted' ? ', encrypted' : '';
+  await print(`Created ${path}${channel ? ', a channel' : kind}${protection}`);
   if (scope === 'task' && !channel) notice(SCOPE_NEEDS_CHANNEL);
   if (referenceTo({ id, path: realpathSync(path) }) !== id) {
     notice(`From here, run and apply need this workspace's path instead of its id.`);
   }
+  const { command } = options;
+  if (command !== undefined)
+    await exitWith(async () => (await import('./exec.js')).exec(path, ['/bin/sh', '-c', command], {}));
 }
 
 async function refuseToLoseOutput(entry: Entry): Promise<void> {

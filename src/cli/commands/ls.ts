@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import prettyBytes from 'pretty-bytes';
 import { listLive } from '../../sandbox/live.js';
-import { lastUsed, listWorkspaces, projectOf, sizeOnDisk } from '../../workspace/catalog.js';
+import { lastUsed, listWorkspaces, projectOf, protectionOf, sizeOnDisk } from '../../workspace/catalog.js';
 import { notice, printJsonArray, printTable } from '../terminal/output.js';
 import { localTime } from '../terminal/words.js';
 
@@ -11,6 +11,7 @@ export async function ls(options: { json?: boolean }): Promise<void> {
     id,
     path,
     base: projectOf(path) ?? null,
+    encrypted: protectionOf(path) === 'encrypted',
     live: live.has(path),
     size: sizeOnDisk(path),
     usedAt: lastUsed(path).toISOString(),
@@ -19,8 +20,8 @@ export async function ls(options: { json?: boolean }): Promise<void> {
   if (workspaces.length === 0) return notice('There are no workspaces.', ['Start one: sluice run -- COMMAND']);
   return printTable(
     ['ID', 'LAST USED', 'SIZE', 'PROJECT'],
-    workspaces.map(({ id, base, live, size, usedAt }) => [
-      id,
+    workspaces.map(({ id, base, encrypted, live, size, usedAt }) => [
+      encrypted ? `${id} (encrypted)` : id,
       live ? 'live now' : localTime(usedAt),
       prettyBytes(size, { binary: true }),
       base === null ? '-' : `${base}${existsSync(base) ? '' : ' (gone)'}`,

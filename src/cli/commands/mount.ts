@@ -5,13 +5,16 @@ import { SluiceError } from '../../vfs/errors.js';
 import { findWorkspace } from '../../workspace/catalog.js';
 import { sluiceHome } from '../../workspace/home.js';
 import type { MountReport } from '../mount-server.js';
+import { keyFor } from '../open.js';
 import type { MountRequest } from '../serve-mount.js';
 import { shellWord } from '../terminal/escape.js';
 import { notice } from '../terminal/output.js';
 
 type Options = MountRequest['options'] & { foreground?: boolean };
 
-export async function mount(reference: string, where: string, { foreground, ...options }: Options): Promise<void> {
+export async function mount(reference: string, where: string, chosen: Options): Promise<void> {
+  const { foreground, agent, allowOther, allowRoot, autoUnmount, uid, gid } = chosen;
+  const options = { agent, allowOther, allowRoot, autoUnmount, uid, gid };
   const request: MountRequest = { entry: findWorkspace(reference), directory: resolve(where), options };
   const announce = (ending: string) => notice(`Mounted ${request.entry.id} on ${request.directory}`, [ending]);
   if (foreground) {
@@ -23,6 +26,7 @@ export async function mount(reference: string, where: string, { foreground, ...o
 }
 
 async function startServer(request: MountRequest): Promise<void> {
+  const key = keyFor(request.entry.path);
   const home = resolve(sluiceHome());
   mkdirSync(home, { recursive: true, mode: 0o700 });
   const logPath = join(home, 'mount.log');
@@ -37,6 +41,8 @@ async function startServer(request: MountRequest): Promise<void> {
 
   const { failure } = await new Promise<MountReport>((heard, failed) => {
     const ended = new SluiceError('mount-failed', 'The server ended before the mount was ready.', `See ${logPath}`);
+    // Not an argument or a variable, which others can read.
+    server.send(key, () => {});
     server.once('message', heard);
     server.once('error', failed);
     server.once('disconnect', () => failed(ended));

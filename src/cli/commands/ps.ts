@@ -1,5 +1,5 @@
-import { basename } from 'node:path';
 import { listLive } from '../../sandbox/live.js';
+import { idOf } from '../../workspace/catalog.js';
 import { shellWord } from '../terminal/escape.js';
 import { notice, printJsonArray, printTable } from '../terminal/output.js';
 import { localTime } from '../terminal/words.js';
@@ -32,7 +32,7 @@ export async function listMounts(options: { json?: boolean }): Promise<void> {
 
 function liveWithIds() {
   return listLive().map(({ directory: _internal, ...live }) => ({
-    id: basename(live.workspace, '.db'),
+    id: idOf(live.workspace),
     ...live,
     startedAt: new Date(live.startedAt).toISOString(),
   }));

@@ -1,19 +1,23 @@
-import { basename, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import { CHANNEL } from '../../gate/policy.js';
 import type { RunOptions } from '../../sdk/running.js';
-import { Workspace } from '../../sdk/workspace.js';
+import type { Workspace } from '../../sdk/workspace.js';
 import { errorMessage, SluiceError } from '../../vfs/errors.js';
 import { isWithin } from '../../vfs/paths.js';
 import {
   deleteWorkspace,
   type Entry,
   findWorkspace,
+  idOf,
+  latestWorkspace,
   lookUpWorkspace,
   markUsed,
   newRunPath,
+  protectionOf,
 } from '../../workspace/catalog.js';
+import { givenKey } from '../given-key.js';
 import { newId } from '../new-id.js';
-import { withWorkspace } from '../open.js';
+import { learnProject, namingWorkspace, openWorkspace, withWorkspace } from '../open.js';
 import { bytesOption, environmentOption, millisecondsOption } from '../option-values.js';
 import { deliverOutput, summarizeChannel, summarizeProject } from '../run-ending.js';
 import { SCOPE_NEEDS_CHANNEL, type Terms } from '../syntax/define.js';
@@ -39,7 +43,7 @@ export async function run(words: string[], options: Options): Promise<number> {
   if (output !== undefined) checkDestination(output);
 
   const workspace = await openForRun(options);
-  const entry: Entry = { id: basename(workspace.path, '.db'), path: workspace.path };
+  const entry: Entry = { id: idOf(workspace.path), path: workspace.path };
   let isUnwanted = false;
   try {
     markUsed(workspace.path, process.cwd());
@@ -58,7 +62,7 @@ export async function run(words: string[], options: Options): Promise<number> {
   } catch (error) {
     // A workspace that nobody named and that holds nothing would only hide the project's real latest.
     isUnwanted = options.session === undefined && !options.continue && (await holdsNoWork(workspace));
-    throw error;
+    throw namingWorkspace(error, entry);
   } finally {
     await workspace.close();
     if (isUnwanted) deleteWorkspace(entry.path);
@@ -86,16 +90,20 @@ function sandboxOptions(options: Options): RunOptions {
 async function openForRun(options: Options): Promise<Workspace> {
   const { session, policy, scope, ttl } = options;
   const channel = options.input !== undefined || options.output !== undefined;
+  if (options.continue) await learnProject(latestWorkspace());
+  else if (session !== undefined) await learnProject(lookUpWorkspace(session, { unique: true }));
   const existing = options.continue
     ? findWorkspace(undefined)
     : session !== undefined && lookUpWorkspace(session, { unique: true, ofThisProject: true });
   if (existing) {
     if (channel) await requireChannel(existing);
-    return Workspace.open({ path: existing.path, create: false, policy, scope, ttl });
+    if (givenKey().isFromVariable && protectionOf(existing.path) === 'plain')
+      notice(`${existing.id} was made without a key, and stays unencrypted.`);
+    return openWorkspace({ path: existing.path, create: false, policy, scope, ttl });
   }
   const path = newRunPath(session ?? newId());
   try {
-    return await Workspace.open({ path, policy, scope, ttl, ...(channel ? { channel } : { base: process.cwd() }) });
+    return await openWorkspace({ path, policy, scope, ttl, ...(channel ? { channel } : { base: process.cwd() }) });
   } catch (error) {
     if (session === undefined) deleteWorkspace(path);
     throw error;

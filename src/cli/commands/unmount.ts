@@ -40,6 +40,6 @@ function mountAt(directory: string) {
 }
 
 /** False for a program that mounted through the SDK, which lives on, and for a process that has ended. */
-async function isServer(pid: number): Promise<boolean> {
+export async function isServer(pid: number): Promise<boolean> {
   return (await readFile(`/proc/${pid}/cmdline`, 'utf8').catch(() => '')).startsWith(SERVER_TITLE);
 }

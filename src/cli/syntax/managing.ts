@@ -1,5 +1,6 @@
 import { type Command, Option } from 'commander';
 import { define, takeTerms, WORKSPACE } from './define.js';
+import { backendOption } from './unsupported.js';
 
 export function defineManaging(program: Command): void {
   program.commandsGroup('Workspaces:');
@@ -17,6 +18,8 @@ export function defineManaging(program: Command): void {
     .addOption(new Option('--channel', 'give it input/, output/, scratch/ and artifacts/').conflicts('base'));
   takeTerms(init)
     .option('--force', 'replace a workspace of the same id, losing what it holds')
+    .option('-c, --command <command>', 'then run this shell command in a mount of it, as exec does')
+    .addOption(backendOption())
     .action(async (id, options) => (await import('../commands/init.js')).init(id, options));
 
   define(program, 'ls', 'list workspaces, latest first', 'sluice ls --json')
@@ -32,6 +35,11 @@ export function defineManaging(program: Command): void {
     .option('-f, --force', 'even those with unapplied changes or unextracted output')
     .option('--dry-run', 'list what would be removed, and change nothing')
     .action(async (options) => (await import('../commands/gc.js')).gc(options));
+
+  define(program, 'migrate', 'bring a file of an older AgentFS up to date', 'sluice migrate notes --dry-run')
+    .argument('<workspace>', WORKSPACE)
+    .option('--dry-run', 'say what would be done, and change nothing')
+    .action(async (workspace, options) => (await import('../commands/migrate.js')).migrate(workspace, options));
 
   define(program, 'rebase', 'point a workspace at a project that has moved', 'sluice rebase fix ~/code/new-name')
     .argument('<workspace>', WORKSPACE)

@@ -1,5 +1,6 @@
 import { type Command, Option } from 'commander';
 import { define, exitWith, numericId, WORKSPACE } from './define.js';
+import { backendOption } from './unsupported.js';
 
 export function defineMounting(program: Command): void {
   program.commandsGroup('Mount, without a sandbox:');
@@ -15,6 +16,7 @@ export function defineMounting(program: Command): void {
     .option('--uid <uid>', 'the user who appears to own the files', numericId)
     .option('--gid <gid>', 'the group that appears to own the files', numericId)
     .option('--agent <name>', 'who the log says did it')
+    .addOption(backendOption())
     .option('--json', 'list mounts as a JSON array')
     .action(async (workspace, directory, options, command) => {
       if (workspace === undefined) return (await import('../commands/ps.js')).listMounts(options);
@@ -27,11 +29,18 @@ export function defineMounting(program: Command): void {
     .argument('<dir>', 'where it is mounted')
     .action(async (directory) => (await import('../commands/unmount.js')).unmount(directory));
 
+  const prune = define(program, 'prune', 'clear away mounts that are dead or unused', 'sluice prune mounts');
+  define(prune, 'mounts', 'clear dead mounts, and unmount those that nothing is using', 'sluice prune mounts --force')
+    .showHelpAfterError('  See: sluice prune mounts --help')
+    .option('-f, --force', "don't ask")
+    .action(async (options) => (await import('../commands/prune.js')).pruneMounts(options));
+
   define(program, 'exec', 'run a command in a temporary mount of a workspace', 'sluice exec notes ls -l')
     .usage('[options] <workspace> [--] <command...>')
     .argument('<workspace>', WORKSPACE)
     .argument('<command...>', 'the command and its own options')
     .option('--agent <name>', 'who the log says did it')
+    .addOption(backendOption())
     .passThroughOptions()
     .action((workspace, rest, _options, command) => {
       // Our options may also stand between the workspace and the command.

@@ -3,6 +3,8 @@ import { errorCode, SluiceError } from '../../vfs/errors.js';
 import { printable, printableJson } from './escape.js';
 
 const BATCH_LENGTH = 64 * 1024;
+/** A longer cell overflows its column, so that one can't pad every row. */
+const MAX_COLUMN_WIDTH = 120;
 
 /** Resolves once the reader has taken the data, so a slow one holds the writer back. */
 export function write(data: string | Uint8Array): Promise<void> {
@@ -38,7 +40,8 @@ export function printJsonArray(items: readonly unknown[]): Promise<void> {
 export function printTable(heading: string[], rows: string[][]): Promise<void> {
   const table = [heading, ...rows].map((row) => row.map(printable));
   const widths = heading.map((_, i) => table.reduce((widest, row) => Math.max(widest, row[i]?.length ?? 0), 0));
-  const align = (row: string[]) => row.map((cell, i) => cell.padEnd(widths[i] ?? 0)).join('  ');
+  const align = (row: string[]) =>
+    row.map((cell, i) => cell.padEnd(Math.min(widths[i] ?? 0, MAX_COLUMN_WIDTH))).join('  ');
   return printLines(table.map((row) => align(row).trimEnd()));
 }
 

@@ -1,0 +1,26 @@
+// AgentFS's options that Sluice doesn't have. Each says what to use instead.
+import { Option } from 'commander';
+import { SluiceError } from '../../vfs/errors.js';
+
+const INSTEAD: readonly [option: RegExp, cure: string][] = [
+  [/^--experimental-sandbox$/, 'Leave it out: sluice run always uses its sandbox.'],
+  [/^--strace$/, 'See what a run did to files with sluice log, or run: sluice run -- strace -f COMMAND'],
+  [/^--sync-partial-/, 'Leave it out: a workspace is always whole on this machine.'],
+  [/^--sync-remote-url$/, 'Leave it out. To move a workspace, copy its file while nothing has it open.'],
+];
+
+/** What to say in place of Commander's complaint, if that is about one of these. */
+export function explainUnsupported(complaint: string): string | undefined {
+  const option = /^unknown option '(--[\w-]+)/.exec(complaint)?.[1] ?? '';
+  const cure = INSTEAD.find(([pattern]) => pattern.test(option))?.[1];
+  return cure && `${option} is not available in Sluice.\n${cure}`;
+}
+
+export function backendOption(): Option {
+  const option = new Option('--backend <backend>', 'how to mount; nfs is not available').choices(['fuse', 'nfs']);
+  const choose = option.parseArg as (value: string, previous: unknown) => string;
+  return option.argParser((value, previous) => {
+    if (value !== 'nfs') return choose(value, previous);
+    throw new SluiceError('usage', '--backend nfs is not available in Sluice.', 'Use --backend fuse, or leave it out.');
+  });
+}
