@@ -85,6 +85,11 @@ describe('a channel', { timeout: 60_000 }, () => {
     expect((await inChannel(project, ['true'])).stderr).toContain('/workspace/artifacts has mode 500');
   });
 
+  test('inherits no descriptor but the standard streams', async () => {
+    const script = "sluice run --input data.txt -- bash -c 'cat <&99 || echo closed' 99< data.txt";
+    expect((await makeProject({ 'data.txt': 'data\n' }).sh(script)).stdout).toBe('closed\n');
+  });
+
   test('can be joined', async () => {
     const project = makeProject({ 'data.txt': 'data\n' });
     const script = 'exec 9> scratch/lock; flock 9; echo ready; cat; cat scratch/note';

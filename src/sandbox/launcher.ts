@@ -23,6 +23,9 @@ $SIG{$_} = 'DEFAULT' for split /,/, shift;
 exec { $ARGV[0] } @ARGV;
 exit($! == 2 ? 127 : 126);`;
 
+/** close_range(2), for what this process inherited beyond the standard streams. */
+const CLOSE_OTHERS = 'syscall 436, 3, 2**31 - 1, 0;';
+
 /** The last step inside the sandbox, which becomes the command. */
 export interface Launcher {
   env: Record<string, string>;
@@ -34,13 +37,14 @@ export interface Launcher {
 
 export const hasPerl = (): boolean => statSync(PERL, { throwIfNoEntry: false })?.isFile() === true;
 
-export function chooseLauncher(): Launcher {
+export function chooseLauncher(isChannel: boolean): Launcher {
   if (hasPerl()) {
+    const script = isChannel ? `${CLOSE_OTHERS}\n${SCRIPT}` : SCRIPT;
     return {
       // Or it would complain of a locale that is not installed.
       env: { PERL_SKIP_LOCALE_INIT: '1' },
       // With -t it ignores PERL5OPT and PERL5LIB.
-      wrap: (command, ignored) => [PERL, '-t', '-e', SCRIPT, ignored.join(',').replaceAll('SIG', ''), ...command],
+      wrap: (command, ignored) => [PERL, '-t', '-e', script, ignored.join(',').replaceAll('SIG', ''), ...command],
       isSilent: true,
     };
   }

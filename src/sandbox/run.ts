@@ -94,7 +94,7 @@ async function runCommand(run: Run, stage: Stage, confinement: Confinement): Pro
   if (relay?.interrupted.aborted) return statusOfSignal(relay.interrupted.reason as NodeJS.Signals);
   const stop = anyOf(spec.signal, view.lost);
   stop.throwIfAborted();
-  const launcher = chooseLauncher();
+  const launcher = chooseLauncher(spec.channel !== undefined);
   const mounts = [...layOut(stage.mounts, reach, view.mountpoint), ...(confinement.network?.mounts ?? [])];
   const sandbox = startSandbox({
     ...stage,
