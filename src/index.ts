@@ -11,6 +11,7 @@ export { AgentFS, type AgentFSOptions } from './sdk/agentfs.js';
 export { type FileSystem, Filesystem, KvStore, ToolCalls } from './sdk/faces.js';
 export type { MountOptions } from './sdk/mounting.js';
 export type { RunOptions, RunResult } from './sdk/running.js';
+export type { Snapshot } from './sdk/snapshot.js';
 export { type Agent, Workspace } from './sdk/workspace.js';
 export type { AuditEvent } from './store/audit-log.js';
 export { SluiceError } from './vfs/errors.js';

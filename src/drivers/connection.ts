@@ -21,13 +21,13 @@ export interface Connection {
 
 /** Turso's engine turns bytes that aren't UTF-8 into U+FFFD, which would merge different names. */
 class Utf8NameTables extends SqliteTables {
-  override put<Row extends object>(table: Table<Row>, rows: readonly Row[]): Promise<void> {
+  override put<Row extends object>(table: Table<Row>, rows: readonly Row[], existing?: 'keep'): Promise<void> {
     for (const { field } of table.columns.filter(({ kind }) => kind === 'name')) {
       if (rows.some((row) => (row as Record<string, string | null>)[field]?.isWellFormed() === false)) {
         throw new FsError('EINVAL', 'this database can only hold names that are UTF-8');
       }
     }
-    return super.put(table, rows);
+    return super.put(table, rows, existing);
   }
 }
 

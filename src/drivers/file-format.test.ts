@@ -200,3 +200,19 @@ test('each mistake with a key has its own message, and changes nothing', async (
     ['plain.db', 'turso.db'],
   ]);
 });
+
+test('once AgentFS has had the file, older snapshots are refused and newer ones work', async () => {
+  const path = join(temporaryDirectory(), 'a.db');
+  const first = await Workspace.open({ path });
+  await first.snapshot('old');
+  await first.close();
+  await withAgentFS(path, ({ fs }) => fs.writeFile('/theirs', 'kept'));
+  await using workspace = await Workspace.open({ path });
+  await workspace.snapshot('new');
+  await workspace.fs.unlink('/theirs');
+  expect([
+    await codeOf(workspace.restore('old')),
+    await codeOf(workspace.restore('new')),
+    await workspace.fs.readFile('/theirs', 'utf8'),
+  ]).toEqual(['void-snapshot', 'ok', 'kept']);
+});

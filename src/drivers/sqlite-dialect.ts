@@ -13,7 +13,7 @@ interface Statements {
   readonly select: string;
   readonly get: string;
   readonly delete: string;
-  /** By the number of rows. */
+  /** By the number of rows, negated for those that keep what is there. */
   readonly put: Map<number, string>;
 }
 
@@ -44,15 +44,16 @@ function statementsFor(table: Table): Statements {
 const keyColumns = (table: Table): Column[] => table.columns.slice(0, table.keyLength);
 const names = (columns: readonly Column[]): string => columns.map((column) => column.name).join(', ');
 
-function putStatement(table: Table, rowCount: number): string {
+function putStatement(table: Table, rowCount: number, keeps: boolean): string {
   const { put } = statementsFor(table);
-  let sql = put.get(rowCount);
+  const shape = keeps ? -rowCount : rowCount;
+  let sql = put.get(shape);
   if (!sql) {
     const values = Array(rowCount).fill(`(${table.columns.map(placeholder).join(', ')})`);
     const updates = table.columns.slice(table.keyLength).map(({ name }) => `${name} = excluded.${name}`);
     sql = `INSERT INTO ${table.name} (${names(table.columns)}) VALUES ${values.join(', ')}
-      ON CONFLICT (${names(keyColumns(table))}) DO UPDATE SET ${updates.join(', ')}`;
-    put.set(rowCount, sql);
+      ON CONFLICT (${names(keyColumns(table))}) DO ${keeps ? 'NOTHING' : `UPDATE SET ${updates.join(', ')}`}`;
+    put.set(shape, sql);
   }
   return sql;
 }
@@ -110,7 +111,7 @@ export class SqliteTables implements Transaction {
     return (await this.engine.all(sql, [...parameters, range.limit ?? -1])).map((values) => toRow(table, values));
   }
 
-  async put<Row extends object>(table: Table<Row>, rows: readonly Row[]): Promise<void> {
+  async put<Row extends object>(table: Table<Row>, rows: readonly Row[], existing?: 'keep'): Promise<void> {
     const batch = Math.floor(MAX_PARAMETERS / table.columns.length);
     for (let next = 0; next < rows.length; ) {
       const count = Math.min(rows.length - next, batch);
@@ -119,7 +120,7 @@ export class SqliteTables implements Transaction {
         const row = rows[next] as Fields;
         for (const column of table.columns) parameters.push(toParameter(column, row[column.field] as Value));
       }
-      await this.engine.run(putStatement(table, count), parameters);
+      await this.engine.run(putStatement(table, count, existing === 'keep'), parameters);
     }
   }
 

@@ -8,6 +8,14 @@ export function notAWorkspace(path: string): SluiceError {
   );
 }
 
+export function lockedByAnother(path: string): SluiceError {
+  return new SluiceError(
+    'EBUSY',
+    `Another program keeps ${path} locked.`,
+    'Close it, or resume it if it is stopped. AgentFS locks a file for as long as its process lives.',
+  );
+}
+
 /** Says what one of SQLite's result codes means for the person's workspace. Other errors pass through. */
 export function explainSqliteError(error: unknown, path: string): unknown {
   const [, kind] = errorCode(error)?.match(/^SQLITE_([A-Z]+)/) ?? [];
@@ -23,11 +31,7 @@ export function explainSqliteError(error: unknown, path: string): unknown {
     case 'FULL':
       return new SluiceError('ENOSPC', `The disk that holds ${path} is full.`, 'Free some space there, and try again.');
     case 'BUSY':
-      return new SluiceError(
-        'EBUSY',
-        `Another program keeps ${path} locked.`,
-        'Close it, or resume it if it is stopped. AgentFS locks a file for as long as its process lives.',
-      );
+      return lockedByAnother(path);
     case 'CANTOPEN':
     case 'READONLY':
     case 'PERM':

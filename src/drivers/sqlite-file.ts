@@ -8,7 +8,7 @@ import { errorCode } from '../vfs/errors.js';
 import { LogFlusher } from './log-flusher.js';
 import { type Encryption, explainUnreadable, locked, unlockings } from './sqlite-cipher.js';
 import { type SqlEngine, SqliteTables } from './sqlite-dialect.js';
-import { explainSqliteError, notAWorkspace } from './sqlite-errors.js';
+import { explainSqliteError, lockedByAnother, notAWorkspace } from './sqlite-errors.js';
 import { inspectSchema, requireCurrent, type SchemaState } from './sqlite-schema.js';
 import { Turn } from './turn.js';
 
@@ -48,7 +48,7 @@ export class SqliteFile implements Driver, SqlEngine {
   private constructor(
     private readonly database: Sqlite.Database,
     private readonly path: string,
-    readonly isEncrypted: boolean,
+    readonly encryption: Encryption | undefined,
   ) {
     connections.add(this);
     this.flusher = path === IN_MEMORY ? undefined : new LogFlusher(`${path}-wal`);
@@ -75,7 +75,7 @@ export class SqliteFile implements Driver, SqlEngine {
         file = new SqliteFile(
           new Database(path, { timeout: 0, fileMustExist: !create }),
           path,
-          unlocking !== undefined,
+          unlocking === undefined ? undefined : encryption,
         );
         await file.unlock(unlocking, create);
         return file;
@@ -98,6 +98,29 @@ export class SqliteFile implements Driver, SqlEngine {
       return await this.whenUnlocked(() => work(this.database));
     } finally {
       this.isInBorrowersTransaction = this.database.inTransaction;
+    }
+  }
+
+  get isEncrypted(): boolean {
+    return this.encryption !== undefined;
+  }
+
+  /** Runs `work` while the main file alone is the whole workspace, and stays so. Others can go on writing to the log. */
+  async whileWhole(work: () => Promise<void>): Promise<void> {
+    try {
+      await this.whenUnlocked(() => {
+        this.rollBack();
+        const before = this.all('PRAGMA data_version')[0]?.[0];
+        const [busy, logged, copied] = this.all('PRAGMA wal_checkpoint(PASSIVE)')[0] as number[];
+        // No checkpoint goes past what an open transaction reads.
+        this.run('BEGIN');
+        this.all('SELECT 1 FROM sluice_meta LIMIT 1');
+        if (busy || logged !== copied || this.all('PRAGMA data_version')[0]?.[0] !== before)
+          throw lockedByAnother(this.path);
+      });
+      await work();
+    } finally {
+      this.rollBack();
     }
   }
 

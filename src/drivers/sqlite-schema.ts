@@ -40,6 +40,7 @@ const AGENTFS_INDEXES = ['idx_fs_dentry_parent', 'idx_kv_store_created_at'];
 const INDEXES: Record<string, string> = {
   idx_tool_calls_name: 'tool_calls(name)',
   idx_tool_calls_started_at: 'tool_calls(started_at)',
+  sluice_history_epoch: 'sluice_history(epoch, key)',
   sluice_dentry_ino: 'fs_dentry(ino)',
 };
 

@@ -1,6 +1,6 @@
 import type { NewEvent } from '../store/audit-log.js';
-import { FIRST_PROJECT_INO } from '../store/inodes.js';
 import type { Store } from '../store/store.js';
+import { FIRST_PROJECT_INO } from '../store/tables.js';
 import { isWithin } from '../vfs/paths.js';
 import type { Caller, Ino } from '../vfs/vfs.js';
 import type { Anomaly, Behaviour } from './behaviour.js';

@@ -26,7 +26,10 @@ export class Layers {
 
   constructor(
     readonly store: Store,
+    /** What shows below the stored tree: the host's directory, or a frozen copy of it. */
     readonly project: Project,
+    /** Where an apply writes. */
+    readonly host: Project,
   ) {
     this.tree = store.tree;
     // An apply, here or in another process, makes directories and drops our copies of them in one go.

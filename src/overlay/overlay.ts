@@ -33,7 +33,7 @@ interface OverlayHandle extends Handle {
 
 /** The project seen through the workspace's changes. The project is only ever read. */
 export class Overlay implements Vfs {
-  readonly watcher: ProjectWatcher;
+  private readonly watcher: ProjectWatcher;
   private readonly tree: Tree;
 
   constructor(readonly layers: Layers) {

@@ -1,4 +1,5 @@
-import { FIRST_PROJECT_INO, type Inodes } from '../store/inodes.js';
+import type { Inodes } from '../store/inodes.js';
+import { FIRST_PROJECT_INO } from '../store/tables.js';
 import { isDirectory, typeOf } from '../vfs/mode.js';
 import { hashName } from '../vfs/names.js';
 import type { Ino } from '../vfs/vfs.js';

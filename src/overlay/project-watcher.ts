@@ -31,6 +31,7 @@ export class ProjectWatcher {
   ) {}
 
   subscribe(listener: (change: Invalidation) => void): () => void {
+    if (!this.project.isLive) return () => {};
     this.listeners.add(listener);
     this.isComplete &&= !REMOTE_FILESYSTEMS.has(statfsSync(this.project.root).type);
     return () => {

@@ -11,6 +11,7 @@ import {
   realpathSync,
 } from 'node:fs';
 import { errorCode, FsError } from '../vfs/errors.js';
+import { isDirectory, isFile } from '../vfs/mode.js';
 import { decodeName } from '../vfs/names.js';
 import { childPath, isWithin, parentPath } from '../vfs/paths.js';
 import type { Attr, Ino, Name } from '../vfs/vfs.js';
@@ -24,15 +25,20 @@ const ABSENT = new Set(['ENOENT', 'ENOTDIR', 'ELOOP']);
 const PASSED_ON = ['EACCES', 'ENAMETOOLONG', 'EMFILE'] as const;
 const CHECK_LIFE_MS = 2;
 
+export type RawStat = Pick<
+  BigIntStats,
+  'ino' | 'mode' | 'nlink' | 'uid' | 'gid' | 'rdev' | 'size' | 'atimeNs' | 'mtimeNs' | 'ctimeNs'
+>;
+
 export interface HostStat {
   readonly mode: number;
   readonly size: number;
   /** Differs whenever the contents may. */
   readonly stamp: string;
-  readonly raw: BigIntStats;
+  readonly raw: RawStat;
 }
 
-function toHostStat(raw: BigIntStats): HostStat {
+export function toHostStat(raw: RawStat): HostStat {
   return { mode: Number(raw.mode), size: Number(raw.size), stamp: `${raw.ino}:${raw.mtimeNs}:${raw.ctimeNs}`, raw };
 }
 
@@ -62,7 +68,15 @@ function toFsError(error: unknown): FsError {
 }
 
 /** A file of the project, open for reading. */
-export class HostFile {
+export interface HostFile {
+  /** Absent for a frozen one. */
+  readonly fd: number | undefined;
+  stat(): HostStat;
+  read(offset: number, into: Uint8Array): number;
+  close(): void;
+}
+
+class LiveFile implements HostFile {
   constructor(readonly fd: number) {}
 
   stat(): HostStat {
@@ -91,6 +105,8 @@ export const ownMounts = new Set<string>();
 
 /** Read-only access to the project, by workspace path. No link is followed, so nothing outside can be reached. */
 export class Project {
+  /** Whether the person's edits show. */
+  readonly isLive: boolean = true;
   private readonly hidden = new Set<string>();
   private checked = { directory: '', at: 0 };
 
@@ -132,7 +148,7 @@ export class Project {
 
   /** With the hidden names too. */
   listAll(path: string): Name[] {
-    if (!this.stat(path)?.raw.isDirectory()) return [];
+    if (!isDirectory(this.stat(path))) return [];
     try {
       const directory = hostPath(this.locate(path));
       const names = readdirSync(directory);
@@ -156,10 +172,9 @@ export class Project {
     try {
       // Without O_NONBLOCK, a FIFO put in the file's place would stop the server.
       const flags = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
-      file = new HostFile(openSync(hostPath(this.locate(path)), flags));
+      file = new LiveFile(openSync(hostPath(this.locate(path)), flags));
       const stat = file.stat();
-      if (stat.raw.ino === hostIno && stat.raw.isFile() && this.isRealDirectory(parentPath(path), 0))
-        return { file, stat };
+      if (stat.raw.ino === hostIno && isFile(stat) && this.isRealDirectory(parentPath(path), 0)) return { file, stat };
     } catch (error) {
       file?.close();
       throw toFsError(error);

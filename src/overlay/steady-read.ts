@@ -23,15 +23,17 @@ export function* piecesOf(file: HostFile, size: number): Generator<Uint8Array> {
 
 /** Waits until the file looks finished, and resolves to its state; a copy is whole if that still holds afterwards. */
 export async function whenAtRest(file: HostFile): Promise<HostStat> {
+  const { fd } = file;
+  if (fd === undefined) return file.stat();
   for (const deadline = Date.now() + GIVE_UP_MS; Date.now() < deadline; ) {
-    const writers = hasWriters(file.fd);
+    const writers = hasWriters(fd);
     const stat = file.stat();
-    const age = Math.abs(Date.now() - Number(stat.raw.ctimeMs));
+    const age = Math.abs(Date.now() - Number(stat.raw.ctimeNs / 1_000_000n));
     // A truncation shows its size before its time, so with a writer about, age proves nothing.
     const wait = writers ? REST_MS : (writers === false ? TICK_MS : REST_MS) - age;
     if (wait <= 0) return stat;
     await sleep(wait);
-    if (isUnchanged(file, stat) && (writers || !hasWriters(file.fd))) return stat;
+    if (isUnchanged(file, stat) && (writers || !hasWriters(fd))) return stat;
   }
   throw keepsChanging();
 }

@@ -73,7 +73,7 @@ export class Planner {
   /** Resolves to the reason for a conflict, if there is one. */
   private async consider(departure: Departure): Promise<string | undefined> {
     const { path, original, before, after, stored } = departure;
-    const { project } = this.layers;
+    const { host: project } = this.layers;
     if (project.isHidden(path)) return 'is a path that Sluice keeps for its own files';
     const current = project.stat(path);
     const isUnseen = original !== undefined && wasNeverSeen(original);
@@ -106,7 +106,7 @@ export class Planner {
   /** SQLite would replay the person's journal into the new file, and ruin both. */
   private journalBeside(path: string): string | undefined {
     return [`${path}-wal`, `${path}-journal`].find((journal) => {
-      const stat = this.chosenPaths.has(journal) ? undefined : this.layers.project.stat(journal);
+      const stat = this.chosenPaths.has(journal) ? undefined : this.layers.host.stat(journal);
       return stat !== undefined && isFile(stat) && stat.size > 0;
     });
   }
@@ -159,7 +159,7 @@ export class Planner {
     if (this.readyDirectories.has(parentPath(path))) return undefined;
     for (const above of [...ancestorsOf(path)].reverse()) {
       if (this.readyDirectories.has(above)) continue;
-      const current = this.layers.project.stat(above);
+      const current = this.layers.host.stat(above);
       if (current && !isDirectory(current)) return above;
       if (current) this.readyDirectories.add(above);
       else this.addDirectory(above, (this.storedModes.get(above) ?? 0o755) & PERMISSIONS);
@@ -173,7 +173,7 @@ export class Planner {
   }
 
   private checkEmptied(path: string): void {
-    const inside = this.layers.project.listAll(path).map((name) => childPath(path, name));
+    const inside = this.layers.host.listAll(path).map((name) => childPath(path, name));
     const kept = inside.find((child) => !this.plan.removals.has(child));
     if (kept === undefined || this.plan.conflicts.some((conflict) => conflict.path === kept)) return;
     this.plan.conflicts.push({ path, reason: `was deleted here, but in the project it holds ${kept}` });

@@ -24,7 +24,7 @@ export async function stage(
     .reverse()
     .map(
       ([path, { raw, mode, stamp }], i): Step =>
-        raw.isDirectory()
+        isDirectory({ mode })
           ? { kind: 'rmdir', path, mode: (mode & PERMISSIONS) | OWNER_ACCESS }
           : { kind: 'remove', path, slot: puts.length + i, expect: signatureOf(raw), stamp },
     );

@@ -32,7 +32,7 @@ export type Step = { readonly path: string } & (
 
 /** Unlike a stamp, it survives the renames and links that an apply itself makes. */
 export function signatureOf(raw: HostStat['raw']): string {
-  return raw.isDirectory() ? DIRECTORY : `${raw.ino}:${raw.mtimeNs}:${raw.size}`;
+  return isDirectory({ mode: Number(raw.mode) }) ? DIRECTORY : `${raw.ino}:${raw.mtimeNs}:${raw.size}`;
 }
 
 export const DIRECTORY = 'directory';

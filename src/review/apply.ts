@@ -46,7 +46,7 @@ export class Apply {
     private readonly layers: Layers,
     private readonly owner: Caller,
   ) {
-    this.journal = new ApplyJournal(layers.project);
+    this.journal = new ApplyJournal(layers.host);
     this.comparison = new Comparison(layers.store, layers);
   }
 
@@ -88,7 +88,7 @@ export class Apply {
       areas.some((area) => isWithin(path, area)) || (isDirectory(after) && !isDirectory(before));
     const chosen = all.filter((departure) => departure.isChange && isChosen(departure));
     const plan = await new Planner(this.layers, this.comparison).make(all, chosen);
-    const untrusted = options.trust ? [] : await findUntrusted(chosen, this.layers.project.root);
+    const untrusted = options.trust ? [] : await findUntrusted(chosen, this.layers.host.root);
     if (plan.conflicts.length + untrusted.length > 0) {
       if (this.journal.exists() && !options.dryRun) return undefined;
       throw new ApplyRefused(plan.conflicts, untrusted);
@@ -107,7 +107,7 @@ export class Apply {
   }
 
   private async write(plan: Plan, done: readonly Departure[], { onProgress, signal }: ApplyOptions): Promise<boolean> {
-    const { store, project } = this.layers;
+    const { store, host: project } = this.layers;
     const mergedFrom = new Map<string, Buffer>();
     for (const { path, merged, version } of plan.placements)
       if (merged) mergedFrom.set(path, (await readWhole(version)) as Buffer);
@@ -154,7 +154,7 @@ export class Apply {
   /** Moving a file away and back changes its stamp, which would pass for an edit by the person. */
   private async restamp(undone: readonly Step[]): Promise<void> {
     if (undone.length === 0) return;
-    const { store, project, originals } = this.layers;
+    const { store, host: project, originals } = this.layers;
     await store.transactor.run('write', async () => {
       for (const step of undone) {
         if (step.kind !== 'put' && step.kind !== 'remove') continue;

@@ -1,6 +1,6 @@
 import type { Layers } from '../overlay/layers.js';
 import { below } from '../overlay/originals.js';
-import type { HostStat } from '../overlay/project.js';
+import type { HostStat, Project } from '../overlay/project.js';
 import { piecesOf } from '../overlay/steady-read.js';
 import type { Store } from '../store/store.js';
 import { ORIGINALS, type Original } from '../store/tables.js';
@@ -57,26 +57,38 @@ export class Comparison {
     });
   }
 
+  /** What shows at a path that the workspace has not changed. */
+  inProject(path: string): Version | undefined {
+    const project = this.layers?.project;
+    const stat = project?.stat(path);
+    return (
+      stat && {
+        mode: stat.mode,
+        size: stat.size,
+        content: async () => copies(this.piecesInProject(path, stat, project)),
+      }
+    );
+  }
+
   /** Whether the project still has an original's type and contents. Its permissions may differ. */
-  isOriginal(path: string, current: HostStat, original: Original): boolean {
+  isOriginal(path: string, current: HostStat, original: Original, project?: Project): boolean {
     if (typeOf(current) !== typeOf(original)) return false;
     if (current.stamp === original.stamp || !(isFile(current) || isSymlink(current))) return true;
     return (
       current.size === original.size &&
       original.sha256 !== null &&
-      this.hashInProject(path, current) === original.sha256
+      this.hashInProject(path, current, project) === original.sha256
     );
   }
 
-  hashInProject(path: string, stat: HostStat): string {
+  hashInProject(path: string, stat: HostStat, project?: Project): string {
     const hash = this.store.hashing.start();
-    for (const piece of this.piecesInProject(path, stat)) hash.update(piece);
+    for (const piece of this.piecesInProject(path, stat, project)) hash.update(piece);
     return hash.digest('hex');
   }
 
   /** The pieces share one buffer. */
-  *piecesInProject(path: string, stat: HostStat): Generator<Uint8Array> {
-    const { project } = this.layers as Layers;
+  *piecesInProject(path: string, stat: HostStat, project = (this.layers as Layers).host): Generator<Uint8Array> {
     if (isSymlink(stat)) return yield project.readlink(path);
     const { file } = project.open(path, stat.raw.ino);
     try {
@@ -105,7 +117,10 @@ export class Comparison {
     if (!isFile(stored) && !isSymlink(stored)) return true;
     if (original.size !== stored.size) return false;
     const current = original.sha256 === null ? this.layers?.project.stat(original.path) : undefined;
-    const sha256 = current?.stamp === original.stamp ? this.hashInProject(original.path, current) : original.sha256;
+    const sha256 =
+      current?.stamp === original.stamp
+        ? this.hashInProject(original.path, current, this.layers?.project)
+        : original.sha256;
     return sha256 !== null && sha256 === (await hashStored(this.store, stored));
   }
 
@@ -114,8 +129,8 @@ export class Comparison {
     const text = await this.store.transactor.run('read', () => originals.text(original.path));
     if (text) return copies([text]);
     const current = project.stat(original.path);
-    const isThere = current && this.isOriginal(original.path, current, original);
-    return isThere ? copies(this.piecesInProject(original.path, current)) : undefined;
+    const isThere = current && this.isOriginal(original.path, current, original, project);
+    return isThere ? copies(this.piecesInProject(original.path, current, project)) : undefined;
   }
 }
 

@@ -1,3 +1,4 @@
+import { freezeEntry } from '../overlay/frozen-project.js';
 import type { Layers } from '../overlay/layers.js';
 import type { Store } from '../store/store.js';
 import { ORIGINALS } from '../store/tables.js';
@@ -26,6 +27,10 @@ export async function settle(
 ): Promise<void> {
   const { store, tree, originals, project } = layers;
   const { holds } = tree.inodes;
+  if (!project.isLive) {
+    for (const { path, isChange } of done) if (isChange) await freezeEntry(store, layers.host, path);
+    await store.rows.flush();
+  }
   // A mount holds the root. Its programs may stand in any directory, whose number must then not change.
   const isMounted = await holds.isOpen(ROOT);
   // Found first, since dropping one name of a file changes its state under the others.

@@ -58,15 +58,16 @@ export async function runCommand(
   if (!Array.isArray(command) || command.length === 0 || !command.every((word) => typeof word === 'string')) {
     throw invalidArgument("A command is an array of strings, such as ['npm', 'test'].");
   }
-  const root = local.isChannel ? underWorkspace('/') : local.requireLayers().project.root;
+  const root = local.isChannel ? underWorkspace('/') : placeOfProject(local);
   const cwd = startingDirectory(root, options.cwd, local.isChannel);
   const variables = await local.beginRun();
   const channel = local.isChannel ? await describeChannel(local, variables) : undefined;
-  const { toolCalls, transactor } = local.store;
+  const { snapshots, toolCalls, transactor } = local.store;
   const { agent = DEFAULT_AGENT } = options;
-  const call = await transactor.run('grouped-write', () =>
-    toolCalls.add(undefined, 'run', JSON.stringify({ command, agent }), Date.now()),
-  );
+  const call = await transactor.run('write', async () => {
+    await snapshots.take(local.core.owner, 'run', { label: command.join(' ') });
+    return toolCalls.add(undefined, 'run', JSON.stringify({ command, agent }), Date.now());
+  });
   let ending: Omit<Ending, 'atMs'> = {};
   try {
     const result = await runAsCall(local, call, { root, cwd, channel, command }, options);
@@ -121,6 +122,12 @@ async function runAsCall(
   });
   await record({ op: 'exit', detail: { exitCode: result.exitCode } });
   return { ...result, run };
+}
+
+/** A frozen project may be from another machine, and then shows in the current directory. */
+function placeOfProject(local: LocalWorkspace): string {
+  const { root } = local.requireLayers().project;
+  return realPath(root) === root ? root : process.cwd();
 }
 
 function startingDirectory(root: string, wanted: string | undefined, isChannel: boolean): string {

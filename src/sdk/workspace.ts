@@ -8,13 +8,15 @@ import type { Change, Difference } from '../review/change.js';
 import { Comparison, type Departure, toChange } from '../review/comparison.js';
 import type { FileStat, OmissionReason } from '../review/patch.js';
 import type { AuditEvent } from '../store/audit-log.js';
+import type { Store } from '../store/store.js';
 import { invalidArgument } from '../vfs/errors.js';
 import { canonicalPath, isWithin } from '../vfs/paths.js';
-import { ROOT } from '../vfs/vfs.js';
+import { type Caller, ROOT } from '../vfs/vfs.js';
 import { realDirectory, saveBase } from '../workspace/base.js';
 import { watchBehaviour } from '../workspace/baselines.js';
 import { type EventFilter, type LogVerdict, pruneLog, readEvents, verifyLog } from '../workspace/events.js';
 import type { ExtractOptions, ExtractResult } from '../workspace/extract.js';
+import type { ForkOptions } from '../workspace/fork.js';
 import type { Injected, InjectOptions } from '../workspace/inject.js';
 import type { KeyOptions } from '../workspace/key.js';
 import { LocalWorkspace, type OpenOptions } from '../workspace/local.js';
@@ -24,6 +26,7 @@ import { readStatus, type WorkspaceStatus } from '../workspace/status.js';
 import { type Faces, type Filesystem, facesOf, type KvStore, type ToolCalls } from './faces.js';
 import type { MountOptions } from './mounting.js';
 import type { RunOptions, RunResult } from './running.js';
+import { type Snapshot, type SnapshotReference, toSnapshot } from './snapshot.js';
 
 /** What an agent gets: everything behind the gate, and no way to the owner's side. */
 export interface Agent extends Faces {
@@ -37,7 +40,14 @@ export interface Selection {
   readonly paths?: readonly string[] | undefined;
 }
 
-export interface PatchOptions extends Selection {
+export interface Comparing extends Selection {
+  /** A snapshot for the old side, in place of the project. */
+  readonly from?: SnapshotReference | undefined;
+  /** A snapshot for the new side, in place of the workspace as it is. */
+  readonly to?: SnapshotReference | undefined;
+}
+
+export interface PatchOptions extends Comparing {
   readonly onOmitted?: ((path: string, reason: OmissionReason) => void) | undefined;
 }
 
@@ -137,7 +147,7 @@ export class Workspace {
   }
 
   /** What differs from the project, sorted by path. */
-  async changes(selection: Selection = {}): Promise<Change[]> {
+  async changes(selection: Comparing = {}): Promise<Change[]> {
     return (await this.#differences(selection)).map(toChange);
   }
 
@@ -147,7 +157,7 @@ export class Workspace {
     yield* formatPatch(await this.#differences(options), options.onOmitted ?? (() => {}));
   }
 
-  async diffStat(selection: Selection = {}): Promise<FileStat[]> {
+  async diffStat(selection: Comparing = {}): Promise<FileStat[]> {
     return (await import('../review/patch.js')).diffStat(await this.#differences(selection));
   }
 
@@ -165,7 +175,7 @@ export class Workspace {
   async discard(selection: Selection = {}): Promise<Change[]> {
     const { discardArea } = await import('../review/settle.js');
     const { store, layers, core } = this.#local;
-    const changes = await this.changes(selection);
+    const changes = await this.changes({ paths: selection.paths });
     await store.transactor.run('write', async () => {
       for (const path of areasOf(selection)) {
         await discardArea(store, layers, path);
@@ -173,6 +183,59 @@ export class Workspace {
       }
     });
     return changes;
+  }
+
+  /** Of files, keys and the overlay's state, also during a run. It costs the same at any size. */
+  async snapshot(name?: string): Promise<Snapshot> {
+    return toSnapshot(await this.#write(({ snapshots }, owner) => snapshots.take(owner, 'manual', { name })));
+  }
+
+  /** @internal A snapshot that `undo` goes back to. */
+  async snapshotBeforeCall(label: string): Promise<void> {
+    await this.#write(({ snapshots }, owner) => snapshots.take(owner, 'call', { label }));
+  }
+
+  /** Oldest first. */
+  async snapshots(): Promise<Snapshot[]> {
+    const { transactor, snapshots } = this.#local.store;
+    return (await transactor.run('read', () => snapshots.list())).map(toSnapshot);
+  }
+
+  /** Takes a snapshot first, and resolves to that. The log and the tool calls are never rewound. */
+  async restore(snapshot: SnapshotReference): Promise<Snapshot> {
+    await this.#local.checkNoInterruptedApply();
+    return toSnapshot(
+      await this.#write(async ({ snapshots }, owner) => snapshots.restore(owner, await snapshots.findWhole(snapshot))),
+    );
+  }
+
+  /** Takes back the latest run, snapshotted tool call or restore that still stands. Restoring `redo` brings it back. */
+  async undo(): Promise<{ undone: Snapshot; redo: Snapshot }> {
+    await this.#local.checkNoInterruptedApply();
+    const { target, before } = await this.#write(({ snapshots }, owner) => snapshots.undo(owner));
+    return { undone: toSnapshot(target), redo: toSnapshot(before) };
+  }
+
+  /** Removes these snapshots, or with `'automatic'` all that nobody asked for. `compact` returns their space to the disk. */
+  async deleteSnapshots(which: readonly SnapshotReference[] | 'automatic'): Promise<Snapshot[]> {
+    const removed = await this.#write(async ({ snapshots }) => {
+      const ids: number[] = [];
+      for (const reference of which === 'automatic' ? [] : which) ids.push((await snapshots.find(reference)).id);
+      return snapshots.remove(({ id, kind }) => (which === 'automatic' ? kind !== 'manual' : ids.includes(id)));
+    });
+    return removed.map(toSnapshot);
+  }
+
+  /** Files and keys as they were, to read. What the workspace had not changed shows as the project has it today. */
+  async at(snapshot: SnapshotReference): Promise<Pick<Faces, 'fs' | 'kv'>> {
+    const { fs, kv } = facesOf((await this.#local.at(snapshot)).core.reader());
+    return { fs, kv };
+  }
+
+  /** An independent copy, now or as of a snapshot. With an `id`, its file goes beside this one's. The caller closes it. */
+  async fork(options: ForkOptions): Promise<Workspace> {
+    const path = await (await import('../workspace/fork.js')).fork(this.#local, options ?? {});
+    return Workspace.open({ ...this.#local.file.encryption, path, create: false });
   }
 
   /** Copies host files and directories into a channel's `input/`, also during a run. */
@@ -248,15 +311,20 @@ export class Workspace {
     return this.close();
   }
 
-  async #differences(selection: Selection): Promise<Departure[]> {
-    await this.#local.checkNoInterruptedApply();
+  async #differences({ from, to, ...selection }: Comparing): Promise<Difference[]> {
+    const local = this.#local;
+    await local.checkNoInterruptedApply();
     const areas = areasOf(selection);
-    const departures = await new Comparison(this.#local.store, this.#local.layers).departures(areas);
-    return departures.filter(({ path, isChange }) => isChange && areas.some((area) => isWithin(path, area)));
+    const later = to === undefined ? local : await local.at(to);
+    const differences =
+      from === undefined
+        ? (await new Comparison(later.store, later.layers).departures(areas)).filter(({ isChange }) => isChange)
+        : await (await import('../review/between.js')).differencesBetween(await local.at(from), later, areas);
+    return differences.filter(({ path }) => areas.some((area) => isWithin(path, area)));
   }
 
   async #differencesFor(actor: Actor, area: string): Promise<Difference[]> {
-    const departures = await this.#differences({ paths: [area] });
+    const departures = (await this.#differences({ paths: [area] })) as Departure[];
     return actor.transact('read', async (_vfs, caller) => {
       actor.admit();
       const shown: Difference[] = [];
@@ -269,7 +337,13 @@ export class Workspace {
     });
   }
 
+  #write<T>(work: (store: Store, owner: Caller) => Promise<T>): Promise<T> {
+    const { store, core } = this.#local;
+    return store.transactor.run('write', () => work(store, core.owner));
+  }
+
   async #applier(): Promise<Apply> {
+    this.#local.checkProject(true);
     const { Apply } = await import('../review/apply.js');
     return new Apply(this.#local.requireLayers(), this.#local.core.owner);
   }

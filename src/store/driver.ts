@@ -39,8 +39,8 @@ export interface Transaction {
   readonly othersWrote: boolean;
   get<Row extends object>(table: Table<Row>, key: Key): Awaitable<Row | undefined>;
   scan<Row extends object>(table: Table<Row>, range: Range): Awaitable<Row[]>;
-  /** Inserts or replaces. */
-  put<Row extends object>(table: Table<Row>, rows: readonly Row[]): Awaitable<void>;
+  /** Inserts. A row that is already there is replaced, unless it is to be kept. */
+  put<Row extends object>(table: Table<Row>, rows: readonly Row[], existing?: 'keep'): Awaitable<void>;
   /** Deleting what isn't there succeeds. */
   delete(table: Table, keys: readonly Key[]): Awaitable<void>;
   deleteRange(table: Table, range: Range): Awaitable<void>;

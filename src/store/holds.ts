@@ -57,9 +57,14 @@ export class Holds {
     return (this.foreign ?? (await this.loadForeign())).has(ino);
   }
 
+  /** Every inode that some living process has open. */
+  async held(): Promise<Ino[]> {
+    const foreign = [...(await this.loadForeign()).values()].flat().filter((hold) => this.holders.isAlive(hold.holder));
+    return [...new Set([...this.own.keys(), ...foreign.map((hold) => hold.ino)])];
+  }
+
   async isAnyOpen(): Promise<boolean> {
-    const foreign = [...(await this.loadForeign()).values()].flat();
-    return this.own.size > 0 || foreign.some((hold) => this.holders.isAlive(hold.holder));
+    return (await this.held()).length > 0;
   }
 
   /** The holds of processes that died. */

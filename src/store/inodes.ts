@@ -4,14 +4,12 @@ import { isDirectory, isFile, isSymlink } from '../vfs/mode.js';
 import type { Attr, Ino, Timestamp } from '../vfs/vfs.js';
 import { Content } from './content.js';
 import type { Awaitable } from './driver.js';
+import { type History, isNewerThan } from './history.js';
 import type { Holds } from './holds.js';
 import type { Rows } from './rows.js';
-import { DENTRIES, INODES, META, SYMLINKS } from './tables.js';
+import { DENTRIES, FIRST_PROJECT_INO, INODES, META, SYMLINKS } from './tables.js';
 import type { Transactor } from './transactor.js';
 import { Xattrs } from './xattrs.js';
-
-/** Numbers from here up are the overlay's to choose, for files that come from the project. */
-export const FIRST_PROJECT_INO = 2 ** 52;
 
 /** An inode made now. */
 export function blankAttr({
@@ -81,6 +79,7 @@ export class Inodes {
   constructor(
     private readonly transactor: Transactor,
     readonly holds: Holds,
+    private readonly history: History,
     chunkSize: number,
   ) {
     this.rows = transactor.rows;
@@ -126,6 +125,12 @@ export class Inodes {
       this.nextIsCurrent = true;
     }
     return this.next;
+  }
+
+  /** Call before an inode goes. Until then, the highest row says as much as the counter. */
+  async keepCounter(): Promise<void> {
+    if (!this.nextIsCurrent) await this.nextIno();
+    this.nextIsSaved = false;
   }
 
   private async saveNext(): Promise<void> {
@@ -184,12 +189,13 @@ export class Inodes {
   }
 
   async destroy(attr: Attr): Promise<void> {
-    if (!this.nextIsCurrent) await this.nextIno();
-    if (isFile(attr)) await (attr.ino < FIRST_PROJECT_INO ? this.content.drop(attr) : this.content.resize(attr, 0));
+    await this.keepCounter();
+    // A snapshot's file leaves its chunks in place. A project's can't, since its number may come again.
+    if (isFile(attr) && attr.ino >= FIRST_PROJECT_INO) await this.content.resize(attr, 0);
+    else if (isFile(attr) && isNewerThan((await this.history.current()).nextIno, attr.ino))
+      await this.content.drop(attr);
     if (isSymlink(attr)) await this.rows.delete(SYMLINKS, attr.ino);
     if (this.xattrs.mayExist) await this.xattrs.removeAll(attr.ino);
     await this.rows.delete(INODES, attr.ino);
-    // Until an inode goes, the highest row says as much as the counter.
-    this.nextIsSaved = false;
   }
 }

@@ -5,11 +5,22 @@ import { type Caller, type Ino, ROOT } from '../vfs/vfs.js';
 import { AuditLog } from './audit-log.js';
 import type { Driver } from './driver.js';
 import { Entries } from './entries.js';
+import { History } from './history.js';
 import { type Holders, Holds } from './holds.js';
 import { blankAttr, Inodes } from './inodes.js';
 import { KeyValues } from './key-values.js';
+import { PastDriver } from './past-driver.js';
 import type { Rows } from './rows.js';
-import { CONFIG, FORMAT_VERSION, HAS_ORIGINALS_KEY, INODES, META, SEEN_BY_AGENTFS_KEY } from './tables.js';
+import { Snapshots } from './snapshots.js';
+import {
+  CONFIG,
+  FORMAT_VERSION,
+  HAS_ORIGINALS_KEY,
+  INODES,
+  META,
+  SEEN_BY_AGENTFS_KEY,
+  type SnapshotRow,
+} from './tables.js';
 import { ToolCallLog } from './tool-calls.js';
 import { Transactor } from './transactor.js';
 import { Tree } from './tree.js';
@@ -34,18 +45,21 @@ export class Store {
   readonly toolCalls: ToolCallLog;
   readonly audit: AuditLog;
   readonly usage: Usage;
+  readonly history: History;
+  readonly snapshots = new Snapshots(this);
   readonly hashing: Hashing;
   readonly id: string;
 
   private constructor(
     readonly transactor: Transactor,
-    options: StoreOptions,
+    private readonly options: StoreOptions,
     chunkSize: number,
   ) {
     this.rows = transactor.rows;
     this.id = options.id;
     this.hashing = options.hashing;
-    const inodes = new Inodes(transactor, new Holds(transactor, options.holders), chunkSize);
+    this.history = new History(this.rows);
+    const inodes = new Inodes(transactor, new Holds(transactor, options.holders), this.history, chunkSize);
     // A mount holds the root, and only mounts read the feed.
     transactor.feed.isReadElsewhere = () => inodes.holds.isHeldElsewhere(ROOT);
     this.usage = new Usage(this.rows);
@@ -71,6 +85,11 @@ export class Store {
       await transactor.close();
       throw error;
     }
+  }
+
+  /** The store as it was, to be read only. It needs no closing. */
+  at(snapshot: SnapshotRow): Store {
+    return new Store(new Transactor(new PastDriver(this, snapshot)), this.options, this.tree.inodes.content.chunkSize);
   }
 
   async setting<T>(key: string): Promise<T | undefined> {
@@ -104,6 +123,7 @@ export class Store {
   private async catchUpWithAgentFS(): Promise<void> {
     if (!(await this.transactor.run('read', () => this.setting(SEEN_BY_AGENTFS_KEY)))) return;
     await this.transactor.run('write', async () => {
+      await this.snapshots.voidAll();
       await this.setQuotas(await this.usage.all());
       await this.saveSetting(HAS_ORIGINALS_KEY, undefined);
       await this.saveSetting(SEEN_BY_AGENTFS_KEY, undefined);

@@ -29,6 +29,9 @@ export const SEEN_BY_AGENTFS_KEY = 'seen_by_agentfs';
 /** Set once every changed path has its original. An overlay that AgentFS wrote has none. */
 export const HAS_ORIGINALS_KEY = 'has_originals';
 
+/** Numbers from here up are the overlay's to choose, for files that come from the project. */
+export const FIRST_PROJECT_INO = 2 ** 52;
+
 export const INODES = table<Attr>('fs_inode', 1, true, {
   ino: 'integer',
   mode: 'integer',
@@ -174,6 +177,61 @@ export const KEY_VALUES = table<KeyValue>('kv_store', 1, false, {
   updatedAt: 'integer',
 });
 
+export interface SnapshotRow {
+  /** Also the epoch that it begins. */
+  readonly id: number;
+  readonly name: string | null;
+  readonly kind: 'manual' | 'run' | 'call' | 'restore' | 'undo' | 'apply';
+  readonly label: string | null;
+  /** Unix milliseconds. */
+  readonly takenAt: number;
+  readonly nextIno: Ino;
+  /** The quotas and their counts, as JSON. */
+  readonly counts: string | null;
+  readonly isUndone: number;
+  readonly isVoid: number;
+}
+
+export const SNAPSHOTS = table<SnapshotRow>('sluice_snapshot', 1, true, {
+  id: 'integer',
+  name: 'text',
+  kind: 'text',
+  label: 'text',
+  takenAt: 'integer',
+  nextIno: 'integer',
+  counts: 'text',
+  isUndone: 'integer',
+  isVoid: 'integer',
+});
+
+/** What a row was before its first change in an epoch: its blob, and its other fields as JSON. Null for no row. */
+export interface Past {
+  readonly key: string;
+  readonly epoch: number;
+  readonly fields: string | null;
+  readonly data: Uint8Array | null;
+}
+
+export const HISTORY = table<Past>('sluice_history', 2, false, {
+  key: 'name',
+  epoch: 'integer',
+  fields: 'text',
+  data: 'blob',
+});
+
+/** A frozen project's entries, each with the fields of the host's lstat. */
+export const FROZEN = table<{ directory: string; name: Name; stat: string }>('sluice_frozen', 2, false, {
+  directory: 'name',
+  name: 'name',
+  stat: 'text',
+});
+
+export const FROZEN_DATA = table<{ path: string; start: number; data: Uint8Array }>('sluice_frozen_data', 2, false, {
+  path: 'name',
+  start: 'integer',
+  data: 'blob',
+});
+
 export interface ToolCallRow {
   readonly id: number;
   readonly name: string;
@@ -262,5 +320,9 @@ export const SLUICE_TABLES: readonly Table[] = [
   ORIGINALS,
   ORIGINAL_TEXTS,
   CALL_NOTES,
+  SNAPSHOTS,
+  HISTORY,
+  FROZEN,
+  FROZEN_DATA,
   AUDIT,
 ];

@@ -1,6 +1,8 @@
 import { realpathSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
+import { freezeTree } from '../overlay/frozen-project.js';
 import type { Layers } from '../overlay/layers.js';
+import type { Project } from '../overlay/project.js';
 import type { Store } from '../store/store.js';
 import { HAS_ORIGINALS_KEY, OVERLAY_CONFIG } from '../store/tables.js';
 import { SluiceError } from '../vfs/errors.js';
@@ -8,6 +10,7 @@ import { isDirectory } from '../vfs/mode.js';
 import { childPath } from '../vfs/paths.js';
 import { ROOT } from '../vfs/vfs.js';
 
+const FROZEN_KEY = 'is_frozen';
 const BASE_KEY = 'base_path';
 
 export function realDirectory(path: string): string {
@@ -60,4 +63,21 @@ export async function adoptOriginals(layers: Layers): Promise<void> {
   for (const path of await originals.deletedBelow('/')) await layers.deleteTree(path);
   await adoptStored(ROOT, '/');
   await store.saveSetting(HAS_ORIGINALS_KEY, true);
+}
+
+export async function isFrozen(store: Store): Promise<boolean> {
+  return (await store.setting<boolean>(FROZEN_KEY)) ?? false;
+}
+
+/** Stores the project as it is now. Only inside a transaction. */
+export async function freeze(store: Store, host: Project): Promise<void> {
+  if (await isFrozen(store)) return;
+  if (await store.tree.inodes.holds.isAnyOpen())
+    throw new SluiceError(
+      'EBUSY',
+      `${store.id} is in use, so it can't be frozen now.`,
+      'End its runs and mounts first: sluice ps',
+    );
+  await freezeTree(store, host);
+  await store.saveSetting(FROZEN_KEY, true);
 }

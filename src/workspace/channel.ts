@@ -26,6 +26,8 @@ export async function endTask({ store, owner, gate }: Core): Promise<void> {
     await store.rows.deleteRange(EXTRACTED, {});
     await gate.terms.change({ hasEnded: true });
   }
+  // Snapshots would keep what was just removed.
+  await store.snapshots.remove(({ kind }) => isLast || kind !== 'manual');
   store.transactor.feed.noteEverything();
   await store.audit.append(owner, { op: 'end', path: isLast ? '/' : CHANNEL.scratch });
 }

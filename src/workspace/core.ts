@@ -49,6 +49,12 @@ export class Core {
     };
   }
 
+  /** For a store that can only be read, where holding a file open changes nothing. */
+  reader(): Actor {
+    const actor = this.actor();
+    return { ...actor, transact: (_mode, work) => actor.transact('read', work) };
+  }
+
   /** All of the owner's calls in `work` take effect together, or none does. */
   transaction<T>(work: (actor: Actor) => T | Promise<T>): Promise<T> {
     const outer = this.batch.current;

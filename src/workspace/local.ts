@@ -4,17 +4,28 @@ import { FILE_SUFFIXES, IN_MEMORY, SqliteFile } from '../drivers/sqlite-file.js'
 import type { OnApproval } from '../gate/approvals.js';
 import type { GateOptions } from '../gate/gate.js';
 import { underWorkspace } from '../gate/policy.js';
+import { mountTable } from '../linux/mount-table.js';
 import { localHolders } from '../linux/processes.js';
-import { Layers } from '../overlay/layers.js';
-import { Overlay } from '../overlay/overlay.js';
+import { FrozenProject } from '../overlay/frozen-project.js';
+import type { Layers } from '../overlay/layers.js';
 import { Project, STAGING_NAME } from '../overlay/project.js';
 import { followProject } from '../review/settle.js';
 import { Store } from '../store/store.js';
 import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
 import { ROOT } from '../vfs/vfs.js';
-import { adoptOriginals, checkBase, hasOriginals, readBase, realDirectory, saveBase } from './base.js';
+import { type Assembly, assemble, type Projects } from './assembly.js';
+import {
+  adoptOriginals,
+  checkBase,
+  freeze,
+  hasOriginals,
+  isFrozen,
+  readBase,
+  realDirectory,
+  saveBase,
+} from './base.js';
 import { localPath, lookUpWorkspace } from './catalog.js';
-import { Core } from './core.js';
+import type { Core } from './core.js';
 import { pruneLog } from './events.js';
 import { sluiceHome } from './home.js';
 import { type KeyOptions, readKey } from './key.js';
@@ -31,6 +42,10 @@ export interface OpenOptions extends TermsOptions, KeyOptions {
   readonly base?: string | undefined;
   /** Whether a missing workspace is made. True by default. */
   readonly create?: boolean | undefined;
+  /** Stores the project in the workspace, so that later edits on the host don't show. It stays frozen for good. */
+  readonly freeze?: boolean | undefined;
+  /** @internal */
+  readonly isCopy?: boolean;
   /** @internal An id means only `./.agentfs/<id>.db`. */
   readonly isHereOnly?: boolean;
   /** Answers the requests of agents that this process serves. */
@@ -49,34 +64,20 @@ const GEOMETRY: Geometry = { chunkSize: 65_536, pageSize: 16_384 };
 export class LocalWorkspace {
   readonly core: Core;
   readonly layers: Layers | undefined;
+  readonly base: string | undefined;
+  readonly id: string;
 
   private constructor(
-    readonly id: string,
     readonly path: string,
     readonly store: Store,
     readonly file: SqliteFile,
     private readonly keyFile: string | undefined,
-    readonly base: string | undefined,
+    projects: Projects | undefined,
     gateOptions: GateOptions,
   ) {
-    const owner = currentUser();
-    this.layers = base === undefined ? undefined : new Layers(store, new Project(base));
-    if (!this.layers) {
-      this.core = new Core(store, owner, gateOptions);
-      return;
-    }
-    const { project, nodes } = this.layers;
-    const overlay = new Overlay(this.layers);
-    // Closing any other descriptor on a live SQLite file drops its locks, so the overlay must never open one.
-    for (const hidden of [...this.privatePaths(), join(project.root, '.agentfs')]) project.hide(hidden);
-    this.core = new Core(store, owner, gateOptions, {
-      vfs: overlay,
-      get reportsAllChanges(): boolean {
-        return overlay.watcher.isComplete;
-      },
-      watch: (listener) => overlay.watcher.subscribe(listener),
-      forget: (ino) => nodes.forget(ino),
-    });
+    this.id = store.id;
+    this.base = projects?.host.root;
+    ({ core: this.core, layers: this.layers } = assemble(store, currentUser(), projects, gateOptions));
   }
 
   static async open(options: OpenOptions, geometry = GEOMETRY): Promise<LocalWorkspace> {
@@ -94,22 +95,23 @@ export class LocalWorkspace {
       id,
       chunkSize,
       hashing: nodeHashing,
-      holders: localHolders(),
+      // What others have open is in the file that this was copied from.
+      holders: { ...localHolders(), ...(options.isCopy && { isAlive: () => false }) },
       owner: currentUser(),
     });
     try {
-      const workspace = new LocalWorkspace(
-        id,
-        path,
+      const keyFile = options.keyFile && resolve(options.keyFile);
+      const projects = await openProjects(
         store,
         driver,
-        options.keyFile && resolve(options.keyFile),
         await settleBase(store, path, wantedBase),
-        {
-          decide,
-          onApproval: options.onApproval,
-        },
+        privatePaths(path, keyFile),
+        options.freeze,
       );
+      const workspace = new LocalWorkspace(path, store, driver, keyFile, projects, {
+        decide,
+        onApproval: options.onApproval,
+      });
       await applyTerms(workspace.core, change, options.channel ?? false, workspace.base !== undefined);
       await workspace.core.terms();
       const { layers, base = '' } = workspace;
@@ -159,19 +161,22 @@ export class LocalWorkspace {
 
   /** What no agent may reach. */
   privatePaths(): string[] {
-    const home = existsSync(sluiceHome()) ? realpathSync(sluiceHome()) : sluiceHome();
-    const keyFile =
-      this.keyFile && statSync(this.keyFile, { throwIfNoEntry: false })?.isFile() ? [realpathSync(this.keyFile)] : [];
-    return [home, ...keyFile, ...(this.path === IN_MEMORY ? [] : FILE_SUFFIXES.map((suffix) => this.path + suffix))];
+    return privatePaths(this.path, this.keyFile);
   }
 
-  /** Throws if the workspace has a project that is no longer there. */
-  checkProject(): void {
-    if (this.base !== undefined) checkBase(this.base, this.path);
+  /** The workspace as it was at a snapshot, to be read only. */
+  async at(reference: string | number): Promise<Assembly> {
+    const snapshot = await this.store.transactor.run('read', () => this.store.snapshots.findWhole(reference));
+    return assemble(this.store.at(snapshot), this.core.owner, this.layers);
+  }
+
+  /** Throws if the project is no longer there. Only an apply needs a frozen one's. */
+  checkProject(toWrite = false): void {
+    if (this.base !== undefined && (toWrite || this.layers?.project.isLive)) checkBase(this.base, this.path);
   }
 
   async hasInterruptedApply(): Promise<boolean> {
-    const project = this.layers?.project;
+    const project = this.layers?.host;
     if (!project || !existsSync(join(project.root, STAGING_NAME))) return false;
     return new (await import('../review/apply-journal.js')).ApplyJournal(project).isInterrupted();
   }
@@ -212,6 +217,35 @@ const currentUser = (): { uid: number; gid: number } => ({
   uid: process.getuid?.() ?? 0,
   gid: process.getgid?.() ?? 0,
 });
+
+function privatePaths(path: string, keyFile: string | undefined): string[] {
+  const home = existsSync(sluiceHome()) ? realpathSync(sluiceHome()) : sluiceHome();
+  const key = keyFile && statSync(keyFile, { throwIfNoEntry: false })?.isFile() ? [realpathSync(keyFile)] : [];
+  return [home, ...key, ...(path === IN_MEMORY ? [] : FILE_SUFFIXES.map((suffix) => path + suffix))];
+}
+
+async function openProjects(
+  store: Store,
+  file: SqliteFile,
+  base: string | undefined,
+  hidden: readonly string[],
+  freezes = false,
+): Promise<Projects | undefined> {
+  if (base === undefined && freezes)
+    throw new SluiceError('usage', 'Only a workspace with a project can be frozen.', 'Give it a base.');
+  if (base === undefined) return undefined;
+  const host = new Project(base);
+  // Closing any other descriptor on a live SQLite file drops its locks, so the overlay must never open one.
+  for (const path of [...hidden, join(base, '.agentfs')]) host.hide(path);
+  if (freezes) {
+    for (const { dir, type } of mountTable()) if (type === 'fuse.sluice') host.hide(dir);
+    await store.transactor.run('write', () => freeze(store, host));
+  }
+  return {
+    host,
+    project: (await store.transactor.run('read', () => isFrozen(store))) ? new FrozenProject(base, file) : host,
+  };
+}
 
 /** Returns a real path. A new file is private, since it will hold copies of private files. */
 function locateFile({ id, path, isHereOnly }: OpenOptions, create: boolean): string {
