@@ -1,61 +1,62 @@
-import { readFileSync, writeFileSync } from 'node:fs';
-import { availableParallelism, cpus, release, totalmem } from 'node:os';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { ROOT } from '../scripts/commands.js';
+import { installedTool, ROOT, succeeds } from '../scripts/commands.js';
+import { chartOf } from './chart.js';
+import { SUITES } from './plan.js';
 
 const PAGE = join(ROOT, 'docs/performance.md');
+const CHART = join(ROOT, 'docs/performance.svg');
+/** The rows on the page, kept so that a run can replace some of them. */
+const RESULTS = join(ROOT, 'bench/results.json');
 const FIGURES = /(<!-- figures -->\n).*?(<!-- end of figures -->)/s;
-const BASELINES = ['plain', 'fuse-overlayfs'];
 
-const whole = (number) => Math.round(number).toLocaleString('en-US');
+const TITLES = Object.values(SUITES).flatMap(({ jobs }) =>
+  Object.entries(jobs).flatMap(([name, { also = [] }]) => [name, ...also.map(({ title }) => title)]),
+);
 
-function median(numbers) {
-  const sorted = numbers.toSorted((a, b) => a - b);
-  return (sorted[Math.floor((sorted.length - 1) / 2)] + sorted[Math.floor(sorted.length / 2)]) / 2;
+/** For a terminal. */
+export function formatRows(rows) {
+  const lines = rows.flatMap(({ title, own, costs, others, goal, result, met }) => [
+    `${met.padEnd(8)}${title.padEnd(22)}${[result, `(${goal})`].join(' ').trim()}`,
+    ...[own && `${own}${costs && `: ${costs}`}`, ...others].filter(Boolean).map((line) => `${' '.repeat(32)}${line}`),
+  ]);
+  return lines.join('\n');
 }
 
-function markdownTable([head, ...rows], textColumns) {
-  const widths = head.map((_, i) => Math.max(...[head, ...rows].map((row) => row[i].length)));
-  const pad = (cell, i) => (i < textColumns ? cell.padEnd(widths[i]) : cell.padStart(widths[i]));
-  const rule = widths.map((width, i) => '-'.repeat(width - 1) + (i < textColumns ? '-' : ':'));
-  return [head, rule, ...rows].map((row) => `| ${row.map(pad).join(' | ')} |`).join('\n');
-}
-
-/** `samples` are `{ job, target, ms }`, with `cpuMs` and `peakBytes` for a target that has a server. */
-export function formatReport(samples, { jobs, targets, rounds, modules, largeMebibytes, command }) {
-  const valuesOf = (job, target, field) =>
-    samples.filter((sample) => sample.job === job && sample.target === target).flatMap((sample) => sample[field] ?? []);
-  const baselines = BASELINES.filter((target) => targets.includes(target));
-
-  function row(job, target) {
-    const [times, cpu, peaks] = ['ms', 'cpuMs', 'peakBytes'].map((field) => valuesOf(job, target, field));
-    return [
-      job,
-      target,
-      whole(median(times)),
-      `${whole(Math.min(...times))}–${whole(Math.max(...times))}`,
-      ...baselines.map((baseline) => (median(times) / median(valuesOf(job, baseline, 'ms'))).toFixed(2)),
-      cpu.length > 0 ? whole(median(cpu)) : '',
-      peaks.length > 0 ? whole(Math.max(...peaks) / 1e6) : '',
-    ];
-  }
-
-  const ratios = baselines.map((baseline) => `× ${baseline}`);
-  const head = ['Job', 'Target', 'Median ms', 'Range ms', ...ratios, 'Server CPU ms', 'Server peak MB'];
+function formatPage(rows) {
+  const cells = rows.map(({ suite, title, remark, own, costs, others, goal, result, met, rounds }) => [
+    suite,
+    remark ? `${title} (${remark})` : title,
+    [own, costs].filter(Boolean).join('<br>'),
+    others.join('<br>'),
+    rounds,
+    goal,
+    result,
+    met === 'no' || met === 'failed' ? `**${met}**` : met,
+  ]);
+  const head = ['Suite', 'Job', 'Sluice', 'Beside it', 'Rounds', 'Target', 'Result', 'Met'];
   return [
-    markdownTable([head, ...jobs.flatMap((job) => targets.map((target) => row(job, target)))], 2),
+    '![Each result over its limit](performance.svg)',
     '',
-    `- Command: \`${command}\`. Rounds: ${rounds}.`,
-    `- Work: ${whole(modules.files)} files of ${whole(modules.bytes / 1e6)} MB in all; a large file of ${whole(largeMebibytes)} MiB.`,
-    `- Machine: ${availableParallelism()} cores of ${cpus()[0].model}, ${whole(totalmem() / 2 ** 30)} GiB, Linux ${/^[\d.]+/.exec(release())}, Node ${process.versions.node}.`,
+    ...[head, head.map(() => '---'), ...cells].map((row) => `| ${row.join(' | ')} |`),
+    '',
+    `Measured on ${[...new Set(rows.map(({ machine }) => machine))].join('; and on ')}.`,
   ].join('\n');
 }
 
-export function writeReport(report) {
+/** Replaces these rows on the page and in the chart, and keeps the others. */
+export function writeRows(rows) {
   const page = readFileSync(PAGE, 'utf8');
   if (!FIGURES.test(page)) throw new Error(`${PAGE} has lost the two comments that mark its figures.`);
+  const earlier = existsSync(RESULTS) ? JSON.parse(readFileSync(RESULTS, 'utf8')) : [];
+  // A row that lacks a target to be judged by doesn't replace one that was judged.
+  const byPreference = [...rows.filter(({ met }) => met !== 'unknown'), ...earlier, ...rows];
+  const merged = TITLES.flatMap((title) => byPreference.find((row) => row.title === title) ?? []);
+  writeFileSync(RESULTS, JSON.stringify(merged, undefined, 2));
+  succeeds([installedTool('biome'), 'format', '--write', RESULTS], { stdio: 'ignore' });
+  writeFileSync(CHART, chartOf(merged));
   writeFileSync(
     PAGE,
-    page.replace(FIGURES, (_, start, end) => `${start}${report}\n${end}`),
+    page.replace(FIGURES, (_, start, end) => `${start}${formatPage(merged)}\n${end}`),
   );
 }

@@ -1,0 +1,69 @@
+// Turns a suite's samples into the rows of the table.
+import { availableParallelism, cpus, release, totalmem } from 'node:os';
+
+const MACHINE = `${availableParallelism()} cores of ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Linux ${/^[\d.]+/.exec(release())}, Node ${process.versions.node}`;
+
+const figure = (number) => (number < 100 ? Number(number.toPrecision(2)) : Math.round(number)).toLocaleString('en-US');
+
+/** NaN if there are no numbers. */
+function median(numbers) {
+  const sorted = numbers.toSorted((a, b) => a - b);
+  return (sorted[Math.floor((sorted.length - 1) / 2)] + sorted[Math.floor(sorted.length / 2)]) / 2;
+}
+
+export function rowsOf({ suite, samples, failures }, remark) {
+  const valuesOf = (target, job, field = 'value') =>
+    samples.filter((sample) => sample.job === job && sample.target === target).flatMap((sample) => sample[field] ?? []);
+  const hasFailed = (target, job) => failures.some((failure) => failure.job === job && failure.target === target);
+
+  function spread(target, { name, unit = 'ms' }) {
+    if (hasFailed(target, name)) return 'failed';
+    const values = valuesOf(target, name);
+    const range = values.length > 1 ? ` (${figure(Math.min(...values))}–${figure(Math.max(...values))})` : '';
+    return values.length > 0 ? `${figure(median(values))}${unit === 'ms' ? '' : ` ${unit}`}${range}` : '';
+  }
+
+  function costs(target, job) {
+    const [cpu, peak, requests, after] = ['cpuMs', 'peakBytes', 'requestsPerFile', 'afterMs'].map((field) =>
+      valuesOf(target, job, field),
+    );
+    return [
+      cpu.length > 0 && `CPU ${figure(median(cpu))}`,
+      peak.length > 0 && `${figure(Math.max(...peak) / 1e6)} MB`,
+      median(requests) > 0 && `${figure(median(requests))} requests a file`,
+      after.length > 0 && `then ${figure(median(after))} to ${target === 'sluice-direct' ? 'gather' : 'end'}`,
+    ].filter(Boolean);
+  }
+
+  function row(job) {
+    const { name, title = name, subject = 'sluice', beside = job.targets, goal, from = [name] } = job;
+    const isFailure = from.some((source) => hasFailed(subject, source));
+    const wasMeasured = from.every((source) => valuesOf(subject, source).length > 0);
+    // Without its subject, a job's first row still shows the other targets.
+    const showsOthers = title === name && job.targets.some((target) => spread(target, job));
+    if (!isFailure && !wasMeasured && !showsOthers) return [];
+    const of = (target, source = name, field = 'value') =>
+      hasFailed(target, source) ? Number.NaN : median(valuesOf(target, source, field));
+    const verdict = goal.judge(of, of(subject));
+    const others = beside
+      .filter((target) => target !== subject && spread(target, job))
+      .map((target) => {
+        const cost = costs(target, name);
+        return `${target} ${spread(target, job)}${cost.length > 0 ? `: ${cost.join(', ')}` : ''}`;
+      });
+    return {
+      suite: suite.name,
+      title,
+      own: spread(subject, job),
+      costs: costs(subject, name).join(', '),
+      others,
+      goal: goal.text,
+      ...(Number.isNaN(verdict.share) ? { result: '', met: isFailure ? 'failed' : 'unknown' } : verdict),
+      rounds: valuesOf(subject, from[0]).length,
+      remark,
+      machine: MACHINE,
+    };
+  }
+
+  return suite.jobs.flatMap((job) => [job, ...(job.also ?? []).map((other) => ({ ...job, ...other }))].flatMap(row));
+}
