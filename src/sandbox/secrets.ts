@@ -2,7 +2,6 @@ import { existsSync } from 'node:fs';
 import { homedir, userInfo } from 'node:os';
 import { basename, dirname, isAbsolute, join } from 'node:path';
 import { ancestorsOf, isWithin } from '../vfs/paths.js';
-import { listLive } from './live.js';
 import { realPath } from './real-path.js';
 
 /** Keys, tokens and the sockets of agents and container engines. Coding agents' own logins are not among them. */
@@ -36,7 +35,7 @@ export function findSecrets(root: string, workspaceFile: string): string[] {
     ...homes.flatMap((home) => IN_HOME.map((name) => join(home, name))),
     ...configs.flatMap((config) => IN_CONFIG.map((name) => join(config, name))),
     ...outside,
-    ...[workspaceFile, ...listLive().map(({ workspace }) => workspace)].flatMap(withNeighbours),
+    ...(basename(dirname(workspaceFile)) === '.agentfs' ? [dirname(workspaceFile)] : []),
   ];
   // A variable may name anything, such as /dev/null or the home directory.
   const isNeeded = (path: string): boolean =>
@@ -45,9 +44,7 @@ export function findSecrets(root: string, workspaceFile: string): string[] {
   return [...new Set(found)].filter((path) => !isNeeded(path));
 }
 
-const withNeighbours = (workspace: string): string[] =>
-  basename(dirname(workspace)) === '.agentfs' ? [dirname(workspace)] : [workspace, `${workspace}-wal`];
-
+/** Sluice's own directories are hidden whole: a -wal file goes when its run ends, and a mount over it would fail. */
 function accountHome(): string {
   try {
     return userInfo().homedir;
