@@ -110,3 +110,18 @@ test('a signal makes apply take its work back, and after a kill nothing removes 
   await succeeds(onTerminal(project, 'sluice apply w -- .', 'y\n'));
   expect(await succeeds(project.sh('ls -A | wc -l; sort -u f*'))).toBe('800\nnew\n');
 });
+
+test('the cures for an apply that was stopped or killed name the workspace', async () => {
+  const project = makeProject();
+  await succeeds(project.sh('for i in {1000..1799}; do echo old > f$i; done'));
+  await succeeds(project.run('w', 'for name in f*; do echo new > $name; done'));
+  const strike = (signal) =>
+    project.sh(`sluice apply & line=old
+      while [ "$line" = old ] && kill -0 $!; do read line < f1100 || true; done 2>/dev/null
+      kill -${signal} $!; wait $!`);
+  expect(await fails(strike('TERM'))).toContain('still in the workspace: sluice apply w\n');
+  await strike('KILL');
+  const cures = 'Finish it: sluice apply w\n  Undo it:   sluice apply w --abort\n';
+  expect(await fails(project.sluice(['diff']))).toContain(cures);
+  expect(await fails(project.run('w', 'true'), 125)).toContain(cures);
+});

@@ -1,9 +1,14 @@
 import { existsSync } from 'node:fs';
 import prettyBytes from 'pretty-bytes';
+import { explainUnreadable } from '../../drivers/sqlite-cipher.js';
 import { listLive } from '../../sandbox/live.js';
 import { lastUsed, listWorkspaces, projectOf, protectionOf, sizeOnDisk } from '../../workspace/catalog.js';
 import { notice, printJsonArray, printTable } from '../terminal/output.js';
 import { localTime } from '../terminal/words.js';
+
+/** Nothing is open here, so the header may be read to tell an encrypted file from one that is no database. */
+const isEncrypted = (path: string): boolean =>
+  protectionOf(path) === 'encrypted' && ['needs-key', 'turso-encryption'].includes(explainUnreadable(path, false).code);
 
 export async function ls(options: { json?: boolean }): Promise<void> {
   const live = new Set(listLive().map(({ workspace }) => workspace));
@@ -11,7 +16,7 @@ export async function ls(options: { json?: boolean }): Promise<void> {
     id,
     path,
     base: projectOf(path) ?? null,
-    encrypted: protectionOf(path) === 'encrypted',
+    encrypted: isEncrypted(path),
     live: live.has(path),
     size: sizeOnDisk(path),
     usedAt: lastUsed(path).toISOString(),
