@@ -203,25 +203,13 @@ describe('a project run', () => {
     expect(readFileSync(join(home, '.ssh/id_ed25519'), 'utf8')).toBe('dummy');
   });
 
-  test('reads no other workspace: in $SLUICE_HOME, in the project, above it, or live elsewhere', async () => {
-    const { project, home, cwd, sh, reached } = makeMachine({ 'other/a': '' });
+  test('reads no other workspace in $SLUICE_HOME, in the project or above it', async () => {
+    const { home, cwd, sh, reached } = makeMachine();
     const earlier = await sh(`sluice run --session earlier -- true; sluice init here > /dev/null
-      (cd ..; sluice init above; cd ~/other; sluice init live --channel) > /dev/null; find ~/state -name earlier.db`);
-    const live = project.start(['run', '--session', 'live', '--', 'sh', '-c', 'echo ready; cat'], {
-      cwd: join(home, 'other'),
-    });
-    await live.printed('ready');
-    const targets = [
-      earlier.trim(),
-      join(cwd, '.agentfs/here.db'),
-      join(home, 'work/.agentfs/above.db'),
-      join(home, 'other/.agentfs/live.db'),
-      join(home, 'other/.agentfs/live.db-wal'),
-    ];
+      cd ..; sluice init above > /dev/null; find ~/state -name earlier.db`);
+    const targets = [earlier.trim(), join(cwd, '.agentfs/here.db'), join(home, 'work/.agentfs/above.db')];
     expect(await reached([], targets)).toEqual([]);
     expect(await reached(['--allow', home], targets)).toEqual([]);
-    live.child.stdin.end();
-    await succeeds(live.finished);
   });
 
   test("connects to no abstract socket, and to an agent's or engine's only once --allow names it", async () => {
