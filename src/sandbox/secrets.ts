@@ -44,7 +44,6 @@ export function findSecrets(root: string, workspaceFile: string): string[] {
   return [...new Set(found)].filter((path) => !isNeeded(path));
 }
 
-/** Sluice's own directories are hidden whole: a -wal file goes when its run ends, and a mount over it would fail. */
 function accountHome(): string {
   try {
     return userInfo().homedir;
