@@ -4,6 +4,7 @@ import type { Store } from '../store/store.js';
 import { ORIGINAL_TEXTS, ORIGINALS, type Original, WHITEOUTS } from '../store/tables.js';
 import { FsError } from '../vfs/errors.js';
 import { isFile, isSymlink } from '../vfs/mode.js';
+import { INDEX_LIMIT, isGitIndex } from './git-index.js';
 import type { HostStat, Project } from './project.js';
 import { isUnchanged } from './steady-read.js';
 
@@ -68,7 +69,7 @@ export class Originals {
     if (await this.get(path)) return;
     const bytes = this.read(path, stat, how === 'delete' ? DELETED_HASH_LIMIT : MERGE_LIMIT);
     const stamp = (this.reads.get(path) ?? stat.stamp) === stat.stamp ? stat.stamp : UNSEEN + stat.stamp;
-    const text = how === 'replace' || isSymlink(stat) ? bytes : undefined;
+    const text = how === 'replace' || isSymlink(stat) || isGitIndex(path) ? bytes : undefined;
     await this.record(path, { ...stat, stamp }, bytes && this.store.hashing.of(bytes), text);
   }
 
@@ -103,7 +104,7 @@ export class Originals {
     await this.rows.put(ORIGINALS, { path, mode, size, stamp, sha256: sha256 ?? null });
     const read = this.reads.get(path);
     if (read && this.reads.delete(path)) this.rows.onUndo(() => this.reads.set(path, read));
-    if (!bytes || !isText(bytes)) return;
+    if (!bytes || !(isText(bytes) || isGitIndex(path))) return;
     this.store.transactor.reserve(bytes.length);
     await this.rows.put(ORIGINAL_TEXTS, { path, data: bytes }, bytes.length);
   }
@@ -125,7 +126,7 @@ export class Originals {
   private read(path: string, stat: HostStat, limit: number): Uint8Array | undefined {
     try {
       if (isSymlink(stat)) return this.project.readlink(path);
-      if (!isFile(stat) || stat.size > limit) return undefined;
+      if (!isFile(stat) || stat.size > (isGitIndex(path) ? INDEX_LIMIT : limit)) return undefined;
       const { file } = this.project.open(path, stat.raw.ino);
       try {
         const bytes = Buffer.allocUnsafe(stat.size);

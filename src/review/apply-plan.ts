@@ -77,7 +77,7 @@ export class Planner {
     if (project.isHidden(path)) return 'is a path that Sluice keeps for its own files';
     const current = project.stat(path);
     const isUnseen = original !== undefined && wasNeverSeen(original);
-    const isUntouched = current && original && !isUnseen && this.comparison.isOriginal(path, current, original);
+    const isUntouched = current && (await this.comparison.isUntouched(departure, current));
     if (!after || !stored) {
       if (current && !isUntouched) return 'was deleted here and changed in the project';
       if (current) this.plan.removals.set(path, current);

@@ -1,21 +1,22 @@
+import { INDEX_LIMIT, isGitIndex, stagesTheSame } from '../overlay/git-index.js';
 import type { Layers } from '../overlay/layers.js';
-import { below } from '../overlay/originals.js';
+import { below, wasNeverSeen } from '../overlay/originals.js';
 import type { HostStat, Project } from '../overlay/project.js';
 import { piecesOf } from '../overlay/steady-read.js';
 import type { Store } from '../store/store.js';
 import { ORIGINALS, type Original } from '../store/tables.js';
 import { isDirectory, isFile, isSymlink, PERMISSIONS, typeOf } from '../vfs/mode.js';
 import { compareNames } from '../vfs/names.js';
-import { isWithin } from '../vfs/paths.js';
 import type { Attr } from '../vfs/vfs.js';
-import type { Change, Difference, Version } from './change.js';
-import { hashStored, storedBelow, storedContent } from './stored.js';
+import { Areas } from './areas.js';
+import { type Change, type Difference, readWhole, type Version } from './change.js';
+import { hashStored, isRefreshedIndex, storedBelow, storedContent } from './stored.js';
 
 /** A path at which the workspace departs from the project, with the rows behind its two versions. */
 export interface Departure extends Difference {
   readonly original: Original | undefined;
   readonly stored: Attr | undefined;
-  /** False for a directory that only holds changes, or a file rewritten with the same bytes. */
+  /** False for a directory that only holds changes, a file rewritten with the same bytes, or a refreshed git index. */
   readonly isChange: boolean;
 }
 
@@ -42,7 +43,8 @@ export class Comparison {
 
   /** All departures within `areas`, and at the directories on the way to them, sorted by path. */
   async departures(areas: readonly string[]): Promise<Departure[]> {
-    const isWanted = (path: string): boolean => areas.some((area) => isWithin(path, area) || isWithin(area, path));
+    const wanted = new Areas(areas);
+    const isWanted = (path: string): boolean => wanted.touches(path);
     return this.store.transactor.run('read', async () => {
       const stored = await storedBelow(this.store, '/', isWanted);
       const found: Departure[] = [];
@@ -58,8 +60,7 @@ export class Comparison {
   }
 
   /** What shows at a path that the workspace has not changed. */
-  inProject(path: string): Version | undefined {
-    const project = this.layers?.project;
+  inProject(path: string, project = this.layers?.project): Version | undefined {
     const stat = project?.stat(path);
     return (
       stat && {
@@ -68,6 +69,19 @@ export class Comparison {
         content: async () => copies(this.piecesInProject(path, stat, project)),
       }
     );
+  }
+
+  /** Whether the person has left a path as the workspace saw it. Refreshing a git index is no edit. */
+  async isUntouched({ path, original, before }: Departure, current: HostStat): Promise<boolean> {
+    if (!original || wasNeverSeen(original)) return false;
+    return this.isOriginal(path, current, original) || this.hostStagesTheSame(path, before);
+  }
+
+  async hostStagesTheSame(path: string, index: Version | undefined): Promise<boolean> {
+    if (!isGitIndex(path)) return false;
+    const read = async (side: Version | undefined): Promise<Buffer | undefined> =>
+      side && isFile(side) && side.size <= INDEX_LIMIT ? readWhole(side) : undefined;
+    return stagesTheSame(await read(index), await read(this.inProject(path, this.layers?.host)));
   }
 
   /** Whether the project still has an original's type and contents. Its permissions may differ. */
@@ -109,11 +123,13 @@ export class Comparison {
         size: stored.size,
         content: async () => storedContent(this.store, path, stored),
       },
-      isChange: !original || !stored || original.mode !== stored.mode || !(await this.hasSameContent(original, stored)),
+      isChange: !original || !stored || !(await this.isAsItWas(original, stored)),
     };
   }
 
-  private async hasSameContent(original: Original, stored: Attr): Promise<boolean> {
+  private async isAsItWas(original: Original, stored: Attr): Promise<boolean> {
+    if (await isRefreshedIndex(this.store, original.path, stored)) return true;
+    if (original.mode !== stored.mode) return false;
     if (!isFile(stored) && !isSymlink(stored)) return true;
     if (original.size !== stored.size) return false;
     const current = original.sha256 === null ? this.layers?.project.stat(original.path) : undefined;

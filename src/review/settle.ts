@@ -7,7 +7,7 @@ import { isDirectory } from '../vfs/mode.js';
 import { ancestorsOf, baseName, parentPath } from '../vfs/paths.js';
 import { type Attr, type Entry, ROOT } from '../vfs/vfs.js';
 import type { Departure } from './comparison.js';
-import { hashStored, isSameState } from './stored.js';
+import { hashStored, isRefreshedIndex, isSameState } from './stored.js';
 
 async function locate(store: Store, path: string): Promise<(Entry & { attr: Attr }) | undefined> {
   const parent = await store.tree.entries.at(parentPath(path));
@@ -71,8 +71,10 @@ export async function followProject(layers: Layers): Promise<void> {
   if (!(await tree.inodes.holds.isOpen(ROOT))) await originals.revealAdditions();
   for await (const { path, mode, size, stamp, sha256 } of store.rows.walk(ORIGINALS)) {
     const found = sha256 !== null && project.stat(path)?.stamp !== stamp && (await locate(store, path));
-    if (!found || found.attr.mode !== mode || found.attr.size !== size || found.attr.nlink > 1) continue;
-    if ((await tree.inodes.holds.isOpen(found.attr.ino)) || (await hashStored(store, found.attr)) !== sha256) continue;
+    if (!found || found.attr.nlink > 1 || (await tree.inodes.holds.isOpen(found.attr.ino))) continue;
+    const { attr } = found;
+    const isSame = attr.mode === mode && attr.size === size && (await hashStored(store, attr)) === sha256;
+    if (!isSame && !(await isRefreshedIndex(store, path, attr))) continue;
     await tree.detach(found.parent, found.name, found.attr);
     await originals.forget(path);
   }

@@ -1,8 +1,10 @@
 // The owner's direct view of what is stored, for handing it over.
+import { INDEX_LIMIT, isGitIndex, stagesTheSame } from '../overlay/git-index.js';
 import { HOLE, isHole } from '../overlay/steady-read.js';
 import type { Store } from '../store/store.js';
+import { ORIGINAL_TEXTS } from '../store/tables.js';
 import { SluiceError } from '../vfs/errors.js';
-import { isDirectory, isSymlink } from '../vfs/mode.js';
+import { isDirectory, isFile, isSymlink } from '../vfs/mode.js';
 import { compareNames, encodeName } from '../vfs/names.js';
 import { childPath } from '../vfs/paths.js';
 import type { Attr, Ino } from '../vfs/vfs.js';
@@ -48,6 +50,16 @@ export async function hashStored(store: Store, attr: Attr): Promise<string> {
   const hash = store.hashing.start();
   for (let offset = 0; offset < attr.size; offset += PIECE_BYTES) hash.update(await pieceAt(store, attr, offset));
   return hash.digest('hex');
+}
+
+/** Whether this is a git index that stages just what its original did. Only inside a transaction. */
+export async function isRefreshedIndex(store: Store, path: string, attr: Attr): Promise<boolean> {
+  const old =
+    isGitIndex(path) && isFile(attr) && attr.size <= INDEX_LIMIT && (await store.rows.get(ORIGINAL_TEXTS, path));
+  if (!old) return false;
+  const index = Buffer.allocUnsafe(attr.size);
+  await store.tree.inodes.content.read(attr, 0, index);
+  return stagesTheSame(old.data, index);
 }
 
 /** A file's contents or a link's target. Each piece has its own transaction, so a slow reader holds nobody up. */
