@@ -8,6 +8,7 @@ export type { ApplyOptions, ApplyResult } from './review/apply.js';
 export type { Change } from './review/change.js';
 export { ApplyRefused } from './review/refusal.js';
 export { AgentFS, type AgentFSOptions } from './sdk/agentfs.js';
+export type { ExportOptions, ExportResult } from './sdk/export.js';
 export { type FileSystem, Filesystem, KvStore, ToolCalls } from './sdk/faces.js';
 export type { MountOptions } from './sdk/mounting.js';
 export type { RunOptions, RunResult } from './sdk/running.js';

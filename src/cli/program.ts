@@ -12,6 +12,7 @@ import { defineMounting } from './syntax/mounting.js';
 import { defineReviewing } from './syntax/reviewing.js';
 import { defineRunning } from './syntax/running.js';
 import { defineServing } from './syntax/serving.js';
+import { defineSnapshotting } from './syntax/snapshotting.js';
 import { explainUnsupported } from './syntax/unsupported.js';
 import { printable } from './terminal/escape.js';
 import { notice } from './terminal/output.js';
@@ -41,6 +42,7 @@ export function buildProgram(): Command {
   for (const define of [
     defineRunning,
     defineReviewing,
+    defineSnapshotting,
     defineChannel,
     defineManaging,
     defineInspecting,

@@ -61,6 +61,7 @@ export async function summarizeProject(workspace: Workspace, entry: Entry): Prom
     ...summarize(changes),
     `Review:   sluice diff ${name} -p`,
     `Keep:     sluice apply ${name}`,
+    `Undo:     sluice undo ${name}`,
     `Drop:     sluice discard ${name}`,
     `Continue: sluice run --session ${name}`,
   ]);

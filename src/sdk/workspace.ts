@@ -23,6 +23,7 @@ import { LocalWorkspace, type OpenOptions } from '../workspace/local.js';
 import type { MigrateOptions, Migration } from '../workspace/migrate.js';
 import type { SqlResult } from '../workspace/sql.js';
 import { readStatus, type WorkspaceStatus } from '../workspace/status.js';
+import type { ExportOptions, ExportResult } from './export.js';
 import { type Faces, type Filesystem, facesOf, type KvStore, type ToolCalls } from './faces.js';
 import type { MountOptions } from './mounting.js';
 import type { RunOptions, RunResult } from './running.js';
@@ -236,6 +237,17 @@ export class Workspace {
   async fork(options: ForkOptions): Promise<Workspace> {
     const path = await (await import('../workspace/fork.js')).fork(this.#local, options ?? {});
     return Workspace.open({ ...this.#local.file.encryption, path, create: false });
+  }
+
+  /** All that the workspace shows, as a new directory, a `.tar`, `.tar.gz` or `.tgz`, or a tar on a stream. */
+  async export(destination: string | NodeJS.WritableStream, options: ExportOptions = {}): Promise<ExportResult> {
+    const { at, signal } = options;
+    await this.#local.checkNoInterruptedApply();
+    const { fs } = at === undefined ? this : await this.at(at);
+    const result = await new (await import('./export.js')).Export(fs, signal).to(destination);
+    const detail = { destination: typeof destination === 'string' ? resolve(destination) : '-', snapshot: at };
+    await this.#write(({ audit }, owner) => audit.append(owner, { op: 'export', path: '/', detail }));
+    return result;
   }
 
   /** Copies host files and directories into a channel's `input/`, also during a run. */

@@ -1,0 +1,31 @@
+import { errorCode, SluiceError } from '../../vfs/errors.js';
+import { findWorkspace } from '../../workspace/catalog.js';
+import { withWorkspace } from '../open.js';
+import { interruption } from '../signals.js';
+import { printableName } from '../terminal/escape.js';
+import { notice, print } from '../terminal/output.js';
+import { count } from '../terminal/words.js';
+import { sizeOf } from '../transfers.js';
+
+const SKIPPED_NAMED = 10;
+
+export function exportWorkspace(reference: string, destination: string, { at }: { at?: string }): Promise<void> {
+  const isPiped = destination === '-';
+  if (destination === '') throw new SluiceError('usage', 'The destination is empty.', 'Name a new directory or tar.');
+  if (isPiped && process.stdout.isTTY)
+    throw new SluiceError('usage', "A tar can't be written to a terminal.", 'Pipe it on, or name a file: out.tar');
+  const entry = findWorkspace(reference);
+  return withWorkspace(entry, async (workspace) => {
+    // A file's draft must be taken away first; a pipe has none.
+    const signal = isPiped ? undefined : interruption();
+    const { files, bytes, skipped } = await workspace
+      .export(isPiped ? process.stdout : destination, { at, signal })
+      .catch((error) => {
+        if (signal?.aborted) throw new SluiceError('interrupted', 'Interrupted. Nothing was exported.');
+        throw errorCode(error) === 'EPIPE' ? new SluiceError('output-closed', 'The reader has gone.') : error;
+      });
+    if (skipped.length > 0)
+      notice(`Left out ${count(skipped.length, 'special file')}`, skipped.slice(0, SKIPPED_NAMED).map(printableName));
+    if (!isPiped) await print(`Exported ${count(files, 'file')} (${sizeOf(bytes)}) from ${entry.id} to ${destination}`);
+  });
+}
