@@ -1,7 +1,7 @@
 // A PATH argument is relative to the current directory, or as `diff` prints it, or a host path in the project.
 import { posix } from 'node:path';
 import { underWorkspace } from '../gate/policy.js';
-import type { Workspace } from '../sdk/workspace.js';
+import type { Comparing, Workspace } from '../sdk/workspace.js';
 import { SluiceError } from '../vfs/errors.js';
 import { ancestorsOf, canonicalPath, isWithin } from '../vfs/paths.js';
 import { parseName, printableName, shellWord } from './terminal/escape.js';
@@ -31,11 +31,11 @@ export function withoutWorkspaceRoot(argument: string): string | undefined {
 export async function choosePaths(
   workspace: Workspace,
   args: readonly string[],
-  { mustMatch }: { mustMatch: boolean },
+  { mustMatch, from, to }: { mustMatch: boolean } & Pick<Comparing, 'from' | 'to'>,
 ): Promise<string[] | undefined> {
   if (args.length === 0) return undefined;
   const choices = args.map((argument) => ({ argument, meanings: meaningsOf(argument, workspace.base) }));
-  const changes = await workspace.changes({ paths: choices.flatMap(({ meanings }) => meanings) });
+  const changes = await workspace.changes({ from, to, paths: choices.flatMap(({ meanings }) => meanings) });
   const changed = new Set(changes.flatMap(({ path }) => [path, ...ancestorsOf(path), '/']));
 
   return choices.map(({ argument, meanings }) => {

@@ -1,4 +1,4 @@
-import type { Workspace } from '../../sdk/workspace.js';
+import type { Comparing, Workspace } from '../../sdk/workspace.js';
 import { findWorkspace } from '../../workspace/catalog.js';
 import { withWorkspace } from '../open.js';
 import { choosePaths } from '../path-arguments.js';
@@ -25,24 +25,27 @@ interface Options {
   patch?: boolean;
   stat?: boolean;
   json?: boolean;
+  from?: string;
+  to?: string;
 }
 
 export function diff(selection: Selection, options: Options): Promise<void> {
   return withWorkspace(findWorkspace(selection.workspace), async (workspace) => {
-    const paths = await choosePaths(workspace, selection.paths, { mustMatch: false });
-    if (options.patch) return printPatch(workspace, paths);
-    if (options.stat) return printStat(workspace, paths);
-    const changes = await workspace.changes({ paths });
+    const { from, to } = options;
+    const chosen = { from, to, paths: await choosePaths(workspace, selection.paths, { mustMatch: false, from, to }) };
+    if (options.patch) return printPatch(workspace, chosen);
+    if (options.stat) return printStat(workspace, chosen);
+    const changes = await workspace.changes(chosen);
     if (options.json) return printJsonArray(changes);
     if (changes.length === 0) return print('No changes');
     return printLines(changes.map((change) => STATUS_COLOURS[change.status](changeLine(change))));
   });
 }
 
-async function printPatch(workspace: Workspace, paths: string[] | undefined): Promise<void> {
+async function printPatch(workspace: Workspace, chosen: Comparing): Promise<void> {
   const omitted = new Map<keyof typeof OMISSIONS, string[]>();
   const patch = workspace.patch({
-    paths,
+    ...chosen,
     onOmitted: (path, reason) => omitted.get(reason)?.push(path) ?? omitted.set(reason, [path]),
   });
   if (process.stdout.isTTY) await printLines(readablePatch(patch));
@@ -55,10 +58,10 @@ async function printPatch(workspace: Workspace, paths: string[] | undefined): Pr
   }
 }
 
-async function printStat(workspace: Workspace, paths: string[] | undefined): Promise<void> {
-  const files = await workspace.diffStat({ paths });
+async function printStat(workspace: Workspace, chosen: Comparing): Promise<void> {
+  const files = await workspace.diffStat(chosen);
   if (files.length === 0) {
-    const others = (await workspace.changes({ paths })).length;
+    const others = (await workspace.changes(chosen)).length;
     return print(others === 0 ? 'No changes' : `No lines changed; sluice diff lists ${count(others, 'other change')}`);
   }
   const longest = files.reduce((length, { path }) => Math.max(length, printableName(path).length), 0);

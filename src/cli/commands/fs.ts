@@ -2,7 +2,7 @@ import type { Filesystem } from '../../sdk/faces.js';
 import { errorCode, errorMessage, SluiceError } from '../../vfs/errors.js';
 import { findWorkspace } from '../../workspace/catalog.js';
 import { withWorkspace, workspaceWord } from '../open.js';
-import { printable, printableName } from '../terminal/escape.js';
+import { printable, printableName, shellWord } from '../terminal/escape.js';
 import { notice, printJsonArray, printLines, write } from '../terminal/output.js';
 
 const WRONG_PATH = new Set(['ENOENT', 'ENOTDIR', 'EISDIR', 'ELOOP', 'ENAMETOOLONG']);
@@ -12,6 +12,7 @@ interface Request {
   readonly path: string;
   readonly text: string | undefined;
   readonly json: boolean | undefined;
+  readonly at: string | undefined;
 }
 
 interface Listed {
@@ -20,9 +21,10 @@ interface Listed {
   readonly size: number;
 }
 
-export function fs(reference: string, { action, path, text, json }: Request): Promise<void> {
+export function fs(reference: string, { action, path, text, json, at }: Request): Promise<void> {
   const entry = findWorkspace(reference, { unique: action === 'write' });
-  return withWorkspace(entry, async ({ fs: files }) => {
+  return withWorkspace(entry, async (workspace) => {
+    const { fs: files } = at === undefined ? workspace : await workspace.at(at);
     try {
       if (action === 'ls') return await list(files, path, json);
       if (action === 'cat') return await cat(files, path);
@@ -31,7 +33,8 @@ export function fs(reference: string, { action, path, text, json }: Request): Pr
     } catch (error) {
       const code = errorCode(error) ?? '';
       if (!WRONG_PATH.has(code)) throw error;
-      throw new SluiceError(code, errorMessage(error), `See what is there: sluice fs ${workspaceWord(entry)} ls`);
+      const listing = `sluice fs ${workspaceWord(entry)} ls${at === undefined ? '' : ` --at ${shellWord(at)}`}`;
+      throw new SluiceError(code, errorMessage(error), `See what is there: ${listing}`);
     }
   });
 }

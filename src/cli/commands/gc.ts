@@ -1,3 +1,4 @@
+import type { Workspace } from '../../sdk/workspace.js';
 import { errorCode } from '../../vfs/errors.js';
 import { deleteWorkspace, type Entry, listWorkspaces, sizeOnDisk } from '../../workspace/catalog.js';
 import { lossOnRemoval } from '../losses.js';
@@ -41,9 +42,20 @@ async function collect(entry: Entry, { force, dryRun }: Options): Promise<string
     }
     notice(`Kept although it has expired: ${loss.cause}`, [loss.cure, 'Remove anyway: sluice gc --force']);
   }
-  if (dryRun) return undefined;
+  const snapshots = await withWorkspace(entry, (workspace) => pruneSnapshots(workspace, dryRun), ANY_KIND);
+  const automatic = count(snapshots, 'automatic snapshot');
+  if (dryRun) return snapshots === 0 ? undefined : `Would remove ${automatic} of ${entry.id}`;
   const { prunedEvents } = await withWorkspace(entry, (workspace) => workspace.compact(), ANY_KIND);
   const freed = Math.max(0, size - sizeOnDisk(entry.path));
-  if (prunedEvents === 0 && freed === 0) return undefined;
-  return `Compacted ${entry.id}: ${count(prunedEvents, 'old event')} dropped, ${sizeOf(freed)} freed`;
+  if (snapshots === 0 && prunedEvents === 0 && freed === 0) return undefined;
+  const removed = snapshots === 0 ? '' : `${automatic} removed, `;
+  return `Compacted ${entry.id}: ${removed}${count(prunedEvents, 'old event')} dropped, ${sizeOf(freed)} freed`;
+}
+
+/** They hold on to deleted files. Resolves to their number. */
+async function pruneSnapshots(workspace: Workspace, dryRun: boolean | undefined): Promise<number> {
+  const { inUse, hasInterruptedApply } = await workspace.status();
+  if (inUse || hasInterruptedApply) return 0;
+  if (dryRun) return (await workspace.snapshots()).filter(({ kind }) => kind !== 'manual').length;
+  return (await workspace.deleteSnapshots('automatic')).length;
 }

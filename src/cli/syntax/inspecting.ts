@@ -19,11 +19,14 @@ export function defineInspecting(program: Command): void {
     .argument('[path]', "from the workspace's root")
     .argument('[text]', 'what to write (default: standard input)')
     .option('--json', 'list as a JSON array')
+    .option('--at <snapshot>', 'list or read as it was at this snapshot')
     .action(async (workspace, action, path, text, options, command) => {
       if (action !== 'ls' && path === undefined) command.error("missing required argument 'path'");
       if (action !== 'write' && text !== undefined) command.error(`${action} takes one path`);
       if (action !== 'ls' && options.json) command.error('--json is only for ls');
-      return (await import('../commands/fs.js')).fs(workspace, { action, path: path ?? '/', text, json: options.json });
+      const { json, at } = options;
+      if (action === 'write' && at !== undefined) command.error('--at is only for ls and cat');
+      return (await import('../commands/fs.js')).fs(workspace, { action, path: path ?? '/', text, json, at });
     });
 
   define(program, 'timeline', 'list tool calls, latest first', 'sluice timeline notes --status error')

@@ -31,7 +31,7 @@ export function defineManaging(program: Command): void {
     .option('-f, --force', 'even if it has unapplied changes or unextracted output')
     .action(async (workspace, options) => (await import('../commands/rm.js')).rm(workspace, options));
 
-  define(program, 'gc', 'remove expired workspaces, and compact the others', 'sluice gc --dry-run')
+  define(program, 'gc', 'remove expired workspaces and automatic snapshots, and compact', 'sluice gc --dry-run')
     .option('-f, --force', 'even those with unapplied changes or unextracted output')
     .option('--dry-run', 'list what would be removed, and change nothing')
     .action(async (options) => (await import('../commands/gc.js')).gc(options));

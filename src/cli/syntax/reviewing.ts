@@ -10,6 +10,8 @@ export function defineReviewing(program: Command): void {
     .addOption(new Option('-p, --patch', 'print a patch that git apply takes').conflicts(['stat', 'json']))
     .addOption(new Option('--stat', 'count the changed lines of each file').conflicts('json'))
     .option('--json', 'print a JSON array')
+    .option('--from <snapshot>', 'compare with this snapshot, instead of the project')
+    .option('--to <snapshot>', 'show the workspace as it was at this snapshot')
     .action(async (_workspace, _paths, options, command) =>
       (await import('../commands/diff.js')).diff(selectionOf(command), options),
     );
