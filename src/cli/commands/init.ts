@@ -19,6 +19,7 @@ import { notice, print } from '../terminal/output.js';
 
 interface Options extends Terms {
   base?: string;
+  freeze?: boolean;
   channel?: boolean;
   force?: boolean;
   command?: string;
@@ -27,7 +28,9 @@ interface Options extends Terms {
 export async function init(chosenId: string | undefined, options: Options): Promise<void> {
   const id = chosenId ?? `agent-${Math.floor(Date.now() / 1000)}`;
   const path = localPath(id);
-  const { channel, policy, scope, ttl } = options;
+  const { channel, freeze, policy, scope, ttl } = options;
+  if (freeze && options.base === undefined)
+    throw new SluiceError('usage', '--freeze needs a project to store.', 'Add --base DIR.');
   const base = options.base === undefined ? undefined : realDirectory(options.base);
   const settings = { base, channel, policy, scope, ttl };
   millisecondsOption(ttl, '--ttl');
@@ -42,10 +45,14 @@ export async function init(chosenId: string | undefined, options: Options): Prom
     deleteWorkspace(path);
   }
   mkdirSync(dirname(path), { recursive: true });
-  const workspace = await openWorkspace({ ...settings, path });
+  const workspace = await openWorkspace({ ...settings, freeze, path }).catch((error) => {
+    // What is left would follow the live project.
+    if (freeze) deleteWorkspace(path);
+    throw error;
+  });
   await workspace.close();
   if (channel) markUsed(path, process.cwd());
-  const kind = workspace.base === undefined ? '' : `, a view of ${workspace.base}`;
+  const kind = workspace.base === undefined ? '' : `, a ${freeze ? 'frozen ' : ''}view of ${workspace.base}`;
   const protection = protectionOf(path) === 'encrypted' ? ', encrypted' : '';
   await print(`Created ${path}${channel ? ', a channel' : kind}${protection}`);
   if (scope === 'task' && !channel) notice(SCOPE_NEEDS_CHANNEL);

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { CHANNEL } from '../../gate/policy.js';
 import type { RunOptions } from '../../sdk/running.js';
@@ -27,6 +28,7 @@ import { checkDestination, checkInput, injectWithProgress } from '../transfers.j
 interface Options extends Terms, Pick<RunOptions, 'agent' | 'allow' | 'defaultAllows' | 'net' | 'cpus' | 'pids'> {
   session?: string;
   continue?: boolean;
+  freeze?: boolean;
   input?: string[];
   output?: string;
   allowHost?: string[];
@@ -88,7 +90,7 @@ function sandboxOptions(options: Options): RunOptions {
 }
 
 async function openForRun(options: Options): Promise<Workspace> {
-  const { session, policy, scope, ttl } = options;
+  const { session, freeze, policy, scope, ttl } = options;
   const channel = options.input !== undefined || options.output !== undefined;
   if (options.continue) await learnProject(latestWorkspace());
   else if (session !== undefined) await learnProject(lookUpWorkspace(session, { unique: true }));
@@ -99,11 +101,12 @@ async function openForRun(options: Options): Promise<Workspace> {
     if (channel) await requireChannel(existing);
     if (givenKey().isFromVariable && protectionOf(existing.path) === 'plain')
       notice(`${existing.id} was made without a key, and stays unencrypted.`);
-    return openWorkspace({ path: existing.path, create: false, policy, scope, ttl });
+    return openWorkspace({ path: existing.path, create: false, freeze, policy, scope, ttl });
   }
   const path = newRunPath(session ?? newId());
   try {
-    return await openWorkspace({ path, policy, scope, ttl, ...(channel ? { channel } : { base: process.cwd() }) });
+    const kind = channel ? { channel } : { base: process.cwd(), freeze };
+    return await openWorkspace({ path, policy, scope, ttl, ...kind });
   } catch (error) {
     if (session === undefined) deleteWorkspace(path);
     throw error;
@@ -120,7 +123,7 @@ async function requireChannel(entry: Entry): Promise<void> {
 }
 
 function startingDirectory({ isChannel, base }: Workspace): string | undefined {
-  if (isChannel) return undefined;
+  if (isChannel || (base !== undefined && !existsSync(base))) return undefined;
   return base === undefined || isWithin(process.cwd(), base) ? process.cwd() : base;
 }
 

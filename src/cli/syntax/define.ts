@@ -3,6 +3,8 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 export const WORKSPACE = 'an id, or the path of a workspace file';
 export const OPTIONAL_WORKSPACE = `${WORKSPACE} (default: this project's latest)`;
 
+export const FREEZE = 'store the project in the workspace, so that later edits to it do not show';
+
 export const SCOPE_NEEDS_CHANNEL = 'Only a channel has output to extract, so --scope task does nothing here.';
 
 const SLUICE_FAILED = 125;

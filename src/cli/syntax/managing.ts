@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { define, takeTerms, WORKSPACE } from './define.js';
+import { define, FREEZE, takeTerms, WORKSPACE } from './define.js';
 import { backendOption } from './unsupported.js';
 
 export function defineManaging(program: Command): void {
@@ -15,6 +15,7 @@ export function defineManaging(program: Command): void {
   )
     .argument('[id]', 'letters, digits, - and _ (default: agent-<timestamp>)')
     .option('--base <dir>', 'make it a copy-on-write view of this directory')
+    .option('--freeze', FREEZE)
     .addOption(new Option('--channel', 'give it input/, output/, scratch/ and artifacts/').conflicts('base'));
   takeTerms(init)
     .option('--force', 'replace a workspace of the same id, losing what it holds')

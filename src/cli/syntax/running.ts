@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { define, exitWith, positiveInteger, positiveNumber, repeated, takeTerms } from './define.js';
+import { define, exitWith, FREEZE, positiveInteger, positiveNumber, repeated, takeTerms } from './define.js';
 
 export function defineRunning(program: Command): void {
   program.commandsGroup('Run:');
@@ -18,6 +18,7 @@ export function defineRunning(program: Command): void {
     .addOption(new Option('--continue', "resume this project's latest workspace").conflicts('session'))
     .option('--agent <name>', 'who the log says did it');
   takeTerms(run)
+    .addOption(new Option('--freeze', FREEZE).conflicts(['input', 'output']))
     .option('--input <path>', 'run in a channel, with this in /workspace/input (repeatable)', repeated)
     .option('--output <dir>', 'run in a channel, and extract /workspace/output to here')
     .option('--allow <path>', 'make a host path really writable (repeatable)', repeated)
