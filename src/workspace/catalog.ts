@@ -77,7 +77,7 @@ export function listWorkspaces(): Entry[] {
 /** The shortest reference that every command takes to mean this workspace. */
 export function referenceTo({ id, path }: Entry): string {
   const found = ID.test(id) && !id.startsWith('-') ? entriesWithId(id) : [];
-  const base = projectOf(path);
+  const base = bindingProject(path);
   const isNearby = base === undefined || isWithin(process.cwd(), base);
   return found.length === 1 && found[0]?.path === path && isNearby ? id : path;
 }
@@ -87,6 +87,14 @@ export function projectOf(path: string): string | undefined {
   const base = peek(path, `SELECT value FROM fs_overlay_config WHERE key = 'base_path'`);
   if (base === UNREADABLE) return readNote(projectNote(realpathSync(path)));
   return typeof base === 'string' ? base : undefined;
+}
+
+/** The project that a workspace is tied to. A frozen one whose project is missing runs anywhere. */
+function bindingProject(path: string): string | undefined {
+  const base = projectOf(path);
+  if (base === undefined || existsSync(base)) return base;
+  // Of an encrypted one, only opening it can tell.
+  return peek(path, `SELECT 1 FROM sluice_meta WHERE key = 'is_frozen'`) ? undefined : base;
 }
 
 /** Notes an encrypted workspace's project outside its file, so that it can be listed and chosen without its key. */
@@ -235,7 +243,7 @@ export function latestWorkspace(): Entry | undefined {
   const here = process.cwd();
   let best: { entry: Entry; depth: number } | undefined;
   for (const entry of listWorkspaces()) {
-    const base = projectOf(entry.path);
+    const base = bindingProject(entry.path);
     if ((base ?? usedFrom(entry.path)) === here) return entry;
     const belongs = base === undefined ? dirname(entry.path) === resolve(LOCAL_DIRECTORY) : isWithin(here, base);
     const depth = base?.length ?? 0;
@@ -245,7 +253,7 @@ export function latestWorkspace(): Entry | undefined {
 }
 
 function checkProject({ id, path }: Entry): void {
-  const base = projectOf(path);
+  const base = bindingProject(path);
   if (base === undefined || isWithin(process.cwd(), base)) return;
   const rebase = `If the project has moved here: sluice rebase ${id} .`;
   if (!existsSync(base)) throw new SluiceError('missing-base', `The project of ${id}, ${base}, is gone.`, rebase);
