@@ -191,9 +191,9 @@ export class Workspace {
     return toSnapshot(await this.#write(({ snapshots }, owner) => snapshots.take(owner, 'manual', { name })));
   }
 
-  /** @internal A snapshot that `undo` goes back to. */
-  async snapshotBeforeCall(label: string): Promise<void> {
-    await this.#write(({ snapshots }, owner) => snapshots.take(owner, 'call', { label }));
+  /** @internal A snapshot that `undo` goes back to. Resolves to its number. */
+  async snapshotBeforeCall(label: string): Promise<number> {
+    return (await this.#write(({ snapshots }, owner) => snapshots.take(owner, 'call', { label }))).id;
   }
 
   /** Oldest first. */

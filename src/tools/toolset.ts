@@ -10,12 +10,15 @@ import { kvDelete, kvGet, kvList, kvSet } from './key-tools.js';
 import { readFile } from './read-file.js';
 import { failureText, recordedArguments } from './recording.js';
 import { glob, grep } from './search-tools.js';
+import { undoable } from './undoable.js';
 
 export interface ToolOptions {
   /** Who the rules and the log take the model for. `agent` by default. */
   readonly agent?: string | undefined;
   /** Only the tools with these names. */
   readonly tools?: readonly string[] | undefined;
+  /** Takes a snapshot before each changing call, so that `undo` takes back one call. */
+  readonly snapshots?: boolean | undefined;
 }
 
 export interface ToolResult {
@@ -54,13 +57,15 @@ const DEFINITIONS = [
   kvList,
 ];
 
-export function toolsFor(workspace: Workspace, { agent = DEFAULT_AGENT, tools }: ToolOptions = {}): Tool[] {
+export function toolsFor(workspace: Workspace, options: ToolOptions = {}): Tool[] {
+  const { agent = DEFAULT_AGENT, tools, snapshots } = options;
   const names = DEFINITIONS.map(({ name }) => name);
   const unknown = tools?.find((name) => !names.includes(name));
   if (unknown !== undefined)
     throw new SluiceError('usage', `There is no tool "${unknown}".`, `Choose from ${names.join(', ')}.`);
   const context = contextOf(workspace, agent);
-  return DEFINITIONS.filter(({ name }) => tools?.includes(name) ?? true).map((each) => bind(each, context));
+  const chosen = DEFINITIONS.filter(({ name }) => tools?.includes(name) ?? true);
+  return (snapshots ? undoable(workspace, chosen) : chosen).map((each) => bind(each, context));
 }
 
 /** A sandbox shows a channel at `/workspace`, so instructions that were written for one name it. */

@@ -1,10 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { McpService } from '../../mcp/service.js';
-import { Workspace } from '../../sdk/workspace.js';
 import { SluiceError } from '../../vfs/errors.js';
 import { findWorkspace, markUsed } from '../../workspace/catalog.js';
-import { withWorkspace } from '../open.js';
+import { openWorkspace, withWorkspace } from '../open.js';
 import { interruption } from '../signals.js';
 import { notice, printLines } from '../terminal/output.js';
 
@@ -15,17 +14,19 @@ interface Options {
   tools?: string[];
   agent?: string;
   policy?: string;
+  snapshots?: boolean;
   http?: boolean;
   port?: number;
 }
 
-export async function serveMcp(reference: string, { tools, agent, policy, http, port }: Options): Promise<void> {
+export async function serveMcp(reference: string, options: Options): Promise<void> {
+  const { tools, agent, policy, snapshots, http, port } = options;
   const entry = findWorkspace(reference, { unique: true });
   const token = http || port !== undefined ? chooseToken() : undefined;
-  if (policy !== undefined) await (await Workspace.open({ path: entry.path, create: false, policy })).close();
+  if (policy !== undefined) await (await openWorkspace({ path: entry.path, create: false, policy })).close();
   const stopped = once(interruption(), 'abort');
   return withWorkspace(entry, async (workspace) => {
-    const service = new McpService(workspace, { tools, agent });
+    const service = new McpService(workspace, { tools, agent, snapshots });
     await workspace.occupy();
     markUsed(entry.path);
     if (token === undefined) {

@@ -25,6 +25,7 @@ function takeMcp(command: Command): void {
     .option('--tools <names>', 'offer only these tools, separated by commas', nameList)
     .option('--agent <name>', 'who the log says did it')
     .option('--policy <file>', 'rules and quotas; the workspace keeps them')
+    .option('--snapshots', 'take a snapshot before each changing call, for sluice undo')
     .option('--http', 'serve HTTP on 127.0.0.1 with a token, instead of standard input and output')
     .option('--port <port>', 'the port, which implies --http (default: a free one)', portNumber)
     .action(async (workspace, options) => (await import('../commands/serve-mcp.js')).serveMcp(workspace, options));
