@@ -13,9 +13,10 @@ import {
   type WorkspaceFilesystem,
 } from '@mastra/core/workspace';
 import type { DirEntry } from '../files/stats.js';
+import { DEFAULT_AGENT } from '../files/actor.js';
 import type { Filesystem } from '../sdk/faces.js';
 import type { Workspace } from '../sdk/workspace.js';
-import { DEFAULT_AGENT, type ToolOptions } from '../tools/toolset.js';
+import type { ToolOptions } from '../tools/toolset.js';
 import { errorCode, FsError } from '../vfs/errors.js';
 import { baseName, canonicalPath } from '../vfs/paths.js';
 

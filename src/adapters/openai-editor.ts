@@ -1,7 +1,8 @@
 import { isUtf8 } from 'node:buffer';
 import { type ApplyPatchOperation, type ApplyPatchResult, applyDiff, type Editor } from '@openai/agents';
+import { DEFAULT_AGENT } from '../files/actor.js';
 import type { Workspace } from '../sdk/workspace.js';
-import { contextOf, DEFAULT_AGENT, type ToolOptions } from '../tools/toolset.js';
+import { contextOf, type ToolOptions } from '../tools/toolset.js';
 import { errorMessage, FsError } from '../vfs/errors.js';
 import { canonicalPath, parentPath } from '../vfs/paths.js';
 

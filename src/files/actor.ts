@@ -1,6 +1,9 @@
 import type { Store } from '../store/store.js';
 import type { Caller, Vfs } from '../vfs/vfs.js';
 
+/** Who the rules and the log take an agent for, if it was given no name. */
+export const DEFAULT_AGENT = 'agent';
+
 /** Somebody using a workspace through the SDK: the owner, or a named agent behind the gate. */
 export interface Actor {
   readonly agent: string | undefined;

@@ -14,9 +14,10 @@ import {
   ReadResourceRequestSchema,
 } from '@modelcontextprotocol/sdk/types.js';
 import { z } from 'zod';
+import { DEFAULT_AGENT } from '../files/actor.js';
 import type { Workspace } from '../sdk/workspace.js';
 import type { Context } from '../tools/definition.js';
-import { contextOf, DEFAULT_AGENT, type Tool, type ToolOptions, toolsFor } from '../tools/toolset.js';
+import { contextOf, type Tool, type ToolOptions, toolsFor } from '../tools/toolset.js';
 import { listResources, readResource } from './resources.js';
 
 /** On either transport. */

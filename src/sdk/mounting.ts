@@ -1,6 +1,7 @@
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { sluiceMounts } from '../fuse/fusermount.js';
+import { DEFAULT_AGENT } from '../files/actor.js';
 import { type Mount, mountVolume } from '../fuse/mount.js';
 import { ownMounts } from '../overlay/project.js';
 import { registerMount, runtimeDirectory } from '../sandbox/live.js';
@@ -28,8 +29,6 @@ export interface MountOptions {
   /** @internal */
   readonly kind?: 'mount' | 'exec' | undefined;
 }
-
-export const DEFAULT_AGENT = 'agent';
 
 /** Serves a workspace at a real path that the caller looks after. */
 export async function serve(

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { resolve } from 'node:path';
+import { DEFAULT_AGENT } from '../files/actor.js';
 import { CHANNEL, underWorkspace } from '../gate/policy.js';
 import { realPath } from '../sandbox/real-path.js';
 import { runInSandbox } from '../sandbox/run.js';
@@ -9,7 +10,7 @@ import type { Ending } from '../store/tool-calls.js';
 import { errorMessage, invalidArgument, SluiceError } from '../vfs/errors.js';
 import { isWithin } from '../vfs/paths.js';
 import { LocalWorkspace } from '../workspace/local.js';
-import { DEFAULT_AGENT, serve } from './mounting.js';
+import { serve } from './mounting.js';
 
 export interface RunOptions {
   /** A directory of the workspace, absolute or from its root. By default the current one if it is in the project. */

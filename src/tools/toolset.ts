@@ -1,5 +1,6 @@
 // The tools that a model gets, defined once for MCP and every framework.
 import { z } from 'zod';
+import { DEFAULT_AGENT } from '../files/actor.js';
 import type { Workspace } from '../sdk/workspace.js';
 import { SluiceError } from '../vfs/errors.js';
 import { isWithin } from '../vfs/paths.js';
@@ -35,7 +36,6 @@ export interface Tool {
   call(args: unknown): Promise<ToolResult>;
 }
 
-export const DEFAULT_AGENT = 'agent';
 const CHANNEL_ROOT = '/workspace';
 
 const DEFINITIONS = [
