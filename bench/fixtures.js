@@ -94,6 +94,11 @@ export class Fixtures {
         const name = entry.name ?? place.split('node_modules/').at(-1);
         if (place !== '') entry.resolved = `${registry}/${name}/-/${basename(name)}-${entry.version}.tgz`;
       }
+      // npm refuses a lock file that leaves out another platform's binaries.
+      const names = new Set(Object.keys(lock.packages).map((place) => place.split('node_modules/').at(-1)));
+      for (const { optionalDependencies = {} } of Object.values(lock.packages)) {
+        for (const name of Object.keys(optionalDependencies)) if (!names.has(name)) delete optionalDependencies[name];
+      }
       writeFileSync(join(path, 'package-lock.json'), JSON.stringify(lock));
       await run(shell(`${NPM_CI} --include=dev --prefer-offline`), { cwd: path, env: process.env });
       await run(['cp', '-al', path, this.plain]);

@@ -30,7 +30,7 @@ export const JOBS = {
     await fixtures.app();
     // A type error in the checkout changes the status but not the work.
     return {
-      command: 'cd app; node_modules/.bin/tsc || test -f dist/index.js',
+      command: 'cd app; node_modules/.bin/tsc >/dev/null || test -f dist/index.js',
       check: countFiles('app/dist'),
       printsFiles: true,
     };

@@ -51,7 +51,7 @@ export class Measurement {
       await run(['sync', '--file-system', fixtures.root]);
       const visit = (await this.suite.open?.(name, context)) ?? {};
       for (const job of jobs) await this.#attempt([job], [name], () => this.#sample(job, visit, context));
-      await visit.close?.();
+      await this.#attempt([{ name: 'closing' }], [name], () => visit.close?.());
     });
     await removeTree(context.scratch).catch((error) => say(error.message));
     const taken = this.samples.slice(first).map(({ job, value }) => `${job} ${Number(value.toPrecision(3))}`);
@@ -75,7 +75,7 @@ export class Measurement {
       await work();
     } catch (error) {
       if (interrupted.aborted) return;
-      const cause = (error.stderr || error.message).trim().slice(-1000);
+      const cause = (error.stderr || error.message).trim().slice(0, 600);
       say(`FAILED: ${jobs.map(({ name }) => name).join(', ')} on ${targets.join(', ')}: ${cause}`);
       this.failures.push(...jobs.flatMap(({ name }) => targets.map((target) => ({ job: name, target }))));
     }

@@ -69,9 +69,11 @@ export const history = {
       return timed(() => workspace.snapshot());
     }),
     undo: atBothSizes(async (workspace) => {
-      await workspace.snapshot();
-      const before = await workspace.fs.readFile(pathOf(9));
+      // A restore is undone as a run is, and needs no sandbox.
+      const { id } = await workspace.snapshot();
       await changeTen(workspace);
+      const before = await workspace.fs.readFile(pathOf(9));
+      await workspace.restore(id);
       const sample = await timed(() => workspace.undo());
       if (!before.equals(await workspace.fs.readFile(pathOf(9)))) throw new Error('The changes were not undone.');
       return sample;
@@ -85,7 +87,7 @@ export const history = {
         if (name === 'cp') return { value: (await timed(() => run(['cp', file, path]))).value };
         return withWorkspace(file, async (workspace) => {
           const { value, output: fork } = await timed(() => workspace.fork({ path }));
-          await fork?.close?.();
+          await fork.close();
           return { value };
         });
       },
