@@ -1,37 +1,6 @@
-import { dirname } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { MAIN, makeProject } from './support/sluice.js';
-
-const CHECKOUT = dirname(dirname(dirname(MAIN)));
-const NOBODY = 65534;
-
-// For a private mount namespace: a /tmp of its own, where any user can reach the project, Node and Sluice.
-const STAGE = `
-stage=$TMPDIR; mount -t tmpfs -o mode=1777 stage "$stage"; cd "$stage"
-mkdir job sluice bin; touch bin/node
-mount --bind "$ROOT" job; mount --bind "$CHECKOUT" sluice; mount --bind "$NODE" bin/node
-printf '#!/bin/sh\\nexec /tmp/bin/node /tmp/sluice/dist/cli/main.js "$@"\\n' > bin/sluice; chmod 755 bin/sluice
-mount --rbind "$stage" /tmp; cd /tmp/job/project
-export PATH=/tmp/bin:/usr/bin:/bin HOME=/tmp/job/user SLUICE_HOME=/tmp/job/state TMPDIR=/tmp`;
-
-function inNamespaces(project, flags, script, env = {}) {
-  return project.sh(`unshare ${flags} bash -ec "$SCRIPT"`, {
-    env: { ROOT: project.root, CHECKOUT, NODE: process.execPath, SCRIPT: `${STAGE}\n${script}`, ...env },
-  });
-}
-
-/** Root becomes nobody, with a FUSE device of the mode that users' machines give it. */
-function asOrdinaryUser(project, script) {
-  if (process.getuid() !== 0) return project.sh(script);
-  return inNamespaces(
-    project,
-    '--mount',
-    `mknod -m 666 /tmp/fuse c 10 229; mount --bind /tmp/fuse /dev/fuse
-    chmod 755 /tmp/job; chown -R ${NOBODY}:${NOBODY} . "$HOME" "$SLUICE_HOME"
-    exec setpriv --reuid ${NOBODY} --regid ${NOBODY} --clear-groups bash -ec "$JOB"`,
-    { JOB: script },
-  );
-}
+import { asOrdinaryUser, inNamespaces } from './support/namespaces.js';
+import { makeProject } from './support/sluice.js';
 
 describe('an ordinary user', { timeout: 60_000 }, () => {
   test('runs a command, sees what it did and applies it', async () => {

@@ -29,6 +29,8 @@ export interface Attached {
   release(): void;
 }
 
+export const WITHOUT_FUSE = 'Without FUSE, sluice run --mode direct still works, as do review, apply and the SDK.';
+
 export function checkFuse(): void {
   if (process.platform !== 'linux') {
     throw new SluiceError('no-fuse', 'Mounting a workspace needs Linux.', 'Use the SDK, which needs no mount.');
@@ -44,7 +46,7 @@ export function checkFuse(): void {
         ? 'Load the driver: sudo modprobe fuse'
         : 'Open it to all, as distributions do: sudo chmod 666 /dev/fuse',
       'In a container, start it with: --device /dev/fuse --cap-add SYS_ADMIN',
-      'Without FUSE, the SDK and the commands that review and apply still work.',
+      WITHOUT_FUSE,
     );
   }
 }

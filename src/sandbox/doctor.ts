@@ -1,5 +1,5 @@
 import { existsSync, readFileSync } from 'node:fs';
-import { checkFuse } from '../fuse/fusermount.js';
+import { checkFuse, WITHOUT_FUSE } from '../fuse/fusermount.js';
 import { hasLandlockScopes } from '../linux/landlock.js';
 import { errorMessage, SluiceError } from '../vfs/errors.js';
 import { ENV, findBubblewrap, probe, probeSandbox } from './bubblewrap.js';
@@ -36,7 +36,7 @@ export async function explainFailedStart(): Promise<SluiceError> {
   );
 }
 
-async function diagnoseSandbox(): Promise<Finding[]> {
+export async function diagnoseSandbox(): Promise<Finding[]> {
   const bwrap = findBubblewrap();
   if (bwrap === undefined) {
     return [
@@ -58,7 +58,9 @@ function fuse(): Finding {
 
 async function fusermount(): Promise<Finding> {
   const { ok, output } = await probe('fusermount3', ['--version']);
-  return ok ? passed('fusermount3', output) : failed('fusermount3', 'fusermount3 cannot be run.', install('fuse3'));
+  return ok
+    ? passed('fusermount3', output)
+    : failed('fusermount3', 'fusermount3 cannot be run.', install('fuse3'), WITHOUT_FUSE);
 }
 
 async function bubblewrap(bwrap: string): Promise<Finding> {

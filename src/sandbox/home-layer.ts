@@ -23,7 +23,7 @@ export class HomeLayer {
   #volatile: string | undefined;
 
   constructor(
-    private readonly spec: Pick<RunSpec, 'mountThrowaway' | 'notice'>,
+    private readonly spec: Pick<RunSpec, 'mountThrowaway' | 'notice' | 'direct'>,
     private readonly reach: Reach,
     private readonly scratch: string,
   ) {}
@@ -47,7 +47,9 @@ export class HomeLayer {
       } else if (statSync(at).isDirectory() && !isWithin(this.scratch, at)) {
         overlays ??= await supportsOverlay(bwrap, this.#volatileScratch());
         const holdsMount = hostMounts.some(({ dir }) => dir !== at && isWithin(dir, at));
-        layerRoot = overlays && !holdsMount ? this.#addOverlay(at) : await this.#addThrowaway(at, home);
+        if (overlays && !holdsMount) layerRoot = this.#addOverlay(at);
+        else if (this.spec.direct) this.spec.notice(`${at} holds a mount, so in direct mode it stays read-only.`);
+        else layerRoot = await this.#addThrowaway(at, home);
       }
       if (layerRoot !== undefined) for (const path of kept) this.#keep({ hostRoot: at, layerRoot, path });
     }

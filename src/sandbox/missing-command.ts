@@ -1,4 +1,4 @@
-import type { Stats } from 'node:fs';
+import { existsSync, type Stats } from 'node:fs';
 import { access, constants, open, stat } from 'node:fs/promises';
 import { join, relative, resolve } from 'node:path';
 import { isWithin } from '../vfs/paths.js';
@@ -36,6 +36,8 @@ export async function explainMissingCommand(
 function onHost(path: string, mounts: readonly Mount[]): string | undefined {
   const mount = mounts.findLast(({ at }) => isWithin(path, at));
   if (mount?.kind === 'link') return path;
+  const changed = mount?.kind === 'overlay' && join(mount.upper, relative(mount.at, path));
+  if (changed && existsSync(changed)) return changed;
   return mount && 'source' in mount ? join(mount.source, relative(mount.at, path)) : undefined;
 }
 

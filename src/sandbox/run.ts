@@ -40,7 +40,9 @@ export async function runInSandbox(spec: RunSpec): Promise<RunResult> {
   const bwrap = findBubblewrap() ?? (await failToStart());
   const relay = spec.forwardSignals ? new SignalRelay(() => spec.beforeSuspend()) : undefined;
   try {
-    const view = await openView(spec, reach.secrets);
+    const view = spec.direct
+      ? await (await import('./direct-view.js')).openDirectView(spec, spec.direct, reach.secrets, bwrap)
+      : await openView(spec, reach.secrets);
     let exitCode: number | undefined;
     try {
       exitCode = await runOnStage({ spec, bwrap, reach, view, relay });
@@ -65,9 +67,11 @@ function checkCommand({ command, cwd, env = {} }: RunSpec): void {
   if (odd !== undefined) throw new SluiceError('bad-command', `${JSON.stringify(odd)} can't be a variable's name.`);
 }
 
-async function checkCwd({ root, cwd }: RunSpec, view: string): Promise<void> {
+async function checkCwd({ root, cwd, direct, channel }: RunSpec, view: string): Promise<void> {
   if (cwd === root) return;
-  const stat = await lstat(join(view, relative(root, cwd))).catch(() => undefined);
+  const inView = await lstat(join(view, relative(root, cwd))).catch(() => undefined);
+  // In direct mode the view lacks what only the project has.
+  const stat = inView ?? (direct && !channel ? await lstat(cwd).catch(() => undefined) : undefined);
   if (stat?.isDirectory() || stat?.isSymbolicLink()) return;
   throw new SluiceError('bad-cwd', `The workspace has no directory ${cwd} to start in.`, `Start in ${root}.`);
 }
@@ -95,7 +99,10 @@ async function runCommand(run: Run, stage: Stage, confinement: Confinement): Pro
   const stop = anyOf(spec.signal, view.lost);
   stop.throwIfAborted();
   const launcher = chooseLauncher(spec.channel !== undefined);
-  const mounts = [...layOut(stage.mounts, reach, view.mountpoint), ...(confinement.network?.mounts ?? [])];
+  const mounts = [
+    ...layOut(stage.mounts, reach, view.mountpoint).flatMap((mount) => (mount.kind === 'view' && view.mounts) || mount),
+    ...(confinement.network?.mounts ?? []),
+  ];
   const sandbox = startSandbox({
     ...stage,
     bwrap,

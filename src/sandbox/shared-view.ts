@@ -5,6 +5,7 @@ import { tryLock } from '../linux/flock.js';
 import { mountTable } from '../linux/mount-table.js';
 import { processStat } from '../linux/proc-stat.js';
 import { SluiceError } from '../vfs/errors.js';
+import type { Mount } from './layout.js';
 import { isLive, type LiveMount, listLive, registerMount } from './live.js';
 import { realPath } from './real-path.js';
 import { createEntry, openIfPresent, runtimeDirectory } from './runtime-directory.js';
@@ -18,6 +19,8 @@ const WATCH_MS = 100;
 /** The mount that all live runs of one workspace share, so that they share its locks and page cache too. */
 export interface View {
   mountpoint: string;
+  /** What shows the workspace, where a bind of `mountpoint` won't do. */
+  mounts?: readonly Mount[];
   /** A directory for this run's throwaway files. It goes with `close`. */
   scratch: string;
   joined: boolean;

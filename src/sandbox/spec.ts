@@ -1,4 +1,5 @@
 import type { Readable, Writable } from 'node:stream';
+import type { DirectRun } from '../direct/direct-run.js';
 import type { NewEvent } from '../store/audit-log.js';
 import type { AgentUser } from './agent-user.js';
 import type { LimitOptions } from './limits.js';
@@ -57,6 +58,8 @@ export interface RunSpec extends LimitOptions {
    * touches `dir` synchronously.
    */
   mount(dir: string, secrets: readonly string[]): Promise<Mounted>;
+  /** Set for direct mode, in which nothing is served: neither `mount` nor `mountThrowaway` is called. */
+  direct?: ((secrets: readonly string[]) => Promise<DirectRun>) | undefined;
   /** Serves a copy-on-write view of `hostDir` at `dir`, with its changes in `scratchFile`. */
   mountThrowaway(hostDir: string, dir: string, scratchFile: string, secrets: readonly string[]): Promise<Mounted>;
 }

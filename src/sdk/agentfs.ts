@@ -3,9 +3,10 @@ import { SluiceError } from '../vfs/errors.js';
 import { localPath } from '../workspace/catalog.js';
 import { AGENTFS_CHUNK_SIZE, coreOn, rememberCore } from '../workspace/connected.js';
 import type { Core } from '../workspace/core.js';
-import { LocalWorkspace, type OpenOptions } from '../workspace/local.js';
+import type { OpenOptions } from '../workspace/local.js';
 import { asConnection } from '../workspace/sql.js';
 import { type Faces, type Filesystem, facesOf, type KvStore, type ToolCalls } from './faces.js';
+import { openGathered } from './opening.js';
 
 export type AgentFSOptions = Pick<OpenOptions, 'id' | 'path' | 'base' | 'key' | 'keyFile' | 'cipher'>;
 
@@ -30,7 +31,7 @@ export class AgentFS {
     if (!id && !path) throw new SluiceError('usage', "AgentFS.open() requires at least 'id' or 'path'.");
     if (id) localPath(id);
     const geometry = { chunkSize: AGENTFS_CHUNK_SIZE, pageSize: 4096 };
-    const local = await LocalWorkspace.open(
+    const local = await openGathered(
       { ...options, id: id || undefined, path: path || undefined, isHereOnly: true },
       geometry,
     );

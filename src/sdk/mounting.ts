@@ -9,6 +9,7 @@ import { SluiceError } from '../vfs/errors.js';
 import { isWithin } from '../vfs/paths.js';
 import { ROOT } from '../vfs/vfs.js';
 import { learnFrom, watchBehaviour } from '../workspace/baselines.js';
+import { directRunBusy, readDirectRecord } from '../workspace/direct-record.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 
 export interface MountOptions {
@@ -58,7 +59,10 @@ export async function serve(
     ownMounts.delete(directory);
     await store.transactor.run('grouped-write', async () => holds.release(ROOT, false));
   };
-  await store.transactor.run('grouped-write', async () => holds.acquire(ROOT, false));
+  await store.transactor.run('grouped-write', async () => {
+    if (await readDirectRecord(store)) throw directRunBusy(local.id);
+    holds.acquire(ROOT, false);
+  });
   try {
     const mount = await mountVolume(local.core.door({ agent, behaviour, onNotice }), directory, { ...options, agent });
     // Two servers that looked into each other's mounts would both wait. The later one never does.

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { resolve } from 'node:path';
+import type { DirectRun } from '../direct/direct-run.js';
 import { DEFAULT_AGENT } from '../files/actor.js';
 import { CHANNEL, underWorkspace } from '../gate/policy.js';
 import { realPath } from '../sandbox/real-path.js';
@@ -13,6 +14,8 @@ import { LocalWorkspace } from '../workspace/local.js';
 import { serve } from './mounting.js';
 
 export interface RunOptions {
+  /** `direct` uses the kernel's own mounts, and gathers the changes at the end: faster, with no policy or audit of reads. */
+  readonly mode?: 'fuse' | 'direct' | undefined;
   /** A directory of the workspace, absolute or from its root. By default the current one if it is in the project. */
   readonly cwd?: string | undefined;
   /** Whose run this is, in the audit log. */
@@ -59,6 +62,8 @@ export async function runCommand(
   if (!Array.isArray(command) || command.length === 0 || !command.every((word) => typeof word === 'string')) {
     throw invalidArgument("A command is an array of strings, such as ['npm', 'test'].");
   }
+  if (![undefined, 'fuse', 'direct'].includes(options.mode)) throw invalidArgument("The mode is 'fuse' or 'direct'.");
+  if (options.mode === 'direct') await (await import('../direct/admission.js')).checkAdmitsDirect(local);
   const root = local.isChannel ? underWorkspace('/') : placeOfProject(local);
   const cwd = startingDirectory(root, options.cwd, local.isChannel);
   const variables = await local.beginRun();
@@ -96,7 +101,12 @@ async function runAsCall(
   const run = randomBytes(4).toString('hex');
   const record = (event: NewEvent): Promise<void> =>
     store.transactor.run('grouped-write', () => store.audit.append({ ...local.core.owner, agent, run, call }, event));
-  await record({ op: 'run', detail: { command } });
+  const direct = async (secrets: readonly string[]): Promise<DirectRun> => {
+    const { beginDirectRun } = await import('../direct/direct-run.js');
+    return beginDirectRun(local, { agent, run, call, user: channel?.user, secrets, notice });
+  };
+  const isDirect = options.mode === 'direct';
+  await record({ op: 'run', detail: { command, ...(isDirect && { mode: 'direct' }) } });
   const result = await runInSandbox({
     ...options,
     workspaceFile: local.path,
@@ -120,6 +130,7 @@ async function runAsCall(
       return serve(local, directory, { agent, run, call, uid, gid, allowOther, onFault, onNotice: notice });
     },
     mountThrowaway,
+    direct: isDirect ? direct : undefined,
   });
   await record({ op: 'exit', detail: { exitCode: result.exitCode } });
   return { ...result, run };

@@ -26,6 +26,7 @@ import { readStatus, type WorkspaceStatus } from '../workspace/status.js';
 import type { ExportOptions, ExportResult } from './export.js';
 import { type Faces, type Filesystem, facesOf, type KvStore, type ToolCalls } from './faces.js';
 import type { MountOptions } from './mounting.js';
+import { openGathered } from './opening.js';
 import type { RunOptions, RunResult } from './running.js';
 import { type Snapshot, type SnapshotReference, toSnapshot } from './snapshot.js';
 
@@ -79,7 +80,7 @@ export class Workspace {
   }
 
   static async open(options: OpenOptions): Promise<Workspace> {
-    return new Workspace(await LocalWorkspace.open(options ?? {}));
+    return new Workspace(await openGathered(options ?? {}));
   }
 
   /** Points a workspace at the place that its project has moved to. */
@@ -204,6 +205,7 @@ export class Workspace {
 
   /** Takes a snapshot first, and resolves to that. The log and the tool calls are never rewound. */
   async restore(snapshot: SnapshotReference): Promise<Snapshot> {
+    await this.#local.checkNoDirectRun();
     await this.#local.checkNoInterruptedApply();
     return toSnapshot(
       await this.#write(async ({ snapshots }, owner) => snapshots.restore(owner, await snapshots.findWhole(snapshot))),
@@ -212,6 +214,7 @@ export class Workspace {
 
   /** Takes back the latest run, snapshotted tool call or restore that still stands. Restoring `redo` brings it back. */
   async undo(): Promise<{ undone: Snapshot; redo: Snapshot }> {
+    await this.#local.checkNoDirectRun();
     await this.#local.checkNoInterruptedApply();
     const { target, before } = await this.#write(({ snapshots }, owner) => snapshots.undo(owner));
     return { undone: toSnapshot(target), redo: toSnapshot(before) };
@@ -242,6 +245,7 @@ export class Workspace {
   /** All that the workspace shows, as a new directory, a `.tar`, `.tar.gz` or `.tgz`, or a tar on a stream. */
   async export(destination: string | NodeJS.WritableStream, options: ExportOptions = {}): Promise<ExportResult> {
     const { at, signal } = options;
+    await this.#local.checkNoDirectRun();
     await this.#local.checkNoInterruptedApply();
     const { fs } = at === undefined ? this : await this.at(at);
     const result = await new (await import('./export.js')).Export(fs, signal).to(destination);
@@ -260,6 +264,7 @@ export class Workspace {
   /** Hands a channel's finished output over. If it delivers all there is, and no run is live, the task ends. */
   async extract(directory: string, options: ExtractOptions = {}): Promise<ExtractResult> {
     this.#local.requireChannel();
+    await this.#local.checkNoDirectRun();
     return new (await import('../workspace/extract.js')).Extraction(this.#local, options).run(directory);
   }
 
@@ -325,6 +330,7 @@ export class Workspace {
 
   async #differences({ from, to, ...selection }: Comparing): Promise<Difference[]> {
     const local = this.#local;
+    await local.checkNoDirectRun();
     await local.checkNoInterruptedApply();
     const areas = areasOf(selection);
     const later = to === undefined ? local : await local.at(to);
@@ -356,6 +362,7 @@ export class Workspace {
 
   async #applier(): Promise<Apply> {
     this.#local.checkProject(true);
+    await this.#local.checkNoDirectRun();
     const { Apply } = await import('../review/apply.js');
     return new Apply(this.#local.requireLayers(), this.#local.core.owner);
   }

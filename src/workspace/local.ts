@@ -26,6 +26,7 @@ import {
 } from './base.js';
 import { localPath, lookUpWorkspace } from './catalog.js';
 import type { Core } from './core.js';
+import { directRunBusy, readDirectRecord } from './direct-record.js';
 import { pruneLog } from './events.js';
 import { sluiceHome } from './home.js';
 import { type KeyOptions, readKey } from './key.js';
@@ -141,6 +142,7 @@ export class LocalWorkspace {
   /** Rejects if agents are no longer let in. Resolves to the variables that describe a channel. */
   async beginRun(): Promise<Record<string, string>> {
     await checkAdmitsAgents(this.core);
+    await this.checkNoDirectRun();
     await pruneLog(this.core);
     const { layers } = this;
     if (layers) {
@@ -191,6 +193,11 @@ export class LocalWorkspace {
       'Finish it: sluice apply',
       'Undo it:   sluice apply --abort',
     );
+  }
+
+  /** Its changes are not in the workspace yet, so nothing may be judged by what is, or change under it. */
+  async checkNoDirectRun(): Promise<void> {
+    if (await this.store.transactor.run('read', () => readDirectRecord(this.store))) throw directRunBusy(this.id);
   }
 
   /** For work that makes no sense without a project. */

@@ -25,7 +25,9 @@ import { SCOPE_NEEDS_CHANNEL, type Terms } from '../syntax/define.js';
 import { notice } from '../terminal/output.js';
 import { checkDestination, checkInput, injectWithProgress } from '../transfers.js';
 
-interface Options extends Terms, Pick<RunOptions, 'agent' | 'allow' | 'defaultAllows' | 'net' | 'cpus' | 'pids'> {
+interface Options
+  extends Terms,
+    Pick<RunOptions, 'mode' | 'agent' | 'allow' | 'defaultAllows' | 'net' | 'cpus' | 'pids'> {
   session?: string;
   continue?: boolean;
   freeze?: boolean;
@@ -44,6 +46,7 @@ export async function run(words: string[], options: Options): Promise<number> {
   for (const path of input) checkInput(path);
   if (output !== undefined) checkDestination(output);
 
+  if (options.mode === 'direct' && options.policy !== undefined) await checkDirectPolicy(options.policy);
   const workspace = await openForRun(options);
   const entry: Entry = { id: idOf(workspace.path), path: workspace.path };
   let isUnwanted = false;
@@ -72,8 +75,9 @@ export async function run(words: string[], options: Options): Promise<number> {
 }
 
 function sandboxOptions(options: Options): RunOptions {
-  const { agent, defaultAllows, net, cpus, pids } = options;
+  const { mode, agent, defaultAllows, net, cpus, pids } = options;
   return {
+    mode,
     agent,
     allow: options.allow?.map((path) => resolve(path)),
     defaultAllows,
@@ -87,6 +91,12 @@ function sandboxOptions(options: Options): RunOptions {
     forwardSignals: true,
     onNotice: (text) => notice(text),
   };
+}
+
+/** Before opening, which would store it. */
+async function checkDirectPolicy(file: string): Promise<void> {
+  const { readPolicyFile } = await import('../../workspace/policy-input.js');
+  await (await import('../../direct/admission.js')).checkPolicy(readPolicyFile(file), false);
 }
 
 async function openForRun(options: Options): Promise<Workspace> {

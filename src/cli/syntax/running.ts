@@ -16,6 +16,12 @@ export function defineRunning(program: Command): void {
     .argument('[command...]', 'the command and its own options (default: your shell)')
     .option('--session <id>', 'the workspace to make, resume or join (default: a new one)')
     .addOption(new Option('--continue', "resume this project's latest workspace").conflicts('session'))
+    .addOption(
+      new Option('--mode <mode>', 'direct is faster and needs no FUSE, but enforces no policy').choices([
+        'fuse',
+        'direct',
+      ]),
+    )
     .option('--agent <name>', 'who the log says did it');
   takeTerms(run)
     .addOption(new Option('--freeze', FREEZE).conflicts(['input', 'output']))

@@ -1,0 +1,46 @@
+import { type Policy, withDefaults } from '../gate/policy.js';
+import { mountTable } from '../linux/mount-table.js';
+import { SluiceError } from '../vfs/errors.js';
+import type { LocalWorkspace } from '../workspace/local.js';
+
+const USE_FUSE = 'Leave out --mode direct.';
+
+const refusal = (why: string, ...cures: string[]): SluiceError =>
+  new SluiceError('no-direct-mode', `${why} Nothing was run.`, USE_FUSE, ...cures);
+
+/** The kernel knows nothing of a policy, so only one that asks nothing of it will do. */
+export async function checkPolicy(policy: Policy | undefined, isChannel: boolean): Promise<void> {
+  if (!policy) return;
+  const { Rules } = await import('../gate/rules.js');
+  const { rules, quotas, openFiles, anomalies } = policy;
+  const asked = [
+    rules.length > 0 && (isChannel || !new Rules(withDefaults(policy, false).rules).isOpen) && 'rules',
+    quotas.length > 0 && 'quotas',
+    openFiles !== undefined && 'limit on open files',
+    anomalies === 'ask' && 'pause on unusual behaviour',
+  ].filter(Boolean);
+  if (asked.length === 0) return;
+  throw refusal(
+    `Direct mode can't enforce the policy's ${asked.join(' and ')}.`,
+    'Or use a workspace without a policy.',
+  );
+}
+
+/** Rejects if direct mode can't keep what this workspace promises. */
+export async function checkAdmitsDirect(local: LocalWorkspace): Promise<void> {
+  if (local.file.isEncrypted) {
+    throw refusal("Direct mode would put an encrypted workspace's files on the disk in the clear, so it takes no key.");
+  }
+  if (local.core.gate.options.decide) throw refusal("Direct mode can't enforce the policy's decide function.");
+  await checkPolicy((await local.core.terms()).stored.policy, local.isChannel);
+  if (local.layers?.project.isLive === false) throw refusal("The kernel's overlay can't show a frozen project.");
+  const { base } = local;
+  const inner = base !== undefined && mountTable().find(({ dir }) => dir.startsWith(`${base}/`));
+  if (inner) throw refusal(`The kernel's overlay can't show ${inner.dir}, a mount inside the project.`);
+}
+
+export function describeLimits(isChannel: boolean): string {
+  return isChannel
+    ? 'Direct mode: reads are not audited, output/ is not write-only, and quotas are checked only at the end.'
+    : "Direct mode: reads are not audited, writes are logged only at the end, and the project's directories can't be renamed.";
+}

@@ -1,0 +1,130 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { STAGING_NAME } from '../overlay/project.js';
+import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
+import { ROOT } from '../vfs/vfs.js';
+import { type DirectRecord, directRunBusy, readDirectRecord, saveDirectRecord } from '../workspace/direct-record.js';
+import type { LocalWorkspace } from '../workspace/local.js';
+import { describeLimits } from './admission.js';
+import { Gathering } from './gather.js';
+import { type Manifest, RunDirectory } from './run-directory.js';
+import { type Owner, READ_ONLY_AREAS, WriteOut } from './write-out.js';
+
+export interface DirectOptions extends Pick<Manifest, 'agent' | 'run' | 'call'> {
+  /** Who a channel's command is. */
+  readonly user: Owner | undefined;
+  /** Real paths that the command must not find, beside the workspace's own. */
+  readonly secrets: readonly string[];
+  notice(text: string): void;
+}
+
+/** A workspace as plain directories, for the kernel to mount. */
+export interface DirectRun {
+  /** The upper directory of an overlay on the project, or the whole of a channel. */
+  readonly tree: string;
+  readonly work: string;
+  /** From the workspace's root. */
+  readonly readOnly: readonly string[];
+  /** Gathers the changes. Only for when the sandbox is gone. */
+  end(): Promise<void>;
+}
+
+export async function beginDirectRun(local: LocalWorkspace, options: DirectOptions): Promise<DirectRun> {
+  const { agent, run, call, user, secrets, notice } = options;
+  const { transactor, tree } = local.store;
+  const directory = createDirectory();
+  try {
+    await claimWorkspace(local, directory);
+  } catch (error) {
+    await directory.remove().finally(() => directory.close());
+    throw error;
+  }
+  const end = async (): Promise<void> => {
+    try {
+      for (const text of await finish(local, directory)) notice(text);
+    } finally {
+      directory.close();
+      await transactor.run('grouped-write', async () => tree.inodes.holds.release(ROOT, false));
+    }
+  };
+  try {
+    const hidden = [...local.privatePaths(), ...secrets, ...(local.base ? [join(local.base, '.agentfs')] : [])];
+    const written = [...(await new WriteOut(local, directory, user).run(hidden))];
+    await transactor.sync();
+    directory.saveManifest({ agent, run, call, hidden, written, startedAt: Date.now() + 1 });
+  } catch (error) {
+    await end();
+    throw cannotPrepare(error);
+  }
+  notice(describeLimits(local.isChannel));
+  return { tree: directory.tree, work: directory.work, readOnly: local.isChannel ? READ_ONLY_AREAS : [], end };
+}
+
+/** Gathers what a direct run left behind, unless that run is still live. */
+export async function gatherAbandoned(local: LocalWorkspace, record: DirectRecord): Promise<void> {
+  // A copy of the workspace's file must leave the original its changes.
+  const isCopy = record.workspace !== local.path && existsSync(record.workspace);
+  const directory = isCopy ? 'missing' : RunDirectory.claim(record.directory);
+  if (directory === 'live') return;
+  if (directory !== 'missing') {
+    await finish(local, directory).finally(() => directory.close());
+    return;
+  }
+  const { transactor, tree } = local.store;
+  // It may be live in another container, whose directories can't be seen from here.
+  if (isCopy || !(await transactor.run('read', () => tree.inodes.holds.isOpen(ROOT))))
+    await forget(local, record.directory);
+}
+
+function createDirectory(): RunDirectory {
+  try {
+    return RunDirectory.create();
+  } catch (error) {
+    throw cannotPrepare(error);
+  }
+}
+
+function cannotPrepare(error: unknown): SluiceError {
+  if (error instanceof SluiceError) return error;
+  return new SluiceError(
+    errorCode(error) ?? 'EIO',
+    `The workspace could not be written out for direct mode (${errorMessage(error)}). Nothing was run.`,
+    'Set SLUICE_HOME to a place on a local disk with room for it, or leave out --mode direct.',
+  );
+}
+
+/** Holding the root, as a mount does, makes the workspace count as in use. */
+function claimWorkspace({ store, id, path, base }: LocalWorkspace, directory: RunDirectory): Promise<void> {
+  const { holds } = store.tree.inodes;
+  return store.transactor.run('write', async () => {
+    if (await readDirectRecord(store)) throw directRunBusy(id);
+    const isApplying = base !== undefined && existsSync(join(base, STAGING_NAME));
+    if (isApplying || (await holds.isOpen(ROOT))) {
+      const user = isApplying ? 'an apply is under way' : 'another run, a mount or a server is using it';
+      throw new SluiceError(
+        'workspace-in-use',
+        `A direct run needs ${id} to itself, and ${user}. Nothing was run.`,
+        'Let that end first, or leave out --mode direct.',
+        'See what is live: sluice ps',
+      );
+    }
+    await saveDirectRecord(store, { directory: directory.path, workspace: path });
+    holds.acquire(ROOT, false);
+  });
+}
+
+async function finish(local: LocalWorkspace, directory: RunDirectory): Promise<string[]> {
+  const manifest = directory.readManifest();
+  const notices = manifest ? await new Gathering(local, directory, manifest).run() : [];
+  await directory
+    .remove()
+    .catch(() => notices.push(`${directory.path} is no longer needed, but could not be removed.`));
+  await forget(local, directory.path);
+  return notices;
+}
+
+function forget({ store }: LocalWorkspace, directory: string): Promise<void> {
+  return store.transactor.run('write', async () => {
+    if ((await readDirectRecord(store))?.directory === directory) await saveDirectRecord(store, undefined);
+  });
+}

@@ -1,0 +1,128 @@
+import type { Door } from '../gate/door.js';
+import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
+import { isDirectory } from '../vfs/mode.js';
+import type { Caller } from '../vfs/vfs.js';
+import type { LocalWorkspace } from '../workspace/local.js';
+import { Changes, type Step } from './changes.js';
+import type { Manifest, RunDirectory } from './run-directory.js';
+import { Survey } from './survey.js';
+
+/** How much goes into one transaction. */
+const BATCH_BYTES = 16 * 2 ** 20;
+const BATCH_STEPS = 2048;
+const PATHS_NAMED = 5;
+
+/** Takes what a direct run did into its workspace. After a crash or a failure it can start over. */
+export class Gathering {
+  private readonly changes: Changes;
+  private readonly caller: Caller;
+  /** The one to name if something fails. */
+  private path: string | undefined;
+
+  constructor(
+    private readonly local: LocalWorkspace,
+    private readonly directory: RunDirectory,
+    private readonly manifest: Manifest,
+  ) {
+    const { agent, run, call } = manifest;
+    this.caller = { ...local.core.owner, agent, run, call };
+    this.changes = new Changes(local, directory, manifest);
+  }
+
+  /** Resolves, once all is on the disk, to what the person should be told. */
+  async run(): Promise<string[]> {
+    try {
+      return await this.gather();
+    } catch (error) {
+      throw this.failure(error);
+    }
+  }
+
+  private async gather(): Promise<string[]> {
+    const { local, changes, manifest } = this;
+    const { core, isChannel } = local;
+    local.checkProject();
+    for (const path of manifest.hidden) local.layers?.project.hide(path);
+    const { removals, changed, links, strays } = new Survey(this.directory, new Map(manifest.written), isChannel);
+
+    // The rules come too late for what has been done: deleting or linking in output/, or working past the expiry.
+    // It is logged as the agent's all the same, and quotas hold.
+    const unruled = core.door({});
+    const agent = (await core.terms()).closure ? unruled : core.door({ agent: manifest.agent });
+    const tidying = isChannel ? unruled : agent;
+    const entries = changed.filter(({ path }) => !isChannel || path !== '/');
+    // Removals come first, to make room in the quotas.
+    await this.inBatches(tidying, removals, (removal) => [
+      { path: removal.path, bytes: 0, run: (vfs) => changes.remove(vfs, removal) },
+    ]);
+    await this.inBatches(agent, entries, (found) => changes.put(found));
+    await this.inBatches(tidying, links, ({ path, firstName }) => [
+      { path, bytes: 0, run: (vfs) => changes.link(vfs, path, firstName) },
+    ]);
+    const directories = entries.filter(({ attr }) => isDirectory(attr));
+    await this.inBatches(agent, directories, (found) => [
+      { path: found.path, bytes: 0, run: (vfs) => changes.finishDirectory(vfs, found) },
+    ]);
+    this.path = undefined;
+    await agent.sync();
+    return [
+      ...listed('Not kept, since a channel allows nothing beside or in place of its own directories', strays),
+      ...listed("Changed in the project during the run, so the project's permissions stand", [...changes.keptModes]),
+    ];
+  }
+
+  private async inBatches<T>(door: Door, items: readonly T[], stepsOf: (item: T) => Iterable<Step>): Promise<void> {
+    let [batch, bytes] = [[] as Step[], 0];
+    for (const item of items) {
+      for (const step of stepsOf(item)) {
+        bytes += step.bytes;
+        if (batch.push(step) < BATCH_STEPS && bytes < BATCH_BYTES) continue;
+        await this.commit(door, batch);
+        [batch, bytes] = [[], 0];
+      }
+    }
+    if (batch.length > 0) await this.commit(door, batch);
+  }
+
+  private async commit(door: Door, batch: readonly Step[]): Promise<void> {
+    const { unfinished } = this.changes;
+    try {
+      await door.transact(this.caller, 'write', async (vfs) => {
+        for (const step of batch) {
+          this.path = step.path;
+          await step.run(vfs);
+        }
+      });
+    } catch (error) {
+      // The first failure is the one to report. Closing the workspace lets go of the file in any case.
+      if (unfinished) await door.transact(this.caller, 'write', (vfs) => vfs.release(unfinished)).catch(() => {});
+      throw error;
+    }
+  }
+
+  private failure(error: unknown): SluiceError {
+    const { id } = this.local;
+    const { tree } = this.directory;
+    const code = errorCode(error) ?? 'EIO';
+    const at = this.path === undefined ? '' : ` at ${this.path}`;
+    const cures =
+      error instanceof SluiceError
+        ? error.cures
+        : code === 'EDQUOT'
+          ? ['Delete some of them there, or give the workspace a larger quota with --policy.']
+          : [code === 'ENOSPC' ? 'Free some space on the disk.' : 'Mend that.'];
+    return new SluiceError(
+      code,
+      `The changes of a direct run could not be gathered into ${id}${at} (${errorMessage(error)}). ` +
+        `Nothing is lost: the files are in ${tree}`,
+      ...cures,
+      `The next command that opens ${id} then gathers them.`,
+      'To go on with only what was gathered so far, move that directory elsewhere.',
+    );
+  }
+}
+
+function listed(what: string, paths: readonly string[]): string[] {
+  const more = paths.length > PATHS_NAMED ? ` and ${paths.length - PATHS_NAMED} more` : '';
+  return paths.length === 0 ? [] : [`${what}: ${paths.slice(0, PATHS_NAMED).join(', ')}${more}`];
+}

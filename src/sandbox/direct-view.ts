@@ -1,0 +1,57 @@
+import { join } from 'node:path';
+import type { DirectRun } from '../direct/direct-run.js';
+import { SluiceError } from '../vfs/errors.js';
+import { supportsOverlay } from './bubblewrap.js';
+import type { Mount } from './layout.js';
+import { registerMount } from './live.js';
+import { realPath } from './real-path.js';
+import { runtimeDirectory, volatilePart } from './runtime-directory.js';
+import type { View } from './shared-view.js';
+import type { RunSpec } from './spec.js';
+
+/** The workspace through kernel mounts alone. Closing it gathers the changes. */
+export async function openDirectView(
+  spec: RunSpec,
+  begin: NonNullable<RunSpec['direct']>,
+  secrets: readonly string[],
+  bwrap: string,
+): Promise<View> {
+  const workspace = realPath(spec.workspaceFile) ?? spec.workspaceFile;
+  const entry = registerMount({ workspace, kind: 'run', command: spec.command, run: spec.run });
+  try {
+    if (!spec.channel && !(await supportsOverlay(bwrap, volatilePart(entry.directory)))) throw await noOverlay();
+    const direct = await begin([...secrets, runtimeDirectory()]);
+    return {
+      mountpoint: direct.tree,
+      mounts: mountsOf(spec, direct),
+      scratch: entry.directory,
+      joined: false,
+      lost: new AbortController().signal,
+      release: async () => {},
+      close: () => direct.end().finally(entry.close),
+    };
+  } catch (error) {
+    await entry.close();
+    throw error;
+  }
+}
+
+function mountsOf({ root, channel }: RunSpec, { tree, work, readOnly }: DirectRun): Mount[] {
+  if (!channel) return [{ kind: 'overlay', at: root, source: root, upper: tree, work }];
+  // One bind for all that is writable, so that a rename from scratch/ to output/ stays atomic.
+  return [
+    { kind: 'view', at: root, source: tree },
+    ...readOnly.map((area): Mount => ({ kind: 'read-only', at: join(root, area), source: join(tree, area) })),
+  ];
+}
+
+async function noOverlay(): Promise<SluiceError> {
+  const { diagnoseSandbox, explainFailedStart } = await import('./doctor.js');
+  if ((await diagnoseSandbox()).some(({ ok }) => !ok)) return explainFailedStart();
+  return new SluiceError(
+    'no-direct-mode',
+    "Direct mode needs bubblewrap's --overlay, which doesn't work here. Nothing was run.",
+    'Install bubblewrap 0.11 or later, on Linux 5.11 or later.',
+    'Or leave out --mode direct.',
+  );
+}
