@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { fail, say, succeeds } from './commands.js';
 
@@ -19,11 +19,14 @@ const PACKAGES = {
     { program: 'curl', name: 'curl' },
     { program: 'getfattr', name: 'attr' },
     { program: 'perl', name: 'perl' },
+    { program: 'initdb', name: 'postgresql', dnf: 'postgresql-server' },
     { program: 'sqlite3', name: 'sqlite3', dnf: 'sqlite', pacman: 'sqlite' },
     { program: 'tmux', name: 'tmux' },
   ],
   bench: [{ program: 'fuse-overlayfs', name: 'fuse-overlayfs' }],
 };
+
+const POSTGRES = '/usr/lib/postgresql';
 
 const MANAGERS = {
   'apt-get': {
@@ -34,8 +37,17 @@ const MANAGERS = {
   pacman: { install: ['pacman', '-S', '--needed', '--noconfirm'] },
 };
 
+/** Debian keeps PostgreSQL's programs off the PATH, in a directory for each version. */
+export function postgresProgram(program) {
+  const versions = existsSync(POSTGRES) ? readdirSync(POSTGRES).sort((a, b) => b - a) : [];
+  return versions.map((version) => join(POSTGRES, version, 'bin', program)).find(existsSync) ?? program;
+}
+
 function onPath(program) {
-  return (process.env.PATH ?? '').split(delimiter).some((directory) => existsSync(join(directory, program)));
+  return (
+    postgresProgram(program) !== program ||
+    (process.env.PATH ?? '').split(delimiter).some((directory) => existsSync(join(directory, program)))
+  );
 }
 
 export function installSystemPackages(purposes) {

@@ -76,6 +76,8 @@ export async function writePieces(
   source: Pieces,
   how: WriteHow,
   encoding?: BufferEncoding,
+  /** Runs the step that makes the file appear, for a caller with a condition or a record to join to it. */
+  lastStep = step,
 ): Promise<void> {
   const appends = how.existing === 'keep';
   const place = (ops: PathOps): Promise<{ entry: Entry; attr: Attr | undefined }> => ops.placeToWrite(path, how);
@@ -87,7 +89,7 @@ export async function writePieces(
   try {
     for await (const piece of gathered(source, encoding))
       await step('write', (ops) => ops.vfs.write(handle, 'end', piece));
-    await step('write', async (ops) => {
+    await lastStep('write', async (ops) => {
       if (!appends) await ops.vfs.publish(ops.caller, handle, (await place(ops)).entry);
       await ops.vfs.release(handle);
     });

@@ -158,9 +158,11 @@ export class Audited extends Forwarding {
     if (handle.wrote && !handle.isDraft) {
       const { size } = await this.inner.getattr(caller, ino);
       const digest = this.digests.get(ino) ?? new WriteDigest(this.store.hashing);
-      const sha256 = handle.access.isBrief
-        ? undefined
-        : await digest.finish(size, (into) => this.inner.read(inner, 0, into));
+      const { blobs } = this.store.tree.inodes.content;
+      const known = blobs.mayExist ? (await blobs.of(ino))?.sha256 : undefined;
+      const sha256 =
+        known ??
+        (handle.access.isBrief ? undefined : await digest.finish(size, (into) => this.inner.read(inner, 0, into)));
       const path = this.store.tree.entries.knownPath(ino) ?? (await this.placeOf(ino));
       await this.recorder.record(caller, { op: 'write', path, size, sha256, process }, ino);
     }

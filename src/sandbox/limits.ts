@@ -130,7 +130,7 @@ function unenforceable(settings: readonly Setting[], why: string): SluiceError {
       ]
     : ['Run Sluice as root with /sys/fs/cgroup writable, or from a cgroup that your user owns.'];
   return new SluiceError(
-    'LIMITS',
+    'limits',
     `Cannot enforce ${flags} on this machine: ${why.replace(/\.$/, '')}.`,
     ...cures,
     `In a container, limit the container itself and leave out ${flags}.`,

@@ -62,7 +62,7 @@ export async function prepareNetwork({ allowHosts, scratch, onRefused }: Network
   const socketPath = join(scratch, `proxy-${randomBytes(4).toString('hex')}.sock`);
   // Node would cut a longer one short without a word.
   if (Buffer.byteLength(socketPath) > MAX_SOCKET_PATH_BYTES) {
-    throw new SluiceError('NETWORK', `${scratch} is too long a path for a socket.`, 'Keep /tmp at a shorter path.');
+    throw new SluiceError('network', `${scratch} is too long a path for a socket.`, 'Keep /tmp at a shorter path.');
   }
   const proxy = await startProxy({ socketPath, allowed, onRefused });
   // The command may run as another user.
@@ -91,7 +91,7 @@ function requireProgram(name: string, packageName: string): string {
     .find((path) => isAbsolute(path) && existsSync(path));
   if (found) return realpathSync(found);
   throw new SluiceError(
-    'NETWORK',
+    'network',
     `Allowing hosts needs ${name}, which is not installed.`,
     `Install it: sudo apt-get install ${packageName} (or dnf install, or pacman -S)`,
   );

@@ -14,6 +14,7 @@ import { canonicalPath, isWithin } from '../vfs/paths.js';
 import { type Caller, ROOT } from '../vfs/vfs.js';
 import { realDirectory, saveBase } from '../workspace/base.js';
 import { watchBehaviour } from '../workspace/baselines.js';
+import type { Core } from '../workspace/core.js';
 import { type EventFilter, type LogVerdict, pruneLog, readEvents, verifyLog } from '../workspace/events.js';
 import type { ExtractOptions, ExtractResult } from '../workspace/extract.js';
 import type { ForkOptions } from '../workspace/fork.js';
@@ -77,6 +78,11 @@ export class Workspace {
     this.base = local.base;
     this.isChannel = local.isChannel;
     ({ fs: this.fs, kv: this.kv, tools: this.tools } = facesOf(local.core.actor()));
+  }
+
+  /** @internal For front ends that join a check, a change and a record in one transaction. */
+  get core(): Core {
+    return this.#local.core;
   }
 
   static async open(options: OpenOptions): Promise<Workspace> {
@@ -151,6 +157,12 @@ export class Workspace {
   /** What differs from the project, sorted by path. */
   async changes(selection: Comparing = {}): Promise<Change[]> {
     return (await this.#differences(selection)).map(toChange);
+  }
+
+  /** @internal Both sides of the change at one path, if there is one. */
+  async difference(path: string): Promise<Difference | undefined> {
+    const wanted = canonicalPath(path);
+    return (await this.#differences({ paths: [wanted] })).find((found) => found.path === wanted);
   }
 
   /** The changes as a patch that `git apply` takes. */

@@ -1,6 +1,7 @@
 import { FsError } from '../vfs/errors.js';
 import type { Attr, Ino } from '../vfs/vfs.js';
 import { Arena } from './arena.js';
+import type { BlobLinks } from './blob-links.js';
 import type { Rows } from './rows.js';
 import { CHUNKS, type Chunk } from './tables.js';
 
@@ -19,22 +20,25 @@ export class Content {
   constructor(
     private readonly rows: Rows,
     readonly chunkSize: number,
+    readonly blobs: BlobLinks,
   ) {}
 
   async read(file: Attr, offset: number, into: Uint8Array): Promise<number> {
     const end = Math.min(file.size, offset + into.length);
     if (end <= offset) return 0;
+    const blob = this.blobs.mayExist && (await this.blobs.of(file.ino));
+    if (blob) await this.blobs.read(blob, offset, into.subarray(0, end - offset));
     let filled = offset;
     for (const { index, data } of await this.chunks(file.ino, this.indexAt(offset), this.countFor(end))) {
       const start = index * this.chunkSize;
       const from = Math.max(start, offset);
       const to = Math.min(start + data.length, start + this.chunkSize, end);
       if (to <= from) continue;
-      into.fill(0, filled - offset, from - offset);
+      if (!blob) into.fill(0, filled - offset, from - offset);
       into.set(data.subarray(from - start, to - start), from - offset);
       filled = to;
     }
-    into.fill(0, filled - offset, end - offset);
+    if (!blob) into.fill(0, filled - offset, end - offset);
     return end - offset;
   }
 
@@ -42,6 +46,8 @@ export class Content {
     const end = offset + data.length;
     if (end > MAX_FILE_SIZE) throw new FsError('EFBIG');
     const size = Math.max(file.size, end);
+    const blob = this.blobs.mayExist && (await this.blobs.of(file.ino));
+    if (blob) await this.blobs.changed(blob);
     if (this.indexAt(offset) > this.indexAt(file.size)) await this.fitLastChunk(file, size);
     for (let index = this.indexAt(offset); index * this.chunkSize < end; index++) {
       const start = index * this.chunkSize;
@@ -49,7 +55,11 @@ export class Content {
         start < file.size
           ? (this.rows.peek(CHUNKS, file.ino, index) ?? (await this.rows.get(CHUNKS, file.ino, index)))
           : undefined;
-      const kept = old?.data.subarray(0, file.size - start) ?? NOTHING;
+      const below =
+        !old && blob && start < blob.length
+          ? await this.blobs.read(blob, start, new Uint8Array(this.chunkSize))
+          : old?.data;
+      const kept = below?.subarray(0, file.size - start) ?? NOTHING;
       const piece = data.subarray(Math.max(0, start - offset), start + this.chunkSize - offset);
       const length = Math.min(this.chunkSize, size - start);
       const merged = this.merge(kept, Math.max(0, offset - start), piece, length);
@@ -68,6 +78,8 @@ export class Content {
     if (!Number.isInteger(size) || size < 0) throw new FsError('EINVAL');
     if (size > MAX_FILE_SIZE) throw new FsError('EFBIG');
     if (size === file.size) return;
+    const blob = this.blobs.mayExist && (await this.blobs.of(file.ino));
+    if (blob) await this.blobs.changed(blob, size);
     const [kept, had] = [this.countFor(size), this.countFor(file.size)];
     if (had - kept > FEW_CHUNKS) await this.rows.deleteRange(CHUNKS, { equal: [file.ino], from: kept });
     else for (let index = kept; index < had; index++) await this.rows.delete(CHUNKS, file.ino, index);
@@ -83,6 +95,7 @@ export class Content {
 
   /** Where the first stored chunk from `offset` on begins; before that the file is a hole. */
   async nextData(file: Attr, offset: number): Promise<number> {
+    if (offset < ((await this.blobs.of(file.ino))?.length ?? 0)) return offset;
     const [chunk] = await this.rows.scan(CHUNKS, { equal: [file.ino], from: this.indexAt(offset), limit: 1 });
     return chunk ? chunk.index * this.chunkSize : file.size;
   }

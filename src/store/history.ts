@@ -3,6 +3,7 @@ import type { Range, Table, Transaction } from './driver.js';
 import type { Keeper, Rows } from './rows.js';
 import { type KeyPart, type Slot, UNREAD } from './table-cache.js';
 import {
+  BLOB_LINKS,
   CHUNKS,
   DENTRIES,
   FIRST_PROJECT_INO,
@@ -25,6 +26,7 @@ const LETTERS = new Map<Table, string>([
   [CHUNKS, 'c'],
   [SYMLINKS, 'l'],
   [XATTRS, 'x'],
+  [BLOB_LINKS, 'b'],
   [KEY_VALUES, 'k'],
   [WHITEOUTS, 'w'],
   [ORIGINALS, 'o'],

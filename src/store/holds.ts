@@ -9,6 +9,8 @@ export interface Holders {
   isAlive(holder: string): boolean;
 }
 
+const LEASE = 'until ';
+
 interface Counts {
   handles: number;
   writers: number;
@@ -59,7 +61,7 @@ export class Holds {
 
   /** Every inode that some living process has open. */
   async held(): Promise<Ino[]> {
-    const foreign = [...(await this.loadForeign()).values()].flat().filter((hold) => this.holders.isAlive(hold.holder));
+    const foreign = [...(await this.loadForeign()).values()].flat().filter((hold) => this.isAlive(hold.holder));
     return [...new Set([...this.own.keys(), ...foreign.map((hold) => hold.ino)])];
   }
 
@@ -70,10 +72,22 @@ export class Holds {
   /** The holds of processes that died. */
   async abandoned(): Promise<Hold[]> {
     const holds = [...(await this.loadForeign()).values()].flat();
-    const dead = new Set(
-      [...new Set(holds.map((hold) => hold.holder))].filter((holder) => !this.holders.isAlive(holder)),
-    );
+    const dead = new Set([...new Set(holds.map((hold) => hold.holder))].filter((holder) => !this.isAlive(holder)));
     return holds.filter((hold) => dead.has(hold.holder));
+  }
+
+  /** Holds an inode until a time, whichever processes live or die. */
+  lease(ino: Ino, until: number): void {
+    this.rows.insert(HOLDS, { holder: LEASE + until, ino, writers: 1 });
+    this.foreign = undefined;
+  }
+
+  endLease(ino: Ino, until: number): Promise<void> {
+    return this.drop({ holder: LEASE + until, ino, writers: 1 });
+  }
+
+  private isAlive(holder: string): boolean {
+    return holder.startsWith(LEASE) ? Number(holder.slice(LEASE.length)) > Date.now() : this.holders.isAlive(holder);
   }
 
   async drop(hold: Hold): Promise<void> {
@@ -105,7 +119,7 @@ export class Holds {
 
   private async livingForeign(ino: Ino): Promise<Hold[]> {
     const holds = (this.foreign ?? (await this.loadForeign())).get(ino);
-    return holds?.filter((hold) => this.holders.isAlive(hold.holder)) ?? [];
+    return holds?.filter((hold) => this.isAlive(hold.holder)) ?? [];
   }
 
   private async loadForeign(): Promise<Map<Ino, Hold[]>> {

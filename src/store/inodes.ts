@@ -2,12 +2,12 @@ import { now } from '../vfs/clock.js';
 import { FsError } from '../vfs/errors.js';
 import { isDirectory, isFile, isSymlink } from '../vfs/mode.js';
 import type { Attr, Ino, Timestamp } from '../vfs/vfs.js';
-import { Content } from './content.js';
+import type { Content } from './content.js';
 import type { Awaitable } from './driver.js';
 import { type History, isNewerThan } from './history.js';
 import type { Holds } from './holds.js';
 import type { Rows } from './rows.js';
-import { DENTRIES, FIRST_PROJECT_INO, INODES, META, SYMLINKS } from './tables.js';
+import { BLOB_LINKS, DENTRIES, FIRST_PROJECT_INO, INODES, META, SYMLINKS } from './tables.js';
 import type { Transactor } from './transactor.js';
 import { Xattrs } from './xattrs.js';
 
@@ -66,7 +66,6 @@ export function modifiedAt(attr: Attr, { sec, nsec }: Timestamp, size = attr.siz
 
 /** The life of inodes, apart from their names. */
 export class Inodes {
-  readonly content: Content;
   readonly xattrs: Xattrs;
   private readonly rows: Rows;
   /** It never goes back, even after a rollback, since the kernel may have seen the numbers. */
@@ -80,10 +79,9 @@ export class Inodes {
     private readonly transactor: Transactor,
     readonly holds: Holds,
     private readonly history: History,
-    chunkSize: number,
+    readonly content: Content,
   ) {
     this.rows = transactor.rows;
-    this.content = new Content(this.rows, chunkSize);
     this.xattrs = new Xattrs(this.rows);
     this.rows.onReset(() => {
       this.nextIsCurrent = false;
@@ -194,6 +192,8 @@ export class Inodes {
     if (isFile(attr) && attr.ino >= FIRST_PROJECT_INO) await this.content.resize(attr, 0);
     else if (isFile(attr) && isNewerThan((await this.history.current()).nextIno, attr.ino))
       await this.content.drop(attr);
+    if (this.content.blobs.mayExist && (await this.content.blobs.of(attr.ino)))
+      await this.rows.delete(BLOB_LINKS, attr.ino);
     if (isSymlink(attr)) await this.rows.delete(SYMLINKS, attr.ino);
     if (this.xattrs.mayExist) await this.xattrs.removeAll(attr.ino);
     await this.rows.delete(INODES, attr.ino);

@@ -3,6 +3,7 @@ import type { Attr, Caller, Ino } from '../vfs/vfs.js';
 import { fromPast, historyKey, isNewerThan } from './history.js';
 import type { Store } from './store.js';
 import {
+  BLOB_LINKS,
   CHUNKS,
   DENTRIES,
   FIRST_PROJECT_INO,
@@ -196,7 +197,7 @@ export class Snapshots {
     }
     // Their chunks stay where they are, for the snapshot that was just taken.
     await tree.inodes.keepCounter();
-    for (const table of [INODES, DENTRIES, SYMLINKS, XATTRS])
+    for (const table of [INODES, DENTRIES, SYMLINKS, XATTRS, BLOB_LINKS])
       await rows.deleteRange(table, { from: target.nextIno, below: FIRST_PROJECT_INO });
     for (const { attr, path } of spared.values()) {
       await rows.put(INODES, { ...attr, nlink: 0 });

@@ -3,6 +3,8 @@ import type { Hashing } from '../vfs/hashing.js';
 import { S_IFDIR } from '../vfs/mode.js';
 import { type Caller, type Ino, ROOT } from '../vfs/vfs.js';
 import { AuditLog } from './audit-log.js';
+import { BlobLinks, type BlobReader } from './blob-links.js';
+import { Content } from './content.js';
 import type { Driver } from './driver.js';
 import { Entries } from './entries.js';
 import { History } from './history.js';
@@ -31,6 +33,7 @@ export interface StoreOptions {
   readonly id: string;
   readonly hashing: Hashing;
   readonly holders: Holders;
+  readonly blobs?: BlobReader | undefined;
   /** Owns the root of a new workspace. */
   readonly owner: Caller;
   /** For a new workspace; an existing one keeps its own. */
@@ -59,7 +62,12 @@ export class Store {
     this.id = options.id;
     this.hashing = options.hashing;
     this.history = new History(this.rows);
-    const inodes = new Inodes(transactor, new Holds(transactor, options.holders), this.history, chunkSize);
+    const inodes = new Inodes(
+      transactor,
+      new Holds(transactor, options.holders),
+      this.history,
+      new Content(this.rows, chunkSize, new BlobLinks(this.rows, options.blobs)),
+    );
     // A mount holds the root, and only mounts read the feed.
     transactor.feed.isReadElsewhere = () => inodes.holds.isHeldElsewhere(ROOT);
     this.usage = new Usage(this.rows);
@@ -130,7 +138,8 @@ export class Store {
     });
   }
 
-  private async clearAbandonedHolds(): Promise<void> {
+  /** Lets go of what dead processes had open. */
+  async clearAbandonedHolds(): Promise<void> {
     const { holds } = this.tree.inodes;
     if ((await this.transactor.run('read', () => holds.abandoned())).length === 0) return;
     await this.transactor.run('write', async () => {

@@ -177,6 +177,49 @@ export const KEY_VALUES = table<KeyValue>('kv_store', 1, false, {
   updatedAt: 'integer',
 });
 
+/** A file whose first `length` bytes are a blob's, but for its stored chunks. */
+export interface BlobLink {
+  readonly ino: Ino;
+  readonly key: string;
+  /** For as long as the file is exactly the blob. */
+  readonly sha256: string | null;
+  readonly length: number;
+}
+
+export const BLOB_LINKS = table<BlobLink>('sluice_blob', 1, true, {
+  ino: 'integer',
+  key: 'text',
+  sha256: 'text',
+  length: 'integer',
+});
+
+export interface Upload {
+  readonly id: string;
+  /** The nameless file that reserves its quota. */
+  readonly ino: Ino;
+  readonly path: string;
+  readonly size: number;
+  readonly sha256: string;
+  readonly mode: number | null;
+  readonly agent: string | null;
+  /** Unix milliseconds. */
+  readonly expiresAt: number;
+  /** What the blob store needs to finish it, as JSON. */
+  readonly detail: string | null;
+}
+
+export const UPLOADS = table<Upload>('sluice_upload', 1, false, {
+  id: 'text',
+  ino: 'integer',
+  path: 'name',
+  size: 'integer',
+  sha256: 'text',
+  mode: 'integer',
+  agent: 'text',
+  expiresAt: 'integer',
+  detail: 'text',
+});
+
 export interface SnapshotRow {
   /** Also the epoch that it begins. */
   readonly id: number;
@@ -308,6 +351,18 @@ export const AUDIT = table<AuditRow>('sluice_audit', 1, false, {
 /** Raised when an older Sluice could misread or damage what this one writes. */
 export const FORMAT_VERSION = 1;
 
+export const AGENTFS_TABLES: readonly Table[] = [
+  CONFIG,
+  OVERLAY_CONFIG,
+  INODES,
+  DENTRIES,
+  CHUNKS,
+  SYMLINKS,
+  WHITEOUTS,
+  KEY_VALUES,
+  TOOL_CALLS,
+];
+
 export const SLUICE_TABLES: readonly Table[] = [
   META,
   XATTRS,
@@ -320,6 +375,8 @@ export const SLUICE_TABLES: readonly Table[] = [
   ORIGINALS,
   ORIGINAL_TEXTS,
   CALL_NOTES,
+  BLOB_LINKS,
+  UPLOADS,
   SNAPSHOTS,
   HISTORY,
   FROZEN,

@@ -10,6 +10,9 @@ import { FrozenProject } from '../overlay/frozen-project.js';
 import type { Layers } from '../overlay/layers.js';
 import { Project, STAGING_NAME } from '../overlay/project.js';
 import { followProject } from '../review/settle.js';
+import type { BlobReader } from '../store/blob-links.js';
+import type { Driver } from '../store/driver.js';
+import type { Holders } from '../store/holds.js';
 import { Store } from '../store/store.js';
 import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
 import { ROOT } from '../vfs/vfs.js';
@@ -45,6 +48,12 @@ export interface OpenOptions extends TermsOptions, KeyOptions {
   readonly create?: boolean | undefined;
   /** Stores the project in the workspace, so that later edits on the host don't show. It stays frozen for good. */
   readonly freeze?: boolean | undefined;
+  /** @internal Keeps the workspace there, instead of in a file. */
+  readonly backend?: { readonly driver: Driver; readonly holders: Holders } | undefined;
+  /** @internal */
+  readonly blobs?: BlobReader | undefined;
+  /** @internal */
+  readonly endpoint?: string | undefined;
   /** @internal */
   readonly isCopy?: boolean;
   /** @internal An id means only `./.agentfs/<id>.db`. */
@@ -71,7 +80,7 @@ export class LocalWorkspace {
   private constructor(
     readonly path: string,
     readonly store: Store,
-    readonly file: SqliteFile,
+    private readonly ownFile: SqliteFile | undefined,
     private readonly keyFile: string | undefined,
     projects: Projects | undefined,
     gateOptions: GateOptions,
@@ -88,30 +97,35 @@ export class LocalWorkspace {
     const { change, decide } = await readTerms(options);
     const encryption = readKey(options);
     const create = options.create ?? true;
-    const path = locateFile(options, create);
+    const { backend } = options;
+    const path = backend ? IN_MEMORY : locateFile(options, create);
     const id = options.id ?? basename(path, '.db');
-    const driver = await SqliteFile.open(path, { create, encryption, pageSize: geometry.pageSize });
+    const file = backend ? undefined : await SqliteFile.open(path, { create, encryption, pageSize: geometry.pageSize });
     const { chunkSize } = geometry;
-    const store = await Store.open(driver, {
+    const store = await Store.open(backend?.driver ?? (file as SqliteFile), {
+      blobs: options.blobs,
       id,
       chunkSize,
       hashing: nodeHashing,
       // What others have open is in the file that this was copied from.
-      holders: { ...localHolders(), ...(options.isCopy && { isAlive: () => false }) },
+      holders: backend?.holders ?? { ...localHolders(), ...(options.isCopy && { isAlive: () => false }) },
       owner: currentUser(),
     });
     try {
       const keyFile = options.keyFile && resolve(options.keyFile);
-      const projects = await openProjects(
-        store,
-        driver,
-        await settleBase(store, path, wantedBase),
-        privatePaths(path, keyFile),
-        options.freeze,
-      );
-      const workspace = new LocalWorkspace(path, store, driver, keyFile, projects, {
+      const projects =
+        file &&
+        (await openProjects(
+          store,
+          file,
+          await settleBase(store, path, wantedBase),
+          privatePaths(path, keyFile),
+          options.freeze,
+        ));
+      const workspace = new LocalWorkspace(path, store, file, keyFile, projects, {
         decide,
         onApproval: options.onApproval,
+        endpoint: options.endpoint,
       });
       await applyTerms(workspace.core, change, options.channel ?? false, workspace.base !== undefined);
       await workspace.core.terms();
@@ -124,6 +138,11 @@ export class LocalWorkspace {
       await store.close();
       throw error;
     }
+  }
+
+  get file(): SqliteFile {
+    if (this.ownFile) return this.ownFile;
+    throw new SluiceError('ENOTSUP', `This needs a workspace in a file, and ${this.id} is in a database server.`);
   }
 
   get isChannel(): boolean {

@@ -22,7 +22,7 @@ export function readDocument(file: string): PolicyDocument {
     return `${file}:${lines.length}:${(lines.at(-1) as string).length + 1}`;
   };
   const refuse = (offset: number, cause: string, cure: string): SluiceError =>
-    new SluiceError('BAD_POLICY', `${placeOf(offset)}: ${cause}.`, cure);
+    new SluiceError('bad-policy', `${placeOf(offset)}: ${cause}.`, cure);
 
   let depth = 0;
   const enter = (offset: number): void => {
@@ -71,12 +71,12 @@ export function readDocument(file: string): PolicyDocument {
 function readText(file: string): string {
   const bytes = readStart(file, MAX_BYTES + 1);
   if (bytes.length > MAX_BYTES) {
-    throw new SluiceError('BAD_POLICY', `The policy ${file} is larger than 1 MiB.`, 'Is this the right file?');
+    throw new SluiceError('bad-policy', `The policy ${file} is larger than 1 MiB.`, 'Is this the right file?');
   }
   try {
     return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
   } catch {
-    throw new SluiceError('BAD_POLICY', `The policy ${file} is not UTF-8 text.`, 'Save it as UTF-8.');
+    throw new SluiceError('bad-policy', `The policy ${file} is not UTF-8 text.`, 'Save it as UTF-8.');
   }
 }
 
@@ -92,7 +92,7 @@ function readStart(file: string, limit: number): Uint8Array {
       if (count === 0 || length === limit) return bytes.subarray(0, length);
     }
   } catch (error) {
-    throw new SluiceError('BAD_POLICY', `Cannot read the policy ${file}: ${errorMessage(error)}.`, 'Check its path.');
+    throw new SluiceError('bad-policy', `Cannot read the policy ${file}: ${errorMessage(error)}.`, 'Check its path.');
   } finally {
     if (descriptor !== undefined) closeSync(descriptor);
   }

@@ -111,7 +111,7 @@ function normalize(result: z.core.util.SafeParseResult<z.output<typeof IN_FILE>>
     const unknown = issues.find((issue) => issue.code === 'unrecognized_keys');
     const issue = unknown ?? (issues[0] as z.core.$ZodIssue);
     const path = [...issue.path, ...(unknown?.keys.slice(0, 1) ?? [])] as JsonPath;
-    throw new SluiceError('BAD_POLICY', `${place(path)}: ${issue.message}.`);
+    throw new SluiceError('bad-policy', `${place(path)}: ${issue.message}.`);
   }
   const { rules = [], quotas = [], openFiles, anomalies, retention } = result.data;
   const policy = withoutUndefined({
@@ -128,7 +128,7 @@ function normalize(result: z.core.util.SafeParseResult<z.output<typeof IN_FILE>>
       const earlier = first.get(prefix);
       if (earlier !== undefined) {
         const cause = `${place([kind, index])}: there are two ${kind} for ${underWorkspace(prefix)}.`;
-        throw new SluiceError('BAD_POLICY', cause, `Merge it with the other, at ${place([kind, earlier])}.`);
+        throw new SluiceError('bad-policy', cause, `Merge it with the other, at ${place([kind, earlier])}.`);
       }
       first.set(prefix, index);
     }
@@ -145,7 +145,7 @@ function inBothSpellings(rule: Rule): Rule[] {
 
 function normalizeRule({ prefix, glob, ops, ask = [] }: z.output<typeof RULE>, place: Place): Rule {
   if ((prefix === undefined) === (glob === undefined)) {
-    throw new SluiceError('BAD_POLICY', `${place([])}: a rule needs exactly one of "prefix" and "glob".`);
+    throw new SluiceError('bad-policy', `${place([])}: a rule needs exactly one of "prefix" and "glob".`);
   }
   return withoutUndefined({
     prefix: convert(prefix, normalizePrefix, place, 'prefix'),
@@ -157,7 +157,7 @@ function normalizeRule({ prefix, glob, ops, ask = [] }: z.output<typeof RULE>, p
 
 function normalizeQuota({ prefix, ...limits }: z.output<typeof QUOTA>, place: Place): Quota {
   if (Object.values(limits).every((limit) => limit === undefined)) {
-    throw new SluiceError('BAD_POLICY', `${place([])}: a quota needs "bytes", "inodes" or "openFiles".`);
+    throw new SluiceError('bad-policy', `${place([])}: a quota needs "bytes", "inodes" or "openFiles".`);
   }
   return withoutUndefined({
     prefix: convert(prefix, normalizePrefix, place, 'prefix') ?? '/',
@@ -177,7 +177,7 @@ function convert<From, To>(
     return value === undefined ? undefined : parse(value);
   } catch (error) {
     if (!(error instanceof SluiceError)) throw error;
-    throw new SluiceError('BAD_POLICY', `${place([key])}: ${error.message}`, ...error.cures);
+    throw new SluiceError('bad-policy', `${place([key])}: ${error.message}`, ...error.cures);
   }
 }
 

@@ -7,7 +7,7 @@ import { pathParts } from '../vfs/paths.js';
 const ROOT = 'workspace';
 
 const refuse = (text: string, why: string, cure: string): SluiceError =>
-  new SluiceError('BAD_POLICY', `${JSON.stringify(text)} ${why}.`, cure);
+  new SluiceError('bad-policy', `${JSON.stringify(text)} ${why}.`, cure);
 
 /** `/workspace/a/` becomes `/a`. */
 export function normalizePrefix(written: string): string {
