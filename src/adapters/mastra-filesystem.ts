@@ -12,8 +12,8 @@ import {
   StaleFileError,
   type WorkspaceFilesystem,
 } from '@mastra/core/workspace';
-import type { DirEntry } from '../files/stats.js';
 import { DEFAULT_AGENT } from '../files/actor.js';
+import type { DirEntry } from '../files/stats.js';
 import type { Filesystem } from '../sdk/faces.js';
 import type { Workspace } from '../sdk/workspace.js';
 import type { ToolOptions } from '../tools/toolset.js';

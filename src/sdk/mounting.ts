@@ -1,7 +1,7 @@
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { sluiceMounts } from '../fuse/fusermount.js';
 import { DEFAULT_AGENT } from '../files/actor.js';
+import { sluiceMounts } from '../fuse/fusermount.js';
 import { type Mount, mountVolume } from '../fuse/mount.js';
 import { ownMounts } from '../overlay/project.js';
 import { registerMount, runtimeDirectory } from '../sandbox/live.js';
