@@ -208,6 +208,17 @@ describe('export', { timeout: 120_000 }, () => {
     expect(project.read('out/a')).toBe('then');
   });
 
+  test('an interrupt leaves nothing', async () => {
+    const { project } = await setUp();
+    await succeeds(project.sh('truncate -s 64G big; mkdir ../out'));
+    const { child, finished } = project.start(['export', 'w', '../out/w.tgz']);
+    await expect.poll(() => readdirSync(join(project.root, 'out')), { timeout: 30_000 }).toHaveLength(1);
+    child.kill('SIGINT');
+    child.kill('SIGINT');
+    expect(await finished).toMatchObject({ status: 1, stderr: expect.stringContaining('Interrupted') });
+    expect(readdirSync(join(project.root, 'out'))).toEqual([]);
+  });
+
   test('what exists is never written to, and a failure leaves nothing', async () => {
     const { project, workspace, fs, refused } = await setUp();
     await succeeds(project.sh('mkdir ../out; ln -s target ../out/link.tar; mkfifo pipe'));

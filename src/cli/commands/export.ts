@@ -17,7 +17,7 @@ export function exportWorkspace(reference: string, destination: string, { at }: 
   const entry = findWorkspace(reference);
   return withWorkspace(entry, async (workspace) => {
     // A file's draft must be taken away first; a pipe has none.
-    const signal = isPiped ? undefined : interruption();
+    const signal = isPiped ? undefined : interruption({ mustFinish: true });
     const { files, bytes, skipped } = await workspace
       .export(isPiped ? process.stdout : destination, { at, signal })
       .catch((error) => {
