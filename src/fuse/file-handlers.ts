@@ -40,7 +40,7 @@ const create: Handler = async (session, request, reply) => {
   const [flags, name] = [request.u32(0), request.name(16)];
   try {
     const { attr, handle } = await session.write(request, (vfs, caller) =>
-      vfs.create(caller, request.node, name, request.u32(4), accessIn(flags)),
+      vfs.create(caller, request.node, name, request.u32(4), { ...accessIn(flags), exclusive: (flags & O_EXCL) !== 0 }),
     );
     session.replyEntry(reply, request.node, name, attr);
     session.replyOpen(reply, handle);
@@ -81,6 +81,14 @@ const release: Handler = async (session, request) => {
   session.cache.released(handle);
 };
 
+const flush: Handler = async (session, request) => {
+  const handle = session.handle(request.u64(0));
+  if (handle.access.write) await session.volume.flush?.(handle);
+};
+
+const fsync: Handler = (session, request) =>
+  session.volume.flush ? session.volume.flush(session.handle(request.u64(0))) : session.volume.sync();
+
 /** Holes take no room and nothing can be set aside, so only the size is left to change. */
 const fallocate: Handler = async (session, request) => {
   const [handle, mode] = [session.handle(request.u64(0)), request.u32(24)];
@@ -100,6 +108,7 @@ export const FILE_HANDLERS: Record<number, Handler> = {
   [Opcode.WRITE]: write,
   [Opcode.RELEASE]: release,
   [Opcode.FALLOCATE]: fallocate,
-  [Opcode.FSYNC]: (session) => session.volume.sync(),
+  [Opcode.FLUSH]: flush,
+  [Opcode.FSYNC]: fsync,
   [Opcode.FSYNCDIR]: (session) => session.volume.sync(),
 };

@@ -19,7 +19,7 @@ const lookup: Handler = async (session, request, reply) => {
   const name = request.name(0);
   const attr = await session.read(request, (vfs, caller) => vfs.lookup(caller, request.node, name));
   if (attr) session.replyEntry(reply, request.node, name, attr);
-  else reply.entryHead(0, SHORT_CACHE_SECONDS).zeros(ATTR_SIZE);
+  else reply.entryHead(0, session.volume.flush ? 0 : SHORT_CACHE_SECONDS).zeros(ATTR_SIZE);
 };
 
 async function makeNode(session: Session, request: Request, reply: Reply, name: string, node: NewNode): Promise<void> {

@@ -26,6 +26,7 @@ export const Opcode = {
   GETXATTR: 22,
   LISTXATTR: 23,
   REMOVEXATTR: 24,
+  FLUSH: 25,
   INIT: 26,
   READDIR: 28,
   FSYNCDIR: 30,

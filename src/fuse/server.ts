@@ -15,7 +15,7 @@ const { Opcode } = fuse;
 const ERRNOS: Record<string, number | undefined> = { ...constants.errno };
 const { EACCES, EIO, ENOSYS } = constants.errno;
 
-/** Any other request gets ENOSYS, and the kernel then does without it: FLUSH and OPENDIR above all. */
+/** Any other request gets ENOSYS, and the kernel then does without it: OPENDIR above all. */
 const HANDLERS: Record<number, Handler | undefined> = {
   [Opcode.INIT]: async (_session, request, reply) => negotiate(request, reply),
   [Opcode.DESTROY]: async () => {},
@@ -77,6 +77,7 @@ export class FuseServer {
 
   private async dispatch(request: Request, reply: Reply): Promise<number | undefined> {
     const handler = HANDLERS[request.opcode];
+    if (request.opcode === Opcode.FLUSH && !this.session.volume.flush) return ENOSYS;
     if (!handler) return this.dispatchUnanswered(request);
     if (this.onlyUid !== undefined && request.uid !== 0 && request.uid !== this.onlyUid) return EACCES;
     try {

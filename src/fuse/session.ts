@@ -97,9 +97,10 @@ export class Session {
     this.handles.set(fh, handle);
     this.cache.opened(handle);
     if (handle.outdated) this.cache.expireAttributes(handle.ino);
+    const flushing = this.volume.flush && handle.access.write ? 0 : FOPEN_NOFLUSH;
     reply
       .u64(fh)
-      .u32(handle.outdated ? FOPEN_NOFLUSH : FOPEN_NOFLUSH | FOPEN_KEEP_CACHE)
+      .u32(handle.outdated ? flushing : flushing | FOPEN_KEEP_CACHE)
       .u32(0);
   }
 

@@ -67,6 +67,8 @@ export interface Access {
   readonly read: boolean;
   readonly write: boolean;
   readonly truncate?: boolean;
+  /** O_EXCL. It matters only where a new file takes its name later, at `Volume.flush`. */
+  readonly exclusive?: boolean;
   /** Open for one read or write of many. Such a write is logged as one event, without the whole file's hash. */
   readonly isBrief?: boolean;
 }
@@ -161,6 +163,11 @@ export interface Volume {
   transact<T>(caller: Caller, mode: TransactionMode, work: (vfs: Vfs) => Promise<T>): Promise<T>;
   /** Resolves once all that was written is on the disk. */
   sync(): Promise<void>;
+  /**
+   * For a volume that holds writes back until a file is closed: stores them, or rejects with the reason. Called at each
+   * fsync, and each close of a handle that can write. Such a volume has other writers, so a missing name is never cached.
+   */
+  flush?(handle: Handle): Promise<void>;
   /** Reports changes made other than through this volume, until the returned function is called. */
   watch(listener: (change: Invalidation) => void): () => void;
   /** False when some changes can go unreported, so that caches must expire instead. */
