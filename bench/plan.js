@@ -11,7 +11,7 @@ import { sdk } from './suites/sdk.js';
  * - `targets`, and `goal` for its `subject`, which is `sluice` unless given; `also` lists further rows;
  * - `setUp(fixtures, sizes)`, run once, before anything is timed;
  * - `measure(visit, what setUp gave, context)`, which gives `{ value, output? }`. Outputs must agree between targets;
- * - maybe `unit` (ms), `rounds(asked)`, and `isAlone` for a visit of its own.
+ * - maybe `unit` (ms), `rounds(asked)`, `quickTargets` if it can't shrink, and `isAlone` for a visit of its own.
  * A job with `from` measures nothing, and judges the jobs named there.
  */
 export const SUITES = { mount, direct, scale, sdk, history };
@@ -51,7 +51,7 @@ function sizesAt(factor, isMillion) {
   return { ...Object.fromEntries(scaled), isReduced: factor < 1 };
 }
 
-function choose(names) {
+function choose(names, isQuick) {
   const isTarget = (name) => TARGET_NAMES.includes(name);
   const unknown = names.find(
     (name) => !isTarget(name) && !Object.hasOwn(SUITES, name) && !allJobs.some(([job]) => job === name),
@@ -59,6 +59,10 @@ function choose(names) {
   if (unknown) throw new Error(`There is no suite, job or target "${unknown}".`);
   const [targets, work] = [names.filter(isTarget), names.filter((name) => !isTarget(name))];
   const implied = allJobs.flatMap(([name, { from = [] }]) => (work.includes(name) ? from : []));
+  function targetsOf({ targets: all = [], quickTargets = all }) {
+    if (targets.length > 0) return all.filter((target) => targets.includes(target));
+    return isQuick ? quickTargets : all;
+  }
   const suites = Object.entries(SUITES).map(([suite, { open, jobs }]) => ({
     name: suite,
     open,
@@ -67,7 +71,7 @@ function choose(names) {
       .map(([name, job]) => ({
         ...job,
         name,
-        targets: job.targets?.filter((target) => targets.length === 0 || targets.includes(target)) ?? [],
+        targets: targetsOf(job),
       })),
   }));
   const chosen = suites.filter(({ jobs }) => jobs.some((job) => job.targets.length > 0));
@@ -86,5 +90,11 @@ export function readPlan(args) {
   const remark = [factor !== 1 && `at ${factor} × the size`, values.million && 'with --million']
     .filter(Boolean)
     .join(', ');
-  return { suites: choose(positionals), rounds, sizes: sizesAt(factor, values.million), remark, write: values.write };
+  return {
+    suites: choose(positionals, values.quick),
+    rounds,
+    sizes: sizesAt(factor, values.million),
+    remark,
+    write: values.write,
+  };
 }

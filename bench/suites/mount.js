@@ -38,8 +38,8 @@ function readCold(target, path, { prepare = ':', backing }) {
 export const mount = {
   open: (name, context) => TARGETS[name === 'bare-sqlite' ? 'plain' : name](context),
   jobs: {
-    'npm-ci': real('npm-ci', WITH_FLOOR, nearPlainOrFloor(1.75)),
-    build: real('build', ON_DISK, atMost(1.75, 'plain')),
+    'npm-ci': { ...real('npm-ci', WITH_FLOOR, nearPlainOrFloor(1.75)), quickTargets: ['plain', 'sluice'] },
+    build: { ...real('build', ON_DISK, atMost(1.75, 'plain')), quickTargets: ['plain', 'sluice'] },
     'git-clone': real('git-clone', WITH_FLOOR, nearPlainOrFloor(1.75)),
     'git-status': real('git-status', ON_DISK, atMost(1.75, 'plain')),
     'git-checkout': real('git-checkout', WITH_FLOOR, nearPlainOrFloor(1.75)),
