@@ -13,6 +13,7 @@ import {
 import { tmpdir } from 'node:os';
 import { dirname, join, relative } from 'node:path';
 import { installedTool, ROOT, SLUICE, succeeds } from './commands.js';
+import { buildPage } from './page.js';
 
 const DIST = join(ROOT, 'dist');
 
@@ -25,9 +26,10 @@ export function compile() {
     const adapters = ['--project', 'src/adapters', '--noCheck', '--noResolve'];
     const adaptersBuilt = succeeds([installedTool('tsc'), ...adapters, '--outDir', fresh]);
     const bundled = succeeds([process.execPath, 'scripts/bundle.js', join(fresh, relative(DIST, SLUICE))]);
+    const pageBuilt = buildPage(join(fresh, 'web'));
     const entries = readdirSync(fresh, { recursive: true });
     if (entries.length > 0) publish(fresh, new Set(entries));
-    return typesHold && adaptersBuilt && bundled;
+    return typesHold && adaptersBuilt && bundled && pageBuilt;
   } finally {
     rmSync(fresh, { recursive: true });
   }

@@ -16,6 +16,7 @@ const PACKAGES = {
     { program: 'python3', name: 'python3', pacman: 'python' },
   ],
   test: [
+    { program: 'chromium', name: 'chromium' },
     { program: 'curl', name: 'curl' },
     { program: 'getfattr', name: 'attr' },
     { program: 'perl', name: 'perl' },

@@ -1,11 +1,13 @@
 import { fail, installedTool, say, succeeds } from './commands.js';
 import { compile } from './compile.js';
 import { checkFrameworkTypes, installFrameworks } from './frameworks.js';
+import { checkPageTypes } from './page.js';
 import { setUp } from './setup.js';
 
 const CHECKS = {
   'Types and build': compile,
   'Types of the adapters and their examples': checkFrameworkTypes,
+  'Types of the page': checkPageTypes,
   Biome: () => succeeds([installedTool('biome'), 'check', '--error-on-warnings']),
   publint: () => succeeds([installedTool('publint'), '--strict']),
   Vitest: () => succeeds([installedTool('vitest'), 'run', ...process.argv.slice(2)]),

@@ -1,11 +1,16 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import { define, WORKSPACE } from './define.js';
+import { define, OPTIONAL_WORKSPACE, WORKSPACE } from './define.js';
 
 const MAX_PORT = 65_535;
 const MCP_SUMMARY = "give an MCP client tools for a workspace's files and keys";
 
 export function defineServing(program: Command): void {
   program.commandsGroup('Serve:');
+
+  define(program, 'ui', 'review workspaces in a page on this machine', 'sluice ui', 'sluice ui fix --port 8930')
+    .argument('[workspace]', OPTIONAL_WORKSPACE)
+    .option('--port <port>', 'the port on 127.0.0.1 (default: a free one)', portNumber)
+    .action(async (workspace, options) => (await import('../commands/ui.js')).ui(workspace, options));
 
   const serve = define(program, 'serve', 'serve a workspace over a protocol', 'sluice serve mcp notes');
   const mcp = define(

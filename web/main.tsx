@@ -1,0 +1,18 @@
+import { QueryClientProvider } from '@tanstack/react-query';
+import { createRoot } from 'react-dom/client';
+import { queries, takeToken } from './api.js';
+import { App } from './app.js';
+import './base.css';
+import './frame.css';
+import './changes.css';
+import './history.css';
+
+takeToken();
+// A new link to the same port, pasted into this tab, changes only what follows the #.
+addEventListener('hashchange', () => takeToken() && queries.resetQueries());
+
+createRoot(document.getElementById('app') as HTMLElement).render(
+  <QueryClientProvider client={queries}>
+    <App />
+  </QueryClientProvider>,
+);

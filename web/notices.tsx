@@ -1,0 +1,64 @@
+import { type ReactNode, useEffect, useId, useRef } from 'react';
+import type { Some } from '../src/ui/protocol.js';
+import { Refused } from './api.js';
+import { printable } from './words.js';
+
+export function Problem({ error }: { error: Error | null }): ReactNode {
+  if (!error) return null;
+  return (
+    <div className="notice bad" role="alert">
+      <strong>{printable(error.message)}</strong>
+      {error instanceof Refused && error.cures.map((cure) => <div key={cure}>{printable(cure)}</div>)}
+    </div>
+  );
+}
+
+export function Empty({ children }: { children: ReactNode }): ReactNode {
+  return <p className="empty">{children}</p>;
+}
+
+export function SomeOf<T>({ list, children }: { list: Some<T>; children: (item: T) => ReactNode }): ReactNode {
+  const rest = list.total - list.first.length;
+  return (
+    <ul className="some">
+      {list.first.map((item) => (
+        <li key={JSON.stringify(item)}>{children(item)}</li>
+      ))}
+      {rest > 0 && <li className="faint">and {rest.toLocaleString('en')} more</li>}
+    </ul>
+  );
+}
+
+interface DialogProps {
+  readonly title: string;
+  /** The button that goes ahead. */
+  readonly action: ReactNode;
+  /** It is too late to cancel. */
+  readonly isBusy: boolean;
+  readonly children: ReactNode;
+  onClose(): void;
+}
+
+/** Asks first. The focus starts on Cancel. */
+export function Dialog({ title, action, isBusy, children, onClose }: DialogProps): ReactNode {
+  const dialog = useRef<HTMLDialogElement>(null);
+  const heading = useId();
+  useEffect(() => dialog.current?.showModal(), []);
+  return (
+    <dialog
+      ref={dialog}
+      aria-labelledby={heading}
+      onClose={onClose}
+      onCancel={(event) => isBusy && event.preventDefault()}
+    >
+      <h2 id={heading}>{title}</h2>
+      <div className="dialog-body">{children}</div>
+      <footer>
+        <button type="button" disabled={isBusy} onClick={() => dialog.current?.close()}>
+          Cancel
+        </button>
+        {action}
+      </footer>
+    </dialog>
+  );
+}

@@ -1,0 +1,107 @@
+import { useVirtualizer } from '@tanstack/react-virtual';
+import { type ReactNode, useRef, useState } from 'react';
+import type { SnapshotLine } from '../src/ui/protocol.js';
+import { useAction, useRead } from './api.js';
+import { Dialog, Empty, Problem } from './notices.js';
+import { printable, when } from './words.js';
+
+const titleOf = ({ name, kind }: SnapshotLine): string =>
+  printable(name ?? (kind === 'manual' ? 'Taken by hand' : `Before ${kind === 'call' ? 'tool call' : kind}`));
+
+export function Snapshots(): ReactNode {
+  const { data, error } = useRead('snapshots', {}, { everyMs: 2000 });
+  const [take, restore] = [useAction('snapshot'), useAction('restore')];
+  const [name, setName] = useState('');
+  const [wanted, setWanted] = useState<SnapshotLine>();
+  const scroller = useRef<HTMLDivElement>(null);
+  const list = useVirtualizer({
+    count: data?.length ?? 0,
+    getScrollElement: () => scroller.current,
+    estimateSize: () => 58,
+  });
+  const close = (): void => setWanted(undefined);
+  return (
+    <>
+      <form
+        className="bar"
+        onSubmit={(event) => {
+          event.preventDefault();
+          take.mutate({ name: name || undefined }, { onSuccess: () => setName('') });
+        }}
+      >
+        <input
+          type="text"
+          aria-label="Name"
+          placeholder="Name (optional)"
+          value={name}
+          onChange={({ target }) => setName(target.value)}
+        />
+        <button type="submit" disabled={take.isPending}>
+          Take snapshot
+        </button>
+      </form>
+      <Problem error={error ?? take.error} />
+      {restore.data && (
+        <div className="notice good" role="status">
+          Restored snapshot {restore.variables.snapshot}. To take that back, restore {restore.data.id}.
+        </div>
+      )}
+      {data?.length === 0 && <Empty>There are no snapshots. Every run takes one first.</Empty>}
+      <div className="scroller" ref={scroller}>
+        <ol className="virtual" aria-label="Snapshots" style={{ height: list.getTotalSize() }}>
+          {list.getVirtualItems().map(({ index, start, size }) => {
+            const snapshot = data?.at(-1 - index) as SnapshotLine;
+            const { id, label, takenAt, isUsable } = snapshot;
+            return (
+              <li key={id} className="snapshot" style={{ top: start, height: size }}>
+                <span className="number">{id}</span>
+                <div className="grow">
+                  <div className="clip">
+                    <strong>{titleOf(snapshot)}</strong> <small>{when(takenAt)}</small>
+                  </div>
+                  <code className="clip faint">
+                    {isUsable ? printable(label ?? '') : 'Unusable: AgentFS has opened the file since'}
+                  </code>
+                </div>
+                <button
+                  type="button"
+                  aria-label={`Restore snapshot ${id}`}
+                  disabled={!isUsable}
+                  onClick={() => {
+                    restore.reset();
+                    setWanted(snapshot);
+                  }}
+                >
+                  Restore…
+                </button>
+              </li>
+            );
+          })}
+        </ol>
+      </div>
+      {wanted && (
+        <Dialog
+          title={`Restore snapshot ${wanted.id}?`}
+          isBusy={restore.isPending}
+          onClose={close}
+          action={
+            <button
+              type="button"
+              className="primary"
+              disabled={restore.isPending}
+              onClick={() => restore.mutate({ snapshot: wanted.id }, { onSuccess: close })}
+            >
+              Restore
+            </button>
+          }
+        >
+          <Problem error={restore.error} />
+          <p>
+            The workspace's files and keys go back to {when(wanted.takenAt)}. Your project is not touched. A snapshot is
+            taken first, so you can take this back.
+          </p>
+        </Dialog>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,78 @@
+import { Activity, type ReactNode, useEffect, useState } from 'react';
+import type { Listed, TimelineFilter } from '../src/ui/protocol.js';
+import { useRead } from './api.js';
+import { Approvals } from './approvals.js';
+import { Changes } from './changes.js';
+import { Problem } from './notices.js';
+import { Snapshots } from './snapshots.js';
+import { Timeline } from './timeline.js';
+import { Usage } from './usage.js';
+import { printable, printableName } from './words.js';
+
+const VIEWS = ['Changes', 'Timeline', 'Snapshots', 'Usage'] as const;
+
+export function WorkspaceView({ listed }: { listed: Listed }): ReactNode {
+  const { data, error } = useRead('overview', {}, { everyMs: 1000 });
+  const [view, setView] = useState<(typeof VIEWS)[number]>('Changes');
+  const [shown, show] = useState<string>();
+  const [filter, setFilter] = useState<TimelineFilter>({ kind: 'all' });
+  const [id, waiting] = [printableName(listed.id), data?.approvals ?? []];
+
+  useEffect(() => {
+    const switchView = ({ key, target, ctrlKey, metaKey, altKey }: KeyboardEvent): void => {
+      const wanted = VIEWS[Number(key) - 1];
+      const isTyping = (target as Element).closest('input[type=text], dialog');
+      if (wanted && !isTyping && !ctrlKey && !metaKey && !altKey) setView(wanted);
+    };
+    addEventListener('keydown', switchView);
+    return () => removeEventListener('keydown', switchView);
+  }, []);
+  useEffect(() => {
+    document.title = `${waiting.length > 0 ? `(${waiting.length}) ` : ''}${id} · Sluice`;
+  }, [id, waiting.length]);
+
+  const trace = (wanted: TimelineFilter): void => {
+    setFilter(wanted);
+    setView('Timeline');
+  };
+  const showChange = (path: string): void => {
+    show(path);
+    setView('Changes');
+  };
+  return (
+    <>
+      <header className="heading">
+        <h1 className="clip">{id}</h1>
+        {data?.inUse && <span className="live">in use</span>}
+        <span className="faint clip">{printable(listed.base ?? '')}</span>
+      </header>
+      <nav className="tabs" aria-label="Views">
+        {VIEWS.map((name, at) => (
+          <button
+            type="button"
+            key={name}
+            aria-current={name === view}
+            aria-keyshortcuts={`${at + 1}`}
+            title={`Key: ${at + 1}`}
+            onClick={() => setView(name)}
+          >
+            {name}
+          </button>
+        ))}
+      </nav>
+      <Problem error={error} />
+      {data && !error && (
+        <>
+          <Approvals waiting={waiting} />
+          {/* The selection outlasts a look at another view. */}
+          <Activity mode={view === 'Changes' ? 'visible' : 'hidden'}>
+            <Changes base={data.base} shown={shown} onShow={show} onTrace={trace} />
+          </Activity>
+          {view === 'Timeline' && <Timeline filter={filter} onFilter={setFilter} onShow={showChange} />}
+          {view === 'Snapshots' && <Snapshots />}
+          {view === 'Usage' && <Usage quotas={data.quotas} />}
+        </>
+      )}
+    </>
+  );
+}
