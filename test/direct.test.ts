@@ -155,7 +155,7 @@ describe.concurrent('a direct run in a project', { timeout: 60_000 }, () => {
   test('says how to mend a bubblewrap without --overlay', async ({ onTestFinished }) => {
     const project = makeProject({}, onTestFinished);
     const real = succeeded(await project.sh('command -v bwrap')).trim();
-    const old = `#!/bin/sh\ncase "$*" in *--overlay*) echo 'Unknown option --overlay-src' >&2; exit 1;; esac; exec ${real} "$@"`;
+    const old = `#!/bin/sh\ncase "$*" in *--overlay*) echo 'Unknown option --overlay-src' >&2; exit 1;; --help) echo --perms; exit;; esac; exec ${real} "$@"`;
     writeFileSync(join(project.root, 'bin/bwrap'), old, { mode: 0o755 });
     expect(await direct(project, 'true')).toMatchObject({ status: 125, stderr: expect.stringContaining('0.11') });
   });
@@ -166,6 +166,16 @@ describe.concurrent('a direct run in a project', { timeout: 60_000 }, () => {
       sluice run --mode direct -- sh -ec 'echo hi > made; echo hi > ~/.cache/thrown-away'; sluice diff`;
     const result = await inNamespaces(makeProject({}, onTestFinished), '--user --map-root-user --mount', script);
     expect(succeeded(result)).toBe('1\n1\nA f /made\n');
+  });
+
+  test("names a state directory or a mount that the kernel's overlay can't use", async ({ onTestFinished }) => {
+    const script = `(cd ..; mkdir lower upper work merged
+        mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work,userxattr none merged)
+      SLUICE_HOME=/tmp/job/merged sluice run --mode direct -- echo ran || echo $?
+      mkdir inner; mount -t tmpfs none inner; sluice run --mode direct -- echo ran || echo $?`;
+    const result = await inNamespaces(makeProject({}, onTestFinished), '--user --map-root-user --mount', script);
+    expect(succeeded(result)).toBe('125\n125\n');
+    expect(result.stderr).toMatch(/set SLUICE_HOME.*inner, a mount inside the project/s);
   });
 
   test("keeps an ordinary user's unreadable files and their modes", async ({ onTestFinished }) => {

@@ -1,8 +1,13 @@
+import { existsSync, statfsSync } from 'node:fs';
 import { type Policy, withDefaults } from '../gate/policy.js';
 import { mountTable } from '../linux/mount-table.js';
 import { SluiceError } from '../vfs/errors.js';
+import { ancestorsOf } from '../vfs/paths.js';
+import { sluiceHome } from '../workspace/home.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 
+/** Overlayfs itself, NFS, 9p, CIFS and SMB2, by their statfs magic: none can be an overlay's upper directory. */
+const UNFIT_FILESYSTEMS = new Set([0x794c7630, 0x6969, 0x01021997, 0xff534d42, 0xfe534d42]);
 const USE_FUSE = 'Leave out --mode direct.';
 
 const refusal = (why: string, ...cures: string[]): SluiceError =>
@@ -35,7 +40,15 @@ export async function checkAdmitsDirect(local: LocalWorkspace): Promise<void> {
   await checkPolicy((await local.core.terms()).stored.policy, local.isChannel);
   if (local.layers?.project.isLive === false) throw refusal("The kernel's overlay can't show a frozen project.");
   const { base } = local;
-  const inner = base !== undefined && mountTable().find(({ dir }) => dir.startsWith(`${base}/`));
+  if (base === undefined) return;
+  const home = sluiceHome();
+  if (UNFIT_FILESYSTEMS.has(statfsSync([home, ...ancestorsOf(home)].find(existsSync) ?? '/').type)) {
+    throw refusal(
+      `The kernel's overlay can't keep its changes on the filesystem of ${home}.`,
+      'Or set SLUICE_HOME to a place on a local disk; in a container, on a volume.',
+    );
+  }
+  const inner = mountTable().find(({ dir }) => dir.startsWith(`${base}/`));
   if (inner) throw refusal(`The kernel's overlay can't show ${inner.dir}, a mount inside the project.`);
 }
 

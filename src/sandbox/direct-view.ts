@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import type { DirectRun } from '../direct/direct-run.js';
 import { SluiceError } from '../vfs/errors.js';
-import { supportsOverlay } from './bubblewrap.js';
+import { probe, supportsOverlay } from './bubblewrap.js';
 import type { Mount } from './layout.js';
 import { registerMount } from './live.js';
 import { realPath } from './real-path.js';
@@ -19,7 +19,7 @@ export async function openDirectView(
   const workspace = realPath(spec.workspaceFile) ?? spec.workspaceFile;
   const entry = registerMount({ workspace, kind: 'run', command: spec.command, run: spec.run });
   try {
-    if (!spec.channel && !(await supportsOverlay(bwrap, volatilePart(entry.directory)))) throw await noOverlay();
+    if (!spec.channel && !(await supportsOverlay(bwrap, volatilePart(entry.directory)))) await checkVersion(bwrap);
     const direct = await begin([...secrets, runtimeDirectory()]);
     return {
       mountpoint: direct.tree,
@@ -45,13 +45,14 @@ function mountsOf({ root, channel }: RunSpec, { tree, work, readOnly }: DirectRu
   ];
 }
 
-async function noOverlay(): Promise<SluiceError> {
-  const { diagnoseSandbox, explainFailedStart } = await import('./doctor.js');
-  if ((await diagnoseSandbox()).some(({ ok }) => !ok)) return explainFailedStart();
-  return new SluiceError(
+/** A failed trial may only mean that /tmp can't hold an overlay, as in a container, and the run's own lies elsewhere. */
+async function checkVersion(bwrap: string): Promise<void> {
+  const help = await probe(bwrap, ['--help']);
+  if (!help.ok || help.output.includes('--overlay')) return;
+  throw new SluiceError(
     'no-direct-mode',
-    "Direct mode needs bubblewrap's --overlay, which doesn't work here. Nothing was run.",
-    'Install bubblewrap 0.11 or later, on Linux 5.11 or later.',
+    `Direct mode needs a bubblewrap with --overlay, and ${bwrap} is too old. Nothing was run.`,
+    'Install bubblewrap 0.11 or later.',
     'Or leave out --mode direct.',
   );
 }

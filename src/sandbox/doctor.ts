@@ -36,7 +36,7 @@ export async function explainFailedStart(): Promise<SluiceError> {
   );
 }
 
-export async function diagnoseSandbox(): Promise<Finding[]> {
+async function diagnoseSandbox(): Promise<Finding[]> {
   const bwrap = findBubblewrap();
   if (bwrap === undefined) {
     return [

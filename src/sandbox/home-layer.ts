@@ -48,7 +48,7 @@ export class HomeLayer {
         overlays ??= await supportsOverlay(bwrap, this.#volatileScratch());
         const holdsMount = hostMounts.some(({ dir }) => dir !== at && isWithin(dir, at));
         if (overlays && !holdsMount) layerRoot = this.#addOverlay(at);
-        else if (this.spec.direct) this.spec.notice(`${at} holds a mount, so in direct mode it stays read-only.`);
+        else if (this.spec.direct) this.spec.notice(`The kernel can't overlay ${at}, so it stays read-only.`);
         else layerRoot = await this.#addThrowaway(at, home);
       }
       if (layerRoot !== undefined) for (const path of kept) this.#keep({ hostRoot: at, layerRoot, path });
