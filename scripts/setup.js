@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fail, ROOT, say, succeeds } from './commands.js';
+import { installMinio } from './minio.js';
 import { installSystemPackages } from './system-packages.js';
 
 const SQLITE = 'better-sqlite3-multiple-ciphers';
@@ -11,6 +12,7 @@ const readJson = (...path) => JSON.parse(readFileSync(join(ROOT, ...path), 'utf8
 export function setUp(...purposes) {
   if (process.platform !== 'linux') fail(`Sluice's sandbox needs Linux, and this is ${process.platform}.`);
   installSystemPackages(['run', ...purposes]);
+  if (purposes.includes('test') || purposes.includes('bench')) installMinio();
 
   if (!existsSync(join(ROOT, 'node_modules'))) {
     npm('Installing the npm packages; compiling SQLite can take a few minutes', 'ci', '--include=dev');
