@@ -167,3 +167,10 @@ test("two mounts inside one project don't wait for each other", async () => {
     ls m2; sluice unmount m1 >&2; sluice unmount m2 >&2`;
   expect(await succeeds(project.sh(script))).toBe('a\n');
 });
+
+test('git status in a run trusts the index, and reads no tracked file', async () => {
+  const project = makeProject({ tracked: 'text\n' });
+  await succeeds(project.sh('touch -d yesterday tracked; git init -q; git add .; git commit -qm first'));
+  expect(await succeeds(project.run('w', 'git status --porcelain'))).toBe('');
+  expect(await succeeds(project.sluice(['log', 'w', '--json', '--path', '/tracked']))).toBe('');
+});

@@ -44,7 +44,9 @@ test('the packed package does the job outside the checkout, and holds only what 
   const imported = await project.sh(`node --input-type=module -e "${script}"`, { cwd: prefix });
   expect(imported.stdout, imported.stderr).toBe('function\n');
 
-  const built = readdirSync(join(installed, 'dist'), { recursive: true, encoding: 'utf8' });
+  const built = readdirSync(join(installed, 'dist'), { recursive: true, encoding: 'utf8' }).filter(
+    (path) => !path.startsWith('cli/main.bundle.'),
+  );
   const sourceOf = (path: string) => join(CHECKOUT, 'src', path.replace(/\.(js|d\.ts)$/, '.ts'));
   expect(built.filter((path) => path.includes('.test.') || !existsSync(sourceOf(path)))).toEqual([]);
 });

@@ -1,5 +1,4 @@
 import { statfsSync, statSync } from 'node:fs';
-import { createRequire } from 'node:module';
 import { dirname } from 'node:path';
 import type Sqlite from 'better-sqlite3-multiple-ciphers';
 import type { Driver, Transaction, Value } from '../store/driver.js';
@@ -9,6 +8,7 @@ import { LogFlusher } from './log-flusher.js';
 import { type Encryption, explainUnreadable, locked, unlockings } from './sqlite-cipher.js';
 import { type SqlEngine, SqliteTables } from './sqlite-dialect.js';
 import { explainSqliteError, lockedByAnother, notAWorkspace } from './sqlite-errors.js';
+import { connectSqlite } from './sqlite-library.js';
 import { inspectSchema, requireCurrent, type SchemaState } from './sqlite-schema.js';
 import { Turn } from './turn.js';
 
@@ -68,12 +68,11 @@ export class SqliteFile implements Driver, SqlEngine {
 
   /** Unlocks a workspace's file and changes nothing in it. */
   static async connect(path: string, { create, encryption }: SqliteFileOptions): Promise<SqliteFile> {
-    const Database = createRequire(import.meta.url)('better-sqlite3-multiple-ciphers') as typeof Sqlite;
     for (const unlocking of encryption && path !== IN_MEMORY ? unlockings(encryption) : [undefined]) {
       let file: SqliteFile | undefined;
       try {
         file = new SqliteFile(
-          new Database(path, { timeout: 0, fileMustExist: !create }),
+          connectSqlite(path, { timeout: 0, fileMustExist: !create }),
           path,
           unlocking === undefined ? undefined : encryption,
         );

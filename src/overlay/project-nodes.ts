@@ -19,6 +19,8 @@ export interface ProjectNode {
   handles: number;
 }
 
+const TWO_32 = 2 ** 32;
+
 const identityOf = (stat: HostStat): bigint => (isDirectory(stat) ? 0n : stat.raw.ino);
 
 export const isSameNode = (node: ProjectNode, stat: HostStat): boolean =>
@@ -44,7 +46,10 @@ export class ProjectNodes {
 
   async at(path: string, stat: HostStat): Promise<ProjectNode> {
     const hostIno = identityOf(stat);
-    for (let ino = FIRST_PROJECT_INO + hashName(path, Number(hostIno) + typeOf(stat)); ; ino++) {
+    const hash = hashName(path, Number(hostIno) + typeOf(stat));
+    // git's index keeps the low 32 bits. With any others, its first look would read every file again.
+    const first = hostIno === 0n ? hash : hash - (hash % TWO_32) + Number(BigInt.asUintN(32, hostIno));
+    for (let ino = FIRST_PROJECT_INO + first; ; ino += TWO_32) {
       // The number is taken if the entry that had it was copied up and lives on under another name.
       if (await this.inodes.find(ino)) continue;
       let node = this.byIno.get(ino);

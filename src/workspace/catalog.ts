@@ -9,11 +9,11 @@ import {
   statSync,
   writeFileSync,
 } from 'node:fs';
-import { createRequire } from 'node:module';
 import { homedir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
 import type Sqlite from 'better-sqlite3-multiple-ciphers';
 import { FILE_SUFFIXES } from '../drivers/sqlite-file.js';
+import { connectSqlite } from '../drivers/sqlite-library.js';
 import { errorCode, SluiceError } from '../vfs/errors.js';
 import { hashName } from '../vfs/names.js';
 import { ancestorsOf, isWithin } from '../vfs/paths.js';
@@ -112,11 +112,10 @@ export function protectionOf(path: string): 'plain' | 'encrypted' | undefined {
 
 /** One value from a workspace's file, read without a key. */
 function peek(path: string, query: string): unknown {
-  const Database: typeof Sqlite = createRequire(import.meta.url)('better-sqlite3-multiple-ciphers');
   let database: Sqlite.Database | undefined;
   try {
     // Not read-only: such a connection can't remove the -wal and -shm files that it makes.
-    database = new Database(path, { fileMustExist: true });
+    database = connectSqlite(path, { fileMustExist: true });
     return database.prepare(query).pluck().get();
   } catch (error) {
     if (errorCode(error) === 'SQLITE_NOTADB') return UNREADABLE;
@@ -151,7 +150,7 @@ export function claimId(id: string): boolean {
   if (entriesWithId(id).length > 0) return false;
   privateDirectory('used');
   try {
-    writeFileSync(useMarker(newRunPath(id)), '', { flag: 'wx' });
+    writeFileSync(markerOfUse(newRunPath(id)), '', { flag: 'wx' });
     return true;
   } catch (error) {
     if (errorCode(error) === 'EEXIST') return false;
@@ -166,11 +165,11 @@ export function claimId(id: string): boolean {
 export function markUsed(path: string, from?: string): void {
   privateDirectory('used');
   const real = realpathSync(path);
-  writeFileSync(useMarker(real), from ?? usedFrom(real) ?? '');
+  writeFileSync(markerOfUse(real), from ?? usedFrom(real) ?? '');
 }
 
 function usedFrom(path: string): string | undefined {
-  return readNote(useMarker(path));
+  return readNote(markerOfUse(path));
 }
 
 function readNote(note: string): string | undefined {
@@ -180,7 +179,7 @@ function readNote(note: string): string | undefined {
 /** When a workspace was last run or mounted, or else made. */
 export function lastUsed(path: string): Date {
   const file = statSync(path, { throwIfNoEntry: false });
-  const marker = statSync(useMarker(path), { throwIfNoEntry: false });
+  const marker = statSync(markerOfUse(path), { throwIfNoEntry: false });
   return new Date(Math.max(marker?.mtimeMs ?? 0, file?.birthtimeMs ?? 0) || (file?.mtimeMs ?? 0));
 }
 
@@ -190,7 +189,7 @@ export function sizeOnDisk(path: string): number {
 
 /** The caller has made sure that nothing is using it. */
 export function deleteWorkspace(path: string): void {
-  for (const file of [...filesOf(path), useMarker(path), projectNote(path)]) rmSync(file, { force: true });
+  for (const file of [...filesOf(path), markerOfUse(path), projectNote(path)]) rmSync(file, { force: true });
 }
 
 interface Place {
@@ -284,12 +283,12 @@ function privateDirectory(name: string): string {
   return realpathSync(directory);
 }
 
-function useMarker(path: string): string {
+function markerOfUse(path: string): string {
   return join(sluiceHome(), 'used', hashName(path).toString(36));
 }
 
 function projectNote(path: string): string {
-  return `${useMarker(path)}.project`;
+  return `${markerOfUse(path)}.project`;
 }
 
 function filesOf(path: string): string[] {
