@@ -60,20 +60,20 @@ async function stageFiles(
   const linked = new Map<Ino, string>();
   const written: string[] = [];
   for (const [slot, placement] of placements.entries()) {
-    const { stored, merged, replaces } = placement;
+    const { stored, version, replaces } = placement;
     const file = newFile(staging, slot);
-    const twin = merged ? undefined : linked.get(stored.ino);
+    const twin = stored && linked.get(stored.ino);
     if (twin) linkSync(twin, file);
     else await writeNode(file, placement);
-    if (!twin && isFile(stored)) written.push(file);
-    if (stored.nlink > 1 && !merged) linked.set(stored.ino, file);
+    if (!twin && isFile(version)) written.push(file);
+    if (stored && stored.nlink > 1) linked.set(stored.ino, file);
     inheritOwner(file, replaces ?? root);
     await onFile();
   }
   flushToDisk(written, staging);
-  return placements.map(({ path, stored, mode, replaces }, slot) => {
+  return placements.map(({ path, version, mode, replaces }, slot) => {
     const file = newFile(staging, slot);
-    if (!isSymlink(stored)) chmodSync(file, mode);
+    if (!isSymlink(version)) chmodSync(file, mode);
     const staged = signatureOf(lstatSync(file, { bigint: true }));
     return {
       kind: 'put',
@@ -86,12 +86,13 @@ async function stageFiles(
   });
 }
 
-async function writeNode(file: string, { stored, version, merged, replaces }: Placement): Promise<void> {
-  if (isSymlink(stored)) return symlinkSync((await readWhole(version)) as Buffer, file);
-  if (!isFile(stored)) {
+async function writeNode(file: string, { version, replaces, mtimeMs }: Placement): Promise<void> {
+  if (isSymlink(version)) return symlinkSync((await readWhole(version)) as Buffer, file);
+  if (!isFile(version)) {
     await promisify(execFile)('mkfifo', [file]);
     return;
   }
   // A changed file gets today's time, or a build on the host could take its stale output for current.
-  await writeNewFile(file, merged ? [merged] : ((await version.content()) ?? []), replaces ? undefined : stored);
+  const times = replaces || mtimeMs === undefined ? undefined : { mtime: mtimeMs / 1000, mtimeNsec: 0 };
+  await writeNewFile(file, (await version.content()) ?? [], times);
 }

@@ -38,7 +38,8 @@ export function signatureOf(raw: HostStat['raw']): string {
 export const DIRECTORY = 'directory';
 
 export const newFile = (staging: string, slot: number): string => `${staging}/new-${slot}`;
-const oldFile = (staging: string, slot: number): string => `${staging}/old-${slot}`;
+export const oldName = (slot: number): string => `old-${slot}`;
+const oldFile = (staging: string, slot: number): string => `${staging}/${oldName(slot)}`;
 const exists = (path: string): boolean => lstatSync(path, { throwIfNoEntry: false }) !== undefined;
 
 export class ProjectChanged extends SluiceError {

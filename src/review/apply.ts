@@ -1,58 +1,107 @@
 import type { Layers } from '../overlay/layers.js';
-import { ORIGINALS } from '../store/tables.js';
-import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
-import { isDirectory } from '../vfs/mode.js';
-import { isWithin } from '../vfs/paths.js';
+import { errorCode, errorMessage, invalidArgument, SluiceError } from '../vfs/errors.js';
+import { ancestorsOf } from '../vfs/paths.js';
 import type { Caller } from '../vfs/vfs.js';
-import { ApplyJournal } from './apply-journal.js';
+import { type Choice, choose, cutToHunks } from './apply-choice.js';
 import { type Plan, Planner } from './apply-plan.js';
-import { stage } from './apply-staging.js';
-import { ProjectChanged, type Step, signatureOf } from './apply-steps.js';
-import { type Change, readWhole } from './change.js';
+import { ApplyRecord, fitsUndoLimit, type LastApply } from './apply-record.js';
+import { ProjectChanged, type Step } from './apply-steps.js';
+import { UndoPlanner } from './apply-undo.js';
+import { ProjectWriter, type WriteOptions } from './apply-writer.js';
+import { type Change, readWhole, type Version } from './change.js';
 import { Comparison, type Departure, toChange } from './comparison.js';
+import type { DivergedRepository } from './git-arrival.js';
+import { GitPlanner } from './git-plan.js';
 import { findUntrusted } from './git-trust.js';
+import { RESOLUTIONS, type Resolution } from './merge.js';
 import { ApplyRefused, type Objection } from './refusal.js';
-import { settle } from './settle.js';
+import { type Settlement, settle } from './settle.js';
+import { Unsettling } from './unsettle.js';
 
 const ATTEMPTS = 3;
-const STEPS_PER_TURN = 256;
 
-export interface ApplyOptions {
+export interface UndoApplyOptions extends WriteOptions {
+  readonly dryRun?: boolean | undefined;
+}
+
+export interface ApplyOptions extends UndoApplyOptions {
   /** Only these files and directories, from the workspace's root. */
   readonly paths?: readonly string[] | undefined;
-  readonly dryRun?: boolean | undefined;
+  /** For some of the chosen files, by path, the ids of the only hunks to apply. The others stay changes. */
+  readonly hunks?: Readonly<Record<string, readonly string[]>> | undefined;
   /** Allows git hooks, and git configuration that could run a program. */
   readonly trust?: boolean | undefined;
-  /** Stops the apply, which takes back what it has written and rejects. */
-  readonly signal?: AbortSignal | undefined;
-  readonly onProgress?: ((done: number, total: number) => void) | undefined;
+  /** Settles conflicts. As in git, seen from the project: ours is the person's side, theirs the workspace's. */
+  readonly conflicts?: Resolution | undefined;
 }
 
 export interface ApplyResult {
   readonly applied: Change[];
   /** The files that now hold both sides' edits. */
   readonly merged: string[];
+  /** The conflicts that `conflicts` settled. */
+  readonly settled: Objection[];
+  readonly diverged: DivergedRepository[];
   readonly skipped: Objection[];
+  /** False if what it displaced is past the limit, or the workspace had no room for it. */
+  readonly canUndo: boolean;
   /** An interrupted apply was rolled back first. */
   readonly recovered: boolean;
 }
 
 /** The only code that writes the project. It changes all the chosen paths or none. */
 export class Apply {
-  private readonly journal: ApplyJournal;
+  private readonly writer: ProjectWriter;
   private readonly comparison: Comparison;
+  private readonly record: ApplyRecord;
 
   constructor(
     private readonly layers: Layers,
     private readonly owner: Caller,
   ) {
-    this.journal = new ApplyJournal(layers.host);
+    this.writer = new ProjectWriter(layers);
     this.comparison = new Comparison(layers.store, layers);
+    this.record = new ApplyRecord(layers, this.comparison);
   }
 
   async run(areas: readonly string[], options: ApplyOptions): Promise<ApplyResult> {
-    for (let attempt = 1, recovered = false; ; attempt++) {
-      if (options.dryRun && this.journal.exists()) {
+    if (options.conflicts !== undefined && !RESOLUTIONS.includes(options.conflicts))
+      throw invalidArgument(`conflicts must be one of ${RESOLUTIONS.join(', ')}.`);
+    return this.persist(options, () => this.attempt(areas, options));
+  }
+
+  /** Resolves to what the apply had done to the project. */
+  async undo(options: UndoApplyOptions): Promise<Change[]> {
+    const { store } = this.layers;
+    const { undone } = await this.persist(options, async () => {
+      const undoing = await new UndoPlanner(this.layers, this.comparison, this.record).make();
+      const beforeCommit = async (): Promise<void> => {
+        await store.transactor.run('write', async () => {
+          await store.snapshots.findWhole(undoing.snapshot.id);
+          await new Unsettling(this.layers, undoing).run();
+          await this.record.forget();
+          await this.log('undo-apply', undoing.undone);
+        });
+        // The workspace is about to have the only copy.
+        await store.transactor.sync();
+      };
+      return options.dryRun || (await this.writer.write(undoing.plan, options, { beforeCommit })) ? undoing : undefined;
+    });
+    return undone;
+  }
+
+  /** Resolves to whether there was an interrupted apply to roll back. */
+  recover(): Promise<boolean> {
+    return this.writer.recover();
+  }
+
+  /** An attempt resolves to nothing if another apply came first. */
+  private async persist<T extends object>(
+    { dryRun }: UndoApplyOptions,
+    attempt: () => Promise<T | undefined>,
+  ): Promise<T & { recovered: boolean }> {
+    for (let attempts = 1, recovered = false; ; attempts++) {
+      if (dryRun && this.writer.journal.exists()) {
         throw new SluiceError(
           'EBUSY',
           'An apply is under way in this project, or was interrupted.',
@@ -62,108 +111,97 @@ export class Apply {
       }
       recovered = (await this.recover()) || recovered;
       try {
-        const result = await this.attempt(areas, options);
+        const result = await attempt();
         if (result) return { ...result, recovered };
       } catch (error) {
-        if (!(error instanceof ProjectChanged) || attempt >= ATTEMPTS) throw this.explain(error);
+        if (!(error instanceof ProjectChanged) || attempts >= ATTEMPTS) throw this.explain(error);
       }
     }
   }
 
-  /** Resolves to whether there was an interrupted apply to roll back. */
-  async recover(): Promise<boolean> {
-    const steps = await this.journal.recover();
-    await this.restamp(steps);
-    return steps.length > 0;
-  }
-
-  /** Resolves to nothing if another apply came first. */
   private async attempt(
     areas: readonly string[],
     options: ApplyOptions,
   ): Promise<Omit<ApplyResult, 'recovered'> | undefined> {
-    const all = await this.comparison.departures(areas);
-    // A directory above the chosen paths comes along only if they need it made.
-    const isChosen = ({ path, before, after }: Departure): boolean =>
-      areas.some((area) => isWithin(path, area)) || (isDirectory(after) && !isDirectory(before));
-    const chosen = all.filter((departure) => departure.isChange && isChosen(departure));
-    const plan = await new Planner(this.layers, this.comparison).make(all, chosen);
-    const untrusted = options.trust ? [] : await findUntrusted(chosen, this.layers.host.root);
-    if (plan.conflicts.length + untrusted.length > 0) {
-      if (this.journal.exists() && !options.dryRun) return undefined;
-      throw new ApplyRefused(plan.conflicts, untrusted);
-    }
+    const { layers, comparison } = this;
+    const choice = await choose(layers, areas, 'apply');
+    const { all, chosen, repositories } = choice;
+    const parts = await cutToHunks(choice, options.hunks ?? {});
+    const git = await new GitPlanner(layers, comparison, repositories).make(chosen);
+    const writes = git.writes.map((write) => parts.get(write.path) ?? write);
+    const plan = await new Planner(layers, comparison, repositories, options.conflicts).make(all, writes);
+    const conflicts = [...git.conflicts, ...plan.conflicts];
     const skipped = new Set(plan.skipped.map(({ path }) => path));
-    const done = all.filter(
-      (departure) => !skipped.has(departure.path) && (!departure.isChange || isChosen(departure)),
-    );
-    const applied = done.filter(({ isChange }) => isChange).map(toChange);
-    if (!options.dryRun && !(await this.write(plan, done, options))) return undefined;
-    return {
-      applied,
-      merged: plan.placements.filter(({ merged }) => merged).map(({ path }) => path),
-      skipped: plan.skipped,
-    };
-  }
-
-  private async write(plan: Plan, done: readonly Departure[], { onProgress, signal }: ApplyOptions): Promise<boolean> {
-    const { store, host: project } = this.layers;
-    const mergedFrom = new Map<string, Buffer>();
-    for (const { path, merged, version } of plan.placements)
-      if (merged) mergedFrom.set(path, (await readWhole(version)) as Buffer);
-    if (!this.journal.claim()) return false;
-    const total = 2 * (plan.placements.length + plan.directories.size) + plan.removals.size + plan.modes.size;
-    let progress = 0;
-    const advance = (): Promise<void> | undefined => {
-      if (signal?.aborted)
-        throw new SluiceError(
-          'interrupted',
-          'The apply was stopped. Nothing was applied.',
-          'The changes are still in the workspace: sluice apply',
-        );
-      onProgress?.(Math.min(++progress, total), total);
-      // A mount served by this process goes on meanwhile.
-      return progress % STEPS_PER_TURN === 0 ? new Promise(setImmediate) : undefined;
-    };
-    try {
-      await this.journal.execute(await stage(plan, project, this.journal.directory, advance), advance);
-      this.journal.commit();
-    } catch (error) {
-      await this.restamp(this.journal.rollBack());
-      throw error;
+    const accepted = writes.filter(({ path }) => !plan.declined.has(path) && !skipped.has(path));
+    const untrusted = options.trust ? [] : await findUntrusted(accepted, layers.host.root);
+    if (conflicts.length + untrusted.length > 0) {
+      if (this.writer.journal.exists() && !options.dryRun) return undefined;
+      throw new ApplyRefused(conflicts, untrusted);
     }
-    try {
-      // If this is lost, the next apply finds the project already as it should be.
-      await store.transactor.run('write', async () => {
-        await settle(this.layers, done, mergedFrom);
-        for (const departure of done.filter(({ isChange }) => isChange)) {
-          await store.audit.append(this.owner, {
-            op: 'apply',
-            path: departure.path,
-            detail: { change: toChange(departure).status },
-          });
-          await store.rows.relieve();
+    const applied = accepted.map(toChange);
+    const { diverged } = git;
+    let canUndo = fitsUndoLimit(plan);
+    if (!options.dryRun) {
+      const done = chosen.filter(({ path }) => !skipped.has(path));
+      const settlement = await this.settlementFor(plan, done, accepted, parts, diverged);
+      const afterCommit = async (steps: readonly Step[]): Promise<void> => {
+        if (done.some(({ isChange }) => isChange)) {
+          await layers.store.transactor.run('write', () => this.record.forget());
+          canUndo &&= await this.remember(plan, steps, choice, settlement);
         }
-      });
-    } finally {
-      this.journal.remove();
+        // If this is lost, the next apply finds the project already as it should be.
+        await layers.store.transactor.run('write', async () => {
+          await settle(layers, settlement);
+          await this.log('apply', applied);
+        });
+      };
+      if (!(await this.writer.write(plan, options, { afterCommit }))) return undefined;
     }
-    return true;
+    return { applied, merged: [...plan.merged], settled: plan.settled, diverged, skipped: plan.skipped, canUndo };
   }
 
-  /** Moving a file away and back changes its stamp, which would pass for an edit by the person. */
-  private async restamp(undone: readonly Step[]): Promise<void> {
-    if (undone.length === 0) return;
-    const { store, host: project, originals } = this.layers;
-    await store.transactor.run('write', async () => {
-      for (const step of undone) {
-        if (step.kind !== 'put' && step.kind !== 'remove') continue;
-        const [original, current] = [await originals.get(step.path), project.stat(step.path)];
-        if (original?.sha256 !== null || original.stamp !== step.stamp || !current) continue;
-        if (signatureOf(current.raw) === step.expect)
-          await store.rows.put(ORIGINALS, { ...original, stamp: current.stamp });
-      }
-    });
+  private async settlementFor(
+    plan: Plan,
+    done: readonly Departure[],
+    accepted: readonly Departure[],
+    parts: ReadonlyMap<string, Departure>,
+    diverged: readonly DivergedRepository[],
+  ): Promise<Settlement> {
+    const appliedTexts = new Map<string, Buffer>();
+    for (const { path, after } of accepted) {
+      if (plan.merged.has(path) || parts.has(path))
+        appliedTexts.set(path, (await readWhole(after as Version)) as Buffer);
+    }
+    const written = new Set(accepted.map(({ path }) => path));
+    return { done, written, appliedTexts, partial: new Set(parts.keys()), diverged: diverged.map(({ path }) => path) };
+  }
+
+  /** The apply stands whether or not this works. */
+  private async remember(
+    plan: Plan,
+    steps: readonly Step[],
+    { all, chosen, repositories }: Choice,
+    { done, diverged }: Settlement,
+  ): Promise<boolean> {
+    try {
+      const states: LastApply['repositories'] = [];
+      for (const path of repositories.group(chosen.filter(({ isChange }) => isChange)).keys())
+        states.push({ path, state: await this.record.stateOf(path), hasDiverged: diverged.includes(path) });
+      const apply = { plan, steps, staging: this.writer.journal.directory, done: withDirectoriesAbove(done, all) };
+      await this.layers.store.transactor.run('write', () => this.record.save(this.owner, apply, states));
+      return true;
+    } catch (error) {
+      if (errorCode(error) === undefined) throw error;
+      return false;
+    }
+  }
+
+  private async log(op: 'apply' | 'undo-apply', changes: readonly Change[]): Promise<void> {
+    const { audit, rows } = this.layers.store;
+    for (const { path, status } of changes) {
+      await audit.append(this.owner, { op, path, detail: { change: status } });
+      await rows.relieve();
+    }
   }
 
   private explain(error: unknown): unknown {
@@ -178,4 +216,10 @@ export class Apply {
         : 'Mend that, then apply again. The changes are still in the workspace.',
     );
   }
+}
+
+/** An undo needs the way to each path, also where a directory on it has a change that was not chosen. */
+function withDirectoriesAbove(done: readonly Departure[], all: readonly Departure[]): Departure[] {
+  const areas = new Set(done.flatMap(({ path }) => [path, ...ancestorsOf(path)]));
+  return all.filter(({ path }) => areas.has(path));
 }

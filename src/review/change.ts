@@ -28,6 +28,13 @@ export interface Change {
   readonly size: number;
 }
 
+export function versionOf(mode: number, bytes: Uint8Array): Version {
+  async function* pieces(): AsyncGenerator<Uint8Array> {
+    yield bytes;
+  }
+  return { mode, size: bytes.length, content: async () => pieces() };
+}
+
 /** All of a version's bytes at once; check its size first. */
 export async function readWhole(version: Version): Promise<Buffer | undefined> {
   const content = await version.content();

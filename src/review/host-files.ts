@@ -9,7 +9,7 @@ const FEW_FILES = 32;
 export async function writeNewFile(
   file: string | Buffer,
   pieces: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
-  timesFrom?: Attr,
+  timesFrom?: Pick<Attr, 'mtime' | 'mtimeNsec'>,
 ): Promise<void> {
   const fd = openSync(file, 'wx', 0o600);
   try {

@@ -6,6 +6,10 @@ export interface Conflict {
   to: number;
 }
 
+export const RESOLUTIONS = ['markers', 'ours', 'theirs'] as const;
+/** Seen from the project, as in git: ours is the person's side, theirs the workspace's. */
+export type Resolution = (typeof RESOLUTIONS)[number];
+
 /** One of the two edited texts, read from top to bottom. */
 class Side {
   readonly lines: readonly string[];
@@ -35,47 +39,77 @@ class Side {
 }
 
 /**
- * Merges two edited copies of `base` line by line; `theirs` is the project's. As in git, edits conflict when they
- * overlap or touch and are not the same. Binary contents changed on both sides conflict as a whole.
+ * Merges two edited copies of `base` line by line. As in git, edits conflict when they overlap or touch and are not
+ * the same. Binary contents changed on both sides conflict as a whole.
  */
-export function mergeText(base: Buffer, ours: Buffer, theirs: Buffer): { merged: Buffer } | { conflicts: Conflict[] } {
-  if (ours.equals(theirs) || base.equals(theirs)) return { merged: ours };
-  if (base.equals(ours)) return { merged: theirs };
-  if ([base, ours, theirs].some(isBinary)) {
-    return { conflicts: [{ from: 1, to: Math.max(1, splitLines(theirs).length) }] };
+export function mergeText(
+  base: Buffer,
+  workspace: Buffer,
+  project: Buffer,
+): { merged: Buffer } | { conflicts: Conflict[] } {
+  if (workspace.equals(project) || base.equals(project)) return { merged: workspace };
+  if (base.equals(workspace)) return { merged: project };
+  if ([base, workspace, project].some(isBinary)) {
+    return { conflicts: [{ from: 1, to: Math.max(1, splitLines(project).length) }] };
   }
+  const { merged, conflicts } = combine(base, workspace, project, 'ours');
+  return conflicts.length > 0 ? { conflicts } : { merged };
+}
 
+/** Like `git merge -X`: the edits that don't conflict are kept from both sides. */
+export function resolveText(base: Buffer, workspace: Buffer, project: Buffer, resolution: Resolution): Buffer {
+  return combine(base, workspace, project, resolution).merged;
+}
+
+function combine(
+  base: Buffer,
+  workspace: Buffer,
+  project: Buffer,
+  resolution: Resolution,
+): { merged: Buffer; conflicts: Conflict[] } {
   const baseLines = splitLines(base);
-  const our = new Side(baseLines, ours);
-  const their = new Side(baseLines, theirs);
+  const here = new Side(baseLines, workspace);
+  const there = new Side(baseLines, project);
   const pieces: string[] = [];
   const conflicts: Conflict[] = [];
   let done = 0;
-  while (Math.min(our.nextStart, their.nextStart) <= baseLines.length) {
-    const start = Math.min(our.nextStart, their.nextStart);
-    const ourStart = our.locate(start);
-    const theirStart = their.locate(start);
+  while (Math.min(here.nextStart, there.nextStart) <= baseLines.length) {
+    const start = Math.min(here.nextStart, there.nextStart);
+    const hereStart = here.locate(start);
+    const thereStart = there.locate(start);
     const edited = new Set<Side>();
     let end = start;
-    while (Math.min(our.nextStart, their.nextStart) <= end) {
-      const side = our.nextStart <= end ? our : their;
+    while (Math.min(here.nextStart, there.nextStart) <= end) {
+      const side = here.nextStart <= end ? here : there;
       end = Math.max(end, side.take());
       edited.add(side);
     }
-    const ourLines = our.lines.slice(ourStart, our.locate(end));
-    const theirLines = their.lines.slice(theirStart, their.locate(end));
+    const hereLines = here.lines.slice(hereStart, here.locate(end));
+    const thereLines = there.lines.slice(thereStart, there.locate(end));
+    let lines = edited.has(here) ? hereLines : thereLines;
     if (edited.size === 2) {
-      const { oldStart, oldEnd, newStart, newEnd } = spanningEdit(ourLines, theirLines);
+      const { oldStart, oldEnd, newStart, newEnd } = spanningEdit(hereLines, thereLines);
       if (oldStart < oldEnd || newStart < newEnd) {
         // Where the project has deleted the lines, point at the one that took their place.
-        const from = Math.max(1, Math.min(theirStart + newStart + 1, their.lines.length));
-        conflicts.push({ from, to: Math.max(from, theirStart + newEnd) });
+        const from = Math.max(1, Math.min(thereStart + newStart + 1, there.lines.length));
+        conflicts.push({ from, to: Math.max(from, thereStart + newEnd) });
+        const [ours, theirs] = [
+          thereLines.slice(newStart, newEnd).join(''),
+          hereLines.slice(oldStart, oldEnd).join(''),
+        ];
+        const settled = resolution === 'markers' ? mark(ours, theirs) : { ours, theirs }[resolution];
+        lines = [...hereLines.slice(0, oldStart), settled, ...hereLines.slice(oldEnd)];
       }
     }
-    pieces.push(baseLines.slice(done, start).join(''), (edited.has(our) ? ourLines : theirLines).join(''));
+    pieces.push(baseLines.slice(done, start).join(''), lines.join(''));
     done = end;
   }
-  if (conflicts.length > 0) return { conflicts };
   pieces.push(baseLines.slice(done).join(''));
-  return { merged: Buffer.from(pieces.join(''), 'latin1') };
+  return { merged: Buffer.from(pieces.join(''), 'latin1'), conflicts };
+}
+
+function mark(ours: string, theirs: string): string {
+  const newline = (ours || theirs).endsWith('\r\n') ? '\r\n' : '\n';
+  const ended = (text: string): string => (text === '' || text.endsWith('\n') ? text : text + newline);
+  return `<<<<<<< project${newline}${ended(ours)}=======${newline}${ended(theirs)}>>>>>>> workspace${newline}`;
 }

@@ -23,19 +23,24 @@ export function quoteName(name: string): string {
 export function* textHunks(before: Buffer, after: Buffer): Generator<string> {
   const oldLines = splitLines(before);
   const newLines = splitLines(after);
+  for (const edits of editGroups(oldLines, newLines)) yield formatHunk(edits, oldLines, newLines);
+}
+
+/** The edits that are close enough to share a hunk. */
+export function* editGroups(oldLines: readonly string[], newLines: readonly string[]): Generator<Edit[]> {
   let group: Edit[] = [];
   for (const edit of findEdits(oldLines, newLines)) {
     const last = group.at(-1);
     if (last && edit.oldStart - last.oldEnd > 2 * CONTEXT_LINES) {
-      yield hunk(group, oldLines, newLines);
+      yield group;
       group = [];
     }
     group.push(edit);
   }
-  if (group.length > 0) yield hunk(group, oldLines, newLines);
+  if (group.length > 0) yield group;
 }
 
-function hunk(edits: readonly Edit[], oldLines: readonly string[], newLines: readonly string[]): string {
+export function formatHunk(edits: readonly Edit[], oldLines: readonly string[], newLines: readonly string[]): string {
   const first = edits[0] as Edit;
   const last = edits.at(-1) as Edit;
   const leading = Math.min(CONTEXT_LINES, first.oldStart);

@@ -4,7 +4,7 @@ import type { Store } from '../store/store.js';
 import { ORIGINALS } from '../store/tables.js';
 import { SluiceError } from '../vfs/errors.js';
 import { isDirectory } from '../vfs/mode.js';
-import { ancestorsOf, baseName, parentPath } from '../vfs/paths.js';
+import { ancestorsOf, baseName, childPath, parentPath } from '../vfs/paths.js';
 import { type Attr, type Entry, ROOT } from '../vfs/vfs.js';
 import type { Departure } from './comparison.js';
 import { hashStored, isRefreshedIndex, isSameState } from './stored.js';
@@ -16,18 +16,36 @@ async function locate(store: Store, path: string): Promise<(Entry & { attr: Attr
   return parent && attr && { parent: parent.ino, name, attr };
 }
 
+export interface Settlement {
+  /** Sorted by path. */
+  readonly done: readonly Departure[];
+  /** The other changes among them gave way to the project. */
+  readonly written: ReadonlySet<string>;
+  /** The workspace's side of each file that was merged, or applied in part. */
+  readonly appliedTexts: ReadonlyMap<string, Buffer>;
+  readonly partial: ReadonlySet<string>;
+  /** The git directories that stayed the person's. */
+  readonly diverged: readonly string[];
+}
+
+/** Brings a frozen directory up to date with the host's. */
+async function refreeze(layers: Layers, path: string): Promise<void> {
+  const { store, host, project } = layers;
+  const names = new Set([...host.list(path), ...project.list(path)]);
+  if (host.stat(path)?.stamp !== project.stat(path)?.stamp) await freezeEntry(store, host, path);
+  for (const name of names) await refreeze(layers, childPath(path, name));
+}
+
 /**
  * After an apply, lets the project show through again at these paths. What a live run has changed since the plan,
  * or may still write, stays in the workspace, and is compared from now on with what was applied.
  */
-export async function settle(
-  layers: Layers,
-  done: readonly Departure[],
-  mergedFrom: ReadonlyMap<string, Buffer>,
-): Promise<void> {
+export async function settle(layers: Layers, settlement: Settlement): Promise<void> {
+  const { done, written, appliedTexts, partial, diverged } = settlement;
   const { store, tree, originals, project } = layers;
   const { holds } = tree.inodes;
   if (!project.isLive) {
+    for (const repository of diverged) await refreeze(layers, repository);
     for (const { path, isChange } of done) if (isChange) await freezeEntry(store, layers.host, path);
     await store.rows.flush();
   }
@@ -42,6 +60,7 @@ export async function settle(
   for (const { path, stored, isChange } of done.toReversed()) {
     const found = await locate(store, path);
     if (!found) {
+      if (stored && !written.has(path)) continue;
       await originals.forget(path);
       if (stored) await layers.deleteTree(path);
       continue;
@@ -52,13 +71,18 @@ export async function settle(
         !isMounted &&
         (await tree.entries.isEmpty(attr.ino)) &&
         (await originals.deletedBelow(path, 1)).length === 0
-      : stored?.ino === attr.ino && unchanged.has(stored) && !(await holds.isOpenForWriting(attr.ino));
-    if (!isFinished && !isChange) continue;
+      : stored?.ino === attr.ino &&
+        unchanged.has(stored) &&
+        !partial.has(path) &&
+        !(await holds.isOpenForWriting(attr.ino));
+    // What gave way keeps its original, or the next apply would take it for an edit of the person's version.
+    if (!isFinished && !(isChange && (written.has(path) || isDirectory(attr)))) continue;
     await originals.forget(path);
     const current = isFinished ? undefined : project.stat(path);
-    const ours = mergedFrom.get(path);
+    const text = appliedTexts.get(path);
     if (isFinished) await tree.detach(parent, name, attr);
-    else if (ours && stored) await originals.record(path, { ...stored, stamp: '' }, store.hashing.of(ours), ours);
+    else if (text && stored)
+      await originals.record(path, { mode: stored.mode, size: text.length, stamp: '' }, store.hashing.of(text), text);
     else if (current) await originals.takeOver(path, current, 'replace');
   }
   if (!isMounted) await originals.revealAdditions();

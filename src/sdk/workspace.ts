@@ -3,9 +3,10 @@ import type { Actor } from '../files/actor.js';
 import type { Mount } from '../fuse/mount.js';
 import type { ApprovalRequest } from '../gate/approvals.js';
 import type { Explanation } from '../gate/explain.js';
-import type { Apply, ApplyOptions, ApplyResult } from '../review/apply.js';
+import type { Apply, ApplyOptions, ApplyResult, UndoApplyOptions } from '../review/apply.js';
 import type { Change, Difference } from '../review/change.js';
 import { Comparison, type Departure, toChange } from '../review/comparison.js';
+import type { Hunk } from '../review/hunks.js';
 import type { FileStat, OmissionReason } from '../review/patch.js';
 import type { AuditEvent } from '../store/audit-log.js';
 import type { Store } from '../store/store.js';
@@ -180,6 +181,20 @@ export class Workspace {
     return (await this.#applier()).run(areasOf(options), options);
   }
 
+  /** The hunks of an edited text file, for `apply({ hunks })`. Any other change has none. */
+  async hunks(path: string): Promise<Hunk[]> {
+    const difference = (await this.#differences({ paths: [path] })).find((each) => each.path === canonicalPath(path));
+    return difference ? (await import('../review/hunks.js')).hunksOf(difference) : [];
+  }
+
+  /**
+   * Takes the last apply back, and its changes are in the workspace again. Resolves to what it had done to the
+   * project. Rejects, having written nothing, if that would overwrite newer edits.
+   */
+  async undoApply(options: UndoApplyOptions = {}): Promise<Change[]> {
+    return (await this.#applier()).undo(options);
+  }
+
   /** Takes back an apply that was interrupted, and resolves to whether there was one. */
   async rollBackApply(): Promise<boolean> {
     return (await this.#applier()).recover();
@@ -190,6 +205,8 @@ export class Workspace {
     const { discardArea } = await import('../review/settle.js');
     const { store, layers, core } = this.#local;
     const changes = await this.changes({ paths: selection.paths });
+    if (layers && selection.paths)
+      await (await import('../review/apply-choice.js')).choose(layers, areasOf(selection), 'discard');
     await store.transactor.run('write', async () => {
       for (const path of areasOf(selection)) {
         await discardArea(store, layers, path);

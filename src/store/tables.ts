@@ -220,6 +220,32 @@ export const UPLOADS = table<Upload>('sluice_upload', 1, false, {
   detail: 'text',
 });
 
+/** A request to a gateway that has had its effect, and what it was answered. */
+export interface RequestRow {
+  readonly key: string;
+  readonly fingerprint: string;
+  readonly answer: string;
+  /** Unix milliseconds. */
+  readonly expiresAt: number;
+}
+
+export const REQUESTS = table<RequestRow>('sluice_request', 1, false, {
+  key: 'text',
+  fingerprint: 'text',
+  answer: 'text',
+  expiresAt: 'integer',
+});
+
+export interface Lock {
+  readonly path: string;
+  /** Null for the owner. */
+  readonly agent: string | null;
+  /** Unix milliseconds. */
+  readonly expiresAt: number;
+}
+
+export const LOCKS = table<Lock>('sluice_lock', 1, false, { path: 'name', agent: 'text', expiresAt: 'integer' });
+
 export interface SnapshotRow {
   /** Also the epoch that it begins. */
   readonly id: number;
@@ -270,6 +296,18 @@ export const FROZEN = table<{ directory: string; name: Name; stat: string }>('sl
 });
 
 export const FROZEN_DATA = table<{ path: string; start: number; data: Uint8Array }>('sluice_frozen_data', 2, false, {
+  path: 'name',
+  start: 'integer',
+  data: 'blob',
+});
+
+/** What the last apply did at each path, as JSON, and the contents that it displaced. */
+export const APPLIED = table<{ path: string; facts: string }>('sluice_applied', 1, false, {
+  path: 'name',
+  facts: 'text',
+});
+
+export const DISPLACED = table<{ path: string; start: number; data: Uint8Array }>('sluice_displaced', 2, false, {
   path: 'name',
   start: 'integer',
   data: 'blob',
@@ -377,9 +415,13 @@ export const SLUICE_TABLES: readonly Table[] = [
   CALL_NOTES,
   BLOB_LINKS,
   UPLOADS,
+  REQUESTS,
+  LOCKS,
   SNAPSHOTS,
   HISTORY,
   FROZEN,
   FROZEN_DATA,
+  APPLIED,
+  DISPLACED,
   AUDIT,
 ];

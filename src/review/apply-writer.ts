@@ -1,0 +1,87 @@
+import type { Layers } from '../overlay/layers.js';
+import { ORIGINALS } from '../store/tables.js';
+import { SluiceError } from '../vfs/errors.js';
+import { ApplyJournal } from './apply-journal.js';
+import type { Plan } from './apply-plan.js';
+import { stage } from './apply-staging.js';
+import { type Step, signatureOf } from './apply-steps.js';
+
+const STEPS_PER_TURN = 256;
+
+export interface WriteOptions {
+  /** Stops the work, which takes back what it has written and rejects. */
+  readonly signal?: AbortSignal | undefined;
+  readonly onProgress?: ((done: number, total: number) => void) | undefined;
+}
+
+interface Stages {
+  /** All steps are taken, and a failure still rolls them back. */
+  readonly beforeCommit?: () => Promise<void>;
+  /** The steps stand, and what they displaced is still in the staging directory. */
+  readonly afterCommit?: (steps: readonly Step[]) => Promise<void>;
+}
+
+/** Carries out a plan through the journal: all of it or none. */
+export class ProjectWriter {
+  readonly journal: ApplyJournal;
+
+  constructor(private readonly layers: Layers) {
+    this.journal = new ApplyJournal(layers.host);
+  }
+
+  /** Resolves to whether there was an interrupted apply to roll back. */
+  async recover(): Promise<boolean> {
+    const steps = await this.journal.recover();
+    await this.restamp(steps);
+    return steps.length > 0;
+  }
+
+  /** Resolves to false if another apply has the project. */
+  async write(plan: Plan, { onProgress, signal }: WriteOptions, stages: Stages): Promise<boolean> {
+    if (!this.journal.claim()) return false;
+    const total = 2 * (plan.placements.length + plan.directories.size) + plan.removals.size + plan.modes.size;
+    let progress = 0;
+    const advance = (): Promise<void> | undefined => {
+      if (signal?.aborted)
+        throw new SluiceError(
+          'interrupted',
+          'The apply was stopped. Nothing was applied.',
+          'The changes are still in the workspace: sluice apply',
+        );
+      onProgress?.(Math.min(++progress, total), total);
+      // A mount served by this process goes on meanwhile.
+      return progress % STEPS_PER_TURN === 0 ? new Promise(setImmediate) : undefined;
+    };
+    let steps: Step[];
+    try {
+      steps = await stage(plan, this.layers.host, this.journal.directory, advance);
+      await this.journal.execute(steps, advance);
+      await stages.beforeCommit?.();
+      this.journal.commit();
+    } catch (error) {
+      await this.restamp(this.journal.rollBack());
+      throw error;
+    }
+    try {
+      await stages.afterCommit?.(steps);
+    } finally {
+      this.journal.remove();
+    }
+    return true;
+  }
+
+  /** Moving a file away and back changes its stamp, which would pass for an edit by the person. */
+  private async restamp(undone: readonly Step[]): Promise<void> {
+    if (undone.length === 0) return;
+    const { store, host: project, originals } = this.layers;
+    await store.transactor.run('write', async () => {
+      for (const step of undone) {
+        if (step.kind !== 'put' && step.kind !== 'remove') continue;
+        const [original, current] = [await originals.get(step.path), project.stat(step.path)];
+        if (original?.sha256 !== null || original.stamp !== step.stamp || !current) continue;
+        if (signatureOf(current.raw) === step.expect)
+          await store.rows.put(ORIGINALS, { ...original, stamp: current.stamp });
+      }
+    });
+  }
+}

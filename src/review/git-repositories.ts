@@ -1,0 +1,72 @@
+import type { Project } from '../overlay/project.js';
+import { SluiceError } from '../vfs/errors.js';
+import { isDirectory } from '../vfs/mode.js';
+import { ancestorsOf, baseName, childPath, parentPath } from '../vfs/paths.js';
+import type { Areas } from './areas.js';
+import type { Difference } from './change.js';
+
+/** What no other file of a repository depends on. */
+const SETTINGS = /^(config|config\.worktree|description|(hooks|info)(\/.*)?)$/s;
+
+export const nameIn = (repository: string, path: string): string => path.slice(childPath(repository, '').length);
+export const isSetting = (repository: string, path: string): boolean => SETTINGS.test(nameIn(repository, path));
+
+/** Finds the git directory that a path belongs to. A submodule's is its own; a worktree's is its repository's. */
+export class Repositories {
+  readonly #written: ReadonlySet<string>;
+  readonly #known = new Map<string, string | undefined>();
+
+  constructor(
+    private readonly host: Project,
+    differences: readonly Difference[] = [],
+  ) {
+    this.#written = new Set(differences.filter(({ after }) => after).map(({ path }) => path));
+  }
+
+  of(path: string): string | undefined {
+    return path === '/' ? undefined : this.#around(parentPath(path));
+  }
+
+  group<T extends { readonly path: string }>(items: readonly T[]): Map<string, T[]> {
+    const groups = new Map<string, T[]>();
+    for (const item of items) {
+      const repository = this.of(item.path);
+      if (repository !== undefined) groups.get(repository)?.push(item) ?? groups.set(repository, [item]);
+    }
+    return groups;
+  }
+
+  /** These areas, and all of each repository that they reach into. */
+  widen(areas: readonly string[]): string[] {
+    const around = areas.flatMap((area) => [...ancestorsOf(area), '/'].map((above) => this.#around(above)));
+    return [...new Set([...areas, ...around.filter((repository) => repository !== undefined)])];
+  }
+
+  /** Rejects a choice that splits a repository's objects, refs and index. Gives the repositories that are chosen. */
+  requireWhole(changes: readonly Difference[], areas: Areas, verb: 'apply' | 'discard'): Set<string> {
+    const chosen = new Set<string>();
+    for (const [repository, inside] of this.group(changes)) {
+      const state = inside.filter(({ path }) => !isSetting(repository, path));
+      if (!state.some(({ path }) => areas.holds(path))) continue;
+      if (state.some(({ path, before, after }) => !isDirectory(after ?? before) && !areas.holds(path))) {
+        throw new SluiceError(
+          'part-of-repository',
+          `To ${verb} only part of ${repository} could break the repository. Nothing was done.`,
+          `Choose all of ${repository}, or only its config, hooks or info.`,
+        );
+      }
+      chosen.add(repository);
+    }
+    return chosen;
+  }
+
+  #around(directory: string): string | undefined {
+    if (!this.#known.has(directory)) {
+      const has = (name: string): boolean =>
+        this.#written.has(childPath(directory, name)) || this.host.stat(childPath(directory, name)) !== undefined;
+      const isRepository = baseName(directory) === '.git' || ['HEAD', 'objects', 'refs'].every(has);
+      this.#known.set(directory, isRepository ? directory : this.of(directory));
+    }
+    return this.#known.get(directory);
+  }
+}
