@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Change } from '../review/change.js';
 import { SluiceError } from '../vfs/errors.js';
-import { summarize, tally } from './terminal/changes.js';
+import { foldFor, summarize, tally } from './terminal/changes.js';
 import { confirm } from './terminal/interaction.js';
 import { notice } from './terminal/output.js';
 
@@ -10,10 +10,11 @@ export async function askAbout(
   question: string,
   list: () => Promise<Change[]>,
   warn: (shown: Change[]) => Promise<void> = async () => {},
+  project?: string,
 ): Promise<void> {
   const shown = await list();
   if (shown.length === 0) return;
-  notice(tally(shown), summarize(shown));
+  notice(tally(shown), summarize(await foldFor(process.stderr, shown, project)));
   await warn(shown);
   if (!(await confirm(question))) throw new SluiceError('declined', 'Nothing was done.');
   if (isDeepStrictEqual(await list(), shown)) return;

@@ -4,7 +4,7 @@ import type { Workspace } from '../sdk/workspace.js';
 import { SluiceError } from '../vfs/errors.js';
 import type { Entry } from '../workspace/catalog.js';
 import { workspaceWord } from './open.js';
-import { summarize, tally } from './terminal/changes.js';
+import { foldFor, summarize, tally } from './terminal/changes.js';
 import { explain } from './terminal/failure.js';
 import { notice } from './terminal/output.js';
 import { count } from './terminal/words.js';
@@ -58,7 +58,7 @@ export async function summarizeProject(workspace: Workspace, entry: Entry): Prom
   const name = workspaceWord(entry);
   if (changes.length === 0) return notice(`No changes in ${entry.id}. See what was read: sluice log ${name}`);
   notice(`${tally(changes)} in ${entry.id}, not yet in the project`, [
-    ...summarize(changes),
+    ...summarize(await foldFor(process.stderr, changes, workspace.base)),
     `Review:   sluice diff ${name} -p`,
     `Keep:     sluice apply ${name}`,
     `Undo:     sluice undo ${name}`,

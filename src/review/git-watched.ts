@@ -89,7 +89,8 @@ async function readHostFile(hostPath: string): Promise<Buffer | undefined> {
   return entry?.isFile() ? readFile(path).catch(() => undefined) : undefined;
 }
 
-async function readPointer(file: string, directory: string): Promise<string | undefined> {
+/** Where a `.git` or `commondir` file leads. */
+export async function readPointer(file: string, directory: string): Promise<string | undefined> {
   const text = await readHostFile(file);
   return text && resolve(directory, decodeName(text).replace(/^gitdir: |[\r\n]+$/g, ''));
 }

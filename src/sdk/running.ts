@@ -3,6 +3,7 @@ import { resolve } from 'node:path';
 import type { DirectRun } from '../direct/direct-run.js';
 import { DEFAULT_AGENT } from '../files/actor.js';
 import { CHANNEL, underWorkspace } from '../gate/policy.js';
+import { unwritableGitDirectory } from '../review/git-outside.js';
 import { realPath } from '../sandbox/real-path.js';
 import { runInSandbox } from '../sandbox/run.js';
 import type { ChannelSpec, Mounted, RunSpec, Stdio } from '../sandbox/spec.js';
@@ -67,6 +68,7 @@ export async function runCommand(
   const root = local.isChannel ? underWorkspace('/') : placeOfProject(local);
   const cwd = startingDirectory(root, options.cwd, local.isChannel);
   const variables = await local.beginRun();
+  if (!local.isChannel) await warnOfGitOutside(root, options);
   const channel = local.isChannel ? await describeChannel(local, variables) : undefined;
   const { snapshots, toolCalls, transactor } = local.store;
   const { agent = DEFAULT_AGENT } = options;
@@ -134,6 +136,14 @@ async function runAsCall(
   });
   await record({ op: 'exit', detail: { exitCode: result.exitCode } });
   return { ...result, run };
+}
+
+async function warnOfGitOutside(root: string, { allow = [], onNotice }: RunOptions): Promise<void> {
+  const directory = onNotice && (await unwritableGitDirectory(root, allow));
+  if (!directory) return;
+  onNotice(
+    `Git can't commit here, since its directory is outside the project. Commit after the apply, or add --allow ${directory} to let the command write that repository, hooks too, without review.`,
+  );
 }
 
 /** A frozen project may be from another machine, and then shows in the current directory. */

@@ -1,31 +1,43 @@
+import type { ApplyResult } from '../../review/apply.js';
+import { UNDO_LIMIT } from '../../review/apply-record.js';
+import type { DivergedRepository } from '../../review/git-arrival.js';
+import type { Resolution } from '../../review/merge.js';
 import { ApplyRefused } from '../../review/refusal.js';
 import type { Workspace } from '../../sdk/workspace.js';
 import { SluiceError } from '../../vfs/errors.js';
+import { parentPath } from '../../vfs/paths.js';
 import { findWorkspace } from '../../workspace/catalog.js';
 import { askAbout } from '../consent.js';
 import { learnProject, withWorkspace, workspaceWord } from '../open.js';
 import { choosePaths, pathWord } from '../path-arguments.js';
 import { interruption } from '../signals.js';
 import type { Selection } from '../syntax/define.js';
-import { changeLine, tally } from '../terminal/changes.js';
-import { printable, printableName } from '../terminal/escape.js';
+import { changeLine, foldFor, tally } from '../terminal/changes.js';
+import { printable, printableName, shellWord } from '../terminal/escape.js';
 import { canAsk, withProgress } from '../terminal/interaction.js';
 import { notice, print, printLines } from '../terminal/output.js';
 import { count } from '../terminal/words.js';
 
 const RECOVERED = 'An earlier apply had been interrupted, and was undone first.';
+const REFS_NAMED = 20;
+const OUTCOMES = { markers: 'Marked a conflict', ours: 'Kept your side', theirs: "Took the workspace's side" };
 
 interface Options {
   yes?: boolean;
   dryRun?: boolean;
   trust?: boolean;
   abort?: boolean;
+  undo?: boolean;
+  interactive?: boolean;
+  conflicts?: Resolution;
 }
 
 export async function apply(selection: Selection, options: Options): Promise<void> {
   if (options.abort && selection.paths.length > 0) {
     throw new SluiceError('usage', '--abort undoes the whole of an interrupted apply.', 'Leave the paths out.');
   }
+  if (options.undo && selection.paths.length > 0)
+    throw new SluiceError('usage', '--undo takes back the whole of the last apply.', 'Leave the paths out.');
   await learnProject(findWorkspace(selection.workspace, { unique: true }));
   const entry = findWorkspace(selection.workspace, { unique: true, ofThisProject: true });
   return withWorkspace(entry, async (workspace) => {
@@ -35,6 +47,7 @@ export async function apply(selection: Selection, options: Options): Promise<voi
     // Until then the changes can't be listed, neither to choose paths nor to ask.
     if (!options.dryRun && (await workspace.status()).hasInterruptedApply && (await workspace.rollBackApply()))
       notice(RECOVERED);
+    if (options.undo) return undo(workspace, options);
     try {
       await applyChosen(workspace, await choosePaths(workspace, selection.paths, { mustMatch: true }), options);
     } catch (error) {
@@ -43,22 +56,76 @@ export async function apply(selection: Selection, options: Options): Promise<voi
   });
 }
 
-async function applyChosen(workspace: Workspace, paths: string[] | undefined, options: Options): Promise<void> {
-  const { trust, dryRun } = options;
-  if (!options.yes && !dryRun && canAsk()) {
-    const plan = async () => (await workspace.apply({ paths, trust, dryRun: true })).applied;
-    await askAbout(`Apply to ${printable(workspace.base ?? '')}?`, plan);
+async function applyChosen(workspace: Workspace, given: string[] | undefined, options: Options): Promise<void> {
+  const { trust, dryRun, conflicts, interactive } = options;
+  const picked = interactive ? await (await import('../apply-picking.js')).pickChanges(workspace, given) : undefined;
+  if (picked?.paths.length === 0) return print('Nothing was chosen');
+  const wanted = { paths: given, ...picked, trust, conflicts };
+  if (!options.yes && !dryRun && !interactive && canAsk()) {
+    let planned: ApplyResult;
+    const plan = async () => {
+      planned = await workspace.apply({ ...wanted, dryRun: true });
+      return planned.applied;
+    };
+    const warn = async (): Promise<void> => {
+      for (const line of remarks(planned, workspace, options)) notice(line);
+    };
+    await askAbout(`Apply to ${printable(workspace.base ?? '')}?`, plan, warn, workspace.base);
   }
   const signal = dryRun ? undefined : interruption({ mustFinish: true });
-  const { applied, merged, skipped, recovered } = await withProgress('Applying', (onProgress) =>
-    workspace.apply({ paths, trust, dryRun, onProgress, signal }),
+  const result = await withProgress('Applying', (onProgress) =>
+    workspace.apply({ ...wanted, dryRun, onProgress, signal }),
   );
-  if (recovered) notice(RECOVERED);
+  const { applied, merged, skipped, settled, diverged } = result;
+  if (result.recovered) notice(RECOVERED);
   for (const { path, reason } of skipped) notice(`Skipped ${printableName(path)}: ${reason}`);
-  if (dryRun) await printLines(applied.map(changeLine));
-  await printLines(merged.map((path) => `${dryRun ? 'Would merge' : 'Merged'} your edits in ${printableName(path)}`));
-  if (applied.length === 0) return print(skipped.length === 0 ? 'No changes' : 'Nothing to apply');
-  return print(`${dryRun ? 'Would apply' : 'Applied'} ${tally(applied)} to ${workspace.base}`);
+  if (dryRun) await printLines((await foldFor(process.stdout, applied, workspace.base, given)).map(changeLine));
+  const conflicted = new Set(settled.map(({ path }) => path));
+  const clean = merged.filter((path) => !conflicted.has(path));
+  await printLines(clean.map((path) => `${dryRun ? 'Would merge' : 'Merged'} your edits in ${printableName(path)}`));
+  await printLines(remarks(result, workspace, options).map(printable));
+  if (applied.length > 0) return print(`${dryRun ? 'Would apply' : 'Applied'} ${tally(applied)} to ${workspace.base}`);
+  return print(skipped.length + settled.length + diverged.length === 0 ? 'No changes' : 'Nothing to apply');
+}
+
+/** What a person would not expect from the list of changes alone. */
+function remarks({ settled, diverged, canUndo }: ApplyResult, { base }: Workspace, { conflicts }: Options): string[] {
+  const limit = `${UNDO_LIMIT / 2 ** 20} MiB`;
+  return [
+    ...settled.map(({ path, reason }) => `${OUTCOMES[conflicts ?? 'markers']}: ${printableName(path)} ${reason}`),
+    ...diverged.flatMap((repository) => describeDiverged(repository, base)),
+    ...(canUndo
+      ? []
+      : [`This apply can't be undone: it replaces or deletes over ${limit}, or the workspace's disk is full.`]),
+  ];
+}
+
+function describeDiverged({ path, branch, refs, leftOut }: DivergedRepository, base: string | undefined): string[] {
+  const git = parentPath(path) === '/' ? 'git' : `git --git-dir ${pathWord(path, base)}`;
+  const commits = [
+    `  The workspace's commits go on the branch ${branch}. Its files arrive as uncommitted edits.`,
+    `  See them: ${git} log HEAD..${shellWord(branch ?? '')}`,
+  ];
+  return [
+    `Both sides changed ${printableName(path)}, so your HEAD, branches and index stay as they are.`,
+    ...(branch ? commits : []),
+    ...refs.slice(0, REFS_NAMED).map(({ from, to }) => `  Kept ${printableName(from)} as ${printableName(to)}`),
+    ...(refs.length > REFS_NAMED ? [`  ... and ${count(refs.length - REFS_NAMED, 'other ref')}`] : []),
+    ...leftOut.map((setting) => `  Left out the workspace's ${printableName(setting)}`),
+  ];
+}
+
+async function undo(workspace: Workspace, { yes, dryRun }: Options): Promise<void> {
+  const { base, id } = workspace;
+  if (!yes && !dryRun && canAsk()) {
+    const plan = () => workspace.undoApply({ dryRun: true });
+    await askAbout(`Take these back from ${printable(base ?? '')}?`, plan, undefined, base);
+  }
+  const signal = dryRun ? undefined : interruption({ mustFinish: true });
+  const undone = await withProgress('Undoing', (onProgress) => workspace.undoApply({ dryRun, onProgress, signal }));
+  if (!dryRun) return print(`Took back ${tally(undone)} from ${base}. The changes are in ${id} again.`);
+  await printLines((await foldFor(process.stdout, undone, base)).map(changeLine));
+  return print(`Would take back ${tally(undone)} from ${base}`);
 }
 
 function withCures(refusal: ApplyRefused, name: string, base: string | undefined, selection: Selection): SluiceError {
@@ -70,10 +137,16 @@ function withCures(refusal: ApplyRefused, name: string, base: string | undefined
   const isOne = obstacles.length === 1;
   const path = pathWord(first.path, base);
   const cures = isOne ? [] : [...described];
-  if (refusal.conflicts.length > 0) {
+  const repository = /^.*?\/\.git(?=\/|$)/s.exec(first.path)?.[0];
+  const isInState = repository && !/\/(config|hooks\/.*|info\/.*)$/s.test(first.path);
+  if (refusal.conflicts.length > 0 && !repository) {
     cures.push(`${isOne ? 'See it:       ' : 'See one:      '} sluice diff ${name} -p -- ${path}`);
   }
-  cures.push(`${isOne ? 'Drop this one:' : 'Drop one:     '} sluice discard ${name} -- ${path}`);
+  cures.push(
+    `${isOne ? 'Drop this one:' : 'Drop one:     '} sluice discard ${name} -- ${isInState ? pathWord(repository, base) : path}`,
+  );
+  if (refusal.conflicts.length > 0 && !repository)
+    cures.push(`Settle them:   sluice apply ${name} --conflicts markers|ours|theirs (ours is your side)`);
   const [untrusted] = refusal.untrusted;
   if (untrusted) {
     // A patch leaves .git out, so `diff` can't show this.

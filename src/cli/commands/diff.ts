@@ -3,7 +3,7 @@ import { findWorkspace } from '../../workspace/catalog.js';
 import { withWorkspace } from '../open.js';
 import { choosePaths } from '../path-arguments.js';
 import type { Selection } from '../syntax/define.js';
-import { changeLine } from '../terminal/changes.js';
+import { changeLine, foldFor } from '../terminal/changes.js';
 import { colours } from '../terminal/colours.js';
 import { printableName } from '../terminal/escape.js';
 import { notice, print, printJsonArray, printLines, write } from '../terminal/output.js';
@@ -38,7 +38,8 @@ export function diff(selection: Selection, options: Options): Promise<void> {
     const changes = await workspace.changes(chosen);
     if (options.json) return printJsonArray(changes);
     if (changes.length === 0) return print('No changes');
-    return printLines(changes.map((change) => STATUS_COLOURS[change.status](changeLine(change))));
+    const rows = await foldFor(process.stdout, changes, workspace.base, chosen.paths);
+    return printLines(rows.map((row) => STATUS_COLOURS[row.status](changeLine(row))));
   });
 }
 

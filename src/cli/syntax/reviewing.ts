@@ -2,6 +2,7 @@ import { type Command, Option } from 'commander';
 import { define, OPTIONAL_WORKSPACE, selectionOf, takeSelection } from './define.js';
 
 const LOG_FILTERS = ['path', 'op', 'denied', 'agent', 'run', 'since', 'priority', 'follow'];
+const APPLYING = ['trust', 'interactive', 'conflicts'];
 
 export function defineReviewing(program: Command): void {
   program.commandsGroup('Review:');
@@ -22,7 +23,17 @@ export function defineReviewing(program: Command): void {
     .option('-y, --yes', "don't ask")
     .option('--dry-run', 'check and list what would be applied, and write nothing')
     .option('--trust', 'also apply git hooks and git configuration that can run programs')
-    .addOption(new Option('--abort', 'only undo an apply that was interrupted').conflicts(['dryRun', 'trust']))
+    .addOption(new Option('-i, --interactive', 'choose by file and by hunk').conflicts('yes'))
+    .addOption(
+      new Option(
+        '--conflicts <how>',
+        "settle conflicts; ours is your side in the project, theirs the workspace's",
+      ).choices(['markers', 'ours', 'theirs']),
+    )
+    .addOption(new Option('--undo', 'take the last apply back').conflicts(APPLYING))
+    .addOption(
+      new Option('--abort', 'only undo an apply that was interrupted').conflicts([...APPLYING, 'dryRun', 'undo']),
+    )
     .action(async (_workspace, _paths, options, command) =>
       (await import('../commands/apply.js')).apply(selectionOf(command), options),
     );

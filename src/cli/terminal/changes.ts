@@ -1,29 +1,78 @@
 import type { Change } from '../../review/change.js';
+import { isWithin, parentPath } from '../../vfs/paths.js';
 import { printableName } from './escape.js';
 import { count } from './words.js';
 
 const SUMMARY_LINES = 10;
+/** More deletions than this in a folded tree get one line together. */
+const DELETIONS_NAMED = 5;
 const STATUSES = ['added', 'modified', 'deleted'] as const;
 const STATUS_LETTERS = { added: 'A', modified: 'M', deleted: 'D' };
 const TYPE_LETTERS = { file: 'f', directory: 'd', symlink: 'l', special: 'f' };
+/** What could make git run a program is never folded away. */
+const GIT_SETTING = /\/\.git\/(modules\/.+\/)?(config|hooks\/(?!.*\.sample$).+)$/s;
 
-export function changeLine({ status, type, path }: Change): string {
-  return `${STATUS_LETTERS[status]} ${TYPE_LETTERS[type]} ${printableName(path)}`;
+/** A line of a list: one change, or those of a folded tree. */
+export interface Row extends Pick<Change, 'path' | 'status' | 'type'> {
+  readonly folded?: readonly Change[];
+}
+
+export function changeLine({ status, type, path, folded }: Row): string {
+  const line = `${STATUS_LETTERS[status]} ${TYPE_LETTERS[type]} ${printableName(path)}`;
+  return folded ? `${line}/  ${tally(folded)}` : line;
 }
 
 /** `3 changes (1 added, 2 deleted)`. */
-export function tally(changes: readonly Change[]): string {
+export function tally(changes: readonly Row[]): string {
+  const all = changes.flatMap((row): readonly Row[] => row.folded ?? [row]);
   const parts = STATUSES.flatMap((status) => {
-    const matching = changes.filter((change) => change.status === status).length;
+    const matching = all.filter((change) => change.status === status).length;
     return matching > 0 ? `${matching} ${status}` : [];
   });
-  return parts.length > 0 ? `${count(changes.length, 'change')} (${parts.join(', ')})` : 'no changes';
+  return parts.length > 0 ? `${count(all.length, 'change')} (${parts.join(', ')})` : 'no changes';
 }
 
 /** A few lines for any number of changes. When not all fit, deletions come first and the rest are counted. */
-export function summarize(changes: readonly Change[]): string[] {
+export function summarize(changes: readonly Row[]): string[] {
   if (changes.length <= SUMMARY_LINES) return changes.map(changeLine);
   const gravestFirst = STATUSES.toReversed().flatMap((status) => changes.filter((change) => change.status === status));
   const shown = gravestFirst.slice(0, SUMMARY_LINES - 1);
   return [...shown.map(changeLine), `... and ${tally(gravestFirst.slice(shown.length))}`];
+}
+
+/** The changes in each `.git` and ignored tree, except in a tree that one of the `chosen` paths names or is in. */
+export async function groupByTree(
+  changes: readonly Change[],
+  project: string,
+  chosen: readonly string[] = [],
+): Promise<Map<string, Change[]>> {
+  const trees = await (await import('../../review/ignored.js')).IgnoredTrees.of(project);
+  const groups = new Map<string, Change[]>();
+  for (const change of changes) {
+    const tree = trees.around(change.type === 'directory' ? change.path : parentPath(change.path));
+    if (tree) groups.get(tree)?.push(change) ?? groups.set(tree, [change]);
+  }
+  return new Map([...groups].filter(([tree]) => !chosen.some((path) => isWithin(path, tree))));
+}
+
+/** On a terminal, a line for each `.git` and ignored tree. Its deletions have lines of their own. */
+export async function foldFor(
+  stream: NodeJS.WriteStream,
+  changes: readonly Change[],
+  project: string | undefined,
+  chosen?: readonly string[],
+): Promise<readonly Row[]> {
+  if (!stream.isTTY || project === undefined) return changes;
+  const replaced = new Map<Change, Row[]>();
+  for (const [path, inside] of await groupByTree(changes, project, chosen)) {
+    const fold = (folded: Change[], status: Change['status']): void => {
+      for (const [i, change] of folded.entries())
+        replaced.set(change, i === 0 ? [{ path, status, type: 'directory', folded }] : []);
+    };
+    const deleted = inside.filter(({ status }) => status === 'deleted');
+    const written = inside.filter((change) => change.status !== 'deleted' && !GIT_SETTING.test(change.path));
+    if (deleted.length > DELETIONS_NAMED) fold(deleted, 'deleted');
+    if (written.length > 1) fold(written, written[0]?.path === path ? written[0].status : 'modified');
+  }
+  return changes.flatMap((change) => replaced.get(change) ?? change);
 }
