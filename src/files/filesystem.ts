@@ -108,12 +108,14 @@ export class Filesystem {
 
   /** The paths, from the root, that match a pattern relative to `options.path`. Dotfiles match too. */
   async glob(pattern: string, options: SearchOptions = {}): Promise<string[]> {
-    return (await import('./search.js')).glob(this.actor, pattern, options);
+    const { glob, searchedAs } = await import('./search.js');
+    return glob(searchedAs(this.actor), pattern, options);
   }
 
   /** The matching lines of text files. It follows no links, and passes over what may not be read. */
   async grep(pattern: LinePattern, options: GrepOptions = {}): Promise<GrepMatch[]> {
-    return (await import('./search.js')).grep(this.actor, pattern, options);
+    const { grep, searchedAs } = await import('./search.js');
+    return grep(searchedAs(this.actor), pattern, options);
   }
 
   /** The changes at or below a path from now on, by anybody in any process, until `signal` aborts. */

@@ -2,9 +2,8 @@ import picomatch from 'picomatch';
 import { errorCode, FsError, invalidArgument } from '../vfs/errors.js';
 import { isDirectory, isFile } from '../vfs/mode.js';
 import { childPath, pathParts } from '../vfs/paths.js';
-import type { Attr } from '../vfs/vfs.js';
 import type { Actor } from './actor.js';
-import { stepsFor } from './path-call.js';
+import { type Step, stepsFor } from './path-call.js';
 import { readPieces } from './streams.js';
 
 /** Matching backtracks, so each further wildcard could multiply its time by the length of a name. */
@@ -39,6 +38,30 @@ export interface GrepMatch {
 
 /** A string is looked for as it is. */
 export type LinePattern = string | { test(line: string): boolean };
+
+interface Node {
+  readonly ino: number;
+  readonly mode: number;
+}
+
+/** What a search needs of a workspace, near or far. */
+export interface Searched {
+  /** Follows links. */
+  locate(path: string): Promise<{ path: string; attr: Node }>;
+  /** Sorted by name. */
+  children(path: string, directory: Node): Promise<{ name: string; attr: Node }[]>;
+  read(path: string): AsyncIterable<Uint8Array>;
+}
+
+export function searchedAs(actor: Actor): Searched {
+  const scan = (path: string): Step => stepsFor(actor, 'scandir', path);
+  return {
+    locate: (path) =>
+      scan(path)('read', async (ops) => ({ path: await ops.realpath(path), attr: await ops.stat(path) })),
+    children: (path, { ino }) => scan(path)('read', (ops) => ops.children(ino)),
+    read: (path) => readPieces(stepsFor(actor, 'open', path), path, {}),
+  };
+}
 
 interface Wanted {
   matches(relative: string): boolean;
@@ -90,18 +113,14 @@ function compileGlob(written: string): Wanted {
 
 /** Sorted, parents first, a directory to a transaction. It follows no link below `top`. */
 async function* walk(
-  actor: Actor,
+  tree: Searched,
   { path: top = '/', signal }: SearchOptions,
   wanted: Wanted,
-): AsyncGenerator<[string, Attr]> {
-  const start = await stepsFor(
-    actor,
-    'scandir',
-    top,
-  )('read', async (ops) => ({ path: await ops.realpath(top), attr: await ops.stat(top) }));
-  async function* below(path: string, relative: string, { ino }: Attr): AsyncGenerator<[string, Attr]> {
+): AsyncGenerator<[string, Node]> {
+  const start = await tree.locate(top);
+  async function* below(path: string, relative: string, directory: Node): AsyncGenerator<[string, Node]> {
     signal?.throwIfAborted();
-    const listing = stepsFor(actor, 'scandir', path)('read', (ops) => ops.children(ino));
+    const listing = tree.children(path, directory);
     for (const { name, attr } of (await (relative ? listing.catch(passOver) : listing)) ?? []) {
       if (wanted.matches(relative + name)) yield [childPath(path, name), attr];
       if (isDirectory(attr) && wanted.mayHold(relative + name))
@@ -116,9 +135,9 @@ function passOver(error: unknown): undefined {
   if (!PASSED_OVER.has(errorCode(error) ?? '')) throw error;
 }
 
-export async function glob(actor: Actor, pattern: string, options: SearchOptions): Promise<string[]> {
+export async function glob(tree: Searched, pattern: string, options: SearchOptions): Promise<string[]> {
   const paths: string[] = [];
-  for await (const [path] of walk(actor, options, compileGlob(pattern))) {
+  for await (const [path] of walk(tree, options, compileGlob(pattern))) {
     if (paths.length === options.limit) break;
     paths.push(path);
   }
@@ -126,7 +145,7 @@ export async function glob(actor: Actor, pattern: string, options: SearchOptions
 }
 
 /** Nothing for a binary file, which is one with a NUL in its first piece. */
-async function* linesOf(pieces: AsyncIterable<Buffer>): AsyncGenerator<string[]> {
+async function* linesOf(pieces: AsyncIterable<Uint8Array>): AsyncGenerator<string[]> {
   const decoder = new TextDecoder();
   let partial: string | undefined;
   for await (const piece of pieces) {
@@ -138,18 +157,18 @@ async function* linesOf(pieces: AsyncIterable<Buffer>): AsyncGenerator<string[]>
   if (partial) yield [partial];
 }
 
-export async function grep(actor: Actor, pattern: LinePattern, options: GrepOptions): Promise<GrepMatch[]> {
+export async function grep(tree: Searched, pattern: LinePattern, options: GrepOptions): Promise<GrepMatch[]> {
   if (typeof pattern !== 'string' && typeof pattern?.test !== 'function')
     throw invalidArgument('A pattern must be a string or a RegExp.');
   // With the g or y flag, a RegExp would go on from where its last match ended.
   const matcher = pattern instanceof RegExp ? new RegExp(pattern, pattern.flags.replace(/[gy]/g, '')) : pattern;
   const { glob: files = '*', limit, signal } = options;
   const matches: GrepMatch[] = [];
-  for await (const [path, attr] of walk(actor, options, compileGlob(files.includes?.('/') ? files : `**/${files}`))) {
+  for await (const [path, attr] of walk(tree, options, compileGlob(files.includes?.('/') ? files : `**/${files}`))) {
     if (!isFile(attr)) continue;
     try {
       let line = 0;
-      for await (const lines of linesOf(readPieces(stepsFor(actor, 'open', path), path, {}))) {
+      for await (const lines of linesOf(tree.read(path))) {
         signal?.throwIfAborted();
         for (const raw of lines) {
           if (matches.length === limit) return matches;

@@ -1,29 +1,17 @@
-import { randomBytes } from 'node:crypto';
-import { chmodSync, lstatSync, mkdirSync, realpathSync, renameSync, rmSync, symlinkSync } from 'node:fs';
-import { CHANNEL } from '../gate/policy.js';
-import { hostPath } from '../overlay/host-path.js';
-import { flushToDisk, writeNewFile } from '../review/host-files.js';
-import { BeingChanged, stateOf, storedBelow, storedContent } from '../review/stored.js';
+import { BeingChanged, stateOf, storedContent } from '../review/stored.js';
 import type { Store } from '../store/store.js';
-import { EXTRACTED } from '../store/tables.js';
 import { sleep } from '../vfs/clock.js';
 import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
-import { isDirectory, isFile, isSymlink } from '../vfs/mode.js';
-import { ancestorsOf, isWithin, parentPath, pathParts } from '../vfs/paths.js';
+import { ancestorsOf } from '../vfs/paths.js';
 import type { Attr } from '../vfs/vfs.js';
-import { endTask } from './channel.js';
-import { readEvents } from './events.js';
+import { Delivery, type Extracted } from './delivery.js';
+import { endTaskIfDone, recordExtracted, type Skipped, surveyOutput } from './handover.js';
 import type { LocalWorkspace } from './local.js';
 
 const FOLLOW_POLL_MS = 200;
 
-export interface Extracted {
-  /** From the workspace's root. */
-  readonly path: string;
-  readonly destination: string;
-  readonly size: number;
-  readonly sha256: string;
-}
+export { unextracted } from './handover.js';
+export type { Extracted };
 
 export interface ExtractOptions {
   /** Goes on delivering files as they finish, until `signal` aborts. */
@@ -36,28 +24,9 @@ export interface ExtractOptions {
 
 export interface ExtractResult {
   readonly files: Extracted[];
-  readonly skipped: { path: string; reason: string }[];
+  readonly skipped: Skipped[];
   /** `scratch/` has been emptied, and a task-scoped workspace has lost all its files. */
   readonly taskEnded: boolean;
-}
-
-/** What is in `output/` and has not been handed over as it is now. Only inside a transaction. */
-export async function unextracted(store: Store): Promise<string[]> {
-  const left: string[] = [];
-  for (const [path, attr] of await storedBelow(store, CHANNEL.output)) {
-    if (!isDirectory(attr) && (await store.rows.get(EXTRACTED, path))?.state !== stateOf(attr)) left.push(path);
-  }
-  return left;
-}
-
-/** Never setuid or writable by all, and never closed to whoever extracts it. */
-const hostMode = (attr: Attr): number => (attr.mode & 0o775) | (isDirectory(attr) ? 0o700 : 0o400);
-
-/** With `..` only at its start, and every other link held to the same, no chain of links can climb out. */
-function staysInside(path: string, target: string): boolean {
-  const parts = pathParts(target).filter((part) => part !== '.');
-  const climbs = parts.filter((part) => part === '..').length;
-  return !target.startsWith('/') && !parts.slice(climbs).includes('..') && climbs <= pathParts(path).length - 2;
 }
 
 /** Hands the finished files of `output/` over to a host directory. Each appears there whole or not at all. */
@@ -65,45 +34,32 @@ export class Extraction {
   private readonly store: Store;
   private readonly files: Extracted[] = [];
   private readonly delivered = new Map<string, string>();
-  /** Only these directories get their modes from the workspace. */
-  private readonly made = new Set<string>();
-  private readonly privatePaths: string[];
-  private skipped: ExtractResult['skipped'] = [];
-  private directory = '';
+  private skipped: Skipped[] = [];
 
   constructor(
     private readonly local: LocalWorkspace,
     private readonly options: ExtractOptions,
   ) {
     this.store = local.store;
-    this.privatePaths = local.privatePaths();
   }
 
   async run(directory: string): Promise<ExtractResult> {
     const { follow, signal, force } = this.options;
     const { store } = this;
     try {
-      mkdirSync(directory, { recursive: true });
-      this.directory = realpathSync(directory);
+      const delivery = new Delivery(directory, this.local.privatePaths());
       for (let isLast = false, seen = -1; !isLast; ) {
         isLast = !follow || Boolean(signal?.aborted);
         // Every change to a file, and every close of one, leaves an event.
         const { seq } = await store.transactor.run('read', () => store.audit.last());
-        if (seq !== seen || isLast || this.skipped.length > 0) await this.pass();
+        if (seq !== seen || isLast || this.skipped.length > 0) await this.pass(delivery);
         seen = seq;
         if (!isLast) await sleep(FOLLOW_POLL_MS);
       }
     } catch (error) {
       throw this.failure(error, directory);
     }
-    // An extract that comes before any work, as a poll might, ends nothing.
-    const hasWorked = this.files.length > 0 || (await this.hasRunInThisTask());
-    const taskEnded = await store.transactor.run('write', async () => {
-      if (await store.tree.inodes.holds.isAnyOpen()) return false;
-      if (!force && !(hasWorked && (await unextracted(store)).length === 0)) return false;
-      await endTask(this.local.core);
-      return true;
-    });
+    const taskEnded = await endTaskIfDone(this.local.core, { hasDelivered: this.files.length > 0, force });
     return { files: this.files, skipped: this.skipped, taskEnded };
   }
 
@@ -117,109 +73,40 @@ export class Extraction {
     );
   }
 
-  private async hasRunInThisTask(): Promise<boolean> {
-    let hasRun = false;
-    for await (const { op } of readEvents(this.store, {})) if (op === 'exit' || op === 'end') hasRun = op === 'exit';
-    return hasRun;
-  }
-
-  private async pass(): Promise<void> {
+  private async pass(delivery: Delivery): Promise<void> {
     const { store } = this;
-    this.skipped = [];
-    const finished = await store.transactor.run('read', async () => {
-      const found: [string, Attr][] = [];
-      for (const [path, attr] of await storedBelow(store, CHANNEL.output)) {
-        const reason = await this.whyNot(path, attr);
-        if (reason && !isDirectory(attr)) this.skipped.push({ path, reason });
-        if (!reason) found.push([path, attr]);
-      }
-      return found;
-    });
+    const { finished, skipped } = await store.transactor.run('read', () => surveyOutput(store));
+    this.skipped = skipped;
     const fresh = finished.filter(([path, attr]) => this.delivered.get(path) !== stateOf(attr));
     // A consumer may have taken away a directory that was delivered earlier.
     const wanted = new Set(fresh.flatMap(([path]) => [path, ...ancestorsOf(path)]));
     const done: [Extracted, Attr][] = [];
-    const refused = new Set<string>();
     for (const [path, attr] of finished.filter(([each]) => wanted.has(each))) {
-      const outcome = refused.has(parentPath(path))
-        ? 'its directory could not be made'
-        : await this.deliver(path, attr);
+      const outcome = await this.deliver(delivery, path, attr);
       if (typeof outcome === 'string') {
-        refused.add(path);
         this.skipped.push({ path, reason: outcome });
         continue;
       }
       this.delivered.set(path, stateOf(attr));
       if (outcome) done.push([outcome, attr]);
     }
-    if (done.length > 0) await this.record(done);
+    if (done.length > 0) await this.record(delivery, done);
   }
 
-  private async whyNot(path: string, attr: Attr): Promise<string | undefined> {
-    const { inodes } = this.store.tree;
-    if (/\.tmp(\/|$)/i.test(path)) return 'it is a temporary file';
-    if (isSymlink(attr))
-      return staysInside(path, await inodes.target(attr.ino)) ? undefined : 'it is a link that leads out of output/';
-    if (!isFile(attr) && !isDirectory(attr)) return 'it is a special file';
-    return (await inodes.holds.isOpenForWriting(attr.ino)) ? 'it is still open for writing' : undefined;
-  }
-
-  /** Resolves to a file's record, to nothing for a directory, or to the reason that it was left. */
-  private async deliver(path: string, attr: Attr): Promise<Extracted | string | undefined> {
-    const destination = this.directory + path.slice(CHANNEL.output.length);
-    if (this.privatePaths.some((secret) => isWithin(destination, secret))) return "Sluice's own files are in its place";
-    const target = hostPath(destination);
-    const existing = lstatSync(target, { throwIfNoEntry: false });
-    // A link where a directory belongs is never followed.
-    if (existing && existing.isDirectory() !== isDirectory(attr)) return `${destination} is in the way`;
-    if (isDirectory(attr)) {
-      if (!existing) {
-        mkdirSync(target, 0o700);
-        this.made.add(path);
-      }
-      if (this.made.has(path)) chmodSync(target, hostMode(attr));
-      return undefined;
-    }
-    const draft = hostPath(`${parentPath(destination)}/.sluice-${randomBytes(6).toString('hex')}.tmp`);
-    const hash = this.store.hashing.start();
-    const content = storedContent(this.store, path, attr);
-    async function* hashed(): AsyncGenerator<Uint8Array> {
-      for await (const piece of content) {
-        hash.update(piece);
-        yield piece;
-      }
-    }
+  private async deliver(delivery: Delivery, path: string, attr: Attr): Promise<Extracted | string | undefined> {
     try {
-      if (isSymlink(attr)) {
-        for await (const linkTarget of hashed()) symlinkSync(Buffer.from(linkTarget), draft);
-      } else {
-        await writeNewFile(draft, hashed());
-        chmodSync(draft, hostMode(attr));
-      }
-      renameSync(draft, target);
+      return await delivery.deliver(path, attr, () => storedContent(this.store, path, attr));
     } catch (error) {
-      rmSync(draft, { force: true });
       if (error instanceof BeingChanged) return 'it is still being changed';
-      throw this.failure(error, destination);
+      throw this.failure(error, delivery.destinationOf(path));
     }
-    return { path, destination, size: attr.size, sha256: hash.digest('hex') };
   }
 
-  /** The copies reach the disk before the workspace may let go of its own. */
-  private async record(done: readonly [Extracted, Attr][]): Promise<void> {
+  private async record(delivery: Delivery, done: readonly [Extracted, Attr][]): Promise<void> {
     const { store, core } = this.local;
-    const written = done.filter(([, attr]) => isFile(attr)).map(([file]) => file.destination);
-    const directories = new Set(done.map(([file]) => parentPath(file.destination)));
-    // A consumer may already have taken a file away.
-    const paths = [...written, ...directories]
-      .map(hostPath)
-      .filter((path) => lstatSync(path, { throwIfNoEntry: false }));
-    flushToDisk(paths, this.directory);
+    delivery.flush(done.map(([file]) => file));
     await store.transactor.run('write', async () => {
-      for (const [{ path, destination, size, sha256 }, attr] of done) {
-        await store.rows.put(EXTRACTED, { path, state: stateOf(attr) });
-        await store.audit.append(core.owner, { op: 'extract', path, size, sha256, detail: { destination } });
-      }
+      for (const [file, attr] of done) await recordExtracted(core, attr, file);
     });
     for (const [file] of done) {
       this.files.push(file);
