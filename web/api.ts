@@ -33,6 +33,7 @@ export class Refused extends Error {
 export function takeToken(): boolean {
   const token = new URLSearchParams(location.hash.slice(1)).get('token');
   if (token === null) return false;
+  sessionStorage.clear();
   sessionStorage.setItem('token', token);
   history.replaceState(null, '', '/');
   return true;

@@ -37,7 +37,7 @@ export function ChangeView({ path, version, onClose, onTrace }: ChangeProps): Re
         <h2 className="grow">{printableName(path)}</h2>
         {latest && (
           <small>
-            {latest.op} at {when(latest.time)} by{' '}
+            Changed at {when(latest.time)} by{' '}
             <button
               type="button"
               className="link"
@@ -93,7 +93,7 @@ function Caption({ name, side }: { name: string; side: Side | null }): ReactNode
   const size = side && side.kind !== 'directory' ? `, ${bytes(side.size)}` : '';
   return (
     <small>
-      <strong>{name}</strong> {side ? `${side.kind}${size}, mode ${side.mode.toString(8)}` : 'nothing'}
+      <strong>{name}</strong> {side ? `${side.kind}${size}, mode\u00a0${side.mode.toString(8)}` : 'nothing'}
     </small>
   );
 }

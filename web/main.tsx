@@ -9,7 +9,7 @@ import './history.css';
 
 takeToken();
 // A new link to the same port, pasted into this tab, changes only what follows the #.
-addEventListener('hashchange', () => takeToken() && queries.resetQueries());
+addEventListener('hashchange', () => takeToken() && location.reload());
 
 createRoot(document.getElementById('app') as HTMLElement).render(
   <QueryClientProvider client={queries}>

@@ -64,7 +64,7 @@ export function SettleDialog({ action, base, chosen, onDone, onClose }: SettlePr
           <SomeOf list={preview.untrusted}>{objection}</SomeOf>
           <label>
             <input type="checkbox" checked={trust} onChange={({ target }) => setTrust(target.checked)} /> I have read
-            them and trust them (<code>--trust</code>)
+            them and trust them (<kbd>--trust</kbd>)
           </label>
         </div>
       )}

@@ -7,7 +7,7 @@ import { Empty, Problem } from './notices.js';
 import { printable, printableName, when } from './words.js';
 
 const PAGE_MOMENTS = 200;
-const LABELS = { all: 'All', runs: 'Runs', calls: 'Tool calls', writes: 'File changes', denials: 'Denials' };
+const LABELS = { all: 'All', runs: 'Runs', calls: 'Tool calls', writes: 'Writes', denials: 'Denials' };
 
 export function whoDid({ process, pid, tool, agent }: Moment): string {
   const doer = process === null ? tool : `${process}${pid === null ? '' : ` (${pid})`}`;
