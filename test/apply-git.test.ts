@@ -1,0 +1,135 @@
+import { expect, test } from 'vitest';
+import { fails, succeeds } from './support/expectations.js';
+import { makeProject } from './support/sluice.js';
+
+const START = 'git init -qb main; seq 20 > a; echo b > b; git add .; git commit -qm Start';
+const AGENT_COMMITS = 'sed -i s/^2$/agent/ a; git commit -qam Agent';
+const PERSON_COMMITS = 'sed -i s/^19$/person/ a; git commit -qam Person';
+const OWN_STATE = 'cat .git/HEAD; git for-each-ref | grep -v sluice; git ls-files --stage; git stash list';
+const FSCK = 'git fsck --strict --no-dangling 2>&1';
+
+async function repository(setup = '', start = START) {
+  const project = makeProject();
+  const host = (script: string) => succeeds(project.sh(script));
+  await host(`${start}\n${setup}`);
+  return { project, host, agent: (script: string) => succeeds(project.run('w', script)) };
+}
+
+test.each([
+  ['version 2', START],
+  [
+    'version 4 with SHA-256',
+    `${START.replace('-qb', '--object-format=sha256 -qb')}; git update-index --index-version 4`,
+  ],
+])('an index of %s that git status refreshed is no change and no conflict', async (_kind, start) => {
+  const { host, agent } = await repository('', start);
+  await agent('old=$(cksum < .git/index); touch -d yesterday a; git status; test "$old" != "$(cksum < .git/index)"');
+  expect(await host('sluice diff w; echo person > b; git commit -qam Person')).toBe('No changes\n');
+  expect(await agent(`git status --porcelain; ${AGENT_COMMITS}`)).toBe('');
+  const applied = await host('touch -d yesterday b; git status > /dev/null; sluice apply w');
+  expect(applied).not.toContain('sluice/w');
+  expect(await host(`${FSCK}; git status --porcelain; git log --format=%s`)).toBe('Agent\nPerson\nStart\n');
+});
+
+test('with commits on both sides, fsck is clean and all are reachable, after a second apply too', async () => {
+  const { host, agent } = await repository();
+  await agent(AGENT_COMMITS);
+  const before = await host(`${PERSON_COMMITS}; ${OWN_STATE}`);
+  expect(await host('sluice apply w')).toContain('the branch sluice/w');
+  expect(await host(OWN_STATE)).toBe(before);
+  expect(await host(`${FSCK}; git log --format=%s sluice/w; grep '[a-z]' a; sluice diff w`)).toBe(
+    'Agent\nStart\nagent\nperson\nNo changes\n',
+  );
+
+  await agent('echo more >> b; git commit -qm Again b');
+  await host('git commit -qm Later --allow-empty; sluice apply w');
+  const tips = await host(`${FSCK}; git for-each-ref --format='%(refname:short) %(subject)'`);
+  expect(tips).toBe('main Later\nsluice/w Again\nsluice/w.1 Agent\n');
+});
+
+test("the agent's branches, tags, stashes and worktrees survive, and its gc deletes nothing of the person's", async () => {
+  const { host, agent } = await repository('git branch old $(git commit-tree -m Old HEAD^{tree}); git tag v0');
+  await agent(`git checkout -qb side/x; git commit -qm Side --allow-empty; git tag -am Tag v1; git checkout -q main
+    echo 1 > b; git stash -q; echo 2 > b; git stash -q; ${AGENT_COMMITS}; git worktree add -q tree
+    git -C tree commit -qm Tree --allow-empty; git branch -qD old; git gc -q --prune=now`);
+  const before = await host(`${PERSON_COMMITS}; ${OWN_STATE}`);
+  await host('sluice apply w');
+  expect(await host(OWN_STATE)).toBe(before);
+  const refs = await host(`${FSCK}; git for-each-ref --format='%(refname)' | grep sluice`);
+  expect(refs.trim().split('\n')).toEqual([
+    'refs/heads/sluice/w',
+    'refs/heads/sluice/w+side/x',
+    'refs/heads/sluice/w+tree',
+    'refs/sluice/w/stash/0',
+    'refs/sluice/w/stash/1',
+    'refs/tags/sluice/w/v1',
+  ]);
+  const checks = 'git show sluice/w/stash/1:b; git log --format=%s old; git -C tree log -1 --format=%s';
+  expect(await host(`${checks}; git -C tree status --porcelain`)).toBe('1\nOld\nTree\n');
+});
+
+test("the agent's gc arrives whole, unless the person has since made a ref that needs what it pruned", async () => {
+  const { host, agent } = await repository('git commit-tree -m Loose HEAD^{tree} > ../loose');
+  await agent(`${AGENT_COMMITS}; git gc -q --prune=now`);
+  expect(await host(`sluice apply w >&2; ${FSCK}; git count-objects; git log -1 --format=%s`)).toMatch(
+    /^0 objects.*\nAgent/,
+  );
+  await host('sluice apply w --undo; git branch sluice $(cat ../loose); sluice apply w');
+  expect(await host(`${FSCK}; git for-each-ref --format='%(refname:short) %(subject)'`)).toBe(
+    'main Start\nsluice Loose\nsluice-w Agent\n',
+  );
+});
+
+test('a submodule is a repository of its own', async () => {
+  const { host, agent } = await repository(
+    'git clone -q . ../library; git -c protocol.file.allow=always submodule -q add ../library lib; git commit -qm Lib',
+  );
+  await agent(`(cd lib; ${AGENT_COMMITS}); git commit -qam Bump`);
+  expect(await host(`(cd lib; ${PERSON_COMMITS}); sluice apply w`)).toContain('Both sides changed /.git/modules/lib');
+  const inside = `cd lib; ${FSCK}; git log -1 --format=%s; git log -1 --format=%s sluice/w`;
+  expect(await host(`${FSCK}; git log -1 --format=%s; ${inside}`)).toBe('Bump\nPerson\nAgent\n');
+});
+
+test('part of a repository is neither applied nor discarded, and a hook still needs trust', async () => {
+  const { project, host, agent } = await repository();
+  await agent(
+    `${AGENT_COMMITS}; printf '#!/bin/sh\\ntouch ran\\n' > .git/hooks/reference-transaction; chmod +x .git/hooks/*`,
+  );
+  await host(PERSON_COMMITS);
+  expect(await fails(project.sluice(['apply', 'w', '--', '.git/refs']))).toContain('Choose all of /.git');
+  expect(await fails(project.sluice(['discard', 'w', '--', '.git/objects']))).toContain('Choose all of /.git');
+  expect(await fails(project.sluice(['apply', 'w', '--conflicts', 'theirs']))).toContain('needs --trust');
+  expect(await host(`sluice apply w --trust >&2; test -x .git/hooks/reference-transaction; ${FSCK}; ls`)).toBe(
+    'a\nb\n',
+  );
+});
+
+test('an apply of commits can be undone after git status, but not once a ref needs them', async () => {
+  const { project, host, agent } = await repository();
+  await agent(AGENT_COMMITS);
+  const listing = 'find . -type f ! -name index | sort | xargs cksum; sluice diff w';
+  const before = await host(`${PERSON_COMMITS}; ${listing}`);
+  await host('sluice apply w; touch -d yesterday b; git status; sluice apply w --undo');
+  expect(await host(listing)).toBe(before);
+  await host('sluice apply w; git tag keep sluice/w');
+  expect(await fails(project.sluice(['apply', 'w', '--undo']))).toContain('/.git has had its refs or index changed');
+  expect(await host(FSCK)).toBe('');
+});
+
+test("a frozen workspace has the person's repository after both have committed", async () => {
+  const { host, agent } = await repository('sluice init w --base . --freeze');
+  await host(PERSON_COMMITS);
+  await agent(AGENT_COMMITS);
+  await host('sluice apply w');
+  expect(await agent(`${FSCK}; git log -1 --format=%s; git log -1 --format=%s sluice/w`)).toBe('Person\nAgent\n');
+});
+
+test('a run in a worktree says that its git directory is outside, and the cure lets it commit', async () => {
+  const { project, host } = await repository('git worktree add -q ../tree');
+  const cwd = `${project.root}/tree`;
+  const { stderr } = await project.run('w', AGENT_COMMITS, { cwd });
+  const [cure] = stderr.match(/--allow \S+\.git/);
+  const allowed = await project.sh(`sluice run --session w ${cure} -- git commit -qam Agent; sluice apply w`, { cwd });
+  expect(allowed.stderr).not.toContain('--allow');
+  expect(await host(`cd ../tree; ${FSCK}; git status --porcelain; git log -1 --format=%s`)).toBe('Agent\n');
+});
