@@ -3,7 +3,7 @@ import { dirname } from 'node:path';
 import type Sqlite from 'better-sqlite3-multiple-ciphers';
 import type { Driver, Transaction, Value } from '../store/driver.js';
 import { sleep } from '../vfs/clock.js';
-import { errorCode } from '../vfs/errors.js';
+import { errorCode, SluiceError } from '../vfs/errors.js';
 import { LogFlusher } from './log-flusher.js';
 import { type Encryption, explainUnreadable, locked, unlockings } from './sqlite-cipher.js';
 import { type SqlEngine, SqliteTables } from './sqlite-dialect.js';
@@ -171,7 +171,14 @@ export class SqliteFile implements Driver, SqlEngine {
 
   /** SQLite has no call for this, but one commit at FULL syncs the log, and with it all that came before. */
   async sync(): Promise<void> {
-    if (!this.unsynced || this.isInBorrowersTransaction) return;
+    if (!this.unsynced) return;
+    if (this.isInBorrowersTransaction) {
+      throw new SluiceError(
+        'EBUSY',
+        'Nothing is saved since a BEGIN through getDatabase() that was never ended.',
+        'COMMIT it first.',
+      );
+    }
     this.database.pragma('synchronous = FULL');
     try {
       await this.transaction(true, async () => {

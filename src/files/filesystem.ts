@@ -32,6 +32,13 @@ export interface FilesystemStats {
 
 const EXISTING: Record<string, WriteHow['existing']> = { w: 'truncate', a: 'keep', wx: 'refuse', ax: 'refuse' };
 
+const COPYFILE_EXCL = 1;
+
+function checkMode(mode: number): number {
+  if (Number.isInteger(mode) && mode >= 0) return mode;
+  throw new FsError('EINVAL', 'a mode must be a number such as 0o644');
+}
+
 function toTimestamp(time: Date | number): Timestamp {
   const ms = time instanceof Date ? time.getTime() : time * 1000;
   if (!Number.isFinite(ms)) throw new FsError('EINVAL', 'a time must be a Date or Unix seconds');
@@ -61,7 +68,7 @@ export class Filesystem {
     const { encoding, flag = 'w', mode } = typeof options === 'string' ? { encoding: options } : (options ?? {});
     const existing = EXISTING[flag];
     if (!existing) throw new FsError('EINVAL', 'the flag must be w, wx, a or ax').at('open', path);
-    const how = { existing, makeParents: true, mode };
+    const how = { existing, makeParents: true, mode: mode === undefined ? mode : checkMode(mode) };
     if (typeof content !== 'string' && !(content instanceof Uint8Array)) {
       if (!content?.[Symbol.asyncIterator]) throw invalidArgument('The content must be a string, bytes or a stream.');
       return writePieces(stepsFor(this.actor, 'open', path), path, content, how, encoding);
@@ -71,10 +78,8 @@ export class Filesystem {
   }
 
   appendFile(path: string, content: Content, options?: BufferEncoding | WriteOptions): Promise<void> {
-    return this.writeFile(path, content, {
-      flag: 'a',
-      ...(typeof options === 'string' ? { encoding: options } : options),
-    });
+    const given = typeof options === 'string' ? { encoding: options } : options;
+    return this.writeFile(path, content, { ...given, flag: given?.flag ?? 'a' });
   }
 
   /** A file of any size, in pieces. It gives one version of the file, or fails with ESTALE. */
@@ -86,8 +91,10 @@ export class Filesystem {
     return toReadable(this.readStream(path, options), options.encoding);
   }
 
-  createWriteStream(path: string, options: { flags?: WriteOptions['flag']; mode?: number | undefined } = {}): Writable {
-    return toWritable((source) => this.writeFile(path, source, { flag: options.flags, mode: options.mode }));
+  createWriteStream(path: string, options: WriteOptions & { flags?: WriteOptions['flag'] } = {}): Writable {
+    return toWritable((source) =>
+      this.writeFile(path, source, { flag: options.flags ?? options.flag, mode: options.mode }),
+    );
   }
 
   /** A file that exists, for reads and writes at offsets. */
@@ -168,7 +175,9 @@ export class Filesystem {
   }
 
   mkdir(path: string, options: { recursive?: boolean | undefined; mode?: number | undefined } = {}): Promise<void> {
-    return this.call('write', 'mkdir', path, (ops) => ops.mkdir(path, options.recursive ?? false, options.mode));
+    return this.call('write', 'mkdir', path, (ops) =>
+      ops.mkdir(path, options?.recursive ?? false, checkMode(options?.mode ?? 0o755)),
+    );
   }
 
   rmdir(path: string): Promise<void> {
@@ -189,10 +198,10 @@ export class Filesystem {
   ): Promise<void> {
     try {
       await this.call('write', 'rm', path, async (ops) =>
-        options.recursive ? ops.removeTree(await ops.entry(path)) : ops.unlink(path),
+        options?.recursive ? ops.removeTree(await ops.entry(path)) : ops.unlink(path),
       );
     } catch (error) {
-      if (!options.force || errorCode(error) !== 'ENOENT') throw error;
+      if (!options?.force || errorCode(error) !== 'ENOENT') throw error;
     }
   }
 
@@ -201,8 +210,11 @@ export class Filesystem {
     return this.call('write', 'rename', from, (ops) => ops.rename(from, to, options.overwrite));
   }
 
-  copyFile(from: string, to: string): Promise<void> {
-    return this.call('write', 'copyfile', from, (ops) => ops.copyFile(from, to));
+  /** With `COPYFILE_EXCL` in `mode`, an existing file is an error. */
+  copyFile(from: string, to: string, mode = 0): Promise<void> {
+    return this.call('write', 'copyfile', from, (ops) =>
+      ops.copyFile(from, to, mode & COPYFILE_EXCL ? 'refuse' : 'truncate'),
+    );
   }
 
   /** Copies a file, or with `recursive` a tree. Existing files are replaced, unless `force` is false. */
@@ -226,10 +238,7 @@ export class Filesystem {
   }
 
   chmod(path: string, mode: number): Promise<void> {
-    return this.call('write', 'chmod', path, (ops) => {
-      if (!Number.isInteger(mode) || mode < 0) throw new FsError('EINVAL', 'a mode must be a number such as 0o644');
-      return ops.setattr(path, { mode });
-    });
+    return this.call('write', 'chmod', path, (ops) => ops.setattr(path, { mode: checkMode(mode) }));
   }
 
   /** A number is Unix seconds. */

@@ -104,20 +104,24 @@ export class PathOps {
     await this.using(await this.openForWriting(path, how), (handle) => this.vfs.write(handle, 'end', data));
   }
 
-  async copyFile(from: string, to: string): Promise<void> {
+  async copyFile(from: string, to: string, existing: WriteHow['existing'] = 'truncate'): Promise<void> {
     const source = await this.stat(from);
     if ((await this.resolve(to, { follow: true })).attr?.ino === source.ino && !isDirectory(source)) {
       throw new FsError('EINVAL', 'a file cannot be copied onto itself');
     }
-    await this.using(await this.vfs.open(this.caller, source.ino, READ), async (reader) => {
-      const how = { existing: 'truncate', makeParents: false, mode: source.mode & PERMISSIONS } as const;
-      await this.using(await this.openForWriting(to, how), async (writer) => {
-        const buffer = new Uint8Array(Math.min(source.size, COPY_BYTES));
-        for (let offset = 0, count = 1; count > 0 && offset < source.size; offset += count) {
-          count = await this.vfs.read(reader, offset, buffer);
-          await this.vfs.write(writer, offset, buffer.subarray(0, count));
-        }
-      });
+    const how = { existing, makeParents: false, mode: source.mode & PERMISSIONS };
+    await this.using(await this.vfs.open(this.caller, source.ino, READ), (reader) => this.pour(reader, to, how));
+  }
+
+  /** Writes all of an open file to a path. */
+  async pour(reader: Handle, to: string, how: WriteHow): Promise<void> {
+    const { size } = await this.vfs.getattr(this.caller, reader.ino);
+    await this.using(await this.openForWriting(to, how), async (writer) => {
+      const buffer = new Uint8Array(Math.min(size, COPY_BYTES));
+      for (let offset = 0, count = 1; count > 0 && offset < size; offset += count) {
+        count = await this.vfs.read(reader, offset, buffer);
+        await this.vfs.write(writer, 'end', buffer.subarray(0, count));
+      }
     });
   }
 

@@ -69,7 +69,7 @@ async function* gathered(source: Pieces, encoding: BufferEncoding | undefined): 
   if (filled > 0) yield buffer.subarray(0, filled);
 }
 
-/** A new file takes the name once it is whole. Only an append shows as it goes. */
+/** Nothing shows until the source has ended. Then a new file takes the name, or all of it is appended at once. */
 export async function writePieces(
   step: Step,
   path: string,
@@ -81,21 +81,27 @@ export async function writePieces(
 ): Promise<void> {
   const appends = how.existing === 'keep';
   const place = (ops: PathOps): Promise<{ entry: Entry; attr: Attr | undefined }> => ops.placeToWrite(path, how);
-  const handle = await step('write', async (ops) => {
-    if (appends) return ops.openForWriting(path, how);
-    const { entry, attr } = await place(ops);
-    return ops.vfs.draft(ops.caller, entry, (attr?.mode ?? how.mode ?? 0o644) & PERMISSIONS);
-  });
+  // A Node stream that fails before anybody reads it would end the process. Reading it later meets the same error.
+  const stream = source as { on?(event: 'error', listener: () => void): unknown };
+  stream.on?.('error', () => {});
+  let draft: Handle | undefined;
   try {
+    const handle = await step('write', async (ops) => {
+      const { entry, attr } = await place(ops);
+      return ops.vfs.draft(ops.caller, entry, (attr?.mode ?? how.mode ?? 0o644) & PERMISSIONS);
+    });
+    draft = handle;
     for await (const piece of gathered(source, encoding))
       await step('write', (ops) => ops.vfs.write(handle, 'end', piece));
     await lastStep('write', async (ops) => {
-      if (!appends) await ops.vfs.publish(ops.caller, handle, (await place(ops)).entry);
+      const { entry, attr } = await place(ops);
+      if (appends && attr) await ops.pour(handle, path, how);
+      else await ops.vfs.publish(ops.caller, handle, entry);
       await ops.vfs.release(handle);
     });
   } catch (error) {
     // If this fails too, closing the workspace lets go of it.
-    await release(step, handle).catch(() => {});
+    if (draft) await release(step, draft).catch(() => {});
     throw error;
   }
 }

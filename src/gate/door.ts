@@ -56,7 +56,10 @@ export class Door implements Volume {
   async transact<T>(caller: Caller, mode: TransactionMode, work: (vfs: Vfs) => Promise<T>): Promise<T> {
     const { store, terms } = this.gate;
     for (let approved: Set<string> | undefined; ; ) {
+      // A mount's call does one thing, so a failed one has read nothing.
+      const reads: NewEvent[] | undefined = this.judge && mode === 'write' ? [] : undefined;
       const attempt = async (): Promise<T> => {
+        this.recorder.reads = reads;
         if (terms.isStale) await terms.refresh();
         if (this.judge) this.judge.approved = approved;
         const result = await work(this.currentVfs());
@@ -66,6 +69,7 @@ export class Door implements Volume {
       try {
         return await store.transactor.run(mode, attempt, this);
       } catch (error) {
+        if (reads?.length && !(error instanceof MustAsk)) await this.recordAgain(caller, reads);
         if (!(error instanceof MustAsk)) throw await this.recorded(caller, mode, error);
         const { question } = error;
         const reason = await (question === this.pause ? this.resume(caller, question) : this.ask(caller, question));
@@ -88,7 +92,12 @@ export class Door implements Volume {
 
   /** Whether the rules let this door's agent know of a path. Only inside `transact`. */
   mayKnow(path: string): boolean {
-    return !this.judge || this.judge.isGranted(path);
+    const { judge } = this;
+    const parent = parentPath(path);
+    return (
+      !judge ||
+      (judge.isGranted(path) && (judge.verdict(parent, 'list') === 'allow' || !judge.isSameArea(parent, path)))
+    );
   }
 
   /** Whether the agent could find a path by listing, and read it unasked under all of `names`. Only inside `transact`. */
@@ -172,6 +181,17 @@ export class Door implements Volume {
     const logMode = mode.startsWith('grouped') ? 'grouped-write' : 'write';
     await this.gate.store.transactor.run(logMode, () => this.recorder.record(caller, event), this);
     return error;
+  }
+
+  private recordAgain(caller: Caller, reads: readonly NewEvent[]): Promise<void> {
+    const { transactor, audit } = this.gate.store;
+    return transactor.run(
+      'write',
+      async () => {
+        for (const event of reads) await audit.append(caller, event);
+      },
+      this,
+    );
   }
 
   private async recordWarnings(caller: Caller): Promise<void> {

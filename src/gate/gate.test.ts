@@ -139,3 +139,56 @@ test('the counts of quotas stay equal to what is there', async () => {
   });
   await fc.assert(property, { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? 100) });
 });
+
+test('an approved rename is asked about again if its target changes meanwhile', async () => {
+  const asked = [];
+  const rules = [
+    { prefix: '/workspace', ops: ALL },
+    { prefix: '/workspace/prod', ops: ['read', 'list'], ask: ['write', 'create'] },
+  ];
+  const { owner, fs } = await open({
+    policy: { rules },
+    async onApproval({ reason }) {
+      if (asked.push(reason) > 1) return false;
+      await fs.unlink('/link').then(() => fs.symlink('/prod', '/link'));
+      return true;
+    },
+  });
+  await Promise.all([
+    owner.writeFile('/prod/config', 'kept'),
+    owner.mkdir('/prod/drafts'),
+    owner.writeFile('/new', ''),
+    owner.symlink('/prod/drafts', '/link'),
+  ]);
+  expect([
+    await codeOf(fs.rename('/new', '/link/config')),
+    await owner.readFile('/prod/config', 'utf8'),
+    asked.length,
+  ]).toEqual(['EACCES', 'kept', 2]);
+});
+
+test("what may not be deleted can't be moved to a name that may", async () => {
+  const { owner, fs } = await open({ policy: { rules: [{ glob: '*.db', ops: ['read', 'write', 'create', 'list'] }] } });
+  await owner.writeFile('/a.db', '');
+  expect([await codeOf(fs.rename('/a.db', '/a.x')), await codeOf(fs.rename('/a.db', '/b.db'))]).toEqual([
+    'EACCES',
+    'ok',
+  ]);
+});
+
+test('a call that reads a file and then fails is logged as a read', async () => {
+  const { workspace, owner, fs } = await open({});
+  await owner.writeFile('/a', 'secret');
+  expect(await codeOf(fs.edit('/a', 'guess', ''))).toBe('EINVAL');
+  expect(await collect(workspace.events({ agent: 'tester' }))).toMatchObject([
+    { op: 'open', path: '/a', mode: 'read' },
+  ]);
+});
+
+test("a watcher learns no names in a directory that it can't list", async () => {
+  const { owner, fs } = await open({ channel: true });
+  for (const path of ['/output/private', '/artifacts/shown']) await owner.mkdir(path);
+  expect(await collect(fs.watch('/', { after: 0, signal: AbortSignal.abort() }))).toMatchObject([
+    { path: '/artifacts/shown' },
+  ]);
+});

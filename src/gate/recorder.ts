@@ -11,6 +11,8 @@ const DESTRUCTIVE_OPS = new Set(['delete', 'rename', 'write', 'truncate']);
 
 /** Writes one door's events to the log, ranks them, and shows them to the behaviour watch. */
 export class Recorder {
+  /** The reads of the call in hand. Its failure takes their events back, but the agent may have learnt from them. */
+  reads: NewEvent[] | undefined;
   /** Inodes from here up were made through this door, or while it was open. */
   private firstOwnIno = FIRST_PROJECT_INO;
 
@@ -30,6 +32,7 @@ export class Recorder {
     const process = event.process ?? caller.process?.();
     const isOwnFile = ino >= this.firstOwnIno && ino < FIRST_PROJECT_INO;
     const { op, path, outcome, size, sha256, detail } = event;
+    if (op === 'open' && !outcome && detail?.mode !== 'write') this.reads?.push(event);
     const priority =
       caller.agent !== undefined && this.harmsInput(event) && !(isOwnFile && op === 'write') ? 'high' : event.priority;
     await this.store.audit.append(caller, { op, path, outcome, size, sha256, detail, priority, process });

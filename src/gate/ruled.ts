@@ -195,10 +195,10 @@ export class Ruled extends Forwarding {
       throw this.judge.denial(attempt, "it is part of the channel's layout");
   }
 
-  private carried(from: string, to: string): Need[] {
-    return CARRIED.filter((op) => this.judge.verdict(to, op) !== 'deny').flatMap((op): Need[] =>
-      this.judge.verdict(from, op) === this.judge.verdict(to, op) ? [] : [[from, op]],
-    );
+  private carried(from: string, to: string, ops = CARRIED): Need[] {
+    return ops
+      .filter((op) => this.judge.verdict(to, op) !== 'deny')
+      .flatMap((op): Need[] => (this.judge.verdict(from, op) === this.judge.verdict(to, op) ? [] : [[from, op]]));
   }
 
   /** For everything that moves, hidden names included. */
@@ -211,7 +211,8 @@ export class Ruled extends Forwarding {
   ): Promise<void> {
     if (this.judge.isSameArea(from, to)) needs.push([from, 'write'], [from, 'create'], [to, 'write'], [to, 'create']);
     else needs.push([from, 'read'], [from, 'delete'], [to, 'create']);
-    needs.push(...this.carried(from, to));
+    // Or a name that may not be deleted could be moved to one that may.
+    needs.push(...this.carried(from, to, [...CARRIED, 'delete']));
     if (!attr || !isDirectory(attr) || !(this.judge.variesBelow(from) || this.judge.variesBelow(to))) return;
     for (const name of await this.inner.readdir(caller, attr.ino)) {
       const child = await this.inner.lookup(caller, attr.ino, name);

@@ -40,7 +40,7 @@ function expectedToPass(rules, tree, [call, path, to]) {
     (area(from) === area(onto)
       ? [from, onto].every((end) => may(end, 'write') && may(end, 'create'))
       : may(from, 'read') && may(from, 'delete') && may(onto, 'create')) &&
-    ['read', 'write'].every((op) => may(from, op) || !may(onto, op));
+    ['read', 'write', 'delete'].every((op) => may(from, op) || !may(onto, op));
   if (!reaches(path)) return false;
   if (call === 'stat') return true;
   if (call === 'readFile') return may(path, 'read');

@@ -198,3 +198,39 @@ test('SQL can read files by path, and can change nothing', async () => {
   }
   expect(await workspace.fs.readFile('/d/f', 'utf8')).toBe('four');
 });
+
+test("a failed transaction's other branches can't go on outside it, and a call that would wait for it is refused", async () => {
+  const workspace = await start();
+  let late = Promise.resolve();
+  const failing = workspace.transaction(async () => {
+    late = codeOf(new Promise((resolve) => setTimeout(resolve, 20)).then(() => workspace.fs.writeFile('/late', '')));
+    await workspace.status();
+  });
+  expect([await codeOf(failing), await late, await workspace.fs.readdir('/')]).toEqual(['EINVAL', 'EINVAL', []]);
+});
+
+test('no slip in an option replaces a file, or leaves a policy out', async () => {
+  const { fs } = await start({ '/a': 'a', '/b': 'b' });
+  await fs.appendFile('/a', '1', { flag: undefined });
+  await pipeline(Readable.from(['2']), fs.createWriteStream('/a', { flag: 'a' }));
+  const refused = [
+    fs.copyFile('/b', '/a', 1),
+    fs.writeFile('/c', '', { mode: '644' }),
+    Workspace.open({ path: ':memory:', polcy: {} }),
+  ];
+  expect([await Promise.all(refused.map(codeOf)), await fs.readFile('/a', 'utf8')]).toEqual([
+    ['EEXIST', 'EINVAL', 'ERR_INVALID_ARG_TYPE'],
+    'a12',
+  ]);
+});
+
+test('an append from a stream that fails adds nothing', async () => {
+  const { fs } = await start({ '/a': 'a' });
+  async function* broken() {
+    yield Buffer.alloc(2 ** 21);
+    throw new Error('cut off');
+  }
+  await expect(fs.appendFile('/a', broken())).rejects.toThrow('cut off');
+  await expect(fs.appendFile('/a', new Readable().destroy(new Error('at once')))).rejects.toThrow('at once');
+  expect(await fs.statfs()).toEqual({ inodes: 2, bytesUsed: 1 });
+});

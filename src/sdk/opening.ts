@@ -1,8 +1,33 @@
+import { invalidArgument } from '../vfs/errors.js';
 import { readDirectRecord } from '../workspace/direct-record.js';
 import { type Geometry, LocalWorkspace, type OpenOptions } from '../workspace/local.js';
 
+const KNOWN: Record<keyof OpenOptions, true> = {
+  id: true,
+  path: true,
+  base: true,
+  create: true,
+  freeze: true,
+  onApproval: true,
+  channel: true,
+  policy: true,
+  scope: true,
+  ttl: true,
+  key: true,
+  keyFile: true,
+  cipher: true,
+  backend: true,
+  blobs: true,
+  endpoint: true,
+  isCopy: true,
+  isHereOnly: true,
+};
+
 /** Opens a workspace with all of its changes in it, also those that a direct run could not gather. */
 export async function openGathered(options: OpenOptions, geometry?: Geometry): Promise<LocalWorkspace> {
+  // A misspelt `policy` or `key` would open the workspace without it.
+  const unknown = Object.keys(options).find((name) => !Object.hasOwn(KNOWN, name));
+  if (unknown !== undefined && !options.isHereOnly) throw invalidArgument(`A workspace has no option ${unknown}.`);
   const local = await LocalWorkspace.open(options, geometry);
   try {
     const record = await local.store.transactor.run('read', () => readDirectRecord(local.store));

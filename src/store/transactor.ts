@@ -28,6 +28,8 @@ export class Transactor {
   readonly rows = new Rows();
   readonly feed = new Feed(this.rows);
   readonly commits: Commits;
+  /** Throws for a caller that would wait for itself. */
+  beforeWaiting: (() => void) | undefined;
   private readonly commitHooks: (() => Awaitable<void>)[] = [];
   private busy = false;
   private readonly waiting: (() => void)[] = [];
@@ -48,7 +50,7 @@ export class Transactor {
 
   /** `origin` identifies who is writing, so that the feed doesn't echo its changes back to it. */
   async run<T>(mode: TransactionMode, work: () => Promise<T>, origin?: unknown): Promise<T> {
-    if (this.busy) await new Promise<void>((resolve) => this.waiting.push(resolve));
+    if (this.busy) await this.turn();
     this.busy = true;
     try {
       if (this.closed) throw closedError();
@@ -130,13 +132,13 @@ export class Transactor {
       if (this.closed) return;
       this.closed = true;
       await this.endGroup();
-      await this.driver.close();
+      await this.driver.sync().finally(() => this.driver.close());
     });
     this.reportLoss();
   }
 
   private async exclusively<T>(work: () => Promise<T>): Promise<T> {
-    if (this.busy) await new Promise<void>((resolve) => this.waiting.push(resolve));
+    if (this.busy) await this.turn();
     this.busy = true;
     try {
       return await work();
@@ -145,6 +147,11 @@ export class Transactor {
       if (next) next();
       else this.busy = false;
     }
+  }
+
+  private turn(): Promise<void> {
+    this.beforeWaiting?.();
+    return new Promise((resolve) => this.waiting.push(resolve));
   }
 
   private reportLoss(): void {

@@ -8,6 +8,11 @@ export class Ambient<T> {
     return this.storage?.getStore();
   }
 
+  /** What is still running keeps its value from now on, even after `during` has ended. */
+  persist(): void {
+    this.users = Infinity;
+  }
+
   async during<R>(value: T, work: () => Promise<R>): Promise<R> {
     const hooks = globalThis.process?.getBuiltinModule?.('node:async_hooks');
     if (!hooks) return work();

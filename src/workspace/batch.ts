@@ -8,6 +8,7 @@ const MAX_MS = 30_000;
 /** The calls of one `transaction()`, run one at a time inside a transaction that is already open. */
 export class Batch {
   isOpen = true;
+  isRunning = true;
   private last: Promise<unknown> = Promise.resolve();
   private failure: { error: unknown } | undefined;
 
@@ -37,6 +38,7 @@ export class Batch {
       await this.drain();
       throw error;
     } finally {
+      this.isRunning = false;
       clearTimeout(timer);
     }
   }

@@ -3,6 +3,7 @@ import { Door, type DoorOptions } from '../gate/door.js';
 import { type Backing, Gate, type GateOptions } from '../gate/gate.js';
 import type { Terms } from '../gate/terms.js';
 import type { Store } from '../store/store.js';
+import { SluiceError } from '../vfs/errors.js';
 import type { Caller, Vfs } from '../vfs/vfs.js';
 import { Ambient } from './ambient.js';
 import { Batch } from './batch.js';
@@ -20,6 +21,14 @@ export class Core {
     backing: Backing = { vfs: store.tree, reportsAllChanges: true, watch: () => () => {}, forget: () => {} },
   ) {
     this.gate = new Gate(store, backing, owner, options);
+    store.transactor.beforeWaiting = () => {
+      if (!this.batch.current?.isRunning) return;
+      throw new SluiceError(
+        'EINVAL',
+        "This call can't be made inside a transaction.",
+        'Use only fs, kv and tools there.',
+      );
+    };
   }
 
   door(options: DoorOptions): Door {
@@ -59,9 +68,16 @@ export class Core {
   transaction<T>(work: (actor: Actor) => T | Promise<T>): Promise<T> {
     const outer = this.batch.current;
     if (outer?.isOpen) return outer.nest(async () => work(this.actor({}, outer)));
-    return this.door({}).transact(this.owner, 'write', (vfs) => {
+    return this.door({}).transact(this.owner, 'write', async (vfs) => {
       const batch = new Batch(this.store.rows, vfs);
-      return batch.run(() => this.batch.during(batch, async () => work(this.actor({}, batch))));
+      const guarded = async (): Promise<T> => work(this.actor({}, batch));
+      return this.batch.during(batch, () =>
+        batch.run(guarded).catch((error) => {
+          // Its other branches may still be running, and must not go on outside it.
+          this.batch.persist();
+          throw error;
+        }),
+      );
     });
   }
 
