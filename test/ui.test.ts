@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { request } from 'node:http';
 import { join } from 'node:path';
 import { type Browser, chromium, type Page } from 'playwright-core';
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, expect, type TestContext, test } from 'vitest';
 import { Workspace } from '../src/sdk/workspace.js';
 import { makeProject, type Project } from './support/sluice.js';
 
@@ -10,6 +10,7 @@ const PNG = Buffer.from(
   'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==',
   'base64',
 );
+const PATIENCE_MS = 60_000;
 const EVERYTHING = { prefix: '/workspace', ops: ['read', 'write', 'create', 'delete', 'list'] };
 
 let browser: Browser;
@@ -30,7 +31,7 @@ async function serve(project: Project, ...args: string[]) {
 }
 
 /** Any error in the page, or anything that its Content-Security-Policy has to stop, fails the test. */
-async function visit(project: Project, ...args: string[]): Promise<Page> {
+async function visit({ onTestFinished }: TestContext, project: Project, ...args: string[]): Promise<Page> {
   const [{ href }, page] = await Promise.all([serve(project, ...args), browser.newPage()]);
   const faults: string[] = [];
   page.on('pageerror', ({ message }) => faults.push(message));
@@ -39,6 +40,7 @@ async function visit(project: Project, ...args: string[]): Promise<Page> {
     await page.close();
     expect(faults).toEqual([]);
   });
+  page.setDefaultTimeout(PATIENCE_MS);
   await page.goto(href);
   return page;
 }
@@ -49,10 +51,10 @@ const show = (page: Page, path: string) => page.getByTitle(path, { exact: true }
 const sees = (page: Page, text: string | RegExp) => page.getByText(text).first().waitFor();
 const diff = async (project: Project) => (await project.sluice(['diff', 'w'])).stdout;
 
-test('a run is reviewed, traced to its process, applied in part, discarded in part and restored', async () => {
-  const project = makeProject({ 'a.js': 'const a = 1;\n', 'b.txt': 'b\n', 'c.txt': 'c\n' });
+test.concurrent('a run is reviewed, traced to its process, applied in part, discarded in part and restored', async (context) => {
+  const project = makeProject({ 'a.js': 'const a = 1;\n', 'b.txt': 'b\n', 'c.txt': 'c\n' }, context.onTestFinished);
   await project.run('w', 'sed -i s/1/2/ a.js; echo more >> b.txt; rm c.txt');
-  const page = await visit(project);
+  const page = await visit(context, project);
 
   await show(page, '/a.js');
   await page.locator('.cm-merge-a', { hasText: 'const a = 1;' }).waitFor();
@@ -92,14 +94,14 @@ test('a run is reviewed, traced to its process, applied in part, discarded in pa
   expect(await diff(project)).toBe('No changes\n');
 });
 
-test('a waiting delete is approved, another is denied, and the timeline and the quota follow', async () => {
-  const project = makeProject({ 'old/one': '1', 'old/two': '2' });
+test.concurrent('a waiting delete is approved, another is denied, and the timeline and the quota follow', async (context) => {
+  const project = makeProject({ 'old/one': '1', 'old/two': '2' }, context.onTestFinished);
   const rules = [EVERYTHING, { prefix: '/workspace/old', ops: ['read', 'list'], ask: ['delete'] }];
   project.write('../policy.json', JSON.stringify({ rules, quotas: [{ prefix: '/workspace', bytes: '1KiB' }] }));
   const script = 'printf 12345 > new; echo ready; rm old/one old/two';
   const run = project.start(['run', '--session', 'w', '--policy', '../policy.json', '--', 'sh', '-c', script]);
   await run.printed('ready');
-  const page = await visit(project, 'w');
+  const page = await visit(context, project, 'w');
   await press(page, 'Timeline');
   await press(page, 'Denials');
 
@@ -116,12 +118,12 @@ test('a waiting delete is approved, another is denied, and the timeline and the 
   await sees(page, '1 denial');
 });
 
-test('an apply stops at a conflict, needs trust for a hook, and does only what was shown', async () => {
-  const project = makeProject({ 'both.txt': 'one\n' });
+test.concurrent('an apply stops at a conflict, needs trust for a hook, and does only what was shown', async (context) => {
+  const project = makeProject({ 'both.txt': 'one\n' }, context.onTestFinished);
   await project.sh('git init -q');
   await project.run('w', 'echo theirs > both.txt; echo exit > .git/hooks/pre-commit');
   project.write('both.txt', 'mine\n');
-  const page = await visit(project);
+  const page = await visit(context, project);
   const apply = page.getByRole('button', { name: 'Apply', exact: true });
 
   await tick(page, 'all');
@@ -149,8 +151,8 @@ test('an apply stops at a conflict, needs trust for a hook, and does only what w
   expect(['.git/hooks/pre-commit', 'both.txt'].map(project.read)).toEqual(['exit\n', 'mine\n']);
 });
 
-test('markup, escape codes and bidi characters stay text, and huge and binary files get a summary', async () => {
-  const project = makeProject({ 'logo.png': PNG });
+test.concurrent('markup, escape codes and bidi characters stay text, and huge and binary files get a summary', async (context) => {
+  const project = makeProject({ 'logo.png': PNG }, context.onTestFinished);
   const path = join(project.root, 'w.db');
   const workspace = await Workspace.open({ path, base: project.dir });
   const { fs, tools } = workspace.agent('<i>agent</i>');
@@ -162,7 +164,7 @@ test('markup, escape codes and bidi characters stay text, and huge and binary fi
   await fs.writeFile('/logo.png', Buffer.concat([PNG, Buffer.from([0])]));
   await tools.record('<b>search</b>', 1, 2, { query: '<u>' });
   await workspace.close();
-  const page = await visit(project, path);
+  const page = await visit(context, project, path);
 
   await show(page, '/<img src=x>.svg');
   await sees(page, svg);
@@ -175,8 +177,8 @@ test('markup, escape codes and bidi characters stay text, and huge and binary fi
   await sees(page, 'Binary file');
   await show(page, '/logo.png');
   for (const side of ['Before', 'After'])
-    await expect
-      .poll(() => page.getByAltText(side).evaluate((image) => image.naturalWidth), { timeout: 30_000 })
+    await context.expect
+      .poll(() => page.getByAltText(side).evaluate((image) => image.naturalWidth), { timeout: PATIENCE_MS })
       .toBe(1);
   await press(page, 'Timeline');
   await sees(page, '<b>search</b>');
@@ -187,13 +189,13 @@ test('markup, escape codes and bidi characters stay text, and huge and binary fi
   expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(360);
 });
 
-test('long lists are drawn and fetched only as far as they are in sight', async () => {
-  const project = makeProject();
+test.concurrent('long lists are drawn and fetched only as far as they are in sight', async (context) => {
+  const project = makeProject({}, context.onTestFinished);
   const path = join(project.root, 'w.db');
   const workspace = await Workspace.open({ path, base: project.dir });
   for (let file = 1000; file < 2000; file++) await workspace.agent('a').fs.writeFile(`/many/${file}`, '');
   await workspace.close();
-  const page = await visit(project, path);
+  const page = await visit(context, project, path);
 
   await sees(page, '1,001 changes');
   expect(await page.getByRole('treeitem').count()).toBe(1);
@@ -209,14 +211,14 @@ test('long lists are drawn and fetched only as far as they are in sight', async 
     await page.mouse.wheel(0, 20_000);
     return page.locator('.moment', { hasText: /\/many\/1[0-7]/ }).count();
   };
-  await expect.poll(reachesOlder, { timeout: 30_000 }).toBeGreaterThan(0);
+  await context.expect.poll(reachesOlder, { timeout: PATIENCE_MS }).toBeGreaterThan(0);
   expect(await page.locator('.moment').count()).toBeLessThan(60);
   await press(page, /back to the newest/);
   await page.locator('.moment', { hasText: '/many/1999' }).first().waitFor();
 });
 
-test('only the token opens it, from its own origin, and no sandbox or cookie has the token', async () => {
-  const project = makeProject();
+test.concurrent('only the token opens it, from its own origin, and no sandbox or cookie has the token', async (context) => {
+  const project = makeProject({}, context.onTestFinished);
   const { running, href, origin, port, token } = await serve(project);
   const statusOf = (route: string, headers: Record<string, string>, body = '{}') =>
     new Promise((resolve, reject) => {
@@ -249,7 +251,7 @@ test('only the token opens it, from its own origin, and no sandbox or cookie has
   expect(project.read('log')).toBe('');
 
   const page = await browser.newPage();
-  onTestFinished(() => page.close());
+  context.onTestFinished(() => page.close());
   await page.goto(origin);
   await sees(page, 'This tab has no valid token.');
   await page.goto(href);
