@@ -5,7 +5,7 @@ import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
 import { ancestorsOf } from '../vfs/paths.js';
 import type { Attr } from '../vfs/vfs.js';
 import { Delivery, type Extracted } from './delivery.js';
-import { endTaskIfDone, recordExtracted, type Skipped, surveyOutput } from './handover.js';
+import { endTaskIfDone, hasWorked, recordExtracted, type Skipped, surveyOutput } from './handover.js';
 import type { LocalWorkspace } from './local.js';
 
 const FOLLOW_POLL_MS = 200;
@@ -59,7 +59,8 @@ export class Extraction {
     } catch (error) {
       throw this.failure(error, directory);
     }
-    const taskEnded = await endTaskIfDone(this.local.core, { hasDelivered: this.files.length > 0, force });
+    const isWorkDone = await hasWorked(store, this.files.length);
+    const taskEnded = await store.transactor.run('write', () => endTaskIfDone(this.local.core, isWorkDone, force));
     return { files: this.files, skipped: this.skipped, taskEnded };
   }
 

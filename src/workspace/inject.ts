@@ -28,7 +28,8 @@ export interface InjectOptions {
 type Write = (ops: PathOps) => Promise<Injected | undefined>;
 
 /** Without setuid and its like, and readable by the agent, who owns it. */
-const modeOf = ({ stats }: Item): number => (stats.mode & 0o777) | (stats.isDirectory() ? 0o700 : 0o400);
+export const injectedMode = (mode: number): number => (mode & 0o777) | (isDirectory({ mode }) ? 0o700 : 0o400);
+const modeOf = ({ stats }: Item): number => injectedMode(stats.mode);
 
 /**
  * Copies host files and directories into `input/`. Each file appears whole or not at all. The host is never read
