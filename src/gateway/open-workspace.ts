@@ -1,0 +1,56 @@
+import { setMaxListeners } from 'node:events';
+import { SqliteFile } from '../drivers/sqlite-file.js';
+import type { Actor } from '../files/actor.js';
+import { heedingLocks } from '../files/locks.js';
+import { Behaviour, NO_BASELINE } from '../gate/behaviour.js';
+import type { Decide } from '../gate/policy.js';
+import { Workspace } from '../sdk/workspace.js';
+import type { Store } from '../store/store.js';
+import { isWithin } from '../vfs/paths.js';
+import type { OpenOptions } from '../workspace/local.js';
+import type { WorkspaceRecord } from './registry.js';
+
+/** Many are open at once, and the system caches their files anyway. */
+const SQLITE_CACHE_KIB = 2048;
+const MAX_ACTORS = 1000;
+
+/** A workspace that this node has open, and its doors. */
+export class OpenWorkspace {
+  readonly store: Store;
+  /** Aborts when those who could use it for ever, as a subscriber does, should let go. */
+  readonly retired = new AbortController();
+  private readonly actors = new Map<string | undefined, Actor>();
+
+  private constructor(
+    readonly record: WorkspaceRecord,
+    readonly workspace: Workspace,
+    private readonly homes: Map<string, string>,
+  ) {
+    this.store = workspace.core.store;
+    setMaxListeners(0, this.retired.signal);
+  }
+
+  static async open(record: WorkspaceRecord, options: OpenOptions): Promise<OpenWorkspace> {
+    const homes = new Map<string, string>();
+    const decide: Decide = ({ agent, op, path }) =>
+      op === 'read' || op === 'list' || isWithin(path, homes.get(agent) ?? '/') ? 'allow' : 'deny';
+    const workspace = await Workspace.open({ ...options, id: record.id, create: false, policy: { decide } });
+    const { driver } = workspace.core.store.transactor;
+    if (driver instanceof SqliteFile) driver.run(`PRAGMA cache_size = -${SQLITE_CACHE_KIB}`);
+    return new OpenWorkspace(record, workspace, homes);
+  }
+
+  /** Without an agent, the owner. All live tokens of one agent have the same home. */
+  actor(agent?: string, home: string | null = null): Actor {
+    if (agent !== undefined && home !== null) this.homes.set(agent, home);
+    else if (agent !== undefined) this.homes.delete(agent);
+    let actor = this.actors.get(agent);
+    if (!actor) {
+      const behaviour = agent === undefined ? undefined : new Behaviour(NO_BASELINE, false);
+      actor = heedingLocks(this.workspace.core.actor({ agent, behaviour }));
+      if (this.actors.size >= MAX_ACTORS) this.actors.delete(this.actors.keys().next().value);
+      this.actors.set(agent, actor);
+    }
+    return actor;
+  }
+}

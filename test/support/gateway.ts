@@ -1,0 +1,57 @@
+import { onTestFinished } from 'vitest';
+import { startGateway } from '../../src/gateway/server.js';
+import { temporaryDirectory } from './temporary.js';
+
+/** Requests with one token, below one URL. A plain object is sent as JSON. */
+export function caller(url, token) {
+  async function send(method, path, body, headers = {}) {
+    const isJson = body?.constructor === Object;
+    const response = await fetch(url + path, {
+      method,
+      headers: { ...(token && { Authorization: `Bearer ${token}` }), ...headers },
+      body: isJson ? JSON.stringify(body) : body,
+      duplex: 'half',
+      redirect: 'manual',
+    });
+    const bytes = Buffer.from(await response.arrayBuffer());
+    const json = bytes.length > 0 && /json/.test(response.headers.get('content-type')) ? JSON.parse(bytes) : undefined;
+    return { status: response.status, headers: response.headers, bytes, text: bytes.toString(), json };
+  }
+  return {
+    url,
+    token,
+    send,
+    get: (path = '', headers = {}) => send('GET', path, undefined, headers),
+    put: (path, body, headers) => send('PUT', path, body, headers),
+    post: (path, body, headers) => send('POST', path, body, headers),
+    delete: (path = '', headers = {}) => send('DELETE', path, undefined, headers),
+  };
+}
+
+function created({ status, json, text }) {
+  if (status !== 201) throw new Error(`${status}: ${text}`);
+  return json;
+}
+
+/** Makes a workspace, and resolves to its owner's caller. Its `agent(name)` resolves to an agent's. */
+export async function makeWorkspace(tenant, id = 'task', terms = {}) {
+  created(await tenant.post('/v1/workspaces', { id, ...terms }));
+  const owner = caller(`${tenant.url}/v1/workspaces/${id}`, tenant.token);
+  const agent = async (name = 'agent', more = {}) =>
+    caller(owner.url, created(await owner.post('/tokens', { agent: name, ...more })).token);
+  return { ...owner, agent };
+}
+
+/** A gateway in this process until the test ends, on a directory of its own. It takes `startGateway`'s options. */
+export async function testGateway(options = {}) {
+  const data = options.data ?? temporaryDirectory();
+  const log = [];
+  const running = await startGateway({ data, logTo: { write: (line) => log.push(line) }, ...options });
+  onTestFinished(() => running.close());
+  async function tenant(name = 'acme') {
+    const grant = { tenant: name, workspace: null, agent: null, home: null, expiresAt: null };
+    return caller(running.url, (await running.gateway.registry.tokens.create(grant)).token);
+  }
+  const workspace = async (id = 'task', terms = {}) => makeWorkspace(await tenant(), id, terms);
+  return { ...running, data, log, tenant, workspace };
+}
