@@ -90,6 +90,13 @@ test('a submodule is a repository of its own', async () => {
   expect(await host(`${FSCK}; git log -1 --format=%s; ${inside}`)).toBe('Bump\nPerson\nAgent\n');
 });
 
+test('a new submodule is not applied without its git directory', async () => {
+  const { project, host, agent } = await repository();
+  await agent('git clone -q . origin; git -c protocol.file.allow=always submodule -q add ./origin lib');
+  expect(await fails(project.sluice(['apply', 'w', '--', 'lib']))).toContain('Apply /.git with it');
+  expect(await host('sluice apply w -- lib .git >&2; git -C lib log --format=%s')).toBe('Start\n');
+});
+
 test('part of a repository is neither applied nor discarded, and a hook still needs trust', async () => {
   const { project, host, agent } = await repository();
   await agent(

@@ -1,4 +1,5 @@
 import type { Layers } from '../overlay/layers.js';
+import { SluiceError } from '../vfs/errors.js';
 import { isDirectory, isFile } from '../vfs/mode.js';
 import { compareNames } from '../vfs/names.js';
 import { baseName, childPath, parentPath } from '../vfs/paths.js';
@@ -45,7 +46,7 @@ export class GitPlanner {
       for (const write of planned.writes) writes.set(write.path, write);
       diverged.push(planned.report);
     }
-    conflicts.push(...(await this.findDangling(writes)));
+    if (conflicts.length === 0) await this.refuseDangling(writes);
     return { writes: [...writes.values()].sort((a, b) => compareNames(a.path, b.path)), diverged, conflicts };
   }
 
@@ -88,17 +89,19 @@ export class GitPlanner {
   }
 
   /** A submodule's or worktree's `.git` file is no use without the directory that it names. */
-  private async findDangling(writes: ReadonlyMap<string, Departure>): Promise<Objection[]> {
+  private async refuseDangling(writes: ReadonlyMap<string, Departure>): Promise<void> {
     const layout = new GitLayout([], this.layers.host.root);
-    const dangling: Objection[] = [];
     for (const { path, after } of writes.values()) {
       if (baseName(path) !== '.git' || !isFile(after)) continue;
       const written = /^gitdir: ([^\0\n]{1,4095})$/.exec(await readRefFile(after))?.[1];
       const target = written && layout.follow(parentPath(path), written);
       if (!target || !/\/\.git\/(modules|worktrees)\//.test(target)) continue;
       if (writes.get(childPath(target, 'HEAD'))?.after || isDirectory(this.layers.host.stat(target))) continue;
-      dangling.push({ path, reason: `points at ${target}, which would not be there` });
+      throw new SluiceError(
+        'part-of-repository',
+        `${path} points at ${target}, which would not be there. Nothing was applied.`,
+        `Apply ${target.slice(0, target.indexOf('/.git/'))}/.git with it, or discard ${path}.`,
+      );
     }
-    return dangling;
   }
 }
