@@ -8,9 +8,10 @@ import { realPath } from './real-path.js';
 const IN_HOME = `.1password .aws .azure .cargo/credentials .cargo/credentials.toml .cache/huggingface/token .colima
   .docker .gem/credentials .git-credentials .git-credential-cache .gnupg .kube .lima .mozilla .netrc .oci
   .password-store .pgpass .my.cnf .pki .pypirc .rd .s3cfg .ssh .terraform.d/credentials.tfrc.json .vault-token
-  .local/share/keyrings .local/share/kwalletd .local/share/containers .agentfs .local/state/sluice`.split(/\s+/);
+  .local/share/keyrings .local/share/kwalletd .local/share/containers .agentfs .local/state/sluice
+  .var/app snap/brave snap/chromium snap/firefox`.split(/\s+/);
 const IN_CONFIG = `1Password BraveSoftware chromium containers/auth.json doctl gcloud gh git/credentials glab-cli
-  google-chrome hub op rclone sops`.split(/\s+/);
+  google-chrome hub microsoft-edge mozilla op opera rclone sops vivaldi`.split(/\s+/);
 const SOCKETS = `/run/docker.sock /var/run/docker.sock /run/containerd /run/podman /run/dbus /var/run/dbus
   /var/lib/incus/unix.socket /var/lib/lxd/unix.socket /var/snap/lxd/common/lxd/unix.socket`.split(/\s+/);
 const PATH_VARIABLES = `SSH_AUTH_SOCK GNUPGHOME KUBECONFIG DOCKER_CONFIG AWS_SHARED_CREDENTIALS_FILE

@@ -110,8 +110,13 @@ async function choose(
   return { paths, changes, fingerprint };
 }
 
-function notesOn({ merged, skipped }: Awaited<ReturnType<Workspace['apply']>>): Some<string> {
+function notesOn({ merged, skipped, diverged, canUndo }: Awaited<ReturnType<Workspace['apply']>>): Some<string> {
   return some([
+    ...diverged.map(
+      ({ path, branch }) =>
+        `You have both changed ${path}. Your HEAD stays${branch ? `, and the agent's commits go to ${branch}` : ''}.`,
+    ),
+    ...(canUndo ? [] : ['This apply is too large to be undone.']),
     ...skipped.map(({ path, reason }) => `Left out: ${path} ${reason}`),
     ...merged.map((path) => `Merged with your own edits: ${path}`),
   ]);
