@@ -29,7 +29,7 @@ export function installMinio() {
     fail('micromamba could not install minio-server.', 'Its own message is above.', otherwise);
 }
 
-async function freePort() {
+export async function freePort() {
   const probe = createServer().listen(0, '127.0.0.1');
   await once(probe, 'listening');
   const { port } = probe.address();

@@ -24,7 +24,10 @@ const PACKAGES = {
     { program: 'sqlite3', name: 'sqlite3', dnf: 'sqlite', pacman: 'sqlite' },
     { program: 'tmux', name: 'tmux' },
   ],
-  bench: [{ program: 'fuse-overlayfs', name: 'fuse-overlayfs' }],
+  bench: [
+    { program: 'fuse-overlayfs', name: 'fuse-overlayfs' },
+    { program: 'initdb', name: 'postgresql', dnf: 'postgresql-server' },
+  ],
 };
 
 const POSTGRES = '/usr/lib/postgresql';

@@ -1,0 +1,29 @@
+// The signed URLs of a blob directory. S3 answers its own.
+import { z } from '@hono/zod-openapi';
+import { BLOB_ROUTE } from '../blobs/grants.js';
+import { errorCode, SluiceError } from '../vfs/errors.js';
+import { type Api, BYTES } from './api.js';
+import type { Gateway } from './gateway.js';
+
+export function addBlobRoutes(api: Api, { blobs, settings }: Gateway): void {
+  const serve = blobs.serve?.bind(blobs);
+  if (!serve) return;
+  const route = { path: BLOB_ROUTE, query: z.object({ grant: z.string(), signature: z.string() }) };
+  api.publicRoute(
+    { ...route, method: 'get', summary: 'Download by a signed URL', headers: ['Range'], answer: BYTES },
+    ({ req }) => serve(req.raw),
+  );
+  api.publicRoute(
+    { ...route, method: 'put', summary: 'Send bytes to the signed URL of an upload', body: BYTES, status: 200 },
+    async ({ req, env: { incoming } }) => {
+      // It may take any time, as long as bytes keep coming.
+      incoming.setTimeout(settings.silenceMs, () => incoming.complete || incoming.destroy());
+      try {
+        return await serve(req.raw);
+      } catch (error) {
+        const hasBroken = errorCode(error) === 'ECONNRESET' || (incoming.destroyed && !incoming.complete);
+        throw hasBroken ? new SluiceError('EINVAL', 'The body ended early.', 'Send it again.') : error;
+      }
+    },
+  );
+}
