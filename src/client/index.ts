@@ -1,0 +1,14 @@
+export { FsError, SluiceError } from '../vfs/errors.js';
+export type { DownloadOptions } from './download.js';
+export type { RemoteFilesystem, RemoteStats, RemoteWriteOptions } from './filesystem.js';
+export { Gateway, type NewWorkspace, type WorkspaceSummary } from './gateway.js';
+export type { RemoteKvStore } from './kv-store.js';
+export type { RemoteToolCalls } from './tool-calls.js';
+export type { ClientOptions } from './transport.js';
+export {
+  connect,
+  type GrantedToken,
+  type RemoteWorkspace,
+  type TokenRequest,
+  type WorkspaceInfo,
+} from './workspace.js';

@@ -1,0 +1,158 @@
+// Requests to a gateway, with retries that are safe. Its token goes to its own routes and nowhere else.
+import { sleep } from '../vfs/clock.js';
+import { errorCode, errorMessage, invalidArgument, SluiceError } from '../vfs/errors.js';
+import { encodeText, failureOf, readJson } from './wire.js';
+
+const RETRIES = 9;
+/** An address that has never answered is more likely wrong than restarting. */
+const RETRIES_BEFORE_CONTACT = 2;
+const FIRST_PAUSE_MS = 100;
+const MAX_PAUSE_MS = 5000;
+const MAX_RETRY_AFTER_MS = 60_000;
+/** Longer than an approval may take. */
+const PATIENCE_MS = 90_000;
+const SLOWEST_BYTES_PER_MS = 8;
+const MAX_TIMER_MS = 2 ** 31 - 1;
+const PASSING = new Set([408, 429, 502, 503, 504]);
+
+export interface ClientOptions {
+  /** A tenant's token, or an agent's. */
+  readonly token: string;
+  /** How often a request is repeated when the gateway is away or busy. The default of 9 lasts about 15 seconds. */
+  readonly retries?: number | undefined;
+  readonly fetch?: typeof fetch | undefined;
+}
+
+export interface Call {
+  readonly query?: Record<string, string | number | boolean | undefined>;
+  readonly headers?: Record<string, string | undefined>;
+  readonly json?: unknown;
+  readonly body?: Uint8Array | undefined;
+  readonly signal?: AbortSignal | undefined;
+  /** How many bytes the answer waits for, if not the body's. */
+  readonly bytes?: number | undefined;
+}
+
+/** A failure that may pass. */
+export class Interruption extends SluiceError {
+  constructor(
+    cause: string,
+    readonly pauseMs?: number,
+  ) {
+    super('EAGAIN', cause, 'Check the address, and that the gateway is running. Then try again.');
+  }
+}
+
+function pauseAsked(response: Response): number | undefined {
+  const text = response.headers.get('retry-after');
+  if (!text) return undefined;
+  const ms = /^\d+$/.test(text) ? Number(text) * 1000 : Date.parse(text) - Date.now();
+  return Number.isNaN(ms) ? undefined : Math.min(Math.max(ms, 0), MAX_RETRY_AFTER_MS);
+}
+
+export function interrupted(url: string, error: unknown): Interruption {
+  const cause = (error as { cause?: unknown } | undefined)?.cause ?? error;
+  return new Interruption(`${new URL(url).origin} did not answer: ${errorMessage(cause) || errorCode(cause)}.`);
+}
+
+export class Transport {
+  private hasAnswered = false;
+  readonly #token: string;
+  private readonly retries: number | undefined;
+  private readonly fetch: typeof fetch;
+
+  constructor(
+    readonly base: string,
+    options: ClientOptions,
+  ) {
+    // Otherwise fetch would quote it in its complaint.
+    if (typeof options?.token !== 'string' || !/^[\x21-\x7e]+$/.test(options.token))
+      throw invalidArgument('A token must be one word of printable ASCII.');
+    this.#token = options.token;
+    this.retries = options.retries;
+    const send = options.fetch ?? fetch;
+    this.fetch = (url, init) => send(url, init);
+  }
+
+  /** Every attempt carries the same Idempotency-Key, so a change has one effect however often it is sent. */
+  json<T>(method: string, route: string, call: Call = {}): Promise<T> {
+    const key = method === 'GET' ? undefined : randomKey();
+    return this.retrying(async () => {
+      const response = await this.once(method, route, {
+        ...call,
+        headers: { ...call.headers, 'idempotency-key': key },
+      });
+      return (await readJson(response).catch((error: unknown) => {
+        throw error instanceof SluiceError ? error : interrupted(this.base, error);
+      })) as T;
+    }, call.signal);
+  }
+
+  /** Resolves to a success or a redirect, which is never followed with the token. */
+  async once(method: string, route: string, call: Call): Promise<Response> {
+    const query = Object.entries(call.query ?? {}).filter(([, value]) => value !== undefined);
+    const search = query.map(([name, value]) => `${name}=${encodeText(String(value))}`).join('&');
+    const isJson = call.json !== undefined;
+    const body = isJson ? new TextEncoder().encode(JSON.stringify(call.json)) : call.body;
+    const type = body && (isJson ? 'application/json' : 'application/octet-stream');
+    const headers = { 'content-type': type, ...call.headers, authorization: `Bearer ${this.#token}` };
+    const response = await this.bare(method, `${this.base}${route}${search && `?${search}`}`, {
+      ...call,
+      headers,
+      body,
+    });
+    if (response.status >= 400) throw await failureOf(response);
+    return response;
+  }
+
+  /** Without the token, as for a presigned URL. Only a failure that may pass is thrown. */
+  async bare(method: string, url: string, { headers = {}, body, signal, bytes }: Call): Promise<Response> {
+    const patience = new AbortController();
+    const waitMs = Math.min(PATIENCE_MS + (bytes ?? body?.length ?? 0) / SLOWEST_BYTES_PER_MS, MAX_TIMER_MS);
+    const timer = setTimeout(() => patience.abort(new Error('it took too long')), waitMs);
+    let response: Response;
+    try {
+      response = await this.fetch(url, {
+        method,
+        headers: Object.entries(headers).filter((header): header is [string, string] => header[1] !== undefined),
+        body: body as Uint8Array<ArrayBuffer> | undefined,
+        // Where a redirect could be followed, fetch keeps a second copy of the body.
+        ...(body ? { redirect: 'error', window: null } : { redirect: 'manual' }),
+        signal: signal ? AbortSignal.any([signal, patience.signal]) : patience.signal,
+      });
+    } catch (error) {
+      signal?.throwIfAborted();
+      throw interrupted(url, error);
+    } finally {
+      clearTimeout(timer);
+    }
+    this.hasAnswered = true;
+    const pauseMs = pauseAsked(response);
+    if (!PASSING.has(response.status) && (response.status < 400 || pauseMs === undefined)) return response;
+    throw new Interruption((await failureOf(response)).message, pauseMs);
+  }
+
+  async retrying<T>(attempt: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+    for (let failures = 0; ; failures++) {
+      try {
+        return await attempt();
+      } catch (error) {
+        await this.recover(error, failures, signal);
+      }
+    }
+  }
+
+  /** Waits before the next attempt, or throws if there should be none. */
+  async recover(error: unknown, failures: number, signal: AbortSignal | undefined): Promise<void> {
+    signal?.throwIfAborted();
+    const retries = this.retries ?? (this.hasAnswered ? RETRIES : RETRIES_BEFORE_CONTACT);
+    if (!(error instanceof Interruption) || failures >= retries) throw error;
+    const backoff = Math.min(FIRST_PAUSE_MS * 2 ** failures, MAX_PAUSE_MS) * (0.5 + Math.random() / 2);
+    const until = Date.now() + Math.max(backoff, error.pauseMs ?? 0);
+    while (Date.now() < until && !signal?.aborted) await sleep(Math.min(until - Date.now(), FIRST_PAUSE_MS));
+    signal?.throwIfAborted();
+  }
+}
+
+/** `randomUUID` is missing from pages that aren't served over HTTPS. */
+const randomKey = (): string => Array.from(crypto.getRandomValues(new Uint32Array(4)), (n) => n.toString(36)).join('-');

@@ -1,0 +1,124 @@
+import type { AuditEvent } from '../store/audit-log.js';
+import { sleep } from '../vfs/clock.js';
+import { SluiceError } from '../vfs/errors.js';
+import type { EventFilter, LogVerdict } from '../workspace/events.js';
+import { FileRoutes } from './file-routes.js';
+import { RemoteFilesystem } from './filesystem.js';
+import { RemoteKvStore } from './kv-store.js';
+import { RemoteToolCalls } from './tool-calls.js';
+import { type ClientOptions, Transport } from './transport.js';
+import { encodeText } from './wire.js';
+
+const FOLLOW_POLL_MS = 500;
+
+export interface WorkspaceInfo {
+  readonly id: string;
+  readonly createdAt: string;
+  readonly expiresAt: string | null;
+  readonly status: 'active' | 'expired' | 'ended';
+  readonly scope: 'session' | 'task';
+  readonly quotas: readonly {
+    prefix: string;
+    bytes?: number;
+    inodes?: number;
+    usedBytes: number;
+    usedInodes: number;
+  }[];
+  /** Larger files go around the gateway. */
+  readonly largeFileBytes: number;
+  /** Null for the tenant's token. */
+  readonly agent: string | null;
+  /** The WORKSPACE_ variables for an agent's sandbox. */
+  readonly environment: Record<string, string>;
+}
+
+export interface TokenRequest {
+  readonly agent: string;
+  /** The only directory that the agent may change. */
+  readonly home?: string | undefined;
+  /** Such as `'1h'`, or seconds. */
+  readonly ttl?: string | number | undefined;
+}
+
+export interface GrantedToken {
+  /** For `revokeToken`. */
+  readonly id: string;
+  readonly token: string;
+  readonly agent: string;
+  readonly expiresAt: string | null;
+}
+
+/** Without a slash at its end. A URL is never quoted in the error, since a token may have been put in it. */
+export function checkedUrl(given: string, path: RegExp, example: string): string {
+  const url = URL.canParse(given) ? new URL(given) : undefined;
+  const pathname = url?.pathname.replace(/\/+$/, '') ?? '';
+  if (url && /^https?:$/.test(url.protocol) && url.href === url.origin + url.pathname && path.test(pathname))
+    return url.origin + pathname;
+  throw new SluiceError('usage', `The URL must look like ${example}.`, 'Leave out any user, password and query.');
+}
+
+/** A workspace on a gateway, as its token's holder sees it. It holds no connection, and needs no closing. */
+export class RemoteWorkspace {
+  readonly url: string;
+  readonly id: string;
+  readonly fs: RemoteFilesystem;
+  readonly kv: RemoteKvStore;
+  readonly tools: RemoteToolCalls;
+  /** @internal */
+  readonly routes: FileRoutes;
+  private readonly transport: Transport;
+
+  /** @internal */
+  constructor(url: string, options: ClientOptions) {
+    this.url = checkedUrl(url, /\/v1\/workspaces\/[\w-]+$/, 'http://HOST/v1/workspaces/ID');
+    this.id = this.url.slice(this.url.lastIndexOf('/') + 1);
+    this.transport = new Transport(this.url, options);
+    this.routes = new FileRoutes(this.transport);
+    this.fs = new RemoteFilesystem(this.routes);
+    this.kv = new RemoteKvStore(this.transport);
+    this.tools = new RemoteToolCalls(this.transport);
+  }
+
+  info(): Promise<WorkspaceInfo> {
+    return this.transport.json('GET', '');
+  }
+
+  /** This and the calls below need the tenant's token. */
+  createToken(request: TokenRequest): Promise<GrantedToken> {
+    return this.transport.json('POST', '/tokens', { json: request });
+  }
+
+  async revokeToken(id: string): Promise<void> {
+    await this.transport.json('DELETE', `/tokens/${encodeText(id)}`);
+  }
+
+  /** The audit log, oldest first. */
+  async *events(filter: EventFilter = {}): AsyncGenerator<AuditEvent> {
+    const { path, op, denied, agent, run, priority, since, follow, signal } = filter;
+    const chosen = { path, op, denied: denied || undefined, agent, run, priority, since: since?.toISOString() };
+    for (let after = filter.after ?? 0; ; ) {
+      const waits = follow && !signal?.aborted;
+      const page = await this.transport.json<{ events: AuditEvent[]; next: number | null }>('GET', '/audit', {
+        query: { ...chosen, after },
+      });
+      yield* page.events;
+      const reached = page.next ?? page.events.at(-1)?.seq ?? after;
+      const hasMore = page.next !== null && reached > after;
+      after = reached;
+      if (!hasMore && !waits) return;
+      if (!hasMore) await sleep(FOLLOW_POLL_MS);
+    }
+  }
+
+  verifyLog(): Promise<LogVerdict> {
+    return this.transport.json('GET', '/audit/verify');
+  }
+
+  /** Without `force`, it refuses while there is output that was never extracted. */
+  async delete(options: { force?: boolean | undefined } = {}): Promise<void> {
+    await this.transport.json('DELETE', '', { query: { force: options.force } });
+  }
+}
+
+/** `url` is `http://HOST/v1/workspaces/ID`. Nothing is sent until the first call. */
+export const connect = (url: string, options: ClientOptions): RemoteWorkspace => new RemoteWorkspace(url, options);
