@@ -26,7 +26,7 @@ export interface Settings {
 
 export const DEFAULT_SETTINGS: Settings = {
   largeFileBytes: 8 * 2 ** 20,
-  maxOpen: 128,
+  maxOpen: 256,
   silenceMs: 30_000,
   sweepMs: 60_000,
   publicUrl: undefined,

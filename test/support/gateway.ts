@@ -55,3 +55,24 @@ export async function testGateway(options = {}) {
   const workspace = async (id = 'task', terms = {}) => makeWorkspace(await tenant(), id, terms);
   return { ...running, data, log, tenant, workspace };
 }
+
+/** Resolves once it is subscribed. `next()` resolves to the next change, or to nothing when the stream ends. */
+export async function subscribe({ url, token }, prefix = '/', headers = {}) {
+  const response = await fetch(`${url}/events?prefix=${prefix}`, {
+    headers: { Authorization: `Bearer ${token}`, ...headers },
+  });
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let text = '';
+  async function next() {
+    while (!/^data: .*\n\n/m.test(text)) {
+      const { done, value } = await reader.read();
+      if (done) return undefined;
+      text += value;
+    }
+    const { 0: whole, 1: data, index } = /^data: (.*)\n\n/m.exec(text);
+    text = text.slice(index + whole.length);
+    return JSON.parse(data);
+  }
+  await next();
+  return { next, cancel: () => reader.cancel() };
+}

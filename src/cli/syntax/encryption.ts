@@ -1,11 +1,11 @@
 import { type Command, Option } from 'commander';
 
-const OPEN_NO_WORKSPACE = new Set(['ls', 'ps', 'doctor', 'unmount', 'prune', 'completions']);
+const TAKE_NO_KEY = new Set(['ls', 'ps', 'doctor', 'unmount', 'prune', 'completions', 'http', 'token', 'tenant']);
 
 /** Adds the key's options to every command below `parent` that opens a workspace. */
 export function takeKeys(parent: Command): void {
   for (const command of parent.commands) {
-    if (OPEN_NO_WORKSPACE.has(command.name())) continue;
+    if (TAKE_NO_KEY.has(command.name())) continue;
     if (command.commands.length > 0) {
       takeKeys(command);
       continue;

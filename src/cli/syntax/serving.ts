@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import { define, OPTIONAL_WORKSPACE, WORKSPACE } from './define.js';
+import { defineGateway } from './gateway.js';
 
 const MAX_PORT = 65_535;
 const MCP_SUMMARY = "give an MCP client tools for a workspace's files and keys";
@@ -22,6 +23,7 @@ export function defineServing(program: Command): void {
   );
   takeMcp(mcp.showHelpAfterError('  See: sluice serve mcp --help'));
   takeMcp(define(program, 'mcp-server', 'the same as serve mcp', 'sluice mcp-server notes'));
+  defineGateway(program, serve, portNumber);
 }
 
 function takeMcp(command: Command): void {
