@@ -14,9 +14,9 @@ function report(message: MountReport): void {
 }
 
 try {
-  const [key] = (await once(process, 'message')) as [GivenKey];
+  const [{ token, ...key }] = (await once(process, 'message')) as [GivenKey & { token?: string }];
   useKey(key);
-  await serveMount(JSON.parse(process.argv[2] as string) as MountRequest, () => report({}));
+  await serveMount(JSON.parse(process.argv[2] as string) as MountRequest, () => report({}), token);
 } catch (error) {
   process.exitCode = 1;
   const { code, message, cures } = explain(error);

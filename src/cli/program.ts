@@ -3,6 +3,7 @@ import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { errorMessage } from '../vfs/errors.js';
 import { LIKE_A_KEY, takeKeyFrom } from './given-key.js';
+import { takeTokens } from './remote.js';
 import { defineChannel } from './syntax/channel.js';
 import { defineCompleting } from './syntax/completing.js';
 import { takeKeys } from './syntax/encryption.js';
@@ -51,6 +52,7 @@ export function buildProgram(): Command {
   ])
     define(program);
   defineCompleting(program);
+  takeTokens(program);
   takeKeys(program);
   return program.commandsGroup('Help:').helpCommand('help [command]', 'show the options and examples of a command');
 }

@@ -1,6 +1,8 @@
+import type { Mount } from '../fuse/mount.js';
 import type { Workspace } from '../sdk/workspace.js';
 import { type Entry, markUsed } from '../workspace/catalog.js';
 import { withWorkspace } from './open.js';
+import { connectTo } from './remote.js';
 import { SERVER_TITLE } from './server-title.js';
 import { printFailure } from './terminal/failure.js';
 import { notice } from './terminal/output.js';
@@ -11,24 +13,31 @@ export interface MountRequest {
   readonly options: Parameters<Workspace['mount']>[1];
 }
 
-/** Serves a mount until it is unmounted, or a signal asks this process to end. */
-export function serveMount({ entry, directory, options }: MountRequest, onReady: () => unknown): Promise<void> {
+/** Serves a mount until it is unmounted, or a signal asks this process to end. With a token, the entry's path is a URL. */
+export async function serveMount(
+  { entry, directory, options }: MountRequest,
+  onReady: () => unknown,
+  token?: string,
+): Promise<void> {
   process.title = `${SERVER_TITLE} ${entry.id}`;
   const signalled = new Promise<void>((resolve) => {
     for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => resolve());
   });
-  return withWorkspace(entry, async (workspace) => {
-    markUsed(entry.path);
-    const mount = await workspace.mount(directory, {
-      ...options,
-      onFault: printFailure,
-      onNotice: (text) => notice(text),
-    });
+  const listening = { ...options, onFault: printFailure, onNotice: (text: string) => notice(text) };
+  const serve = async (mount: Mount): Promise<void> => {
     try {
       await onReady();
       await Promise.race([mount.closed, signalled]);
     } finally {
       await mount.unmount();
     }
+  };
+  if (token !== undefined) {
+    const { mountRemote } = await import('../remote/mounting.js');
+    return serve(await mountRemote(await connectTo(entry.path, token), directory, listening));
+  }
+  return withWorkspace(entry, async (workspace) => {
+    markUsed(entry.path);
+    return serve(await workspace.mount(directory, listening));
   });
 }

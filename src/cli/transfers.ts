@@ -40,7 +40,7 @@ export async function extractionLines(
   ];
 }
 
-function skipLines({ skipped }: Extraction): string[] {
+export function skipLines({ skipped }: Extraction): string[] {
   const lines = skipped.slice(0, SKIPS_NAMED).map(({ path, reason }) => `Left ${printableName(path)}: ${reason}`);
   return skipped.length > SKIPS_NAMED ? [...lines, `... and ${skipped.length - SKIPS_NAMED} more`] : lines;
 }

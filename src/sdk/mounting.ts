@@ -95,7 +95,7 @@ export async function mountListed(
   }
 }
 
-function checkMountPoint(directory: string): void {
+export function checkMountPoint(directory: string): void {
   if (sluiceMounts().some(({ dir }) => isWithin(directory, dir))) {
     throw new SluiceError(
       'EBUSY',
@@ -108,7 +108,7 @@ function checkMountPoint(directory: string): void {
   }
 }
 
-function withCleanUp(mount: Mount, cleanUp: () => Promise<void>): Mount {
+export function withCleanUp(mount: Mount, cleanUp: () => Promise<void>): Mount {
   const closed = mount.closed.finally(cleanUp);
   closed.catch(() => {});
   return { directory: mount.directory, closed, unmount: () => mount.unmount().finally(() => closed) };

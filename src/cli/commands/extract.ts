@@ -3,6 +3,7 @@ import { listLive } from '../../sandbox/live.js';
 import type { Workspace } from '../../sdk/workspace.js';
 import { findWorkspace } from '../../workspace/catalog.js';
 import { withWorkspace } from '../open.js';
+import { connectTo, isUrl, type TokenOptions, takeToken } from '../remote.js';
 import { interruption } from '../signals.js';
 import { printableJson, printableName } from '../terminal/escape.js';
 import { notice } from '../terminal/output.js';
@@ -10,7 +11,7 @@ import { amount, checkDestination, type Extraction, extractionLines } from '../t
 
 const POLL_MS = 100;
 
-interface Options {
+interface Options extends TokenOptions {
   follow?: boolean;
   force?: boolean;
   json?: boolean;
@@ -18,15 +19,31 @@ interface Options {
 
 type ExtractOptions = NonNullable<Parameters<Workspace['extract']>[1]>;
 
-export function extract(reference: string, directory: string, { follow, force, json }: Options): Promise<void> {
+export async function extract(
+  reference: string,
+  directory: string,
+  { follow, force, json, tokenFile }: Options,
+): Promise<void> {
+  const options: ExtractOptions = {
+    force,
+    // Delivery goes on even if the reader of this list has left.
+    onFile: (file) => void process.stdout.write(`${json ? printableJson(file) : printableName(file.destination)}\n`),
+  };
+  if (isUrl(reference)) {
+    const workspace = await connectTo(reference, takeToken({ tokenFile }));
+    checkDestination(directory);
+    if (follow) notice(`Following the output of ${workspace.id}, until you press Ctrl-C.`);
+    const { extractRemotely } = await import('../remote-transfers.js');
+    return extractRemotely(workspace, directory, {
+      ...options,
+      tokenFile,
+      follow,
+      signal: follow ? interruption() : undefined,
+    });
+  }
   const entry = findWorkspace(reference, { unique: true });
   checkDestination(directory);
   return withWorkspace(entry, async (workspace) => {
-    const options: ExtractOptions = {
-      force,
-      // Delivery goes on even if the reader of this list has left.
-      onFile: (file) => void process.stdout.write(`${json ? printableJson(file) : printableName(file.destination)}\n`),
-    };
     const result = await (follow ? followRun(workspace, directory, options) : workspace.extract(directory, options));
     const details = await extractionLines(workspace, entry, directory, result);
     notice(`Extracted ${amount(result.files)} to ${directory}`, details);

@@ -5,21 +5,29 @@ import type { EventFilter } from '../../workspace/events.js';
 import { withWorkspace } from '../open.js';
 import { timeOption } from '../option-values.js';
 import { meaningsOf, withoutWorkspaceRoot } from '../path-arguments.js';
+import { connectTo, isUrl, type TokenOptions, takeToken } from '../remote.js';
 import { interruption } from '../signals.js';
 import { printableJson } from '../terminal/escape.js';
 import { eventLine } from '../terminal/events.js';
 import { print, printLines, write } from '../terminal/output.js';
 import { count } from '../terminal/words.js';
 
-interface Options extends Pick<EventFilter, 'path' | 'op' | 'denied' | 'agent' | 'run' | 'priority' | 'follow'> {
+type Logged = Pick<Workspace, 'events' | 'verifyLog' | 'id' | 'base' | 'isChannel'>;
+
+interface Options
+  extends TokenOptions,
+    Pick<EventFilter, 'path' | 'op' | 'denied' | 'agent' | 'run' | 'priority' | 'follow'> {
   json?: boolean;
   verify?: boolean;
   since?: string;
 }
 
-export function log(reference: string | undefined, { json, verify, ...options }: Options): Promise<void> {
+export async function log(
+  reference: string | undefined,
+  { json, verify, tokenFile, ...options }: Options,
+): Promise<void> {
   const since = timeOption(options.since, '--since');
-  return withWorkspace(findWorkspace(reference), async (workspace) => {
+  const show = async (workspace: Logged): Promise<void> => {
     if (verify) return verifyChain(workspace, json);
     const path = options.path === undefined ? undefined : await meantPath(workspace, options.path);
     const signal = options.follow ? interruption() : undefined;
@@ -30,11 +38,20 @@ export function log(reference: string | undefined, { json, verify, ...options }:
     }
     if (!options.follow) return printLines(lines());
     for await (const line of lines()) await write(`${line}\n`);
+  };
+  if (!isUrl(reference)) return withWorkspace(findWorkspace(reference), show);
+  const remote = await connectTo(reference, takeToken({ tokenFile }));
+  return show({
+    id: remote.id,
+    base: undefined,
+    isChannel: true,
+    events: (filter) => remote.events(filter),
+    verifyLog: () => remote.verifyLog(),
   });
 }
 
 /** The first meaning that the log knows of, or else the likeliest. */
-async function meantPath(workspace: Workspace, argument: string): Promise<string | undefined> {
+async function meantPath(workspace: Logged, argument: string): Promise<string | undefined> {
   const meanings = meaningsOf(argument, workspace.base);
   const asAgentsSpellIt = withoutWorkspaceRoot(argument);
   if (asAgentsSpellIt !== undefined) meanings.splice(workspace.isChannel ? 0 : meanings.length, 0, asAgentsSpellIt);
@@ -44,7 +61,7 @@ async function meantPath(workspace: Workspace, argument: string): Promise<string
   return meanings[0];
 }
 
-async function verifyChain(workspace: Workspace, json: boolean | undefined): Promise<void> {
+async function verifyChain(workspace: Logged, json: boolean | undefined): Promise<void> {
   const result = await workspace.verifyLog();
   if (json) await printLines([printableJson(result)]);
   else if (result.ok) await print(`The log is intact: ${count(result.events, 'event')}, ending in ${result.head}`);

@@ -6,27 +6,31 @@ import { findWorkspace } from '../../workspace/catalog.js';
 import { sluiceHome } from '../../workspace/home.js';
 import type { MountReport } from '../mount-server.js';
 import { keyFor } from '../open.js';
+import { connectTo, isUrl, refuseWithUrl, type TokenOptions, takeToken } from '../remote.js';
 import type { MountRequest } from '../serve-mount.js';
 import { shellWord } from '../terminal/escape.js';
 import { notice } from '../terminal/output.js';
 
-type Options = MountRequest['options'] & { foreground?: boolean };
+type Options = MountRequest['options'] & TokenOptions & { foreground?: boolean };
 
 export async function mount(reference: string, where: string, chosen: Options): Promise<void> {
   const { foreground, agent, allowOther, allowRoot, autoUnmount, uid, gid } = chosen;
   const options = { agent, allowOther, allowRoot, autoUnmount, uid, gid };
-  const request: MountRequest = { entry: findWorkspace(reference), directory: resolve(where), options };
+  const token = isUrl(reference) ? takeToken(chosen) : undefined;
+  if (token) refuseWithUrl({ '--agent': agent }, 'The token says who the agent is.');
+  const entry = token ? { id: (await connectTo(reference, token)).id, path: reference } : findWorkspace(reference);
+  const request: MountRequest = { entry, directory: resolve(where), options };
   const announce = (ending: string) => notice(`Mounted ${request.entry.id} on ${request.directory}`, [ending]);
   if (foreground) {
     const { serveMount } = await import('../serve-mount.js');
-    return serveMount(request, () => announce('Press Ctrl-C to unmount.'));
+    return serveMount(request, () => announce('Press Ctrl-C to unmount.'), token);
   }
-  await startServer(request);
+  await startServer(request, token);
   announce(`When you are done: sluice unmount ${shellWord(request.directory)}`);
 }
 
-async function startServer(request: MountRequest): Promise<void> {
-  const key = keyFor(request.entry.path);
+async function startServer(request: MountRequest, token: string | undefined): Promise<void> {
+  const secrets = token ? { token } : keyFor(request.entry.path);
   const home = resolve(sluiceHome());
   mkdirSync(home, { recursive: true, mode: 0o700 });
   const logPath = join(home, 'mount.log');
@@ -42,7 +46,7 @@ async function startServer(request: MountRequest): Promise<void> {
   const { failure } = await new Promise<MountReport>((heard, failed) => {
     const ended = new SluiceError('mount-failed', 'The server ended before the mount was ready.', `See ${logPath}`);
     // Not an argument or a variable, which others can read.
-    server.send(key, () => {});
+    server.send(secrets, () => {});
     server.once('message', heard);
     server.once('error', failed);
     server.once('disconnect', () => failed(ended));

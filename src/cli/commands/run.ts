@@ -20,6 +20,7 @@ import { givenKey } from '../given-key.js';
 import { newId } from '../new-id.js';
 import { learnProject, namingWorkspace, openWorkspace, withWorkspace } from '../open.js';
 import { bytesOption, environmentOption, millisecondsOption } from '../option-values.js';
+import { isUrl, type TokenOptions, takeToken } from '../remote.js';
 import { deliverOutput, summarizeChannel, summarizeProject } from '../run-ending.js';
 import { SCOPE_NEEDS_CHANNEL, type Terms } from '../syntax/define.js';
 import { notice } from '../terminal/output.js';
@@ -27,6 +28,7 @@ import { checkDestination, checkInput, injectWithProgress } from '../transfers.j
 
 interface Options
   extends Terms,
+    TokenOptions,
     Pick<RunOptions, 'mode' | 'agent' | 'allow' | 'defaultAllows' | 'net' | 'cpus' | 'pids'> {
   session?: string;
   continue?: boolean;
@@ -41,10 +43,13 @@ interface Options
 
 export async function run(words: string[], options: Options): Promise<number> {
   const { input = [], output } = options;
+  // First, so that --env can't pass the token on.
+  const remote = isUrl(options.session) && { url: options.session, token: takeToken(options) };
   const sandbox = sandboxOptions(options);
   millisecondsOption(options.ttl, '--ttl');
   for (const path of input) checkInput(path);
   if (output !== undefined) checkDestination(output);
+  if (remote) return (await import('./run-remote.js')).runAt(remote.url, remote.token, words, options, sandbox);
 
   if (options.mode === 'direct' && options.policy !== undefined) await checkDirectPolicy(options.policy);
   const workspace = await openForRun(options);

@@ -24,9 +24,16 @@ export function defineInspecting(program: Command): void {
       if (action !== 'ls' && path === undefined) command.error("missing required argument 'path'");
       if (action !== 'write' && text !== undefined) command.error(`${action} takes one path`);
       if (action !== 'ls' && options.json) command.error('--json is only for ls');
-      const { json, at } = options;
+      const { json, at, tokenFile } = options;
       if (action === 'write' && at !== undefined) command.error('--at is only for ls and cat');
-      return (await import('../commands/fs.js')).fs(workspace, { action, path: path ?? '/', text, json, at });
+      return (await import('../commands/fs.js')).fs(workspace, {
+        action,
+        path: path ?? '/',
+        text,
+        json,
+        at,
+        tokenFile,
+      });
     });
 
   define(program, 'timeline', 'list tool calls, latest first', 'sluice timeline notes --status error')

@@ -1,4 +1,5 @@
 const PROGRESS_INTERVAL_MS = 100;
+const BAR_WIDTH = 20;
 const CLEAR_LINE = '\r\x1b[K';
 
 /** Whether a person is there to answer. */
@@ -19,22 +20,32 @@ export async function confirm(question: string): Promise<boolean> {
   }
 }
 
-/** Shows a count on a terminal for as long as `work` takes. */
+function bar(done: number, total: number): string {
+  const filled = Math.min(BAR_WIDTH, Math.floor((done / total) * BAR_WIDTH));
+  return `[${'#'.repeat(filled).padEnd(BAR_WIDTH)}] `;
+}
+
+/** Shows a count on a terminal, with a bar if it has a total, for as long as `work` takes. `clear` makes way for output. */
 export async function withProgress<T>(
   label: string,
-  work: (onProgress: (done: number, total?: number) => void) => Promise<T>,
+  work: (onProgress: (done: number, total?: number) => void, clear: () => void) => Promise<T>,
   format: (amount: number) => string = String,
 ): Promise<T> {
   let shownAt = Date.now();
   let shown = false;
+  const clear = (): void => {
+    if (shown) process.stderr.write(CLEAR_LINE);
+    shown = false;
+  };
   try {
     return await work((done, total) => {
       if (!process.stderr.isTTY || Date.now() - shownAt < PROGRESS_INTERVAL_MS) return;
       shownAt = Date.now();
       shown = true;
-      process.stderr.write(`${CLEAR_LINE}${label} ${format(done)}${total === undefined ? '' : ` of ${format(total)}`}`);
-    });
+      const amount = total ? `${bar(done, total)}${format(done)} of ${format(total)}` : format(done);
+      process.stderr.write(`${CLEAR_LINE}${label} ${amount}`);
+    }, clear);
   } finally {
-    if (shown) process.stderr.write(CLEAR_LINE);
+    clear();
   }
 }

@@ -1,0 +1,27 @@
+import type { FileRoutes } from '../client/file-routes.js';
+import type { SluiceError } from '../vfs/errors.js';
+import type { Volume } from '../vfs/vfs.js';
+import { Contents } from './contents.js';
+import { Nodes } from './nodes.js';
+import { OpenFiles } from './open-files.js';
+import { type Appearance, RemoteVfs } from './remote-vfs.js';
+
+/**
+ * A gateway's workspace, for a mount. Transactions are the gateway's, one to a request, so calls here run side by
+ * side and a slow one holds up only its own file.
+ */
+export function remoteVolume(routes: FileRoutes, appearance: Appearance, onLoss: (error: SluiceError) => void): Volume {
+  const nodes = new Nodes();
+  const contents = new Contents(routes);
+  const files = new OpenFiles(routes, nodes, contents, onLoss);
+  const vfs = new RemoteVfs(routes, nodes, contents, files, appearance);
+  return {
+    transact: (_caller, _mode, work) => work(vfs),
+    flush: async ({ ino }) => files.flush(nodes.get(ino)),
+    // The gateway answers a call only once it is durable, and a file's own writes wait for its flush.
+    sync: async () => {},
+    watch: () => () => {},
+    reportsAllChanges: false,
+    forget: (ino) => nodes.forget(ino),
+  };
+}
