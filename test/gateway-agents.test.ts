@@ -140,6 +140,16 @@ test('keys and tool calls are kept, and an agent sees only its own calls', async
   expect((await owner.get('/tools/stats')).json.stats).toMatchObject([{ total_calls: 2, failed: 1 }]);
 });
 
+test('a listing of keys that would not fit in memory is refused', async () => {
+  const owner = await open();
+  const value = JSON.stringify('x'.repeat(3.5 * 2 ** 20));
+  for (let i = 0; i < 10; i++) await owner.put(`/kv/big${i}`, value);
+  await owner.put('/kv/a', '1');
+  expect((await owner.get('/kv')).json).toMatchObject({ status: 413, code: 'EFBIG' });
+  expect((await callTool(owner, 'kv_list', {})).text).toContain('32 MiB');
+  expect((await owner.get('/kv?prefix=a')).json.entries).toEqual([{ key: 'a', value: 1 }]);
+});
+
 test('the owner answers what an agent asks, restores a snapshot, and reads the log in pages', async () => {
   const owner = await open({ policy: { rules: [{ prefix: '/workspace', ops: ALL, ask: ['delete'] }] } });
   const agent = await owner.agent();

@@ -20,6 +20,8 @@ export interface Settings {
   /** How long a client may send nothing in the middle of a request. */
   readonly silenceMs: number;
   readonly sweepMs: number;
+  /** How long the owner can still reach a workspace that has expired. */
+  readonly keepExpiredMs: number;
   /** Where clients reach the gateway, if that is not the Host that they name. */
   readonly publicUrl: string | undefined;
 }
@@ -29,6 +31,7 @@ export const DEFAULT_SETTINGS: Settings = {
   maxOpen: 256,
   silenceMs: 30_000,
   sweepMs: 60_000,
+  keepExpiredMs: 24 * 3_600_000,
   publicUrl: undefined,
 };
 

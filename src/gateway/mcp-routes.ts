@@ -3,6 +3,7 @@ import { DEFAULT_AGENT } from '../files/actor.js';
 import { facesOf } from '../sdk/faces.js';
 import type { Agent, Workspace } from '../sdk/workspace.js';
 import { type Api, WORKSPACE } from './api.js';
+import { BoundedKeys } from './bounded-keys.js';
 import { HttpProblem } from './problems.js';
 
 const path = `${WORKSPACE}/mcp`;
@@ -32,6 +33,7 @@ export function addMcpRoutes(api: Api): void {
       const agent: Agent = {
         name,
         ...facesOf(actor),
+        kv: new BoundedKeys(actor),
         differences: (at) => opened.workspace.agent(name).differences(at),
       };
       const shown: Pick<Workspace, 'agent' | 'isChannel'> = { agent: () => agent, isChannel: true };

@@ -3,6 +3,7 @@ import { KvStore } from '../files/kv-store.js';
 import { ToolCalls } from '../files/tool-calls.js';
 import { SluiceError } from '../vfs/errors.js';
 import { type Api, count, pageSize, WORKSPACE } from './api.js';
+import { BoundedKeys } from './bounded-keys.js';
 import { type Call, within } from './call.js';
 import { jsonReply } from './replies.js';
 
@@ -30,7 +31,7 @@ const STATS = z.object({
   avg_duration_ms: z.number(),
 });
 
-const keys = async (call: Call): Promise<KvStore> => new KvStore((await call.place()).actor);
+const keys = async (call: Call): Promise<KvStore> => new BoundedKeys((await call.place()).actor);
 const tools = async (call: Call): Promise<ToolCalls> => new ToolCalls((await call.place()).actor);
 
 async function change<T>(call: Call, work: (faces: { kv: KvStore; tools: ToolCalls }) => Promise<T>): Promise<T> {

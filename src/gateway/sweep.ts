@@ -39,14 +39,15 @@ export async function sweep(gateway: Gateway): Promise<void> {
 async function visit(gateway: Gateway, record: WorkspaceRecord): Promise<number | null> {
   const { id, tenant, expiresAt } = record;
   if (id !== '') {
-    const hasExpired = expiresAt !== null && expiresAt <= Date.now();
+    const dueAt = expiresAt === null ? null : expiresAt + gateway.settings.keepExpiredMs;
+    const isDue = dueAt !== null && dueAt <= Date.now();
     const isWanted = await gateway.cache.using(record, async (opened) => {
       await tidy(opened);
-      return !hasExpired || (await opened.workspace.unextracted()).length > 0;
+      return !isDue || (await opened.workspace.unextracted()).length > 0;
     });
     if (isWanted) {
       const forBlobs = await gateway.cache.using(record, (opened) => sweepBlobs(gateway.blobs, opened));
-      const forExpiry = hasExpired ? Date.now() + UNEXTRACTED_RECHECK_MS : expiresAt;
+      const forExpiry = isDue ? Date.now() + UNEXTRACTED_RECHECK_MS : dueAt;
       return forBlobs === undefined ? forExpiry : Math.min(forBlobs, forExpiry ?? forBlobs);
     }
   }

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { onTestFinished } from 'vitest';
 import { startGateway } from '../../src/gateway/server.js';
 import { temporaryDirectory } from './temporary.js';
@@ -75,4 +76,12 @@ export async function subscribe({ url, token }, prefix = '/', headers = {}) {
   }
   await next();
   return { next, cancel: () => reader.cancel() };
+}
+
+/** The built command, for a project of `makeProject`. Resolves once it listens. */
+export async function spawnGateway(project, args) {
+  const running = project.start(['serve', 'http', '--port', '0', ...args], { timeout: 110_000 });
+  const failed = running.finished.then(({ stderr }) => Promise.reject(new Error(`The gateway ended:\n${stderr}`)));
+  const [line] = await Promise.race([once(running.child.stdout, 'data'), failed]);
+  return { ...running, url: String(line).trim() };
 }

@@ -1,17 +1,23 @@
 import { once } from 'node:events';
 import { type GatewayOptions, startGateway } from '../../gateway/server.js';
-import { bytesOption } from '../option-values.js';
+import { bytesOption, millisecondsOption } from '../option-values.js';
 import { interruption } from '../signals.js';
 import { printLines } from '../terminal/output.js';
 
 interface Options extends GatewayOptions {
   publicUrl?: string;
   largeFile?: string;
+  keepExpired?: string;
   maxOpen?: number;
 }
 
-export async function serveHttp({ publicUrl, largeFile, maxOpen, ...options }: Options): Promise<void> {
-  const settings = { publicUrl, maxOpen, largeFileBytes: bytesOption(largeFile, '--large-file') };
+export async function serveHttp({ publicUrl, largeFile, keepExpired, maxOpen, ...options }: Options): Promise<void> {
+  const settings = {
+    publicUrl,
+    maxOpen,
+    largeFileBytes: bytesOption(largeFile, '--large-file'),
+    keepExpiredMs: millisecondsOption(keepExpired, '--keep-expired'),
+  };
   const stopped = once(interruption(), 'abort');
   const { url, gateway, close } = await startGateway({ ...options, settings });
   const { log } = gateway.observer;

@@ -38,6 +38,7 @@ export function defineGateway(program: Command, serve: Command, portNumber: (tex
     .option('--blobs <url>', 's3://BUCKET/PREFIX or a directory, for large files (default: in --data)')
     .option('--public-url <url>', 'where clients reach it, if that is through a proxy', baseUrl)
     .option('--large-file <size>', 'files past this size go around the gateway (default: 8MiB)')
+    .option('--keep-expired <duration>', 'how long after its expiry a workspace is removed (default: 24h)')
     .option('--max-open <count>', 'how many workspaces to keep open (default: 256)', positiveInteger)
     .addOption(new Option('--log-level <level>', 'info logs every request').choices(LOG_LEVELS).default('info'))
     .action(async (options) => (await import('../commands/serve-http.js')).serveHttp(options));
