@@ -188,6 +188,11 @@ describe('S3, on a server that misbehaves', () => {
     expect(await finishAndCheck(await scripted({ content: 'xyz', headers: echo }), transfer)).toBe(false);
   });
 
+  test('an object that breaks off is a failure, not a shorter object', async () => {
+    const blobs = await scripted({ content: 'a', headers: { connection: 'close' } });
+    await expect(measure(blobs, 'k')).rejects.toMatchObject({ code: 'EAGAIN' });
+  });
+
   test('wrong settings are named before anything is sent', async () => {
     await expect(openBlobStore('s3://bucket', {})).rejects.toThrow('needs credentials');
     await expect(openBlobStore('s3://bucket/../x', KEYS)).rejects.toThrow('does not name a bucket');

@@ -2,7 +2,7 @@
 // that is still under way then has nowhere to put its part.
 import { createHash, randomBytes, randomUUID } from 'node:crypto';
 import { createReadStream, existsSync } from 'node:fs';
-import { link, mkdir, open, readdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { link, mkdir, open, readdir, readFile, rename, rm, rmdir, stat, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { Readable } from 'node:stream';
 import { errorCode, SluiceError } from '../vfs/errors.js';
@@ -185,6 +185,8 @@ export class DirectoryBlobs implements BlobStore {
   async delete(key: string): Promise<void> {
     for (const suffix of [OPEN, SHUT, ''])
       await rm(this.pathOf(key) + suffix, { recursive: true, force: true, maxRetries: 3 }).catch(explain);
+    // It stays while it has other blobs.
+    if (key.includes('/')) await rmdir(dirname(this.pathOf(key))).catch(() => {});
   }
 
   async serve(request: Request): Promise<Response> {

@@ -27,12 +27,32 @@ export const childrenOf = (parent: XmlElement, name: string): XmlElement[] =>
 
 export const textOf = (parent: XmlElement, name: string): string => childrenOf(parent, name)[0]?.text ?? '';
 
-export const unreachable = (error: unknown): SluiceError =>
+const unreachable = (error: unknown): SluiceError =>
   new SluiceError(
     'EAGAIN',
     `The blob store can't be used just now (${errorCode((error as Error).cause) ?? errorMessage(error)}).`,
     'Check the store and AWS_ENDPOINT_URL, and try again.',
   );
+
+/** A read may be inside a transaction, so a store that falls silent is not waited for. */
+export async function* piecesOf(body: ReadableStream<Uint8Array>): AsyncGenerator<Uint8Array> {
+  const reader = body.getReader();
+  const next = (): ReturnType<typeof reader.read> =>
+    new Promise((resolve, reject) => {
+      const timer = setTimeout(() => reject(new Error('it fell silent')), ANSWER_WITHIN_MS);
+      reader
+        .read()
+        .then(resolve, reject)
+        .finally(() => clearTimeout(timer));
+    });
+  try {
+    for (let piece = await next(); !piece.done; piece = await next()) yield piece.value;
+  } catch (error) {
+    throw unreachable(error);
+  } finally {
+    await reader.cancel().catch(() => {});
+  }
+}
 
 function rootOf(text: string): XmlElement | undefined {
   try {

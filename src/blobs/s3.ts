@@ -14,7 +14,7 @@ import {
   type SignedPut,
   type Transfer,
 } from './blob-store.js';
-import { childrenOf, S3Bucket, textOf, unreachable } from './s3-bucket.js';
+import { childrenOf, piecesOf, S3Bucket, textOf } from './s3-bucket.js';
 
 interface Part {
   readonly number: number;
@@ -117,11 +117,7 @@ export class S3Blobs implements BlobStore {
   async *read(key: string, range?: { start: number; end: number }): AsyncGenerator<Uint8Array> {
     const headers: Record<string, string> = range ? { range: `bytes=${range.start}-${range.end}` } : {};
     const { body } = await this.bucket.send({ method: 'GET', key, headers });
-    try {
-      if (body) yield* body;
-    } catch (error) {
-      throw unreachable(error);
-    }
+    if (body) yield* piecesOf(body);
   }
 
   signDownload(key: string, expiresAt: number): Promise<string> {

@@ -15,9 +15,9 @@ export function addBlobRoutes(api: Api, { blobs, settings }: Gateway): void {
   );
   api.publicRoute(
     { ...route, method: 'put', summary: 'Send bytes to the signed URL of an upload', body: BYTES, status: 200 },
-    async ({ req, env: { incoming } }) => {
+    async ({ req, env: { incoming, outgoing } }) => {
       // It may take any time, as long as bytes keep coming.
-      incoming.setTimeout(settings.silenceMs, () => incoming.complete || incoming.destroy());
+      outgoing.setTimeout(settings.silenceMs, () => incoming.complete || incoming.destroy());
       try {
         return await serve(req.raw);
       } catch (error) {

@@ -1,3 +1,4 @@
+import { parseRange } from '../blobs/byte-range.js';
 import { type Step, stepsFor } from '../files/path-call.js';
 import { READ } from '../files/path-ops.js';
 import { readPieces } from '../files/streams.js';
@@ -32,13 +33,10 @@ interface Span {
 /** One range is served. RFC 9110 lets a server answer anything else with the whole file. */
 function spanOf(call: Call, attr: Attr): Span {
   const { size } = attr;
-  const [, first = '', last = ''] = /^bytes=(\d*)-(\d*)$/.exec(call.header('range') ?? '') ?? [];
   const isCurrent = (call.header('if-range') ?? etagOf(attr)) === etagOf(attr);
-  if (first + last === '' || !isCurrent || (first && last && Number(last) < Number(first)))
-    return { start: 0, length: size, isPart: false };
-  const start = first ? Number(first) : Math.max(0, size - Number(last));
-  const stop = first && last ? Math.min(size, Number(last) + 1) : size;
-  if (start < size) return { start, length: stop - start, isPart: true };
+  const range = isCurrent ? parseRange(call.header('range'), size) : undefined;
+  if (!range) return { start: 0, length: size, isPart: false };
+  if (range !== 'unsatisfiable') return { start: range.start, length: range.end - range.start + 1, isPart: true };
   throw new HttpProblem(416, 'ERANGE', `The file has ${size} bytes.`).with({ 'Content-Range': `bytes */${size}` });
 }
 

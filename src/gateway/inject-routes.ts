@@ -62,6 +62,8 @@ async function pull(call: Call<unknown, z.infer<typeof PULLED>>): Promise<Answer
   return reserving(call, place, {
     wanted: async () => ({ size: await sizeOfSource(), sha256: '', mode, expiresAt }),
     async prepare(key) {
+      // This takes time by size, in which the connection is silent.
+      call.outgoing.setTimeout(0);
       await blobs.copy(source, key);
       const copy = await measure(blobs, key);
       if ((body.sha256 ?? copy.sha256) === copy.sha256) return copy;

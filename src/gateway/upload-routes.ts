@@ -130,6 +130,8 @@ async function request(call: Call<unknown, z.infer<typeof REQUEST>>): Promise<z.
 }
 
 async function verify(call: Call, place: Place, upload: Upload): Promise<void> {
+  // Hashing takes time by size, in which the connection is silent.
+  call.outgoing.setTimeout(0);
   const isRight = await finishAndCheck(call.gateway.blobs, transferOf(place, upload)).catch((error) => {
     if (errorCode(error) !== 'ENODATA') throw error;
     throw new HttpProblem(409, 'ENODATA', errorMessage(error), ...(error as SluiceError).cures);

@@ -300,7 +300,7 @@ export class Workspace {
   /** What is in a channel's `output/` and has not been extracted as it is now. */
   async unextracted(): Promise<string[]> {
     const { store, isChannel } = this.#local;
-    const { unextracted } = await import('../workspace/extract.js');
+    const { unextracted } = await import('../workspace/handover.js');
     return isChannel ? store.transactor.run('read', () => unextracted(store)) : [];
   }
 

@@ -10,7 +10,6 @@ import type { LocalWorkspace } from './local.js';
 
 const FOLLOW_POLL_MS = 200;
 
-export { unextracted } from './handover.js';
 export type { Extracted };
 
 export interface ExtractOptions {
