@@ -9,6 +9,11 @@ export const atMost = (limit, target) => ({
   judge: (of, own) => verdict(shown(own / of(target)), own / of(target) / limit),
 });
 
+export const atLeast = (share, target) => ({
+  text: `≥ ${share} × ${target}`,
+  judge: (of, own) => verdict(shown(own / of(target)), (share * of(target)) / own),
+});
+
 export const faster = (factor, target) => ({
   text: `${factor === 1 ? '' : `${factor} × `}faster than ${target}`,
   judge: (of, own) => verdict(`${shown(of(target) / own)} as fast`, (own * factor) / of(target)),

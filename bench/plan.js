@@ -1,5 +1,6 @@
 import { parseArgs } from 'node:util';
 import { direct } from './suites/direct.js';
+import { gateway } from './suites/gateway.js';
 import { history } from './suites/history.js';
 import { mount } from './suites/mount.js';
 import { scale } from './suites/scale.js';
@@ -14,7 +15,7 @@ import { sdk } from './suites/sdk.js';
  * - maybe `unit` (ms), `rounds(asked)`, `quickTargets` if it can't shrink, and `isAlone` for a visit of its own.
  * A job with `from` measures nothing, and judges the jobs named there.
  */
-export const SUITES = { mount, direct, scale, sdk, history };
+export const SUITES = { mount, direct, scale, sdk, history, gateway };
 
 const FULL = {
   files: 10_000,
@@ -24,6 +25,9 @@ const FULL = {
   mebibytes: 1024,
   calls: 1000,
   sdkMebibytes: 32,
+  workspaces: 1000,
+  loadMs: 2000,
+  slowMs: 65_000,
 };
 const LEAST = {
   files: 50,
@@ -33,6 +37,9 @@ const LEAST = {
   mebibytes: 8,
   calls: 20,
   sdkMebibytes: 1,
+  workspaces: 20,
+  loadMs: 500,
+  slowMs: 500,
 };
 const DEFAULTS = { full: { rounds: 3, scale: 1 }, quick: { rounds: 1, scale: 0.1 } };
 
@@ -46,7 +53,9 @@ export const USAGE = [
 ];
 
 function sizesAt(factor, isMillion) {
-  const full = isMillion ? { ...FULL, manyFiles: 10 * FULL.manyFiles, manyEntries: 10 * FULL.manyEntries } : FULL;
+  const full = isMillion
+    ? { ...FULL, manyFiles: 10 * FULL.manyFiles, manyEntries: 10 * FULL.manyEntries, workspaces: 10 * FULL.workspaces }
+    : FULL;
   const scaled = Object.entries(full).map(([name, size]) => [name, Math.max(LEAST[name], Math.round(size * factor))]);
   return { ...Object.fromEntries(scaled), isReduced: factor < 1 };
 }

@@ -27,7 +27,10 @@ export function rowsOf({ suite, samples, failures }, remark) {
     const [cpu, peak, requests, after] = ['cpuMs', 'peakBytes', 'requestsPerFile', 'afterMs'].map((field) =>
       valuesOf(target, job, field),
     );
+    const [p99, statements] = ['p99Ms', 'statementsPerRequest'].map((field) => valuesOf(target, job, field));
     return [
+      p99.length > 0 && `p99 ${figure(median(p99))}`,
+      statements.length > 0 && `${figure(median(statements))} statements a request`,
       cpu.length > 0 && `CPU ${figure(median(cpu))}`,
       peak.length > 0 && `${figure(Math.max(...peak) / 1e6)} MB`,
       median(requests) > 0 && `${figure(median(requests))} requests a file`,
