@@ -10,12 +10,12 @@ import { makeProject } from './support/sluice.js';
 const MIB = 2 ** 20;
 
 /** Two mounts of one workspace, `a` and `b`, as on two machines. */
-async function setUp({ terms, fetch } = {}) {
+async function setUp({ terms, ...client } = {}) {
   const made = await (await testGateway({ settings: { largeFileBytes: MIB } })).workspace('task', terms);
   const project = makeProject();
   const losses = [];
   for (const name of ['a', 'b']) {
-    const { routes } = connect(made.url, { token: (await made.agent(name)).token, fetch });
+    const { routes } = connect(made.url, { token: (await made.agent(name)).token, ...client });
     const volume = remoteVolume(routes, { uid: process.getuid(), gid: process.getgid() }, ({ message }) =>
       losses.push(message),
     );
@@ -106,6 +106,23 @@ test('git commits on one mount, and the other finds the repository sound', async
   const log = await sh(`cd a/artifacts; git init -q --template= .; echo hi > f; git add f; git commit -qm First
     cd ../../b/artifacts; git fsck --strict; git status --short; git log --format=%s`);
   expect(log).toBe('First\n');
+});
+
+test('an append whose answer is lost fails with EIO, and is not added again at the next close', async () => {
+  let losesAnswers = true;
+  const lossy = async (url, init) => {
+    const response = await fetch(url, init);
+    if (init.method === 'PUT' && losesAnswers) throw new TypeError('fetch failed');
+    return response;
+  };
+  const { at, owner } = await setUp({ fetch: lossy, retries: 1 });
+  await owner.fs.writeFile('/scratch/log', 'one ');
+  const file = await files.open(at('a/scratch/log'), 'a');
+  await file.write('two');
+  await expect(file.sync()).rejects.toMatchObject({ code: 'EIO' });
+  losesAnswers = false;
+  await expect(file.close()).rejects.toMatchObject({ errno: -116 });
+  expect(await files.readFile(at('a/scratch/log'), 'utf8')).toBe('one two');
 });
 
 test('a close that waits for the gateway holds up no other file', async () => {

@@ -87,7 +87,7 @@ export async function readJson(response: Response): Promise<unknown> {
 export async function failureOf(response: Response): Promise<Error> {
   const problem = (await readJson(response).catch(() => undefined)) as Record<string, unknown> | null | undefined;
   const { code, detail, cures, syscall, path } = problem ?? {};
-  if (typeof code !== 'string' || typeof detail !== 'string')
+  if (typeof code !== 'string' || !/^E[A-Z]+$/.test(code) || typeof detail !== 'string')
     return new SluiceError(CODES_BY_STATUS[response.status] ?? 'EIO', `The server answered ${response.status}.`);
   if (Array.isArray(cures)) return new SluiceError(code, detail, ...cures.slice(0, 10).map(String));
   const error = Object.assign(new FsError(code as Errno), { message: detail });

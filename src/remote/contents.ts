@@ -105,6 +105,8 @@ export class Contents {
       node.learn(stat.size === size ? stat : { ...node.stat, size });
       return true;
     } catch (error) {
+      // It may have arrived all the same, so another attempt must name the version that it adds to.
+      spool.onlyAppends = false;
       if (errorCode(error) === 'ESTALE' && absent === 0) return false;
       throw error;
     }

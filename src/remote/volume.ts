@@ -1,10 +1,15 @@
 import type { FileRoutes } from '../client/file-routes.js';
-import type { SluiceError } from '../vfs/errors.js';
+import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
 import type { Volume } from '../vfs/vfs.js';
 import { Contents } from './contents.js';
 import { Nodes } from './nodes.js';
 import { OpenFiles } from './open-files.js';
 import { type Appearance, RemoteVfs } from './remote-vfs.js';
+
+/** The client has retried already, and a program that is told EAGAIN would spin. */
+function asLasting(error: unknown): never {
+  throw errorCode(error) === 'EAGAIN' ? new SluiceError('EIO', errorMessage(error)) : error;
+}
 
 /**
  * A gateway's workspace, for a mount. Transactions are the gateway's, one to a request, so calls here run side by
@@ -16,8 +21,8 @@ export function remoteVolume(routes: FileRoutes, appearance: Appearance, onLoss:
   const files = new OpenFiles(routes, nodes, contents, onLoss);
   const vfs = new RemoteVfs(routes, nodes, contents, files, appearance);
   return {
-    transact: (_caller, _mode, work) => work(vfs),
-    flush: async ({ ino }) => files.flush(nodes.get(ino)),
+    transact: (_caller, _mode, work) => work(vfs).catch(asLasting),
+    flush: async ({ ino }) => files.flush(nodes.get(ino)).catch(asLasting),
     // The gateway answers a call only once it is durable, and a file's own writes wait for its flush.
     sync: async () => {},
     watch: () => () => {},
