@@ -1,8 +1,8 @@
-import { lstatSync, readlinkSync, type Stats } from 'node:fs';
+import { createReadStream, lstatSync, readlinkSync, type Stats } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { decodeName, encodeName } from '../vfs/names.js';
 import { baseName, childPath, parentPath, pathParts } from '../vfs/paths.js';
-import type { Difference } from './change.js';
+import type { Difference, Version } from './change.js';
 
 /** As many links as Linux follows in one path. */
 const MAX_LINKS = 40;
@@ -55,11 +55,21 @@ export function spellingsOf(hostPath: string): string[] {
 export class GitLayout {
   readonly project: string;
   readonly #written: ReadonlySet<string>;
+  readonly #outcomes: ReadonlyMap<string, Version | undefined>;
   readonly #roles = new Map<string, Role>();
 
   constructor(differences: readonly Difference[], project: string) {
     this.project = project;
     this.#written = new Set(differences.filter(({ after }) => after).map(({ path }) => fold(path)));
+    this.#outcomes = new Map(differences.map(({ path, after }) => [path, after]));
+  }
+
+  /** What a path will hold. Only a file's contents may be read. */
+  outcomeAt(path: string): Version | undefined {
+    if (this.#outcomes.has(path)) return this.#outcomes.get(path);
+    const hostPath = join(this.project, path);
+    const entry = hostEntry(hostPath);
+    return entry && { mode: entry.mode, size: entry.size, content: async () => createReadStream(hostBytes(hostPath)) };
   }
 
   /** Deletions are ignored, which errs towards asking. */

@@ -22,6 +22,18 @@ test.each([
     'git config user.name A; git remote add a https://example.com/a; git remote add b git@example.com:b',
   ],
   ['a submodule', ':', `${SUBMODULE}; git -C deps/lib branch hooks/config`],
+  ['a split index', 'git update-index --split-index', 'echo b >a; touch b; git add .'],
+  [
+    'a new shared index of version 4',
+    ':',
+    'touch .gitx ..a; git add .; git update-index --index-version 4 --split-index',
+  ],
+  ['a sparse index', 'mkdir d; touch d/x; git add d; git commit -qm d', 'git sparse-checkout set --sparse-index e'],
+  [
+    'indexes with SHA-256',
+    ':',
+    'git init -q --object-format=sha256 n; cd n; touch a; git add a; git commit -qm a; git worktree add -q t',
+  ],
   ['a worktree', ':', 'git worktree add -q tree'],
   ['a harmless key beside a risky one that was there', 'git config core.pager less', 'git config user.name A'],
   ['deletions', 'touch .git/hooks/pre-commit; git config alias.x !x', 'rm .git/hooks/*; git config --unset alias.x'],
@@ -47,6 +59,8 @@ test.each([
   ['a link in place of .git', ':', 'mkdir d; ln -s ../x d/.git', '/d/.git'],
   ['a .git file that leaves the project', ':', 'mkdir d; echo "gitdir: ../../.git/modules/x" >d/.git', '/d/.git'],
   ['a .git file that goes by a link', ':', 'mkdir d; echo "gitdir: ../l/../.git/modules/x" >d/.git', '/d/.git'],
+  ['an index that is none', ':', 'echo x >.git/index', '/.git/index'],
+  ['a repository formed around an old index', 'mkdir -p b/objects b/refs; touch b/index', 'touch b/HEAD', '/b/HEAD'],
   ['a commondir', ':', 'echo ../d >.git/commondir', '/.git/commondir'],
   [
     "a worktree's config",
@@ -110,6 +124,24 @@ test.each([
   expect(await untrustedAfter(':', `git config ${key} '${value}'`)).toEqual([
     { path: '/.git/config', reason: `git config that sets ${key}` },
   ]);
+});
+
+test('an index of any kind that names a path outside the working files needs trust', async () => {
+  const project = scratchDirectory();
+  bash(project, `${REPOSITORY}; ${SUBMODULE}; git worktree add -q t; touch 12345678; git add 12345678`);
+  const index = bash(project, 'cat .git/index').toString('latin1');
+  const paths = ['index', 'modules/deps/lib/index', 'sharedindex.0a', 'worktrees/t/index'].map(
+    (name) => `/.git/${name}`,
+  );
+  const untrustedWith = async (name: string) => {
+    const after = versionOf(Buffer.from(index.replace('12345678', name), 'latin1'));
+    const differences = paths.map((path) => ({ path, before: undefined, after }));
+    return (await findUntrusted(differences, project)).map(({ path }) => path);
+  };
+  expect(await untrustedWith('.github/')).toEqual(paths);
+  expect(await untrustedWith('.gitx/ab')).toEqual([]);
+  for (const name of ['.git/abc', 'a/.GiT/b', 'abc/.git', '../abcde', 'a/./bcde', 'a//bcdef', '/abcdefg'])
+    expect(await untrustedWith(name), name).toEqual(paths);
 });
 
 test('the hooks path of a repository around the project counts', async () => {

@@ -1,5 +1,6 @@
 import { readdir, realpath } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { INDEX_LIMIT, stagesOnly } from '../overlay/git-index.js';
 import { isDirectory, isFile, isSymlink } from '../vfs/mode.js';
 import { decodeName } from '../vfs/names.js';
 import { baseName, childPath, parentPath } from '../vfs/paths.js';
@@ -17,6 +18,9 @@ export interface Untrusted {
 /** A larger config, pointer or rebase plan is not read, and so not trusted. */
 const READ_LIMIT = 2 ** 20;
 const KEYS_NAMED = 5;
+const INDEX = /^(index|sharedindex\.[^/]*)$/;
+/** Git checks a path when it is staged, and not again when it is checked out. */
+const STRAY_PATH = /(^|\/)(\.{0,2}|\.git)(\/|$)/;
 const BUILT_IN_STRATEGY = /^(ort|recursive|resolve|octopus|ours|subtree)\n?$/;
 
 /**
@@ -26,7 +30,7 @@ const BUILT_IN_STRATEGY = /^(ort|recursive|resolve|octopus|ours|subtree)\n?$/;
 export async function findUntrusted(differences: readonly Difference[], project: string): Promise<Untrusted[]> {
   const written = differences.filter(({ after }) => after);
   if (written.length === 0) return [];
-  const layout = new GitLayout(written, await realpath(project));
+  const layout = new GitLayout(differences, await realpath(project));
   const watched = await watchRepositories(written, layout);
   const untrusted: Untrusted[] = [];
   for (const difference of written) {
@@ -71,7 +75,9 @@ async function judgeAwakening(path: string, layout: GitLayout): Promise<string |
   const dormant = ['config', 'config.worktree', 'commondir', 'modules', 'worktrees', 'rebase-merge'].find((name) =>
     layout.existsNow(childPath(directory, name)),
   );
-  const name = hooks.some((hook) => !hook.endsWith('.sample')) ? 'hooks' : dormant;
+  const held = await readdir(hostBytes(join(layout.project, directory)), 'latin1').catch(() => []);
+  const index = held.find((name) => INDEX.test(fold(name)));
+  const name = hooks.some((hook) => !hook.endsWith('.sample')) ? 'hooks' : (dormant ?? index);
   return name && `makes a git repository of a directory that already holds "${name}"`;
 }
 
@@ -98,6 +104,7 @@ async function judgeInGitDirectory(
   const name = fold(path.slice(childPath(directory, '').length));
   if (name.startsWith('hooks/')) return name.endsWith('.sample') ? undefined : 'a git hook';
   if (/^(remotes|branches)\//.test(name)) return 'a git remote defined outside the config';
+  if (INDEX.test(name)) return judgeIndex(after, directory, layout);
   switch (name) {
     case 'config':
     case 'config.worktree':
@@ -122,6 +129,20 @@ async function judgeInGitDirectory(
     default:
       return undefined;
   }
+}
+
+async function judgeIndex(
+  file: Version | undefined,
+  directory: string,
+  layout: GitLayout,
+): Promise<string | undefined> {
+  // The same bytes can be one index under SHA-1 and another under SHA-256, so the repository says which.
+  const common = layout.willExist(childPath(directory, 'commondir')) ? parentPath(parentPath(directory)) : directory;
+  const config = await readConfig(layout.outcomeAt(childPath(common, 'config')));
+  const isSha256 = config?.findLast(({ key }) => key === 'extensions.objectformat')?.value === 'sha256';
+  return stagesOnly(await readSmall(file, INDEX_LIMIT), isSha256 ? 32 : 20, (path) => !STRAY_PATH.test(fold(path)))
+    ? undefined
+    : 'a git index that could not be checked, or that names a path outside the working files';
 }
 
 async function judgeConfig(
@@ -155,8 +176,8 @@ async function readGitFile(path: string, file: Version | undefined, layout: GitL
     : undefined;
 }
 
-async function readSmall(file: Version | undefined): Promise<Buffer | undefined> {
-  return file && isFile(file) && file.size <= READ_LIMIT ? readWhole(file) : undefined;
+async function readSmall(file: Version | undefined, limit = READ_LIMIT): Promise<Buffer | undefined> {
+  return file && isFile(file) && file.size <= limit ? readWhole(file) : undefined;
 }
 
 async function readText(file: Version | undefined): Promise<string | undefined> {
