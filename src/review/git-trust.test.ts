@@ -34,6 +34,7 @@ test.each([
     ':',
     'git init -q --object-format=sha256 n; cd n; touch a; git add a; git commit -qm a; git worktree add -q t',
   ],
+  ['a submodule that is moved', SUBMODULE, 'git mv deps/lib lib'],
   ['a worktree', ':', 'git worktree add -q tree'],
   ['a harmless key beside a risky one that was there', 'git config core.pager less', 'git config user.name A'],
   ['deletions', 'touch .git/hooks/pre-commit; git config alias.x !x', 'rm .git/hooks/*; git config --unset alias.x'],
@@ -61,6 +62,19 @@ test.each([
   ['a .git file that goes by a link', ':', 'mkdir d; echo "gitdir: ../l/../.git/modules/x" >d/.git', '/d/.git'],
   ['an index that is none', ':', 'echo x >.git/index', '/.git/index'],
   ['a repository formed around an old index', 'mkdir -p b/objects b/refs; touch b/index', 'touch b/HEAD', '/b/HEAD'],
+  ['a checkout moved to another .git', ':', 'mkdir -p d/.git; git config core.worktree ../d', '/.git/config'],
+  [
+    "a submodule's checkout moved to its parent's",
+    SUBMODULE,
+    'git -C deps/lib config core.worktree ../../../..',
+    '/.git/modules/deps/lib/config',
+  ],
+  [
+    "a submodule's checkout moved to a worktree",
+    `${SUBMODULE}; git worktree add -q t`,
+    'git -C deps/lib config core.worktree ../../../../t',
+    '/.git/modules/deps/lib/config',
+  ],
   ['a commondir', ':', 'echo ../d >.git/commondir', '/.git/commondir'],
   [
     "a worktree's config",

@@ -152,19 +152,26 @@ async function judgeConfig(
 ): Promise<string | undefined> {
   const entries = await readConfig(after);
   if (!entries) return 'a git config that could not be checked';
-  const isOwnCheckout = ({ key, value }: ConfigEntry) => {
-    // A submodule's git directory names its checkout. Any other place would be overwritten by the next checkout.
-    const checkout = key === 'core.worktree' && layout.follow(directory, value);
-    const dotGit = checkout && childPath(checkout, '.git');
-    return dotGit && layout.willExist(dotGit) && layout.gitDirectoriesAbove(dotGit).length === 0;
-  };
-  const risky = changedEntries((await readConfig(before)) ?? [], entries).filter(
-    (entry) => !isHarmless(entry) && !isOwnCheckout(entry),
-  );
+  const risky: ConfigEntry[] = [];
+  for (const entry of changedEntries((await readConfig(before)) ?? [], entries)) {
+    if (!isHarmless(entry) && !(await isOwnCheckout(entry, directory, layout))) risky.push(entry);
+  }
   const keys = [...new Set(risky.map(({ key }) => key))];
   if (keys.length === 0) return undefined;
   const more = keys.length > KEYS_NAMED ? ` and ${keys.length - KEYS_NAMED} more` : '';
   return `git config that sets ${keys.slice(0, KEYS_NAMED).join(', ')}${more}`;
+}
+
+/** A submodule's git directory names its checkout. Any other place would be overwritten, and could supply hooks. */
+async function isOwnCheckout({ key, value }: ConfigEntry, directory: string, layout: GitLayout): Promise<boolean> {
+  const checkout = key === 'core.worktree' && layout.follow(directory, value);
+  if (!checkout) return false;
+  const dotGit = childPath(checkout, '.git');
+  return (
+    layout.gitDirectoriesAbove(directory).some((owner) => directory.startsWith(childPath(owner, 'modules/'))) &&
+    layout.gitDirectoriesAbove(dotGit).length === 0 &&
+    (await readGitFile(dotGit, layout.outcomeAt(dotGit), layout)) === directory
+  );
 }
 
 /** Where a `.git` file points, if that is a submodule's or worktree's usual place in the project. */
