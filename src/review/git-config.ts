@@ -1,4 +1,5 @@
 import { spawn } from 'node:child_process';
+import { resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { decodeName } from '../vfs/names.js';
 
@@ -18,7 +19,14 @@ export async function userConfig(): Promise<ConfigEntry[]> {
   return (await listConfig(['--includes'])) ?? [];
 }
 
-async function listConfig(source: string[], input?: Uint8Array): Promise<ConfigEntry[] | undefined> {
+/** The person's and the system's config files, without those that they include. */
+export async function userConfigFiles(): Promise<string[]> {
+  const records = (await listRecords(['--no-includes', '--show-origin'])) ?? [];
+  const origins = records.filter((record, position) => position % 2 === 0 && record.startsWith('file:'));
+  return [...new Set(origins)].map((origin) => resolve('/', origin.slice('file:'.length)));
+}
+
+async function listRecords(source: string[], input?: Uint8Array): Promise<string[] | undefined> {
   // With this GIT_DIR git looks for no repository, so nothing in the project steers it.
   const git = spawn('git', ['config', ...source, '--list', '-z'], {
     cwd: '/',
@@ -32,8 +40,11 @@ async function listConfig(source: string[], input?: Uint8Array): Promise<ConfigE
   git.stdin.on('error', () => {}).end(input);
   const output = await buffer(git.stdout);
   if (!(await succeeded)) return undefined;
-  const records = decodeName(output).split('\0').slice(0, -1);
-  return records.map((record) => {
+  return decodeName(output).split('\0').slice(0, -1);
+}
+
+async function listConfig(source: string[], input?: Uint8Array): Promise<ConfigEntry[] | undefined> {
+  return (await listRecords(source, input))?.map((record) => {
     const split = record.indexOf('\n');
     return split < 0 ? { key: record, value: 'true' } : { key: record.slice(0, split), value: record.slice(split + 1) };
   });

@@ -165,6 +165,20 @@ test('the hooks path of a repository around the project counts', async () => {
   expect(await findUntrusted([hook], join(repository, 'app'))).toMatchObject([{ path: hook.path }]);
 });
 
+test.each(['GIT_CONFIG_GLOBAL', 'GIT_CONFIG_SYSTEM'])('what %s includes on a condition counts', async (variable) => {
+  const project = scratchDirectory();
+  bash(
+    project,
+    `${REPOSITORY}; git config -f ../user 'includeIf.gitdir:/.path' work; git config -f ../work core.hooksPath h
+    git config -f ../work includeIf.onbranch:x.path project/shared`,
+  );
+  vi.stubEnv('GIT_CONFIG_NOSYSTEM', '0');
+  vi.stubEnv(variable, join(project, '../user'));
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const { differences } = tryOut(project, 'mkdir h; touch h/pre-commit shared other');
+  expect(await findUntrusted(differences, project)).toMatchObject([{ path: '/h/pre-commit' }, { path: '/shared' }]);
+});
+
 test('without git no config is trusted', async () => {
   const project = scratchDirectory();
   const { differences } = tryOut(project, 'git init -q');

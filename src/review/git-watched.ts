@@ -2,11 +2,12 @@ import { readdir, readFile, stat } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
 import { decodeName } from '../vfs/names.js';
-import { type ConfigEntry, parseConfig, userConfig } from './git-config.js';
+import { type ConfigEntry, parseConfig, userConfig, userConfigFiles } from './git-config.js';
 import { fold, hostBytes, spellingsOf } from './git-layout.js';
 
 /** As deep as git follows includes. */
 const MAX_INCLUDE_DEPTH = 10;
+const CONFIG = 'a file that git reads as config';
 
 /** The places that the person's repositories already take hooks and settings from. Paths are the host's. */
 export class WatchedPaths {
@@ -19,7 +20,7 @@ export class WatchedPaths {
   async addRepository(worktree: string, dotGit: string): Promise<void> {
     const own = (await readPointer(dotGit, dirname(dotGit))) ?? dotGit;
     const common = (await readPointer(join(own, 'commondir'), own)) ?? own;
-    this.#userConfig ??= userConfig();
+    this.#userConfig ??= this.#addUserConfig();
     const entries = [
       ...(await this.#userConfig),
       ...(await this.#addConfig(join(common, 'config'), [])),
@@ -54,9 +55,20 @@ export class WatchedPaths {
     }
   }
 
+  /** Asked outside a repository, git leaves out the includes that have a condition. */
+  async #addUserConfig(): Promise<ConfigEntry[]> {
+    const [entries, files] = await Promise.all([userConfig(), userConfigFiles()]);
+    const read: ConfigEntry[][] = [];
+    for (const file of files) {
+      this.#add([file], CONFIG);
+      read.push(await this.#addConfig(file, []));
+    }
+    return entries.concat(...read);
+  }
+
   async #addConfig(file: string, chain: readonly string[]): Promise<ConfigEntry[]> {
     // A repository's own config is judged entry by entry instead.
-    this.#add(spellingsOf(file).slice(chain.length === 0 ? 1 : 0), 'a file that git reads as config');
+    this.#add(spellingsOf(file).slice(chain.length === 0 ? 1 : 0), CONFIG);
     const text = await readHostFile(file);
     const entries = (text && (await parseConfig(text))) ?? [];
     // Conditions are not weighed: one that is false today may be true on another branch.
