@@ -35,6 +35,11 @@ test.each([
     'git init -q --object-format=sha256 n; cd n; touch a; git add a; git commit -qm a; git worktree add -q t',
   ],
   ['a submodule that is moved', SUBMODULE, 'git mv deps/lib lib'],
+  [
+    'a worktree that shares the hooks in use',
+    'touch .git/hooks/update; git config core.hooksPath "$PWD/.git/hooks"',
+    'git worktree add -q t',
+  ],
   ['a worktree', ':', 'git worktree add -q tree'],
   ['a harmless key beside a risky one that was there', 'git config core.pager less', 'git config user.name A'],
   ['deletions', 'touch .git/hooks/pre-commit; git config alias.x !x', 'rm .git/hooks/*; git config --unset alias.x'],
@@ -74,6 +79,18 @@ test.each([
     `${SUBMODULE}; git worktree add -q t`,
     'git -C deps/lib config core.worktree ../../../../t',
     '/.git/modules/deps/lib/config',
+  ],
+  [
+    'a checkout formed around old hooks',
+    'git config core.hooksPath h; mkdir -p w/h; touch w/h/pre-commit',
+    'git worktree add -q t; cp t/.git w',
+    '/w/.git',
+  ],
+  [
+    'a checkout given to another repository',
+    'git config core.hooksPath h; git init -q w; mkdir w/h; touch w/h/pre-commit',
+    'git worktree add -q t; rm -rf w/.git; cp t/.git w',
+    '/w/.git',
   ],
   ['a commondir', ':', 'echo ../d >.git/commondir', '/.git/commondir'],
   [

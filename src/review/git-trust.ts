@@ -31,7 +31,7 @@ export async function findUntrusted(differences: readonly Difference[], project:
   const written = differences.filter(({ after }) => after);
   if (written.length === 0) return [];
   const layout = new GitLayout(differences, await realpath(project));
-  const watched = await watchRepositories(written, layout);
+  const { watched, withHooks } = await watchRepositories(written, layout);
   const untrusted: Untrusted[] = [];
   for (const difference of written) {
     const { path, after } = difference;
@@ -40,28 +40,37 @@ export async function findUntrusted(differences: readonly Difference[], project:
       reason ??= await judgeFile(difference, layout);
       reason ??= watched.reasonFor(join(layout.project, path), isSymlink(after));
     }
+    if (withHooks.has(path)) reason ??= 'makes a git checkout of a directory that already holds hooks (core.hooksPath)';
     if (reason) untrusted.push({ path, reason });
   }
   return untrusted;
 }
 
-/** Reads every repository that holds a change: in the project, around it, or about to be made. */
-async function watchRepositories(written: readonly Difference[], layout: GitLayout): Promise<WatchedPaths> {
+/**
+ * Reads every repository that holds a change: in the project, around it, or about to be made. `withHooks` has
+ * each new `.git` whose hooks were applied earlier, as plain files.
+ */
+async function watchRepositories(
+  written: readonly Difference[],
+  layout: GitLayout,
+): Promise<{ watched: WatchedPaths; withHooks: Set<string> }> {
+  const withHooks = new Set<string>();
   const watched = new WatchedPaths();
   const seen = new Set<string>();
   for (const { path, after } of written) {
     const hostPath = join(layout.project, path);
     if (isDotGit(path)) {
       // A new worktree shares its repository's config, where a relative hooks path now means one more place.
-      const target = (await readGitFile(path, after, layout))?.replace(/\/worktrees\/[^/]+$/, '');
-      await watched.addRepository(dirname(hostPath), join(layout.project, target ?? path));
+      const target = await readGitFile(path, after, layout);
+      const hasHooks = await watched.addRepository(dirname(hostPath), join(layout.project, target ?? path));
+      if (hasHooks && !(isDirectory(after) && hostEntry(hostPath)?.isDirectory())) withHooks.add(path);
     }
     for (let above = dirname(hostPath); !seen.has(above); above = dirname(above)) {
       seen.add(above);
       if (hostEntry(join(above, '.git'))) await watched.addRepository(above, join(above, '.git'));
     }
   }
-  return watched;
+  return { watched, withHooks };
 }
 
 const isDotGit = (path: string): boolean => fold(baseName(path)) === '.git';

@@ -16,24 +16,31 @@ export class WatchedPaths {
   readonly #approaches = new Map<string, string>();
   #userConfig: Promise<ConfigEntry[]> | undefined;
 
-  /** Adds the repository whose git directory, or file that points to one, is `dotGit`. */
-  async addRepository(worktree: string, dotGit: string): Promise<void> {
+  /**
+   * Adds the repository whose git directory, or file that points to one, is `dotGit`. Resolves to whether hooks are
+   * already in a place that only this checkout makes git look in.
+   */
+  async addRepository(worktree: string, dotGit: string): Promise<boolean> {
     const own = (await readPointer(dotGit, dirname(dotGit))) ?? dotGit;
-    const common = (await readPointer(join(own, 'commondir'), own)) ?? own;
+    const common = (await readPointer(join(own, 'commondir'), own)) ?? own.replace(/\/worktrees\/[^/]+$/, '');
     this.#userConfig ??= this.#addUserConfig();
     const entries = [
       ...(await this.#userConfig),
       ...(await this.#addConfig(join(common, 'config'), [])),
+      ...(common === own ? [] : await this.#addConfig(join(own, 'config'), [])),
       ...(await this.#addConfig(join(own, 'config.worktree'), [])),
     ];
     await this.#addHooks(join(common, 'hooks'), 'a git hook');
+    let hasOwnHooks = false;
     for (const { key, value } of entries) {
       if (key !== 'core.hookspath' || value === '') continue;
       const hooks = resolveSetting(worktree, value);
-      await this.#addHooks(hooks, 'a git hook (core.hooksPath)');
+      let found = await this.#addHooks(hooks, 'a git hook (core.hooksPath)');
       // husky points git at `.husky/_`, whose stubs run the scripts one level up.
-      if (basename(hooks) === '_') await this.#addHooks(dirname(hooks), 'a git hook (husky)');
+      if (basename(hooks) === '_') found += await this.#addHooks(dirname(hooks), 'a git hook (husky)');
+      hasOwnHooks ||= found > 0 && !/^~?\//.test(value);
     }
+    return hasOwnHooks;
   }
 
   /** Why writing a file or link at `hostPath` needs trust, if it does. */
@@ -47,12 +54,15 @@ export class WatchedPaths {
     return undefined;
   }
 
-  async #addHooks(directory: string, reason: string): Promise<void> {
+  /** Resolves to the number of hooks that are there. */
+  async #addHooks(directory: string, reason: string): Promise<number> {
     this.#add(spellingsOf(directory), reason);
     const names = await readdir(hostBytes(directory), 'buffer').catch(() => []);
-    for (const name of names.map(decodeName).filter((hook) => !hook.endsWith('.sample'))) {
+    const hooks = names.map(decodeName).filter((hook) => !hook.endsWith('.sample'));
+    for (const name of hooks) {
       this.#add(spellingsOf(join(directory, name)).slice(1), 'a script that a git hook links to');
     }
+    return hooks.length;
   }
 
   /** Asked outside a repository, git leaves out the includes that have a condition. */
