@@ -30,6 +30,9 @@ async function startAndWait(project, script, mode = 'direct') {
   return { ...run, end };
 }
 
+const GIT = 'git -c user.name=a -c user.email=a@example.com';
+const REPOSITORY = `git init -qb main; git add .; ${GIT} commit -qm first`;
+
 const EVERY_KIND = `
   echo more >> edit.txt; rm gone.txt; rm -r old; rm -r again; mkdir again; echo new > again/new
   rm to-dir; mkdir to-dir; echo in > to-dir/in; rm -r to-file; echo flat > to-file
@@ -118,6 +121,19 @@ describe.concurrent('a direct run in a project', { timeout: 60_000 }, () => {
       expect(stderr).toContain(name);
       expect(project.read(name)).toBe('person\n');
     }
+  });
+
+  test('notices the refs that the person moves during the run, and no earlier ones', async ({ onTestFinished }) => {
+    const project = makeProject({ a: 'a\n' }, onTestFinished);
+    succeeded(await project.sh(`${REPOSITORY}; git branch old; git branch topic`));
+    succeeded(await direct(project, 'git branch -d old; git tag one'));
+    const applied = await project.sh('sluice apply w --yes > /dev/null; git branch --format="%(refname:short)"');
+    expect(succeeded(applied)).toBe('main\ntopic\n');
+    const run = await startAndWait(project, 'git branch -d topic');
+    succeeded(await project.sh('git checkout -q topic'));
+    succeeded(await run.end());
+    succeeded(await project.sluice(['apply', 'w', '--yes']));
+    expect(succeeded(await project.sh('git log --format=%s'))).toBe('first\n');
   });
 
   test('has the workspace to itself, and is gathered by the next command after kill -9', async ({ onTestFinished }) => {

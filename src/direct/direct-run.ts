@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import { noteDirectPeriod } from '../overlay/direct-periods.js';
 import { STAGING_NAME } from '../overlay/project.js';
 import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
 import { ROOT } from '../vfs/vfs.js';
@@ -108,7 +109,7 @@ function claimWorkspace({ store, id, path, base }: LocalWorkspace, directory: Ru
         'See what is live: sluice ps',
       );
     }
-    await saveDirectRecord(store, { directory: directory.path, workspace: path });
+    await saveDirectRecord(store, { directory: directory.path, workspace: path, claimedAt: Date.now() });
     holds.acquire(ROOT, false);
   });
 }
@@ -123,8 +124,11 @@ async function finish(local: LocalWorkspace, directory: RunDirectory): Promise<s
   return notices;
 }
 
-function forget({ store }: LocalWorkspace, directory: string): Promise<void> {
+function forget({ store, layers }: LocalWorkspace, directory: string): Promise<void> {
   return store.transactor.run('write', async () => {
-    if ((await readDirectRecord(store))?.directory === directory) await saveDirectRecord(store, undefined);
+    const record = await readDirectRecord(store);
+    if (record?.directory !== directory) return;
+    if (layers) await noteDirectPeriod(store, record.claimedAt);
+    await saveDirectRecord(store, undefined);
   });
 }

@@ -1,3 +1,4 @@
+import { earliestMadeNs } from '../overlay/direct-periods.js';
 import type { Layers } from '../overlay/layers.js';
 import { SluiceError } from '../vfs/errors.js';
 import { isDirectory, isFile } from '../vfs/mode.js';
@@ -70,9 +71,10 @@ export class GitPlanner {
     const { host, project } = this.layers;
     const changed = new Set(changes.map(({ path }) => path));
     const emptied = new Set(changes.filter(({ after }) => !after).map(({ path }) => parentPath(path)));
-    const [since = 0n] = departures
+    const [firstStored = 0n] = departures
       .flatMap(({ path, stored }) => (stored && (changed.has(path) || emptied.has(path)) ? changedAtNs(stored) : []))
       .sort((a, b) => Number(a - b));
+    const since = await earliestMadeNs(this.layers.store, firstStored);
     // A fetch, which editors start unasked, matters only if the workspace has repacked.
     const hasRepacked =
       changed.has(childPath(repository, 'packed-refs')) ||

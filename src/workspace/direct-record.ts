@@ -9,6 +9,8 @@ export interface DirectRecord {
   readonly directory: string;
   /** The workspace's file, as it was named then. */
   readonly workspace: string;
+  /** When the run took the workspace, in Unix milliseconds. */
+  readonly claimedAt: number;
 }
 
 /** Only inside a transaction, as is saving. */
