@@ -23,6 +23,16 @@ import type { PathOps } from './path-ops.js';
 
 const MAX_LOCKS = 1000;
 
+/** Most workspaces have no locks, and knowing that spares each write a query. Another process's commit resets it. */
+const knowledge = new WeakMap<Store, { hasNone: boolean }>();
+
+function knownOf(store: Store): { hasNone: boolean } {
+  const known = knowledge.get(store) ?? { hasNone: false };
+  if (!knowledge.has(store)) store.rows.onReset(() => Object.assign(known, { hasNone: false }));
+  knowledge.set(store, known);
+  return known;
+}
+
 const isHeldBy = (lock: Lock, caller: Caller): boolean => lock.agent === (caller.agent ?? null);
 
 const heldByAnother = ({ agent, expiresAt }: Lock): SluiceError =>
@@ -45,6 +55,7 @@ export async function takeLock(store: Store, ops: PathOps, given: string, expire
   }
   if (others >= MAX_LOCKS) throw new FsError('EMFILE', `${MAX_LOCKS} files are already locked`);
   await store.rows.put(LOCKS, lock);
+  knownOf(store).hasNone = false;
   await store.audit.append(ops.caller, { op: 'lock', path: lock.path });
   return lock;
 }
@@ -107,7 +118,10 @@ class Locked extends Forwarding {
 
   /** The rules speak first, so that only those who may change a file learn who holds it. */
   private async changing<T>(caller: Caller, targets: (Ino | Entry)[], change: () => Promise<T>): Promise<T> {
+    const known = knownOf(this.store);
+    if (known.hasNone) return change();
     this.locks ??= await this.store.rows.scan(LOCKS, {});
+    known.hasNone = this.locks.length === 0;
     const others = this.locks.filter((lock) => lock.expiresAt > Date.now() && !isHeldBy(lock, caller));
     if (others.length === 0) return change();
     const paths: string[] = [];

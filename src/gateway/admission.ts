@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { SluiceError } from '../vfs/errors.js';
 import { HttpProblem, noSuchWorkspace } from './problems.js';
 import type { Registry, WorkspaceRecord } from './registry.js';
@@ -10,10 +11,16 @@ export const WORKSPACE_ID = /^[A-Za-z0-9_-]{1,128}$/;
 
 export const bearerOf = (authorization = ''): string | undefined => /^Bearer +(\S+)$/i.exec(authorization)?.[1];
 
+interface Identity {
+  readonly principal: Principal;
+  readonly record: WorkspaceRecord | undefined;
+}
+
 /** Decides who is calling, and whether they may use a route. */
 export class Admission {
   /** A token bucket for each tenant with a rate. It holds one second's worth. */
   private readonly buckets = new Map<string, { left: number; at: number }>();
+  private readonly gathering = new Map<string, Promise<Identity>>();
 
   constructor(private readonly registry: Registry) {}
 
@@ -29,14 +36,31 @@ export class Admission {
     ).with({ 'WWW-Authenticate': 'Bearer' });
   }
 
-  /** Resolves to the workspace with that id, if the route names one. */
-  async admit(principal: Principal, access: Access, id: string | undefined): Promise<WorkspaceRecord | undefined> {
+  /**
+   * Requests that arrive together with the same token share one look at the registry. It begins after the last of
+   * them has arrived, so no answer is ever stale.
+   */
+  lookUp(authorization: string | undefined, id: string | undefined): Promise<Identity> {
+    const key = JSON.stringify([authorization, id]);
+    let looking = this.gathering.get(key);
+    if (!looking) {
+      looking = nextTurn().then(async () => {
+        this.gathering.delete(key);
+        const principal = await this.identify(authorization);
+        const record = id && WORKSPACE_ID.test(id) ? await this.registry.find(principal.tenant, id) : undefined;
+        return { principal, record };
+      });
+      this.gathering.set(key, looking);
+    }
+    return looking;
+  }
+
+  /** `id` is the workspace that the route names, if it names one. */
+  admit({ principal, record }: Identity, access: Access, id: string | undefined): void {
     this.countRequest(principal);
-    const record = id && WORKSPACE_ID.test(id) ? await this.registry.find(principal.tenant, id) : undefined;
     if (id !== undefined && (!record || (principal.workspace ?? record.key) !== record.key)) throw noSuchWorkspace();
     if (access === 'owner' && principal.agent !== null)
       throw new SluiceError('EACCES', "Only the workspace's owner may do this.", "Use the tenant's token.");
-    return record;
   }
 
   private countRequest({ tenant, rate }: Principal): void {

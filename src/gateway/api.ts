@@ -74,9 +74,10 @@ export class Api {
     handle: (call: Call<z.output<Query>, z.output<Body>>) => Promise<unknown>,
   ): void {
     this.add(route, route.access, async ({ env: { incoming, outgoing } }, params, seen) => {
-      const principal = await this.admission.identify(incoming.headers.authorization);
+      const identity = await this.admission.lookUp(incoming.headers.authorization, params.id);
+      const { principal, record } = identity;
       Object.assign(seen, { tenant: principal.tenant, agent: principal.agent ?? undefined, workspace: params.id });
-      const record = await this.admission.admit(principal, route.access, params.id);
+      this.admission.admit(identity, route.access, params.id);
       const call = new Call<z.output<Query>, z.output<Body>>(this.gateway, incoming, outgoing, principal, record);
       try {
         call.params = params;

@@ -4,6 +4,7 @@ import { stepsFor } from '../files/path-call.js';
 import type { PathOps } from '../files/path-ops.js';
 import { FsError, SluiceError } from '../vfs/errors.js';
 import { isWithin } from '../vfs/paths.js';
+import { batching } from './batching.js';
 import type { Gateway } from './gateway.js';
 import { once } from './idempotency.js';
 import type { OpenWorkspace } from './open-workspace.js';
@@ -82,9 +83,9 @@ export class Call<Query = unknown, Body = unknown> {
     return { opened, actor, path: path.slice(EXCHANGE.length) || '/', mount: EXCHANGE };
   }
 
-  /** One transaction behind the caller's door. */
+  /** One transaction behind the caller's door, which it may share with other requests. */
   read<T>(place: Place, syscall: string, work: (ops: PathOps) => Promise<T>): Promise<T> {
-    return stepsFor(place.actor, syscall, place.mount + place.path)('read', work);
+    return stepsFor(batching(place.actor), syscall, place.mount + place.path)('read', work);
   }
 
   /**

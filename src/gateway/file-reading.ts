@@ -33,7 +33,7 @@ interface Span {
 /** One range is served. RFC 9110 lets a server answer anything else with the whole file. */
 function spanOf(call: Call, attr: Attr): Span {
   const { size } = attr;
-  const isCurrent = (call.header('if-range') ?? etagOf(attr)) === etagOf(attr);
+  const isCurrent = call.header('if-range') === undefined || call.header('if-range') === etagOf(attr);
   const range = isCurrent ? parseRange(call.header('range'), size) : undefined;
   if (!range) return { start: 0, length: size, isPart: false };
   if (range !== 'unsatisfiable') return { start: range.start, length: range.end - range.start + 1, isPart: true };
@@ -47,9 +47,10 @@ export async function sendFile(call: Call, place: Place, mayRedirect: boolean): 
   const found = await call.read(place, 'open', async (ops) => {
     const attr = await ops.stat(place.path);
     requireFile(attr);
-    if (!matchesTag(call.header('if-match') ?? '*', attr)) throw changedMeanwhile();
+    const { 'if-match': wanted, 'if-none-match': held } = incoming.headers;
+    if (wanted !== undefined && !matchesTag(wanted, attr)) throw changedMeanwhile();
     // That file's contents are made at each read, and its tag doesn't follow them.
-    if (place.path !== META_FILE && matchesTag(call.header('if-none-match') ?? '', attr)) return { attr };
+    if (held !== undefined && place.path !== META_FILE && matchesTag(held, attr)) return { attr };
     const span = spanOf(call, attr);
     if (isHead) return { attr, span };
     const link = mayRedirect ? await place.actor.store.tree.inodes.content.blobs.of(attr.ino) : undefined;

@@ -2,12 +2,14 @@ import { type Step, stepsFor } from '../files/path-call.js';
 import type { PathOps, WriteHow } from '../files/path-ops.js';
 import { writePieces } from '../files/streams.js';
 import { errorCode } from '../vfs/errors.js';
+import { batching } from './batching.js';
 import type { Call, Place } from './call.js';
 import { checkConditions, type FileStat, statOf } from './file-stats.js';
 import { findRequest, keyWasReused } from './idempotency.js';
 
 /** A body up to this size is written in one transaction. */
 const ONE_STEP_BYTES = 2 ** 20;
+const SMALL_BYTES = 2 ** 16;
 const USE_AN_UPLOAD = 'Request an upload for it: POST /v1/workspaces/{id}/uploads';
 
 /** Stops a write whose request has had its effect already. */
@@ -27,8 +29,8 @@ export async function writeBody(
   const { content, gateway, incoming, requestKey } = call;
   const { actor, path, mount, opened } = place;
   const limit = gateway.settings.largeFileBytes;
-  const commit = (write: (ops: PathOps) => Promise<unknown>): Promise<FileStat> =>
-    call.change(place, 'open', async (ops) => {
+  const commit = (write: (ops: PathOps) => Promise<unknown>, door = actor): Promise<FileStat> =>
+    call.change({ ...place, actor: door }, 'open', async (ops) => {
       await checkConditions(ops, path, incoming.headers);
       await write(ops);
       const stat = await statOf(ops, await ops.stat(path), place);
@@ -39,7 +41,10 @@ export async function writeBody(
   // An append has no draft to gather it, so it is gathered here.
   if (how.existing === 'keep' || (content.length ?? Infinity) <= ONE_STEP_BYTES) {
     const data = await content.whole(limit, USE_AN_UPLOAD);
-    return commit((ops) => ops.writeFile(path, data, how));
+    return commit(
+      (ops) => ops.writeFile(path, data, how),
+      data.length <= SMALL_BYTES && !alsoDo ? batching(actor) : actor,
+    );
   }
 
   const pieces = content.pieces(limit, USE_AN_UPLOAD);

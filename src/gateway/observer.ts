@@ -17,7 +17,7 @@ export class Observer {
   });
 
   constructor(level: string, logTo: DestinationStream = destination({ fd: 2, sync: false })) {
-    this.log = pino({ level, timestamp: pino.stdTimeFunctions.isoTime }, logTo);
+    this.log = pino({ level }, logTo);
     collectDefaultMetrics({ register: this.metrics });
   }
 
