@@ -87,7 +87,7 @@ test('a command that does not exist is named', async () => {
 /** Runs a script in a mount namespace of its own, where `small` is a disk of 4 MiB. */
 function withSmallDisk(project, small, script) {
   const unshare = process.getuid?.() === 0 ? 'unshare --mount' : 'unshare --map-root-user --mount';
-  const env = { SCRIPT: `mount -t tmpfs -o size=4m,mode=700 small "$SMALL"; cd "$PWD"; ${script}`, SMALL: small };
+  const env = { SCRIPT: `mount -t tmpfs -o size=5m,mode=700 small "$SMALL"; cd "$PWD"; ${script}`, SMALL: small };
   return project.sh(`exec ${unshare} bash -ec "$SCRIPT"`, { env });
 }
 

@@ -14,7 +14,7 @@ let read = (): GivenKey => ({});
 
 export const givenKey = (): GivenKey => read();
 
-export function useKey(key: GivenKey): void {
+export function adoptKey(key: GivenKey): void {
   read = () => key;
 }
 

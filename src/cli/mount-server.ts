@@ -1,6 +1,6 @@
 // The background process of `sluice mount`. It reports once, that it is ready or why not, and is then on its own.
 import { once } from 'node:events';
-import { type GivenKey, useKey } from './given-key.js';
+import { adoptKey, type GivenKey } from './given-key.js';
 import { type MountRequest, serveMount } from './serve-mount.js';
 import { explain, printFailure } from './terminal/failure.js';
 
@@ -15,7 +15,7 @@ function report(message: MountReport): void {
 
 try {
   const [{ token, ...key }] = (await once(process, 'message')) as [GivenKey & { token?: string }];
-  useKey(key);
+  adoptKey(key);
   await serveMount(JSON.parse(process.argv[2] as string) as MountRequest, () => report({}), token);
 } catch (error) {
   process.exitCode = 1;

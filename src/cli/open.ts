@@ -6,7 +6,7 @@ import { SluiceError } from '../vfs/errors.js';
 import { type Entry, idOf, protectionOf, referenceTo, rememberProject } from '../workspace/catalog.js';
 import { type KeyOptions, readKey } from '../workspace/key.js';
 import type { OpenOptions } from '../workspace/local.js';
-import { type GivenKey, givenKey, LIKE_A_KEY, useKey } from './given-key.js';
+import { adoptKey, type GivenKey, givenKey, LIKE_A_KEY } from './given-key.js';
 import { shellWord } from './terminal/escape.js';
 
 interface KeyUse {
@@ -30,7 +30,7 @@ function settledKey(): GivenKey {
     throw new SluiceError('usage', 'What looks like a key was given as a cipher or a key file.', 'Give it with --key.');
   if (keyFile === undefined) return given;
   // A pipe can be read only once.
-  useKey(file?.isFile() ? { ...given, keyFile: realpathSync(keyFile) } : { key: readKey(given)?.key, cipher });
+  adoptKey(file?.isFile() ? { ...given, keyFile: realpathSync(keyFile) } : { key: readKey(given)?.key, cipher });
   return givenKey();
 }
 
