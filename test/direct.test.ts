@@ -114,7 +114,7 @@ describe.concurrent('a direct run in a project', { timeout: 60_000 }, () => {
     for (const name of ['edited', 'deleted', 'added']) project.write(name, 'person\n');
     await project.sh('chmod 700 opened dir');
     succeeded(await run.end());
-    expect(await diff(project)).toBe('M f /added\nD f /deleted\nD f /dir/x\nM f /edited\n');
+    expect(await diff(project)).toBe('A f /added\nD f /deleted\nD f /dir/x\nM f /edited\n');
     const { status, stderr } = await project.sluice(['apply', 'w', '--yes']);
     expect(status).toBe(1);
     for (const name of ['edited', 'deleted', 'added']) {
@@ -134,6 +134,18 @@ describe.concurrent('a direct run in a project', { timeout: 60_000 }, () => {
     succeeded(await run.end());
     succeeded(await project.sluice(['apply', 'w', '--yes']));
     expect(succeeded(await project.sh('git log --format=%s'))).toBe('first\n');
+  });
+
+  test('never deletes what the person adds during the run', async ({ onTestFinished }) => {
+    const project = makeProject({ 'gone/x': '', 'anew/x': '', loose: 'moved\n' }, onTestFinished);
+    const run = await startAndWait(project, 'rm -r gone anew; mkdir anew');
+    succeeded(await project.sh('mkdir gone/sub; echo mine | tee gone/mine gone/sub/mine anew/mine; mv loose gone'));
+    expect((await run.end()).stderr).toMatch(/no apply deletes it.*gone\/mine/);
+    expect(await diff(project)).not.toMatch(/mine|sub|loose/);
+    succeeded(await project.sluice(['apply', 'w', '--yes', '--conflicts', 'theirs']));
+    expect(succeeded(await project.sh('find . -type f | sort'))).toBe(
+      './anew/mine\n./gone/loose\n./gone/mine\n./gone/sub/mine\n',
+    );
   });
 
   test('has the workspace to itself, and is gathered by the next command after kill -9', async ({ onTestFinished }) => {

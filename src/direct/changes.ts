@@ -29,12 +29,12 @@ export interface Step {
 export class Changes {
   /** Where the command and the person may both have set the mode. The person's stands. */
   readonly keptModes = new Set<string>();
+  readonly edits: HostEdits;
   /** A file that spans transactions. */
   unfinished: Handle | undefined;
   private readonly caller: Caller;
   /** For looking, which is not the agent's doing and so passes neither rules nor audit. */
   private readonly current: Vfs;
-  private readonly edits: HostEdits;
   private readonly directories = new Map<string, Ino>([['/', ROOT]]);
   private readonly piece = Buffer.allocUnsafe(PIECE_BYTES);
   private readonly storedPiece = Buffer.allocUnsafe(PIECE_BYTES);
@@ -116,8 +116,8 @@ export class Changes {
       if (!handle) return;
       if (end < attr.size) await vfs.setattr(this.caller, handle.ino, { size: attr.size }, handle);
       if (isDraft) {
-        this.edits.protect(path);
-        await vfs.publish(this.caller, handle, await this.entry(path));
+        const [draft, entry] = [handle, await this.entry(path)];
+        await this.edits.displace(path, () => vfs.publish(this.caller, draft, entry));
       }
       await vfs.release(handle);
       this.unfinished = undefined;
@@ -155,8 +155,9 @@ export class Changes {
     if (isShared || attr.size > PIECE_BYTES)
       return { handle: await vfs.draft(this.makerOf(attr), entry, attr.mode), isDraft: true };
     if (!old) return vfs.create(this.makerOf(attr), entry.parent, entry.name, attr.mode, WRITE);
-    this.edits.protect(path);
-    return { handle: await vfs.open(this.caller, old.ino, { ...WRITE, truncate: true }) };
+    return {
+      handle: await this.edits.displace(path, () => vfs.open(this.caller, old.ino, { ...WRITE, truncate: true })),
+    };
   }
 
   private async hasSameContents(found: Found, { ino, size }: Attr): Promise<boolean> {
@@ -205,10 +206,12 @@ export class Changes {
   }
 
   private async removeTree(vfs: Vfs, path: string, attr: Attr): Promise<void> {
-    if (isDirectory(attr)) await this.removeChildren(vfs, path, attr);
-    const { parent, name } = await this.entry(path);
-    this.edits.protect(path);
-    await (isDirectory(attr) ? vfs.rmdir(this.caller, parent, name) : vfs.unlink(this.caller, parent, name));
+    // Around the children too, since removing one takes its directory over.
+    await this.edits.displace(path, async () => {
+      if (isDirectory(attr)) await this.removeChildren(vfs, path, attr);
+      const { parent, name } = await this.entry(path);
+      await (isDirectory(attr) ? vfs.rmdir(this.caller, parent, name) : vfs.unlink(this.caller, parent, name));
+    });
     this.directories.delete(path);
   }
 

@@ -68,6 +68,7 @@ export class Gathering {
     return [
       ...listed('Not kept, since a channel allows nothing beside or in place of its own directories', strays),
       ...listed("Changed in the project during the run, so the project's permissions stand", [...changes.keptModes]),
+      ...listed('Put into the project during the run, so no apply deletes it', [...changes.edits.spared]),
     ];
   }
 

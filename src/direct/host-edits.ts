@@ -1,6 +1,7 @@
 import { lstatSync } from 'node:fs';
 import { hostPath } from '../overlay/host-path.js';
 import type { Layers } from '../overlay/layers.js';
+import type { HostStat } from '../overlay/project.js';
 import { isDirectory } from '../vfs/mode.js';
 import { parentPath } from '../vfs/paths.js';
 
@@ -9,7 +10,10 @@ import { parentPath } from '../vfs/paths.js';
  * to have worked from the older version.
  */
 export class HostEdits {
+  /** What the command would have deleted, had it been there from the start. */
+  readonly spared = new Set<string>();
   private readonly sinceNs: bigint;
+  private readonly newDirectories = new Map<string, boolean>([['/', false]]);
   private readonly movedDirectories = new Map<string, boolean>([['/', false]]);
 
   constructor(
@@ -27,16 +31,48 @@ export class HostEdits {
     return !original || original.stamp === stat.stamp;
   }
 
-  /** Call just before replacing or deleting an entry. If the person changed it, apply then reports a conflict. */
-  protect(path: string): void {
+  /**
+   * Runs `work`, which replaces or deletes an entry. If the person changed it, apply then reports a conflict. If they
+   * put it there, it gets no original, so that no apply deletes it.
+   */
+  async displace<T>(path: string, work: () => Promise<T>): Promise<T> {
     const stat = this.layers?.project.stat(path);
-    if (!this.layers || !stat) return;
+    if (!this.layers || !stat) return work();
+    const { originals } = this.layers;
+    const isAddition = this.hasArrived(path, stat) && !(await originals.get(path));
     // What changes inside a directory is judged entry by entry.
-    const file = hostPath(this.layers.project.locate(path));
-    const changedAt = isDirectory(stat) ? lstatSync(file, { bigint: true }).birthtimeNs : stat.raw.ctimeNs;
-    const isNewer = changedAt > this.sinceNs;
-    const stamp = isNewer || this.mayHaveMoved(parentPath(path)) ? 'older' : stat.stamp;
-    this.layers.originals.noteRead(path, { ...stat, stamp });
+    const isEdited = !isDirectory(stat) && stat.raw.ctimeNs > this.sinceNs;
+    const stamp = isEdited || this.mayHaveMoved(parentPath(path)) ? 'older' : stat.stamp;
+    originals.noteRead(path, { ...stat, stamp });
+    const result = await work();
+    if (!isAddition) return result;
+    const isDeleted = await originals.isDeleted(path);
+    await originals.forget(path);
+    if (isDeleted) {
+      await originals.markDeleted(path);
+      this.spared.add(path);
+    }
+    return result;
+  }
+
+  /** Whether the entry was made during the run, or looks moved here: it and its directory changed, but not its contents. */
+  private hasArrived(path: string, stat: HostStat): boolean {
+    if (isDirectory(stat)) return this.isNewDirectory(path);
+    if (this.isNewDirectory(parentPath(path))) return true;
+    if (stat.raw.ctimeNs <= this.sinceNs) return false;
+    const listChangedAt = this.layers?.project.stat(parentPath(path))?.raw.mtimeNs ?? 0n;
+    return this.isNewborn(path) || (stat.raw.mtimeNs <= this.sinceNs && listChangedAt > this.sinceNs);
+  }
+
+  private isNewDirectory(path: string): boolean {
+    const isNew = this.newDirectories.get(path) ?? (this.isNewborn(path) || this.isNewDirectory(parentPath(path)));
+    this.newDirectories.set(path, isNew);
+    return isNew;
+  }
+
+  private isNewborn(path: string): boolean {
+    const file = hostPath((this.layers as Layers).project.locate(path));
+    return (lstatSync(file, { bigint: true, throwIfNoEntry: false })?.birthtimeNs ?? 0n) > this.sinceNs;
   }
 
   /** Moving a directory changes its ctime but not its mtime, and leaves the times of all that is in it alone. */
