@@ -3,7 +3,7 @@ import { INDEX_LIMIT, isGitIndex, stagedDigest } from '../overlay/git-index.js';
 import type { Layers } from '../overlay/layers.js';
 import { type HostStat, Project } from '../overlay/project.js';
 import type { Store } from '../store/store.js';
-import { APPLIED, DISPLACED } from '../store/tables.js';
+import { APPLIED, DISPLACED, type SnapshotRow } from '../store/tables.js';
 import { isFile, isSymlink } from '../vfs/mode.js';
 import type { Caller } from '../vfs/vfs.js';
 import type { Plan } from './apply-plan.js';
@@ -21,6 +21,8 @@ export interface LastApply {
   readonly snapshot: number;
   /** The project's directory. The workspace's file may have been copied or rebased. */
   readonly seal: string;
+  /** If so, this record may have the only copy of the side that lost. */
+  readonly hasSettled?: boolean;
   /** Those that were written, each with a digest of its refs and indexes afterwards. */
   readonly repositories: { readonly path: string; readonly state: string; readonly hasDiverged: boolean }[];
 }
@@ -54,6 +56,24 @@ export function fitsUndoLimit(plan: Plan): boolean {
   return bytes <= UNDO_LIMIT;
 }
 
+async function dropRecord(store: Store): Promise<void> {
+  await store.saveSetting(KEY, undefined);
+  for (const table of [APPLIED, DISPLACED]) await store.rows.deleteRange(table, {});
+}
+
+/** The automatic snapshots, but for the one that can bring back a conflict's losing side. Only inside a transaction. */
+export async function prunableSnapshots(store: Store): Promise<SnapshotRow[]> {
+  const last = await store.setting<LastApply>(KEY);
+  const spared = last?.hasSettled ? last.snapshot : undefined;
+  return (await store.snapshots.list()).filter(({ id, kind }) => kind !== 'manual' && id !== spared);
+}
+
+/** What an apply displaced is no use without its snapshot. Only inside a transaction. */
+export async function dropOrphanedRecord(store: Store): Promise<void> {
+  const last = await store.setting<LastApply>(KEY);
+  if (last && !(await store.snapshots.list()).some(({ id }) => id === last.snapshot)) await dropRecord(store);
+}
+
 export class ApplyRecord {
   private readonly store: Store;
 
@@ -73,7 +93,8 @@ export class ApplyRecord {
     const { plan, steps, done } = apply;
     const { rows, snapshots } = this.store;
     const { id } = await snapshots.take(owner, 'apply', { label: 'apply' });
-    await this.store.saveSetting(KEY, { snapshot: id, seal: this.seal(), repositories } satisfies LastApply);
+    const last: LastApply = { snapshot: id, seal: this.seal(), hasSettled: plan.settled.length > 0, repositories };
+    await this.store.saveSetting(KEY, last);
     const staging = new Project(apply.staging);
     const staged = new Map<string, string>();
     for (const step of steps) {
@@ -105,8 +126,7 @@ export class ApplyRecord {
 
   /** Only inside a transaction. */
   async forget(): Promise<void> {
-    await this.store.saveSetting(KEY, undefined);
-    for (const table of [APPLIED, DISPLACED]) await this.store.rows.deleteRange(table, {});
+    await dropRecord(this.store);
     await this.store.snapshots.remove(({ kind }) => kind === 'apply');
   }
 

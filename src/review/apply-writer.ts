@@ -16,7 +16,7 @@ export interface WriteOptions {
 
 interface Stages {
   /** All steps are taken, and a failure still rolls them back. */
-  readonly beforeCommit?: () => Promise<void>;
+  readonly beforeCommit?: (steps: readonly Step[]) => Promise<void>;
   /** The steps stand, and what they displaced is still in the staging directory. */
   readonly afterCommit?: (steps: readonly Step[]) => Promise<void>;
 }
@@ -56,7 +56,7 @@ export class ProjectWriter {
     try {
       steps = await stage(plan, this.layers.host, this.journal.directory, advance);
       await this.journal.execute(steps, advance);
-      await stages.beforeCommit?.();
+      await stages.beforeCommit?.(steps);
       this.journal.commit();
     } catch (error) {
       await this.restamp(this.journal.rollBack());

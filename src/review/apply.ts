@@ -4,7 +4,7 @@ import { ancestorsOf } from '../vfs/paths.js';
 import type { Caller } from '../vfs/vfs.js';
 import { type Choice, choose, cutToHunks } from './apply-choice.js';
 import { type Plan, Planner } from './apply-plan.js';
-import { ApplyRecord, fitsUndoLimit, type LastApply } from './apply-record.js';
+import { ApplyRecord, fitsUndoLimit, type LastApply, UNDO_LIMIT } from './apply-record.js';
 import { ProjectChanged, type Step } from './apply-steps.js';
 import { UndoPlanner } from './apply-undo.js';
 import { ProjectWriter, type WriteOptions } from './apply-writer.js';
@@ -19,6 +19,7 @@ import { type Settlement, settle } from './settle.js';
 import { Unsettling } from './unsettle.js';
 
 const ATTEMPTS = 3;
+const LOSES_A_SIDE = 'Settling conflicts drops one side, and this apply could not be undone';
 
 export interface UndoApplyOptions extends WriteOptions {
   readonly dryRun?: boolean | undefined;
@@ -141,11 +142,19 @@ export class Apply {
     const applied = accepted.map(toChange);
     const { diverged } = git;
     let canUndo = fitsUndoLimit(plan);
+    const mustUndo = plan.settled.length > 0;
+    if (mustUndo && !canUndo) throw tooLargeToSettle(layers.store.id);
     if (!options.dryRun) {
       const done = chosen.filter(({ path }) => !skipped.has(path));
       const settlement = await this.settlementFor(plan, done, accepted, parts, diverged);
+      const beforeCommit = async (steps: readonly Step[]): Promise<void> => {
+        if (!mustUndo) return;
+        if (!(await this.remember(plan, steps, choice, settlement))) throw noRoomToSettle();
+        // The workspace is about to have the only copy.
+        await layers.store.transactor.sync();
+      };
       const afterCommit = async (steps: readonly Step[]): Promise<void> => {
-        if (done.some(({ isChange }) => isChange)) {
+        if (!mustUndo && done.some(({ isChange }) => isChange)) {
           await layers.store.transactor.run('write', () => this.record.forget());
           canUndo &&= await this.remember(plan, steps, choice, settlement);
         }
@@ -155,7 +164,7 @@ export class Apply {
           await this.log('apply', applied);
         });
       };
-      if (!(await this.writer.write(plan, options, { afterCommit }))) return undefined;
+      if (!(await this.writer.write(plan, options, { beforeCommit, afterCommit }))) return undefined;
     }
     return { applied, merged: [...plan.merged], settled: plan.settled, diverged, skipped: plan.skipped, canUndo };
   }
@@ -176,7 +185,7 @@ export class Apply {
     return { done, written, appliedTexts, partial: new Set(parts.keys()), diverged: diverged.map(({ path }) => path) };
   }
 
-  /** The apply stands whether or not this works. */
+  /** Replaces the record of the apply before. Resolves to whether that worked. */
   private async remember(
     plan: Plan,
     steps: readonly Step[],
@@ -188,7 +197,10 @@ export class Apply {
       for (const path of repositories.group(chosen.filter(({ isChange }) => isChange)).keys())
         states.push({ path, state: await this.record.stateOf(path), hasDiverged: diverged.includes(path) });
       const apply = { plan, steps, staging: this.writer.journal.directory, done: withDirectoriesAbove(done, all) };
-      await this.layers.store.transactor.run('write', () => this.record.save(this.owner, apply, states));
+      await this.layers.store.transactor.run('write', async () => {
+        await this.record.forget();
+        await this.record.save(this.owner, apply, states);
+      });
       return true;
     } catch (error) {
       if (errorCode(error) === undefined) throw error;
@@ -216,6 +228,23 @@ export class Apply {
         : 'Mend that, then apply again. The changes are still in the workspace.',
     );
   }
+}
+
+function tooLargeToSettle(id: string): SluiceError {
+  return new SluiceError(
+    'conflict',
+    `${LOSES_A_SIDE}: it replaces or deletes over ${UNDO_LIMIT / 2 ** 20} MiB. Nothing was applied.`,
+    `Apply the large files first, without --conflicts: sluice apply ${id} -- PATH...`,
+    'If a large file is itself in conflict, move yours out of the project first.',
+  );
+}
+
+function noRoomToSettle(): SluiceError {
+  return new SluiceError(
+    'conflict',
+    `${LOSES_A_SIDE}: the workspace could not store what it replaces. Nothing was applied.`,
+    "Free some space on the workspace's disk, then apply again.",
+  );
 }
 
 /** An undo needs the way to each path, also where a directory on it has a change that was not chosen. */

@@ -249,12 +249,23 @@ export class Workspace {
     return { undone: toSnapshot(target), redo: toSnapshot(before) };
   }
 
-  /** Removes these snapshots, or with `'automatic'` all that nobody asked for. `compact` returns their space to the disk. */
-  async deleteSnapshots(which: readonly SnapshotReference[] | 'automatic'): Promise<Snapshot[]> {
-    const removed = await this.#write(async ({ snapshots }) => {
-      const ids: number[] = [];
-      for (const reference of which === 'automatic' ? [] : which) ids.push((await snapshots.find(reference)).id);
-      return snapshots.remove(({ id, kind }) => (which === 'automatic' ? kind !== 'manual' : ids.includes(id)));
+  /**
+   * Removes these snapshots, or with `'automatic'` all that nobody asked for, except that of an apply which settled
+   * conflicts. `compact` returns their space to the disk.
+   */
+  async deleteSnapshots(
+    which: readonly SnapshotReference[] | 'automatic',
+    options: { dryRun?: boolean | undefined } = {},
+  ): Promise<Snapshot[]> {
+    const { dropOrphanedRecord, prunableSnapshots } = await import('../review/apply-record.js');
+    const removed = await this.#write(async (store) => {
+      const chosen = which === 'automatic' ? await prunableSnapshots(store) : [];
+      for (const reference of which === 'automatic' ? [] : which) chosen.push(await store.snapshots.find(reference));
+      if (options.dryRun) return chosen;
+      const ids = new Set(chosen.map(({ id }) => id));
+      const gone = await store.snapshots.remove(({ id }) => ids.has(id));
+      await dropOrphanedRecord(store);
+      return gone;
     });
     return removed.map(toSnapshot);
   }

@@ -1,8 +1,8 @@
 import type { Workspace } from '../../sdk/workspace.js';
 import { errorCode } from '../../vfs/errors.js';
 import { deleteWorkspace, type Entry, listWorkspaces, sizeOnDisk } from '../../workspace/catalog.js';
-import { lossOnRemoval } from '../losses.js';
-import { ANY_KIND, refuseIfLive, withWorkspace } from '../open.js';
+import { type Loss, lossOnRemoval } from '../losses.js';
+import { ANY_KIND, refuseIfLive, withWorkspace, workspaceWord } from '../open.js';
 import { explain } from '../terminal/failure.js';
 import { notice, print } from '../terminal/output.js';
 import { count } from '../terminal/words.js';
@@ -34,7 +34,7 @@ async function collect(entry: Entry, { force, dryRun }: Options): Promise<string
   const size = sizeOnDisk(entry.path);
   const { expired } = await withWorkspace(entry, (workspace) => workspace.status(), ANY_KIND);
   if (expired) {
-    const loss = await lossOnRemoval(entry);
+    const loss = (await lossOnRemoval(entry)) ?? (await lossOfUndo(entry));
     if (!loss || force) {
       refuseIfLive(entry);
       if (!dryRun) deleteWorkspace(entry.path);
@@ -52,10 +52,22 @@ async function collect(entry: Entry, { force, dryRun }: Options): Promise<string
   return `Compacted ${entry.id}: ${removed}${count(prunedEvents, 'old event')} dropped, ${sizeOf(freed)} freed`;
 }
 
+/** Pruning spares an apply's snapshot only if the losing side of a conflict depends on it. */
+async function lossOfUndo(entry: Entry): Promise<Pick<Loss, 'cause' | 'cure'> | undefined> {
+  const hasSpared = async (workspace: Workspace): Promise<boolean> => {
+    const prunable = new Set((await workspace.deleteSnapshots('automatic', { dryRun: true })).map(({ id }) => id));
+    return (await workspace.snapshots()).some(({ id, kind }) => kind === 'apply' && !prunable.has(id));
+  };
+  if (!(await withWorkspace(entry, hasSpared, ANY_KIND))) return undefined;
+  return {
+    cause: `${entry.id} holds the losing side of the conflicts that its last apply settled.`,
+    cure: `Get it back:   sluice apply ${workspaceWord(entry)} --undo`,
+  };
+}
+
 /** They hold on to deleted files. Resolves to their number. */
 async function pruneSnapshots(workspace: Workspace, dryRun: boolean | undefined): Promise<number> {
   const { inUse, hasInterruptedApply } = await workspace.status();
   if (inUse || hasInterruptedApply) return 0;
-  if (dryRun) return (await workspace.snapshots()).filter(({ kind }) => kind !== 'manual').length;
-  return (await workspace.deleteSnapshots('automatic')).length;
+  return (await workspace.deleteSnapshots('automatic', { dryRun })).length;
 }
