@@ -63,3 +63,14 @@ test('conflicts are not settled if the workspace has no room for the losing side
   expect(host('cat b')).toBe('person\n');
   expect(await workspace.changes()).toMatchObject([{ path: '/b' }]);
 });
+
+test("git's lock files are dropped, and other files of such a name arrive", async () => {
+  const { workspace, host } = await overProject(
+    'git init -qb main; git init -q --bare b; git commit -qm a --allow-empty',
+  );
+  for (const path of ['/.git/index.lock', '/.git/refs/heads/main.lock', '/b/config.lock', '/yarn.lock'])
+    await workspace.fs.writeFile(path, 'x');
+  expect(await workspace.apply()).toMatchObject({ applied: [{ path: '/yarn.lock' }], diverged: [] });
+  expect(host('git commit -qm b --allow-empty; find . -name "*.lock"')).toBe('./yarn.lock\n');
+  expect(await workspace.changes()).toEqual([]);
+});

@@ -128,7 +128,8 @@ export class Apply {
     const choice = await choose(layers, areas, 'apply');
     const { all, chosen, repositories } = choice;
     const parts = await cutToHunks(choice, options.hunks ?? {});
-    const git = await new GitPlanner(layers, comparison, repositories).make(chosen);
+    const wanted = chosen.filter(({ path, after }) => !(after && repositories.isLock(path)));
+    const git = await new GitPlanner(layers, comparison, repositories).make(wanted);
     const writes = git.writes.map((write) => parts.get(write.path) ?? write);
     const plan = await new Planner(layers, comparison, repositories, options.conflicts).make(all, writes);
     const conflicts = [...git.conflicts, ...plan.conflicts];

@@ -27,6 +27,12 @@ export class Repositories {
     return path === '/' ? undefined : this.#around(parentPath(path));
   }
 
+  /** A lock of the workspace's git would block the person's. A hook or a submodule may have any name. */
+  isLock(path: string): boolean {
+    const repository = this.of(path);
+    return repository !== undefined && /^(?!hooks\/|modules\/).*\.lock(\/|$)/s.test(nameIn(repository, path));
+  }
+
   group<T extends { readonly path: string }>(items: readonly T[]): Map<string, T[]> {
     const groups = new Map<string, T[]>();
     for (const item of items) {
