@@ -90,6 +90,20 @@ test('a submodule is a repository of its own', async () => {
   expect(await host(`${FSCK}; git log -1 --format=%s; ${inside}`)).toBe('Bump\nPerson\nAgent\n');
 });
 
+test('the steps that an apply names merge the commits, in a submodule too', async () => {
+  const { host, agent } = await repository(
+    'git clone -q . ../library; git -c protocol.file.allow=always submodule -q add ../library lib; git commit -qm Lib',
+  );
+  const commits = `echo n > n; git add n; git rm -q b; ${AGENT_COMMITS}`;
+  await agent(`${commits}; cd lib; ${commits}`);
+  const said = await host(`${PERSON_COMMITS}; (cd lib; ${PERSON_COMMITS}); sluice apply w`);
+  const steps = [...said.matchAll(/(?:edits|Then): (git .*)/g)].map(([, step]) => step);
+  expect(steps).toHaveLength(4);
+  await host(`export GIT_EDITOR='echo Message >'; ${steps.join(' && ')}`);
+  const check = "git log --format=%s HEAD..sluice/w; git status --porcelain -- a b n; grep '[a-z]' a";
+  expect(await host(`${check}; cd lib; ${check}`)).toBe('agent\nperson\n'.repeat(2));
+});
+
 test('a new submodule is not applied without its git directory', async () => {
   const { project, host, agent } = await repository();
   await agent('git clone -q . origin; git -c protocol.file.allow=always submodule -q add ./origin lib');

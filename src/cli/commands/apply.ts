@@ -5,7 +5,7 @@ import type { Resolution } from '../../review/merge.js';
 import { ApplyRefused } from '../../review/refusal.js';
 import type { Workspace } from '../../sdk/workspace.js';
 import { SluiceError } from '../../vfs/errors.js';
-import { parentPath } from '../../vfs/paths.js';
+import { baseName, parentPath } from '../../vfs/paths.js';
 import { findWorkspace } from '../../workspace/catalog.js';
 import { askAbout } from '../consent.js';
 import { learnProject, withWorkspace, workspaceWord } from '../open.js';
@@ -101,10 +101,13 @@ function remarks({ settled, diverged, canUndo }: ApplyResult, { base }: Workspac
 }
 
 function describeDiverged({ path, branch, refs, leftOut }: DivergedRepository, base: string | undefined): string[] {
-  const git = parentPath(path) === '/' ? 'git' : `git --git-dir ${pathWord(path, base)}`;
+  const directory = baseName(path) === '.git' ? parentPath(path) : path;
+  const git = directory === '/' ? 'git' : `git -C ${pathWord(directory, base)}`;
   const commits = [
     `  The workspace's commits go on the branch ${branch}. Its files arrive as uncommitted edits.`,
     `  See them: ${git} log HEAD..${shellWord(branch ?? '')}`,
+    `  To merge them, first commit those edits: ${git} add -A && ${git} commit`,
+    `  Then: ${git} merge ${shellWord(branch ?? '')}`,
   ];
   return [
     `Both sides changed ${printableName(path)}, so your HEAD, branches and index stay as they are.`,
