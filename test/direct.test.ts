@@ -148,6 +148,17 @@ describe.concurrent('a direct run in a project', { timeout: 60_000 }, () => {
     );
   });
 
+  test('gathers a git index only if the command staged something', async ({ onTestFinished }) => {
+    const project = makeProject({ 'one/a': '', 'two/a': '', 'deep/three/a': '' }, onTestFinished);
+    const inEach = (script) => `for d in one two deep/three; do (cd $d; ${script}); done`;
+    succeeded(await project.sh(inEach(REPOSITORY)));
+    const run = await startAndWait(project, `${inEach('touch -d @1 a; git status -s')}; git -C two rm -q --cached a`);
+    succeeded(await project.sh(inEach(`echo mine > mine; git add mine; ${GIT} commit -qm mine`)));
+    succeeded(await run.end());
+    const listing = 'git -C one ls-files; git -C deep/three ls-files; echo; git -C two ls-files';
+    expect(succeeded(await project.run('w', listing))).toBe('a\nmine\na\nmine\n\n');
+  });
+
   test('has the workspace to itself, and is gathered by the next command after kill -9', async ({ onTestFinished }) => {
     const project = makeProject({ a: 'a\n' }, onTestFinished);
     const run = await startAndWait(project, 'echo work > b; rm a');

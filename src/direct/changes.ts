@@ -1,4 +1,5 @@
 import { closeSync, constants, openSync, readlinkSync, readSync } from 'node:fs';
+import { isGitIndex } from '../overlay/git-index.js';
 import { isHole } from '../overlay/steady-read.js';
 import { isUserXattr } from '../store/xattrs.js';
 import { FsError } from '../vfs/errors.js';
@@ -7,6 +8,7 @@ import { decodeName } from '../vfs/names.js';
 import { baseName, childPath, parentPath } from '../vfs/paths.js';
 import { type Attr, type Caller, type Entry, type Handle, type Ino, ROOT, type Vfs } from '../vfs/vfs.js';
 import type { LocalWorkspace } from '../workspace/local.js';
+import { stagedIn, stagedInProject } from './git-indexes.js';
 import { nextData, readXattrs } from './host-calls.js';
 import { HostEdits } from './host-edits.js';
 import { withoutNotes } from './overlay-format.js';
@@ -42,8 +44,9 @@ export class Changes {
   constructor(
     private readonly local: LocalWorkspace,
     private readonly directory: RunDirectory,
-    { agent, run, call, startedAt }: Manifest,
+    private readonly manifest: Manifest,
   ) {
+    const { agent, run, call, startedAt } = manifest;
     this.caller = { ...local.core.owner, agent, run, call };
     this.current = local.core.gate.backing.vfs;
     this.edits = new HostEdits(local.layers, startedAt);
@@ -143,6 +146,7 @@ export class Changes {
     const entry = await this.entry(path);
     const existing = await this.current.lookup(this.caller, entry.parent, entry.name);
     const old = isFile(existing) ? existing : undefined;
+    if (old && isGitIndex(path) && (await this.isOnlyRefreshed(path, old))) return {};
     if (existing && !old) await this.removeTree(vfs, path, existing);
     // Its other names may now be other files. Those that aren't are linked to it again afterwards.
     const isShared = old !== undefined && old.nlink > 1;
@@ -158,6 +162,15 @@ export class Changes {
     return {
       handle: await this.edits.displace(path, () => vfs.open(this.caller, old.ino, { ...WRITE, truncate: true })),
     };
+  }
+
+  /** Whether the project's git index shows here, and the command's stages what that did at the start, or does now. */
+  private async isOnlyRefreshed(path: string, { ino }: Attr): Promise<boolean> {
+    const { layers, store } = this.local;
+    if (!layers || (await store.tree.inodes.find(ino))) return false;
+    const staged = stagedIn(this.directory.locate(path));
+    if (staged === undefined) return false;
+    return staged === this.manifest.staged?.[path] || staged === stagedInProject(layers.project, path);
   }
 
   private async hasSameContents(found: Found, { ino, size }: Attr): Promise<boolean> {

@@ -8,6 +8,7 @@ import { type DirectRecord, directRunBusy, readDirectRecord, saveDirectRecord } 
 import type { LocalWorkspace } from '../workspace/local.js';
 import { describeLimits } from './admission.js';
 import { Gathering } from './gather.js';
+import { findStaged } from './git-indexes.js';
 import { type Manifest, RunDirectory } from './run-directory.js';
 import { type Owner, READ_ONLY_AREAS, WriteOut } from './write-out.js';
 
@@ -52,7 +53,8 @@ export async function beginDirectRun(local: LocalWorkspace, options: DirectOptio
     const hidden = [...local.privatePaths(), ...secrets, ...(local.base ? [join(local.base, '.agentfs')] : [])];
     const written = [...(await new WriteOut(local, directory, user).run(hidden))];
     await transactor.sync();
-    directory.saveManifest({ agent, run, call, hidden, written, startedAt: Date.now() + 1 });
+    const staged = local.layers && findStaged(local.layers.project);
+    directory.saveManifest({ agent, run, call, hidden, written, staged, startedAt: Date.now() + 1 });
   } catch (error) {
     await end();
     throw cannotPrepare(error);

@@ -40,6 +40,8 @@ export interface Manifest {
   readonly startedAt: number;
   /** Real paths in the project that the command wasn't shown. */
   readonly hidden: readonly string[];
+  /** The digest of what each git index of the project staged at the start, by its path. */
+  readonly staged?: Readonly<Record<string, string>> | undefined;
   readonly written: readonly (readonly [path: string, Written])[];
 }
 
