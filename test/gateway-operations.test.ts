@@ -62,7 +62,8 @@ test('the command serves with nothing else installed, and on SIGTERM finishes th
 test('only so many workspaces stay open, and one that is in use is never closed', async () => {
   const { tenant, gateway } = await testGateway({ settings: { maxOpen: 2 } });
   const acme = await tenant();
-  const owners = await Promise.all(['a', 'b', 'c', 'd'].map((id) => makeWorkspace(acme, id)));
+  const owners = [];
+  for (const id of 'abcd') owners.push(await makeWorkspace(acme, id));
   const events = await subscribe(owners[0]);
   for (const owner of [...owners.slice(1), ...owners.slice(1)]) {
     expect((await owner.put('/files/scratch/f?append', 'x')).status).toBe(200);

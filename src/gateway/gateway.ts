@@ -3,12 +3,11 @@ import { setMaxListeners } from 'node:events';
 import type { BlobStore } from '../blobs/blob-store.js';
 import { BlockReader } from '../blobs/reader.js';
 import { withDefaults } from '../gate/policy.js';
-import { Workspace } from '../sdk/workspace.js';
 import { SluiceError } from '../vfs/errors.js';
-import { readTerms, type TermsOptions } from '../workspace/terms-options.js';
+import { readTerms } from '../workspace/terms-options.js';
 import { blobPrefix } from './blob-keys.js';
 import type { Observer } from './observer.js';
-import { OpenWorkspace } from './open-workspace.js';
+import { type NewTerms, OpenWorkspace } from './open-workspace.js';
 import type { Registry, WorkspaceRecord } from './registry.js';
 import type { Storage } from './storage.js';
 import { WorkspaceCache } from './workspace-cache.js';
@@ -51,9 +50,9 @@ export class Gateway {
     this.registry = storage.registry;
     setMaxListeners(0, this.stopping.signal);
     const reader = new BlockReader(blobs);
-    const open = (record: WorkspaceRecord): Promise<OpenWorkspace> => {
+    const open = (record: WorkspaceRecord, terms?: NewTerms): Promise<OpenWorkspace> => {
       const endpoint = settings.publicUrl && `${settings.publicUrl}/v1/workspaces/${record.id}`;
-      return OpenWorkspace.open(record, { ...storage.locate(record), blobs: reader, endpoint });
+      return OpenWorkspace.open(record, { ...storage.locate(record), blobs: reader, endpoint }, terms);
     };
     this.cache = new WorkspaceCache(settings.maxOpen, open, (error) => observer.failure(error, 'closing a workspace'));
   }
@@ -61,7 +60,7 @@ export class Gateway {
   /** It has no id until it is whole, so nobody finds it half made. */
   async createWorkspace(
     wanted: Pick<WorkspaceRecord, 'tenant' | 'id' | 'exchange' | 'request'>,
-    terms: TermsOptions,
+    terms: NewTerms,
   ): Promise<WorkspaceRecord> {
     const { policy } = (await readTerms(terms)).change;
     const outermost = withDefaults(policy, true).quotas.filter(({ prefix, isApart }) => prefix === '/' || isApart);
@@ -72,13 +71,8 @@ export class Gateway {
     let record: WorkspaceRecord;
     try {
       await this.registry.reserve(reserved);
-      const workspace = await Workspace.open({
-        ...terms,
-        ...this.storage.locate(reserved),
-        id: wanted.id,
-        channel: true,
-      });
-      const { expiresAt } = await workspace.status().finally(() => workspace.close());
+      const { opened, release } = await this.cache.acquire(reserved, terms);
+      const { expiresAt } = await opened.workspace.status().finally(release);
       record = { ...reserved, expiresAt: expiresAt?.getTime() ?? null };
     } catch (error) {
       // If this fails too, the sweep does it.
@@ -99,6 +93,7 @@ export class Gateway {
   }
 
   private async discard(record: WorkspaceRecord): Promise<void> {
+    this.cache.retire(record.key);
     await this.storage.remove(record);
     await this.registry.forget(record);
   }

@@ -8,11 +8,16 @@ import { Workspace } from '../sdk/workspace.js';
 import type { Store } from '../store/store.js';
 import { isWithin } from '../vfs/paths.js';
 import type { OpenOptions } from '../workspace/local.js';
+import type { PolicyInput } from '../workspace/policy-input.js';
 import type { WorkspaceRecord } from './registry.js';
 
 /** Many are open at once, and the system caches their files anyway. */
 const SQLITE_CACHE_KIB = 2048;
 const MAX_ACTORS = 1000;
+
+export interface NewTerms extends Pick<OpenOptions, 'scope' | 'ttl'> {
+  readonly policy?: PolicyInput | undefined;
+}
 
 /** A workspace that this node has open, and its doors. */
 export class OpenWorkspace {
@@ -30,11 +35,19 @@ export class OpenWorkspace {
     setMaxListeners(0, this.retired.signal);
   }
 
-  static async open(record: WorkspaceRecord, options: OpenOptions): Promise<OpenWorkspace> {
+  static async open(record: WorkspaceRecord, options: OpenOptions, terms?: NewTerms): Promise<OpenWorkspace> {
     const homes = new Map<string, string>();
     const decide: Decide = ({ agent, op, path }) =>
       op === 'read' || op === 'list' || isWithin(path, homes.get(agent) ?? '/') ? 'allow' : 'deny';
-    const workspace = await Workspace.open({ ...options, id: record.id, create: false, policy: { decide } });
+    const isNew = terms !== undefined;
+    const workspace = await Workspace.open({
+      ...options,
+      ...terms,
+      id: record.id,
+      create: isNew,
+      channel: isNew,
+      policy: { ...terms?.policy, decide },
+    });
     const { driver } = workspace.core.store.transactor;
     if (driver instanceof SqliteFile) driver.run(`PRAGMA cache_size = -${SQLITE_CACHE_KIB}`);
     return new OpenWorkspace(record, workspace, homes);

@@ -1,5 +1,5 @@
 import { SluiceError } from '../vfs/errors.js';
-import type { OpenWorkspace } from './open-workspace.js';
+import type { NewTerms, OpenWorkspace } from './open-workspace.js';
 import type { WorkspaceRecord } from './registry.js';
 
 interface Slot {
@@ -23,7 +23,7 @@ export class WorkspaceCache {
 
   constructor(
     private readonly limit: number,
-    private readonly open: (record: WorkspaceRecord) => Promise<OpenWorkspace>,
+    private readonly open: (record: WorkspaceRecord, terms?: NewTerms) => Promise<OpenWorkspace>,
     private readonly onError: (error: unknown) => void,
   ) {}
 
@@ -31,9 +31,14 @@ export class WorkspaceCache {
     return this.slots.size + this.retired.size;
   }
 
-  async acquire(record: WorkspaceRecord): Promise<Lease> {
+  /** `terms` are for a workspace that is yet to be made. */
+  async acquire(record: WorkspaceRecord, terms?: NewTerms): Promise<Lease> {
     const { key } = record;
-    const slot = this.slots.get(key) ?? { opening: this.makeRoom().then(() => this.open(record)), users: 0, usedAt: 0 };
+    const slot = this.slots.get(key) ?? {
+      opening: this.makeRoom().then(() => this.open(record, terms)),
+      users: 0,
+      usedAt: 0,
+    };
     this.slots.delete(key);
     this.slots.set(key, slot);
     slot.users++;
