@@ -159,6 +159,31 @@ describe.concurrent('a direct run in a project', { timeout: 60_000 }, () => {
     expect(succeeded(await project.run('w', listing))).toBe('a\nmine\na\nmine\n\n');
   });
 
+  test('refuses writes, snapshots and forks until it is gathered, but not reads', async ({ onTestFinished }) => {
+    const project = makeProject({ a: 'a\n' }, onTestFinished);
+    const script = `import { Workspace } from '${join(MAIN, '../../index.js')}';
+      const own = await Workspace.open({ id: 'w', base: '.' });
+      const other = await Workspace.open({ id: 'w' });
+      const early = await other.fs.open('/a');
+      const wait = 'echo agent >> a; until test -e ../signals/go; do touch ../signals/up; sleep 0.05; done';
+      const run = own.run(['sh', '-c', wait], { mode: 'direct', allow: [process.env.SIGNALS] });
+      while (!fs.existsSync('../signals/up')) await new Promise((resolve) => setTimeout(resolve, 20));
+      const attempts = (w) => [() => w.fs.writeFile('/a', 'x'), () => w.fs.rename('/a', '/b'), () => w.fs.mkdir('/d'),
+        () => w.agent('x').fs.unlink('/a'), () => w.snapshot(), () => w.fork({ id: 'copy' })];
+      for (const attempt of [...attempts(own), ...attempts(other), () => early.pwrite(0, Buffer.from('x'))])
+        console.log(await attempt().then(() => 'done', (error) => error.message));
+      console.log(JSON.stringify(await other.agent('x').fs.readFile('/a', 'utf8')));
+      fs.writeFileSync('../signals/go', '');
+      await run;
+      await other.fs.appendFile('/a', 'later');
+      console.log(JSON.stringify(await own.fs.readFile('/a', 'utf8')));
+      await other.close(); await own.close();`;
+    const env = { SCRIPT: `import fs from 'node:fs'; ${script}`, SIGNALS: join(project.dir, '../signals') };
+    const result = await project.sh('mkdir ../signals; node --input-type=module -e "$SCRIPT"', { env });
+    const refusals = 'A direct run has w to itself until its changes are gathered.\n'.repeat(13);
+    expect(succeeded(result)).toBe(`${refusals}"a\\n"\n"a\\nagent\\nlater"\n`);
+  });
+
   test('has the workspace to itself, and is gathered by the next command after kill -9', async ({ onTestFinished }) => {
     const project = makeProject({ a: 'a\n' }, onTestFinished);
     const run = await startAndWait(project, 'echo work > b; rm a');

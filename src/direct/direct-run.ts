@@ -4,7 +4,12 @@ import { noteDirectPeriod } from '../overlay/direct-periods.js';
 import { STAGING_NAME } from '../overlay/project.js';
 import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
 import { ROOT } from '../vfs/vfs.js';
-import { type DirectRecord, directRunBusy, readDirectRecord, saveDirectRecord } from '../workspace/direct-record.js';
+import {
+  type DirectRecord,
+  readDirectRecord,
+  refuseDuringDirectRun,
+  saveDirectRecord,
+} from '../workspace/direct-record.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 import { describeLimits } from './admission.js';
 import { Gathering } from './gather.js';
@@ -97,10 +102,10 @@ function cannotPrepare(error: unknown): SluiceError {
 }
 
 /** Holding the root, as a mount does, makes the workspace count as in use. */
-function claimWorkspace({ store, id, path, base }: LocalWorkspace, directory: RunDirectory): Promise<void> {
+function claimWorkspace({ store, core, id, path, base }: LocalWorkspace, directory: RunDirectory): Promise<void> {
   const { holds } = store.tree.inodes;
   return store.transactor.run('write', async () => {
-    if (await readDirectRecord(store)) throw directRunBusy(id);
+    await refuseDuringDirectRun(store);
     const isApplying = base !== undefined && existsSync(join(base, STAGING_NAME));
     if (isApplying || (await holds.isOpen(ROOT))) {
       const user = isApplying ? 'an apply is under way' : 'another run, a mount or a server is using it';
@@ -111,7 +116,7 @@ function claimWorkspace({ store, id, path, base }: LocalWorkspace, directory: Ru
         'See what is live: sluice ps',
       );
     }
-    await saveDirectRecord(store, { directory: directory.path, workspace: path, claimedAt: Date.now() });
+    await saveDirectRecord(core, { directory: directory.path, workspace: path, claimedAt: Date.now() });
     holds.acquire(ROOT, false);
   });
 }
@@ -126,11 +131,11 @@ async function finish(local: LocalWorkspace, directory: RunDirectory): Promise<s
   return notices;
 }
 
-function forget({ store, layers }: LocalWorkspace, directory: string): Promise<void> {
+function forget({ store, core, layers }: LocalWorkspace, directory: string): Promise<void> {
   return store.transactor.run('write', async () => {
     const record = await readDirectRecord(store);
     if (record?.directory !== directory) return;
     if (layers) await noteDirectPeriod(store, record.claimedAt);
-    await saveDirectRecord(store, undefined);
+    await saveDirectRecord(core, undefined);
   });
 }

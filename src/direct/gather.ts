@@ -47,8 +47,8 @@ export class Gathering {
 
     // The rules come too late for what has been done: deleting or linking in output/, or working past the expiry.
     // It is logged as the agent's all the same, and quotas hold.
-    const unruled = core.door({});
-    const agent = (await core.terms()).closure ? unruled : core.door({ agent: manifest.agent });
+    const unruled = core.door({ isGathering: true });
+    const agent = (await core.terms()).closure ? unruled : core.door({ agent: manifest.agent, isGathering: true });
     const tidying = isChannel ? unruled : agent;
     const entries = changed.filter(({ path }) => !isChannel || path !== '/');
     // Removals come first, to make room in the quotas.

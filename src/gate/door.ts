@@ -4,6 +4,7 @@ import { ancestorsOf, parentPath } from '../vfs/paths.js';
 import type { Caller, Ino, Invalidation, TransactionMode, Vfs, Volume } from '../vfs/vfs.js';
 import { Audited } from './audited.js';
 import type { Anomaly, Behaviour } from './behaviour.js';
+import { duringDirectRun } from './direct-run-guard.js';
 import type { Gate } from './gate.js';
 import { Judge } from './judge.js';
 import { Limited } from './limited.js';
@@ -17,6 +18,8 @@ import { Ruled } from './ruled.js';
 export interface DoorOptions {
   /** Without one, this is the owner's door: no rules apply. */
   readonly agent?: string | undefined;
+  /** This door gathers a direct run, and is the only one that can change files until that is done. */
+  readonly isGathering?: boolean | undefined;
   readonly behaviour?: Behaviour | undefined;
   /** Hears of what a person should know now: a waiting request, a soft limit, an anomaly. */
   readonly onNotice?: ((text: string) => void) | undefined;
@@ -130,7 +133,8 @@ export class Door implements Volume {
     const { isChannel, stored } = this.gate.terms.current;
     const vfs = isChannel || stored.policy || this.judge?.isActive ? this.guarded : this.open;
     const refusal = this.refusal();
-    return refusal ? refusing(vfs, () => refusal) : vfs;
+    if (refusal) return refusing(vfs, () => refusal);
+    return stored.hasDirectRun && !this.options.isGathering ? duringDirectRun(vfs, this.gate.store.id) : vfs;
   }
 
   private refusal(): Error | undefined {

@@ -13,6 +13,8 @@ export interface StoredTerms {
   readonly expiresAt?: number;
   /** A task-scoped workspace whose output has been extracted. */
   readonly hasEnded?: boolean;
+  /** A direct run has the files to itself until its changes are gathered. */
+  readonly hasDirectRun?: true | undefined;
 }
 
 const KEY = 'terms';

@@ -9,7 +9,7 @@ import { SluiceError } from '../vfs/errors.js';
 import { isWithin } from '../vfs/paths.js';
 import { ROOT } from '../vfs/vfs.js';
 import { learnFrom, watchBehaviour } from '../workspace/baselines.js';
-import { directRunBusy, readDirectRecord } from '../workspace/direct-record.js';
+import { refuseDuringDirectRun } from '../workspace/direct-record.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 
 export interface MountOptions {
@@ -60,7 +60,7 @@ export async function serve(
     await store.transactor.run('grouped-write', async () => holds.release(ROOT, false));
   };
   await store.transactor.run('grouped-write', async () => {
-    if (await readDirectRecord(store)) throw directRunBusy(local.id);
+    await refuseDuringDirectRun(store);
     holds.acquire(ROOT, false);
   });
   try {

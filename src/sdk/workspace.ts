@@ -216,13 +216,15 @@ export class Workspace {
     return changes;
   }
 
-  /** Of files, keys and the overlay's state, also during a run. It costs the same at any size. */
+  /** Of files, keys and the overlay's state, also during a FUSE run. It costs the same at any size. */
   async snapshot(name?: string): Promise<Snapshot> {
+    await this.#local.checkNoDirectRun();
     return toSnapshot(await this.#write(({ snapshots }, owner) => snapshots.take(owner, 'manual', { name })));
   }
 
   /** @internal A snapshot that `undo` goes back to. Resolves to its number. */
   async snapshotBeforeCall(label: string): Promise<number> {
+    await this.#local.checkNoDirectRun();
     return (await this.#write(({ snapshots }, owner) => snapshots.take(owner, 'call', { label }))).id;
   }
 

@@ -1,5 +1,6 @@
+import { directRunBusy } from '../gate/direct-run-guard.js';
 import type { Store } from '../store/store.js';
-import { SluiceError } from '../vfs/errors.js';
+import type { Core } from './core.js';
 
 const KEY = 'direct-run';
 
@@ -13,15 +14,15 @@ export interface DirectRecord {
   readonly claimedAt: number;
 }
 
-/** Only inside a transaction, as is saving. */
+/** Only inside a transaction, as is all here. */
 export const readDirectRecord = (store: Store): Promise<DirectRecord | undefined> => store.setting(KEY);
-export const saveDirectRecord = (store: Store, record: DirectRecord | undefined): Promise<void> =>
-  store.saveSetting(KEY, record);
 
-export const directRunBusy = (id: string): SluiceError =>
-  new SluiceError(
-    'workspace-in-use',
-    `A direct run has ${id} to itself until its changes are gathered.`,
-    'Let it end first. If it has ended, opening the workspace again gathers them.',
-    'See what is live: sluice ps',
-  );
+/** Doors learn of it from the terms, which they read anyway. */
+export async function saveDirectRecord({ store, gate }: Core, record: DirectRecord | undefined): Promise<void> {
+  await store.saveSetting(KEY, record);
+  await gate.terms.change({ hasDirectRun: record && true });
+}
+
+export async function refuseDuringDirectRun(store: Store): Promise<void> {
+  if (await readDirectRecord(store)) throw directRunBusy(store.id);
+}

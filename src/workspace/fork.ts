@@ -7,6 +7,7 @@ import { flushToDisk } from '../review/host-files.js';
 import { APPROVALS } from '../store/tables.js';
 import { errorCode, SluiceError } from '../vfs/errors.js';
 import { localPath } from './catalog.js';
+import { refuseDuringDirectRun } from './direct-record.js';
 import { LocalWorkspace } from './local.js';
 
 export interface ForkOptions {
@@ -45,6 +46,7 @@ export async function fork(source: LocalWorkspace, { id, path: wanted, at }: For
   if (FILE_SUFFIXES.some((suffix) => existsSync(path + suffix))) throw taken();
   // A write, so that a live run commits what it has been told is done.
   const snapshot = await store.transactor.run('write', async () => {
+    await refuseDuringDirectRun(store);
     const found = at === undefined ? undefined : await store.snapshots.findWhole(at);
     await store.audit.append(core.owner, { op: 'fork', detail: { into: path, snapshot: found?.id } });
     return found;

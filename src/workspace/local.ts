@@ -29,7 +29,7 @@ import {
 } from './base.js';
 import { localPath, lookUpWorkspace } from './catalog.js';
 import type { Core } from './core.js';
-import { directRunBusy, readDirectRecord } from './direct-record.js';
+import { refuseDuringDirectRun } from './direct-record.js';
 import { pruneLog } from './events.js';
 import { sluiceHome } from './home.js';
 import { type KeyOptions, readKey } from './key.js';
@@ -216,7 +216,7 @@ export class LocalWorkspace {
 
   /** Its changes are not in the workspace yet, so nothing may be judged by what is, or change under it. */
   async checkNoDirectRun(): Promise<void> {
-    if (await this.store.transactor.run('read', () => readDirectRecord(this.store))) throw directRunBusy(this.id);
+    await this.store.transactor.run('read', () => refuseDuringDirectRun(this.store));
   }
 
   /** For work that makes no sense without a project. */
