@@ -49,7 +49,11 @@ export class OpenWorkspace {
       policy: { ...terms?.policy, decide },
     });
     const { driver } = workspace.core.store.transactor;
-    if (driver instanceof SqliteFile) driver.run(`PRAGMA cache_size = -${SQLITE_CACHE_KIB}`);
+    if (driver instanceof SqliteFile) {
+      driver.run(`PRAGMA cache_size = -${SQLITE_CACHE_KIB}`);
+      // Making the tables leaves a megabyte of pages that nothing reads again.
+      driver.run('PRAGMA shrink_memory');
+    }
     return new OpenWorkspace(record, workspace, homes);
   }
 
