@@ -45,8 +45,9 @@ test('the packed package does the job outside the checkout, and holds only what 
   expect(imported.stdout, imported.stderr).toBe('function\n');
 
   const built = readdirSync(join(installed, 'dist'), { recursive: true, encoding: 'utf8' }).filter(
-    (path) => !path.startsWith('cli/main.bundle.'),
+    (path) => !/^(cli\/main\.bundle\.|web(\/|$))/.test(path),
   );
+  expect(existsSync(join(installed, 'dist/web/index.html'))).toBe(true);
   const sourceOf = (path: string) => join(CHECKOUT, 'src', path.replace(/\.(js|d\.ts)$/, '.ts'));
   expect(built.filter((path) => path.includes('.test.') || !existsSync(sourceOf(path)))).toEqual([]);
 });

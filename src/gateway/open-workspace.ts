@@ -45,6 +45,8 @@ export class OpenWorkspace {
       ...terms,
       id: record.id,
       create: isNew,
+      // Large files go to the blob store, and small pages make a small commit cheaper and an empty file smaller.
+      geometry: { pageSize: 4096 },
       channel: isNew,
       policy: { ...terms?.policy, decide },
     });

@@ -31,10 +31,13 @@ export class AgentFS {
     if (!id && !path) throw new SluiceError('usage', "AgentFS.open() requires at least 'id' or 'path'.");
     if (id) localPath(id);
     const geometry = { chunkSize: AGENTFS_CHUNK_SIZE, pageSize: 4096 };
-    const local = await openGathered(
-      { ...options, id: id || undefined, path: path || undefined, isHereOnly: true },
+    const local = await openGathered({
+      ...options,
+      id: id || undefined,
+      path: path || undefined,
+      isHereOnly: true,
       geometry,
-    );
+    });
     const database = asConnection(local.store, local.file, () => local.close());
     rememberCore(database, local.core);
     return new AgentFS(local.core, database, database.close);

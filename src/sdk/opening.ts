@@ -1,6 +1,6 @@
 import { invalidArgument } from '../vfs/errors.js';
 import { readDirectRecord } from '../workspace/direct-record.js';
-import { type Geometry, LocalWorkspace, type OpenOptions } from '../workspace/local.js';
+import { LocalWorkspace, type OpenOptions } from '../workspace/local.js';
 
 const KNOWN: Record<keyof OpenOptions, true> = {
   id: true,
@@ -20,15 +20,16 @@ const KNOWN: Record<keyof OpenOptions, true> = {
   blobs: true,
   endpoint: true,
   isCopy: true,
+  geometry: true,
   isHereOnly: true,
 };
 
 /** Opens a workspace with all of its changes in it, also those that a direct run could not gather. */
-export async function openGathered(options: OpenOptions, geometry?: Geometry): Promise<LocalWorkspace> {
+export async function openGathered(options: OpenOptions): Promise<LocalWorkspace> {
   // A misspelt `policy` or `key` would open the workspace without it.
   const unknown = Object.keys(options).find((name) => !Object.hasOwn(KNOWN, name));
   if (unknown !== undefined && !options.isHereOnly) throw invalidArgument(`A workspace has no option ${unknown}.`);
-  const local = await LocalWorkspace.open(options, geometry);
+  const local = await LocalWorkspace.open(options);
   try {
     const record = await local.store.transactor.run('read', () => readDirectRecord(local.store));
     if (record) await (await import('../direct/direct-run.js')).gatherAbandoned(local, record);

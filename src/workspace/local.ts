@@ -55,6 +55,8 @@ export interface OpenOptions extends TermsOptions, KeyOptions {
   /** @internal */
   readonly endpoint?: string | undefined;
   /** @internal */
+  readonly geometry?: Partial<Geometry>;
+  /** @internal */
   readonly isCopy?: boolean;
   /** @internal An id means only `./.agentfs/<id>.db`. */
   readonly isHereOnly?: boolean;
@@ -63,7 +65,7 @@ export interface OpenOptions extends TermsOptions, KeyOptions {
 }
 
 /** How a new file is laid out. Large chunks on large pages write about twice as fast as AgentFS's 4 KiB. */
-export interface Geometry {
+interface Geometry {
   readonly chunkSize: number;
   readonly pageSize: number;
 }
@@ -90,7 +92,8 @@ export class LocalWorkspace {
     ({ core: this.core, layers: this.layers } = assemble(store, currentUser(), projects, gateOptions));
   }
 
-  static async open(options: OpenOptions, geometry = GEOMETRY): Promise<LocalWorkspace> {
+  static async open(options: OpenOptions): Promise<LocalWorkspace> {
+    const geometry = { ...GEOMETRY, ...options.geometry };
     const wantedBase = options.base === undefined ? undefined : realDirectory(options.base);
     if (options.channel && wantedBase)
       throw new SluiceError('usage', 'A channel has no project.', 'Give either a base or a channel.');

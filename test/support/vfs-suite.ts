@@ -150,7 +150,7 @@ export function describeVfs(label, open) {
       const failing = door.transact(me, mode, async (inner) => {
         const { handle } = await inner.create(me, ROOT, 'big', 0o644, READ_WRITE);
         await inner.write(handle, 0, new Uint8Array(9 * 2 ** 20).fill(1));
-        await inner.write(await inner.open(me, ino, READ_WRITE), 'end', bytes(' after'));
+        await inner.write(await inner.open(me, ino, { read: false, write: true }), 'end', bytes(' after'));
         throw new Error('on purpose');
       });
       await expect(failing).rejects.toThrow('on purpose');
