@@ -99,6 +99,23 @@ describe.each(['a directory', 'MinIO'])('with blobs in %s', (kind) => {
     }
   });
 
+  test("an upload's URL copies no other object, and is dead once the upload is given up", async () => {
+    const running = await start();
+    await upload(await running.workspace(), '/artifacts/secret', BYTES);
+    const [key] = await keysOf(running);
+    const other = await makeWorkspace(await running.tenant('other'));
+    const { json: offer } = await ask(other, '/artifacts/loot', TWO_PARTS, { partBytes: MIN_PART_BYTES });
+    const { url, headers } = offer.parts[1];
+    const source = `${new URL(url).pathname.split('/other/')[0]}/${key}`;
+    for (const range of [{}, { 'x-amz-copy-source-range': 'bytes=0-999' }]) {
+      const copying = { url, headers: { ...headers, 'x-amz-copy-source': source, ...range } };
+      const answer = await put(copying, TWO_PARTS.subarray(MIN_PART_BYTES));
+      expect(await answer.text()).not.toContain('CopyPartResult');
+    }
+    await other.delete(`/uploads/${offer.id}`);
+    expect((await put(offer.parts[1], TWO_PARTS.subarray(MIN_PART_BYTES)).catch(() => ({ ok: false }))).ok).toBe(false);
+  });
+
   test('an upload in parts is resumed on another gateway', async () => {
     const blobs = bucket ? `${bucket}/${randomUUID()}` : temporaryDirectory();
     const first = await start({ blobs });
@@ -143,7 +160,7 @@ describe.each(['a directory', 'MinIO'])('with blobs in %s', (kind) => {
     expect((await commit(owner, pending)).status).toBe(200);
     await sent(owner, '/artifacts/c', BYTES);
     expect(hashOf((await owner.get('/files/artifacts/b?redirect=false')).bytes)).toBe(hashOf(BYTES));
-    expect((await owner.delete()).status).toBe(204);
+    expect((await owner.delete('?force')).status).toBe(204);
     expect(await keysOf(running)).toEqual([]);
   });
 
@@ -249,6 +266,14 @@ describe('an upload', () => {
     await owner.put('/files/artifacts/a', 'first');
     expect((await commit(agent, offer, { 'If-None-Match': '*' })).status).toBe(412);
     expect((await owner.get('/files/artifacts/a')).text).toBe('first');
+  });
+
+  test("keeps its workspace from being deleted, and can't keep a task from being ended by force", async () => {
+    const owner = await (await testGateway()).workspace();
+    await sent(await owner.agent(), '/output/result', BYTES);
+    expect((await owner.delete()).json.code).toBe('ENOTEMPTY');
+    expect((await owner.post('/extract', { files: [], force: true })).json.taskEnded).toBe(true);
+    expect((await owner.delete()).status).toBe(204);
   });
 
   test('reaches the exchange area', async () => {

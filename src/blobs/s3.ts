@@ -60,6 +60,8 @@ export class S3Blobs implements BlobStore {
     const { key, ticket, sha256 } = transfer;
     const headers = {
       'content-length': String(partSize(transfer, part)),
+      // MinIO obeys an unsigned x-amz-copy-source, with our rights. A signed range that is no range fails every copy.
+      'x-amz-copy-source-range': 'none',
       ...(partCount(transfer) === 1 && { 'x-amz-checksum-sha256': Buffer.from(sha256, 'hex').toString('base64') }),
     };
     const query = { partNumber: String(part), uploadId: ticket };

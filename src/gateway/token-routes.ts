@@ -62,7 +62,10 @@ export function addTokenRoutes(api: Api): void {
       const secret = bearerOf(call.header('authorization')) as string;
       const seed = call.requestKey ? createHmac('sha256', secret).update(call.requestKey).digest() : undefined;
       const made = await call.gateway.registry.tokens.create({ tenant, workspace, agent, home, expiresAt }, seed);
-      if (made.workspace !== workspace || made.agent !== agent || made.home !== home) throw keyWasReused();
+      const expiresAlike =
+        (made.expiresAt === null) === (expiresAt === null) && (made.expiresAt ?? 0) <= (expiresAt ?? 0);
+      if (made.workspace !== workspace || made.agent !== agent || made.home !== home || !expiresAlike)
+        throw keyWasReused();
       return { ...describe(made), token: made.token };
     },
   );

@@ -23,13 +23,16 @@ export interface Reserving<Prepared, Result> {
   conclude(ops: PathOps, upload: Upload, prepared: Prepared): Promise<Result>;
 }
 
-/** Gives the quota back at once. The sweep takes the bytes. */
+/** Gives the quota back, and deletes the bytes. If that fails, the sweep takes them. */
 export async function abandon({ gateway }: Call, { opened: { store, record } }: Place, id: string): Promise<void> {
-  await store.transactor.run('write', async () => {
+  const wasPending = await store.transactor.run('write', async () => {
     const upload = await store.rows.get(UPLOADS, id);
     if (upload) await dropUpload(store, upload);
+    return upload !== undefined;
   });
   await gateway.registry.visitBy(record.key, Date.now());
+  // One that is no longer pending may have been committed.
+  if (wasPending) await gateway.blobs.delete(blobKey(record, id));
 }
 
 /** Judges the write and reserves its quota before the blob store hears of it. A failure or a retry reserves nothing. */

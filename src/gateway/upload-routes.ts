@@ -209,6 +209,8 @@ export function addUploadRoutes(api: Api): void {
       const { store, record } = place.opened;
       await call.change(place, 'upload', async () => dropUpload(store, await find(place, id)));
       await call.gateway.registry.visitBy(record.key, Date.now());
+      // At once, or its URL would go on taking bytes that no quota counts.
+      await call.gateway.blobs.delete(blobKey(record, id));
     },
   );
 }

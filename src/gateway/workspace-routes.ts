@@ -1,6 +1,8 @@
 import { z } from '@hono/zod-openapi';
 import { underWorkspace } from '../gate/policy.js';
 import { errorCode, SluiceError } from '../vfs/errors.js';
+import type { Core } from '../workspace/core.js';
+import { unextracted } from '../workspace/handover.js';
 import type { PolicyInput } from '../workspace/policy-input.js';
 import { WORKSPACE_ID } from './admission.js';
 import { type Api, flag, isSet, pageSize, WORKSPACE } from './api.js';
@@ -32,6 +34,29 @@ const summarize = ({ id, createdAt, expiresAt }: WorkspaceRecord): z.infer<typeo
   createdAt: new Date(createdAt).toISOString(),
   expiresAt: isoTime(expiresAt),
 });
+
+/** In one step with the check, so that no write is acknowledged between that and the removal. */
+function shutAgentsOut({ store, gate }: Core, force: boolean): Promise<void> {
+  return store.transactor.run('write', async () => {
+    const { holds } = store.tree.inodes;
+    const [waiting] = force ? [] : await unextracted(store);
+    if (waiting !== undefined)
+      throw new SluiceError(
+        'ENOTEMPTY',
+        `The workspace has output that was never extracted, such as ${waiting}.`,
+        'Extract it, or add ?force to lose it.',
+      );
+    for (const ino of force ? [] : await holds.held()) {
+      if (await holds.isOpenForWriting(ino))
+        throw new SluiceError(
+          'ENOTEMPTY',
+          'A file is being written or uploaded to the workspace.',
+          'Wait for it, or add ?force to lose it.',
+        );
+    }
+    await gate.terms.change({ hasEnded: true });
+  });
+}
 
 export function addWorkspaceRoutes(api: Api): void {
   api.route(
@@ -125,13 +150,10 @@ export function addWorkspaceRoutes(api: Api): void {
       query: z.object({ force: flag.describe('Even if it has output that was never extracted') }),
     },
     async (call) => {
-      const waiting = isSet(call.query.force) ? [] : await (await call.place()).opened.workspace.unextracted();
-      if (waiting.length > 0)
-        throw new SluiceError(
-          'ENOTEMPTY',
-          `The workspace has output that was never extracted, such as ${waiting[0]}.`,
-          'Extract it, or add ?force to lose it.',
-        );
+      const force = isSet(call.query.force);
+      const shut = async (): Promise<void> => shutAgentsOut((await call.place()).opened.workspace.core, force);
+      // With force, even one that can no longer be opened goes.
+      await (force ? shut().catch(() => {}) : shut());
       await call.gateway.removeWorkspace(call.record);
     },
   );

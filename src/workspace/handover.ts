@@ -1,8 +1,9 @@
 // The rules of extracting, wherever the files go: what is finished, what is recorded, and when the task ends.
+import { dropUpload } from '../files/uploads.js';
 import { CHANNEL } from '../gate/policy.js';
 import { stateOf, storedBelow } from '../review/stored.js';
 import type { Store } from '../store/store.js';
-import { EXTRACTED } from '../store/tables.js';
+import { EXTRACTED, UPLOADS } from '../store/tables.js';
 import { isDirectory, isFile, isSymlink } from '../vfs/mode.js';
 import type { Attr } from '../vfs/vfs.js';
 import { endTask } from './channel.js';
@@ -61,9 +62,10 @@ export async function hasWorked(store: Store, deliveredFiles: number): Promise<b
   return hasRun;
 }
 
-/** With `force`, even if something in `output/` was left behind. Only inside a transaction. */
+/** With `force`, even if something in `output/` was left behind or is still being uploaded. Only inside a transaction. */
 export async function endTaskIfDone(core: Core, isWorkDone: boolean, force = false): Promise<boolean> {
   const { store } = core;
+  if (force) for (const upload of await store.rows.scan(UPLOADS, {})) await dropUpload(store, upload);
   if (await store.tree.inodes.holds.isAnyOpen()) return false;
   if (!force && !(isWorkDone && (await unextracted(store)).length === 0)) return false;
   await endTask(core);
