@@ -14,6 +14,7 @@ import { Recorder } from './recorder.js';
 import { Denied, MustAsk, type Question, questionKey } from './refusal.js';
 import { refusing } from './refusing.js';
 import { Ruled } from './ruled.js';
+import type { Terms } from './terms.js';
 
 export interface DoorOptions {
   /** Without one, this is the owner's door: no rules apply. */
@@ -31,7 +32,7 @@ export class Door implements Volume {
   private readonly judge: Judge | undefined;
   /** The layers in use depend on the terms, so that a workspace pays only for those that it has. */
   private readonly open: Vfs;
-  private readonly guarded: Vfs;
+  private guarded: { terms: Terms; vfs: Vfs } | undefined;
   /** Set while an anomaly awaits the owner's answer. */
   private pause: Question | undefined;
   private pauseAnswer: Promise<string | undefined> | undefined;
@@ -44,12 +45,7 @@ export class Door implements Volume {
     const { store, terms, backing } = gate;
     this.recorder = new Recorder(store, terms, options.behaviour, (anomaly) => this.flagged(anomaly));
     this.judge = options.agent === undefined ? undefined : new Judge(terms, options.agent, gate.options.decide);
-    const withMeta = new MetaFile(backing.vfs, store, terms, gate.options.endpoint);
-    const inner = this.judge
-      ? new Ruled(new Limited(withMeta, store, terms, gate.openFiles), this.judge, store.tree.entries)
-      : withMeta;
     this.open = new Audited(backing.vfs, store, this.recorder, gate.digests);
-    this.guarded = new Audited(inner, store, this.recorder, gate.digests);
   }
 
   get reportsAllChanges(): boolean {
@@ -131,10 +127,19 @@ export class Door implements Volume {
 
   private currentVfs(): Vfs {
     const { isChannel, stored } = this.gate.terms.current;
-    const vfs = isChannel || stored.policy || this.judge?.isActive ? this.guarded : this.open;
+    const vfs = isChannel || stored.policy || this.judge?.isActive ? this.guardedVfs() : this.open;
     const refusal = this.refusal();
     if (refusal) return refusing(vfs, () => refusal);
     return stored.hasDirectRun && !this.options.isGathering ? duringDirectRun(vfs, this.gate.store.id) : vfs;
+  }
+
+  private guardedVfs(): Vfs {
+    const { store, terms, backing, options, openFiles, digests } = this.gate;
+    if (this.guarded?.terms === terms.current) return this.guarded.vfs;
+    let vfs = terms.current.isChannel ? new MetaFile(backing.vfs, store, terms, options.endpoint) : backing.vfs;
+    if (this.judge) vfs = new Ruled(new Limited(vfs, store, terms, openFiles), this.judge, store.tree.entries);
+    this.guarded = { terms: terms.current, vfs: new Audited(vfs, store, this.recorder, digests) };
+    return this.guarded.vfs;
   }
 
   private refusal(): Error | undefined {

@@ -56,6 +56,11 @@ export class Judge {
     return this.decide !== undefined || (this.terms.current.rules?.variesBelow(path) ?? false);
   }
 
+  /** The common case, which needs no account of what was attempted. */
+  allowsOutright(path: string | undefined, ops: readonly Op[]): boolean {
+    return path !== undefined && ops.every((op) => this.verdict(path, op) === 'allow');
+  }
+
   /** Nobody is asked about a call that would be refused anyway, and one yes covers the whole call. */
   require(attempt: Attempt, needs: Iterable<readonly [path: string, op: Op]>): void {
     let asked: Op | undefined;

@@ -28,7 +28,7 @@ export class Limited extends Forwarding {
   }
 
   override async create(caller: Caller, parent: Ino, name: Name, mode: number, access: Access): Promise<Created> {
-    const prefixes = await this.admit(await this.pathOf({ parent, name }));
+    const prefixes = this.terms.current.limitsOpenFiles ? await this.admit(await this.pathOf({ parent, name })) : [];
     const created = await this.inner.create(caller, parent, name, mode, access);
     this.count(created.handle, prefixes);
     return created;
@@ -40,14 +40,16 @@ export class Limited extends Forwarding {
   }
 
   override async open(caller: Caller, ino: Ino, access: Access): Promise<Handle> {
-    const prefixes = await this.admit((await this.inner.paths(ino))[0] ?? '/');
+    const prefixes = this.terms.current.limitsOpenFiles
+      ? await this.admit((await this.inner.paths(ino))[0] ?? '/')
+      : [];
     return this.count(await this.inner.open(caller, ino, access), prefixes);
   }
 
   override async statfs(caller: Caller, ino: Ino): Promise<Space> {
     let { bytes, freeBytes, inodes, freeInodes } = await this.inner.statfs(caller, ino);
     const quotas = await this.store.usage.covering((await this.inner.paths(ino))[0] ?? '/');
-    for (const quota of quotas.reverse()) {
+    for (const quota of quotas.toReversed()) {
       const used = await this.store.usage.used(quota.prefix);
       if (quota.bytes !== undefined) [bytes, freeBytes] = [quota.bytes, Math.min(freeBytes, quota.bytes - used.bytes)];
       if (quota.inodes !== undefined)
@@ -78,7 +80,8 @@ export class Limited extends Forwarding {
 
   override async release(handle: Handle): Promise<void> {
     await this.inner.release(handle);
-    this.change(this.openFiles.prefixesOf.get(handle) ?? [], -1);
+    const prefixes = this.openFiles.prefixesOf.get(handle);
+    if (prefixes) this.change(prefixes, -1);
   }
 
   private change(prefixes: readonly string[], step: number): void {

@@ -157,6 +157,12 @@ export class Ruled extends Forwarding {
     return this.inner.removexattr(caller, ino, name);
   }
 
+  protected override pathOf(entry: Entry): Promise<string> {
+    return this.entries.knownDirectoryPath(entry.parent) === undefined
+      ? super.pathOf(entry)
+      : this.entries.pathOf(entry);
+  }
+
   /** An unlinked file can be opened again through /proc, and is then judged by where it was. */
   private async placesOf(ino: Ino): Promise<string[]> {
     const paths = await this.inner.paths(ino);
@@ -167,6 +173,7 @@ export class Ruled extends Forwarding {
   }
 
   private async requireOn(ino: Ino, attempt: Omit<Attempt, 'path'>, ops: readonly Op[]): Promise<void> {
+    if (this.judge.allowsOutright(this.entries.knownPath(ino), ops)) return;
     const paths = await this.placesOf(ino);
     const needs = paths.flatMap((path) => ops.map((op): Need => [path, op]));
     this.judge.require({ ...attempt, path: paths[0] as string }, needs);
@@ -175,6 +182,7 @@ export class Ruled extends Forwarding {
   private async requireAt(entry: Entry, op: string, ops: readonly Op[]): Promise<void> {
     const path = await this.pathOf(entry);
     if (op === 'delete') this.refusePinned({ op, path }, path);
+    if (this.judge.allowsOutright(path, ops)) return;
     this.judge.require(
       { op, path },
       ops.map((needed): Need => [path, needed]),

@@ -9,6 +9,7 @@ const FILES = ['/a/a/a', '/a/a/x.env', '/a/ab', '/ab/a', '/b/a/b', '/x.env'];
 const GLOBS = {
   '**/x.env': (parts) => parts.at(-1) === 'x.env',
   '*.env': (parts) => parts.at(-1).endsWith('.env'),
+  '**/b/**': (parts) => parts.at(-1) === 'b',
   'a/*': (parts) => parts.length === 2 && parts[0] === 'a',
   '*/a/b': (parts) => parts.length === 3 && parts[1] === 'a' && parts[2] === 'b',
   ab: (parts) => parts.at(-1) === 'ab',

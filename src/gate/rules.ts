@@ -71,7 +71,10 @@ export class Rules {
       if (prefix !== undefined) this.prefixes.set(prefix, rule);
       if (prefix !== undefined && grantedBy(rule) !== 0) for (const above of ancestorsOf(prefix)) this.ways.add(above);
       if (glob === undefined) continue;
-      const name = glob.replace(/^\*\*\//, '');
+      // A name is cheaper to test than a path, and a glob covers all below its match anyway.
+      const name = glob.replace(/^\*\*\/(.+?)(\/\*\*)?$/s, (whole, middle: string) =>
+        middle.includes('/') ? whole : middle,
+      );
       if (name.includes('/')) byPath.push([rule, glob.replace(/^\.\//, '')]);
       else byName.push([rule, name]);
     }

@@ -40,6 +40,10 @@ export class Terms {
     return this.stored.metaIno !== undefined;
   }
 
+  get limitsOpenFiles(): boolean {
+    return this.policy.openFiles !== undefined || this.policy.quotas.some(({ openFiles }) => openFiles !== undefined);
+  }
+
   get hasExpired(): boolean {
     return this.stored.expiresAt !== undefined && Date.now() >= this.stored.expiresAt;
   }

@@ -15,6 +15,7 @@ const MAX_DEPTH = 4096;
 export class Entries {
   /** The entry by which an inode was last reached: its only one, unless it has hard links. */
   private readonly lastEntry = new Map<Ino, Dentry>();
+  private latest: { dentry: Dentry; parent: string; path: string } | undefined;
   private readonly directoryPaths = new Map<Ino, string>();
 
   constructor(
@@ -90,6 +91,8 @@ export class Entries {
   /** An inode's weight is changing, under each of its names. */
   async chargeGrowth(attr: Attr, bytes: number): Promise<void> {
     if (bytes === 0 || !this.usage.mayCount) return;
+    const known = this.knownPath(attr.ino);
+    if (known !== undefined) return this.usage.charge(known, bytes, 0);
     const paths = attr.nlink > 0 ? await this.pathsOf(attr) : [await this.orphanPath(attr.ino)];
     for (const path of paths) if (path !== undefined) await this.usage.charge(path, bytes, 0);
   }
@@ -138,7 +141,11 @@ export class Entries {
     const directory = this.knownDirectoryPath(ino);
     const dentry = directory === undefined && this.inodes.peek(ino)?.nlink === 1 ? this.lastEntry.get(ino) : undefined;
     const parent = dentry && this.knownDirectoryPath(dentry.parent);
-    return dentry && parent !== undefined ? childPath(parent, dentry.name) : directory;
+    if (!dentry || parent === undefined) return directory;
+    // The very same string, which every layer can then look up and compare at no cost.
+    if (this.latest?.dentry !== dentry || this.latest.parent !== parent)
+      this.latest = { dentry, parent, path: childPath(parent, dentry.name) };
+    return this.latest.path;
   }
 
   async pathsOf(attr: Attr): Promise<string[]> {
@@ -160,7 +167,8 @@ export class Entries {
   }
 
   private async charge(path: string, attr: Attr, sign: 1 | -1, enforce = true): Promise<void> {
-    await this.usage.charge(path, sign * (await this.inodes.weight(attr)), sign, enforce);
+    const weight = this.inodes.xattrs.mayExist ? await this.inodes.weight(attr) : attr.size;
+    await this.usage.charge(path, sign * weight, sign, enforce);
   }
 
   private async of(ino: Ino, nlink: number): Promise<Dentry[]> {

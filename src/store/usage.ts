@@ -34,6 +34,9 @@ const QUOTAS_KEY = 'quotas';
 const DEFAULT_WARN_AT = 0.8;
 const RESOURCES = ['bytes', 'inodes'] as const;
 
+const isNear = (count: number, limit: number | undefined, { warnAt = DEFAULT_WARN_AT }: Quota): boolean =>
+  limit !== undefined && count >= limit * Math.min(1, warnAt);
+
 /**
  * Counts what lies under each quota, in the transaction that changes it. Every name counts as an inode and for its
  * file's whole length, holes included, and so does an unlinked file while it is open. Without quotas it does nothing.
@@ -43,8 +46,9 @@ export class Usage {
   warnings: QuotaNotice[] = [];
   /** Longest prefix first. */
   private quotas: readonly Quota[] | undefined;
-  private readonly atStart = new Map<string, Used>();
-  private operation = -1;
+  /** Each count as it was when an operation first charged it. */
+  private readonly atStart = new Map<string, { operation: number; used: Used }>();
+  private latest: { quotas: readonly Quota[]; path: string; found: readonly Quota[] } | undefined;
 
   constructor(private readonly rows: Rows) {
     rows.onReset(() => {
@@ -63,13 +67,20 @@ export class Usage {
   }
 
   /** The quotas that count a path, innermost first. */
-  async covering(path: string): Promise<Quota[]> {
+  async covering(path: string): Promise<readonly Quota[]> {
+    return this.among(this.quotas ?? (await this.all()), path);
+  }
+
+  /** One file is charged many times in a row. */
+  private among(quotas: readonly Quota[], path: string): readonly Quota[] {
+    if (this.latest?.quotas === quotas && this.latest.path === path) return this.latest.found;
     const found: Quota[] = [];
-    for (const quota of this.quotas ?? (await this.all())) {
+    for (const quota of quotas) {
       if (!isWithin(path, quota.prefix)) continue;
       found.push(quota);
       if (quota.isApart) break;
     }
+    this.latest = { quotas, path, found };
     return found;
   }
 
@@ -79,15 +90,15 @@ export class Usage {
 
   /** Fails past a quota, unless the operation as a whole takes no more than it gave back. */
   async charge(path: string, bytes: number, inodes: number, enforce = true): Promise<void> {
-    if (this.operation !== this.rows.operation) this.atStart.clear();
-    this.operation = this.rows.operation;
-    for (const quota of await this.covering(path)) {
+    const { operation } = this.rows;
+    for (const quota of this.among(this.quotas ?? (await this.all()), path)) {
       const { prefix } = quota;
-      const old = await this.rows.get(USAGE, prefix);
+      const old = this.rows.peek(USAGE, prefix) ?? (await this.rows.get(USAGE, prefix));
       const before = old ?? { prefix, bytes: 0, inodes: 0 };
       const after = { prefix, bytes: before.bytes + bytes, inodes: before.inodes + inodes };
-      if (!this.atStart.has(prefix)) this.atStart.set(prefix, before);
-      if (enforce) this.check(path, quota, before, after);
+      if (this.atStart.get(prefix)?.operation !== operation) this.atStart.set(prefix, { operation, used: before });
+      if (enforce && (isNear(after.bytes, quota.bytes, quota) || isNear(after.inodes, quota.inodes, quota)))
+        this.check(path, quota, before, after);
       this.rows.replace(USAGE, old, after);
     }
   }
@@ -108,7 +119,7 @@ export class Usage {
   }
 
   private check(path: string, quota: Quota, before: Used, after: Used): void {
-    const start = this.atStart.get(quota.prefix) as Used;
+    const start = this.atStart.get(quota.prefix)?.used as Used;
     for (const resource of RESOURCES) {
       const limit = quota[resource];
       if (limit === undefined || after[resource] <= Math.max(start[resource], before[resource])) continue;
