@@ -2,7 +2,7 @@
 // V8's bytecode for them goes in main.bundle.cache, and main.js becomes the few lines that run the two.
 // What `import()` loads on use still runs only then.
 import { createHash } from 'node:crypto';
-import { readFileSync, realpathSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, realpathSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join, relative } from 'node:path';
 import { setFlagsFromString } from 'node:v8';
@@ -12,8 +12,8 @@ import { build } from 'esbuild';
 const require = createRequire(import.meta.url);
 const entry = realpathSync(process.argv[2]);
 const directory = dirname(entry);
-/** Every command needs it. Other packages stay outside. */
-const INLINED = 'commander';
+/** Every command needs these. Other packages stay outside. */
+const INLINED = ['commander', 'parse-duration'];
 
 // V8 knows a cache's source only by its length, so the cache starts with the source's hash and the Node that wrote it.
 // Any other Node compiles the source as usual.
@@ -47,12 +47,10 @@ function resolve({ path, resolveDir }) {
     return resolveDir.startsWith(dirname(directory)) ? { path: join(resolveDir, path) } : undefined;
   // A package that can't be required fails the build, rather than the command that needs it.
   const file = require.resolve(path);
-  return path === INLINED ? { path: file } : { path, external: true };
+  return INLINED.includes(path) ? { path: file } : { path, external: true };
 }
 
 async function joinModules() {
-  const inlined = dirname(require.resolve(INLINED));
-  const licence = readFileSync(join(inlined, 'LICENSE'), 'utf8');
   const { outputFiles } = await build({
     absWorkingDir: directory,
     entryPoints: [entry],
@@ -73,8 +71,15 @@ async function joinModules() {
       },
     ],
   });
-  const code = outputFiles[0].text.replace(/^#!.*/, '').replaceAll(relative(directory, inlined), INLINED);
-  return `(function (module, require, bundleUrl) {${code}})\n/* Includes ${INLINED}: ${licence} */\n`;
+  let code = outputFiles[0].text.replace(/^#!.*/, '');
+  let licences = '';
+  for (const name of INLINED) {
+    const home = dirname(require.resolve(name));
+    const licence = readdirSync(home).find((file) => /^license/i.test(file));
+    code = code.replaceAll(relative(directory, home), name);
+    licences += `/* Includes ${name}: ${readFileSync(join(home, licence), 'utf8')} */\n`;
+  }
+  return `(function (module, require, bundleUrl) {${code}})\n${licences}`;
 }
 
 function bytecodeOf(source) {

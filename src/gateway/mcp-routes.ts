@@ -34,7 +34,7 @@ export function addMcpRoutes(api: Api): void {
         name,
         ...facesOf(actor),
         kv: new BoundedKeys(actor),
-        differences: (at) => opened.workspace.agent(name).differences(at),
+        differences: opened.workspace.agent(name).differences,
       };
       const shown: Pick<Workspace, 'agent' | 'isChannel'> = { agent: () => agent, isChannel: true };
       const service = new McpService(shown as Workspace, { agent: name, tools: call.query.tools?.split(',') });

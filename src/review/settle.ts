@@ -1,5 +1,6 @@
 import { freezeEntry } from '../overlay/frozen-project.js';
 import type { Layers } from '../overlay/layers.js';
+import { evict, evictChildren } from '../store/evict.js';
 import type { Store } from '../store/store.js';
 import { ORIGINALS } from '../store/tables.js';
 import { SluiceError } from '../vfs/errors.js';
@@ -125,16 +126,4 @@ export async function discardArea(store: Store, layers: Layers | undefined, area
       );
     }
   }
-}
-
-async function evict(store: Store, { parent, name }: Entry, attr: Attr): Promise<void> {
-  if (isDirectory(attr)) await evictChildren(store, attr.ino);
-  await store.tree.detach(parent, name, await store.tree.inodes.get(attr.ino));
-  if (isDirectory(attr)) await store.tree.touch(parent, -1);
-  await store.rows.relieve();
-}
-
-export async function evictChildren(store: Store, directory: number): Promise<void> {
-  for (const dentry of await store.tree.entries.list(directory))
-    await evict(store, dentry, await store.tree.inodes.get(dentry.ino));
 }

@@ -1,22 +1,16 @@
 import { resolve } from 'node:path';
 import type { Actor } from '../files/actor.js';
 import type { Mount } from '../fuse/mount.js';
-import type { ApprovalRequest } from '../gate/approvals.js';
-import type { Explanation } from '../gate/explain.js';
 import type { Apply, ApplyOptions, ApplyResult, UndoApplyOptions } from '../review/apply.js';
 import type { Change, Difference } from '../review/change.js';
 import { Comparison, type Departure, toChange } from '../review/comparison.js';
 import type { Hunk } from '../review/hunks.js';
 import type { FileStat, OmissionReason } from '../review/patch.js';
-import type { AuditEvent } from '../store/audit-log.js';
-import type { Store } from '../store/store.js';
-import { invalidArgument } from '../vfs/errors.js';
+import type { SnapshotRow } from '../store/tables.js';
 import { canonicalPath, isWithin } from '../vfs/paths.js';
-import { type Caller, ROOT } from '../vfs/vfs.js';
+import { ROOT } from '../vfs/vfs.js';
 import { realDirectory, saveBase } from '../workspace/base.js';
-import { watchBehaviour } from '../workspace/baselines.js';
-import type { Core } from '../workspace/core.js';
-import { type EventFilter, type LogVerdict, pruneLog, readEvents, verifyLog } from '../workspace/events.js';
+import { pruneLog } from '../workspace/events.js';
 import type { ExtractOptions, ExtractResult } from '../workspace/extract.js';
 import type { ForkOptions } from '../workspace/fork.js';
 import type { Injected, InjectOptions } from '../workspace/inject.js';
@@ -24,20 +18,15 @@ import type { KeyOptions } from '../workspace/key.js';
 import { LocalWorkspace, type OpenOptions } from '../workspace/local.js';
 import type { MigrateOptions, Migration } from '../workspace/migrate.js';
 import type { SqlResult } from '../workspace/sql.js';
-import { readStatus, type WorkspaceStatus } from '../workspace/status.js';
+import type { WorkspaceStatus } from '../workspace/status.js';
 import type { ExportOptions, ExportResult } from './export.js';
-import { type Faces, type Filesystem, facesOf, type KvStore, type ToolCalls } from './faces.js';
 import type { MountOptions } from './mounting.js';
 import { openGathered } from './opening.js';
+import { type Agent, PortableWorkspace } from './portable.js';
 import type { RunOptions, RunResult } from './running.js';
-import { type Snapshot, type SnapshotReference, toSnapshot } from './snapshot.js';
+import type { SnapshotReference } from './snapshot.js';
 
-/** What an agent gets: everything behind the gate, and no way to the owner's side. */
-export interface Agent extends Faces {
-  readonly name: string;
-  /** @internal The changes at or below a path that this agent could find and read by itself. */
-  differences(path: string): Promise<Difference[]>;
-}
+export type { Agent };
 
 export interface Selection {
   /** Only these files and directories, from the workspace's root. */
@@ -58,32 +47,19 @@ export interface PatchOptions extends Comparing {
 const areasOf = ({ paths }: Selection): string[] => paths?.map(canonicalPath) ?? ['/'];
 
 /** A workspace, as its owner sees it. */
-export class Workspace {
-  readonly id: string;
+export class Workspace extends PortableWorkspace {
   /** Its file. */
   readonly path: string;
   /** The project that it overlays, if any. */
   readonly base: string | undefined;
-  readonly isChannel: boolean;
-  readonly fs: Filesystem;
-  readonly kv: KvStore;
-  readonly tools: ToolCalls;
   readonly #local: LocalWorkspace;
-  readonly #agents = new Map<string, Agent>();
   readonly #mounts = new Set<Mount>();
 
   private constructor(local: LocalWorkspace) {
+    super(local);
     this.#local = local;
-    this.id = local.id;
     this.path = local.path;
     this.base = local.base;
-    this.isChannel = local.isChannel;
-    ({ fs: this.fs, kv: this.kv, tools: this.tools } = facesOf(local.core.actor()));
-  }
-
-  /** @internal For front ends that join a check, a change and a record in one transaction. */
-  get core(): Core {
-    return this.#local.core;
   }
 
   static async open(options: OpenOptions): Promise<Workspace> {
@@ -106,29 +82,9 @@ export class Workspace {
     return (await import('../workspace/migrate.js')).migrate(resolve(path), options);
   }
 
-  /**
-   * All that `work` does to files, keys and tool calls takes effect together, or not at all if it rejects.
-   * Everybody else waits meanwhile, so it may take 30 s at most.
-   */
-  transaction<T>(work: (faces: Faces) => T | Promise<T>): Promise<T> {
-    return this.#local.core.transaction((actor) => work(facesOf(actor)));
-  }
-
   /** One SELECT, on the tables or on the views `files` and `events`. */
   async sql(query: string, ...parameters: (string | number | null)[]): Promise<SqlResult> {
     return (await import('../workspace/sql.js')).select(this.#local.store, this.#local.file, query, parameters);
-  }
-
-  agent(name: string): Agent {
-    if (typeof name !== 'string' || name === '')
-      throw invalidArgument("An agent's name must be a string, and not empty.");
-    let agent = this.#agents.get(name);
-    if (!agent) {
-      const actor = this.#local.core.actor({ agent: name, behaviour: watchBehaviour(name, this.base) });
-      agent = { name, ...facesOf(actor), differences: (path) => this.#differencesFor(actor, canonicalPath(path)) };
-      this.#agents.set(name, agent);
-    }
-    return agent;
   }
 
   /** Runs a command in the sandbox, where it sees the project through this workspace. */
@@ -216,68 +172,6 @@ export class Workspace {
     return changes;
   }
 
-  /** Of files, keys and the overlay's state, also during a FUSE run. It costs the same at any size. */
-  async snapshot(name?: string): Promise<Snapshot> {
-    await this.#local.checkNoDirectRun();
-    return toSnapshot(await this.#write(({ snapshots }, owner) => snapshots.take(owner, 'manual', { name })));
-  }
-
-  /** @internal A snapshot that `undo` goes back to. Resolves to its number. */
-  async snapshotBeforeCall(label: string): Promise<number> {
-    await this.#local.checkNoDirectRun();
-    return (await this.#write(({ snapshots }, owner) => snapshots.take(owner, 'call', { label }))).id;
-  }
-
-  /** Oldest first. */
-  async snapshots(): Promise<Snapshot[]> {
-    const { transactor, snapshots } = this.#local.store;
-    return (await transactor.run('read', () => snapshots.list())).map(toSnapshot);
-  }
-
-  /** Takes a snapshot first, and resolves to that. The log and the tool calls are never rewound. */
-  async restore(snapshot: SnapshotReference): Promise<Snapshot> {
-    await this.#local.checkNoDirectRun();
-    await this.#local.checkNoInterruptedApply();
-    return toSnapshot(
-      await this.#write(async ({ snapshots }, owner) => snapshots.restore(owner, await snapshots.findWhole(snapshot))),
-    );
-  }
-
-  /** Takes back the latest run, snapshotted tool call or restore that still stands. Restoring `redo` brings it back. */
-  async undo(): Promise<{ undone: Snapshot; redo: Snapshot }> {
-    await this.#local.checkNoDirectRun();
-    await this.#local.checkNoInterruptedApply();
-    const { target, before } = await this.#write(({ snapshots }, owner) => snapshots.undo(owner));
-    return { undone: toSnapshot(target), redo: toSnapshot(before) };
-  }
-
-  /**
-   * Removes these snapshots, or with `'automatic'` all that nobody asked for, except that of an apply which settled
-   * conflicts. `compact` returns their space to the disk.
-   */
-  async deleteSnapshots(
-    which: readonly SnapshotReference[] | 'automatic',
-    options: { dryRun?: boolean | undefined } = {},
-  ): Promise<Snapshot[]> {
-    const { dropOrphanedRecord, prunableSnapshots } = await import('../review/apply-record.js');
-    const removed = await this.#write(async (store) => {
-      const chosen = which === 'automatic' ? await prunableSnapshots(store) : [];
-      for (const reference of which === 'automatic' ? [] : which) chosen.push(await store.snapshots.find(reference));
-      if (options.dryRun) return chosen;
-      const ids = new Set(chosen.map(({ id }) => id));
-      const gone = await store.snapshots.remove(({ id }) => ids.has(id));
-      await dropOrphanedRecord(store);
-      return gone;
-    });
-    return removed.map(toSnapshot);
-  }
-
-  /** Files and keys as they were, to read. What the workspace had not changed shows as the project has it today. */
-  async at(snapshot: SnapshotReference): Promise<Pick<Faces, 'fs' | 'kv'>> {
-    const { fs, kv } = facesOf((await this.#local.at(snapshot)).core.reader());
-    return { fs, kv };
-  }
-
   /** An independent copy, now or as of a snapshot. With an `id`, its file goes beside this one's. The caller closes it. */
   async fork(options: ForkOptions): Promise<Workspace> {
     const path = await (await import('../workspace/fork.js')).fork(this.#local, options ?? {});
@@ -292,7 +186,7 @@ export class Workspace {
     const { fs } = at === undefined ? this : await this.at(at);
     const result = await new (await import('./export.js')).Export(fs, signal).to(destination);
     const detail = { destination: typeof destination === 'string' ? resolve(destination) : '-', snapshot: at };
-    await this.#write(({ audit }, owner) => audit.append(owner, { op: 'export', path: '/', detail }));
+    await this.write(({ audit }, owner) => audit.append(owner, { op: 'export', path: '/', detail }));
     return result;
   }
 
@@ -317,32 +211,8 @@ export class Workspace {
     return isChannel ? store.transactor.run('read', () => unextracted(store)) : [];
   }
 
-  async status(): Promise<WorkspaceStatus & { readonly hasInterruptedApply: boolean }> {
-    return { ...(await readStatus(this.#local.core)), hasInterruptedApply: await this.#local.hasInterruptedApply() };
-  }
-
-  /** Which rule decides an op on a path. */
-  async explain(path: string, op: string): Promise<Explanation> {
-    const { stored, isChannel } = await this.#local.core.terms();
-    return (await import('../gate/explain.js')).explainPolicy(stored.policy, isChannel, path, op);
-  }
-
-  /** The calls that wait for an answer, in any process. */
-  approvals(): Promise<ApprovalRequest[]> {
-    return this.#local.core.gate.approvals.waiting();
-  }
-
-  approve(request: string): Promise<void> {
-    return this.#local.core.gate.approvals.answer(request, 'approve');
-  }
-
-  deny(request: string): Promise<void> {
-    return this.#local.core.gate.approvals.answer(request, 'deny');
-  }
-
-  /** Checks the audit log's hash chain. */
-  verifyLog(): Promise<LogVerdict> {
-    return verifyLog(this.#local.store);
+  override async status(): Promise<WorkspaceStatus & { readonly hasInterruptedApply: boolean }> {
+    return { ...(await super.status()), hasInterruptedApply: await this.#local.hasInterruptedApply() };
   }
 
   /** Applies the policy's retention to the log and, unless the workspace is in use, returns free space to the disk. */
@@ -352,22 +222,30 @@ export class Workspace {
     return { prunedEvents };
   }
 
-  /** The audit log, oldest first. */
-  events(filter: EventFilter = {}): AsyncIterable<AuditEvent> {
-    return readEvents(this.#local.store, filter);
-  }
-
   /** Unmounts first. Afterwards the workspace's file is whole by itself, unless others have it open. */
-  async close(): Promise<void> {
+  override async close(): Promise<void> {
     try {
       await Promise.all([...this.#mounts].map((mount) => mount.unmount()));
     } finally {
-      await this.#local.close();
+      await super.close();
     }
   }
 
-  [Symbol.asyncDispose](): Promise<void> {
-    return this.close();
+  /** @internal */
+  protected override newAgent(name: string, actor: Actor): Agent {
+    return { ...super.newAgent(name, actor), differences: (path) => this.#differencesFor(actor, canonicalPath(path)) };
+  }
+
+  /** @internal */
+  protected override async prunableSnapshots(): Promise<SnapshotRow[]> {
+    return (await import('../review/apply-record.js')).prunableSnapshots(this.#local.store);
+  }
+
+  /** @internal */
+  protected override async removeSnapshots(ids: ReadonlySet<number>): Promise<SnapshotRow[]> {
+    const gone = await super.removeSnapshots(ids);
+    await (await import('../review/apply-record.js')).dropOrphanedRecord(this.#local.store);
+    return gone;
   }
 
   async #differences({ from, to, ...selection }: Comparing): Promise<Difference[]> {
@@ -395,11 +273,6 @@ export class Workspace {
       await actor.store.audit.append(caller, { op: 'diff', path: area });
       return shown;
     });
-  }
-
-  #write<T>(work: (store: Store, owner: Caller) => Promise<T>): Promise<T> {
-    const { store, core } = this.#local;
-    return store.transactor.run('write', () => work(store, core.owner));
   }
 
   async #applier(): Promise<Apply> {

@@ -1,5 +1,6 @@
 import type { Difference } from '../review/change.js';
 import { toChange } from '../review/comparison.js';
+import { FsError } from '../vfs/errors.js';
 import { define, flagArgument, offsetArgument, pathArgument } from './definition.js';
 import { showName, textPage } from './pages.js';
 
@@ -37,6 +38,7 @@ export const diff = define({
     offset: offsetArgument('bytes'),
   },
   async run({ path = '/', patch, offset = 0 }, { agent, locate }) {
+    if (!agent.differences) throw new FsError('ENOTSUP', 'this runtime has no diff');
     const differences = await agent.differences(locate(path));
     const pieces = patch ? patchOf(differences) : [Buffer.from(differences.map(summaryOf).join('\n'))];
     return textPage(pieces, offset, 'No changes.');

@@ -1,5 +1,5 @@
 import { CHANNEL, META_FILE } from '../gate/policy.js';
-import { evictChildren } from '../review/settle.js';
+import { evictChildren } from '../store/evict.js';
 import { EXTRACTED } from '../store/tables.js';
 import { S_IFDIR, S_IFREG } from '../vfs/mode.js';
 import { baseName, parentPath } from '../vfs/paths.js';

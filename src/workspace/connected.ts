@@ -1,9 +1,6 @@
 import { type Connection, ConnectionDriver } from '../drivers/connection.js';
-import { Store } from '../store/store.js';
-import { Core } from './core.js';
-import { nodeHashing } from './node-hashing.js';
-
-export const AGENTFS_CHUNK_SIZE = 4096;
+import type { Core } from './core.js';
+import { openPortable } from './hosted.js';
 
 /** A connection has one transaction at a time, so all who use it share one core. */
 const cores = new WeakMap<Connection, Promise<Core>>();
@@ -23,9 +20,5 @@ export function rememberCore(connection: Connection, core: Core): void {
 }
 
 async function open(connection: Connection): Promise<Core> {
-  const owner = { uid: 0, gid: 0 };
-  // Such a database has one user at a time, so what any other left open is abandoned.
-  const holders = { self: crypto.randomUUID(), isAlive: (): boolean => false };
-  const options = { id: 'default', chunkSize: AGENTFS_CHUNK_SIZE, hashing: nodeHashing, holders, owner };
-  return new Core(await Store.open(await ConnectionDriver.open(connection), options), owner);
+  return (await openPortable(await ConnectionDriver.open(connection), { id: 'default' })).core;
 }

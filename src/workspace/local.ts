@@ -2,6 +2,7 @@ import { closeSync, existsSync, mkdirSync, openSync, realpathSync, statSync } fr
 import { basename, dirname, join, resolve } from 'node:path';
 import { FILE_SUFFIXES, IN_MEMORY, SqliteFile } from '../drivers/sqlite-file.js';
 import type { OnApproval } from '../gate/approvals.js';
+import type { Behaviour } from '../gate/behaviour.js';
 import type { GateOptions } from '../gate/gate.js';
 import { underWorkspace } from '../gate/policy.js';
 import { mountTable } from '../linux/mount-table.js';
@@ -27,11 +28,13 @@ import {
   realDirectory,
   saveBase,
 } from './base.js';
+import { watchBehaviour } from './baselines.js';
 import { localPath, lookUpWorkspace } from './catalog.js';
 import type { Core } from './core.js';
 import { refuseDuringDirectRun } from './direct-record.js';
 import { pruneLog } from './events.js';
 import { sluiceHome } from './home.js';
+import type { Hosted } from './hosted.js';
 import { type KeyOptions, readKey } from './key.js';
 import { nodeHashing } from './node-hashing.js';
 import { checkAdmitsAgents } from './status.js';
@@ -73,7 +76,7 @@ interface Geometry {
 const GEOMETRY: Geometry = { chunkSize: 65_536, pageSize: 16_384 };
 
 /** A workspace in a file on this machine, with its project if it has one. */
-export class LocalWorkspace {
+export class LocalWorkspace implements Hosted {
   readonly core: Core;
   readonly layers: Layers | undefined;
   readonly base: string | undefined;
@@ -97,7 +100,9 @@ export class LocalWorkspace {
     const wantedBase = options.base === undefined ? undefined : realDirectory(options.base);
     if (options.channel && wantedBase)
       throw new SluiceError('usage', 'A channel has no project.', 'Give either a base or a channel.');
-    const { change, decide } = await readTerms(options);
+    const { change, decide } = await readTerms(options, async (file) =>
+      (await import('./policy-file.js')).readPolicyFile(file),
+    );
     const encryption = readKey(options);
     const create = options.create ?? true;
     const { backend } = options;
@@ -181,6 +186,10 @@ export class LocalWorkspace {
       WORKSPACE_QUOTA_BYTES: String(policy.quotas.find(({ prefix }) => prefix === '/')?.bytes),
       WORKSPACE_EXPIRES_AT: String(Math.floor((stored.expiresAt ?? 0) / 1000)),
     };
+  }
+
+  behaviourOf(agent: string): Behaviour {
+    return watchBehaviour(agent, this.base);
   }
 
   /** What no agent may reach. */

@@ -1,21 +1,17 @@
 import { closeSync, openSync, readSync } from 'node:fs';
 import jsonc, { type Node, type ParseError } from 'jsonc-parser';
+import type { Policy } from '../gate/policy.js';
 import { errorMessage, SluiceError } from '../vfs/errors.js';
+import { type JsonPath, type PolicyDocument, parsePolicyDocument } from './policy-input.js';
 import { AMBIGUOUS_POINT } from './quantities.js';
 
 const MAX_BYTES = 2 ** 20;
 const MAX_DEPTH = 16;
 
-export type JsonPath = readonly (string | number)[];
-
-export interface PolicyDocument {
-  value: unknown;
-  /** `file:line:column` of a value or its key, or of what holds it if it is missing. */
-  place(path: JsonPath): string;
-}
+export const readPolicyFile = (file: string): Policy => parsePolicyDocument(readDocument(file));
 
 /** Reads JSON with comments and trailing commas, and refuses what JSON readers disagree on. */
-export function readDocument(file: string): PolicyDocument {
+function readDocument(file: string): PolicyDocument {
   const text = readText(file);
   const placeOf = (offset: number): string => {
     const lines = text.slice(0, offset).split(/\r\n?|\n/);

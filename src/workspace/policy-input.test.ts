@@ -2,7 +2,8 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { temporaryDirectory } from '../../test/support/temporary.js';
-import { parsePolicy, readPolicyFile } from './policy-input.js';
+import { readPolicyFile } from './policy-file.js';
+import { parsePolicy } from './policy-input.js';
 
 const TEXT = `{
   "rules": [

@@ -2,7 +2,6 @@ import * as z from 'zod/mini';
 import { type Decide, OPS, type Op, type Policy, type Rule, underWorkspace } from '../gate/policy.js';
 import type { Quota } from '../store/usage.js';
 import { SluiceError } from '../vfs/errors.js';
-import { type JsonPath, readDocument } from './policy-file.js';
 import { normalizeGlob, normalizePrefix } from './policy-paths.js';
 import { parseDuration, parseSize } from './quantities.js';
 
@@ -88,6 +87,14 @@ const IN_CODE = object({
   decide: z.optional(z.custom((value) => typeof value === 'function', expected('a function'))),
 });
 
+export type JsonPath = readonly (string | number)[];
+
+export interface PolicyDocument {
+  value: unknown;
+  /** `file:line:column` of a value or its key, or of what holds it if it is missing. */
+  place(path: JsonPath): string;
+}
+
 /** Names a place in the input for an error. */
 type Place = (path: JsonPath) => string;
 
@@ -96,9 +103,8 @@ export function parsePolicy(input: unknown): Policy {
   return normalize(IN_CODE.safeParse(input), (path) => z.core.toDotPath(['policy', ...path]));
 }
 
-/** Like `parsePolicy`, for a file of JSON with comments. An error names its line and column. */
-export function readPolicyFile(file: string): Policy {
-  const { value, place } = readDocument(file);
+/** Like `parsePolicy`, for what a file holds. An error names its line and column. */
+export function parsePolicyDocument({ value, place }: PolicyDocument): Policy {
   return normalize(IN_FILE.safeParse(value), (path) =>
     path.length > 0 ? `${place(path)}: ${z.core.toDotPath(path)}` : place(path),
   );

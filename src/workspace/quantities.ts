@@ -1,10 +1,5 @@
-import { createRequire } from 'node:module';
-import type ParseDuration from 'parse-duration';
+import durationInMs from 'parse-duration';
 import { SluiceError } from '../vfs/errors.js';
-
-/** Loaded on use, since most runs give no duration. */
-const durationInMs = (text: string): number | null =>
-  (createRequire(import.meta.url)('parse-duration') as { default: typeof ParseDuration }).default(text);
 
 const MAX_LENGTH = 64;
 const NUMBER = String.raw`(?:\d+(?:\.\d+)?|\.\d+)`;

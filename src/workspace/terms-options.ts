@@ -1,4 +1,4 @@
-import type { Decide } from '../gate/policy.js';
+import type { Decide, Policy } from '../gate/policy.js';
 import type { StoredTerms } from '../gate/terms.js';
 import { invalidArgument, SluiceError } from '../vfs/errors.js';
 import { ROOT } from '../vfs/vfs.js';
@@ -17,19 +17,21 @@ export interface TermsOptions {
 }
 
 /** Checks the options before anything is made. */
-export async function readTerms({
-  policy,
-  scope,
-  ttl,
-}: TermsOptions): Promise<{ change: StoredTerms; decide: Decide | undefined }> {
+export async function readTerms(
+  { policy, scope, ttl }: TermsOptions,
+  readPolicyFile?: (file: string) => Promise<Policy>,
+): Promise<{ change: StoredTerms; decide: Decide | undefined }> {
   if (scope !== undefined && scope !== 'session' && scope !== 'task')
     throw invalidArgument("The scope is 'session' or 'task'.");
   let change: StoredTerms = scope ? { scope } : {};
   if (ttl !== undefined)
     change = { ...change, expiresAt: Date.now() + (await import('./quantities.js')).parseDuration(ttl, 'ttl') };
   if (policy === undefined) return { change, decide: undefined };
-  const { parsePolicy, readPolicyFile } = await import('./policy-input.js');
-  if (typeof policy === 'string') return { change: { ...change, policy: readPolicyFile(policy) }, decide: undefined };
+  if (typeof policy === 'string') {
+    if (!readPolicyFile) throw invalidArgument('There are no policy files here, so give the policy as an object.');
+    return { change: { ...change, policy: await readPolicyFile(policy) }, decide: undefined };
+  }
+  const { parsePolicy } = await import('./policy-input.js');
   const { decide: _own, ...input } = policy;
   if (policy.decide !== undefined && typeof policy.decide !== 'function')
     throw invalidArgument("A policy's decide must be a function.");

@@ -2,7 +2,7 @@ import { type Explanation, explainPolicy } from '../../gate/explain.js';
 import { OPS, type Op, underWorkspace } from '../../gate/policy.js';
 import { SluiceError } from '../../vfs/errors.js';
 import { findWorkspace, latestWorkspace } from '../../workspace/catalog.js';
-import { readPolicyFile } from '../../workspace/policy-input.js';
+import { readPolicyFile } from '../../workspace/policy-file.js';
 import { withWorkspace } from '../open.js';
 import { meaningsOf, withoutWorkspaceRoot } from '../path-arguments.js';
 import { colours } from '../terminal/colours.js';

@@ -100,7 +100,7 @@ function sandboxOptions(options: Options): RunOptions {
 
 /** Before opening, which would store it. */
 async function checkDirectPolicy(file: string): Promise<void> {
-  const { readPolicyFile } = await import('../../workspace/policy-input.js');
+  const { readPolicyFile } = await import('../../workspace/policy-file.js');
   await (await import('../../direct/admission.js')).checkPolicy(readPolicyFile(file), false);
 }
 

@@ -1,0 +1,186 @@
+import type { Actor } from '../files/actor.js';
+import type { ApprovalRequest } from '../gate/approvals.js';
+import type { Explanation } from '../gate/explain.js';
+import type { Difference } from '../review/change.js';
+import type { AuditEvent } from '../store/audit-log.js';
+import type { Store } from '../store/store.js';
+import type { SnapshotRow } from '../store/tables.js';
+import { invalidArgument } from '../vfs/errors.js';
+import type { Caller } from '../vfs/vfs.js';
+import type { Core } from '../workspace/core.js';
+import { type EventFilter, type LogVerdict, readEvents, verifyLog } from '../workspace/events.js';
+import type { Hosted } from '../workspace/hosted.js';
+import { readStatus, type WorkspaceStatus } from '../workspace/status.js';
+import { type Faces, type Filesystem, facesOf, type KvStore, type ToolCalls } from './faces.js';
+import { type Snapshot, type SnapshotReference, toSnapshot } from './snapshot.js';
+
+export { openPortable, type PortableOptions } from '../workspace/hosted.js';
+
+/** What an agent gets: everything behind the gate, and no way to the owner's side. */
+export interface Agent extends Faces {
+  readonly name: string;
+  /** @internal The changes at or below a path that this agent could find and read by itself. Only on Node. */
+  differences?(path: string): Promise<Difference[]>;
+}
+
+/** What an owner can do with a workspace on any runtime. */
+export class PortableWorkspace {
+  readonly id: string;
+  readonly isChannel: boolean;
+  readonly fs: Filesystem;
+  readonly kv: KvStore;
+  readonly tools: ToolCalls;
+  readonly #hosted: Hosted;
+  readonly #agents = new Map<string, Agent>();
+
+  protected constructor(hosted: Hosted) {
+    const { core } = hosted;
+    this.#hosted = hosted;
+    this.id = core.store.id;
+    this.isChannel = core.gate.terms.current.isChannel;
+    ({ fs: this.fs, kv: this.kv, tools: this.tools } = facesOf(core.actor()));
+  }
+
+  /** @internal For front ends that join a check, a change and a record in one transaction. */
+  get core(): Core {
+    return this.#hosted.core;
+  }
+
+  agent(name: string): Agent {
+    if (typeof name !== 'string' || name === '')
+      throw invalidArgument("An agent's name must be a string, and not empty.");
+    let agent = this.#agents.get(name);
+    if (!agent) {
+      agent = this.newAgent(name, this.core.actor({ agent: name, behaviour: this.#hosted.behaviourOf(name) }));
+      this.#agents.set(name, agent);
+    }
+    return agent;
+  }
+
+  /**
+   * All that `work` does to files, keys and tool calls takes effect together, or not at all if it rejects.
+   * Everybody else waits meanwhile, so it may take 30 s at most.
+   */
+  transaction<T>(work: (faces: Faces) => T | Promise<T>): Promise<T> {
+    return this.core.transaction((actor) => work(facesOf(actor)));
+  }
+
+  /** Of files, keys and the overlay's state, also during a FUSE run. It costs the same at any size. */
+  async snapshot(name?: string): Promise<Snapshot> {
+    await this.#hosted.checkNoDirectRun?.();
+    return toSnapshot(await this.write(({ snapshots }, owner) => snapshots.take(owner, 'manual', { name })));
+  }
+
+  /** @internal A snapshot that `undo` goes back to. Resolves to its number. */
+  async snapshotBeforeCall(label: string): Promise<number> {
+    await this.#hosted.checkNoDirectRun?.();
+    return (await this.write(({ snapshots }, owner) => snapshots.take(owner, 'call', { label }))).id;
+  }
+
+  /** Oldest first. */
+  async snapshots(): Promise<Snapshot[]> {
+    const { transactor, snapshots } = this.core.store;
+    return (await transactor.run('read', () => snapshots.list())).map(toSnapshot);
+  }
+
+  /** Takes a snapshot first, and resolves to that. The log and the tool calls are never rewound. */
+  async restore(snapshot: SnapshotReference): Promise<Snapshot> {
+    await this.#hosted.checkNoDirectRun?.();
+    await this.#hosted.checkNoInterruptedApply?.();
+    return toSnapshot(
+      await this.write(async ({ snapshots }, owner) => snapshots.restore(owner, await snapshots.findWhole(snapshot))),
+    );
+  }
+
+  /** Takes back the latest run, snapshotted tool call or restore that still stands. Restoring `redo` brings it back. */
+  async undo(): Promise<{ undone: Snapshot; redo: Snapshot }> {
+    await this.#hosted.checkNoDirectRun?.();
+    await this.#hosted.checkNoInterruptedApply?.();
+    const { target, before } = await this.write(({ snapshots }, owner) => snapshots.undo(owner));
+    return { undone: toSnapshot(target), redo: toSnapshot(before) };
+  }
+
+  /** Files and keys as they were, to read. What the workspace had not changed shows as the project has it today. */
+  async at(snapshot: SnapshotReference): Promise<Pick<Faces, 'fs' | 'kv'>> {
+    const { fs, kv } = facesOf((await this.#hosted.at(snapshot)).core.reader());
+    return { fs, kv };
+  }
+
+  /** Which rule decides an op on a path. */
+  async explain(path: string, op: string): Promise<Explanation> {
+    const { stored, isChannel } = await this.core.terms();
+    return (await import('../gate/explain.js')).explainPolicy(stored.policy, isChannel, path, op);
+  }
+
+  /** The calls that wait for an answer, in any process. */
+  approvals(): Promise<ApprovalRequest[]> {
+    return this.core.gate.approvals.waiting();
+  }
+
+  approve(request: string): Promise<void> {
+    return this.core.gate.approvals.answer(request, 'approve');
+  }
+
+  deny(request: string): Promise<void> {
+    return this.core.gate.approvals.answer(request, 'deny');
+  }
+
+  /** Checks the audit log's hash chain. */
+  verifyLog(): Promise<LogVerdict> {
+    return verifyLog(this.core.store);
+  }
+
+  /** The audit log, oldest first. */
+  events(filter: EventFilter = {}): AsyncIterable<AuditEvent> {
+    return readEvents(this.core.store, filter);
+  }
+
+  /**
+   * Removes these snapshots, or with `'automatic'` all that nobody asked for, except that of an apply which settled
+   * conflicts. `compact` returns their space to the disk.
+   */
+  async deleteSnapshots(
+    which: readonly SnapshotReference[] | 'automatic',
+    options: { dryRun?: boolean | undefined } = {},
+  ): Promise<Snapshot[]> {
+    const removed = await this.write(async (store) => {
+      const chosen = which === 'automatic' ? await this.prunableSnapshots() : [];
+      for (const reference of which === 'automatic' ? [] : which) chosen.push(await store.snapshots.find(reference));
+      return options.dryRun ? chosen : this.removeSnapshots(new Set(chosen.map(({ id }) => id)));
+    });
+    return removed.map(toSnapshot);
+  }
+
+  status(): Promise<WorkspaceStatus> {
+    return readStatus(this.core);
+  }
+
+  close(): Promise<void> {
+    return this.#hosted.close();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  /** @internal */
+  protected newAgent(name: string, actor: Actor): Agent {
+    return { name, ...facesOf(actor) };
+  }
+
+  /** @internal */
+  protected async prunableSnapshots(): Promise<SnapshotRow[]> {
+    return (await this.core.store.snapshots.list()).filter(({ kind }) => kind !== 'manual');
+  }
+
+  /** @internal */
+  protected removeSnapshots(ids: ReadonlySet<number>): Promise<SnapshotRow[]> {
+    return this.core.store.snapshots.remove(({ id }) => ids.has(id));
+  }
+
+  /** @internal */
+  protected write<T>(work: (store: Store, owner: Caller) => Promise<T>): Promise<T> {
+    const { store, owner } = this.core;
+    return store.transactor.run('write', () => work(store, owner));
+  }
+}
