@@ -18,9 +18,8 @@ import { errorCode, SluiceError } from '../vfs/errors.js';
 import { hashName } from '../vfs/names.js';
 import { ancestorsOf, isWithin } from '../vfs/paths.js';
 import { sluiceHome } from './home.js';
+import { checkId, ID } from './id.js';
 
-const MAX_ID_LENGTH = 128;
-const ID = /^[A-Za-z0-9_-]+$/;
 const LOCAL_DIRECTORY = '.agentfs';
 const UNREADABLE = Symbol();
 
@@ -266,15 +265,6 @@ function checkProject({ id, path }: Entry): void {
 
 function isPath(reference: string): boolean {
   return !ID.test(reference) && (reference.includes('/') || reference.endsWith('.db') || existsSync(reference));
-}
-
-function checkId(id: string): void {
-  if (ID.test(id) && id.length <= MAX_ID_LENGTH) return;
-  throw new SluiceError(
-    'usage',
-    `"${id}" can't be a workspace's id.`,
-    `Use up to ${MAX_ID_LENGTH} letters, digits, - and _.`,
-  );
 }
 
 function privateDirectory(name: string): string {
