@@ -1,10 +1,12 @@
 // A blob is the file KEY. Its parts gather in KEY.open/, which is renamed KEY.shut/ before they are joined: a PUT
 // that is still under way then has nowhere to put its part.
+
 import { createHash, randomBytes, randomUUID } from 'node:crypto';
 import { createReadStream, existsSync } from 'node:fs';
 import { link, mkdir, open, readdir, readFile, rename, rm, rmdir, stat, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { Readable } from 'node:stream';
+import { flush } from '../host/files.js';
 import { errorCode, SluiceError } from '../vfs/errors.js';
 import {
   type BlobStore,
@@ -37,11 +39,6 @@ function explain(error: unknown): never {
 
 function unlessGone(error: unknown): undefined {
   if (errorCode(error) !== 'ENOENT') explain(error);
-}
-
-async function flush(path: string): Promise<void> {
-  const file = await open(path);
-  await file.sync().finally(() => file.close());
 }
 
 /** Gives `use` a new file in `directory` that holds all of `content` and is on the disk. */

@@ -28,6 +28,8 @@ export interface SqliteFileOptions {
   /** Whether a missing or empty file becomes a workspace. */
   readonly create: boolean;
   readonly encryption?: Encryption | undefined;
+  /** Reads what it can of a file that is cut short or has bad pages, and shuts everybody else out. */
+  readonly isDamaged?: boolean;
 }
 
 const connections = new Set<SqliteFile>();
@@ -67,7 +69,7 @@ export class SqliteFile implements Driver, SqlEngine {
   }
 
   /** Unlocks a workspace's file and changes nothing in it. */
-  static async connect(path: string, { create, encryption }: SqliteFileOptions): Promise<SqliteFile> {
+  static async connect(path: string, { create, encryption, isDamaged }: SqliteFileOptions): Promise<SqliteFile> {
     for (const unlocking of encryption && path !== IN_MEMORY ? unlockings(encryption) : [undefined]) {
       let file: SqliteFile | undefined;
       try {
@@ -76,7 +78,8 @@ export class SqliteFile implements Driver, SqlEngine {
           path,
           unlocking === undefined ? undefined : encryption,
         );
-        await file.unlock(unlocking, create);
+        if (unlocking) file.database.exec(unlocking);
+        await (isDamaged ? file.seize() : file.inspect(create));
         return file;
       } catch (error) {
         await file?.close();
@@ -208,8 +211,13 @@ export class SqliteFile implements Driver, SqlEngine {
     this.database.close();
   }
 
-  private async unlock(unlocking: string | undefined, create: boolean): Promise<void> {
-    if (unlocking) this.database.exec(unlocking);
+  private async seize(): Promise<void> {
+    // With a writable schema, SQLite takes the file's length over what its header says.
+    this.database.unsafeMode().exec('PRAGMA writable_schema = ON; PRAGMA locking_mode = EXCLUSIVE');
+    this.database.exec('BEGIN EXCLUSIVE; ROLLBACK');
+  }
+
+  private async inspect(create: boolean): Promise<void> {
     this.schema = await this.whenUnlocked(() => inspectSchema(this, this.path));
     if (!this.schema.isWorkspace && !(this.schema.isEmpty && create)) throw notAWorkspace(this.path);
   }
@@ -219,7 +227,7 @@ export class SqliteFile implements Driver, SqlEngine {
     requireCurrent(schema, this.path);
     await this.whenUnlocked(() =>
       this.database.exec(`PRAGMA page_size = ${pageSize}; PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL;
-        PRAGMA journal_size_limit = ${64 * 2 ** 20}; PRAGMA cache_size = -32768; PRAGMA temp_store = MEMORY`),
+        PRAGMA journal_size_limit = ${64 * 2 ** 20}; PRAGMA cache_size = -32768; PRAGMA temp_store = MEMORY; PRAGMA fullfsync = ON`),
     );
     this.database.pragma(
       `wal_autocheckpoint = ${CHECKPOINT_BYTES / Number(this.database.pragma('page_size', { simple: true }))}`,

@@ -1,7 +1,7 @@
 import { type StdioOptions, spawn } from 'node:child_process';
 import { closeSync, openSync } from 'node:fs';
+import { sluiceMounts } from '../host/mounts.js';
 import { ffi, libcFunction } from '../linux/libc.js';
-import { mountTable } from '../linux/mount-table.js';
 import { errorCode, SluiceError } from '../vfs/errors.js';
 
 const AF_UNIX = 1;
@@ -33,7 +33,11 @@ export const WITHOUT_FUSE = 'Without FUSE, sluice run --mode direct still works,
 
 export function checkFuse(): void {
   if (process.platform !== 'linux') {
-    throw new SluiceError('no-fuse', 'Mounting a workspace needs Linux.', 'Use the SDK, which needs no mount.');
+    throw new SluiceError(
+      'no-fuse',
+      "FUSE, and with it a mount of a gateway's workspace, needs Linux.",
+      'On macOS, a workspace in a file mounts with --backend nfs, which is the default there.',
+    );
   }
   try {
     closeSync(openSync('/dev/fuse', 'r+'));
@@ -86,8 +90,6 @@ export async function detach(directory: string): Promise<void> {
     );
   }
 }
-
-export const sluiceMounts = (): { dir: string }[] => mountTable().filter(({ type }) => type === 'fuse.sluice');
 
 /** Resolves to what the helper printed. It has its own session, so that Ctrl-C can't stop it half-way. */
 function fusermount(args: string[], stdio: StdioOptions): Promise<string> {

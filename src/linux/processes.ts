@@ -1,7 +1,4 @@
 import { closeSync, openSync, readFileSync, readlinkSync, readSync } from 'node:fs';
-import { hostname } from 'node:os';
-import type { Holders } from '../store/holds.js';
-import { errorCode } from '../vfs/errors.js';
 import { decodeName } from '../vfs/names.js';
 import type { ProcessInfo } from '../vfs/vfs.js';
 
@@ -68,25 +65,7 @@ export function isBeingStopped(tid: number): boolean {
 }
 
 /** Process ids mean something only within one boot and one PID namespace. */
-function processScope(): { boot: string; namespace: string } {
-  if (process.platform !== 'linux') return { boot: hostname(), namespace: '' };
+export function processScope(): { boot: string; namespace: string } {
   const boot = readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').slice(0, 8);
   return { boot, namespace: readlinkSync('/proc/self/ns/pid').replace(/\D/g, '') };
-}
-
-/** Holders that are processes of this machine. One that can't be checked counts as alive. */
-export function localHolders(): Holders {
-  const { boot, namespace } = processScope();
-  return {
-    self: [boot, namespace, process.pid, Math.random().toString(36).slice(2, 10)].join(' '),
-    isAlive(holder: string): boolean {
-      const [theirBoot, theirNamespace, pid] = holder.split(' ');
-      if (theirBoot !== boot) return false;
-      try {
-        return theirNamespace !== namespace || process.kill(Number(pid), 0);
-      } catch (error) {
-        return errorCode(error) !== 'ESRCH';
-      }
-    },
-  };
 }

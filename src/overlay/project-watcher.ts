@@ -1,4 +1,5 @@
 import { type FSWatcher, statfsSync, watch } from 'node:fs';
+import { IS_LINUX } from '../host/platform.js';
 import { isDirectory } from '../vfs/mode.js';
 import { decodeName } from '../vfs/names.js';
 import { childPath, isWithin } from '../vfs/paths.js';
@@ -33,7 +34,8 @@ export class ProjectWatcher {
   subscribe(listener: (change: Invalidation) => void): () => void {
     if (!this.project.isLive) return () => {};
     this.listeners.add(listener);
-    this.isComplete &&= !REMOTE_FILESYSTEMS.has(statfsSync(this.project.root).type);
+    // Other systems report changes late, and merge them.
+    this.isComplete &&= IS_LINUX && !REMOTE_FILESYSTEMS.has(statfsSync(this.project.root).type);
     return () => {
       this.listeners.delete(listener);
       if (this.listeners.size === 0) this.stopWithin('/');

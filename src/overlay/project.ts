@@ -1,7 +1,6 @@
 import {
   type BigIntStats,
   closeSync,
-  constants,
   fstatSync,
   lstatSync,
   openSync,
@@ -10,16 +9,20 @@ import {
   readSync,
   realpathSync,
 } from 'node:fs';
+import { hostKey, READ_NO_LINK } from '../host/files.js';
+import { IS_MAC } from '../host/platform.js';
 import { errorCode, FsError } from '../vfs/errors.js';
 import { isDirectory, isFile } from '../vfs/mode.js';
 import { decodeName } from '../vfs/names.js';
 import { childPath, isWithin, parentPath } from '../vfs/paths.js';
 import type { Attr, Ino, Name } from '../vfs/vfs.js';
 import { hostPath } from './host-path.js';
+import { Spellings } from './spellings.js';
 
 /** Where an apply prepares its files. It is never shown and never applied, at any depth. */
 export const STAGING_NAME = '.sluice-apply';
 
+const STAGING_KEY = hostKey(`/${STAGING_NAME}/`);
 const NSEC = 1_000_000_000n;
 const ABSENT = new Set(['ENOENT', 'ENOTDIR', 'ELOOP']);
 const PASSED_ON = ['EACCES', 'ENAMETOOLONG', 'EMFILE'] as const;
@@ -108,10 +111,13 @@ export class Project {
   /** Whether the person's edits show. */
   readonly isLive: boolean = true;
   private readonly hidden = new Set<string>();
+  private readonly spellings: Spellings | undefined;
   private checked = { directory: '', at: 0 };
 
   /** `root` is a real path. */
-  constructor(readonly root: string) {}
+  constructor(readonly root: string) {
+    this.spellings = IS_MAC ? new Spellings(root) : undefined;
+  }
 
   locate(path: string): string {
     return path === '/' ? this.root : this.root + path;
@@ -119,12 +125,14 @@ export class Project {
 
   /** Makes a host path, and all below it, look absent. */
   hide(realPath: string): void {
-    if (realPath.startsWith(`${this.root}/`)) this.hidden.add(realPath.slice(this.root.length));
+    const [key, root] = [hostKey(realPath), hostKey(this.root)];
+    if (key.startsWith(`${root}/`)) this.hidden.add(key.slice(root.length));
   }
 
   isHidden(path: string): boolean {
-    if (`${path}/`.includes(`/${STAGING_NAME}/`)) return true;
-    for (const area of this.hidden) if (isWithin(path, area)) return true;
+    const key = hostKey(path);
+    if (`${key}/`.includes(STAGING_KEY)) return true;
+    for (const area of this.hidden) if (isWithin(key, area)) return true;
     for (const mount of ownMounts) if (mount.startsWith(this.root) && isWithin(this.root + path, mount)) return true;
     return false;
   }
@@ -132,6 +140,7 @@ export class Project {
   stat(path: string): HostStat | undefined {
     if (this.isHidden(path)) return undefined;
     try {
+      if (this.spellings?.isExact(path) === false) return undefined;
       const raw = lstatSync(hostPath(this.locate(path)), { bigint: true, throwIfNoEntry: false });
       return raw && this.isRealDirectory(parentPath(path), CHECK_LIFE_MS) ? toHostStat(raw) : undefined;
     } catch (error) {
@@ -139,6 +148,12 @@ export class Project {
       if (ABSENT.has(errorCode(error) ?? '') || errorCode(error) === 'ENAMETOOLONG') return undefined;
       throw toFsError(error);
     }
+  }
+
+  /** Whether the disk would take `path` for an entry that it spells another way. */
+  hasTwin(path: string): boolean {
+    if (!this.spellings || this.spellings.isExact(path)) return false;
+    return lstatSync(hostPath(this.locate(path)), { throwIfNoEntry: false }) !== undefined;
   }
 
   /** Empty unless `path` is a directory. */
@@ -170,9 +185,7 @@ export class Project {
   open(path: string, hostIno: bigint): { file: HostFile; stat: HostStat } {
     let file: HostFile | undefined;
     try {
-      // Without O_NONBLOCK, a FIFO put in the file's place would stop the server.
-      const flags = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
-      file = new LiveFile(openSync(hostPath(this.locate(path)), flags));
+      file = new LiveFile(openSync(hostPath(this.locate(path)), READ_NO_LINK));
       const stat = file.stat();
       if (stat.raw.ino === hostIno && isFile(stat) && this.isRealDirectory(parentPath(path), 0)) return { file, stat };
     } catch (error) {

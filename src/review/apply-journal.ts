@@ -1,5 +1,5 @@
 import { existsSync, lstatSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import { localHolders } from '../linux/processes.js';
+import { localHolders } from '../host/processes.js';
 import { hostPath } from '../overlay/host-path.js';
 import { type Project, STAGING_NAME } from '../overlay/project.js';
 import { sleep } from '../vfs/clock.js';

@@ -48,6 +48,13 @@ export class ProjectChanged extends SluiceError {
   }
 }
 
+const twinInTheWay = (path: string): SluiceError =>
+  new SluiceError(
+    'EEXIST',
+    `This disk takes ${path} for another name, which differs only in case or accents. Nothing was applied.`,
+    'Rename one of the two, or leave this one out.',
+  );
+
 /** What root makes in somebody's project should be theirs. */
 export function inheritOwner(path: string | Buffer, from: HostStat | undefined): void {
   if (from && process.getuid?.() === 0) lchownSync(path, Number(from.raw.uid), Number(from.raw.gid));
@@ -60,6 +67,7 @@ export function takeStep(project: Project, staging: string, step: Step): void {
   const expected = 'expect' in step ? step.expect : step.kind === 'rmdir' ? DIRECTORY : null;
   if (!isDirectory(parent) || (current ? signatureOf(current.raw) : null) !== expected)
     throw new ProjectChanged(step.path);
+  if (!current && project.hasTwin(step.path)) throw twinInTheWay(step.path);
   if (step.kind === 'put' && current) keepCopy(target, oldFile(staging, step.slot));
   if (step.kind === 'put') renameSync(newFile(staging, step.slot), target);
   else if (step.kind === 'remove') renameSync(target, oldFile(staging, step.slot));
@@ -76,14 +84,14 @@ function keepCopy(file: string | Buffer, copy: string): void {
     linkSync(file, copy);
   } catch (error) {
     // Somebody else's file, or a filesystem without hard links.
-    if (errorCode(error) !== 'EPERM') throw error;
+    if (errorCode(error) !== 'EPERM' && errorCode(error) !== 'ENOTSUP') throw error;
     copyFileSync(file, copy);
   }
 }
 
 /** Judges by what it finds, so it is safe on a step never taken or already undone. It spares the person's later edits. */
 export function undoStep(project: Project, staging: string, step: Step): void {
-  if (!isDirectory(project.stat(parentPath(step.path)))) return;
+  if (!isDirectory(project.stat(parentPath(step.path))) || project.hasTwin(step.path)) return;
   const target = hostPath(project.locate(step.path));
   const current = project.stat(step.path);
   const signature = current && signatureOf(current.raw);

@@ -1,4 +1,6 @@
-import { closeSync, fsyncSync, ftruncateSync, futimesSync, openSync, writeSync } from 'node:fs';
+import { closeSync, ftruncateSync, futimesSync, openSync, writeSync } from 'node:fs';
+import { flushSync } from '../host/files.js';
+import { IS_LINUX } from '../host/platform.js';
 import { syncFilesystem } from '../linux/syncfs.js';
 import { isHole } from '../overlay/steady-read.js';
 import type { Attr } from '../vfs/vfs.js';
@@ -30,16 +32,9 @@ export async function writeNewFile(
 
 /** Makes files and directories durable. They are all on the filesystem of `within`. */
 export function flushToDisk(paths: readonly (string | Buffer)[], within: string): void {
-  if (paths.length > FEW_FILES && process.platform === 'linux') {
+  if (paths.length > FEW_FILES && IS_LINUX) {
     syncFilesystem(within);
     return;
   }
-  for (const path of paths) {
-    const fd = openSync(path, 'r');
-    try {
-      fsyncSync(fd);
-    } finally {
-      closeSync(fd);
-    }
-  }
+  for (const path of paths) flushSync(path);
 }

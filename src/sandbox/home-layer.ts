@@ -1,7 +1,7 @@
 import { copyFileSync, lstatSync, mkdirSync, statSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, dirname, join, relative } from 'node:path';
-import { mountTable } from '../linux/mount-table.js';
+import { mountTable } from '../host/mounts.js';
 import { isWithin } from '../vfs/paths.js';
 import { supportsOverlay } from './bubblewrap.js';
 import { CLAUDE_SETTINGS, KEPT_FILES, LAYERED_DIRECTORIES } from './home-files.js';

@@ -1,6 +1,6 @@
 import { closeSync, existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
-import { mountTable } from '../linux/mount-table.js';
+import { type HostMount, mountTable, sluiceMounts } from '../host/mounts.js';
 import { isWithin } from '../vfs/paths.js';
 import { realPath } from './real-path.js';
 import { claimAbandoned, createEntry, isAbandoned, listEntries, removeEntry } from './runtime-directory.js';
@@ -98,19 +98,21 @@ export async function sweep(): Promise<string[]> {
 }
 
 async function clear(directory: string): Promise<string[]> {
-  const { detach, sluiceMounts } = await import('../fuse/fusermount.js');
   const mountpoint = readInfo(directory)?.mountpoint;
-  const leftovers = (): string[] =>
-    sluiceMounts()
-      .map(({ dir }) => dir)
-      // Someone may have mounted at the same place since.
-      .filter((dir) => isWithin(dir, directory) || (dir === mountpoint && !isServed(dir)));
+  // Someone may have mounted at the same place since.
+  const leftovers = (): HostMount[] =>
+    sluiceMounts().filter(({ dir }) => isWithin(dir, directory) || (dir === mountpoint && !isServed(dir)));
   const found = leftovers();
   // A failure means that another sweep came first, or else leaves the entry for the next one.
-  await Promise.allSettled(found.map((dir) => detach(dir)));
+  await Promise.allSettled(found.map(detachDead));
   if (leftovers().length > 0) return [];
   await removeEntry(directory);
-  return found;
+  return found.map(({ dir }) => dir);
+}
+
+async function detachDead({ dir, type }: HostMount): Promise<void> {
+  if (type === 'nfs') await (await import('../host/nfs-client.js')).forceUnmount(dir);
+  else await (await import('../fuse/fusermount.js')).detach(dir);
 }
 
 const isServed = (dir: string): boolean => listLive().some(({ mountpoint }) => mountpoint === dir);

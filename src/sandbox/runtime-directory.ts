@@ -1,19 +1,21 @@
 import {
   closeSync,
-  fstatSync,
+  existsSync,
   lstatSync,
   mkdirSync,
   mkdtempSync,
   openSync,
   readdirSync,
   realpathSync,
+  renameSync,
   type Stats,
   statfsSync,
 } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
+import { mountTable } from '../host/mounts.js';
+import { IS_LINUX, IS_WINDOWS, refuseOnWindows } from '../host/platform.js';
+import { startTimeOf } from '../host/processes.js';
 import { tryLock } from '../linux/flock.js';
-import { mountTable } from '../linux/mount-table.js';
-import { processStat } from '../linux/proc-stat.js';
 import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
 import { isWithin } from '../vfs/paths.js';
 
@@ -29,6 +31,7 @@ const AMPLE_MEMORY = 2 ** 30;
 
 /** This user's directory for mount points and throwaway files. Made when first asked for. */
 export function runtimeDirectory(): string {
+  refuseOnWindows('Mounting a workspace');
   if (!exists()) {
     try {
       mkdirSync(LOCATION, { mode: 0o700 });
@@ -84,13 +87,13 @@ export interface Entry {
 }
 
 export function createEntry(): Entry {
-  const prefix = join(runtimeDirectory(), `${process.pid}-${processStat(process.pid)?.startTime}-`);
+  const prefix = join(runtimeDirectory(), `${process.pid}-${startTimeOf(process.pid) ?? 0}-`);
   for (;;) {
     const directory = mkdtempSync(prefix);
     // Until it is locked, a sweep from another PID namespace may take it for abandoned.
     const lock = openIfPresent(directory);
     if (lock === undefined) continue;
-    if (tryLock(lock, 'exclusive') && fstatSync(lock).nlink > 0) {
+    if (tryLock(lock, 'exclusive') && existsSync(directory)) {
       let closing: Promise<void> | undefined;
       return { directory, close: () => (closing ??= removeEntry(directory).finally(() => closeSync(lock))) };
     }
@@ -99,7 +102,7 @@ export function createEntry(): Entry {
 }
 
 export function listEntries(): string[] {
-  if (!exists()) return [];
+  if (IS_WINDOWS || !exists()) return [];
   const root = realpathSync.native(LOCATION);
   return readdirSync(root)
     .filter((name) => ENTRY_NAME.test(name))
@@ -110,7 +113,7 @@ export function listEntries(): string[] {
 export function claimAbandoned(directory: string): number | undefined {
   // The name spares most callers the lock, and with it the native module.
   const [, pid, startTime] = ENTRY_NAME.exec(basename(directory)) ?? [];
-  if (processStat(Number(pid))?.startTime === startTime) return undefined;
+  if (startTimeOf(Number(pid)) === startTime) return undefined;
   const lock = openIfPresent(directory);
   if (lock === undefined || tryLock(lock, 'shared')) return lock;
   closeSync(lock);
@@ -136,7 +139,17 @@ export function openIfPresent(path: string): number | undefined {
 export async function removeEntry(directory: string): Promise<void> {
   if (mountTable().some(({ dir }) => isWithin(dir, directory))) return;
   if (isPrivate(lstatSync(IN_MEMORY, { throwIfNoEntry: false }))) await removeTree(inMemory(directory));
-  await removeTree(directory);
+  await removeTree(IS_LINUX ? directory : outOfReach(directory));
+}
+
+/** Seatbelt grants by path. Under a new name, a process that outlived its run can't swap in a link as the tree goes. */
+function outOfReach(directory: string): string {
+  try {
+    renameSync(directory, `${directory}_`);
+  } catch (error) {
+    if (errorCode(error) !== 'ENOENT') throw error;
+  }
+  return `${directory}_`;
 }
 
 async function removeTree(directory: string): Promise<void> {

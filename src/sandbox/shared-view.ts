@@ -1,9 +1,9 @@
 import { closeSync, openSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { mountTable } from '../host/mounts.js';
+import { isSuspended } from '../host/processes.js';
 import { tryLock } from '../linux/flock.js';
-import { mountTable } from '../linux/mount-table.js';
-import { processStat } from '../linux/proc-stat.js';
 import { SluiceError } from '../vfs/errors.js';
 import type { Mount } from './layout.js';
 import { isLive, type LiveMount, listLive, registerMount } from './live.js';
@@ -118,7 +118,7 @@ function joinServer(server: LiveMount, guests: number, { workspaceId }: RunSpec)
       'Join it from there, or wait until it has ended.',
     );
   }
-  if (processStat(server.pid)?.stopped) {
+  if (isSuspended(server.pid)) {
     throw new SluiceError('run-busy', `${serving} is suspended.`, 'Continue it in its terminal: fg');
   }
   const entry = createEntry();

@@ -1,4 +1,5 @@
 // A workspace as it shows, written out as a new directory or a tar.
+
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import {
@@ -19,6 +20,7 @@ import { setImmediate } from 'node:timers/promises';
 import { createGzip } from 'node:zlib';
 import type { Filesystem } from '../files/filesystem.js';
 import type { Stats } from '../files/stats.js';
+import { refuseOnWindows } from '../host/platform.js';
 import { hostPath } from '../overlay/host-path.js';
 import { flushToDisk, writeNewFile } from '../review/host-files.js';
 import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
@@ -154,6 +156,7 @@ export class Export {
 
   /** Every name is made anew below directories that were made here, so nothing is written through a link. */
   private async writeTree(root: string): Promise<void> {
+    refuseOnWindows('Exporting into a directory');
     const place = (path: string): string | Buffer => hostPath(root + path);
     for (const item of this.items) {
       const { path, type, target } = item;

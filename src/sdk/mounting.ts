@@ -1,8 +1,8 @@
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { DEFAULT_AGENT } from '../files/actor.js';
-import { sluiceMounts } from '../fuse/fusermount.js';
 import { type Mount, mountVolume } from '../fuse/mount.js';
+import { sluiceMounts } from '../host/mounts.js';
 import { ownMounts } from '../overlay/project.js';
 import { registerMount, runtimeDirectory } from '../sandbox/live.js';
 import { SluiceError } from '../vfs/errors.js';

@@ -1,5 +1,6 @@
 import { realpathSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
+import { refuseOnWindows } from '../host/platform.js';
 import { freezeTree } from '../overlay/frozen-project.js';
 import type { Layers } from '../overlay/layers.js';
 import type { Project } from '../overlay/project.js';
@@ -14,7 +15,9 @@ const FROZEN_KEY = 'is_frozen';
 const BASE_KEY = 'base_path';
 
 export function realDirectory(path: string): string {
-  if (statSync(path, { throwIfNoEntry: false })?.isDirectory()) return realpathSync(path);
+  refuseOnWindows('A workspace with a project');
+  // Only the native call gives each name as the disk spells it.
+  if (statSync(path, { throwIfNoEntry: false })?.isDirectory()) return realpathSync.native(path);
   throw new SluiceError(
     'missing-base',
     `${resolve(path)} is not a directory.`,

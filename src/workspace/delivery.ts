@@ -1,12 +1,15 @@
 // The host's side of an extract. Names, modes and link targets come from an agent or a server, and none is trusted.
+
 import { randomBytes } from 'node:crypto';
 import { chmodSync, lstatSync, mkdirSync, realpathSync, renameSync, rmSync, symlinkSync } from 'node:fs';
 import { CHANNEL } from '../gate/policy.js';
+import { hostKey, mayBeWithin } from '../host/files.js';
+import { IS_MAC, refuseOnWindows } from '../host/platform.js';
 import { hostPath } from '../overlay/host-path.js';
 import { flushToDisk, writeNewFile } from '../review/host-files.js';
 import { isDirectory, isFile, isSymlink } from '../vfs/mode.js';
 import { decodeName, encodeName } from '../vfs/names.js';
-import { ancestorsOf, canonicalPath, isWithin, parentPath, pathParts } from '../vfs/paths.js';
+import { ancestorsOf, canonicalPath, parentPath, pathParts } from '../vfs/paths.js';
 import { nodeHashing } from './node-hashing.js';
 
 export interface Extracted {
@@ -45,11 +48,14 @@ export class Delivery {
   private readonly directory: string;
   /** Only these directories get their modes from the workspace. */
   private readonly made = new Set<string>();
+  /** What has come so far, where the disk may take two names for one. */
+  private readonly spellings = IS_MAC ? new Map<string, string>() : undefined;
 
   constructor(
     directory: string,
     private readonly privatePaths: readonly string[],
   ) {
+    refuseOnWindows('Extracting into a directory');
     mkdirSync(directory, { recursive: true });
     this.directory = realpathSync(directory);
   }
@@ -70,12 +76,15 @@ export class Delivery {
     if (!isInOutput(path)) return 'it is not a path in output/';
     if (!isFile(node) && !isDirectory(node) && !isSymlink(node)) return 'it is a special file';
     const destination = this.destinationOf(path);
-    if (this.privatePaths.some((secret) => isWithin(destination, secret))) return "Sluice's own files are in its place";
+    if (this.privatePaths.some((secret) => mayBeWithin(destination, secret)))
+      return "Sluice's own files are in its place";
     // A link where a directory belongs is never followed.
     for (const above of [...ancestorsOf(path)].reverse().slice(1)) {
       const stats = lstatSync(hostPath(this.destinationOf(above)), { throwIfNoEntry: false });
       if (!stats?.isDirectory()) return 'its directory could not be made';
     }
+    const twin = this.twinOf(path);
+    if (twin !== undefined) return `the disk may take it for ${twin}`;
     const target = hostPath(destination);
     const existing = lstatSync(target, { throwIfNoEntry: false });
     if (existing && existing.isDirectory() !== isDirectory(node)) return `${destination} is in the way`;
@@ -112,6 +121,16 @@ export class Delivery {
       rmSync(draft, { force: true });
     }
     return { path, destination, size, sha256: hash.digest('hex') };
+  }
+
+  private twinOf(path: string): string | undefined {
+    if (!this.spellings) return undefined;
+    for (const part of [...ancestorsOf(path)].reverse().concat(path)) {
+      const first = this.spellings.get(hostKey(part)) ?? part;
+      if (first !== part) return first;
+      this.spellings.set(hostKey(part), part);
+    }
+    return undefined;
   }
 
   /** The copies must reach the disk before the workspace may let go of its own. */

@@ -1,4 +1,5 @@
 // The host's side of an inject: what there is to copy, and its bytes.
+
 import {
   accessSync,
   closeSync,
@@ -13,10 +14,10 @@ import {
 } from 'node:fs';
 import { basename, resolve } from 'node:path';
 import { CHANNEL } from '../gate/policy.js';
+import { mayBeWithin, READ_NO_LINK } from '../host/files.js';
 import { hostPath } from '../overlay/host-path.js';
 import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
 import { decodeName } from '../vfs/names.js';
-import { isWithin } from '../vfs/paths.js';
 
 const PIECE_BYTES = 4 * 2 ** 20;
 const OTHER_WORKSPACES = '.agentfs';
@@ -31,7 +32,7 @@ export interface Item {
 /** Finds everything first, parents before children, so that a wrong path changes nothing. */
 export function listSources(sources: readonly string[], privatePaths: readonly string[]): Item[] {
   const items: Item[] = [];
-  const isPrivate = (source: string): boolean => privatePaths.some((secret) => isWithin(source, secret));
+  const isPrivate = (source: string): boolean => privatePaths.some((secret) => mayBeWithin(source, secret));
   let current = '';
   const visit = (source: string, path: string): void => {
     current = source;
@@ -69,7 +70,7 @@ export function listSources(sources: readonly string[], privatePaths: readonly s
 
 /** Throws at the end if the file was written meanwhile, since the pieces may then be of no one version. */
 export function* readSource({ source }: Item): Generator<Buffer> {
-  const fd = openSync(hostPath(source), constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+  const fd = openSync(hostPath(source), READ_NO_LINK);
   try {
     const before = fstatSync(fd);
     for (let count = 1; count > 0; ) {

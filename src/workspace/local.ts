@@ -5,8 +5,9 @@ import type { OnApproval } from '../gate/approvals.js';
 import type { Behaviour } from '../gate/behaviour.js';
 import type { GateOptions } from '../gate/gate.js';
 import { underWorkspace } from '../gate/policy.js';
-import { mountTable } from '../linux/mount-table.js';
-import { localHolders } from '../linux/processes.js';
+import { sluiceMounts } from '../host/mounts.js';
+import { refuseOnWindows } from '../host/platform.js';
+import { localHolders } from '../host/processes.js';
 import { FrozenProject } from '../overlay/frozen-project.js';
 import type { Layers } from '../overlay/layers.js';
 import { Project, STAGING_NAME } from '../overlay/project.js';
@@ -73,7 +74,7 @@ interface Geometry {
   readonly pageSize: number;
 }
 
-const GEOMETRY: Geometry = { chunkSize: 65_536, pageSize: 16_384 };
+export const GEOMETRY: Geometry = { chunkSize: 65_536, pageSize: 16_384 };
 
 /** A workspace in a file on this machine, with its project if it has one. */
 export class LocalWorkspace implements Hosted {
@@ -272,11 +273,12 @@ async function openProjects(
   if (base === undefined && freezes)
     throw new SluiceError('usage', 'Only a workspace with a project can be frozen.', 'Give it a base.');
   if (base === undefined) return undefined;
+  refuseOnWindows('A workspace with a project');
   const host = new Project(base);
   // Closing any other descriptor on a live SQLite file drops its locks, so the overlay must never open one.
   for (const path of [...hidden, join(base, '.agentfs')]) host.hide(path);
   if (freezes) {
-    for (const { dir, type } of mountTable()) if (type === 'fuse.sluice') host.hide(dir);
+    for (const { dir } of sluiceMounts()) host.hide(dir);
     await store.transactor.run('write', () => freeze(store, host));
   }
   return {

@@ -1,9 +1,7 @@
-import { closeSync, existsSync, openSync, rmSync } from 'node:fs';
 import { SqliteFile } from '../drivers/sqlite-file.js';
 import { migrateTables } from '../drivers/sqlite-migration.js';
 import { inspectSchema } from '../drivers/sqlite-schema.js';
-import { flushToDisk } from '../review/host-files.js';
-import { parentPath } from '../vfs/paths.js';
+import { backUp } from './backup.js';
 import { type KeyOptions, readKey } from './key.js';
 import { LocalWorkspace } from './local.js';
 
@@ -24,13 +22,11 @@ export interface Migration {
 /** Brings a file of an older AgentFS up to date, all at once or not at all. */
 export async function migrate(path: string, options: MigrateOptions): Promise<Migration> {
   const file = await SqliteFile.connect(path, { create: false, encryption: readKey(options) });
-  let backup: string | undefined;
   try {
     const { schema } = file;
-    const migration = { from: schema.version, to: '0.4', tables: schema.outdated, backup };
+    const migration = { from: schema.version, to: '0.4', tables: schema.outdated, backup: undefined };
     if (options.dryRun || schema.outdated.length === 0) return migration;
-    for (let n = 1; backup === undefined || existsSync(backup); n++) backup = `${path}.backup${n > 1 ? `-${n}` : ''}`;
-    await backUp(file, backup);
+    const backup = await backUp(file, `${path}.backup`);
     // Dropping a table would otherwise delete the rows that refer to it.
     file.run('PRAGMA foreign_keys = OFF');
     await file.transaction(true, async () => migrateTables(file, await inspectSchema(file, path)));
@@ -39,16 +35,5 @@ export async function migrate(path: string, options: MigrateOptions): Promise<Mi
     return { ...migration, backup };
   } finally {
     await file.close();
-  }
-}
-
-async function backUp(file: SqliteFile, backup: string): Promise<void> {
-  closeSync(openSync(backup, 'wx', 0o600));
-  try {
-    file.run('VACUUM INTO ?', [backup]);
-    flushToDisk([backup, parentPath(backup)], backup);
-  } catch (error) {
-    rmSync(backup);
-    throw error;
   }
 }

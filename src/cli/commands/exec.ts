@@ -2,19 +2,11 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { constants } from 'node:os';
 import { isatty } from 'node:tty';
+import { ENTER_AND_RUN } from '../../host/shell.js';
 import { findWorkspace, markUsed } from '../../workspace/catalog.js';
 import { withWorkspace } from '../open.js';
 import { printFailure } from '../terminal/failure.js';
 import { notice } from '../terminal/output.js';
-
-// This process serves the mount, and spawn() waits while the child changes directory. So a shell does that, later.
-const ENTER_AND_RUN = `cd "$1" || exit 125
-shift
-command -v -- "$1" >/dev/null || [ -e "$1" ] || {
-  printf 'sluice: %s: command not found\\n  Check its name, and that it is on your PATH.\\n' "$1" >&2
-  exit 127
-}
-exec "$@"`;
 
 export function exec(reference: string, words: string[], options: { agent?: string }): Promise<number> {
   const entry = findWorkspace(reference);

@@ -11,8 +11,7 @@ export async function pruneMounts({ force }: { force?: boolean }): Promise<void>
   for (const directory of dead) await print(`Cleared ${directory}, whose server had died`);
 
   const served: string[] = [];
-  for (const { kind, pid, mountpoint } of listLive())
-    if (kind === 'mount' && (await isServer(pid))) served.push(mountpoint);
+  for (const { kind, pid, mountpoint } of listLive()) if (kind === 'mount' && isServer(pid)) served.push(mountpoint);
   if (served.length === 0) return dead.length === 0 ? print('Nothing to prune') : undefined;
   if (!force) {
     notice(`${count(served.length, 'mount')} still served:`, served.map(printableName));

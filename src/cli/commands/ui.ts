@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { fstatSync, realpathSync } from 'node:fs';
+import { IS_WINDOWS } from '../../host/platform.js';
 import type { Change } from '../../review/change.js';
 import type { Workspace } from '../../sdk/workspace.js';
 import { servePage } from '../../ui/server.js';
@@ -33,7 +34,7 @@ export async function ui(reference: string | undefined, { port = 0 }: { port?: n
 
 /** A sandbox can read most of the machine. It has a /tmp of its own, into which only its project is brought. */
 function refuseExposedOutput(): void {
-  if (!fstatSync(process.stdout.fd).isFile()) return;
+  if (IS_WINDOWS || !fstatSync(process.stdout.fd).isFile()) return;
   const file = realpathSync('/dev/stdout');
   const projects = [process.cwd(), ...listWorkspaces().flatMap(({ path }) => projectOf(path) ?? [])];
   if (isWithin(file, '/tmp') && !projects.some((project) => isWithin(file, project))) return;

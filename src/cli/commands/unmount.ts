@@ -1,8 +1,11 @@
 import { execFile } from 'node:child_process';
-import { readFile, realpath } from 'node:fs/promises';
+import { realpath } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
+import { sluiceMounts } from '../../host/mounts.js';
+import { unmountCommand } from '../../host/nfs-client.js';
+import { titleOf } from '../../host/processes.js';
 import { listLive } from '../../sandbox/live.js';
 import { errorMessage, SluiceError } from '../../vfs/errors.js';
 import { SERVER_TITLE } from '../server-title.js';
@@ -16,7 +19,9 @@ export async function unmount(directory: string): Promise<void> {
   if (!live)
     throw new SluiceError('not-mounted', `No workspace is mounted on ${directory}.`, 'List mounts: sluice mount');
 
-  await promisify(execFile)('fusermount3', ['-u', '--', live.mountpoint]).catch((error: { stderr?: string }) => {
+  const isNfs = sluiceMounts().some(({ dir, type }) => dir === live.mountpoint && type === 'nfs');
+  const [program, ...args] = isNfs ? unmountCommand(live.mountpoint) : ['fusermount3', '-u', '--', live.mountpoint];
+  await promisify(execFile)(program, args).catch((error: { stderr?: string }) => {
     const cause = error.stderr?.trim() || errorMessage(error);
     throw new SluiceError(
       'unmount-failed',
@@ -26,7 +31,7 @@ export async function unmount(directory: string): Promise<void> {
   });
 
   const deadline = Date.now() + WAIT_SECONDS * 1000;
-  while (mountAt(live.mountpoint)?.pid === live.pid || (await isServer(live.pid))) {
+  while (mountAt(live.mountpoint)?.pid === live.pid || isServer(live.pid)) {
     if (Date.now() > deadline) {
       const cause = `${directory} is unmounted, but process ${live.pid} is still saving after ${WAIT_SECONDS} seconds.`;
       throw new SluiceError('unmount-slow', cause, 'Let it finish before you copy the workspace.');
@@ -40,6 +45,4 @@ function mountAt(directory: string) {
 }
 
 /** False for a program that mounted through the SDK, which lives on, and for a process that has ended. */
-export async function isServer(pid: number): Promise<boolean> {
-  return (await readFile(`/proc/${pid}/cmdline`, 'utf8').catch(() => '')).startsWith(SERVER_TITLE);
-}
+export const isServer = (pid: number): boolean => titleOf(pid).startsWith(SERVER_TITLE);

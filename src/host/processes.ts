@@ -1,0 +1,54 @@
+import { readFileSync } from 'node:fs';
+import { processStat } from '../linux/proc-stat.js';
+import { processScope } from '../linux/processes.js';
+import type { Holders } from '../store/holds.js';
+import { errorCode } from '../vfs/errors.js';
+import { IS_LINUX } from './platform.js';
+
+/** Holders that are processes of this machine. One that can't be checked counts as alive. */
+export function localHolders(): Holders {
+  // Elsewhere the pid alone decides. A host's name is no help: a Mac's changes with the network.
+  const { boot, namespace } = IS_LINUX ? processScope() : { boot: process.platform, namespace: '' };
+  return {
+    self: [boot, namespace, process.pid, Math.random().toString(36).slice(2, 10)].join(' '),
+    isAlive(holder: string): boolean {
+      const [theirBoot, theirNamespace, pid] = holder.split(' ');
+      if (theirBoot !== boot) return false;
+      try {
+        return theirNamespace !== namespace || process.kill(Number(pid), 0);
+      } catch (error) {
+        return errorCode(error) !== 'ESRCH';
+      }
+    },
+  };
+}
+
+/** With the pid, it names one process for good. Nothing if the process has ended, or the system has no /proc. */
+export const startTimeOf = (pid: number): string | undefined => (IS_LINUX ? processStat(pid)?.startTime : undefined);
+
+export const isSuspended = (pid: number): boolean =>
+  IS_LINUX ? processStat(pid)?.stopped === true : askPs('-o', 'state=', '-p', `${pid}`).startsWith('T');
+
+/** How a process appears in the process list; empty once it has ended. */
+export function titleOf(pid: number): string {
+  try {
+    return IS_LINUX ? readFileSync(`/proc/${pid}/cmdline`, 'utf8') : askPs('-o', 'command=', '-p', `${pid}`);
+  } catch {
+    return '';
+  }
+}
+
+/** A process, then all that descend from it. */
+export function familyOf(pid: number): number[] {
+  const rows = askPs('-A', '-o', 'pid=', '-o', 'ppid=')
+    .split('\n')
+    .map((row) => row.trim().split(/\s+/).map(Number) as [number, number]);
+  const family = new Set([pid]);
+  for (const member of family) for (const [child, parent] of rows) if (parent === member) family.add(child);
+  return [...family];
+}
+
+function askPs(...args: string[]): string {
+  const { spawnSync } = process.getBuiltinModule('node:child_process');
+  return spawnSync('/bin/ps', args, { cwd: '/', encoding: 'utf8' }).stdout?.trim() ?? '';
+}
