@@ -23,10 +23,13 @@ export function explainSqliteError(error: unknown, path: string): unknown {
     case 'NOTADB':
       return new SluiceError('not-a-database', `${path} is not a database.`);
     case 'CORRUPT':
-      return new SluiceError(
-        'damaged',
-        `${path} is damaged (${errorMessage(error)}).`,
-        'Restore it from a backup, or save what is readable: sqlite3 FILE .recover | sqlite3 recovered.db',
+      return Object.assign(
+        new SluiceError(
+          'damaged',
+          `${path} is damaged (${errorMessage(error)}).`,
+          'Restore it from a backup, or save what is readable, with a copy kept: sluice fsck --repair FILE',
+        ),
+        { cause: error },
       );
     case 'FULL':
       return new SluiceError('ENOSPC', `The disk that holds ${path} is full.`, 'Free some space there, and try again.');

@@ -9,7 +9,7 @@ import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
 import { DEFAULT_SETTINGS, Gateway, type Settings } from './gateway.js';
 import { Observer } from './observer.js';
 import { buildApi } from './routes.js';
-import { dataDirectory, openStorage, type StorageOptions } from './storage.js';
+import { blobLocation, openStorage, type StorageOptions } from './storage.js';
 import { keepSweeping } from './sweep.js';
 
 /** Longer than an approval may take, and than most load balancers keep a connection. */
@@ -42,7 +42,7 @@ export async function startGateway(options: GatewayOptions): Promise<RunningGate
   const settings: Settings = { ...DEFAULT_SETTINGS, ...Object.fromEntries(given) };
   const storage = await openStorage(options);
   try {
-    const blobs = await openBlobStore(options.blobs ?? join(dataDirectory(options), 'blobs'));
+    const blobs = await openBlobStore(blobLocation(options));
     const observer = new Observer(options.logLevel ?? 'info', options.logTo);
     const gateway = new Gateway(settings, storage, blobs, observer);
     const { postgres } = storage;

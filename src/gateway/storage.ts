@@ -28,6 +28,9 @@ export interface Storage {
 
 export const dataDirectory = ({ data }: StorageOptions): string => resolve(data ?? join(sluiceHome(), 'gateway'));
 
+export const blobLocation = (options: StorageOptions & { readonly blobs?: string | undefined }): string =>
+  options.blobs ?? join(dataDirectory(options), 'blobs');
+
 export function openStorage(options: StorageOptions): Promise<Storage> {
   return options.store === undefined ? inFiles(dataDirectory(options)) : inPostgres(options.store);
 }

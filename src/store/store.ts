@@ -15,6 +15,7 @@ import { PastDriver } from './past-driver.js';
 import type { Rows } from './rows.js';
 import { Snapshots } from './snapshots.js';
 import {
+  CHUNKS,
   CONFIG,
   FORMAT_VERSION,
   HAS_ORIGINALS_KEY,
@@ -22,6 +23,7 @@ import {
   META,
   SEEN_BY_AGENTFS_KEY,
   type SnapshotRow,
+  type Used,
 } from './tables.js';
 import { ToolCallLog } from './tool-calls.js';
 import { Transactor } from './transactor.js';
@@ -95,6 +97,21 @@ export class Store {
     }
   }
 
+  /** For a check: it opens whatever state the rows are in, and clears nothing away. */
+  static async inspect(driver: Driver, options: Pick<StoreOptions, 'id' | 'hashing' | 'chunkSize'>): Promise<Store> {
+    const transactor = new Transactor(driver);
+    const { rows } = transactor;
+    const holders = { self: 'check', isAlive: (): boolean => true };
+    try {
+      // Failing the setting, the first chunk of a file that has a second is a full one.
+      const chunkSize = await transactor.run('read', async () => (await storedChunkSize(rows)) ?? fullChunkSize(rows));
+      return new Store(transactor, { ...options, holders, owner: { uid: 0, gid: 0 } }, chunkSize ?? options.chunkSize);
+    } catch (error) {
+      await transactor.close();
+      throw error;
+    }
+  }
+
   /** The store as it was, to be read only. It needs no closing. */
   at(snapshot: SnapshotRow): Store {
     return new Store(new Transactor(new PastDriver(this, snapshot)), this.options, this.tree.inodes.content.chunkSize);
@@ -113,9 +130,12 @@ export class Store {
   /** Counts everything afresh. What is already past a quota stays, but can't grow. */
   async setQuotas(quotas: readonly Quota[]): Promise<void> {
     await this.usage.restart(quotas);
-    if (quotas.length === 0) return;
-    await this.tree.entries.chargeEverything();
-    await this.keyValues.chargeEverything();
+    if (quotas.length > 0) await this.chargeEverything();
+  }
+
+  /** What the quotas' counts should be. */
+  countUsage(): Promise<Used[]> {
+    return this.usage.tally(() => this.chargeEverything());
   }
 
   async close(): Promise<void> {
@@ -125,6 +145,11 @@ export class Store {
     } finally {
       await this.transactor.close();
     }
+  }
+
+  private async chargeEverything(): Promise<void> {
+    await this.tree.entries.chargeEverything();
+    await this.keyValues.chargeEverything();
   }
 
   /** AgentFS keeps none of our tables up to date, so what they say of its rows is worked out anew. */
@@ -164,12 +189,22 @@ async function initialise(rows: Rows, { owner, chunkSize }: StoreOptions): Promi
   rows.insert(INODES, blankAttr({ ino: ROOT, mode: S_IFDIR | 0o755, nlink: 1, uid, gid, size: 0, rdev: 0 }));
 }
 
-async function readChunkSize(rows: Rows): Promise<number> {
+async function storedChunkSize(rows: Rows): Promise<number | undefined> {
   const chunkSize = Number((await rows.get(CONFIG, 'chunk_size'))?.value);
-  if (Number.isInteger(chunkSize) && chunkSize > 0 && (await rows.get(INODES, ROOT))) return chunkSize;
+  return Number.isInteger(chunkSize) && chunkSize > 0 ? chunkSize : undefined;
+}
+
+async function fullChunkSize(rows: Rows): Promise<number | undefined> {
+  const [second] = await rows.scan(CHUNKS, { by: ['index'], equal: [1], limit: 1 });
+  return second && (await rows.get(CHUNKS, second.ino, 0))?.data.length;
+}
+
+async function readChunkSize(rows: Rows): Promise<number> {
+  const chunkSize = await storedChunkSize(rows);
+  if (chunkSize && (await rows.get(INODES, ROOT))) return chunkSize;
   throw new SluiceError(
     'damaged',
     'The workspace is damaged: its root directory or its chunk size is missing.',
-    'Restore the file from a backup. It has not been changed.',
+    'It has not been changed. Mend it, with a copy kept: sluice fsck --repair WORKSPACE',
   );
 }

@@ -48,6 +48,7 @@ export class Usage {
   private quotas: readonly Quota[] | undefined;
   /** Each count as it was when an operation first charged it. */
   private readonly atStart = new Map<string, { operation: number; used: Used }>();
+  private sums: Map<string, { bytes: number; inodes: number }> | undefined;
   private latest: { quotas: readonly Quota[]; path: string; found: readonly Quota[] } | undefined;
 
   constructor(private readonly rows: Rows) {
@@ -93,6 +94,12 @@ export class Usage {
     const { operation } = this.rows;
     for (const quota of this.among(this.quotas ?? (await this.all()), path)) {
       const { prefix } = quota;
+      const sum = this.sums?.get(prefix);
+      if (sum) {
+        sum.bytes += bytes;
+        sum.inodes += inodes;
+        continue;
+      }
       const old = this.rows.peek(USAGE, prefix) ?? (await this.rows.get(USAGE, prefix));
       const before = old ?? { prefix, bytes: 0, inodes: 0 };
       const after = { prefix, bytes: before.bytes + bytes, inodes: before.inodes + inodes };
@@ -109,6 +116,22 @@ export class Usage {
       if (bytes > 0 && (await this.used(prefix)).bytes + bytes > limit)
         throw new QuotaExceeded({ path, prefix, resource: 'bytes', limit });
     }
+  }
+
+  /** What `chargeAll` charges is added up, and no stored count changes. */
+  async tally(chargeAll: () => Promise<void>): Promise<Used[]> {
+    const sums = new Map((await this.all()).map(({ prefix }) => [prefix, { prefix, bytes: 0, inodes: 0 }]));
+    this.sums = sums;
+    try {
+      if (sums.size > 0) await chargeAll();
+    } finally {
+      this.sums = undefined;
+    }
+    return [...sums.values()];
+  }
+
+  correct(used: Used): Promise<void> {
+    return this.rows.put(USAGE, used);
   }
 
   /** Starts every count at zero; the caller then charges all that is stored. */

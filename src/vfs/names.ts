@@ -50,11 +50,12 @@ export function longerThan(text: string, bytes: number): boolean {
   return text.length * 3 > bytes && encodeName(text).length > bytes;
 }
 
+export const isPossibleName = (name: string): boolean =>
+  name !== '' && name !== '.' && name !== '..' && !name.includes('/') && !name.includes('\0');
+
 export function checkNewName(name: string): void {
   if (longerThan(name, NAME_MAX)) throw new FsError('ENAMETOOLONG');
-  if (name === '' || name === '.' || name === '..' || name.includes('/') || name.includes('\0')) {
-    throw new FsError('EINVAL', 'not a possible file name');
-  }
+  if (!isPossibleName(name)) throw new FsError('EINVAL', 'not a possible file name');
   // Two spellings of the same bytes would be two cache keys for one row.
   if (!name.isWellFormed() && decodeName(encodeName(name)) !== name) throw new FsError('EINVAL', 'malformed name');
 }

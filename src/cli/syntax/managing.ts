@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { define, FREEZE, takeTerms, WORKSPACE } from './define.js';
+import { define, FREEZE, OPTIONAL_WORKSPACE, takeTerms, WORKSPACE } from './define.js';
 import { backendOption } from './unsupported.js';
 
 export function defineManaging(program: Command): void {
@@ -36,6 +36,22 @@ export function defineManaging(program: Command): void {
     .option('-f, --force', 'even those with unapplied changes or unextracted output')
     .option('--dry-run', 'list what would be removed, and change nothing')
     .action(async (options) => (await import('../commands/gc.js')).gc(options));
+
+  define(
+    program,
+    'fsck',
+    'check a workspace, and mend it',
+    'sluice fsck fix',
+    'sluice fsck job --tenant acme --data ./gateway',
+  )
+    .argument('[workspace]', OPTIONAL_WORKSPACE)
+    .option('--repair', 'mend what can be, and keep a copy of the file as it was')
+    .option('--json', 'print a JSON object')
+    .option('--tenant <name>', "check this tenant's workspace of a gateway")
+    .option('--data <dir>', "the gateway's directory (default: $SLUICE_HOME/gateway)")
+    .addOption(new Option('--store <url>', "the gateway's PostgreSQL URL").env('SLUICE_STORE'))
+    .option('--blobs <url>', 'where the large files are: s3://BUCKET/PREFIX or a directory')
+    .action(async (workspace, options) => (await import('../commands/fsck.js')).fsck(workspace, options));
 
   define(program, 'migrate', 'bring a file of an older AgentFS up to date', 'sluice migrate notes --dry-run')
     .argument('<workspace>', WORKSPACE)

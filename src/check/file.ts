@@ -1,0 +1,103 @@
+import { closeSync, constants, copyFileSync, existsSync, openSync, renameSync, rmSync } from 'node:fs';
+import { dirname } from 'node:path';
+import type { Encryption } from '../drivers/sqlite-cipher.js';
+import { FILE_SUFFIXES, SqliteFile } from '../drivers/sqlite-file.js';
+import { flushToDisk } from '../review/host-files.js';
+import { Store } from '../store/store.js';
+import { errorCode, errorMessage } from '../vfs/errors.js';
+import { backUp, unusedPath } from '../workspace/backup.js';
+import { idOf } from '../workspace/catalog.js';
+import { type KeyOptions, readKey } from '../workspace/key.js';
+import { GEOMETRY } from '../workspace/local.js';
+import { nodeHashing } from '../workspace/node-hashing.js';
+import type { Problem } from './inspection.js';
+import { salvage } from './salvage.js';
+import { checkStore, type Findings, type StoreCheck } from './store.js';
+
+export interface FileCheck extends KeyOptions, Pick<StoreCheck, 'blobs' | 'onProgress'> {
+  readonly repair?: boolean | undefined;
+}
+
+export interface Report extends Findings {
+  /** Set after a repair: the file as it was. */
+  readonly backup?: string;
+}
+
+const BACKUP_SUFFIX = '.damaged';
+
+/** Checks a workspace's pages, and then its rows. */
+export async function checkFile(path: string, options: FileCheck): Promise<Report> {
+  const encryption = readKey(options);
+  const damage = await findDamage(path, encryption);
+  if (damage && options.repair) return rebuild(path, encryption, damage, options);
+  if (damage) return { problems: [damage], inodes: 0, events: 0, uncheckedBlobs: 0 };
+  return withStore(path, idOf(path), encryption, async (store, file) => {
+    const found = await checkStore(store, options);
+    if (!options.repair || found.problems.every(({ remedy }) => remedy === null)) return found;
+    const backup = await store.transactor.between(() => backUp(file, path + BACKUP_SUFFIX));
+    return { ...(await checkStore(store, { ...options, mends: true })), backup };
+  });
+}
+
+async function withStore<T>(
+  path: string,
+  id: string,
+  encryption: Encryption | undefined,
+  use: (store: Store, file: SqliteFile) => Promise<T>,
+): Promise<T> {
+  const file = await SqliteFile.open(path, { create: false, encryption, pageSize: GEOMETRY.pageSize });
+  const store = await Store.inspect(file, { id, hashing: nodeHashing, chunkSize: GEOMETRY.chunkSize });
+  return use(store, file).finally(() => store.close());
+}
+
+async function findDamage(path: string, encryption: Encryption | undefined): Promise<Problem | undefined> {
+  let file: SqliteFile | undefined;
+  let verdict: unknown;
+  try {
+    file = await SqliteFile.connect(path, { create: false, encryption });
+    verdict = await file.lend((database) => database.pragma('integrity_check(1)', { simple: true }));
+  } catch (error) {
+    if (!/^(damaged|SQLITE_CORRUPT|SQLITE_NOTADB)/.test(errorCode(error) ?? '')) throw error;
+    verdict = errorMessage((error as Error).cause ?? error);
+  } finally {
+    await file?.close();
+  }
+  if (verdict === 'ok') return undefined;
+  const what = `the file is damaged (${String(verdict).split('\n').at(-1)})`;
+  return { kind: 'file', path: null, what, remedy: 'copy all that can be read into a new file' };
+}
+
+/** The new file takes the old one's name only when it is whole, and on the disk. */
+async function rebuild(
+  path: string,
+  key: Encryption | undefined,
+  damage: Problem,
+  options: FileCheck,
+): Promise<Report> {
+  const [fresh, backup] = [`${path}.repairing`, unusedPath(path + BACKUP_SUFFIX)];
+  const dropFresh = (): void => {
+    for (const suffix of FILE_SUFFIXES) rmSync(fresh + suffix, { force: true });
+  };
+  const source = await SqliteFile.connect(path, { create: false, encryption: key, isDamaged: true });
+  try {
+    dropFresh();
+    closeSync(openSync(fresh, 'wx', 0o600));
+    const target = await SqliteFile.open(fresh, { create: true, encryption: key, pageSize: GEOMETRY.pageSize });
+    const lossy = await source.lend((from) => target.lend((to) => salvage(from, to))).finally(() => target.close());
+    const wasSalvaged = lossy.length > 0;
+    const found = await withStore(fresh, idOf(path), key, (store) =>
+      checkStore(store, { ...options, mends: true, wasSalvaged }),
+    );
+    await source.close();
+    copyFileSync(path, backup, constants.COPYFILE_EXCL);
+    if (existsSync(`${path}-wal`)) renameSync(`${path}-wal`, `${backup}-wal`);
+    flushToDisk([fresh, backup, dirname(path)], fresh);
+    renameSync(fresh, path);
+    flushToDisk([dirname(path)], path);
+    const lost: Problem = { kind: 'file', path: null, what: `rows were lost from ${lossy.join(', ')}`, remedy: null };
+    return { ...found, problems: [damage, ...(wasSalvaged ? [lost] : []), ...found.problems], backup };
+  } finally {
+    await source.close();
+    dropFresh();
+  }
+}

@@ -1,0 +1,50 @@
+import type { Awaitable, Table } from '../store/driver.js';
+import { keyPartsOf } from '../store/history.js';
+import type { Store } from '../store/store.js';
+
+/** Small, since each row can hold a chunk. */
+const PAGE_ROWS = 256;
+
+export interface Problem {
+  readonly kind: 'file' | 'tree' | 'links' | 'contents' | 'quota' | 'log' | 'blob';
+  /** In the workspace, if it is known. It can hold an agent's names, and so can `what`. */
+  readonly path: string | null;
+  readonly what: string;
+  /** What a repair does about it. Null if it can do nothing. */
+  readonly remedy: string | null;
+}
+
+export type Mend = readonly [remedy: string, mend: () => Awaitable<unknown>];
+
+/** One pass over a store, inside one transaction. Later checks go on as if each problem had been mended. */
+export class Inspection {
+  readonly problems: Problem[] = [];
+  private rowsSeen = 0;
+
+  constructor(
+    readonly store: Store,
+    readonly mends: boolean,
+    private readonly onProgress?: ((rows: number) => void) | undefined,
+  ) {}
+
+  async report(kind: Problem['kind'], path: string | undefined, what: string, cure?: Mend): Promise<void> {
+    this.problems.push({ kind, path: path ?? null, what, remedy: cure?.[0] ?? null });
+    if (!this.mends || !cure) return;
+    await cure[1]();
+    await this.store.rows.flush();
+  }
+
+  /** In the order of its key, past the cache. */
+  async *rowsOf<Row extends object>(table: Table<Row>, limit = PAGE_ROWS): AsyncGenerator<Row> {
+    const { transaction } = this.store.rows;
+    let page = await transaction.scan(table, { limit });
+    while (page.length > 0) {
+      yield* page;
+      this.rowsSeen += page.length;
+      this.onProgress?.(this.rowsSeen);
+      const [first, second] = keyPartsOf(table, page.at(-1) as Row);
+      page = second === undefined ? [] : await transaction.scan(table, { equal: [first], above: second, limit });
+      if (page.length === 0) page = await transaction.scan(table, { above: first, limit });
+    }
+  }
+}
