@@ -10,8 +10,10 @@ const readJson = (...path) => JSON.parse(readFileSync(join(ROOT, ...path), 'utf8
 
 /** Installs whatever is missing to run Sluice, and for the other purposes named: `test`, `bench`. */
 export function setUp(...purposes) {
-  if (process.platform !== 'linux') fail(`Sluice's sandbox needs Linux, and this is ${process.platform}.`);
-  installSystemPackages(['run', ...purposes]);
+  // A Mac comes with all that a run needs.
+  if (process.platform === 'linux') installSystemPackages(['run', ...purposes]);
+  else if (process.platform !== 'darwin') fail(`The sandbox needs Linux or macOS, and this is ${process.platform}.`);
+  else if (purposes.length > 0) fail('The tests and the benchmark need Linux.', 'To check a Mac: .ci/macos');
   if (purposes.includes('test') || purposes.includes('bench')) installMinio();
 
   if (!existsSync(join(ROOT, 'node_modules'))) {

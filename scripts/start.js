@@ -6,7 +6,8 @@ import { compile } from './compile.js';
 import { setUp } from './setup.js';
 
 const EDITED = 'src/greeting.js';
-const JOB = `npm ci && sed -i s/Helo/Hello/ ${EDITED} && npm test && mv notes.txt NOTES.md`;
+const SED = process.platform === 'darwin' ? 'sed -i ""' : 'sed -i';
+const JOB = `npm ci && ${SED} s/Helo/Hello/ ${EDITED} && npm test && mv notes.txt NOTES.md`;
 
 setUp();
 say('Building');

@@ -10,6 +10,9 @@ export const MOUNT_NFS = '/sbin/mount_nfs';
 const TIMEOUT_MS = 60_000;
 const WITH_FUSE = 'Or leave out --backend nfs: FUSE needs neither.';
 
+/** The ports on which this process serves its own mounts. */
+export const portsMounted = new Set<number>();
+
 export function checkNfsClient(): void {
   refuseOnWindows('Mounting a workspace');
   if (!IS_LINUX && !IS_MAC) throw new SluiceError('no-nfs', 'Mounting a workspace needs Linux or macOS.');

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { resolve } from 'node:path';
 import type { RemoteWorkspace } from '../client/workspace.js';
 import { DEFAULT_AGENT } from '../files/actor.js';
+import { checkFuse } from '../fuse/fusermount.js';
 import { type Mount, mountVolume } from '../fuse/mount.js';
 import { underWorkspace } from '../gate/policy.js';
 import { agentUser } from '../sandbox/agent-user.js';
@@ -52,6 +53,7 @@ export async function runRemote(
   hidden: readonly string[],
   options: RunOptions,
 ): Promise<number> {
+  checkFuse();
   const { onNotice: notice = () => {} } = options;
   const variables = Object.entries((await workspace.info()).environment ?? {}).filter(
     ([name, value]) => VARIABLE.test(name) && typeof value === 'string' && !value.includes('\0'),

@@ -16,7 +16,11 @@ const SYSTEM_PATH = ['/usr/local/sbin', '/usr/local/bin', '/usr/sbin', '/usr/bin
 const OWNER_RWX = 0o700;
 
 /** The system's directories and the command's own installation, and nothing else of the machine. */
-export async function channelStage(spec: RunSpec, channel: ChannelSpec, view: string): Promise<Stage> {
+export async function channelStage(
+  spec: RunSpec,
+  channel: ChannelSpec,
+  view: string,
+): Promise<Stage & { installed: readonly Mount[] }> {
   await checkDirectories(spec, channel, view);
   const personal = [homedir(), '.'].flatMap((path) => realPath(path) ?? []);
   const covers = personal
@@ -39,6 +43,7 @@ export async function channelStage(spec: RunSpec, channel: ChannelSpec, view: st
       ...covers,
       ...own,
     ],
+    installed: installation.mounts,
     command: [name, ...args],
     env: {
       PATH: [...new Set(searchPath), ...SYSTEM_PATH].join(':'),

@@ -1,5 +1,6 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { checkFuse, WITHOUT_FUSE } from '../fuse/fusermount.js';
+import { IS_LINUX, IS_MAC } from '../host/platform.js';
 import { hasLandlockScopes } from '../linux/landlock.js';
 import { errorMessage, SluiceError } from '../vfs/errors.js';
 import { ENV, findBubblewrap, probe, probeSandbox } from './bubblewrap.js';
@@ -21,6 +22,11 @@ const install = (name: string): string => `Install it: sudo apt install ${name} 
 
 /** Tries each thing that `sluice run` needs from the machine. */
 export async function diagnose(): Promise<Finding[]> {
+  if (IS_MAC) return (await import('./seatbelt.js')).diagnoseSeatbelt();
+  if (!IS_LINUX) {
+    const cure = 'On Windows, use WSL 2 for those. The SDK, MCP and the gateway work without.';
+    return [failed('system', 'Runs and mounts need Linux or macOS.', cure)];
+  }
   return [fuse(), await fusermount(), ...(await diagnoseSandbox())];
 }
 

@@ -28,7 +28,8 @@ export class HomeLayer {
     private readonly scratch: string,
   ) {}
 
-  async build(bwrap: string): Promise<void> {
+  /** Without bubblewrap there are no kernel overlays. */
+  async build(bwrap: string | undefined): Promise<void> {
     const home = realPath(homedir());
     if (home === undefined || home === '/' || home === '/tmp' || this.#isTaken(home)) return;
     const frame = rebuilt(home);
@@ -45,7 +46,7 @@ export class HomeLayer {
       if (!exists) {
         if (canAdd) layerRoot = this.#addEmpty(at, kept.length > 0);
       } else if (statSync(at).isDirectory() && !isWithin(this.scratch, at)) {
-        overlays ??= await supportsOverlay(bwrap, this.#volatileScratch());
+        overlays ??= bwrap !== undefined && (await supportsOverlay(bwrap, this.#volatileScratch()));
         const holdsMount = hostMounts.some(({ dir }) => dir !== at && isWithin(dir, at));
         if (overlays && !holdsMount) layerRoot = this.#addOverlay(at);
         else if (this.spec.direct) this.spec.notice(`The kernel can't overlay ${at}, so it stays read-only.`);
@@ -93,7 +94,7 @@ export class HomeLayer {
     return upper;
   }
 
-  /** One FUSE mount serves all the directories that lie in the home directory. */
+  /** One mount serves all the directories that lie in the home directory. */
   async #addThrowaway(at: string, home: string): Promise<string> {
     const root = isWithin(at, home) ? home : at;
     let throwaway = this.#throwaways.get(root);

@@ -1,6 +1,7 @@
 import { type BigIntStats, lstatSync } from 'node:fs';
 import { lstat, mkdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { READ_NO_LINK } from '../host/files.js';
 import { errorMessage } from '../vfs/errors.js';
 
 const MAX_MEBIBYTES = 16;
@@ -59,7 +60,8 @@ async function readPlainFile(root: string, path: string): Promise<Buffer | undef
     if (!(reached === file ? stat.isFile() : stat.isDirectory())) throw new Error(`${name} is a link or special file`);
     if (reached === file && stat.size > MAX_MEBIBYTES * 2 ** 20) throw new Error(`it is over ${MAX_MEBIBYTES} MiB`);
   }
-  return readFile(file);
+  // On macOS a process can outlive its run, and swap in a link after the checks.
+  return readFile(file, { flag: READ_NO_LINK });
 }
 
 /** The host's object with the command's values for `keys`, or nothing if they are the same. */

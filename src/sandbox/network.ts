@@ -1,15 +1,17 @@
 import { randomBytes } from 'node:crypto';
 import { chmodSync, existsSync, realpathSync } from 'node:fs';
 import { isAbsolute, join } from 'node:path';
+import { IS_MAC } from '../host/platform.js';
 import { SluiceError } from '../vfs/errors.js';
 import type { Mount } from './layout.js';
+import { bridgeOnLoopback } from './loopback-bridge.js';
 import { AllowedHosts } from './network-hosts.js';
 import { type Refusal, startProxy } from './proxy.js';
 
 const SOCKET_INSIDE = '/run/sluice-proxy.sock';
 /** Below the ports that the kernel hands out, and not one that development servers like. */
 const BRIDGE_PORT = 23128;
-const MAX_SOCKET_PATH_BYTES = 107;
+const MAX_SOCKET_PATH_BYTES = IS_MAC ? 103 : 107;
 const LOOPBACK = ['localhost', '127.0.0.1', '::1'];
 
 /**
@@ -43,6 +45,8 @@ export interface NetworkOptions {
 export interface Network {
   /** To be mounted after /run. */
   mounts: Mount[];
+  /** Where the proxy listens on the host's loopback, for a sandbox that shares it. */
+  port?: number;
   /** The proxy variables, to be set over the caller's. */
   env: Record<string, string>;
   /**
@@ -57,26 +61,33 @@ export interface Network {
 /** Gives a sandbox that has a network namespace of its own (`--unshare-net`) a way to the allowed hosts. */
 export async function prepareNetwork({ allowHosts, scratch, onRefused }: NetworkOptions): Promise<Network> {
   const allowed = new AllowedHosts(allowHosts);
-  const socat = requireProgram('socat', 'socat');
-  const setsid = requireProgram('setsid', 'util-linux');
+  const bridgers = IS_MAC ? [] : [requireProgram('setsid', 'util-linux'), requireProgram('socat', 'socat')];
   const socketPath = join(scratch, `proxy-${randomBytes(4).toString('hex')}.sock`);
   // Node would cut a longer one short without a word.
   if (Buffer.byteLength(socketPath) > MAX_SOCKET_PATH_BYTES) {
     throw new SluiceError('network', `${scratch} is too long a path for a socket.`, 'Keep /tmp at a shorter path.');
   }
   const proxy = await startProxy({ socketPath, allowed, onRefused });
+  if (IS_MAC) {
+    const { port, close } = await bridgeOnLoopback(socketPath).catch(async (error: unknown) => {
+      await proxy.close();
+      throw error;
+    });
+    const env = proxyVariables(allowed, port);
+    return { mounts: [], port, env, wrap: (command) => [...command], close: () => close().then(proxy.close) };
+  }
   // The command may run as another user.
   chmodSync(socketPath, 0o666);
   return {
     mounts: [{ kind: 'read-only', at: SOCKET_INSIDE, source: socketPath }],
-    env: proxyVariables(allowed),
-    wrap: (command) => ['/bin/sh', '-c', BRIDGE, 'sluice', setsid, socat, ...command],
+    env: proxyVariables(allowed, BRIDGE_PORT),
+    wrap: (command) => ['/bin/sh', '-c', BRIDGE, 'sluice', ...bridgers, ...command],
     close: proxy.close,
   };
 }
 
-function proxyVariables(allowed: AllowedHosts): Record<string, string> {
-  const url = `http://127.0.0.1:${BRIDGE_PORT}`;
+function proxyVariables(allowed: AllowedHosts, port: number): Record<string, string> {
+  const url = `http://127.0.0.1:${port}`;
   // Loopback means the sandbox's own, unless the host's was allowed by that name.
   const direct = LOOPBACK.filter((host) => !allowed.allows(host)).join(',');
   const variables = Object.entries({ http_proxy: url, https_proxy: url, all_proxy: url, no_proxy: direct });

@@ -1,16 +1,15 @@
 import { lstat } from 'node:fs/promises';
 import { join, relative } from 'node:path';
+import { IS_MAC } from '../host/platform.js';
 import { SluiceError } from '../vfs/errors.js';
-import { findBubblewrap } from './bubblewrap.js';
+import { bubblewrapEngine } from './bubblewrap-engine.js';
 import { Confinement, checkConfinement } from './confinement.js';
-import { chooseLauncher } from './launcher.js';
-import { layOut, type Reach, resolveReach } from './layout.js';
-import { projectStage } from './project-stage.js';
-import { startSandbox, statusOfSignal } from './sandbox-process.js';
-import { openView, type View } from './shared-view.js';
+import type { Engine, Prepared } from './engine.js';
+import { type Reach, resolveReach } from './layout.js';
+import { statusOfSignal } from './sandbox-process.js';
+import type { View } from './shared-view.js';
 import { SignalRelay } from './signals.js';
 import type { RunSpec } from './spec.js';
-import type { Stage } from './stage.js';
 
 export type { RunSpec, Stdio } from './spec.js';
 
@@ -25,7 +24,7 @@ export interface RunResult {
 
 interface Run {
   spec: RunSpec;
-  bwrap: string;
+  engine: Engine;
   reach: Reach;
   view: View;
   relay: SignalRelay | undefined;
@@ -37,21 +36,20 @@ export async function runInSandbox(spec: RunSpec): Promise<RunResult> {
   checkConfinement(spec);
   spec.signal?.throwIfAborted();
   const reach = resolveReach(spec);
-  const bwrap = findBubblewrap() ?? (await failToStart());
+  const engine = IS_MAC ? (await import('./seatbelt.js')).seatbeltEngine(spec) : await bubblewrapEngine(spec);
   const relay = spec.forwardSignals ? new SignalRelay(() => spec.beforeSuspend()) : undefined;
   try {
-    const view = spec.direct
-      ? await (await import('./direct-view.js')).openDirectView(spec, spec.direct, reach.secrets, bwrap)
-      : await openView(spec, reach.secrets);
+    const view = await engine.openView(reach);
     let exitCode: number | undefined;
     try {
-      exitCode = await runOnStage({ spec, bwrap, reach, view, relay });
+      exitCode = await runOnStage({ spec, engine, reach, view, relay });
     } finally {
       await view.release(anyOf(spec.signal, relay?.interrupted)).finally(() => view.close());
     }
     view.lost.throwIfAborted();
     spec.signal?.throwIfAborted();
-    return { exitCode: exitCode ?? (await failToStart()), joined: view.joined };
+    if (exitCode === undefined) throw await engine.explainFailedStart();
+    return { exitCode, joined: view.joined };
   } finally {
     relay?.close();
   }
@@ -77,11 +75,9 @@ async function checkCwd({ root, cwd, direct, channel }: RunSpec, view: string): 
 }
 
 async function runOnStage(run: Run): Promise<number | undefined> {
-  const { spec, reach, view, bwrap } = run;
+  const { spec, reach, view, engine } = run;
   await checkCwd(spec, view.mountpoint);
-  const stage = spec.channel
-    ? await (await import('./channel-stage.js')).channelStage(spec, spec.channel, view.mountpoint)
-    : await projectStage(spec, reach, view.scratch, bwrap);
+  const stage = await engine.prepare(reach, view);
   const confinement = new Confinement(spec);
   try {
     await confinement.prepare(view.scratch);
@@ -93,26 +89,12 @@ async function runOnStage(run: Run): Promise<number | undefined> {
   }
 }
 
-async function runCommand(run: Run, stage: Stage, confinement: Confinement): Promise<number | undefined> {
-  const { spec, bwrap, reach, view, relay } = run;
+async function runCommand(run: Run, stage: Prepared, confinement: Confinement): Promise<number | undefined> {
+  const { spec, view, relay } = run;
   if (relay?.interrupted.aborted) return statusOfSignal(relay.interrupted.reason as NodeJS.Signals);
   const stop = anyOf(spec.signal, view.lost);
   stop.throwIfAborted();
-  const launcher = chooseLauncher(spec.channel !== undefined);
-  const mounts = [
-    ...layOut(stage.mounts, reach, view.mountpoint).flatMap((mount) => (mount.kind === 'view' && view.mounts) || mount),
-    ...(confinement.network?.mounts ?? []),
-  ];
-  const sandbox = startSandbox({
-    ...stage,
-    bwrap,
-    mounts,
-    cwd: spec.cwd,
-    env: { ...stage.env, ...sessionVariables(spec) },
-    launcher,
-    confinement,
-    stdio: spec.stdio ?? ['inherit', 'inherit', 'inherit'],
-  });
+  const sandbox = stage.start(confinement, sessionVariables(spec));
   stop.addEventListener('abort', sandbox.kill);
   confinement.watch(sandbox);
   await relay?.attach(sandbox);
@@ -120,28 +102,17 @@ async function runCommand(run: Run, stage: Stage, confinement: Confinement): Pro
   stop.removeEventListener('abort', sandbox.kill);
   confinement.finish();
   if (confinement.hasTimedOut) return TIMED_OUT;
-  if ((status === 126 || status === 127) && launcher.isSilent && !stop.aborted) {
-    const { explainMissingCommand } = await import('./missing-command.js');
-    const explanation = await explainMissingCommand(spec, stage, mounts);
+  if ((status === 126 || status === 127) && !stop.aborted) {
+    const explanation = await stage.explainMissing?.();
     if (explanation) spec.notice(explanation);
   }
   return status;
 }
 
 function sessionVariables({ workspaceId }: RunSpec): Record<string, string> {
-  return {
-    SLUICE_SESSION: workspaceId,
-    AGENTFS: '1',
-    AGENTFS_SESSION: workspaceId,
-    AGENTFS_SANDBOX: 'linux-namespace',
-  };
+  return { SLUICE_SESSION: workspaceId, AGENTFS: '1', AGENTFS_SESSION: workspaceId };
 }
 
 function anyOf(...signals: (AbortSignal | undefined)[]): AbortSignal {
   return AbortSignal.any(signals.filter((signal) => signal !== undefined));
-}
-
-async function failToStart(): Promise<never> {
-  const { explainFailedStart } = await import('./doctor.js');
-  throw await explainFailedStart();
 }

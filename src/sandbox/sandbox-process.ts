@@ -125,19 +125,25 @@ function spawnBubblewrap(launch: Launch, onTerminal: boolean): ChildProcess {
   argv = limits?.wrap(argv) ?? argv;
   if (onTerminal) argv = [ENV, `--ignore-signal=${COMMAND_SIGNALS.join(',')}`, ...argv];
 
-  // Node makes a pipe non-blocking when it first uses it, for everyone who shares it, and a spawn undoes that.
-  // So the first use must come before the spawn.
-  void [process.stdout, process.stderr];
-  const standard = stdio.map((entry) => (typeof entry === 'object' ? 'pipe' : entry));
   const child = spawn(argv[0] as string, argv.slice(1), {
     cwd: '/',
-    env: Object.fromEntries(Object.entries(process.env).filter(([name]) => !KEY_VARIABLES.includes(name))),
-    stdio: [...standard, 'pipe', 'pipe', filter ? 'pipe' : 'ignore'],
+    env: inheritedEnvironment(),
+    stdio: [...standardStreams(stdio), 'pipe', 'pipe', filter ? 'pipe' : 'ignore'],
     detached: !onTerminal,
   });
   channel(child, OPTIONS_FD).end(`${options.join('\0')}\0`);
   if (filter) channel(child, SECCOMP_FD).end(filter);
   return child;
+}
+
+export const inheritedEnvironment = (): NodeJS.ProcessEnv =>
+  Object.fromEntries(Object.entries(process.env).filter(([name]) => !KEY_VARIABLES.includes(name)));
+
+export function standardStreams(stdio: Stdio): ('pipe' | 'inherit' | 'ignore' | number)[] {
+  // Node makes a pipe non-blocking when it first uses it, for everyone who shares it, and a spawn undoes that.
+  // So the first use must come before the spawn.
+  void [process.stdout, process.stderr];
+  return stdio.map((entry) => (typeof entry === 'object' ? 'pipe' : entry));
 }
 
 /**
@@ -155,13 +161,13 @@ function withJobControl(command: readonly string[]): readonly string[] {
   return ['/bin/sh', '-c', `exec 4>&1 5>&2; exit "$(/bin/sh -c '${job}' sh "$@" 2>/dev/null)"`, 'sh', ...command];
 }
 
-/** A pipe to bubblewrap. It breaks when bubblewrap fails early, which the missing status tells better. */
-function channel(child: ChildProcess, fd: number): Duplex {
+/** A pipe to the sandbox's program. It breaks when that fails early, which the missing status tells better. */
+export function channel(child: ChildProcess, fd: number): Duplex {
   const pipe = (child.stdio as readonly unknown[])[fd] as Duplex;
   return pipe.listenerCount('error') > 0 ? pipe : pipe.on('error', () => {}).resume();
 }
 
-function connectStreams(child: ChildProcess, [input, output, errors]: Stdio): void {
+export function connectStreams(child: ChildProcess, [input, output, errors]: Stdio): void {
   // A command is free to end without reading its input.
   if (typeof input === 'object' && child.stdin) input.pipe(child.stdin.on('error', () => {}));
   for (const [from, to] of [
@@ -182,7 +188,7 @@ async function waitUntilGone(init: number | undefined): Promise<void> {
   while (init !== undefined && processStat(init) && Date.now() < deadline) await sleep(1);
 }
 
-function send(pid: number, signal: NodeJS.Signals): void {
+export function send(pid: number, signal: NodeJS.Signals): void {
   try {
     process.kill(pid, signal);
   } catch {

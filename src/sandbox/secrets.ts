@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { homedir, userInfo } from 'node:os';
 import { basename, dirname, isAbsolute, join } from 'node:path';
+import { IS_MAC } from '../host/platform.js';
 import { ancestorsOf, isWithin } from '../vfs/paths.js';
 import { realPath } from './real-path.js';
 
@@ -12,6 +13,24 @@ const IN_HOME = `.1password .aws .azure .cargo/credentials .cargo/credentials.to
   .var/app snap/brave snap/chromium snap/firefox`.split(/\s+/);
 const IN_CONFIG = `1Password BraveSoftware chromium containers/auth.json doctl gcloud gh git/credentials glab-cli
   google-chrome hub microsoft-edge mozilla op opera rclone sops vivaldi`.split(/\s+/);
+/** What macOS keeps in ~/Library: the keychains, browsers' and mail's data, and other programs' containers. */
+const IN_LIBRARY = [
+  ...['Containers', 'Cookies', 'Group Containers', 'HTTPStorages', 'Keychains', 'Mail', 'Messages', 'Safari'],
+  ...[
+    '1Password',
+    'Arc',
+    'BraveSoftware',
+    'Chromium',
+    'com.operasoftware.Opera',
+    'doctl',
+    'Firefox',
+    'glab-cli',
+    'Google/Chrome',
+    'Microsoft Edge',
+    'sops',
+    'Vivaldi',
+  ].map((name) => `Application Support/${name}`),
+];
 const SOCKETS = `/run/docker.sock /var/run/docker.sock /run/containerd /run/podman /run/dbus /var/run/dbus
   /var/lib/incus/unix.socket /var/lib/lxd/unix.socket /var/snap/lxd/common/lxd/unix.socket`.split(/\s+/);
 const PATH_VARIABLES = `SSH_AUTH_SOCK GNUPGHOME KUBECONFIG DOCKER_CONFIG AWS_SHARED_CREDENTIALS_FILE
@@ -35,6 +54,7 @@ export function findSecrets(root: string, workspaceFile: string): string[] {
   const candidates = [
     ...homes.flatMap((home) => IN_HOME.map((name) => join(home, name))),
     ...configs.flatMap((config) => IN_CONFIG.map((name) => join(config, name))),
+    ...(IS_MAC ? homes.flatMap((home) => IN_LIBRARY.map((name) => join(home, 'Library', name))) : []),
     ...outside,
     ...(basename(dirname(workspaceFile)) === '.agentfs' ? [dirname(workspaceFile)] : []),
   ];

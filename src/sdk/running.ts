@@ -4,6 +4,7 @@ import type { DirectRun } from '../direct/direct-run.js';
 import { DEFAULT_AGENT } from '../files/actor.js';
 import { CHANNEL, underWorkspace } from '../gate/policy.js';
 import { unwritableGitDirectory } from '../review/git-outside.js';
+import { checkAvailable } from '../sandbox/availability.js';
 import { realPath } from '../sandbox/real-path.js';
 import { runInSandbox } from '../sandbox/run.js';
 import type { ChannelSpec, Mounted, RunSpec, Stdio } from '../sandbox/spec.js';
@@ -64,6 +65,7 @@ export async function runCommand(
     throw invalidArgument("A command is an array of strings, such as ['npm', 'test'].");
   }
   if (![undefined, 'fuse', 'direct'].includes(options.mode)) throw invalidArgument("The mode is 'fuse' or 'direct'.");
+  checkAvailable(options, local.isChannel);
   if (options.mode === 'direct') await (await import('../direct/admission.js')).checkAdmitsDirect(local);
   const root = local.isChannel ? underWorkspace('/') : placeOfProject(local);
   const cwd = startingDirectory(root, options.cwd, local.isChannel);
