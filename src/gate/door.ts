@@ -1,7 +1,8 @@
 import type { NewEvent } from '../store/audit-log.js';
 import { QuotaExceeded } from '../store/usage.js';
+import { isDirectory } from '../vfs/mode.js';
 import { ancestorsOf, parentPath } from '../vfs/paths.js';
-import type { Caller, Ino, Invalidation, TransactionMode, Vfs, Volume } from '../vfs/vfs.js';
+import type { Attr, Caller, Ino, Invalidation, TransactionMode, Vfs, Volume } from '../vfs/vfs.js';
 import { Audited } from './audited.js';
 import type { Anomaly, Behaviour } from './behaviour.js';
 import { duringDirectRun } from './direct-run-guard.js';
@@ -9,7 +10,7 @@ import type { Gate } from './gate.js';
 import { Judge } from './judge.js';
 import { Limited } from './limited.js';
 import { MetaFile } from './meta-file.js';
-import { underWorkspace } from './policy.js';
+import { type Op, underWorkspace, type Verdict } from './policy.js';
 import { Recorder } from './recorder.js';
 import { Denied, MustAsk, type Question, questionKey } from './refusal.js';
 import { refusing } from './refusing.js';
@@ -108,6 +109,23 @@ export class Door implements Volume {
       judge.verdict(parent, 'list') === 'allow' || (judge.isOnTheWay(parent) && !judge.isSameArea(path, parent));
     const isReached = [...ancestorsOf(path)].every((above) => judge.isGranted(above) || judge.isOnTheWay(above));
     return isListed && isReached && [path, ...names].every((name) => judge.verdict(name, 'read') === 'allow');
+  }
+
+  /** The strictest of what the rules say to an op under an inode's names. Only inside `transact`. */
+  async verdict(ino: Ino, op: Op): Promise<Verdict> {
+    const { judge } = this;
+    if (!judge?.isActive) return 'allow';
+    const verdicts = (await this.gate.backing.vfs.paths(ino)).map((path) => judge.verdict(path, op));
+    return verdicts.includes('deny') ? 'deny' : verdicts.includes('ask') ? 'ask' : 'allow';
+  }
+
+  /** Refuses an inode that a lookup would now refuse, for clients that keep inodes for good. Only inside `transact`. */
+  async requireGranted(attr: Attr): Promise<void> {
+    const { judge } = this;
+    if (!judge?.isActive) return;
+    const paths = await this.gate.backing.vfs.paths(attr.ino);
+    if (!paths.some((path) => judge.isGranted(path) || (isDirectory(attr) && judge.isOnTheWay(path))))
+      throw judge.denial({ op: 'lookup', path: paths[0] ?? '/' }, 'no op is granted here');
   }
 
   sync(): Promise<void> {

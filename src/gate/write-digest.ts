@@ -1,7 +1,7 @@
 import type { BackgroundHash, Hashing, RunningHash } from '../vfs/hashing.js';
 
 /** A larger file that wasn't written in order is logged without a hash. */
-const READ_BACK_LIMIT = 8 * 2 ** 20;
+export const READ_BACK_LIMIT = 8 * 2 ** 20;
 
 type ReadAll = (into: Uint8Array) => Promise<unknown>;
 

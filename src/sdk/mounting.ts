@@ -1,16 +1,13 @@
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { DEFAULT_AGENT } from '../files/actor.js';
 import { type Mount, mountVolume } from '../fuse/mount.js';
 import { sluiceMounts } from '../host/mounts.js';
 import { ownMounts } from '../overlay/project.js';
 import { registerMount, runtimeDirectory } from '../sandbox/live.js';
 import { SluiceError } from '../vfs/errors.js';
 import { isWithin } from '../vfs/paths.js';
-import { ROOT } from '../vfs/vfs.js';
-import { learnFrom, watchBehaviour } from '../workspace/baselines.js';
-import { refuseDuringDirectRun } from '../workspace/direct-record.js';
 import type { LocalWorkspace } from '../workspace/local.js';
+import { admit } from './admission.js';
 
 export interface MountOptions {
   /** Whose calls these are, in the audit log. */
@@ -38,7 +35,7 @@ export async function serve(
   options: MountOptions & { run?: string; call?: number },
 ): Promise<Mount> {
   local.checkProject();
-  const { store, layers, base, path } = local;
+  const { layers, base, path } = local;
   const covered = [base, path].find((needed) => needed !== undefined && isWithin(needed, directory));
   if (covered !== undefined) {
     throw new SluiceError(
@@ -49,22 +46,14 @@ export async function serve(
   }
   // The server would wait for ever on its own mount.
   layers?.project.hide(runtimeDirectory());
+  const { agent, door, end } = await admit(local, options);
   ownMounts.add(directory);
-  const { holds } = store.tree.inodes;
-  const { agent = DEFAULT_AGENT, onNotice } = options;
-  const behaviour = watchBehaviour(agent, base);
-  const finish = async (): Promise<void> => {
-    // A baseline names directories, in the clear.
-    if (options.run !== undefined && !local.file.isEncrypted) learnFrom(behaviour, agent, base);
+  const finish = (): Promise<void> => {
     ownMounts.delete(directory);
-    await store.transactor.run('grouped-write', async () => holds.release(ROOT, false));
+    return end();
   };
-  await store.transactor.run('grouped-write', async () => {
-    await refuseDuringDirectRun(store);
-    holds.acquire(ROOT, false);
-  });
   try {
-    const mount = await mountVolume(local.core.door({ agent, behaviour, onNotice }), directory, { ...options, agent });
+    const mount = await mountVolume(door, directory, { ...options, agent });
     // Two servers that looked into each other's mounts would both wait. The later one never does.
     for (const { dir } of sluiceMounts()) if (dir !== directory) layers?.project.hide(dir);
     return withCleanUp(mount, finish);

@@ -21,6 +21,7 @@ import type { SqlResult } from '../workspace/sql.js';
 import type { WorkspaceStatus } from '../workspace/status.js';
 import type { ExportOptions, ExportResult } from './export.js';
 import type { MountOptions } from './mounting.js';
+import type { NfsOptions, NfsServer } from './nfs.js';
 import { openGathered } from './opening.js';
 import { type Agent, PortableWorkspace } from './portable.js';
 import type { RunOptions, RunResult } from './running.js';
@@ -102,6 +103,12 @@ export class Workspace extends PortableWorkspace {
     const forget = (): boolean => this.#mounts.delete(mount);
     mount.closed.then(forget, forget);
     return mount;
+  }
+
+  /** @internal Close the server before the workspace. */
+  async serveNfs(options: NfsOptions): Promise<NfsServer> {
+    await this.#local.beginRun();
+    return (await import('./nfs.js')).serveNfs(this.#local, options);
   }
 
   /** @internal For a server: readies the workspace for agents, and counts as a use of it until it is closed. */

@@ -30,6 +30,8 @@ export class Transactor {
   readonly commits: Commits;
   /** Throws for a caller that would wait for itself. */
   beforeWaiting: (() => void) | undefined;
+  /** How many shared transactions could not be committed, although their operations had resolved. */
+  lostGroups = 0;
   private readonly commitHooks: (() => Awaitable<void>)[] = [];
   private busy = false;
   private readonly waiting: (() => void)[] = [];
@@ -246,6 +248,7 @@ export class Transactor {
       this.rows.reset();
       if (!group.write) return;
       this.lostGroup ??= error;
+      this.lostGroups++;
       this.feed.tell('everything');
     }
   }

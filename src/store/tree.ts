@@ -23,7 +23,7 @@ import type { Entries } from './entries.js';
 import { blankAttr, changedAt, type Inodes, modifiedAt } from './inodes.js';
 import type { Transactor } from './transactor.js';
 
-const MAX_LINKS = 65_000;
+export const MAX_LINKS = 65_000;
 const BYTES_PER_INODE = 512;
 
 /** The stored POSIX tree. */

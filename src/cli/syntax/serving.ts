@@ -1,8 +1,9 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import { define, OPTIONAL_WORKSPACE, WORKSPACE } from './define.js';
+import { define, numericId, OPTIONAL_WORKSPACE, WORKSPACE } from './define.js';
 import { defineGateway } from './gateway.js';
 
 const MAX_PORT = 65_535;
+const NFS_PORT = 11_111;
 const MCP_SUMMARY = "give an MCP client tools for a workspace's files and keys";
 
 export function defineServing(program: Command): void {
@@ -23,6 +24,15 @@ export function defineServing(program: Command): void {
   );
   takeMcp(mcp.showHelpAfterError('  See: sluice serve mcp --help'));
   takeMcp(define(program, 'mcp-server', 'the same as serve mcp', 'sluice mcp-server notes'));
+  const nfs = define(
+    serve,
+    'nfs',
+    'serve a workspace over NFSv3, to a virtual machine or a Mac',
+    'sluice serve nfs fix',
+    'sluice serve nfs fix --bind 172.16.0.1 --allow-client 172.16.0.2',
+  );
+  takeNfs(nfs.showHelpAfterError('  See: sluice serve nfs --help'));
+  takeNfs(define(program, 'nfs', 'the same as serve nfs', 'sluice nfs fix'));
   defineGateway(program, serve, portNumber);
 }
 
@@ -36,6 +46,19 @@ function takeMcp(command: Command): void {
     .option('--http', 'serve HTTP on 127.0.0.1 with a token, instead of standard input and output')
     .option('--port <port>', 'the port, which implies --http (default: a free one)', portNumber)
     .action(async (workspace, options) => (await import('../commands/serve-mcp.js')).serveMcp(workspace, options));
+}
+
+function takeNfs(command: Command): void {
+  command
+    .argument('<workspace>', WORKSPACE)
+    .option('--bind <address>', 'the IP address to listen on', '127.0.0.1')
+    .option('--port <port>', 'the port for both NFS and MOUNT; 0 picks a free one', portNumber, NFS_PORT)
+    .option('--allow-client <addresses>', 'IP addresses or ranges that may connect; needed beyond loopback', nameList)
+    .option('--agent <name>', 'who the log says did it')
+    .option('--policy <file>', 'rules and quotas; the workspace keeps them')
+    .option('--uid <uid>', 'show this user as the owner of every file', numericId)
+    .option('--gid <gid>', 'show this group for every file', numericId)
+    .action(async (workspace, options) => (await import('../commands/serve-nfs.js')).serveNfs(workspace, options));
 }
 
 function nameList(text: string, earlier: string[] = []): string[] {

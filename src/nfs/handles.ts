@@ -1,0 +1,51 @@
+import { createHmac, randomBytes, timingSafeEqual } from 'node:crypto';
+import type { Store } from '../store/store.js';
+import { FsError } from '../vfs/errors.js';
+import type { Ino } from '../vfs/vfs.js';
+import { NFS3_FHSIZE, NfsError } from './protocol.js';
+
+const SECRET_KEY = 'nfs-secret';
+const SECRET_SIZE = 32;
+const INO_SIZE = 8;
+const MAC_SIZE = 16;
+export const MAX_TRAIL_SIZE = NFS3_FHSIZE - INO_SIZE - MAC_SIZE;
+
+/** What a file handle says. */
+export interface Reference {
+  readonly ino: Ino;
+  /** For an entry of the project, the way back to it; otherwise empty. */
+  readonly trail: Uint8Array;
+}
+
+/** Signs file handles, so that a client can only name files that it was shown. */
+export class Handles {
+  private constructor(private readonly key: Buffer) {}
+
+  /** Only inside a transaction. A fork has the same secret, and so has every export, but none the same key. */
+  static async load(store: Store, exportPath: string): Promise<Handles> {
+    let secret = await store.setting<string>(SECRET_KEY);
+    if (secret === undefined) {
+      secret = randomBytes(SECRET_SIZE).toString('hex');
+      await store.saveSetting(SECRET_KEY, secret);
+    }
+    return new Handles(createHmac('sha256', secret).update(`${store.id}\0${exportPath}`).digest());
+  }
+
+  encode({ ino, trail }: Reference): Buffer {
+    const handle = Buffer.allocUnsafe(INO_SIZE + trail.length + MAC_SIZE);
+    handle.writeBigUInt64BE(BigInt(ino));
+    handle.set(trail, INO_SIZE);
+    handle.set(this.macOf(handle), handle.length - MAC_SIZE);
+    return handle;
+  }
+
+  decode(handle: Buffer): Reference {
+    if (handle.length < INO_SIZE + MAC_SIZE) throw new NfsError('BADHANDLE');
+    if (!timingSafeEqual(this.macOf(handle), handle.subarray(-MAC_SIZE))) throw new FsError('ESTALE');
+    return { ino: Number(handle.readBigUInt64BE()), trail: handle.subarray(INO_SIZE, -MAC_SIZE) };
+  }
+
+  private macOf(handle: Buffer): Buffer {
+    return createHmac('sha256', this.key).update(handle.subarray(0, -MAC_SIZE)).digest().subarray(0, MAC_SIZE);
+  }
+}

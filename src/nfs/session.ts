@@ -1,0 +1,109 @@
+import type { Door } from '../gate/door.js';
+import type { Gate } from '../gate/gate.js';
+import type { Layers } from '../overlay/layers.js';
+import { DirectoryPager } from '../vfs/directory-pager.js';
+import { FsError } from '../vfs/errors.js';
+import type { Caller, TransactionMode } from '../vfs/vfs.js';
+import { Durability } from './durability.js';
+import type { Handles } from './handles.js';
+import { MustRelease, OpenFiles } from './open-files.js';
+import { Operation } from './operation.js';
+import { ProjectTrails } from './project-trails.js';
+import { NfsError } from './protocol.js';
+import type { Credentials } from './rpc.js';
+
+const FAULTS_KEPT = 100;
+
+/** What is served. */
+export interface Export {
+  readonly door: Door;
+  readonly gate: Gate;
+  readonly layers: Layers | undefined;
+}
+
+export interface SessionOptions {
+  /** The path that clients mount. Any but `/` is kept secret. */
+  readonly exportPath: string;
+  /** Whose calls these are, in the audit log. */
+  readonly agent: string;
+  readonly run?: string | undefined;
+  readonly call?: number | undefined;
+  /** Shown as the owner of every file. */
+  readonly uid?: number | undefined;
+  readonly gid?: number | undefined;
+  /** Hears once of each failure that a status can't explain, such as a damaged workspace. */
+  readonly onFault?: ((error: unknown) => void) | undefined;
+  /** How many of the project's entries stay in memory. */
+  readonly nodesKept?: number | undefined;
+}
+
+export type NfsCaller = Caller & Credentials;
+type Work<T> = (operation: Operation) => Promise<T>;
+
+/** The state of one server, which its connections share. */
+export class Session {
+  readonly pager = new DirectoryPager();
+  readonly files: OpenFiles;
+  readonly durability: Durability;
+  readonly trails: ProjectTrails | undefined;
+  isEnding = false;
+  private readonly faults = new Set<string>();
+
+  constructor(
+    readonly served: Export,
+    readonly handles: Handles,
+    readonly options: SessionOptions,
+  ) {
+    const { door, gate, layers } = served;
+    const onFault = (error: unknown): void => this.noteFailure(error);
+    this.files = new OpenFiles(door, gate, onFault);
+    this.durability = new Durability(gate.store.transactor, onFault);
+    this.trails = layers && new ProjectTrails(layers, gate.backing.vfs, options.nodesKept);
+  }
+
+  /** A lost connection is no reason to give up, since the client sends the call again. */
+  callerFor({ uid, gid, groups }: Credentials): NfsCaller {
+    const { agent, run, call } = this.options;
+    return { uid, gid, groups, agent, run, call, hasGivenUp: () => this.isEnding };
+  }
+
+  read<T>(caller: NfsCaller, work: Work<T>): Promise<T> {
+    return this.transact(caller, () => 'grouped-read', work);
+  }
+
+  /** Resolves before the change is committed. */
+  write<T>(caller: NfsCaller, work: Work<T>): Promise<T> {
+    return this.transact(caller, () => 'grouped-write', work);
+  }
+
+  /** Resolves once the change is committed, since a client never sends an acknowledged one again. */
+  change<T>(caller: NfsCaller, work: Work<T>): Promise<T> {
+    return this.durability.firmly('commit', () => this.write(caller, work));
+  }
+
+  /** `mode` is asked before each attempt. */
+  async transact<T>(caller: NfsCaller, mode: () => TransactionMode, work: Work<T>): Promise<T> {
+    try {
+      for (;;) {
+        try {
+          return await this.served.door.transact(caller, mode(), (vfs) => {
+            this.trails?.trim();
+            return work(new Operation(this, vfs, caller));
+          });
+        } catch (error) {
+          if (!(error instanceof MustRelease)) throw error;
+          await this.files.release(error.files);
+        }
+      }
+    } finally {
+      this.files.callEnded(caller);
+    }
+  }
+
+  noteFailure(error: unknown): void {
+    if (error instanceof FsError || error instanceof NfsError || this.faults.has(String(error))) return;
+    if (this.faults.size === FAULTS_KEPT) this.faults.clear();
+    this.faults.add(String(error));
+    this.options.onFault?.(error);
+  }
+}
