@@ -26,10 +26,12 @@ export function compile() {
     const adapters = ['--project', 'src/adapters', '--noCheck', '--noResolve'];
     const adaptersBuilt = succeeds([installedTool('tsc'), ...adapters, '--outDir', fresh]);
     const bundled = succeeds([process.execPath, 'scripts/bundle.js', join(fresh, relative(DIST, SLUICE))]);
+    const browserTypesHold = succeeds([installedTool('tsc'), '--project', 'src/browser', '--outDir', fresh]);
+    const browserBuilt = succeeds([process.execPath, 'scripts/browser.js', join(fresh, 'browser')]) && browserTypesHold;
     const pageBuilt = buildPage(join(fresh, 'web'));
     const entries = readdirSync(fresh, { recursive: true });
     if (entries.length > 0) publish(fresh, new Set(entries));
-    return typesHold && adaptersBuilt && bundled && pageBuilt;
+    return typesHold && adaptersBuilt && bundled && browserBuilt && pageBuilt;
   } finally {
     rmSync(fresh, { recursive: true });
   }

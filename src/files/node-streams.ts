@@ -1,7 +1,12 @@
+import { SluiceError } from '../vfs/errors.js';
 import type { Pieces } from './streams.js';
 
 // Asked for on use, so that the files layer loads where Node's modules don't exist.
-const nodeStream = () => process.getBuiltinModule('node:stream');
+function nodeStream() {
+  const module = globalThis.process?.getBuiltinModule?.('node:stream');
+  if (module) return module;
+  throw new SluiceError('ENOTSUP', "Node's streams need Node.", 'Use readStream(), and give writeFile() a stream.');
+}
 
 export type Readable = InstanceType<ReturnType<typeof nodeStream>['Readable']>;
 export type Writable = InstanceType<ReturnType<typeof nodeStream>['Writable']>;

@@ -1,0 +1,92 @@
+import { type SqlEngine, SqliteTables } from '../drivers/sqlite-dialect.js';
+import type { Driver, Transaction, Value } from '../store/driver.js';
+import { SluiceError } from '../vfs/errors.js';
+import { explain } from './errors.js';
+import type { Calls, Reply } from './protocol.js';
+
+/** A workspace in the origin's private files, through a worker of its own. Nobody else has it open meanwhile. */
+export class BrowserDriver implements Driver, SqlEngine {
+  // Bundlers find the worker by this very spelling.
+  readonly #worker = new Worker(new URL('./sluice-worker.js', import.meta.url), { type: 'module' });
+  readonly #waiting: ((reply: Reply | Promise<Reply>) => void)[] = [];
+  readonly #tables = new SqliteTables(this);
+  readonly #id: string;
+  /** Why the worker takes no more calls. */
+  #end: SluiceError | undefined;
+  /** SQLite may have rolled the transaction back on this, and would commit each later statement by itself. */
+  #failure: unknown;
+
+  constructor(id: string) {
+    this.#id = id;
+    this.#tables.othersWrote = false;
+    this.#worker.onmessage = ({ data }: MessageEvent<Reply>): void => this.#waiting.shift()?.(data);
+    this.#worker.onerror = ({ message = 'no worker' }): void => this.#stop(explain({ code: 'no-worker', message }, id));
+  }
+
+  async call<Name extends keyof Calls>(
+    ...request: [Name, ...Parameters<Calls[Name]>]
+  ): Promise<Awaited<ReturnType<Calls[Name]>>> {
+    if (this.#end) throw this.#end;
+    this.#worker.postMessage(request);
+    const { value, failure } = await new Promise<Reply>((resolve) => this.#waiting.push(resolve));
+    if (failure) throw explain(failure, this.#id);
+    return value as Awaited<ReturnType<Calls[Name]>>;
+  }
+
+  async all(sql: string, parameters: readonly Value[] = []): Promise<Value[][]> {
+    if (this.#failure) throw this.#failure;
+    // Posting a view would copy all of the memory behind it.
+    const own = parameters.map((value) => (value instanceof Uint8Array ? new Uint8Array(value) : value));
+    return this.call('all', sql, own).catch((error) => {
+      this.#failure = error;
+      throw error;
+    });
+  }
+
+  run(sql: string, parameters?: readonly Value[]): Promise<unknown> {
+    return this.all(sql, parameters);
+  }
+
+  async transaction<T>(write: boolean, work: (transaction: Transaction) => Promise<T>): Promise<T> {
+    this.#failure = undefined;
+    if (!write) return work(this.#tables);
+    try {
+      await this.run('BEGIN IMMEDIATE');
+      const result = await work(this.#tables);
+      await this.run('COMMIT');
+      return result;
+    } catch (error) {
+      // It fails if SQLite has already rolled back.
+      await this.call('all', 'ROLLBACK', []).catch(() => {});
+      throw error;
+    }
+  }
+
+  isAwaited(): boolean {
+    return false;
+  }
+
+  /** A browser tells only by refusing a write. */
+  freeBytes(): number {
+    return Number.MAX_SAFE_INTEGER;
+  }
+
+  /** Every commit is flushed. */
+  async sync(): Promise<void> {}
+
+  async compact(): Promise<void> {
+    await this.call('all', 'VACUUM', []);
+  }
+
+  /** What was committed is safe, so a worker that can't close its files is only ended. */
+  async close(): Promise<void> {
+    await this.call('close').catch(() => {});
+    this.#stop(new SluiceError('closed', 'The workspace has been closed.'));
+  }
+
+  #stop(reason: SluiceError): void {
+    this.#end ??= reason;
+    this.#worker.terminate();
+    for (const resolve of this.#waiting.splice(0)) resolve(Promise.reject(reason));
+  }
+}

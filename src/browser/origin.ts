@@ -1,0 +1,53 @@
+// The origin's workspaces: a directory and a Web Lock each.
+import { errorMessage, SluiceError } from '../vfs/errors.js';
+import { checkId } from '../workspace/id.js';
+import { explain } from './errors.js';
+import { hasName, whenReleased } from './held-files.js';
+
+const DIRECTORY = 'sluicefs';
+/** Long enough for a page that is being reloaded, or a workspace that is being closed. */
+const LOCK_WAIT_MS = 2000;
+
+export const directoryOf = (id: string): string => `${DIRECTORY}/${id}`;
+
+export const unknownWorkspace = (id: string): SluiceError =>
+  new SluiceError('unknown-workspace', `There is no workspace ${id}.`, 'List them: Workspace.list()');
+
+const unavailable = (error: unknown): SluiceError =>
+  new SluiceError(
+    'no-storage',
+    `The browser gives this page no storage (${errorMessage(error)}).`,
+    'Serve it over HTTPS or from localhost, and allow its site data.',
+  );
+
+const directory = async (): Promise<FileSystemDirectoryHandle> =>
+  (await navigator.storage.getDirectory()).getDirectoryHandle(DIRECTORY);
+
+export async function listIds(): Promise<string[]> {
+  const ids: string[] = [];
+  try {
+    for await (const id of (await directory()).keys()) ids.push(id);
+  } catch (error) {
+    if (!hasName(error, 'NotFoundError')) throw unavailable(error);
+  }
+  return ids.sort();
+}
+
+/** Resolves to a function that gives the workspace up. The browser does that for a tab that ends. */
+export async function lock(id: string): Promise<() => void> {
+  checkId(id);
+  try {
+    return await new Promise((granted, refused) => {
+      const options = { signal: AbortSignal.timeout(LOCK_WAIT_MS) };
+      navigator.locks.request(directoryOf(id), options, () => new Promise<void>(granted)).catch(refused);
+    });
+  } catch (error) {
+    const isTaken = hasName(error, 'TimeoutError') || hasName(error, 'AbortError');
+    throw isTaken ? explain({ code: 'EBUSY', message: '' }, id) : unavailable(error);
+  }
+}
+
+/** Only under the workspace's lock. */
+export function remove(id: string): Promise<void> {
+  return whenReleased(async () => (await directory()).removeEntry(id, { recursive: true }));
+}
