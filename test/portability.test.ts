@@ -8,7 +8,8 @@ test.concurrent.for(['darwin', 'win32'])(
   async (platform, { onTestFinished }) => {
     const { sh, recorded } = onPlatform(platform, {}, onTestFinished);
     expect(await succeeds(sh('node /tmp/sluice/test/support/portable-check.js'))).toBe('SDK\nMCP\ngateway\n');
-    expect(recorded('touched')).toBe('');
+    // prom-client tries this for one of its metrics, and does without it.
+    expect(recorded('touched').replace('/proc/self/limits\n', '')).toBe('');
   },
 );
 

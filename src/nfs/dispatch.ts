@@ -1,11 +1,11 @@
-import { errorCode } from '../vfs/errors.js';
+import { errorCode, FsError } from '../vfs/errors.js';
 import { ATTRIBUTE_PROCEDURES } from './attribute-procedures.js';
 import { FILE_PROCEDURES } from './file-procedures.js';
 import { LISTING_PROCEDURES } from './listing-procedures.js';
 import { MOUNT_PROCEDURES, NO_OPERATION } from './mount-procedures.js';
 import { NAME_PROCEDURES } from './name-procedures.js';
 import type { Procedure } from './procedure.js';
-import { MAX_TRANSFER, MOUNT_PROGRAM, NFS_PROGRAM, Nfs, Status, VERSION } from './protocol.js';
+import { MAX_TRANSFER, MOUNT_PROGRAM, Mount, NFS_PROGRAM, Nfs, Status, VERSION } from './protocol.js';
 import { ReplyCache } from './reply-cache.js';
 import { Accepted, accept, type Credentials, denyFlavor, denyVersion, RPC_VERSION, type RpcCall, seal } from './rpc.js';
 import type { Session } from './session.js';
@@ -54,6 +54,10 @@ export class Dispatcher {
     const reply = accept(call, Accepted.SUCCESS);
     const start = reply.length;
     try {
+      const isMount = procedure === MOUNT_PROCEDURES[Mount.MNT];
+      const isGuarded = isMount || (call.program === NFS_PROGRAM && procedure !== NO_OPERATION);
+      if (isGuarded && session.options.admits?.({ isMount, uid: credentials.uid }) === false)
+        throw new FsError('EACCES');
       await procedure.prepare(call.body)({ session, caller: session.callerFor(credentials) }, reply);
     } catch (error) {
       if (error instanceof Malformed) throw error;

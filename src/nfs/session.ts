@@ -33,6 +33,8 @@ export interface SessionOptions {
   readonly gid?: number | undefined;
   /** Hears once of each failure that a status can't explain, such as a damaged workspace. */
   readonly onFault?: ((error: unknown) => void) | undefined;
+  /** Asked at each MNT and each call on a file. A no gives EACCES. */
+  readonly admits?: ((call: { isMount: boolean; uid: number }) => boolean) | undefined;
   /** How many of the project's entries stay in memory. */
   readonly nodesKept?: number | undefined;
 }

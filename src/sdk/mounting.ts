@@ -2,14 +2,17 @@ import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { type Mount, mountVolume } from '../fuse/mount.js';
 import { sluiceMounts } from '../host/mounts.js';
+import { IS_LINUX } from '../host/platform.js';
 import { ownMounts } from '../overlay/project.js';
 import { registerMount, runtimeDirectory } from '../sandbox/live.js';
-import { SluiceError } from '../vfs/errors.js';
+import { invalidArgument, SluiceError } from '../vfs/errors.js';
 import { isWithin } from '../vfs/paths.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 import { admit } from './admission.js';
 
 export interface MountOptions {
+  /** `fuse` by default on Linux, where `nfs` needs root. On macOS there is only `nfs`. */
+  readonly backend?: 'fuse' | 'nfs' | undefined;
   /** Whose calls these are, in the audit log. */
   readonly agent?: string | undefined;
   /** Lets other users in, subject to each file's permissions. */
@@ -46,19 +49,28 @@ export async function serve(
   }
   // The server would wait for ever on its own mount.
   layers?.project.hide(runtimeDirectory());
-  const { agent, door, end } = await admit(local, options);
   ownMounts.add(directory);
-  const finish = (): Promise<void> => {
-    ownMounts.delete(directory);
-    return end();
-  };
+  const finish = async (): Promise<void> => void ownMounts.delete(directory);
   try {
-    const mount = await mountVolume(door, directory, { ...options, agent });
+    const mount =
+      (options.backend ?? (IS_LINUX ? 'fuse' : 'nfs')) === 'nfs'
+        ? await (await import('./nfs-mount.js')).mountOverNfs(local, directory, options)
+        : await mountOverFuse(local, directory, options);
     // Two servers that looked into each other's mounts would both wait. The later one never does.
     for (const { dir } of sluiceMounts()) if (dir !== directory) layers?.project.hide(dir);
     return withCleanUp(mount, finish);
   } catch (error) {
     await finish();
+    throw error;
+  }
+}
+
+async function mountOverFuse(local: LocalWorkspace, directory: string, options: MountOptions): Promise<Mount> {
+  const { agent, door, end } = await admit(local, options);
+  try {
+    return withCleanUp(await mountVolume(door, directory, { ...options, agent }), end);
+  } catch (error) {
+    await end();
     throw error;
   }
 }
@@ -69,6 +81,7 @@ export async function mountListed(
   directory: string | undefined,
   options: MountOptions,
 ): Promise<Mount> {
+  if (![undefined, 'fuse', 'nfs'].includes(options.backend)) throw invalidArgument("The backend is 'fuse' or 'nfs'.");
   if (directory !== undefined) checkMountPoint(resolve(directory));
   await local.beginRun();
   const entry = registerMount({

@@ -1,5 +1,6 @@
 import { Clients } from '../nfs/clients.js';
 import { listen } from '../nfs/server.js';
+import type { SessionOptions } from '../nfs/session.js';
 import { runtimeDirectory } from '../sandbox/runtime-directory.js';
 import { canonicalPath } from '../vfs/paths.js';
 import type { LocalWorkspace } from '../workspace/local.js';
@@ -21,6 +22,8 @@ export interface NfsOptions {
   readonly gid?: number | undefined;
   /** What clients mount: `/` by default. Any other path is never listed, so a random one works as a password. */
   readonly exportPath?: string | undefined;
+  /** @internal */
+  readonly admits?: SessionOptions['admits'];
   /** Hears of failures that clients see only as an errno, such as a damaged workspace. */
   readonly onFault?: ((error: unknown) => void) | undefined;
   /** Hears of waiting approvals, soft limits and unusual behaviour. The text can hold an agent's names. */

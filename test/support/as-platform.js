@@ -79,7 +79,12 @@ if (PLATFORM === 'darwin') {
   intercept(fs, ['openSync'], openOnMac);
   intercept(fs, [...LOOKS, 'mkdirSync'], (path, ...rest) => [onApfs(path), ...rest]);
   intercept(fs, ['renameSync'], (from, to) => [onApfs(from), onApfs(to)]);
-  intercept(childProcess, ['spawn', 'execFile', 'execFileSync'], (program, ...rest) => [standIn(program), ...rest]);
+  intercept(childProcess, ['execFile', 'execFileSync'], (program, ...rest) => [standIn(program), ...rest]);
+  intercept(childProcess, ['spawn'], (program, args, options) => [
+    standIn(program),
+    args.map(standIn),
+    { ...options, env: { ...(options?.env ?? process.env), STAND_INS } },
+  ]);
   // Its own promisified form would pass by the above.
   const { execFile } = childProcess;
   childProcess.execFile = (...args) => execFile(...args);

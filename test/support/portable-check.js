@@ -7,6 +7,7 @@ import { writeFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { Workspace } from 'sluicefs';
+import { Gateway } from 'sluicefs/client';
 
 const MAIN = fileURLToPath(new URL('cli/main.js', import.meta.resolve('sluicefs')));
 const sluice = (...args) => execFileSync(process.execPath, [MAIN, ...args], { encoding: 'utf8' });
@@ -54,13 +55,11 @@ console.log('MCP');
 
 const token = sluice('token', 'create', '--tenant', 'acme', '--data', 'gateway').trim();
 await serving(['http', '--port', '0', '--data', 'gateway', '--large-file', '1MiB'], async (nextLine) => {
-  const url = `${await nextLine()}/v1/workspaces`;
-  const headers = { authorization: `Bearer ${token}` };
-  assert.equal((await fetch(url, { method: 'POST', headers, body: '{"id":"task"}' })).status, 201);
-  for (const size of [5, 3 * 2 ** 20]) {
-    const [file, body] = [`${url}/task/files/scratch/${size}`, Buffer.alloc(size, 'x')];
-    assert.equal((await fetch(file, { method: 'PUT', headers, body })).status, 200);
-    assert.ok(body.equals(Buffer.from(await (await fetch(file, { headers })).arrayBuffer())));
+  const { fs } = await new Gateway(await nextLine(), { token }).createWorkspace({ id: 'task' });
+  // The larger goes to the blob directory.
+  for (const body of [Buffer.alloc(5, 'x'), Buffer.alloc(3 * 2 ** 20, 'y')]) {
+    await fs.writeFile('/scratch/file', body);
+    assert.ok(body.equals(await fs.readFile('/scratch/file')));
   }
 });
 console.log('gateway');

@@ -3,17 +3,23 @@ import { once } from 'node:events';
 import { constants } from 'node:os';
 import { isatty } from 'node:tty';
 import { ENTER_AND_RUN } from '../../host/shell.js';
+import type { MountOptions } from '../../sdk/mounting.js';
 import { findWorkspace, markUsed } from '../../workspace/catalog.js';
 import { withWorkspace } from '../open.js';
 import { printFailure } from '../terminal/failure.js';
 import { notice } from '../terminal/output.js';
 
-export function exec(reference: string, words: string[], options: { agent?: string }): Promise<number> {
+export function exec(
+  reference: string,
+  words: string[],
+  options: Pick<MountOptions, 'agent' | 'backend'>,
+): Promise<number> {
   const entry = findWorkspace(reference);
   return withWorkspace(entry, async (workspace) => {
     markUsed(entry.path);
     const mount = await workspace.mount(undefined, {
       agent: options.agent,
+      backend: options.backend,
       kind: 'exec',
       onFault: printFailure,
       onNotice: (text) => notice(text),

@@ -23,6 +23,7 @@ interface Options extends Terms {
   channel?: boolean;
   force?: boolean;
   command?: string;
+  backend?: 'fuse' | 'nfs';
 }
 
 export async function init(chosenId: string | undefined, options: Options): Promise<void> {
@@ -59,9 +60,9 @@ export async function init(chosenId: string | undefined, options: Options): Prom
   if (referenceTo({ id, path: realpathSync(path) }) !== id) {
     notice(`From here, run and apply need this workspace's path instead of its id.`);
   }
-  const { command } = options;
+  const { command, backend } = options;
   if (command !== undefined)
-    await exitWith(async () => (await import('./exec.js')).exec(path, ['/bin/sh', '-c', command], {}));
+    await exitWith(async () => (await import('./exec.js')).exec(path, ['/bin/sh', '-c', command], { backend }));
 }
 
 async function refuseToLoseOutput(entry: Entry): Promise<void> {

@@ -14,10 +14,11 @@ import { notice } from '../terminal/output.js';
 type Options = MountRequest['options'] & TokenOptions & { foreground?: boolean };
 
 export async function mount(reference: string, where: string, chosen: Options): Promise<void> {
-  const { foreground, agent, allowOther, allowRoot, autoUnmount, uid, gid } = chosen;
-  const options = { agent, allowOther, allowRoot, autoUnmount, uid, gid };
+  const { foreground, backend, agent, allowOther, allowRoot, autoUnmount, uid, gid } = chosen;
+  const options = { backend, agent, allowOther, allowRoot, autoUnmount, uid, gid };
   const token = isUrl(reference) ? takeToken(chosen) : undefined;
   if (token) refuseWithUrl({ '--agent': agent }, 'The token says who the agent is.');
+  if (token) refuseWithUrl({ '--backend nfs': backend === 'nfs' }, "A gateway's workspace mounts with FUSE, on Linux.");
   const entry = token ? { id: (await connectTo(reference, token)).id, path: reference } : findWorkspace(reference);
   const request: MountRequest = { entry, directory: resolve(where), options };
   const announce = (ending: string) => notice(`Mounted ${request.entry.id} on ${request.directory}`, [ending]);

@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
 import { define, FREEZE, OPTIONAL_WORKSPACE, takeTerms, WORKSPACE } from './define.js';
-import { backendOption } from './unsupported.js';
+import { backendOption } from './mounting.js';
 
 export function defineManaging(program: Command): void {
   program.commandsGroup('Workspaces:');

@@ -1,6 +1,8 @@
 import { type Command, Option } from 'commander';
 import { define, exitWith, numericId, WORKSPACE } from './define.js';
-import { backendOption } from './unsupported.js';
+
+export const backendOption = (): Option =>
+  new Option('--backend <backend>', 'how to mount (default: fuse on Linux, nfs on macOS)').choices(['fuse', 'nfs']);
 
 export function defineMounting(program: Command): void {
   program.commandsGroup('Mount, without a sandbox:');

@@ -1,6 +1,4 @@
 // AgentFS's options that Sluice doesn't have. Each says what to use instead.
-import { Option } from 'commander';
-import { SluiceError } from '../../vfs/errors.js';
 
 const INSTEAD: readonly [option: RegExp, cure: string][] = [
   [/^--experimental-sandbox$/, 'Leave it out: sluice run always uses its sandbox.'],
@@ -14,13 +12,4 @@ export function explainUnsupported(complaint: string): string | undefined {
   const option = /^unknown option '(--[\w-]+)/.exec(complaint)?.[1] ?? '';
   const cure = INSTEAD.find(([pattern]) => pattern.test(option))?.[1];
   return cure && `${option} is not available in Sluice.\n${cure}`;
-}
-
-export function backendOption(): Option {
-  const option = new Option('--backend <backend>', 'how to mount; nfs is not available').choices(['fuse', 'nfs']);
-  const choose = option.parseArg as (value: string, previous: unknown) => string;
-  return option.argParser((value, previous) => {
-    if (value !== 'nfs') return choose(value, previous);
-    throw new SluiceError('usage', '--backend nfs is not available in Sluice.', 'Use --backend fuse, or leave it out.');
-  });
 }
