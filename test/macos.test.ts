@@ -218,6 +218,15 @@ describe.concurrent('run', () => {
     expect(await succeeds(sh(script))).toBe('127\n124\n125\n7\n137\n');
   });
 
+  test('on a terminal the command stays in the foreground, and Ctrl-C reaches it and not the server', async (context) => {
+    const { sh, recorded } = mac(context);
+    const job = `trap 'echo caught; exit 5' INT; read -r line; echo read $line; sleep 60 & touch /tmp/ready; wait`;
+    const script = `{ echo typed; ${waitUntil('[ -e /tmp/ready ]')}; printf '\\003'; } |
+      SHELL=/bin/sh script -qec 'exec sluice run -- sh -c "$INNER"' /dev/null || echo status $?`;
+    expect(await succeeds(sh(script, { INNER: job }))).toMatch(/read typed\r\n.*caught\r\n.*status 5\n$/s);
+    expect([recorded('table'), recorded('touched')]).toEqual(['', '']);
+  });
+
   test('a second run joins the first one’s mount', async (context) => {
     const { sh, recorded } = mac(context);
     const script = `sluice run --session w -- sh -c 'pwd; cd ${PROJECT}; sluice run --no-default-allows --session w pwd'`;
