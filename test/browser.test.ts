@@ -134,6 +134,29 @@ test('files, keys, tool calls, rules, quotas and snapshots work, and are all the
   });
 });
 
+test("a channel is laid out, and the page answers an agent's requests and hears of its changes", async () => {
+  const page = await visit();
+  const found = await page.evaluate(async () => {
+    const channel = await Workspace.open({ id: 'channel', channel: true });
+    const w = await Workspace.open({
+      id: 'w',
+      policy: { rules: [{ prefix: '/workspace', ops: ['write', 'create'], ask: ['read'] }] },
+      onApproval: ({ path }) => path.endsWith('yes'),
+    });
+    const { fs } = w.agent('a');
+    const heard = w.fs.watch('/', { after: (await w.verifyLog()).events })[Symbol.asyncIterator]();
+    for (const path of ['/yes', '/no']) await fs.writeFile(path, 'text');
+    return [
+      await codeOf(channel.agent('a').fs.writeFile('/input/f', '')),
+      await codeOf(channel.agent('a').fs.writeFile('/output/f', '')),
+      await codeOf(fs.readFile('/yes')),
+      await codeOf(fs.readFile('/no')),
+      (await heard.next()).value.path,
+    ];
+  });
+  expect(found).toEqual(['EACCES', 'ok', 'ok', 'EACCES', '/yes']);
+});
+
 test('a reload in the middle of a write leaves the last whole version', async () => {
   const page = await visit();
   await page.evaluate(async () => {
@@ -207,6 +230,7 @@ test('a download opens on the command line, and what that makes of it loads agai
   const file = join(project.dir, download.suggestedFilename());
   await download.saveAs(file);
   expect(await succeeds(project.sluice(['fs', 'w.db', 'cat', '/note']))).toBe('from the browser');
+  expect(await succeeds(project.sluice(['log', 'w.db']))).toContain('note');
   await succeeds(project.sluice(['fs', 'w.db', 'write', '/note', 'from the shell']));
   // The header's mark of a write-ahead log.
   expect(readFileSync(file)[18]).toBe(2);
