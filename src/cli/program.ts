@@ -14,6 +14,7 @@ import { defineReviewing } from './syntax/reviewing.js';
 import { defineRunning } from './syntax/running.js';
 import { defineServing } from './syntax/serving.js';
 import { defineSnapshotting } from './syntax/snapshotting.js';
+import { defineSyncing } from './syntax/syncing.js';
 import { explainUnsupported } from './syntax/unsupported.js';
 import { printable } from './terminal/escape.js';
 import { notice } from './terminal/output.js';
@@ -44,6 +45,7 @@ export function buildProgram(): Command {
     defineRunning,
     defineReviewing,
     defineSnapshotting,
+    defineSyncing,
     defineChannel,
     defineManaging,
     defineInspecting,

@@ -13,8 +13,10 @@ import { inspectSchema, requireCurrent, type SchemaState } from './sqlite-schema
 import { Turn } from './turn.js';
 
 export const IN_MEMORY = ':memory:';
+/** A directory, with a synced workspace's copy of its remote. */
+export const SYNC_SUFFIX = '-sync';
 /** What is appended to a workspace's path to name all of its files. */
-export const FILE_SUFFIXES = ['', '-wal', '-shm', '-journal', '-turn'] as const;
+export const FILE_SUFFIXES = ['', '-wal', '-shm', '-journal', '-turn', SYNC_SUFFIX] as const;
 
 const LOCK_WAIT_MS = 60_000;
 const COURTESY_WAIT_MS = 20;

@@ -56,7 +56,7 @@ export function fitsUndoLimit(plan: Plan): boolean {
   return bytes <= UNDO_LIMIT;
 }
 
-async function dropRecord(store: Store): Promise<void> {
+export async function dropRecord(store: Store): Promise<void> {
   await store.saveSetting(KEY, undefined);
   for (const table of [APPLIED, DISPLACED]) await store.rows.deleteRange(table, {});
 }

@@ -129,6 +129,12 @@ export class AuditLog {
     await this.saveMark(START_KEY, last);
   }
 
+  /** For a log whose rows were written directly, as a sync does. */
+  async endAt(last: Head): Promise<void> {
+    this.head = undefined;
+    await this.saveMark(HEAD_KEY, last);
+  }
+
   private async newest(): Promise<Head | undefined> {
     return (await this.rows.scan(AUDIT, { descending: true, limit: 1 }))[0];
   }

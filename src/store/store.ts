@@ -153,12 +153,16 @@ export class Store {
   }
 
   /** AgentFS keeps none of our tables up to date, so what they say of its rows is worked out anew. */
+  async rederive(): Promise<void> {
+    await this.snapshots.voidAll();
+    await this.setQuotas(await this.usage.all());
+    await this.saveSetting(HAS_ORIGINALS_KEY, undefined);
+  }
+
   private async catchUpWithAgentFS(): Promise<void> {
     if (!(await this.transactor.run('read', () => this.setting(SEEN_BY_AGENTFS_KEY)))) return;
     await this.transactor.run('write', async () => {
-      await this.snapshots.voidAll();
-      await this.setQuotas(await this.usage.all());
-      await this.saveSetting(HAS_ORIGINALS_KEY, undefined);
+      await this.rederive();
       await this.saveSetting(SEEN_BY_AGENTFS_KEY, undefined);
     });
   }

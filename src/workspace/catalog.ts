@@ -12,7 +12,7 @@ import {
 import { homedir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
 import type Sqlite from 'better-sqlite3-multiple-ciphers';
-import { FILE_SUFFIXES } from '../drivers/sqlite-file.js';
+import { FILE_SUFFIXES, SYNC_SUFFIX } from '../drivers/sqlite-file.js';
 import { connectSqlite } from '../drivers/sqlite-library.js';
 import { errorCode, SluiceError } from '../vfs/errors.js';
 import { hashName } from '../vfs/names.js';
@@ -188,7 +188,8 @@ export function sizeOnDisk(path: string): number {
 
 /** The caller has made sure that nothing is using it. */
 export function deleteWorkspace(path: string): void {
-  for (const file of [...filesOf(path), markerOfUse(path), projectNote(path)]) rmSync(file, { force: true });
+  for (const file of [...filesOf(path), markerOfUse(path), projectNote(path)])
+    rmSync(file, { force: true, recursive: file === path + SYNC_SUFFIX });
 }
 
 interface Place {
