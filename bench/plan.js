@@ -3,6 +3,7 @@ import { direct } from './suites/direct.js';
 import { gateway } from './suites/gateway.js';
 import { history } from './suites/history.js';
 import { mount } from './suites/mount.js';
+import { nfs } from './suites/nfs.js';
 import { scale } from './suites/scale.js';
 import { sdk } from './suites/sdk.js';
 
@@ -15,7 +16,7 @@ import { sdk } from './suites/sdk.js';
  * - maybe `unit` (ms), `rounds(asked)`, `quickTargets` if it can't shrink, and `isAlone` for a visit of its own.
  * A job with `from` measures nothing, and judges the jobs named there.
  */
-export const SUITES = { mount, direct, scale, sdk, history, gateway };
+export const SUITES = { mount, direct, scale, sdk, history, gateway, nfs };
 
 const FULL = {
   files: 10_000,

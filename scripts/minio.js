@@ -1,4 +1,4 @@
-import { spawn, spawnSync } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { existsSync, mkdirSync, mkdtempSync, rmSync } from 'node:fs';
@@ -6,28 +6,12 @@ import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { fail, ROOT, say, succeeds } from './commands.js';
+import { condaProgram, installFromConda } from './conda.js';
 
-const PREFIX = join(ROOT, '.cache/minio');
-const MINIO = join(PREFIX, 'bin/minio');
+const MINIO = condaProgram('minio');
 const START_WITHIN_MS = 60_000;
 
-/** Distributions don't package MinIO, so it comes from conda-forge. */
-export function installMinio() {
-  if (existsSync(MINIO)) return;
-  const otherwise = `Or put a MinIO server's program at ${MINIO}`;
-  if (spawnSync('micromamba', ['--version']).error)
-    fail(
-      'The S3 tests need MinIO, which is installed with micromamba, and micromamba is not on the PATH.',
-      'Install micromamba, then try again.',
-      otherwise,
-    );
-  say('Installing MinIO from conda-forge');
-  rmSync(PREFIX, { recursive: true, force: true });
-  const create = ['micromamba', 'create', '--yes', '--quiet', '--prefix', PREFIX];
-  if (!succeeds([...create, '--override-channels', '--channel', 'conda-forge', 'minio-server']))
-    fail('micromamba could not install minio-server.', 'Its own message is above.', otherwise);
-}
+export const installMinio = () => installFromConda('minio', 'minio-server');
 
 export async function freePort() {
   const probe = createServer().listen(0, '127.0.0.1');

@@ -1,6 +1,8 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fail, ROOT, say, succeeds } from './commands.js';
+import { installFromConda } from './conda.js';
+import { installGuest } from './linux-guest.js';
 import { installMinio } from './minio.js';
 import { installSystemPackages } from './system-packages.js';
 
@@ -15,6 +17,8 @@ export function setUp(...purposes) {
   else if (process.platform !== 'darwin') fail(`The sandbox needs Linux or macOS, and this is ${process.platform}.`);
   else if (purposes.length > 0) fail('The tests and the benchmark need Linux.', 'To check a Mac: .ci/macos');
   if (purposes.includes('test') || purposes.includes('bench')) installMinio();
+  if (purposes.includes('test')) installGuest();
+  if (purposes.includes('bench')) installFromConda('rclone');
 
   if (!existsSync(join(ROOT, 'node_modules'))) {
     npm('Installing the npm packages; compiling SQLite can take a few minutes', 'ci', '--include=dev');

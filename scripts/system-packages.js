@@ -19,6 +19,9 @@ const PACKAGES = {
     { program: 'chromium', name: 'chromium' },
     { program: 'curl', name: 'curl' },
     { program: 'getfattr', name: 'attr' },
+    { program: 'git', name: 'git' },
+    { program: 'nfs-ls', name: 'libnfs-utils', pacman: 'libnfs' },
+    { program: 'qemu-system-x86_64', name: 'qemu-system-x86' },
     { program: 'perl', name: 'perl' },
     { program: 'initdb', name: 'postgresql', dnf: 'postgresql-server' },
     { program: 'sqlite3', name: 'sqlite3', dnf: 'sqlite', pacman: 'sqlite' },
@@ -26,6 +29,7 @@ const PACKAGES = {
   ],
   bench: [
     { program: 'fuse-overlayfs', name: 'fuse-overlayfs' },
+    { program: 'nfs-ls', name: 'libnfs-utils', pacman: 'libnfs' },
     { program: 'initdb', name: 'postgresql', dnf: 'postgresql-server' },
   ],
 };
