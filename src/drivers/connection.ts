@@ -19,8 +19,15 @@ export interface Connection {
   close(): Promise<void>;
 }
 
+/** A connection that has a better way than its statements to keep a workspace offers it under this key. */
+export const OPEN_DRIVER = Symbol.for('sluicefs.openDriver');
+
+export function driverOn(connection: Connection & { [OPEN_DRIVER]?(): Promise<Driver> }): Promise<Driver> {
+  return connection?.[OPEN_DRIVER]?.() ?? ConnectionDriver.open(connection);
+}
+
 /** Turso's engine turns bytes that aren't UTF-8 into U+FFFD, which would merge different names. */
-class Utf8NameTables extends SqliteTables {
+export class Utf8NameTables extends SqliteTables {
   override put<Row extends object>(table: Table<Row>, rows: readonly Row[], existing?: 'keep'): Promise<void> {
     for (const { field } of table.columns.filter(({ kind }) => kind === 'name')) {
       if (rows.some((row) => (row as Record<string, string | null>)[field]?.isWellFormed() === false)) {

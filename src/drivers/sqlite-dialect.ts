@@ -7,6 +7,13 @@ export interface SqlEngine {
   all(sql: string, parameters: readonly Value[]): Awaitable<Value[][]>;
 }
 
+/** For an engine that runs a statement later: the store uses a chunk's memory again once it has been put. */
+export const detached = (value: Value): Value => (value instanceof Uint8Array ? new Uint8Array(value) : value);
+
+/** Roughly, in bytes. */
+export const sizeOf = (values: readonly Value[]): number =>
+  values.reduce<number>((sum, value) => sum + 16 + (typeof value === 'number' ? 0 : (value?.length ?? 0)), 0);
+
 type Fields = Record<string, Value>;
 
 interface Statements {

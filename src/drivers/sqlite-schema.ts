@@ -54,8 +54,12 @@ export interface SchemaState {
   readonly outdated: readonly string[];
 }
 
-/** Only reads. Rejects a workspace that this release must not touch. */
-export async function inspectSchema(engine: SqlEngine, label: string): Promise<SchemaState> {
+/** Only reads. Rejects a workspace that this release must not touch. `renamed` maps the names of tables and indexes. */
+export async function inspectSchema(
+  engine: SqlEngine,
+  label: string,
+  renamed = (name: string): string => name,
+): Promise<SchemaState> {
   const present = new Set((await engine.all('SELECT name FROM sqlite_master', [])).map(([name]) => name));
   if (present.has('sluice_meta')) {
     const [row] = await engine.all("SELECT value FROM sluice_meta WHERE key = 'version'", []);
@@ -67,13 +71,15 @@ export async function inspectSchema(engine: SqlEngine, label: string): Promise<S
       );
     }
   }
-  const footprints = AGENTFS_INDEXES.filter((index) => present.has(index));
-  const old = present.has('sluice_meta') ? { version: '0.4', outdated: [] } : await oldShapes(engine);
+  const footprints = AGENTFS_INDEXES.map(renamed).filter((index) => present.has(index));
+  const old = present.has('sluice_meta') ? { version: '0.4', outdated: [] } : await oldShapes(engine, renamed);
   const absent = (objects: Record<string, string>): [string, string][] =>
-    Object.entries(objects).filter(([name]) => !present.has(name));
+    Object.entries(objects)
+      .map(([name, columns]): [string, string] => [renamed(name), columns])
+      .filter(([name]) => !present.has(name));
   const missing = [
     ...absent(TABLES).map(([name, columns]) => `CREATE TABLE IF NOT EXISTS ${name} (${columns})`),
-    ...absent(INDEXES).map(([name, columns]) => `CREATE INDEX IF NOT EXISTS ${name} ON ${columns}`),
+    ...absent(INDEXES).map(([name, columns]) => `CREATE INDEX IF NOT EXISTS ${name} ON ${renamed(columns)}`),
     ...footprints.map((index) => `DROP INDEX IF EXISTS ${index}`),
     ...footprints.slice(0, 1).map(() => `INSERT OR REPLACE INTO sluice_meta VALUES ('${SEEN_BY_AGENTFS_KEY}', 'true')`),
   ];
@@ -89,9 +95,12 @@ export function requireCurrent({ outdated }: SchemaState, path: string): void {
   );
 }
 
-async function oldShapes(engine: SqlEngine): Promise<Pick<SchemaState, 'version' | 'outdated'>> {
+async function oldShapes(
+  engine: SqlEngine,
+  renamed: (name: string) => string,
+): Promise<Pick<SchemaState, 'version' | 'outdated'>> {
   const has = async (table: string, column: string): Promise<boolean | undefined> => {
-    const columns = await engine.all(`SELECT name FROM pragma_table_info('${table}')`, []);
+    const columns = await engine.all(`SELECT name FROM pragma_table_info('${renamed(table)}')`, []);
     return columns.length === 0 ? undefined : columns.some(([name]) => name === column);
   };
   const isOld = {

@@ -7,6 +7,7 @@ export const DEFAULT_AGENT = 'agent';
 /** Somebody using a workspace through the SDK: the owner, or a named agent behind the gate. */
 export interface Actor {
   readonly agent: string | undefined;
+  /** It may open on first use, so it is only certain to be there once `transact` has begun its work. */
   readonly store: Store;
   /** Rejects if this agent is shut out. Only inside `transact`, for work that doesn't use the Vfs. */
   admit(): void;

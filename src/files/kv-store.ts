@@ -34,11 +34,10 @@ export class KvStore {
 
   private async call<T>(mode: 'read' | 'write', op: string, key: string, work: () => Promise<T>): Promise<T> {
     checkKey(key);
-    const { store } = this.actor;
     return this.actor.transact(mode, async (_vfs, caller) => {
       this.actor.admit();
       const result = await work();
-      if (caller.agent !== undefined) await store.audit.append(caller, { op, detail: { key } });
+      if (caller.agent !== undefined) await this.actor.store.audit.append(caller, { op, detail: { key } });
       return result;
     });
   }

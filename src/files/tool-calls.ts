@@ -154,8 +154,7 @@ export class ToolCalls {
   /** A call that has begun can be ended even if its agent has been shut out since. */
   private end(id: number, ending: Ending): Promise<void> {
     checkId(id);
-    const { store, agent } = this.actor;
-    return this.actor.transact('write', () => store.toolCalls.end(agent, id, ending));
+    return this.actor.transact('write', () => this.actor.store.toolCalls.end(this.actor.agent, id, ending));
   }
 
   private call<T>(

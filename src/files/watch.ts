@@ -37,13 +37,13 @@ export interface WatchOptions {
 
 /** The changes at or below a path, by anybody in any process. An agent hears only of paths that it may see. */
 export function watch(actor: Actor, path: string, { signal, after }: WatchOptions): AsyncIterable<FileEvent> {
-  const { audit } = actor.store;
   const area = canonicalPath(path);
   // Asked for at once, so that nothing done between this call and the first read is missed.
-  const start = after ?? actor.transact('read', async () => (await audit.last()).seq);
+  const start = after ?? actor.transact('read', async () => (await actor.store.audit.last()).seq);
   Promise.resolve(start).catch(() => {});
   return (async function* () {
-    for await (const page of audit.pagesAfter(await start, true, signal)) {
+    const seq = await (after === undefined ? start : actor.transact('read', async () => after));
+    for await (const page of actor.store.audit.pagesAfter(seq, true, signal)) {
       const events = page.filter(({ op, outcome }) => outcome === 'ok' && CHANGING_OPS.has(op)).map(toAuditEvent);
       yield* await actor.transact('read', async () => {
         actor.admit();

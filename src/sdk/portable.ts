@@ -23,6 +23,11 @@ export interface Agent extends Faces {
   differences?(path: string): Promise<Difference[]>;
 }
 
+export function checkAgentName(name: string): void {
+  if (typeof name !== 'string' || name === '')
+    throw invalidArgument("An agent's name must be a string, and not empty.");
+}
+
 /** What an owner can do with a workspace on any runtime. */
 export class PortableWorkspace {
   readonly id: string;
@@ -47,8 +52,7 @@ export class PortableWorkspace {
   }
 
   agent(name: string): Agent {
-    if (typeof name !== 'string' || name === '')
-      throw invalidArgument("An agent's name must be a string, and not empty.");
+    checkAgentName(name);
     let agent = this.#agents.get(name);
     if (!agent) {
       agent = this.newAgent(name, this.core.actor({ agent: name, behaviour: this.#hosted.behaviourOf(name) }));

@@ -7,9 +7,26 @@ import type { Transactor } from './transactor.js';
 export interface Holders {
   readonly self: string;
   isAlive(holder: string): boolean;
+  /** Called when this user holds nothing, and so may take another name. */
+  renew?(): void;
 }
 
 const LEASE = 'until ';
+const LEASE_MS = 24 * 3600_000;
+
+/** For users that can't see one another: each counts as alive for a day from when it began to hold anything. */
+export function leasedHolders(): Holders {
+  // The fraction keeps apart those that begin in the same millisecond.
+  const name = (): string => `${LEASE}${Date.now() + LEASE_MS}.${crypto.getRandomValues(new Uint32Array(2)).join('')}`;
+  const holders = {
+    self: name(),
+    isAlive: (): boolean => true,
+    renew: (): void => {
+      holders.self = name();
+    },
+  };
+  return holders;
+}
 
 interface Counts {
   handles: number;
@@ -37,6 +54,7 @@ export class Holds {
   }
 
   acquire(ino: Ino, write: boolean): void {
+    if (this.isIdle) this.holders.renew?.();
     this.count(ino, write, 1);
     this.rows.onUndo(() => this.count(ino, write, -1));
   }

@@ -1,4 +1,5 @@
-import { type Connection, ConnectionDriver } from '../drivers/connection.js';
+import { type Connection, driverOn } from '../drivers/connection.js';
+import { leasedHolders } from '../store/holds.js';
 import type { Core } from './core.js';
 import { openPortable } from './hosted.js';
 
@@ -20,5 +21,5 @@ export function rememberCore(connection: Connection, core: Core): void {
 }
 
 async function open(connection: Connection): Promise<Core> {
-  return (await openPortable(await ConnectionDriver.open(connection), { id: 'default' })).core;
+  return (await openPortable(await driverOn(connection), { id: 'default', holders: leasedHolders() })).core;
 }
