@@ -17,7 +17,7 @@ export function setUp(...purposes) {
   else if (process.platform !== 'darwin') fail(`The sandbox needs Linux or macOS, and this is ${process.platform}.`);
   else if (purposes.length > 0) fail('The tests and the benchmark need Linux.', 'To check a Mac: .ci/macos');
   if (purposes.includes('test') || purposes.includes('bench')) installMinio();
-  if (purposes.includes('test')) installGuest();
+  if (purposes.includes('test') || purposes.includes('bench')) installGuest();
   if (purposes.includes('bench')) installFromConda('rclone');
 
   if (!existsSync(join(ROOT, 'node_modules'))) {

@@ -29,6 +29,8 @@ const PACKAGES = {
   ],
   bench: [
     { program: 'fuse-overlayfs', name: 'fuse-overlayfs' },
+    { program: 'qemu-system-x86_64', name: 'qemu-system-x86' },
+    { program: 'git', name: 'git' },
     { program: 'nfs-ls', name: 'libnfs-utils', pacman: 'libnfs' },
     { program: 'initdb', name: 'postgresql', dnf: 'postgresql-server' },
   ],
