@@ -8,6 +8,7 @@ import { type KeyOptions, readKey } from '../workspace/key.js';
 import type { OpenOptions } from '../workspace/local.js';
 import { adoptKey, type GivenKey, givenKey, LIKE_A_KEY } from './given-key.js';
 import { shellWord } from './terminal/escape.js';
+import { printFailure } from './terminal/failure.js';
 
 interface KeyUse {
   /** The command comes upon workspaces of all kinds, so even a key given as an option is only for encrypted ones. */
@@ -53,13 +54,13 @@ export async function withWorkspace<T>(
   keyUse?: KeyUse,
 ): Promise<T> {
   const workspace = await openWorkspace({ path: entry.path, create: false }, keyUse);
-  try {
-    return await use(workspace);
-  } catch (error) {
+  const result = await use(workspace).catch(async (error) => {
+    // On a failing disk this fails too, and must not hide what became of the work.
+    await workspace.close().catch(printFailure);
     throw namingWorkspace(error, entry);
-  } finally {
-    await workspace.close();
-  }
+  });
+  await workspace.close();
+  return result;
 }
 
 /** Before the catalog judges by a workspace's project: of an encrypted one it has only a note, which may be old. */

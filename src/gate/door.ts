@@ -22,6 +22,8 @@ export interface DoorOptions {
   readonly agent?: string | undefined;
   /** This door gathers a direct run, and is the only one that can change files until that is done. */
   readonly isGathering?: boolean | undefined;
+  /** Its clients keep what isn't committed, and send it again if it is lost. */
+  readonly resendsLostWrites?: boolean | undefined;
   readonly behaviour?: Behaviour | undefined;
   /** Hears of what a person should know now: a waiting request, a soft limit, an anomaly. */
   readonly onNotice?: ((text: string) => void) | undefined;
@@ -38,6 +40,7 @@ export class Door implements Volume {
   private pause: Question | undefined;
   private pauseAnswer: Promise<string | undefined> | undefined;
   private ban: string | undefined;
+  private readonly earlierLoss: Error | undefined;
 
   constructor(
     private readonly gate: Gate,
@@ -46,6 +49,7 @@ export class Door implements Volume {
     const { store, terms, backing } = gate;
     this.recorder = new Recorder(store, terms, options.behaviour, (anomaly) => this.flagged(anomaly));
     this.judge = options.agent === undefined ? undefined : new Judge(terms, options.agent, gate.options.decide);
+    this.earlierLoss = store.transactor.latestLoss;
     this.open = new Audited(backing.vfs, store, this.recorder, gate.digests);
   }
 
@@ -62,7 +66,7 @@ export class Door implements Volume {
         this.recorder.reads = reads;
         if (terms.isStale) await terms.refresh();
         if (this.judge) this.judge.approved = approved;
-        const result = await work(this.currentVfs());
+        const result = await work(mode === 'grouped-write' && this.loss ? this.afterLoss() : this.currentVfs());
         if (store.usage.warnings.length > 0) await this.recordWarnings(caller);
         return result;
       };
@@ -128,8 +132,9 @@ export class Door implements Volume {
       throw judge.denial({ op: 'lookup', path: paths[0] ?? '/' }, 'no op is granted here');
   }
 
-  sync(): Promise<void> {
-    return this.gate.store.transactor.sync();
+  async sync(): Promise<void> {
+    await this.gate.store.transactor.sync();
+    if (this.loss) throw this.loss;
   }
 
   watch(listener: (change: Invalidation) => void): () => void {
@@ -141,6 +146,16 @@ export class Door implements Volume {
 
   forget(ino: Ino): void {
     this.gate.backing.forget(ino);
+  }
+
+  private get loss(): Error | undefined {
+    const { latestLoss } = this.gate.store.transactor;
+    return latestLoss === this.earlierLoss || this.options.resendsLostWrites ? undefined : latestLoss;
+  }
+
+  /** Programs were told of changes that are gone. What they built on those would make a tree that never was. */
+  private afterLoss(): Vfs {
+    return refusing(this.currentVfs(), () => this.loss as Error);
   }
 
   private currentVfs(): Vfs {

@@ -1,6 +1,7 @@
 import {
   type BigIntStats,
   closeSync,
+  existsSync,
   fstatSync,
   lstatSync,
   openSync,
@@ -112,10 +113,13 @@ export class Project {
   readonly isLive: boolean = true;
   private readonly hidden = new Set<string>();
   private readonly spellings: Spellings | undefined;
+  /** Of one that was gone from the start, the workspace's own files can still be read out. */
+  private readonly wasThere: boolean;
   private checked = { directory: '', at: 0 };
 
   /** `root` is a real path. */
   constructor(readonly root: string) {
+    this.wasThere = existsSync(root);
     this.spellings = IS_MAC ? new Spellings(root) : undefined;
   }
 
@@ -139,6 +143,13 @@ export class Project {
 
   stat(path: string): HostStat | undefined {
     if (this.isHidden(path)) return undefined;
+    const found = this.find(path);
+    // Taken for empty, it would have programs make anew the files that they meant to change.
+    if (!found && this.wasThere && !existsSync(this.root)) throw new FsError('EIO', 'the project is gone or has moved');
+    return found;
+  }
+
+  private find(path: string): HostStat | undefined {
     try {
       if (this.spellings?.isExact(path) === false) return undefined;
       const raw = lstatSync(hostPath(this.locate(path)), { bigint: true, throwIfNoEntry: false });

@@ -12,6 +12,10 @@ const WAIT_MS = 120_000;
 /** The owner's file follows the directory at once, so one without it for this long was left by a crash. */
 const UNCLAIMED_MS = 1000;
 
+/** The staging directories that this process is at work in. One that it gave up on still names it as the owner. */
+const claimed = new Set<string>();
+const owners = localHolders();
+
 interface Journal {
   /** Ties it to this very directory, so that one which arrived with a clone or an archive is never obeyed. */
   readonly seal: string;
@@ -37,8 +41,17 @@ export class ApplyJournal {
       if (errorCode(error) === 'EEXIST') return false;
       throw error;
     }
-    writeFileSync(this.file('owner'), localHolders().self);
+    writeFileSync(this.file('owner'), owners.self);
+    claimed.add(this.directory);
     return true;
+  }
+
+  leave(): void {
+    claimed.delete(this.directory);
+  }
+
+  hasSteps(): boolean {
+    return existsSync(this.file('journal'));
   }
 
   /** Waits out a live apply, and rolls back a dead one. Resolves to the steps of the latter. */
@@ -52,7 +65,7 @@ export class ApplyJournal {
 
   /** An apply died after it had begun to change the project. */
   isInterrupted(): boolean {
-    return existsSync(this.file('journal')) && !this.isInUse();
+    return this.hasSteps() && !this.isInUse();
   }
 
   exists(): boolean {
@@ -75,6 +88,10 @@ export class ApplyJournal {
   /** The apply stands from here on. */
   commit(): void {
     rmSync(this.file('journal'));
+  }
+
+  /** Before what was displaced goes, or a power cut could bring back a list whose steps can't be undone. */
+  flushCommit(): void {
     flushToDisk([this.directory], this.directory);
   }
 
@@ -90,7 +107,10 @@ export class ApplyJournal {
     }
     for (const step of steps.toReversed()) undoStep(this.project, this.directory, step);
     this.flush(steps);
-    if (text !== undefined) this.commit();
+    if (text !== undefined) {
+      this.commit();
+      this.flushCommit();
+    }
     this.remove();
     return steps;
   }
@@ -110,7 +130,8 @@ export class ApplyJournal {
     const stats = lstatSync(this.directory, { throwIfNoEntry: false });
     if (!stats?.isDirectory()) return false;
     const owner = this.read('owner');
-    return owner ? localHolders().isAlive(owner) : Math.abs(Date.now() - stats.mtimeMs) < UNCLAIMED_MS;
+    if (owner === owners.self) return claimed.has(this.directory);
+    return owner ? owners.isAlive(owner) : Math.abs(Date.now() - stats.mtimeMs) < UNCLAIMED_MS;
   }
 
   private seal(): string {

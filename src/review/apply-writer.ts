@@ -1,6 +1,7 @@
+import { existsSync } from 'node:fs';
 import type { Layers } from '../overlay/layers.js';
 import { ORIGINALS } from '../store/tables.js';
-import { SluiceError } from '../vfs/errors.js';
+import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
 import { ApplyJournal } from './apply-journal.js';
 import type { Plan } from './apply-plan.js';
 import { stage } from './apply-staging.js';
@@ -21,6 +22,15 @@ interface Stages {
   readonly afterCommit?: (steps: readonly Step[]) => Promise<void>;
 }
 
+const halfApplied = (error: unknown): SluiceError =>
+  new SluiceError(
+    'interrupted-apply',
+    `An apply failed and could not be taken back (${errorMessage(error)}), so the project holds only part of it.`,
+    'Nothing is lost. Mend that, and leave .sluice-apply where it is. Then:',
+    'Finish it: sluice apply',
+    'Undo it:   sluice apply --abort',
+  );
+
 /** Carries out a plan through the journal: all of it or none. */
 export class ProjectWriter {
   readonly journal: ApplyJournal;
@@ -31,7 +41,9 @@ export class ProjectWriter {
 
   /** Resolves to whether there was an interrupted apply to roll back. */
   async recover(): Promise<boolean> {
-    const steps = await this.journal.recover();
+    const steps = await this.journal.recover().catch((error) => {
+      throw error instanceof SluiceError || !this.journal.hasSteps() ? error : halfApplied(error);
+    });
     await this.restamp(steps);
     return steps.length > 0;
   }
@@ -59,15 +71,41 @@ export class ProjectWriter {
       await stages.beforeCommit?.(steps);
       this.journal.commit();
     } catch (error) {
-      await this.restamp(this.journal.rollBack());
+      await this.takeBack();
       throw error;
     }
-    try {
-      await stages.afterCommit?.(steps);
-    } finally {
-      this.journal.remove();
-    }
+    await this.finish(steps, stages);
     return true;
+  }
+
+  private async takeBack(): Promise<void> {
+    let undone: readonly Step[];
+    try {
+      undone = this.journal.rollBack();
+    } catch (error) {
+      // With the project itself gone, nobody can tell.
+      if (this.journal.hasSteps() || !existsSync(this.layers.host.root)) throw halfApplied(error);
+      return;
+    } finally {
+      this.journal.leave();
+    }
+    await this.restamp(undone);
+  }
+
+  private async finish(steps: readonly Step[], { afterCommit }: Stages): Promise<void> {
+    try {
+      this.journal.flushCommit();
+      await afterCommit?.(steps);
+      this.journal.remove();
+    } catch (error) {
+      throw new SluiceError(
+        errorCode(error) ?? 'EIO',
+        `All was applied to the project, but that could not be recorded, and may not be undoable: ${errorMessage(error)}`,
+        'Mend that, then apply again to bring the workspace up to date.',
+      );
+    } finally {
+      this.journal.leave();
+    }
   }
 
   /** Moving a file away and back changes its stamp, which would pass for an edit by the person. */

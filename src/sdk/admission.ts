@@ -1,11 +1,11 @@
 import { DEFAULT_AGENT } from '../files/actor.js';
-import type { Door } from '../gate/door.js';
+import type { Door, DoorOptions } from '../gate/door.js';
 import { ROOT } from '../vfs/vfs.js';
 import { learnFrom, watchBehaviour } from '../workspace/baselines.js';
 import { refuseDuringDirectRun } from '../workspace/direct-record.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 
-interface AdmissionOptions {
+interface AdmissionOptions extends Pick<DoorOptions, 'resendsLostWrites'> {
   readonly agent?: string | undefined;
   /** Only a run's behaviour is learnt from. */
   readonly run?: string | undefined;
@@ -31,7 +31,7 @@ export async function admit(local: LocalWorkspace, options: AdmissionOptions): P
   });
   return {
     agent,
-    door: local.core.door({ agent, behaviour, onNotice }),
+    door: local.core.door({ agent, behaviour, onNotice, resendsLostWrites: options.resendsLostWrites }),
     async end(): Promise<void> {
       // A baseline names directories, in the clear.
       if (options.run !== undefined && !local.file.isEncrypted) learnFrom(behaviour, agent, base);

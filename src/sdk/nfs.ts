@@ -46,7 +46,7 @@ export async function serveNfs(local: LocalWorkspace, options: NfsOptions = {}):
   local.checkProject();
   // It holds other runs' files, and mounts that may be waiting for this very server.
   if (process.platform !== 'win32') local.layers?.project.hide(runtimeDirectory());
-  const { agent, door, end } = await admit(local, options);
+  const { agent, door, end } = await admit(local, { ...options, resendsLostWrites: true });
   const served = { door, gate: local.core.gate, layers: local.layers };
   const listening = await listen(served, { ...options, agent, port, bind, exportPath, clients }).catch(
     async (error) => {

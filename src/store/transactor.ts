@@ -32,6 +32,8 @@ export class Transactor {
   beforeWaiting: (() => void) | undefined;
   /** How many shared transactions could not be committed, although their operations had resolved. */
   lostGroups = 0;
+  /** The latest failure to commit what had been acknowledged. */
+  latestLoss: SluiceError | undefined;
   private readonly commitHooks: (() => Awaitable<void>)[] = [];
   private busy = false;
   private readonly waiting: (() => void)[] = [];
@@ -39,7 +41,7 @@ export class Transactor {
   private groupTimer: ReturnType<typeof setInterval> | undefined;
   private pollTimer: ReturnType<typeof setInterval> | undefined;
   private freeBytes: number | undefined;
-  private lostGroup: unknown;
+  private hasUnreportedLoss = false;
   private closed = false;
 
   constructor(readonly driver: Driver) {
@@ -157,14 +159,9 @@ export class Transactor {
   }
 
   private reportLoss(): void {
-    const cause = this.lostGroup;
-    this.lostGroup = undefined;
-    if (cause === undefined) return;
-    throw new SluiceError(
-      'EIO',
-      `The latest changes could not be saved: ${errorMessage(cause)} All earlier work is intact.`,
-      ...(cause instanceof SluiceError ? cause.cures : []),
-    );
+    if (!this.hasUnreportedLoss) return;
+    this.hasUnreportedLoss = false;
+    throw this.latestLoss;
   }
 
   /** A read is enough to notice other processes' commits. A failure here shows again in the next real call. */
@@ -247,7 +244,13 @@ export class Transactor {
       this.rows.undoOperation();
       this.rows.reset();
       if (!group.write) return;
-      this.lostGroup ??= error;
+      this.hasUnreportedLoss = true;
+      this.latestLoss = new SluiceError(
+        'EIO',
+        `The latest changes could not be saved: ${errorMessage(error)} All earlier work is intact.`,
+        ...(error instanceof SluiceError ? error.cures : []),
+        'A FUSE mount opens and changes no more files until it is made anew.',
+      );
       this.lostGroups++;
       this.feed.tell('everything');
     }
