@@ -114,15 +114,17 @@ export function installGuest() {
   for (const directory of [packages, root]) rmSync(directory, { recursive: true });
 }
 
-/** The guest's command to mount one of the ports that it was given. */
+/** The guest's command to mount the port that it was given. */
 export const mountCommand = (port, directory, ...more) =>
   `mkdir -p ${directory}; mount -t nfs -o ${['vers=3,tcp', `port=${port}`, `mountport=${port}`, 'nolock', ...more]} ${SERVER}:/ ${directory}`;
 
-/** Boots a guest that can reach these ports of 127.0.0.1, and nothing else. */
-export async function startGuest(ports) {
+/**
+ * Boots a guest that can reach this port of 127.0.0.1, and nothing else. QEMU connects to it once, at the start. With
+ * `reconnects` it does so for each connection of the guest, through a pipe that can delay a write by 40 ms.
+ */
+export async function startGuest(port, { reconnects = false } = {}) {
   if (!existsSync(INITRAMFS)) throw new Error('The guest is not built. "npm test" builds it.');
-  // With a command, each connection is forwarded anew, so a server can be restarted.
-  const forwards = ports.map((port) => `guestfwd=tcp:${SERVER}:${port}-cmd:socat - TCP:127.0.0.1:${port},,nodelay`);
+  const target = reconnects ? `cmd:socat - TCP:127.0.0.1:${port},,nodelay` : `tcp:127.0.0.1:${port},,nodelay=on`;
   const options = {
     accel: 'tcg',
     m: '512',
@@ -131,7 +133,7 @@ export async function startGuest(ports) {
     kernel: KERNEL,
     initrd: INITRAMFS,
     append: 'console=ttyS0 loglevel=1 panic=-1 mitigations=off cryptomgr.notests',
-    netdev: ['user,id=net,restrict=on,ipv6=off', ...forwards].join(','),
+    netdev: ['user,id=net,restrict=on,ipv6=off', `guestfwd=tcp:${SERVER}:${port}-${target}`].join(','),
     device: 'virtio-net-pci,netdev=net,romfile=',
   };
   const flags = Object.entries(options).flatMap(([name, value]) => [`-${name}`, value]);

@@ -28,7 +28,7 @@ let guest: Awaited<ReturnType<typeof startGuest>>;
 
 beforeAll(async () => {
   const port = await freePort();
-  guest = await startGuest([port]);
+  guest = await startGuest(port, { reconnects: true });
   const files = {
     'repo/a.txt': 'one\n',
     'docs/guide.md': 'guide\n',
