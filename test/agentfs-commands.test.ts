@@ -108,7 +108,6 @@ test('what Sluice does not have is refused with what to use instead', async () =
     ['run', '--experimental-sandbox', 'true'],
     ['run', '--strace', 'true'],
     ['init', 'a', '--sync-partial-segment-size=4096'],
-    ['init', 'a', '--sync-remote-url', 'URL'],
   ];
   for (const said of await Promise.all(refused.map((words) => fails(sluice(words), 2))))
     expect(said).toContain('is not available in Sluice');

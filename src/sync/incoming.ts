@@ -1,7 +1,7 @@
 // Brings a remote's rows into the workspace. A remote is not trusted: it says nothing about this machine.
 import { CONFIG, FORMAT_VERSION, INODES, META, OVERLAY_CONFIG } from '../store/tables.js';
 import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
-import { isDirectory } from '../vfs/mode.js';
+import { isDirectory, S_IFDIR, S_IFMT } from '../vfs/mode.js';
 import { ROOT } from '../vfs/vfs.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 import { bytesOf, type Row } from './content.js';
@@ -9,6 +9,10 @@ import type { Ledger } from './ledger.js';
 import { type RemoteState, settingIn } from './remote-state.js';
 
 const MAX_CHUNK_BYTES = 16 * 2 ** 20;
+
+/** Without one, no walk from the root can go in circles. */
+const DIRECTORY_WITH_TWO_NAMES = `SELECT 1 FROM fs_dentry JOIN fs_inode USING (ino) WHERE mode & ${S_IFMT} = ${S_IFDIR}
+  GROUP BY ino HAVING count(*) > 1 OR ino = ${ROOT} LIMIT 1`;
 
 const unsound = (why: string): SluiceError =>
   new SluiceError('bad-remote', `The remote is no sound workspace: ${why}. Nothing was changed.`, 'Check its address.');
@@ -61,7 +65,11 @@ export async function checkPullable(
 }
 
 /** Only inside a transaction, with both sides in the ledger. Resolves to the number of rows. */
-export async function takeRows({ store, core }: LocalWorkspace, there: RemoteState, ledger: Ledger): Promise<number> {
+export async function takeRows(
+  { store, core, file }: LocalWorkspace,
+  there: RemoteState,
+  ledger: Ledger,
+): Promise<number> {
   const { rows, transactor } = store;
   let [count, bytes] = [0, 0];
   await rows.flush();
@@ -81,6 +89,7 @@ export async function takeRows({ store, core }: LocalWorkspace, there: RemoteSta
     rows.reset();
     transactor.feed.noteEverything();
     if (!isDirectory(await rows.get(INODES, ROOT))) throw unsound('it has no root directory');
+    if (file.all(DIRECTORY_WITH_TWO_NAMES).length > 0) throw unsound('a directory has two names');
     // A setting that can't be read would keep the workspace from ever opening again.
     for (const key of ['epoch', 'is_frozen', 'has_originals', 'quotas', 'direct-periods']) await store.setting(key);
     await core.gate.terms.refresh();

@@ -36,6 +36,8 @@ export class Outbox {
   private readonly parts: Part[] = [];
   private batch: Value[][] = [];
   private batchBytes = 0;
+  /** The batch's blobs, by the text that stands in for each. */
+  private readonly blobs = new Map<unknown, Uint8Array>();
   private hasSent = false;
 
   constructor(
@@ -113,8 +115,7 @@ export class Outbox {
     try {
       await database.exec(`${SCHEMA[1]}; BEGIN`);
       const insert = await database.prepare(`INSERT INTO ${STAGE} VALUES (?, ?, ${CELLS.map(() => '?')})`);
-      for (const values of this.batch)
-        await insert.run(...values.map((value) => (typeof value === 'number' ? BigInt(value) : value)));
+      for (const values of this.batch) await insert.run(...values.map((value) => this.bound(value)));
       insert.close();
       await database.exec('COMMIT');
       url = remote.url;
@@ -123,6 +124,23 @@ export class Outbox {
       await database.close();
     }
     [this.batch, this.batchBytes, this.hasSent] = [[], 0, true];
+    this.blobs.clear();
+  }
+
+  /** The library copies bytes one at a time, which would take most of a push. So blobs join the request after it. */
+  private bound(value: Value): Value | bigint {
+    if (!(value instanceof Uint8Array)) return typeof value === 'number' ? BigInt(value) : value;
+    const standIn = `${this.id}/${this.blobs.size}`;
+    this.blobs.set(standIn, value);
+    return standIn;
+  }
+
+  private withBlobs({ stmt }: Step): Step {
+    const args = stmt.args.map((argument) => {
+      const blob = this.blobs.get(argument.value);
+      return blob ? { type: 'blob', base64: Buffer.from(blob).toString('base64').replace(/=+$/, '') } : argument;
+    });
+    return { stmt: { ...stmt, args } };
   }
 
   /**
@@ -138,7 +156,7 @@ export class Outbox {
     const steps = given.flatMap((step, i) => {
       // The first two begin the transaction and make the table of clients.
       const added = i === 2 ? opening : i === given.length - 1 ? ending : [];
-      return [...added.map((sql) => stepOf(sql)), step];
+      return [...added.map((sql) => stepOf(sql)), this.withBlobs(step)];
     });
     const result = await remote.batch([
       ...steps.map((step, i) => ({ ...step, condition: i === 0 ? null : { type: 'ok', step: i - 1 } })),

@@ -19,7 +19,7 @@ export interface Access {
 
 /** A step of a batch in Hrana, Turso's protocol for SQL over HTTP. */
 export interface Step {
-  readonly stmt: { readonly sql: string };
+  readonly stmt: { readonly sql: string; readonly args: readonly { type: string; value?: unknown }[] };
   readonly condition?: object | null;
 }
 

@@ -1,6 +1,7 @@
 // Turso's copy of the remote. It is only ever read, so it is a cache that can be thrown away at any time.
 import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Database } from '@tursodatabase/sync';
 import type { Key, Table, Value } from '../store/driver.js';
 import { pageRows, type Row } from './content.js';
@@ -11,6 +12,7 @@ const PREFIX = 'replica-';
 /** Names the replica and its remote. It is there only while the replica is closed and whole. */
 const NOTE = 'whole';
 const DOWNLOAD_BYTES = 8 * 2 ** 20;
+const CACHED_PAGES = 2000;
 const MAX_LOG_BYTES = 64 * 2 ** 20;
 
 const selection = ({ columns }: Table): string => columns.map(({ name }) => name).join(', ');
@@ -44,6 +46,8 @@ export class Replica {
   private static async connect(directory: string, name: string, remote: Remote): Promise<Replica> {
     const options = { path: join(directory, name, 'db'), clientName: CLIENT_NAME, pullBytesThreshold: DOWNLOAD_BYTES };
     const database = await remote.through(() => remote.connect(options));
+    // Its own default is 400 MiB, and every page is read once.
+    await database.exec(`PRAGMA cache_size = ${CACHED_PAGES}`);
     return new Replica(database, { path: join(directory, NOTE), text: `${name}\n${remote.url}` });
   }
 
@@ -95,6 +99,8 @@ export class Replica {
   private async all(sql: string, ...values: Value[]): Promise<Value[][]> {
     const statement = this.statements.get(sql) ?? (await this.database.prepare(sql)).raw(true);
     this.statements.set(sql, statement);
+    // The library frees the blobs that it gave out only between turns of the event loop.
+    await nextTurn();
     return statement.all(...values);
   }
 }

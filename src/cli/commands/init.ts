@@ -24,6 +24,7 @@ interface Options extends Terms {
   force?: boolean;
   command?: string;
   backend?: 'fuse' | 'nfs';
+  syncRemoteUrl?: string;
 }
 
 export async function init(chosenId: string | undefined, options: Options): Promise<void> {
@@ -35,6 +36,9 @@ export async function init(chosenId: string | undefined, options: Options): Prom
   const base = options.base === undefined ? undefined : realDirectory(options.base);
   const settings = { base, channel, policy, scope, ttl };
   millisecondsOption(ttl, '--ttl');
+  const url = options.syncRemoteUrl;
+  if (url !== undefined)
+    await (await import('./sync.js')).checkRemote(url, base !== undefined, { channel, freeze, policy, scope, ttl });
   if (existsSync(path)) {
     if (!options.force) {
       const cure = 'Choose another id, or add --force to replace it and lose what it holds.';
@@ -52,10 +56,12 @@ export async function init(chosenId: string | undefined, options: Options): Prom
     throw error;
   });
   await workspace.close();
+  const synced =
+    url === undefined ? '' : `, ${await (await import('./sync.js')).linkNew({ id, path: realpathSync(path) }, url)}`;
   if (channel) markUsed(path, process.cwd());
   const kind = workspace.base === undefined ? '' : `, a ${freeze ? 'frozen ' : ''}view of ${workspace.base}`;
   const protection = protectionOf(path) === 'encrypted' ? ', encrypted' : '';
-  await print(`Created ${path}${channel ? ', a channel' : kind}${protection}`);
+  await print(`Created ${path}${channel ? ', a channel' : kind}${protection}${synced}`);
   if (scope === 'task' && !channel) notice(SCOPE_NEEDS_CHANNEL);
   if (referenceTo({ id, path: realpathSync(path) }) !== id) {
     notice(`From here, run and apply need this workspace's path instead of its id.`);

@@ -18,6 +18,7 @@ export function defineManaging(program: Command): void {
     .option('--freeze', FREEZE)
     .addOption(new Option('--channel', 'give it input/, output/, scratch/ and artifacts/').conflicts('base'));
   takeTerms(init)
+    .option('--sync-remote-url <url>', 'sync it with this Turso database, and pull what that holds')
     .option('--force', 'replace a workspace of the same id, losing what it holds')
     .option('-c, --command <command>', 'then run this shell command in a mount of it, as exec does')
     .addOption(backendOption())

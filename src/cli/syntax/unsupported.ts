@@ -4,7 +4,6 @@ const INSTEAD: readonly [option: RegExp, cure: string][] = [
   [/^--experimental-sandbox$/, 'Leave it out: sluice run always uses its sandbox.'],
   [/^--strace$/, 'See what a run did to files with sluice log, or run: sluice run -- strace -f COMMAND'],
   [/^--sync-partial-/, 'Leave it out: a workspace is always whole on this machine.'],
-  [/^--sync-remote-url$/, 'Leave it out. To move a workspace, copy its file while nothing has it open.'],
 ];
 
 /** What to say in place of Commander's complaint, if that is about one of these. */
