@@ -1,13 +1,12 @@
-// `node bundle.js DIRECTORY/main.js` makes the compiled command start sooner. Its modules are joined in main.bundle.js,
-// V8's bytecode for them goes in main.bundle.cache, and main.js becomes the few lines that run the two.
-// What `import()` loads on use still runs only then.
-import { createHash } from 'node:crypto';
+// `node bundle.js DIRECTORY/main.js` makes the compiled command start sooner. Its modules are joined into the chunks that
+// are always loaded together. These go in main.bundle, each with V8's bytecode for it, and main.js becomes the few lines
+// that run them. What `import()` loads on use is read only then.
 import { readdirSync, readFileSync, realpathSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { dirname, join, relative } from 'node:path';
+import { basename, dirname, join, relative } from 'node:path';
 import { setFlagsFromString } from 'node:v8';
 import { Script } from 'node:vm';
-import { build } from 'esbuild';
+import { build, transform } from 'esbuild';
 
 const require = createRequire(import.meta.url);
 const entry = realpathSync(process.argv[2]);
@@ -15,22 +14,40 @@ const directory = dirname(entry);
 /** Every command needs these. Other packages stay outside. */
 const INLINED = ['commander', 'parse-duration'];
 
-// V8 knows a cache's source only by its length, so the cache starts with the source's hash and the Node that wrote it.
-// Any other Node compiles the source as usual.
+const ENTRY = './main.js';
+const INDEX_DIGITS = 8;
+
+// Bytecode is only for the Node that wrote it. Any other compiles the source as usual.
 const LOADER = `#!/usr/bin/env node
 const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);
-const { readFileSync } = require('node:fs');
-const filename = import.meta.dirname + '/main.bundle.js';
-const source = readFileSync(filename, 'utf8');
-const cache = readFileSync(import.meta.dirname + '/main.bundle.cache');
-const stamp = source.slice(-64) + process.version + process.arch;
-const cachedData = cache.toString('utf8', 0, stamp.length) === stamp ? cache.subarray(stamp.length) : undefined;
+const { openSync, readSync } = require('node:fs');
+const { Script } = require('node:vm');
+// It stays open, so that a running command never mixes two releases.
+const bundle = openSync(import.meta.dirname + '/main.bundle');
+function read(start, length) {
+  const bytes = Buffer.allocUnsafeSlow(length);
+  readSync(bundle, bytes, 0, length, start);
+  return bytes;
+}
+const indexLength = Number(read(0, ${INDEX_DIGITS}));
+const { node, chunks } = JSON.parse(read(${INDEX_DIGITS}, indexLength));
+const loaded = new Map();
 // As in Node, the default import of a CommonJS package that has none is the package. The copy drops __esModule.
 const withDefault = (exports) => (exports.__esModule && !('default' in exports) ? { ...exports } : exports);
-const module = {};
-const start = new (require('node:vm').Script)(source, { filename, cachedData }).runInThisContext();
-start(module, (name) => withDefault(require(name)), import.meta.url);
-await module.exports.default;
+function load(name) {
+  if (!Object.hasOwn(chunks, name)) return withDefault(require(name));
+  if (loaded.has(name)) return loaded.get(name);
+  const [start, sourceLength, length] = chunks[name];
+  const bytes = read(${INDEX_DIGITS} + indexLength + start, length);
+  const cachedData = node === process.version + process.arch ? bytes.subarray(sourceLength) : undefined;
+  const script = new Script(bytes.toString('utf8', 0, sourceLength), { filename: name, cachedData });
+  const module = { exports: {} };
+  script.runInThisContext()(module, load, import.meta.url);
+  // Values are quicker than the getters, and no export ever changes.
+  loaded.set(name, { ...module.exports, __esModule: true });
+  return loaded.get(name);
+}
+await load('${ENTRY}').default;
 `;
 
 function adapt(path) {
@@ -56,11 +73,11 @@ async function joinModules() {
     entryPoints: [entry],
     bundle: true,
     write: false,
-    format: 'cjs',
+    format: 'esm',
+    splitting: true,
+    outdir: directory,
     platform: 'node',
     target: 'node20.19',
-    supported: { 'dynamic-import': false },
-    logOverride: { 'empty-import-meta': 'error' },
     plugins: [
       {
         name: 'sluice',
@@ -71,33 +88,52 @@ async function joinModules() {
       },
     ],
   });
-  let code = outputFiles[0].text.replace(/^#!.*/, '');
-  let licences = '';
-  for (const name of INLINED) {
-    const home = dirname(require.resolve(name));
-    const licence = readdirSync(home).find((file) => /^license/i.test(file));
-    code = code.replaceAll(relative(directory, home), name);
-    licences += `/* Includes ${name}: ${readFileSync(join(home, licence), 'utf8')} */\n`;
-  }
-  return `(function (module, require, bundleUrl) {${code}})\n${licences}`;
+  return Promise.all(outputFiles.map(async ({ path, text }) => [`./${basename(path)}`, await asFunction(text)]));
 }
 
-function bytecodeOf(source) {
+async function asFunction(chunk) {
+  const { code } = await transform(chunk.replace(/^#!.*/, ''), {
+    format: 'cjs',
+    target: 'node20.19',
+    supported: { 'dynamic-import': false },
+    logOverride: { 'empty-import-meta': 'error' },
+  });
+  const named = INLINED.reduce((text, name) => text.replaceAll(relative(directory, homeOf(name)), name), code);
+  return `(function (module, require, bundleUrl) {${named}})`;
+}
+
+const homeOf = (name) => dirname(require.resolve(name));
+
+function licenceOf(name) {
+  const file = readdirSync(homeOf(name)).find((each) => /^license/i.test(each));
+  return `\nIncludes ${name}: ${readFileSync(join(homeOf(name), file), 'utf8')}`;
+}
+
+function bytecodeOf(source, filename) {
   setFlagsFromString('--no-lazy');
-  const script = new Script(source, { filename: 'main.bundle.js' });
+  const script = new Script(source, { filename });
   // A cache is only accepted under the flags that it was written under.
   setFlagsFromString('--lazy');
   return script.createCachedData();
 }
 
-const code = await joinModules().catch((error) => {
+const joined = await joinModules().catch((error) => {
   // esbuild has printed the errors that it lists.
   if (error.errors) process.exit(1);
   throw error;
 });
-const hash = createHash('sha256').update(code).digest('hex');
-const source = `${code}// ${hash}`;
-const stamp = hash + process.version + process.arch;
-writeFileSync(join(directory, 'main.bundle.js'), source);
-writeFileSync(join(directory, 'main.bundle.cache'), Buffer.concat([Buffer.from(stamp), bytecodeOf(source)]));
+const [chunks, bodies] = [{}, []];
+let start = 0;
+for (const [name, source] of joined) {
+  const body = Buffer.concat([Buffer.from(source), bytecodeOf(source, name)]);
+  chunks[name] = [start, Buffer.byteLength(source), body.length];
+  bodies.push(body);
+  start += body.length;
+}
+const index = JSON.stringify({ node: process.version + process.arch, chunks });
+const head = String(index.length).padStart(INDEX_DIGITS) + index;
+writeFileSync(
+  join(directory, 'main.bundle'),
+  Buffer.concat([Buffer.from(head), ...bodies, Buffer.from(INLINED.map(licenceOf).join(''))]),
+);
 writeFileSync(entry, LOADER);

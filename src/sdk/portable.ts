@@ -14,8 +14,6 @@ import { readStatus, type WorkspaceStatus } from '../workspace/status.js';
 import { type Faces, type Filesystem, facesOf, type KvStore, type ToolCalls } from './faces.js';
 import { type Snapshot, type SnapshotReference, toSnapshot } from './snapshot.js';
 
-export { openPortable, type PortableOptions } from '../workspace/hosted.js';
-
 /** What an agent gets: everything behind the gate, and no way to the owner's side. */
 export interface Agent extends Faces {
   readonly name: string;
