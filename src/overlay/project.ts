@@ -28,6 +28,8 @@ const NSEC = 1_000_000_000n;
 const ABSENT = new Set(['ENOENT', 'ENOTDIR', 'ELOOP']);
 const PASSED_ON = ['EACCES', 'ENAMETOOLONG', 'EMFILE'] as const;
 const CHECK_LIFE_MS = 2;
+/** git looks at a project from many threads at once. */
+const CHECKS_KEPT = 64;
 
 export type RawStat = Pick<
   BigIntStats,
@@ -115,7 +117,8 @@ export class Project {
   private readonly spellings: Spellings | undefined;
   /** Of one that was gone from the start, the workspace's own files can still be read out. */
   private readonly wasThere: boolean;
-  private checked = { directory: '', at: 0 };
+  /** When each directory was last found to be reached by no link. */
+  private readonly checked = new Map<string, number>();
 
   /** `root` is a real path. */
   constructor(readonly root: string) {
@@ -210,13 +213,15 @@ export class Project {
   /** A listing checks one directory many times over, so an answer may be reused for `lifeMs`. */
   private isRealDirectory(directory: string, lifeMs: number): boolean {
     const time = performance.now();
-    if (directory === '/' || (directory === this.checked.directory && time - this.checked.at < lifeMs)) return true;
+    if (directory === '/' || time - (this.checked.get(directory) ?? -Infinity) < lifeMs) return true;
     const expected = hostPath(this.locate(directory));
     const isReal =
       typeof expected === 'string'
         ? realpathSync.native(expected) === expected
         : realpathSync.native(expected, 'buffer').equals(expected);
-    if (isReal) this.checked = { directory, at: time };
+    if (this.checked.size >= CHECKS_KEPT) this.checked.clear();
+    if (isReal) this.checked.set(directory, time);
+    else this.checked.delete(directory);
     return isReal;
   }
 }
