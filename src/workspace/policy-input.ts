@@ -1,9 +1,11 @@
-import * as z from 'zod/mini';
 import { type Decide, OPS, type Op, type Policy, type Rule, underWorkspace } from '../gate/policy.js';
 import type { Quota } from '../store/usage.js';
 import { SluiceError } from '../vfs/errors.js';
 import { normalizeGlob, normalizePrefix } from './policy-paths.js';
 import { parseDuration, parseSize } from './quantities.js';
+import { type Fault, type JsonPath, list, object, optional, shape, text, toDotPath, word } from './shapes.js';
+
+export type { JsonPath };
 
 const MAX_RULES = 1000;
 const MAX_QUOTAS = 1000;
@@ -37,57 +39,35 @@ export interface PolicyInput {
   readonly decide?: Decide;
 }
 
-const expected = (what: string) => ({
-  error: ({ input }: { input?: unknown }): string =>
-    input === undefined ? `is missing: expected ${what}` : `expected ${what}, not ${describe(input)}`,
-});
-
-function describe(value: unknown): string {
-  if (typeof value === 'string') return JSON.stringify(value.slice(0, 40));
-  if (Array.isArray(value)) return 'a list';
-  return Object(value) === value ? 'an object' : String(value);
-}
-
-const object = <Shape extends z.core.$ZodLooseShape>(shape: Shape) =>
-  z.strictObject(shape, {
-    error: (issue) =>
-      issue.code === 'unrecognized_keys'
-        ? `unknown key; the keys here are ${Object.keys(shape).join(', ')}`
-        : expected('an object').error(issue),
-  });
-const word = <const Words extends readonly string[]>(words: Words) => {
-  const error = expected(`one of ${words.join(', ')}`);
-  return z.pipe(z.string(error).check(z.trim(), z.toLowerCase()), z.enum(words, error));
-};
-const list = <Item extends z.ZodMiniType>(item: Item, max: number) =>
-  z.array(item, expected('a list')).check(z.maxLength(max, `has more than ${max} entries`));
-
-const COUNT = expected('a whole number, 0 or more');
-const FRACTION = expected('a fraction above 0 and up to 1, such as 0.8');
-const count = z.optional(z.int(COUNT).check(z.gte(0, COUNT)));
-const quantity = z.optional(z.union([z.string(), z.number()], expected('a number, or a string with a unit')));
-const path = z.optional(
-  z.string(expected('a string')).check(z.maxLength(MAX_PATH_LENGTH, `is longer than ${MAX_PATH_LENGTH} characters`)),
+const count = optional(
+  shape<number>('a whole number, 0 or more', (value) => Number.isSafeInteger(value) && (value as number) >= 0),
 );
-const ops = z.array(word(OPS), expected('a list of ops, such as ["read", "list"] or []'));
-const warnAt = z.optional(z.number(FRACTION).check(z.gt(0, FRACTION), z.lte(1, FRACTION)));
+const quantity = optional(
+  shape<string | number>(
+    'a number, or a string with a unit',
+    (value) => typeof value === 'string' || Number.isFinite(value),
+  ),
+);
+const path = optional(text(MAX_PATH_LENGTH));
+const ops = list(word(OPS), 'a list of ops, such as ["read", "list"] or []');
+const warnAt = optional(
+  shape<number>(
+    'a fraction above 0 and up to 1, such as 0.8',
+    (value) => typeof value === 'number' && value > 0 && value <= 1,
+  ),
+);
 
-const RULE = object({ prefix: path, glob: path, ops, ask: z.optional(ops) });
+const RULE = object({ prefix: path, glob: path, ops, ask: optional(ops) });
 const QUOTA = object({ prefix: path, bytes: quantity, inodes: count, openFiles: count, warnAt });
 const FIELDS = {
-  rules: z.optional(list(RULE, MAX_RULES)),
-  quotas: z.optional(list(QUOTA, MAX_QUOTAS)),
+  rules: optional(list(RULE, 'a list', MAX_RULES)),
+  quotas: optional(list(QUOTA, 'a list', MAX_QUOTAS)),
   openFiles: count,
-  anomalies: z.optional(word(['log', 'ask'])),
+  anomalies: optional(word(['log', 'ask'])),
   retention: quantity,
 };
 const IN_FILE = object(FIELDS);
-const IN_CODE = object({
-  ...FIELDS,
-  decide: z.optional(z.custom((value) => typeof value === 'function', expected('a function'))),
-});
-
-export type JsonPath = readonly (string | number)[];
+const IN_CODE = object({ ...FIELDS, decide: optional(shape('a function', (value) => typeof value === 'function')) });
 
 export interface PolicyDocument {
   value: unknown;
@@ -100,26 +80,21 @@ type Place = (path: JsonPath) => string;
 
 /** Checks all of a policy and puts it in one spelling. An error names its place as a JSON path. */
 export function parsePolicy(input: unknown): Policy {
-  return normalize(IN_CODE.safeParse(input), (path) => z.core.toDotPath(['policy', ...path]));
+  return normalize(IN_CODE, input, (path) => toDotPath(['policy', ...path]));
 }
 
 /** Like `parsePolicy`, for what a file holds. An error names its line and column. */
 export function parsePolicyDocument({ value, place }: PolicyDocument): Policy {
-  return normalize(IN_FILE.safeParse(value), (path) =>
-    path.length > 0 ? `${place(path)}: ${z.core.toDotPath(path)}` : place(path),
-  );
+  return normalize(IN_FILE, value, (path) => (path.length > 0 ? `${place(path)}: ${toDotPath(path)}` : place(path)));
 }
 
-function normalize(result: z.core.util.SafeParseResult<z.output<typeof IN_FILE>>, place: Place): Policy {
-  if (!result.success) {
-    const { issues } = result.error;
-    // A misspelled key also makes the right one missing. The misspelling is the cause.
-    const unknown = issues.find((issue) => issue.code === 'unrecognized_keys');
-    const issue = unknown ?? (issues[0] as z.core.$ZodIssue);
-    const path = [...issue.path, ...(unknown?.keys.slice(0, 1) ?? [])] as JsonPath;
-    throw new SluiceError('bad-policy', `${place(path)}: ${issue.message}.`);
-  }
-  const { rules = [], quotas = [], openFiles, anomalies, retention } = result.data;
+function normalize(read: typeof IN_FILE, input: unknown, place: Place): Policy {
+  const faults: Fault[] = [];
+  const checked = read(input, [], faults);
+  // A misspelled key also makes the right one missing. The misspelling is the cause.
+  const fault = faults.find(({ isUnknownKey }) => isUnknownKey) ?? faults[0];
+  if (fault) throw new SluiceError('bad-policy', `${place(fault.path)}: ${fault.message}.`);
+  const { rules = [], quotas = [], openFiles, anomalies, retention } = checked;
   const policy = withoutUndefined({
     rules: rules.map((rule, index) => normalizeRule(rule, (path) => place(['rules', index, ...path]))),
     quotas: quotas.map((quota, index) => normalizeQuota(quota, (path) => place(['quotas', index, ...path]))),
@@ -149,7 +124,7 @@ function inBothSpellings(rule: Rule): Rule[] {
   return [...new Set([glob.normalize('NFC'), glob.normalize('NFD'), glob])].map((glob) => ({ ...rule, glob }));
 }
 
-function normalizeRule({ prefix, glob, ops, ask = [] }: z.output<typeof RULE>, place: Place): Rule {
+function normalizeRule({ prefix, glob, ops, ask = [] }: ReturnType<typeof RULE>, place: Place): Rule {
   if ((prefix === undefined) === (glob === undefined)) {
     throw new SluiceError('bad-policy', `${place([])}: a rule needs exactly one of "prefix" and "glob".`);
   }
@@ -161,7 +136,7 @@ function normalizeRule({ prefix, glob, ops, ask = [] }: z.output<typeof RULE>, p
   });
 }
 
-function normalizeQuota({ prefix, ...limits }: z.output<typeof QUOTA>, place: Place): Quota {
+function normalizeQuota({ prefix, ...limits }: ReturnType<typeof QUOTA>, place: Place): Quota {
   if (Object.values(limits).every((limit) => limit === undefined)) {
     throw new SluiceError('bad-policy', `${place([])}: a quota needs "bytes", "inodes" or "openFiles".`);
   }
