@@ -5,9 +5,11 @@ import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'rolldown';
 import { ROOT } from './commands.js';
+import { shortPrivateNames } from './private-names.js';
 
 const SQLITE = '@sqlite.org/sqlite-wasm';
 const sqliteFiles = dirname(fileURLToPath(import.meta.resolve(`${SQLITE}/sqlite3.wasm`)));
+const BUFFER = join(ROOT, 'src/browser/buffer.ts');
 const target = process.argv[2];
 
 /** Resolves to the modules that went in. */
@@ -37,8 +39,20 @@ function licencesOf(modules) {
 const modules = await Promise.all([
   bundle(
     'src/browser/index.ts',
-    { transform: { inject: { Buffer: ['buffer', 'Buffer'] } } },
-    { codeSplitting: { groups: [{ name: 'core', tags: ['$initial'] }] } },
+    {
+      transform: { inject: { 'Buffer.from': [BUFFER, 'from'], 'Buffer.allocUnsafe': [BUFFER, 'allocUnsafe'] } },
+      // Only `makeRe` is used, which needs no scanner. CommonJS hides that from the bundler.
+      plugins: [shortPrivateNames(), { load: (id) => (/picomatch.lib.scan\.js$/.test(id) ? '' : null) }],
+    },
+    {
+      // Each chunk is compressed alone, so few are smaller than many.
+      codeSplitting: {
+        groups: [
+          { name: 'core', tags: ['$initial'] },
+          { name: 'policy', test: /(rules|policy-input|quantities|explain|channel)\.ts$/ },
+        ],
+      },
+    },
   ),
   bundle('src/browser/sluice-worker.ts', { external: [SQLITE] }, { paths: { [SQLITE]: './sqlite3.js' } }),
   bundle(

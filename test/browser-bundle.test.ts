@@ -77,15 +77,14 @@ test('the packed package works in a page and in a worker through Vite, with no s
   }
 });
 
-test('what every page loads is under 60 KB gzipped without SQLite, and all that may follow is under 25 KB', () => {
-  const gzipped = (names) => names.reduce((sum, name) => sum + gzipSync(readFileSync(join(BUILT, name))).length, 0);
-  const atStart = new Set(['index.js', 'sluice-worker.js']);
-  for (const name of atStart) {
-    for (const [, imported] of readFileSync(join(BUILT, name), 'utf8').matchAll(/(?:from|import)"\.\/(.+?)"/g))
-      if (!imported.startsWith('sqlite3')) atStart.add(imported);
-  }
-  const onUse = readdirSync(BUILT).filter((name) => /^(?!sqlite3).*\.js$/.test(name) && !atStart.has(name));
-  expect(atStart).toContain('core.chunk.js');
-  expect(gzipped([...atStart])).toBeLessThan(60_000);
-  expect(gzipped(onUse)).toBeLessThan(25_000);
+const OWN_SCRIPTS = readdirSync(BUILT).filter((name) => /^(?!sqlite3).*\.js$/.test(name));
+const read = (name: string) => readFileSync(join(BUILT, name), 'utf8');
+
+test("all of the build but SQLite's own files is under 60,000 bytes gzipped, the worker and what loads on use too", () => {
+  expect(OWN_SCRIPTS).toEqual(expect.arrayContaining(['core.chunk.js', 'policy.chunk.js', 'sluice-worker.js']));
+  expect(OWN_SCRIPTS.reduce((sum, name) => sum + gzipSync(read(name)).length, 0)).toBeLessThan(60_000);
+});
+
+test('the build uses no part of the global Buffer, which a browser lacks', () => {
+  expect(OWN_SCRIPTS.flatMap((name) => read(name).match(/(?<![\w`])Buffer\b.{0,20}/g) ?? [])).toEqual([]);
 });
