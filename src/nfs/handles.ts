@@ -6,6 +6,7 @@ import { NFS3_FHSIZE, NfsError } from './protocol.js';
 
 const SECRET_KEY = 'nfs-secret';
 const SECRET_SIZE = 32;
+const HANDLES_KEPT = 1024;
 const INO_SIZE = 8;
 const MAC_SIZE = 16;
 export const MAX_TRAIL_SIZE = NFS3_FHSIZE - INO_SIZE - MAC_SIZE;
@@ -19,6 +20,9 @@ export interface Reference {
 
 /** Signs file handles, so that a client can only name files that it was shown. */
 export class Handles {
+  /** Spares most calls the HMAC. */
+  private readonly recent = new Map<Ino, Buffer>();
+
   private constructor(private readonly key: Buffer) {}
 
   /** Only inside a transaction. A fork has the same secret, and so has every export, but none the same key. */
@@ -32,20 +36,24 @@ export class Handles {
   }
 
   encode({ ino, trail }: Reference): Buffer {
+    const known = this.recent.get(ino);
+    if (known && trailIn(known).equals(trail)) return known;
     const handle = Buffer.allocUnsafe(INO_SIZE + trail.length + MAC_SIZE);
     handle.writeBigUInt64BE(BigInt(ino));
     handle.set(trail, INO_SIZE);
-    handle.set(this.macOf(handle), handle.length - MAC_SIZE);
+    const mac = createHmac('sha256', this.key).update(handle.subarray(0, -MAC_SIZE)).digest();
+    mac.copy(handle, handle.length - MAC_SIZE, 0, MAC_SIZE);
+    if (this.recent.size === HANDLES_KEPT) this.recent.clear();
+    this.recent.set(ino, handle);
     return handle;
   }
 
   decode(handle: Buffer): Reference {
     if (handle.length < INO_SIZE + MAC_SIZE) throw new NfsError('BADHANDLE');
-    if (!timingSafeEqual(this.macOf(handle), handle.subarray(-MAC_SIZE))) throw new FsError('ESTALE');
-    return { ino: Number(handle.readBigUInt64BE()), trail: handle.subarray(INO_SIZE, -MAC_SIZE) };
-  }
-
-  private macOf(handle: Buffer): Buffer {
-    return createHmac('sha256', this.key).update(handle.subarray(0, -MAC_SIZE)).digest().subarray(0, MAC_SIZE);
+    const reference = { ino: Number(handle.readBigUInt64BE()), trail: trailIn(handle) };
+    if (Number.isSafeInteger(reference.ino) && timingSafeEqual(this.encode(reference), handle)) return reference;
+    throw new FsError('ESTALE');
   }
 }
+
+const trailIn = (handle: Buffer): Buffer => handle.subarray(INO_SIZE, -MAC_SIZE);
