@@ -1,6 +1,6 @@
 // Decodes the arguments of each procedure. Broken XDR is `Malformed`; a value that can't be is an errno.
 import { FsError } from '../vfs/errors.js';
-import { S_IFIFO, S_IFSOCK } from '../vfs/mode.js';
+import { S_IFBLK, S_IFCHR, S_IFIFO, S_IFSOCK } from '../vfs/mode.js';
 import { decodeName, PATH_MAX } from '../vfs/names.js';
 import type { Name, Timestamp } from '../vfs/vfs.js';
 import * as nfs from './protocol.js';
@@ -111,7 +111,7 @@ export const symlink = (xdr: XdrReader): Creation & { target: string } => ({ ...
 
 export function mknod(xdr: XdrReader): Creation & { type: number; major: number; minor: number } {
   const [where, type = 0] = [entry(xdr), nfs.FILE_TYPES[xdr.u32()]];
-  const isDevice = type === nfs.S_IFBLK || type === nfs.S_IFCHR;
+  const isDevice = type === S_IFBLK || type === S_IFCHR;
   if (!isDevice && type !== S_IFSOCK && type !== S_IFIFO) throw new nfs.NfsError('BADTYPE');
   return { place: where, type, wanted: wanted(xdr), major: isDevice ? xdr.u32() : 0, minor: isDevice ? xdr.u32() : 0 };
 }

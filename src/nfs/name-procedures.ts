@@ -1,5 +1,5 @@
 import { FsError } from '../vfs/errors.js';
-import { isDirectory, isFile, PERMISSIONS, S_IFDIR, S_IFLNK } from '../vfs/mode.js';
+import { isDirectory, isFile, PERMISSIONS, S_IFBLK, S_IFCHR, S_IFDIR, S_IFLNK } from '../vfs/mode.js';
 import { childPath } from '../vfs/paths.js';
 import type { Attr, Ino, NewNode } from '../vfs/vfs.js';
 import * as decode from './arguments.js';
@@ -7,7 +7,7 @@ import { setAttributes } from './attribute-procedures.js';
 import type { Operation } from './operation.js';
 import { isRoot, requireMode, requireRemovable, W_OK, X_OK } from './permissions.js';
 import { ATTR, type Handler, type Procedure, procedure, type Request, RUNS_ONCE, WCC } from './procedure.js';
-import { EXCLUSIVE, Nfs, S_IFBLK, S_IFCHR, Status, UNCHECKED } from './protocol.js';
+import { EXCLUSIVE, Nfs, Status, UNCHECKED } from './protocol.js';
 import { packDevice, putChanged, putMade, putOptionalAttr } from './results.js';
 import type { Session } from './session.js';
 import type { XdrWriter } from './xdr.js';

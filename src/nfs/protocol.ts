@@ -1,5 +1,5 @@
 // The numbers of NFS version 3 and its MOUNT protocol, under RFC 1813's names.
-import { S_IFDIR, S_IFIFO, S_IFLNK, S_IFREG, S_IFSOCK } from '../vfs/mode.js';
+import { S_IFBLK, S_IFCHR, S_IFDIR, S_IFIFO, S_IFLNK, S_IFREG, S_IFSOCK } from '../vfs/mode.js';
 
 export const NFS_PROGRAM = 100_003;
 export const MOUNT_PROGRAM = 100_005;
@@ -71,8 +71,6 @@ export class NfsError extends Error {
   }
 }
 
-export const S_IFBLK = 0o060000;
-export const S_IFCHR = 0o020000;
 /** The mode's type bits, by ftype3. */
 export const FILE_TYPES: readonly number[] = [0, S_IFREG, S_IFDIR, S_IFBLK, S_IFCHR, S_IFLNK, S_IFSOCK, S_IFIFO];
 

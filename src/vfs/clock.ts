@@ -1,6 +1,9 @@
+import { FsError } from './errors.js';
 import type { Timestamp } from './vfs.js';
 
 const NSEC_PER_MS = 1e6;
+/** As far from 1970 as a Date reaches. */
+const MAX_SECONDS = 8.64e12;
 let lastMs = 0;
 let ticks = 0;
 
@@ -10,6 +13,12 @@ export function now(): Timestamp {
   ticks = ms === lastMs ? Math.min(ticks + 1000, NSEC_PER_MS - 1) : 0;
   lastMs = ms;
   return { sec: Math.floor(ms / 1000), nsec: (ms % 1000) * NSEC_PER_MS + ticks };
+}
+
+/** A time out of range becomes the nearest one in it, as on Linux's own filesystems. */
+export function keepable({ sec, nsec }: Timestamp): [sec: number, nsec: number] {
+  if (nsec >= 1000 * NSEC_PER_MS) throw new FsError('EINVAL');
+  return Math.abs(sec) < MAX_SECONDS ? [sec, nsec] : [Math.sign(sec) * MAX_SECONDS, 0];
 }
 
 export const sleep = (ms: number): Promise<void> => new Promise((resolve) => setTimeout(resolve, ms));
