@@ -101,6 +101,6 @@ describe.each(Array.from({ length: FORMAT_VERSION }, (_, i) => i + 1))('of forma
     expect((await owner.get('/files/input/task')).text).toBe('task');
     const blob = await fetch((await owner.get('/files/input/large')).headers.get('location'));
     expect(Buffer.from(await blob.arrayBuffer()).equals(LARGE)).toBe(true);
-    expect((await owner.put('/files/input/more', 'more')).status).toBe(201);
+    expect((await owner.put('/files/input/more', 'more')).status).toBe(200);
   });
 });
