@@ -1,4 +1,4 @@
-import picomatch from 'picomatch';
+import { Glob } from '../vfs/globs.js';
 import { ancestorsOf, baseName, isWithin, parentPath } from '../vfs/paths.js';
 import { OPS, type Op, type Rule, type Verdict } from './policy.js';
 
@@ -22,32 +22,28 @@ export interface Grant {
   readonly globs: readonly Rule[];
 }
 
-interface Glob {
-  readonly rule: Rule;
-  readonly pattern: RegExp;
-}
-
 const GRANTS_KEPT = 20_000;
 const NO_GLOBS: readonly Rule[] = [];
 const grantedBy = (rule: Rule | undefined): Ops => setOf(rule?.ops) | setOf(rule?.ask);
 
 /** Many globs behind one test, since nearly every path matches none. */
 class GlobSet {
-  private readonly globs: Glob[];
+  private readonly globs: { rule: Rule; glob: Glob }[];
+  private readonly safeLength: number;
   private readonly any: RegExp | undefined;
 
   constructor(patterns: [Rule, string][]) {
-    // Without the `s` flag, a line break in a directory's name would hide all below it from `**`.
-    const compile = (glob: string): RegExp =>
-      picomatch.makeRe(glob, { dot: true, flags: 's', nonegate: true, fastpaths: false });
-    this.globs = patterns.map(([rule, glob]) => ({ rule, pattern: compile(glob) }));
+    this.globs = patterns.map(([rule, text]) => ({ rule, glob: new Glob(text) }));
+    this.safeLength = Math.min(...this.globs.map(({ glob }) => glob.safeLength));
     this.any =
-      patterns.length > 0 ? new RegExp(this.globs.map(({ pattern }) => pattern.source).join('|'), 's') : undefined;
+      patterns.length > 0 && this.safeLength > 0
+        ? new RegExp(this.globs.map(({ glob }) => glob.pattern.source).join('|'), 's')
+        : undefined;
   }
 
   matching(text: string): readonly Rule[] {
-    return this.any?.test(text)
-      ? this.globs.filter(({ pattern }) => pattern.test(text)).map(({ rule }) => rule)
+    return text.length > this.safeLength || this.any?.test(text)
+      ? this.globs.filter(({ glob }) => glob.matches(text)).map(({ rule }) => rule)
       : NO_GLOBS;
   }
 }
