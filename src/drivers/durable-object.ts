@@ -34,6 +34,8 @@ class DeferredWrites implements Transaction {
   private readonly waiting: Write[] = [];
   private waitingBytes = 0;
   private rehearsed = 0;
+  /** Why writes that had been accepted were not made. It may have reached the caller as the failure of a read. */
+  private loss: unknown;
   private entered: { end(commits: boolean): Promise<void> } | undefined;
 
   constructor(
@@ -62,6 +64,7 @@ class DeferredWrites implements Transaction {
   }
 
   async commit(): Promise<void> {
+    if (this.loss) throw this.loss;
     if (this.entered) await this.entered.end(true);
     else if (this.waiting.length > 0) this.storage.transactionSync(() => this.make(this.waiting.splice(0)));
   }
@@ -125,7 +128,12 @@ class DeferredWrites implements Transaction {
       );
       ended.catch(failedToBegin);
     });
-    this.make(this.waiting.splice(0));
+    try {
+      this.make(this.waiting.splice(0));
+    } catch (error) {
+      this.loss = error;
+      throw error;
+    }
   }
 }
 

@@ -46,6 +46,8 @@ export function query(storage: CloudflareStorage, sql: string, parameters: reado
     // The result code is only in the message.
     if (errorMessage(error).includes('SQLITE_TOOBIG'))
       throw new FsError('EFBIG', 'a key with its value, or a tool call, can have at most 2 MB in a Durable Object');
+    if (errorMessage(error).includes('no such table'))
+      throw new SluiceError('closed', "The workspace's tables are gone.", 'After storage.deleteAll(), open it again.');
     if (!errorMessage(error).includes('SQLITE_FULL')) throw error;
     throw new SluiceError(
       'ENOSPC',

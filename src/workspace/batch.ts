@@ -1,4 +1,4 @@
-import type { Rows } from '../store/rows.js';
+import { type Rows, WriteFailure } from '../store/rows.js';
 import { SluiceError } from '../vfs/errors.js';
 import type { Caller, Vfs } from '../vfs/vfs.js';
 
@@ -66,8 +66,10 @@ export class Batch {
     try {
       return await work();
     } catch (error) {
-      if (this.rows.changeCount !== before) this.failure ??= { error };
-      throw error;
+      // Even a read can be what writes the earlier calls' rows out.
+      const cause = error instanceof WriteFailure ? error.cause : error;
+      if (cause !== error || this.rows.changeCount !== before) this.failure ??= { error: cause };
+      throw cause;
     }
   }
 
