@@ -1,10 +1,23 @@
 import { createHash } from 'node:crypto';
-import { closeSync, existsSync, openSync, readFileSync, statSync, truncateSync, writeSync } from 'node:fs';
+import {
+  closeSync,
+  existsSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  truncateSync,
+  writeFileSync,
+  writeSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import Sqlite from 'better-sqlite3-multiple-ciphers';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { checkFile } from '../src/check/file.js';
 import { Workspace } from '../src/index.js';
+import { testGateway } from './support/gateway.js';
+import { startPostgres } from './support/postgres.js';
 import { makeProject } from './support/sluice.js';
 import { temporaryDirectory } from './support/temporary.js';
 
@@ -215,3 +228,41 @@ test('a damaged file is not replaced under a program that has it open', async ()
   expect(existsSync(`${path}.damaged`)).toBe(false);
   other.close();
 });
+
+test.each(['SQLite', 'PostgreSQL'])(
+  "a gateway's workspace on %s is checked with its blobs, while it is served",
+  async (kind) => {
+    const postgres = kind === 'PostgreSQL' ? await startPostgres() : undefined;
+    if (postgres) onTestFinished(postgres.stop);
+    const { data, workspace } = await testGateway({ store: postgres?.url });
+    const owner = await workspace();
+    const wanted = {
+      path: '/input/large',
+      size: LARGE.length,
+      sha256: createHash('sha256').update(LARGE).digest('hex'),
+    };
+    const { id, url, headers } = (await owner.post('/uploads', wanted)).json;
+    await fetch(url, { method: 'PUT', headers, body: LARGE });
+    await owner.post(`/uploads/${id}/commit`);
+    const project = makeProject();
+    const fsck = () =>
+      project.sluice(['fsck', 'task', '--tenant', 'acme', '--data', data], { env: { SLUICE_STORE: postgres?.url } });
+    expect(await fsck()).toMatchObject({ status: 0, stderr: '' });
+
+    const blob = join(
+      data,
+      'blobs',
+      readdirSync(join(data, 'blobs'), { recursive: true }).find((path) => path.endsWith(id)),
+    );
+    writeFileSync(blob, Buffer.alloc(LARGE.length));
+    expect(await fsck()).toMatchObject({
+      status: 1,
+      stdout: expect.stringContaining('/input/large has a blob that was altered'),
+    });
+    rmSync(blob);
+    expect(await fsck()).toMatchObject({
+      status: 1,
+      stdout: expect.stringContaining('/input/large has lost its blob'),
+    });
+  },
+);
