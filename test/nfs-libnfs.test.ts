@@ -27,7 +27,7 @@ async function served(files, rules = []) {
 
 test("libnfs's programs list, read and copy a large file, and are refused a denied path", async () => {
   const files = { 'src/a.txt': 'hello\n', 'src/.env': 'SECRET=1\n' };
-  const { project, url } = await served(files, [{ glob: '**/.env', ops: [] }]);
+  const { project, server, url } = await served(files, [{ glob: '**/.env', ops: [] }]);
   const large = createHash('shake128', { outputLength: 40 * 2 ** 20 + 17 }).digest();
   writeFileSync(join(project.root, 'large'), large);
   const { stdout, stderr } = await project.sh(`nfs-cp ../large ${url('src/large')} > /dev/null
@@ -35,6 +35,9 @@ test("libnfs's programs list, read and copy a large file, and are refused a deni
     nfs-ls ${url('src')} | awk '{ print $NF }' | sort; ! nfs-cat ${url('src/.env')}`);
   expect(stdout).toBe(`${sha256(large)}  -\nhello\na.txt\nlarge\n`);
   expect(stderr).toContain('NFS3ERR_ACCES');
+  await server.stop();
+  const writes = await loggedEvents(project, 'w', '--op', 'write');
+  expect(writes).toMatchObject([{ path: '/src/large', size: large.length, sha256: sha256(large) }]);
   expect(await loggedEvents(project, 'w', '--denied')).toMatchObject([{ op: 'lookup', path: '/src/.env' }]);
 });
 

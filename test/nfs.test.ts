@@ -261,7 +261,7 @@ describe('the gate', () => {
     await Promise.all([0, 1, 2].flatMap((i) => [nfs.write(handle, 'x', i), nfs.read(old, i, 1)]));
     await nfs.rename(root, 'draft', root, 'final');
     await nfs.setattr(old, { size: 0n });
-    await nfs.write(old, 'new');
+    await nfs.write(old, 'new', 0, FILE_SYNC);
     await expect
       .poll(log, SOON)
       .toEqual(
@@ -269,6 +269,17 @@ describe('the gate', () => {
           (event) => `ok ${event}`,
         ),
       );
+  });
+
+  test('a file with unstable writes stays open until their commit, while an idle one is closed', async () => {
+    const { nfs, root, log } = await servedWorkspace();
+    const { handle } = await nfs.create(root, 'slow');
+    await nfs.write(handle, 'half');
+    await nfs.write((await nfs.create(root, 'quick')).handle, 'whole', 0, FILE_SYNC);
+    await expect.poll(log, SOON).toContain('ok write /quick');
+    expect(await log()).not.toContain('ok write /slow');
+    await nfs.commit(handle);
+    expect(await log()).toContain('ok write /slow');
   });
 
   test('in write-only output/, only the file being made can be read back', async () => {

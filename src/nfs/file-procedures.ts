@@ -48,6 +48,7 @@ const write: Handler<ReturnType<typeof decode.write>> = async ({ session, caller
       const mode = isRoot(caller) ? attr.mode : withoutSetId(attr);
       if (mode !== attr.mode) await vfs.setattr(caller, attr.ino, { mode }, handle);
       await vfs.write(handle, offset, data);
+      if (!isStable) files.setAwaitsCommit(attr.ino, true);
       return operation.changed(attr);
     });
   putChanged(reply.u32(Status.OK), await (isStable ? durability.firmly('sync', store) : store()));
@@ -58,6 +59,7 @@ const write: Handler<ReturnType<typeof decode.write>> = async ({ session, caller
 const commit: Handler<Range> = async ({ session, caller }, { file }, reply) => {
   const attr = await session.read(caller, async (operation) => {
     const attr = await operation.resolve(file);
+    session.files.setAwaitsCommit(attr.ino, false);
     // A client also commits in the middle of a large file, whose hash a release there would lose.
     if (attr.size <= READ_BACK_LIMIT) session.files.requireWritten(attr.ino);
     return attr;

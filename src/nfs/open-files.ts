@@ -7,6 +7,8 @@ import { NfsError } from './protocol.js';
 const IDLE_MS = 1000;
 /** Once released, such a file can't be read any more, and a client may need part of a page back. */
 const READ_BACK_IDLE_MS = 5000;
+/** A client commits what it wrote when it closes the file, unless it has gone away. */
+const UNCOMMITTED_IDLE_MS = 30_000;
 const SWEEP_MS = 250;
 const MAX_OPEN = 256;
 
@@ -21,6 +23,7 @@ interface OpenFile {
   /** It was created or emptied where the rules allow no reading, and may be read through this handle. */
   readonly readsBack: boolean;
   usedAt: number;
+  awaitsCommit?: boolean;
 }
 
 /** Ends an operation's transaction, which runs again once these are released. A release can't be taken back. */
@@ -92,6 +95,11 @@ export class OpenFiles {
     if (file && !file.readsBack) throw new MustRelease([file]);
   }
 
+  setAwaitsCommit(ino: Ino, awaitsCommit: boolean): void {
+    const file = this.open.write.get(ino);
+    if (file) file.awaitsCommit = awaitsCommit;
+  }
+
   callEnded(caller: Caller): void {
     for (const [ino, asker] of this.asking) if (asker === caller) this.asking.delete(ino);
   }
@@ -161,5 +169,5 @@ export class OpenFiles {
   }
 }
 
-const isIdle = ({ usedAt, readsBack }: OpenFile): boolean =>
-  performance.now() - usedAt > (readsBack ? READ_BACK_IDLE_MS : IDLE_MS);
+const isIdle = ({ usedAt, readsBack, awaitsCommit }: OpenFile): boolean =>
+  performance.now() - usedAt > (awaitsCommit ? UNCOMMITTED_IDLE_MS : readsBack ? READ_BACK_IDLE_MS : IDLE_MS);
