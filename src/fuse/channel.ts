@@ -1,6 +1,7 @@
 import { closeSync } from 'node:fs';
 import { constants } from 'node:os';
 import { ffi, lastErrno, libcFunction } from '../linux/libc.js';
+import { IN_HEADER_SIZE } from './protocol.js';
 import { Reply, Request } from './wire.js';
 
 const { EAGAIN, EINTR, ENOENT } = constants.errno;
@@ -108,9 +109,10 @@ export class Channel {
     });
   }
 
-  private receive({ buffer }: Request): boolean {
+  private receive(request: Request): boolean {
     for (let deadline = 0; !this.stopped; ) {
-      if (read(this.fd, buffer, buffer.length) > 0) {
+      request.bodyLength = read(this.fd, request.buffer, request.buffer.length) - IN_HEADER_SIZE;
+      if (request.bodyLength >= 0) {
         if (deadline > 0) this.pollMs = Math.min(MAX_POLL_MS, this.pollMs * 1.25);
         return true;
       }

@@ -51,14 +51,14 @@ const create: Handler = async (session, request, reply) => {
 };
 
 const read: Handler = async (session, request, reply) => {
-  const [handle, into] = [session.handle(request.u64(0)), reply.space(request.u32(16))];
+  const [handle, into] = [session.handleFor('read', request.u64(0)), reply.space(request.u32(16))];
   const count = await session.read(request, (vfs) => vfs.read(handle, request.u64(8), into));
   reply.length += count;
 };
 
 const write: Handler = async (session, request, reply) => {
   const [handle, offset, size, flags] = [
-    session.handle(request.u64(0)),
+    session.handleFor('write', request.u64(0)),
     request.u64(8),
     request.u32(16),
     request.u32(20),
@@ -91,11 +91,12 @@ const fsync: Handler = (session, request) =>
 
 /** Holes take no room and nothing can be set aside, so only the size is left to change. */
 const fallocate: Handler = async (session, request) => {
-  const [handle, mode] = [session.handle(request.u64(0)), request.u32(24)];
-  if (mode === fuse.FALLOC_FL_KEEP_SIZE) return;
-  if (mode !== 0) throw new FsError('ENOTSUP');
-  const size = request.u64(8) + request.u64(16);
+  const [handle, mode] = [session.handleFor('write', request.u64(0)), request.u32(24)];
+  if (mode !== 0 && mode !== fuse.FALLOC_FL_KEEP_SIZE) throw new FsError('ENOTSUP');
+  const size = mode === 0 ? request.u64(8) + request.u64(16) : 0;
   await session.write(request, async (vfs, caller) => {
+    // The kernel leaves this to us as for a write, but here has no flag to say when.
+    if (caller.uid !== 0 && (await dropSetId(vfs, caller, handle))) session.cache.expireAttributes(handle.ino);
     if ((await vfs.getattr(caller, handle.ino)).size < size) await vfs.setattr(caller, handle.ino, { size }, handle);
   });
 };

@@ -1,5 +1,5 @@
 import { write } from 'node:fs';
-import { isFile } from '../vfs/mode.js';
+import { isDirectory, isFile } from '../vfs/mode.js';
 import { encodeName } from '../vfs/names.js';
 import { type Attr, type Entry, type Handle, type Ino, type Invalidation, ROOT, type Volume } from '../vfs/vfs.js';
 import type { Channel } from './channel.js';
@@ -25,6 +25,11 @@ interface KernelNode {
 
 /** What the kernel holds of this mount, and telling it when that is out of date. */
 export class KernelCache {
+  /**
+   * From Linux 6.2 on. Older kernels can only drop an entry, which for a directory also ends the mounts below it and
+   * breaks getcwd(3) there. So their directories time out instead, unless they are known to have changed.
+   */
+  canExpireEntries = true;
   private readonly nodes = new Map<Ino, KernelNode>();
   private readonly staleInodes = new Set<Ino>();
   private readonly staleEntries = new Map<string, Entry>();
@@ -148,7 +153,9 @@ export class KernelCache {
       let inodes = [...this.staleInodes];
       if (this.everythingIsStale) {
         inodes = [ROOT, ...this.nodes.keys()];
-        for (const node of this.nodes.values()) entries.push(node, ...(node.aliases ?? []));
+        for (const node of this.nodes.values()) {
+          if (this.canExpireEntries || !isDirectory(node.attr)) entries.push(node, ...(node.aliases ?? []));
+        }
       }
       this.everythingIsStale = false;
       this.staleEntries.clear();

@@ -1,3 +1,6 @@
+import { statfs } from 'node:fs/promises';
+import { sluiceMounts } from '../host/mounts.js';
+import { errorCode } from '../vfs/errors.js';
 import type { Volume } from '../vfs/vfs.js';
 import { type AttachOptions, attach, detach } from './fusermount.js';
 import { FuseServer, type ServerOptions } from './server.js';
@@ -7,6 +10,15 @@ export interface Mount {
   /** Settles once the mount has ended, however that came about, and its writes are on the disk. */
   readonly closed: Promise<void>;
   unmount(): Promise<void>;
+}
+
+/** Another mount may have taken the place since. */
+async function isDead(directory: string): Promise<boolean> {
+  if (!sluiceMounts().some(({ dir }) => dir === directory)) return false;
+  return statfs(directory).then(
+    () => false,
+    (error) => errorCode(error) === 'ENOTCONN',
+  );
 }
 
 /**
@@ -21,8 +33,10 @@ export async function mountVolume(
   const { fd, release } = await attach(directory, options);
   const server = new FuseServer(fd, volume, options);
   let isServing = true;
-  const closed = server.finished.finally(() => {
+  const closed = server.finished.finally(async () => {
     isServing = false;
+    // An abort, as by `umount -f` of a busy mount, ends the connection but leaves the mount.
+    if (await isDead(directory)) await detach(directory).catch(() => {});
     release();
   });
   closed.catch(() => {});

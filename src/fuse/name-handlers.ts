@@ -3,7 +3,16 @@ import { FsError } from '../vfs/errors.js';
 import { PERMISSIONS, S_IFDIR, S_IFLNK } from '../vfs/mode.js';
 import { encodeName } from '../vfs/names.js';
 import type { Attr, NewNode, RenameMode } from '../vfs/vfs.js';
-import { ENTRY_OUT_SIZE, Opcode, RENAME_EXCHANGE, RENAME_NOREPLACE } from './protocol.js';
+import {
+  ENTRY_OUT_SIZE,
+  FOPEN_CACHE_DIR,
+  FOPEN_KEEP_CACHE,
+  FUSE_NAME_MAX,
+  MAX_WRITE,
+  Opcode,
+  RENAME_EXCHANGE,
+  RENAME_NOREPLACE,
+} from './protocol.js';
 import { type Handler, type Session, SHORT_CACHE_SECONDS } from './session.js';
 import { direntSize, type Reply, type Request } from './wire.js';
 
@@ -50,16 +59,19 @@ async function rename(session: Session, request: Request, flags: number, namesAt
 const readdir: Handler = async (session, request, reply) => {
   const [directory, cookie] = [request.node, request.u64(8)];
   const entrySize = request.opcode === Opcode.READDIRPLUS ? ENTRY_OUT_SIZE : 0;
-  let room = request.u32(16);
+  let room = Math.min(request.u32(16), MAX_WRITE);
   for (let dot = cookie; dot < FIRST_COOKIE - 1; dot++) {
     const ino = dot === 0 ? directory : session.cache.parentOf(directory);
     reply.zeros(entrySize).dirent(ino, dot + 1, S_IFDIR, DOTS[dot] as Uint8Array);
   }
   room -= reply.bodyLength;
+  if (room < 0) throw new FsError('EINVAL');
   const page = await session.read(request, async (vfs, caller) => {
     const found: { name: string; bytes: Uint8Array; cookie: number; attr: Attr }[] = [];
     for (const listed of await session.pager.after(vfs, caller, directory, cookie)) {
       const bytes = encodeName(listed.name);
+      // AgentFS stores names of any length, and for one such the kernel would fail the whole listing.
+      if (bytes.length > FUSE_NAME_MAX) continue;
       if (entrySize + direntSize(bytes) > room) break;
       const attr = await vfs.lookup(caller, directory, listed.name);
       if (!attr) continue;
@@ -100,6 +112,12 @@ export const NAME_HANDLERS: Record<number, Handler> = {
     session.write(request, (vfs, caller) => vfs.rmdir(caller, request.node, request.name(0))),
   [Opcode.RENAME]: (session, request) => rename(session, request, 0, 8),
   [Opcode.RENAME2]: (session, request) => rename(session, request, request.u32(8), 16),
+  [Opcode.OPENDIR]: async (_session, _request, reply) =>
+    void reply
+      .u64(0)
+      .u32(FOPEN_KEEP_CACHE | FOPEN_CACHE_DIR)
+      .u32(0),
+  [Opcode.RELEASEDIR]: async () => {},
   [Opcode.READDIR]: readdir,
   [Opcode.READDIRPLUS]: readdir,
 };

@@ -28,11 +28,14 @@ export const Opcode = {
   REMOVEXATTR: 24,
   FLUSH: 25,
   INIT: 26,
+  OPENDIR: 27,
   READDIR: 28,
+  RELEASEDIR: 29,
   FSYNCDIR: 30,
   CREATE: 35,
   INTERRUPT: 36,
   DESTROY: 38,
+  IOCTL: 39,
   BATCH_FORGET: 42,
   FALLOCATE: 43,
   READDIRPLUS: 44,
@@ -47,6 +50,7 @@ export const FUSE_DO_READDIRPLUS = 1 << 13;
 export const FUSE_PARALLEL_DIROPS = 1 << 18;
 export const FUSE_MAX_PAGES = 1 << 22;
 export const FUSE_CACHE_SYMLINKS = 1 << 23;
+export const FUSE_NO_OPENDIR_SUPPORT = 1 << 24;
 export const FUSE_HANDLE_KILLPRIV_V2 = 1 << 28;
 
 export const FATTR_MODE = 1 << 0;
@@ -61,6 +65,7 @@ export const FATTR_MTIME_NOW = 1 << 8;
 export const FATTR_KILL_SUIDGID = 1 << 11;
 
 export const FOPEN_KEEP_CACHE = 1 << 1;
+export const FOPEN_CACHE_DIR = 1 << 3;
 export const FOPEN_NOFLUSH = 1 << 5;
 export const FUSE_OPEN_KILL_SUIDGID = 1 << 0;
 export const FUSE_WRITE_CACHE = 1 << 0;
@@ -82,5 +87,5 @@ export const OUT_HEADER_SIZE = 16;
 export const ENTRY_OUT_SIZE = 128;
 export const DIRENT_SIZE = 24;
 
-export const MAX_PAGES = 256;
+export const FUSE_NAME_MAX = 1024;
 export const MAX_WRITE = 2 ** 20;

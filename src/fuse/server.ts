@@ -12,12 +12,13 @@ import { type Handler, Session, type SessionOptions } from './session.js';
 import type { Reply, Request } from './wire.js';
 
 const { Opcode } = fuse;
-const ERRNOS: Record<string, number | undefined> = { ...constants.errno };
-const { EACCES, EIO, ENOSYS } = constants.errno;
+/** The kernel takes ENOSYS to mean for good: after one such OPEN, it would never ask again. */
+const ERRNOS: Record<string, number | undefined> = { ...constants.errno, ENOSYS: undefined };
+const { EACCES, EIO, ENOSYS, ENOTTY } = constants.errno;
 
-/** Any other request gets ENOSYS, and the kernel then does without it: OPENDIR above all. */
+/** Any other request gets ENOSYS, and the kernel then does without it. */
 const HANDLERS: Record<number, Handler | undefined> = {
-  [Opcode.INIT]: async (_session, request, reply) => negotiate(request, reply),
+  [Opcode.INIT]: negotiate,
   [Opcode.DESTROY]: async () => {},
   ...NAME_HANDLERS,
   ...ATTRIBUTE_HANDLERS,
@@ -76,9 +77,12 @@ export class FuseServer {
   }
 
   private async dispatch(request: Request, reply: Reply): Promise<number | undefined> {
-    const handler = HANDLERS[request.opcode];
-    if (request.opcode === Opcode.FLUSH && !this.session.volume.flush) return ENOSYS;
-    if (!handler) return this.dispatchUnanswered(request);
+    const { opcode } = request;
+    const handler = HANDLERS[opcode];
+    if (opcode === Opcode.FLUSH && !this.session.volume.flush) return ENOSYS;
+    // Without it, the kernel shows its cached listings to anybody.
+    if (opcode === Opcode.OPENDIR && this.session.canSkipOpendir && this.onlyUid === undefined) return ENOSYS;
+    if (!handler) return this.dispatchOther(request);
     if (this.onlyUid !== undefined && request.uid !== 0 && request.uid !== this.onlyUid) return EACCES;
     try {
       await handler(this.session, request, reply);
@@ -92,14 +96,17 @@ export class FuseServer {
     }
   }
 
-  private dispatchUnanswered(request: Request): number | undefined {
+  /** The kernel takes no reply to a FORGET, not even to one that is cut short. */
+  private dispatchOther(request: Request): number | undefined {
     const { cache } = this.session;
-    if (request.opcode === Opcode.FORGET) {
-      cache.forget(request.node, request.u64(0));
-    } else if (request.opcode === Opcode.BATCH_FORGET) {
-      for (let i = 0; i < request.u32(0); i++) cache.forget(request.u64(8 + 16 * i), request.u64(16 + 16 * i));
-    } else if (request.opcode !== Opcode.INTERRUPT) {
-      return ENOSYS;
+    const { opcode, bodyLength } = request;
+    if (opcode === Opcode.FORGET) {
+      if (bodyLength >= 8) cache.forget(request.node, request.u64(0));
+    } else if (opcode === Opcode.BATCH_FORGET) {
+      for (let at = 8; at + 16 <= bodyLength; at += 16) cache.forget(request.u64(at), request.u64(at + 8));
+    } else if (opcode !== Opcode.INTERRUPT) {
+      // Older kernels pass an ioctl's ENOSYS on to the program.
+      return opcode === Opcode.IOCTL ? ENOTTY : ENOSYS;
     }
     return undefined;
   }

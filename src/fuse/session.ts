@@ -1,6 +1,7 @@
 import { isBeingStopped, ProcessNames } from '../linux/processes.js';
 import { DirectoryPager } from '../vfs/directory-pager.js';
 import { FsError } from '../vfs/errors.js';
+import { isDirectory } from '../vfs/mode.js';
 import type { Attr, Caller, Handle, Ino, ProcessInfo, Vfs, Volume } from '../vfs/vfs.js';
 import type { KernelCache } from './kernel-cache.js';
 import { FOPEN_KEEP_CACHE, FOPEN_NOFLUSH } from './protocol.js';
@@ -19,6 +20,8 @@ export interface SessionOptions {
   /** Shown as the owner of every file. */
   readonly uid?: number | undefined;
   readonly gid?: number | undefined;
+  /** Gives the attributes that are shown for those that are stored. */
+  readonly show?: ((attr: Attr) => Attr) | undefined;
 }
 
 class MountCaller implements Caller {
@@ -52,6 +55,8 @@ export class Session {
   readonly handles = new Map<number, Handle>();
   readonly processNames = new ProcessNames();
   isEnding = false;
+  /** From Linux 5.1 on. */
+  canSkipOpendir = false;
   private nextHandle = 1;
 
   constructor(
@@ -83,13 +88,23 @@ export class Session {
     return handle;
   }
 
+  handleFor(use: 'read' | 'write', fh: number): Handle {
+    const handle = this.handle(fh);
+    if (!handle.access[use]) throw new FsError('EBADF');
+    return handle;
+  }
+
   replyEntry(reply: Reply, parent: Ino, name: string, attr: Attr): void {
     this.cache.remember(parent, name, attr);
-    reply.entryHead(attr.ino, this.cacheSeconds).attr(attr, this.options.uid, this.options.gid);
+    const seconds = this.cache.canExpireEntries || !isDirectory(attr) ? this.cacheSeconds : SHORT_CACHE_SECONDS;
+    reply.entryHead(attr.ino, seconds).attr(this.options.show?.(attr) ?? attr, this.options.uid, this.options.gid);
   }
 
   replyAttr(reply: Reply, attr: Attr): void {
-    reply.u64(this.cacheSeconds).u64(0).attr(attr, this.options.uid, this.options.gid);
+    reply
+      .u64(this.cacheSeconds)
+      .u64(0)
+      .attr(this.options.show?.(attr) ?? attr, this.options.uid, this.options.gid);
   }
 
   replyOpen(reply: Reply, handle: Handle): void {

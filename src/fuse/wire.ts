@@ -1,3 +1,4 @@
+import { FsError } from '../vfs/errors.js';
 import { decodeName } from '../vfs/names.js';
 import type { Attr, Space } from '../vfs/vfs.js';
 import { DIRENT_SIZE, IN_HEADER_SIZE, MAX_WRITE, OUT_HEADER_SIZE } from './protocol.js';
@@ -8,9 +9,15 @@ const BLOCK_SIZE = 4096;
 /** Programs size their buffers by st_blksize, and each write is a round trip. */
 const PREFERRED_IO_SIZE = 65_536;
 
+function cutShort(): never {
+  throw new FsError('EINVAL', 'the request ends too soon');
+}
+
 /** A message from the kernel. Offsets count from the end of its header. The buffer is reused. */
 export class Request {
   readonly buffer = Buffer.allocUnsafeSlow(BUFFER_SIZE);
+  /** What lies past it is left from earlier requests. */
+  bodyLength = 0;
   private readonly view = new DataView(this.buffer.buffer);
 
   get opcode(): number {
@@ -31,6 +38,7 @@ export class Request {
   }
 
   u32(offset: number): number {
+    if (offset + 4 > this.bodyLength) cutShort();
     return this.view.getUint32(IN_HEADER_SIZE + offset, true);
   }
 
@@ -43,6 +51,7 @@ export class Request {
   }
 
   bytes(offset: number, length: number): Uint8Array {
+    if (offset + length > this.bodyLength) cutShort();
     return new Uint8Array(this.buffer.buffer, IN_HEADER_SIZE + offset, length);
   }
 
@@ -50,6 +59,7 @@ export class Request {
   afterName(offset: number): number {
     let end = IN_HEADER_SIZE + offset;
     while (this.buffer[end]) end++;
+    if (end >= IN_HEADER_SIZE + this.bodyLength) cutShort();
     return end + 1 - IN_HEADER_SIZE;
   }
 
@@ -118,6 +128,7 @@ export class Reply {
 
   /** Room for the caller to fill; it then adds what it used to `length`. */
   space(size: number): Uint8Array {
+    if (size > MAX_WRITE) throw new FsError('EINVAL', 'more is asked for than was agreed');
     return new Uint8Array(this.buffer.buffer, this.length, size);
   }
 
