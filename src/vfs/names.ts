@@ -5,6 +5,7 @@ import { FsError } from './errors.js';
 export const NAME_MAX = 255;
 export const PATH_MAX = 4095;
 
+const FIRST_SURROGATE = 0xd800;
 const ESCAPE_BASE = 0xdc00;
 const ESCAPED_BYTE = /([\udc80-\udcff])/u;
 const decoder = new TextDecoder('utf-8', { ignoreBOM: true });
@@ -41,9 +42,16 @@ export function sameBytes(a: Uint8Array, b: Uint8Array): boolean {
 export function compareNames(a: string, b: string): number {
   const shorter = Math.min(a.length, b.length);
   for (let i = 0; i < shorter; i++) {
-    if (a.charCodeAt(i) !== b.charCodeAt(i)) return (a.codePointAt(i) as number) - (b.codePointAt(i) as number);
+    const [left, right] = [a.charCodeAt(i), b.charCodeAt(i)];
+    if (left !== right)
+      return Math.max(left, right) < FIRST_SURROGATE ? left - right : compareBytes(encodeName(a), encodeName(b));
   }
   return a.length - b.length;
+}
+
+function compareBytes(a: Uint8Array, b: Uint8Array): number {
+  const at = a.findIndex((byte, i) => byte !== b[i]);
+  return at < 0 ? a.length - b.length : (a[at] as number) - (b[at] ?? -1);
 }
 
 export function longerThan(text: string, bytes: number): boolean {

@@ -5,6 +5,8 @@ import { pathParts } from '../vfs/paths.js';
 // A path that can match nothing would silently guard nothing, so each likely slip is an error.
 
 const ROOT = 'workspace';
+/** The time to read nested groups grows with the cube of their number. */
+const MAX_GROUPS = 32;
 
 const refuse = (text: string, why: string, cure: string): SluiceError =>
   new SluiceError('bad-policy', `${JSON.stringify(text)} ${why}.`, cure);
@@ -40,6 +42,11 @@ export function normalizeGlob(written: string): string {
   const glob = below.join('/');
   if (glob.startsWith('!')) {
     throw refuse(text, 'is negated', 'A glob can only take away. Name what it should cover, or grant with a prefix.');
+  }
+  if (/(?<!\\)\[!/.test(glob)) throw refuse(text, 'has "[!", which would match a "!"', 'Write [^a] for all but a.');
+  if (/(?<!\\)\(\?/.test(glob)) throw refuse(text, 'has "(?", as a regular expression does', 'Write \\( for a "(".');
+  if (glob.split('(').length - 1 > MAX_GROUPS) {
+    throw refuse(text, `has more than ${MAX_GROUPS} parentheses`, 'Split it into several rules.');
   }
   try {
     picomatch.makeRe(glob, { strictBrackets: true, debug: true });
