@@ -1,6 +1,7 @@
-// To fuzz for longer, and from another seed: SLUICE_FUZZ_SECONDS=600 SLUICE_FUZZ_SEED=7 npx vitest run nfs-wire
+// To fuzz for longer, and from another seed: npm run torture -- fuzz --only nfs
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { checkStore } from '../src/check/store.js';
 import { Dispatcher } from '../src/nfs/dispatch.js';
 import { Handles } from '../src/nfs/handles.js';
 import { MOUNT_PROGRAM, NFS_PROGRAM, Nfs } from '../src/nfs/protocol.js';
@@ -14,9 +15,13 @@ import { failure, servedWorkspace } from './support/nfs-workspace.js';
 const PROPERTIES = 3;
 const FUZZ_MS = (1000 * Number(process.env.SLUICE_FUZZ_SECONDS ?? 0)) / PROPERTIES;
 const TIMEOUT_MS = FUZZ_MS + 120_000;
+function reporter(run) {
+  if (run.failed) throw new Error(fc.defaultReportMessage(run), { cause: run.errorInstance });
+  console.log(`${run.numRuns} cases`);
+}
 const runs = (numRuns) => ({
   seed: Number(process.env.SLUICE_FUZZ_SEED ?? 1813),
-  ...(FUZZ_MS > 0 ? { numRuns: Number.MAX_SAFE_INTEGER, interruptAfterTimeLimit: FUZZ_MS } : { numRuns }),
+  ...(FUZZ_MS > 0 ? { numRuns: Number.MAX_SAFE_INTEGER, interruptAfterTimeLimit: FUZZ_MS, reporter } : { numRuns }),
 });
 
 const mark = (length, isLast = true) =>
@@ -111,6 +116,7 @@ test('any arguments get a status or are called malformed, and never cause a faul
     expect(faults).toEqual([]);
   });
   await fc.assert(property, runs(2000)).finally(() => session.files.close());
+  expect((await checkStore(local.store, {})).problems).toEqual([]);
   expect([...outcomes]).toEqual(expect.arrayContaining([0, 2, 13, 17, 22, 'malformed']));
 });
 
