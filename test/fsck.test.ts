@@ -137,6 +137,21 @@ test('a changed byte is found by the hash in the log', async () => {
   expect(await findings(path)).toContain("/dir/sub/large doesn't match the hash that was logged at its writing");
 });
 
+test('an older file that is moved or restored to where another was written is not taken for damage', async () => {
+  const { root, dir } = makeProject({ 'a/f': 'one', 'b/f': 'two', 'c/f': 'six' });
+  const path = join(root, 'w.db');
+  await using workspace = await Workspace.open({ path, base: dir });
+  const { fs } = workspace;
+  await fs.rename('/c', '/d');
+  await workspace.snapshot('early');
+  await fs.writeFile('/d/f', 'ten');
+  await workspace.restore('early');
+  await fs.writeFile('/b/f', 'new');
+  await fs.rm('/b', { recursive: true });
+  await fs.rename('/a', '/b');
+  expect(await findings(path)).toEqual([]);
+});
+
 test('an altered log is reported, and no repair hides that', async () => {
   const path = await filled();
   spoil(path, "UPDATE sluice_audit SET path = '/other' WHERE seq = 3; UPDATE sluice_usage SET bytes = 7");
