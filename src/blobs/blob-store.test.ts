@@ -163,11 +163,11 @@ describe('S3, on a server that misbehaves', () => {
   const transfer = { key: 'k', size: 3, sha256: hashOf('abc'), partBytes: 3, ticket: 'u' };
   const PARTS = '<ListPartsResult><Part><PartNumber>1</PartNumber><Size>3</Size></Part></ListPartsResult>';
 
-  async function scripted({ joined = '<Done/>', content = 'abc', headers = {} }) {
+  async function scripted({ status = 200, joined = '<Done/>', content = 'abc', headers = {} }) {
     const server = createServer(({ method, url }, response) => {
       if (method === 'POST') response.end(joined);
       else if (url.includes('uploadId')) response.end(PARTS);
-      else response.writeHead(200, { 'content-length': 3, ...headers }).end(content);
+      else response.writeHead(status, { 'content-length': Math.max(3, content.length), ...headers }).end(content);
     }).listen(0, '127.0.0.1');
     await once(server, 'listening');
     onTestFinished(() => void server.close());
@@ -180,6 +180,26 @@ describe('S3, on a server that misbehaves', () => {
       await expect((await scripted({ joined })).finish(transfer)).rejects.toMatchObject({ code: 'EAGAIN' });
     },
   );
+
+  test('a store that ignores ranges is never taken to have given one', async () => {
+    const blobs = await scripted({});
+    await expect(collect(blobs.read('k', { start: 1, end: 2 }))).rejects.toThrow('ignores ranges');
+    expect(Buffer.concat(await collect(blobs.read('k', { start: 0, end: 1 }))).toString()).toBe('ab');
+  });
+
+  test.each([
+    [507, 'XMinioStorageFull', 'ENOSPC', 'Free'],
+    [501, 'NotImplemented', 'EIO', 'multipart'],
+    [400, 'ExpiredToken', 'EIO', 'fresh'],
+    [403, 'RequestTimeTooSkewed', 'EIO', 'clock'],
+  ])('%d %s is not tried again, and has a cure of its own', async (status, name, code, cure) => {
+    const blobs = await scripted({ status, content: `<Error><Code>${name}</Code></Error>` });
+    await expect(collect(blobs.read('k'))).rejects.toMatchObject({ code, cures: [expect.stringContaining(cure)] });
+  });
+
+  test("a prefix leaves room for the longest key in S3's 1,024 bytes", () => {
+    expect(() => new S3Blobs(`s3://bucket/${'p'.repeat(224)}`, KEYS)).toThrow('223 characters');
+  });
 
   test('with no checksum, or only an echo of the one sent, the object itself is hashed', async () => {
     const echo = { 'x-amz-checksum-sha256': Buffer.from(transfer.sha256, 'hex').toString('base64') };

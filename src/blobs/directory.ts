@@ -5,7 +5,6 @@ import { createHash, randomBytes, randomUUID } from 'node:crypto';
 import { createReadStream, existsSync } from 'node:fs';
 import { link, mkdir, open, readdir, readFile, rename, rm, rmdir, stat, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
-import { Readable } from 'node:stream';
 import { flush } from '../host/files.js';
 import { errorCode, SluiceError } from '../vfs/errors.js';
 import {
@@ -214,7 +213,7 @@ export class DirectoryBlobs implements BlobStore {
       'content-length': String(range ? range.end - range.start + 1 : size),
       ...(range && { 'content-range': `bytes ${range.start}-${range.end}/${size}` }),
     };
-    const body = request.method === 'HEAD' ? null : pulled(this.read(key, range));
+    const body = request.method === 'HEAD' ? null : ReadableStream.from(this.read(key, range));
     return new Response(body, { status: range ? 206 : 200, headers });
   }
 
@@ -229,7 +228,3 @@ export class DirectoryBlobs implements BlobStore {
     return join(this.root, checkKey(key));
   }
 }
-
-/** Reads no further ahead than one piece. */
-const pulled = (pieces: AsyncIterable<Uint8Array>): ReadableStream<Uint8Array> =>
-  Readable.toWeb(Readable.from(pieces, { highWaterMark: 1 })) as ReadableStream<Uint8Array>;

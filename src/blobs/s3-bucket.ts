@@ -11,6 +11,13 @@ const ANSWER_WITHIN_MS = 10_000;
 /** Joining and copying take time by size. */
 const SLOW_ANSWER_WITHIN_MS = 300_000;
 const PASSING_ERRORS = ['InternalError', 'ServiceUnavailable', 'SlowDown', 'RequestTimeout', 'OperationAborted'];
+const CURES = new Map([
+  ['ExpiredToken', 'Credentials are read at the start. Start the gateway again with fresh ones.'],
+  ['RequestTimeTooSkewed', "Set this machine's clock right."],
+  ['NotImplemented', 'Use a store that has multipart uploads, with checksums and copies.'],
+]);
+/** A key can have 1,024 bytes, and `checkKey` allows 800. */
+const MAX_PREFIX = 224;
 
 export interface Call {
   readonly method: 'GET' | 'HEAD' | 'PUT' | 'POST' | 'DELETE';
@@ -65,14 +72,17 @@ function rootOf(text: string): XmlElement | undefined {
 
 function refusal(status: number, error: XmlElement | undefined): SluiceError {
   const code = (error && textOf(error, 'Code')) || `status ${status}`;
-  if (status >= 500 || status === 429 || PASSING_ERRORS.includes(code)) return unreachable(new Error(code));
+  if (status === 507) return new SluiceError('ENOSPC', `The blob store is full (${code}).`, 'Free some space there.');
+  if ((status >= 500 && status !== 501) || status === 429 || PASSING_ERRORS.includes(code))
+    return unreachable(new Error(code));
   if (code === 'NoSuchKey' || code === 'NoSuchUpload' || code === 'status 404') return noSuchBlob();
   if (code === 'PreconditionFailed' || code === 'InvalidPart')
     return new SluiceError('EBUSY', 'The object changed while it was being taken in.', 'Try again when it is quiet.');
   return new SluiceError(
     'EIO',
     `The blob store refused a request (${code}).`,
-    'Check that the bucket exists in AWS_REGION, and that AWS_ACCESS_KEY_ID may read, write, list and delete in it.',
+    CURES.get(code) ??
+      'Check that the bucket exists in AWS_REGION, and that AWS_ACCESS_KEY_ID may read, write, list and delete in it.',
   );
 }
 
@@ -92,6 +102,8 @@ export class S3Bucket {
         `${location} does not name a bucket.`,
         'Write s3://BUCKET or s3://BUCKET/PREFIX, with letters, digits, "_", "-" and ".".',
       );
+    if (path.length > MAX_PREFIX)
+      throw new SluiceError('usage', `A bucket's prefix can have ${MAX_PREFIX - 1} characters.`, 'Shorten it.');
     const { AWS_ACCESS_KEY_ID: accessKeyId, AWS_SECRET_ACCESS_KEY: secretAccessKey, AWS_SESSION_TOKEN: token } = env;
     if (!accessKeyId || !secretAccessKey)
       throw new SluiceError('usage', 'S3 needs credentials.', 'Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.');
@@ -99,7 +111,7 @@ export class S3Bucket {
     const endpoint = env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL;
     if (endpoint && !(/^https?:\/\//.test(endpoint) && URL.canParse(endpoint)))
       throw new SluiceError('usage', "The S3 endpoint isn't a URL.", 'Set AWS_ENDPOINT_URL to https://HOST[:PORT].');
-    const amazon = `s3.${region}.amazonaws.com`;
+    const amazon = `s3.${region}.amazonaws.com${region.startsWith('cn-') ? '.cn' : ''}`;
     if (endpoint) this.base = `${endpoint.replace(/\/+$/, '')}/${name}`;
     // Amazon's certificate doesn't cover a host name with further dots.
     else this.base = name.includes('.') ? `https://${amazon}/${name}` : `https://${name}.${amazon}`;
@@ -168,6 +180,8 @@ export class S3Bucket {
 
   private async attempt(call: Call): Promise<Response> {
     const { url, method, headers } = await new AwsV4Signer({ ...this.signing, ...call, url: this.urlOf(call) }).sign();
+    // Sizes and ranges are of the bytes as they are stored, which a proxy that compresses would hide.
+    headers.set('accept-encoding', 'identity');
     const patience = new AbortController();
     const timer = setTimeout(
       () => patience.abort(new Error('it does not answer')),

@@ -118,8 +118,22 @@ export class S3Blobs implements BlobStore {
 
   async *read(key: string, range?: { start: number; end: number }): AsyncGenerator<Uint8Array> {
     const headers: Record<string, string> = range ? { range: `bytes=${range.start}-${range.end}` } : {};
-    const { body } = await this.bucket.send({ method: 'GET', key, headers });
-    if (body) yield* piecesOf(body);
+    const { body, status } = await this.bucket.send({ method: 'GET', key, headers });
+    // HTTP lets a server ignore a range, and the start of the object would then pass for a later part.
+    if (range && range.start > 0 && status !== 206) {
+      await body?.cancel();
+      throw new SluiceError(
+        'EIO',
+        'The blob store ignores ranges.',
+        'Have any proxy before it pass the Range header on.',
+      );
+    }
+    let left = range ? range.end - range.start + 1 : Infinity;
+    for await (const piece of body ? piecesOf(body) : []) {
+      yield piece.subarray(0, left);
+      left -= piece.length;
+      if (left <= 0 && status !== 206) return;
+    }
   }
 
   signDownload(key: string, expiresAt: number): Promise<string> {

@@ -7,6 +7,7 @@ import { badAnswer, encodeText, failureOf, type WireStat } from './wire.js';
 const PART_BYTES = 8 * 2 ** 20;
 const MAX_PARTS = 10_000;
 const PARTS_AT_ONCE = 2;
+const CUT_SHORT = /<Code>(RequestTimeout|IncompleteBody)</;
 
 interface Part {
   readonly url: string;
@@ -90,7 +91,9 @@ async function put(
 ): Promise<void> {
   const response = await transport.bare('PUT', signedUrl(transport, url), { headers, body, signal });
   if (response.ok) return response.body?.cancel();
+  // S3 answers 400 to a body that stalled or was cut, and 403 to an expired URL. The next attempt has a fresh one.
+  const isXml = /xml/.test(response.headers.get('content-type') ?? '');
+  const wasCut = response.status === 400 && isXml && CUT_SHORT.test(await response.text().catch(() => ''));
   const failure = await failureOf(response);
-  // 403 is what an expired URL gets, and the next attempt has a fresh one.
-  throw response.status === 403 || response.status === 500 ? new Interruption(failure.message) : failure;
+  throw wasCut || response.status === 403 || response.status === 500 ? new Interruption(failure.message) : failure;
 }

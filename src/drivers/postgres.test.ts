@@ -122,3 +122,42 @@ test('an upload reserves its quota, appears at its commit on any node, and can t
   await first.deleteSnapshots(['whole']);
   expect([await inUse(), (await first.status()).quotas[0].usedBytes]).toEqual([[], 0]);
 });
+
+/** Another process, whose sessions have these settings. */
+async function nodeWith(settings) {
+  const node = await Postgres.connect(`${server.url}&${settings}`);
+  onTestFinished(() => node.close());
+  return node;
+}
+
+test('writers take turns without failing on a server whose default isolation is stricter', async () => {
+  const strict = await nodeWith('options=-c%20default_transaction_isolation%3Dserializable');
+  const number = await strict.createWorkspace();
+  const both = [await open(strict, number), await open(strict, number)];
+  await Promise.all(Array.from({ length: 20 }, (_, i) => both[i % 2].fs.appendFile('/f', 'x')));
+  expect((await both[0].fs.stat('/f')).size).toBe(20);
+  await Promise.all(both.map((each) => each.close()));
+});
+
+test('a deadlock, a lock that times out and a standby pass, while a bad value and a missing right are explained', async () => {
+  const raising = (state) => `DO $$ BEGIN RAISE SQLSTATE '${state}'; END $$`;
+  const codeOf = (text, values) => one.query(text, values).catch(({ code }) => code);
+  expect([
+    await codeOf(raising('40P01')),
+    await codeOf(raising('55P03')),
+    await codeOf('BEGIN READ ONLY; DELETE FROM sluice_node'),
+    await codeOf('SELECT $1::bigint', [1e30]),
+    await codeOf('SELECT $1::text', ['\0']),
+  ]).toEqual(['EAGAIN', 'EAGAIN', 'EAGAIN', 'EINVAL', 'EINVAL']);
+  await one.query('CREATE ROLE guest LOGIN');
+  await expect(Postgres.connect(server.url.replace('sluice@', 'guest@'))).rejects.toThrow('lacks a right');
+});
+
+test("removing a workspace may take longer than a statement's timeout", async () => {
+  const [hasty, number] = [await nodeWith('statement_timeout=1000'), await one.createWorkspace()];
+  await one.withClient(async (client) => {
+    await client.query(`BEGIN; SELECT FROM sluice_workspace WHERE id = ${number} FOR UPDATE`);
+    await Promise.all([hasty.deleteWorkspace(number), client.query('SELECT pg_sleep(1.5); COMMIT')]);
+  });
+  expect((await one.query(`SELECT FROM sluice_workspace WHERE id = ${number}`)).rows).toEqual([]);
+});

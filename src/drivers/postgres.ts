@@ -12,6 +12,10 @@ const CHANNEL = 'sluice';
 const CONNECT_TIMEOUT_MS = 5000;
 /** Also how long a gateway that has stopped dead can keep a workspace locked. */
 const STATEMENT_TIMEOUT_MS = 60_000;
+/** Removing a workspace takes time by its size. */
+const REMOVAL_TIMEOUT_MS = 3_600_000;
+/** A writer waits for a row's lock and then reads on. At a stricter level, which a server can be set to, it would fail. */
+const READ_COMMITTED = "SET default_transaction_isolation = 'read committed'";
 const RECONNECT_MS = 500;
 const HEARTBEAT_MS = 5000;
 const NODE_LIFE_MS = 120_000;
@@ -31,11 +35,24 @@ const SCHEMA = [
   `INSERT INTO sluice_schema VALUES (${FORMAT_VERSION})`,
 ];
 
-/** SQLSTATE classes: connection, resources, operator intervention, system. What has no SQLSTATE never reached the server. */
+/**
+ * By SQLSTATE: the connection, the login, a transaction that lost to another, resources, a lock's timeout, the operator,
+ * the system, and a server that has become a standby.
+ */
+const PASSING = /^(08|28|3D|40|53|55P03|57|58|25P03|25P04|25006)/;
+
+/** What has no SQLSTATE never reached the server. */
 function explain(error: unknown): unknown {
-  if (errorCode(error) === '54000')
-    return new FsError('ENAMETOOLONG', 'on PostgreSQL a key or a path can have about 2,600 bytes');
-  if (error instanceof pg.DatabaseError && !/^(08|28|3D|53|57|58|25P03)/.test(error.code ?? '')) return error;
+  const state = error instanceof pg.DatabaseError ? (error.code ?? '') : undefined;
+  if (state === '54000') return new FsError('ENAMETOOLONG', 'on PostgreSQL a key or a path can have about 2,600 bytes');
+  if (state?.startsWith('22')) return new FsError('EINVAL', 'a number is out of range, or a text holds a NUL');
+  if (state === '42501')
+    return new SluiceError(
+      'EIO',
+      `PostgreSQL's role lacks a right (${errorMessage(error)}).`,
+      'Make it the owner of the database, or: GRANT CREATE ON SCHEMA public TO ROLE',
+    );
+  if (state !== undefined && !PASSING.test(state)) return error;
   const cause = errorMessage(error) || errorCode(error);
   return new SluiceError(
     'EAGAIN',
@@ -70,7 +87,7 @@ export class Postgres {
       idle_in_transaction_session_timeout: STATEMENT_TIMEOUT_MS,
     };
     // A connection that breaks says so to the query that uses it, or else leaves the pool.
-    this.pool = new pg.Pool({ ...this.settings, max: connections })
+    this.pool = new pg.Pool({ ...this.settings, max: connections, onConnect: (client) => client.query(READ_COMMITTED) })
       .on('error', () => {})
       .on('connect', (client) => client.on('error', () => {}));
   }
@@ -98,12 +115,12 @@ export class Postgres {
   async deleteWorkspace(workspace: number): Promise<void> {
     // Several statements in one message are one transaction.
     const deletions = TABLES.map(({ name }) => `DELETE FROM ${name} WHERE workspace = ${workspace}`);
-    await this.query(
-      [
-        `DELETE FROM sluice_workspace WHERE id = ${workspace} RETURNING ${this.notification(workspace)}`,
-        ...deletions,
-      ].join('; '),
-    );
+    const text = [
+      `SET LOCAL statement_timeout = ${REMOVAL_TIMEOUT_MS}`,
+      `DELETE FROM sluice_workspace WHERE id = ${workspace} RETURNING ${this.notification(workspace)}`,
+      ...deletions,
+    ].join('; ');
+    await this.withClient((client) => this.ask(client, { text, query_timeout: REMOVAL_TIMEOUT_MS }));
   }
 
   driver(workspace: number): Driver {
@@ -143,7 +160,10 @@ export class Postgres {
     }
   }
 
-  ask(client: pg.ClientBase, query: pg.QueryConfig & { rowMode?: 'array' }): Promise<pg.QueryResult> {
+  ask(
+    client: pg.ClientBase,
+    query: pg.QueryConfig & { rowMode?: 'array'; query_timeout?: number },
+  ): Promise<pg.QueryResult> {
     this.statements++;
     return client.query(query).catch((error) => Promise.reject(explain(error)));
   }

@@ -33,6 +33,14 @@ export function explainSqliteError(error: unknown, path: string): unknown {
       );
     case 'FULL':
       return new SluiceError('ENOSPC', `The disk that holds ${path} is full.`, 'Free some space there, and try again.');
+    case 'TOOBIG':
+      return new SluiceError(
+        'EFBIG',
+        'A value is larger than SQLite can hold.',
+        'Make it smaller, or keep it in a file.',
+      );
+    // A race for the log's locks that was lost too often. Like a busy file, it passes.
+    case 'PROTOCOL':
     case 'BUSY':
       return lockedByAnother(path);
     case 'CANTOPEN':
