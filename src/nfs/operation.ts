@@ -87,6 +87,7 @@ export class Operation {
       if (host && (host.ctime - attr.ctime || host.ctimeNsec - attr.ctimeNsec) > 0)
         attr = modifiedAt(attr, { sec: host.ctime, nsec: host.ctimeNsec });
     }
+    attr = options.show?.(attr) ?? attr;
     const { uid = attr.uid, gid = attr.gid } = options;
     return uid === attr.uid && gid === attr.gid ? attr : { ...attr, uid, gid };
   }

@@ -3,7 +3,7 @@ import type { Gate } from '../gate/gate.js';
 import type { Layers } from '../overlay/layers.js';
 import { DirectoryPager } from '../vfs/directory-pager.js';
 import { FsError } from '../vfs/errors.js';
-import type { Caller, TransactionMode } from '../vfs/vfs.js';
+import type { Attr, Caller, TransactionMode } from '../vfs/vfs.js';
 import { Durability } from './durability.js';
 import type { Handles } from './handles.js';
 import { MustRelease, OpenFiles } from './open-files.js';
@@ -31,6 +31,8 @@ export interface SessionOptions {
   /** Shown as the owner of every file. */
   readonly uid?: number | undefined;
   readonly gid?: number | undefined;
+  /** Gives the attributes that are shown for those that are stored. */
+  readonly show?: ((attr: Attr) => Attr) | undefined;
   /** Hears once of each failure that a status can't explain, such as a damaged workspace. */
   readonly onFault?: ((error: unknown) => void) | undefined;
   /** Asked at each MNT and each call on a file. A no gives EACCES. */

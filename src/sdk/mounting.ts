@@ -9,6 +9,7 @@ import { invalidArgument, SluiceError } from '../vfs/errors.js';
 import { isWithin } from '../vfs/paths.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 import { admit } from './admission.js';
+import { showStoredAsOwn } from './ownership.js';
 
 export interface MountOptions {
   /** `fuse` by default on Linux, where `nfs` needs root. On macOS there is only `nfs`. */
@@ -51,11 +52,13 @@ export async function serve(
   layers?.project.hide(runtimeDirectory());
   ownMounts.add(directory);
   const finish = async (): Promise<void> => void ownMounts.delete(directory);
+  const isShared = options.allowOther || options.allowRoot;
+  const served = { ...options, show: isShared ? undefined : showStoredAsOwn(layers !== undefined) };
   try {
     const mount =
       (options.backend ?? (IS_LINUX ? 'fuse' : 'nfs')) === 'nfs'
-        ? await (await import('./nfs-mount.js')).mountOverNfs(local, directory, options)
-        : await mountOverFuse(local, directory, options);
+        ? await (await import('./nfs-mount.js')).mountOverNfs(local, directory, served)
+        : await mountOverFuse(local, directory, served);
     // Two servers that looked into each other's mounts would both wait. The later one never does.
     for (const { dir } of sluiceMounts()) if (dir !== directory) layers?.project.hide(dir);
     return withCleanUp(mount, finish);
