@@ -328,3 +328,26 @@ test('HTTP needs the token, a loopback name and a body of bounded size, and stop
   server.child.kill('SIGTERM');
   expect(await succeeds(server.finished)).toBe(`${url}\n`);
 });
+
+test('a call that waits for approval is announced, and is withdrawn when the client cancels it', async () => {
+  const policy = { rules: [{ prefix: '/workspace', ops: ['read', 'list'], ask: ['delete'] }] };
+  const { project, workspace } = await setUp({ kept: 'x' }, { policy });
+  const server = { command: process.execPath, args: [MAIN, 'serve', 'mcp', 'w'], cwd: project.dir, env: project.env };
+  const transport = new StdioClientTransport({ ...server, stderr: 'pipe' });
+  let printed = '';
+  transport.stderr.on('data', (piece) => (printed += piece));
+  const client = new Client({ name: 'test', version: '1' });
+  await client.connect(transport);
+  onTestFinished(() => client.close());
+  const cancelling = new AbortController();
+  const call = client.callTool({ name: 'remove', arguments: { path: 'kept' } }, undefined, {
+    signal: cancelling.signal,
+  });
+  await expect.poll(() => printed, { timeout: 20_000 }).toMatch(/asks to delete \/kept.*sluice approve \w+/);
+  cancelling.abort();
+  await expect(call).rejects.toThrow();
+  await expect
+    .poll(() => collect(workspace.events({ denied: true })), { timeout: 20_000 })
+    .toMatchObject([{ reason: 'the caller stopped waiting' }]);
+  expect([await workspace.approvals(), await workspace.fs.exists('/kept')]).toEqual([[], true]);
+});

@@ -37,7 +37,7 @@ function lateActor(hosted: () => Promise<Hosted>, agent?: string): Actor {
     mayKnow: (path) => actor.mayKnow(path),
     mayBrowse: (path, names) => actor.mayBrowse(path, names),
     transact: async (mode, work) => (actor ?? (await opened())).transact(mode, work),
-    during: async (call, work) => (actor ?? (await opened())).during(call, work),
+    during: async (call, work, signal) => (actor ?? (await opened())).during(call, work, signal),
   };
 }
 

@@ -17,6 +17,6 @@ export interface Actor {
   mayBrowse(path: string, names: readonly string[]): boolean;
   /** An agent's reads are recorded, so they are writes too. */
   transact<T>(mode: 'read' | 'write', work: (vfs: Vfs, caller: Caller) => Promise<T>): Promise<T>;
-  /** The events that `work` causes in this workspace carry the tool call's id. */
-  during<T>(call: number, work: () => Promise<T>): Promise<T>;
+  /** The events that `work` causes in this workspace carry the tool call's id, and wait for approval until `signal`. */
+  during<T>(call: number, work: () => Promise<T>, signal?: AbortSignal): Promise<T>;
 }

@@ -1,3 +1,5 @@
+import { checkKeyLength } from '../store/key-values.js';
+import { MAX_LISTED_BYTES } from '../store/listing.js';
 import { invalidArgument } from '../vfs/errors.js';
 import type { Actor } from './actor.js';
 import type { StoredValue } from './tool-calls.js';
@@ -9,7 +11,10 @@ function checkKey(key: string): void {
 /** A workspace's keys. Values follow JSON's rules. */
 export class KvStore {
   /** @internal */
-  constructor(private readonly actor: Actor) {}
+  constructor(
+    private readonly actor: Actor,
+    private readonly maxListedBytes = MAX_LISTED_BYTES,
+  ) {}
 
   async get<T = StoredValue>(key: string): Promise<T | undefined> {
     const json = await this.call('read', 'kv_get', key, () => this.actor.store.keyValues.get(key));
@@ -28,12 +33,16 @@ export class KvStore {
 
   /** Sorted by key. */
   async list<T = StoredValue>(prefix = ''): Promise<{ key: string; value: T }[]> {
-    const rows = await this.call('read', 'kv_list', prefix, () => this.actor.store.keyValues.list(prefix));
+    const rows = await this.call('read', 'kv_list', prefix, () =>
+      this.actor.store.keyValues.list(prefix, this.maxListedBytes),
+    );
     return rows.map(({ key, value }) => ({ key, value: JSON.parse(value) as T }));
   }
 
   private async call<T>(mode: 'read' | 'write', op: string, key: string, work: () => Promise<T>): Promise<T> {
     checkKey(key);
+    // An agent's key goes into the log, whether or not it is there.
+    if (this.actor.agent !== undefined) checkKeyLength(key);
     return this.actor.transact(mode, async (_vfs, caller) => {
       this.actor.admit();
       const result = await work();

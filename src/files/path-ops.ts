@@ -1,7 +1,6 @@
 import { FsError, invalidArgument } from '../vfs/errors.js';
 import { isDirectory, isFile, isSymlink, PERMISSIONS, S_IFDIR, S_IFLNK } from '../vfs/mode.js';
 import { compareNames } from '../vfs/names.js';
-import { isWithin } from '../vfs/paths.js';
 import {
   type Access,
   type Attr,
@@ -33,10 +32,19 @@ export class PathOps {
   constructor(
     readonly vfs: Vfs,
     readonly caller: Caller,
+    /** The directories from the root to where paths begin. */
+    private readonly way: readonly Ino[] = [ROOT],
   ) {}
 
   resolve(path: string, options: ResolveOptions): Promise<Resolved> {
-    return resolve(this.vfs, this.caller, path, options);
+    return resolve(this.vfs, this.caller, path, options, [...this.way]);
+  }
+
+  /** The same operations, for paths from a directory. A walk down a tree then needn't start over at each level. */
+  private async inside(path: string): Promise<PathOps> {
+    const way = [...this.way];
+    const { entry, attr } = await resolve(this.vfs, this.caller, path, { follow: true }, way);
+    return new PathOps(this.vfs, this.caller, entry && attr ? [...way, attr.ino] : way);
   }
 
   async stat(path: string, follow = true): Promise<Attr> {
@@ -104,13 +112,19 @@ export class PathOps {
     await this.using(await this.openForWriting(path, how), (handle) => this.vfs.write(handle, 'end', data));
   }
 
-  async copyFile(from: string, to: string, existing: WriteHow['existing'] = 'truncate'): Promise<void> {
+  /** `there` resolves `to`. */
+  async copyFile(
+    from: string,
+    to: string,
+    existing: WriteHow['existing'] = 'truncate',
+    there: PathOps = this,
+  ): Promise<void> {
     const source = await this.stat(from);
-    if ((await this.resolve(to, { follow: true })).attr?.ino === source.ino && !isDirectory(source)) {
+    if ((await there.resolve(to, { follow: true })).attr?.ino === source.ino && !isDirectory(source)) {
       throw new FsError('EINVAL', 'a file cannot be copied onto itself');
     }
     const how = { existing, makeParents: false, mode: source.mode & PERMISSIONS };
-    await this.using(await this.vfs.open(this.caller, source.ino, READ), (reader) => this.pour(reader, to, how));
+    await this.using(await this.vfs.open(this.caller, source.ino, READ), (reader) => there.pour(reader, to, how));
   }
 
   /** Writes all of an open file to a path. */
@@ -126,19 +140,19 @@ export class PathOps {
   }
 
   /** Merges into what is there. Links stay links, and special files are left out. */
-  async copyTree(from: string, to: string, overwrite: boolean): Promise<void> {
+  async copyTree(from: string, to: string, overwrite: boolean, there: PathOps = this): Promise<void> {
     const source = await this.stat(from, false);
-    const { attr: target } = await this.resolve(to, { follow: false, makeParents: true });
+    const { attr: target } = await there.resolve(to, { follow: false, makeParents: true });
     if (target && !overwrite && !isDirectory(source)) throw new FsError('EEXIST');
     if (target?.ino === source.ino) throw new FsError('EINVAL', 'nothing can be copied onto itself');
-    if (target && (isSymlink(source) || isSymlink(target)) && !isDirectory(source)) await this.unlink(to);
-    if (isSymlink(source)) await this.symlink(await this.vfs.readlink(this.caller, source.ino), to);
-    if (isFile(source)) await this.copyFile(from, to);
+    if (target && (isSymlink(source) || isSymlink(target)) && !isDirectory(source)) await there.unlink(to);
+    if (isSymlink(source)) await there.symlink(await this.vfs.readlink(this.caller, source.ino), to);
+    if (isFile(source)) await this.copyFile(from, to, 'truncate', there);
     if (!isDirectory(source)) return;
-    await this.mkdir(to, true, source.mode);
-    if (isWithin(await this.realpath(to), await this.realpath(from)))
-      throw new FsError('EINVAL', 'a directory cannot be copied into itself');
-    for (const name of await this.names(source.ino)) await this.copyTree(`${from}/${name}`, `${to}/${name}`, overwrite);
+    await there.mkdir(to, true, source.mode);
+    const [sources, targets] = [await this.inside(from), await there.inside(to)];
+    if (targets.way.includes(source.ino)) throw new FsError('EINVAL', 'a directory cannot be copied into itself');
+    for (const name of await this.names(source.ino)) await sources.copyTree(name, name, overwrite, targets);
   }
 
   async mkdir(path: string, recursive: boolean, mode = 0o755): Promise<void> {

@@ -21,13 +21,21 @@ export interface ResolveOptions {
   readonly makeParents?: boolean;
 }
 
-/** Walks a path as the kernel does. `..` stops at the root and absolute links start there, so nothing leads out. */
-export async function resolve(vfs: Vfs, caller: Caller, path: string, options: ResolveOptions): Promise<Resolved> {
+/**
+ * Walks a path as the kernel does. `..` stops at the root and absolute links start there, so nothing leads out.
+ * `directories` is the way from the root to where the walk begins, and is left as the way to the last name.
+ */
+export async function resolve(
+  vfs: Vfs,
+  caller: Caller,
+  path: string,
+  options: ResolveOptions,
+  directories = [ROOT],
+): Promise<Resolved> {
   if (typeof path !== 'string') throw invalidArgument(`A path must be a string, not ${typeof path}.`);
   if (path.includes('\0')) throw new FsError('EINVAL', 'a path cannot hold a NUL');
   if (longerThan(path, PATH_MAX)) throw new FsError('ENAMETOOLONG');
   const remaining = pathParts(path).reverse();
-  const directories = [ROOT];
   let wantsDirectory = path.endsWith('/');
   for (let links = 0, name = remaining.pop(); name !== undefined; name = remaining.pop()) {
     if (name === '..' && directories.length > 1) directories.pop();

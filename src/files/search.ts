@@ -13,8 +13,8 @@ const MAX_ALTERNATIVES = 64;
 const MAX_GLOB_LENGTH = 1024;
 /** The rest of a longer line is not searched. */
 const MAX_LINE_CHARACTERS = 2 ** 20;
-/** What a search passes over: it is refused, or has gone or changed since it was listed. */
-const PASSED_OVER = new Set(['EACCES', 'ENOENT', 'ENOTDIR', 'ESTALE']);
+/** What a search passes over: it is refused, lies too deep to be named, or has gone or changed since it was listed. */
+const PASSED_OVER = new Set(['EACCES', 'ENAMETOOLONG', 'ENOENT', 'ENOTDIR', 'ESTALE']);
 
 export interface SearchOptions {
   /** Where to look. The root by default. */
@@ -118,17 +118,24 @@ async function* walk(
   wanted: Wanted,
 ): AsyncGenerator<[string, Node]> {
   const start = await tree.locate(top);
-  async function* below(path: string, relative: string, directory: Node): AsyncGenerator<[string, Node]> {
+  if (!isDirectory(start.attr)) return yield [start.path, start.attr];
+  // A stack and no recursion: each result would pass through a generator for every level above it.
+  const waiting = [{ ...start, relative: '' }];
+  for (let next = waiting.pop(); next; next = waiting.pop()) {
+    const { path, relative, attr } = next;
+    if (relative && wanted.matches(relative)) yield [path, attr];
+    if (relative && !(isDirectory(attr) && wanted.mayHold(relative))) continue;
     signal?.throwIfAborted();
-    const listing = tree.children(path, directory);
-    for (const { name, attr } of (await (relative ? listing.catch(passOver) : listing)) ?? []) {
-      if (wanted.matches(relative + name)) yield [childPath(path, name), attr];
-      if (isDirectory(attr) && wanted.mayHold(relative + name))
-        yield* below(childPath(path, name), `${relative}${name}/`, attr);
+    const listing = tree.children(path, attr);
+    for (const child of ((await (relative ? listing.catch(passOver) : listing)) ?? []).toReversed()) {
+      const { name } = child;
+      waiting.push({
+        path: childPath(path, name),
+        relative: relative ? `${relative}/${name}` : name,
+        attr: child.attr,
+      });
     }
   }
-  if (isDirectory(start.attr)) yield* below(start.path, '', start.attr);
-  else yield [start.path, start.attr];
 }
 
 function passOver(error: unknown): undefined {

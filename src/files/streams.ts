@@ -1,7 +1,7 @@
 // Files of any size, a piece to a transaction, so that a slow reader or writer holds nobody up.
 import { FsError, invalidArgument } from '../vfs/errors.js';
 import { PERMISSIONS } from '../vfs/mode.js';
-import type { Attr, Entry, Handle } from '../vfs/vfs.js';
+import type { Attr, Entry, Handle, Ino } from '../vfs/vfs.js';
 import { checkCount } from './file-handle.js';
 import type { Step } from './path-call.js';
 import { type PathOps, READ, type WriteHow } from './path-ops.js';
@@ -17,8 +17,23 @@ export interface ByteRange {
 export type Pieces = AsyncIterable<Uint8Array | string>;
 
 const release = (step: Step, handle: Handle): Promise<void> => step('write', (ops) => ops.vfs.release(handle));
-const isSameContent = (a: Attr, b: Attr): boolean =>
-  a.size === b.size && a.mtime === b.mtime && a.mtimeNsec === b.mtimeNsec;
+
+interface Sighting {
+  readonly attr: Attr;
+  readonly paths: string;
+}
+
+const sight = async ({ vfs, caller }: PathOps, ino: Ino): Promise<Sighting> => ({
+  attr: await vfs.getattr(caller, ino),
+  paths: (await vfs.paths(ino)).join('\0'),
+});
+
+/** A writer can put the modification time back, but not the change time. So a new one of those needs another cause. */
+function isSameContent({ attr: a, paths }: Sighting, { attr: b, paths: newPaths }: Sighting): boolean {
+  if (a.size !== b.size || a.mtime !== b.mtime || a.mtimeNsec !== b.mtimeNsec) return false;
+  if (a.ctime === b.ctime && a.ctimeNsec === b.ctimeNsec) return true;
+  return paths !== newPaths || a.nlink !== b.nlink || a.mode !== b.mode || a.uid !== b.uid || a.gid !== b.gid;
+}
 
 /** Yields one version of the file, or fails: a file that is changed in place meanwhile gives ESTALE. */
 export async function* readPieces(step: Step, path: string, { start = 0, end }: ByteRange): AsyncGenerator<Buffer> {
@@ -27,25 +42,30 @@ export async function* readPieces(step: Step, path: string, { start = 0, end }: 
     return piece.subarray(0, await ops.vfs.read(handle, offset, piece));
   };
   // A write, so that other processes learn that the file is open, and keep it if they delete it.
-  const { attr, handle, stop, first } = await step('write', async (ops) => {
+  const { seen, handle, stop, first } = await step('write', async (ops) => {
     checkCount(start, 'start');
     if (end !== undefined && end !== Infinity) checkCount(end, 'end');
     const attr = await ops.stat(path);
     const stop = Math.min(attr.size, (end ?? Infinity) + 1);
     const handle = await ops.vfs.open(ops.caller, attr.ino, READ);
     const first = await pieceAt(ops, handle, start, stop);
-    if (stop - start > PIECE_BYTES) return { attr, handle, stop, first };
+    if (stop - start > PIECE_BYTES)
+      return { seen: { attr, paths: (await sight(ops, attr.ino)).paths }, handle, stop, first };
     await ops.vfs.release(handle);
-    return { attr, stop, first };
+    return { stop, first };
   });
   try {
     if (first.length > 0) yield first;
-    for (let offset = start + PIECE_BYTES; handle && offset < stop; offset += PIECE_BYTES) {
-      yield await step('read', async (ops) => {
+    for (let offset = start + PIECE_BYTES, last = seen; handle && last && offset < stop; offset += PIECE_BYTES) {
+      const before: Sighting = last;
+      const { piece, now } = await step('read', async (ops) => {
         const piece = await pieceAt(ops, handle, offset, stop);
-        if (isSameContent(attr, await ops.vfs.getattr(ops.caller, attr.ino))) return piece;
+        const now = await sight(ops, handle.ino);
+        if (isSameContent(before, now)) return { piece, now };
         throw new FsError('ESTALE', 'the file changed while it was being read');
       });
+      last = now;
+      yield piece;
     }
   } finally {
     if (handle) await release(step, handle);

@@ -1,3 +1,4 @@
+import { MAX_LISTED_BYTES } from '../store/listing.js';
 import type { ToolCallRow } from '../store/tables.js';
 import type { Ending, ToolCallLog } from '../store/tool-calls.js';
 import { errorMessage, invalidArgument } from '../vfs/errors.js';
@@ -31,6 +32,8 @@ export interface WrapOptions<T> {
   readonly parameters?: unknown;
   /** What to record in place of a result that is large or private. */
   readonly summarize?: ((result: T) => unknown) | undefined;
+  /** @internal Once it aborts, a call of `work` that waits for approval is refused. */
+  readonly signal?: AbortSignal | undefined;
 }
 
 const toJson = (value: unknown): string | undefined => JSON.stringify(value) as string | undefined;
@@ -61,7 +64,10 @@ function toToolCall(row: ToolCallRow): ToolCall {
 /** A workspace's record of tool calls. An agent sees only its own. */
 export class ToolCalls {
   /** @internal */
-  constructor(private readonly actor: Actor) {}
+  constructor(
+    private readonly actor: Actor,
+    private readonly maxListedBytes = MAX_LISTED_BYTES,
+  ) {}
 
   /** Runs `work` as one recorded call, and settles as it does. The file events that it causes carry the call's id. */
   async wrap<T>(name: string, work: (id: number) => T | Promise<T>, options: WrapOptions<T> = {}): Promise<T> {
@@ -69,7 +75,7 @@ export class ToolCalls {
     const id = await this.start(name, options.parameters);
     let result: T;
     try {
-      result = await this.actor.during(id, async () => work(id));
+      result = await this.actor.during(id, async () => work(id), options.signal);
     } catch (error) {
       await this.error(id, errorMessage(error).slice(0, 10_000));
       throw error;
@@ -148,7 +154,7 @@ export class ToolCalls {
 
   private async find(by: { name: string } | { since: number }, limit: number | undefined): Promise<ToolCall[]> {
     check(limit === undefined || (Number.isInteger(limit) && limit >= 0), 'A limit must be a whole number');
-    return (await this.call('read', (log, agent) => log.find(agent, by, limit))).map(toToolCall);
+    return (await this.call('read', (log, agent) => log.find(agent, by, this.maxListedBytes, limit))).map(toToolCall);
   }
 
   /** A call that has begun can be ended even if its agent has been shut out since. */

@@ -12,7 +12,7 @@ import { Limited } from './limited.js';
 import { MetaFile } from './meta-file.js';
 import { type Op, underWorkspace, type Verdict } from './policy.js';
 import { Recorder } from './recorder.js';
-import { Denied, MustAsk, type Question, questionKey } from './refusal.js';
+import { Denied, logIsFull, MustAsk, type Question, questionKey } from './refusal.js';
 import { refusing } from './refusing.js';
 import { Ruled } from './ruled.js';
 import type { Terms } from './terms.js';
@@ -177,6 +177,9 @@ export class Door implements Volume {
 
   private refusal(): Error | undefined {
     if (!this.judge) return undefined;
+    const { logEvents = Infinity } = this.gate.terms.current.policy;
+    // Not logged, unlike every other refusal.
+    if (this.gate.store.audit.count >= logEvents) return logIsFull(logEvents);
     const reason = this.ban ?? this.gate.terms.current.closure;
     if (reason) return new Denied({ op: 'access', detail: { reason } }, reason);
     return this.pause && new MustAsk(this.pause);

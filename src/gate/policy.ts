@@ -20,6 +20,10 @@ export interface Policy {
   readonly quotas: readonly Quota[];
   /** How many files the agents may have open at once. */
   readonly openFiles?: number;
+  /** What the agents' recorded tool calls may come to. */
+  readonly toolCallBytes?: number;
+  /** Agents are refused while the log holds this many events. */
+  readonly logEvents?: number;
   /** Whether unusual behaviour is only logged, or also pauses the agent until the owner answers. */
   readonly anomalies?: 'log' | 'ask';
   /** How long audit events are kept. For ever by default. */
@@ -53,6 +57,8 @@ const CHANNEL_DEFAULTS: Policy = {
     { prefix: CHANNEL.scratch, bytes: GIB, inodes: 1_000_000 },
   ],
   openFiles: 4096,
+  toolCallBytes: GIB,
+  logEvents: 20_000_000,
 };
 
 /** Fills in what a policy leaves unsaid. */

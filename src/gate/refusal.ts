@@ -26,3 +26,6 @@ export class MustAsk extends Error {
     super('approval is needed');
   }
 }
+
+export const logIsFull = (events: number): FsError =>
+  new FsError('EDQUOT', `the log has ${events} events, its limit; the policy needs more logEvents, or a retention`);

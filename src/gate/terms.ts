@@ -80,6 +80,8 @@ export class TermsKeeper {
     const stored = (await this.store.setting<StoredTerms>(KEY)) ?? {};
     const json = JSON.stringify(stored);
     if (json !== this.json) this.current = await Terms.from(stored);
+    this.store.toolCalls.agentQuota = this.current.policy.toolCallBytes;
+    if (this.current.policy.logEvents !== undefined) await this.store.audit.recount();
     this.json = json;
     this.isStale = false;
     return this.current;

@@ -13,6 +13,8 @@ import { checkRequestPath, decodeComponent, decodePath, decodeQuery } from './ur
 export const WORKSPACE = '/v1/workspaces/{id}';
 export const BYTES = 'application/octet-stream';
 const MAX_JSON_BYTES = 8 * 2 ** 20;
+/** A list of keys or tool calls is built in memory, which all tenants share. */
+export const MAX_LISTED_BYTES = 32 * 2 ** 20;
 
 /** `?force` and `?force=true` mean the same. */
 export const flag = z.enum(['', 'true', '1', 'false', '0']).optional();

@@ -1,17 +1,22 @@
 // The signed URLs of a blob directory. S3 answers its own.
+
 import { z } from '@hono/zod-openapi';
 import { BLOB_ROUTE } from '../blobs/grants.js';
 import { errorCode, SluiceError } from '../vfs/errors.js';
 import { type Api, BYTES } from './api.js';
 import type { Gateway } from './gateway.js';
+import { bodyOf } from './replies.js';
 
-export function addBlobRoutes(api: Api, { blobs, settings }: Gateway): void {
+export function addBlobRoutes(api: Api, { blobs, observer, settings }: Gateway): void {
   const serve = blobs.serve?.bind(blobs);
   if (!serve) return;
   const route = { path: BLOB_ROUTE, query: z.object({ grant: z.string(), signature: z.string() }) };
   api.publicRoute(
     { ...route, method: 'get', summary: 'Download by a signed URL', headers: ['Range'], answer: BYTES },
-    ({ req }) => serve(req.raw),
+    async ({ req, env: { outgoing } }) => {
+      const { body, status, headers } = await serve(req.raw);
+      return new Response(body && bodyOf(body, outgoing, observer), { status, headers });
+    },
   );
   api.publicRoute(
     { ...route, method: 'put', summary: 'Send bytes to the signed URL of an upload', body: BYTES, status: 200 },

@@ -17,6 +17,9 @@ import { checkedPath } from './url-paths.js';
 export const EXCHANGE = '/shared';
 const IDEMPOTENCY_KEY = /^[\x20-\x7e]{1,255}$/;
 
+export const acrossTheEdge = (): SluiceError =>
+  new SluiceError('EXDEV', 'The exchange area is another workspace.', 'Read the file, and write it there.');
+
 /** A path in the workspace that really holds it, and the caller's door to that workspace. */
 export interface Place {
   readonly opened: OpenWorkspace;
@@ -68,8 +71,8 @@ export class Call<Query = unknown, Body = unknown> {
   }
 
   /** Without a path, the root of the route's own workspace. */
-  async place(given = '/'): Promise<Place> {
-    const { agent, home } = this.principal;
+  async place(given = '/', agent = this.principal.agent): Promise<Place> {
+    const { home } = this.principal;
     const { exchange, id } = this.record;
     const path = checkedPath(given);
     if (exchange === null || !isWithin(path, EXCHANGE)) {

@@ -5,6 +5,8 @@ import { errorCode, SluiceError } from '../vfs/errors.js';
 import { type Api, count, WORKSPACE } from './api.js';
 import type { Call, Place } from './call.js';
 import type { Gateway } from './gateway.js';
+import { bodyOf } from './replies.js';
+import { Shares } from './shares.js';
 
 const EVENT_STREAM = 'text/event-stream';
 const HEARTBEAT_MS = 15_000;
@@ -12,15 +14,22 @@ const MAX_PER_WORKSPACE = 256;
 
 export function addEventRoutes(api: Api, { settings }: Gateway): void {
   const subscribers = new Map<string, number>();
-  /** A subscriber keeps its workspace open, so subscribers get only half of the room. */
+  // A subscriber keeps its workspace open, so subscribers get only half of the room.
+  const watched = new Shares(Math.ceil(settings.maxOpen / 2), 'workspaces with subscribers');
   function countSubscriber(call: Call, key: string): void {
-    const others = subscribers.get(key) ?? 0;
-    if (others >= MAX_PER_WORKSPACE || (others === 0 && subscribers.size >= settings.maxOpen / 2))
-      throw new SluiceError('EAGAIN', 'This gateway has too many subscribers.', 'Try again, or raise its --max-open.');
+    const [others, { tenant }] = [subscribers.get(key) ?? 0, call.principal];
+    if (others >= MAX_PER_WORKSPACE)
+      throw new SluiceError('EAGAIN', `The workspace has ${others} subscribers, its limit.`, 'End one, and try again.');
+    if (others === 0) {
+      watched.check(tenant);
+      watched.add(tenant, 1);
+    }
     subscribers.set(key, others + 1);
     call.onEnd(() => {
       const left = (subscribers.get(key) as number) - 1;
-      return left === 0 ? subscribers.delete(key) : subscribers.set(key, left);
+      if (left > 0) return subscribers.set(key, left);
+      subscribers.delete(key);
+      return watched.add(tenant, -1);
     });
   }
 
@@ -46,7 +55,7 @@ export function addEventRoutes(api: Api, { settings }: Gateway): void {
         return resumed ?? (await actor.store.audit.last()).seq;
       });
       const stream = Readable.from(messages(call, place, after), { objectMode: false });
-      return new Response(Readable.toWeb(stream) as ReadableStream, {
+      return new Response(bodyOf(stream, call.outgoing, call.gateway.observer), {
         headers: { 'Content-Type': EVENT_STREAM, 'Cache-Control': 'no-store', 'X-Accel-Buffering': 'no' },
       });
     },

@@ -10,7 +10,7 @@ import { URL_LIFE_MS } from './blob-keys.js';
 import type { Call, Place } from './call.js';
 import { changedMeanwhile, etagOf, matchesTag } from './file-stats.js';
 import { HttpProblem } from './problems.js';
-import { reply } from './replies.js';
+import { reply, streamedReply } from './replies.js';
 
 const ONE_STEP_BYTES = 2 ** 20;
 const SNIFFED_BYTES = 1024;
@@ -75,12 +75,10 @@ export async function sendFile(call: Call, place: Place, mayRedirect: boolean): 
   if (isPart) headers['Content-Range'] = `bytes ${start}-${start + length - 1}/${attr.size}`;
   if (isHead) return new Response(null, { status, headers: { ...headers, 'Content-Length': String(length) } });
   const { first, body } = bytes ? { first: bytes, body: bytes } : await stream(call, place, attr, span);
-  return reply(incoming, body, {
-    status,
-    headers,
-    length,
-    isText: !isPart && !first.subarray(0, SNIFFED_BYTES).includes(0),
-  });
+  const how = { status, headers, length, isText: !isPart && !first.subarray(0, SNIFFED_BYTES).includes(0) };
+  return body instanceof Uint8Array
+    ? reply(incoming, body, how)
+    : streamedReply(call.outgoing, gateway.observer, body, how);
 }
 
 /** The first piece is read before the answer begins, so that a refusal still has its status. */

@@ -1,10 +1,12 @@
 import { z } from '@hono/zod-openapi';
-import { DEFAULT_AGENT } from '../files/actor.js';
+import { type Actor, DEFAULT_AGENT } from '../files/actor.js';
+import { KvStore } from '../files/kv-store.js';
 import { facesOf } from '../sdk/faces.js';
 import type { Agent, Workspace } from '../sdk/workspace.js';
-import { type Api, WORKSPACE } from './api.js';
-import { BoundedKeys } from './bounded-keys.js';
+import { type Api, MAX_LISTED_BYTES, WORKSPACE } from './api.js';
+import { EXCHANGE } from './call.js';
 import { HttpProblem } from './problems.js';
+import { WithExchange } from './with-exchange.js';
 
 const path = `${WORKSPACE}/mcp`;
 
@@ -25,15 +27,17 @@ export function addMcpRoutes(api: Api): void {
         import('../mcp/service.js'),
       ]);
       const body = await call.content.whole(MAX_MESSAGE_BYTES);
-      const { opened, actor: own } = await call.place();
       // A name that no token can have, so that the tenant's calls never pass for an agent's.
-      const actor = own.agent === undefined ? opened.actor(`tenant/${DEFAULT_AGENT}`) : own;
-      const name = actor.agent as string;
+      const name = call.principal.agent ?? `tenant/${DEFAULT_AGENT}`;
+      const { opened, actor } = await call.place('/', name);
+      let shared: Promise<Actor> | undefined;
+      const exchange = (): Promise<Actor> => (shared ??= call.place(EXCHANGE, name).then((place) => place.actor));
       // The same door as the agent's other requests have, so that locks hold here too.
       const agent: Agent = {
         name,
         ...facesOf(actor),
-        kv: new BoundedKeys(actor),
+        ...(call.record.exchange !== null && { fs: new WithExchange(actor, exchange) }),
+        kv: new KvStore(actor, MAX_LISTED_BYTES),
         differences: opened.workspace.agent(name).differences,
       };
       const shown: Pick<Workspace, 'agent' | 'isChannel'> = { agent: () => agent, isChannel: true };

@@ -1,8 +1,7 @@
 import { z } from '@hono/zod-openapi';
 import { Filesystem } from '../files/filesystem.js';
-import { SluiceError } from '../vfs/errors.js';
 import { type Api, WORKSPACE } from './api.js';
-import { within } from './call.js';
+import { acrossTheEdge, within } from './call.js';
 import { CHANGE_HEADERS } from './file-routes.js';
 import { checkConditions, STAT, statOf } from './file-stats.js';
 
@@ -68,8 +67,7 @@ export function addOpRoutes(api: Api): void {
       const place = await call.place(body.path);
       const otherPath = 'to' in body ? body.to : body.op === 'link' ? body.target : undefined;
       const other = otherPath === undefined ? place : await call.place(otherPath);
-      if (other.mount !== place.mount)
-        throw new SluiceError('EXDEV', 'The exchange area is another workspace.', 'Read the file, and write it there.');
+      if (other.mount !== place.mount) throw acrossTheEdge();
       return call.change(place, body.op, async (ops) => {
         await checkConditions(ops, place.path, call.incoming.headers);
         const replacements = await perform(new Filesystem(within(place.actor, ops)), body, place.path, other.path);

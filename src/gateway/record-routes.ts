@@ -2,8 +2,7 @@ import { z } from '@hono/zod-openapi';
 import { KvStore } from '../files/kv-store.js';
 import { ToolCalls } from '../files/tool-calls.js';
 import { SluiceError } from '../vfs/errors.js';
-import { type Api, count, pageSize, WORKSPACE } from './api.js';
-import { BoundedKeys } from './bounded-keys.js';
+import { type Api, count, MAX_LISTED_BYTES, pageSize, WORKSPACE } from './api.js';
 import { type Call, within } from './call.js';
 import { jsonReply } from './replies.js';
 
@@ -31,8 +30,8 @@ const STATS = z.object({
   avg_duration_ms: z.number(),
 });
 
-const keys = async (call: Call): Promise<KvStore> => new BoundedKeys((await call.place()).actor);
-const tools = async (call: Call): Promise<ToolCalls> => new ToolCalls((await call.place()).actor);
+const keys = async (call: Call): Promise<KvStore> => new KvStore((await call.place()).actor, MAX_LISTED_BYTES);
+const tools = async (call: Call): Promise<ToolCalls> => new ToolCalls((await call.place()).actor, MAX_LISTED_BYTES);
 
 async function change<T>(call: Call, work: (faces: { kv: KvStore; tools: ToolCalls }) => Promise<T>): Promise<T> {
   const place = await call.place();

@@ -1,7 +1,9 @@
-import type { IncomingMessage } from 'node:http';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { pipeline, Readable } from 'node:stream';
 import { promisify } from 'node:util';
 import { constants, createGzip, gzip } from 'node:zlib';
+import { errorCode } from '../vfs/errors.js';
+import type { Observer } from './observer.js';
 
 /** Less fits in a few packets anyway. */
 const WORTH_COMPRESSING = 4096;
@@ -15,27 +17,59 @@ export interface Reply {
   readonly isText: boolean;
 }
 
-/** Compresses text for a client that accepts it. A stream that fails ends the connection, so it never looks whole. */
-export async function reply(
+/** The headers of an answer, and whether it is compressed, as text is for a client that accepts it. */
+function negotiate(
   incoming: IncomingMessage,
-  body: Uint8Array | AsyncIterable<Uint8Array>,
-  { status, headers: own, length, isText }: Reply,
-): Promise<Response> {
+  { headers: own, length, isText }: Reply,
+): { headers: Record<string, string>; compresses: boolean } {
   const mayCompress = isText && length >= WORTH_COMPRESSING;
   const compresses = mayCompress && ACCEPTS_GZIP.test(String(incoming.headers['accept-encoding'] ?? ''));
-  const headers = {
-    'X-Content-Type-Options': 'nosniff',
-    'Cache-Control': 'no-store',
-    ...own,
-    ...(mayCompress && { Vary: 'Accept-Encoding' }),
-    ...(compresses ? { 'Content-Encoding': 'gzip' } : { 'Content-Length': String(length) }),
+  const headers: Record<string, string> = { 'X-Content-Type-Options': 'nosniff', 'Cache-Control': 'no-store', ...own };
+  if (mayCompress) headers.Vary = 'Accept-Encoding';
+  if (compresses) headers['Content-Encoding'] = 'gzip';
+  else headers['Content-Length'] = String(length);
+  return { headers, compresses };
+}
+
+export async function reply(incoming: IncomingMessage, body: Uint8Array, how: Reply): Promise<Response> {
+  const { headers, compresses } = negotiate(incoming, how);
+  return new Response(compresses ? await promisify(gzip)(body, FAST) : body, { status: how.status, headers });
+}
+
+export function streamedReply(
+  outgoing: ServerResponse,
+  observer: Observer,
+  pieces: AsyncIterable<Uint8Array>,
+  how: Reply,
+): Response {
+  const { headers, compresses } = negotiate(outgoing.req, how);
+  const sent = compresses ? pipeline(Readable.from(pieces, { objectMode: false }), createGzip(FAST), () => {}) : pieces;
+  return new Response(bodyOf(sent, outgoing, observer), { status: how.status, headers });
+}
+
+/**
+ * Reads only as fast as the client does. A failure ends the connection, so the answer never looks whole. It is kept
+ * from the HTTP library, which would print it past the log.
+ */
+export function bodyOf(
+  pieces: AsyncIterable<Uint8Array>,
+  outgoing: ServerResponse,
+  observer: Observer,
+): ReadableStream<Uint8Array> {
+  const source = pieces[Symbol.asyncIterator]();
+  const pull = async (controller: ReadableStreamDefaultController<Uint8Array>): Promise<void> => {
+    try {
+      const { done, value } = await source.next();
+      if (done) controller.close();
+      else controller.enqueue(value);
+    } catch (error) {
+      if (outgoing.destroyed) return;
+      if (errorCode(error) === 'ESTALE') observer.log.info({ code: 'ESTALE' }, 'an answer was cut short');
+      else observer.failure(error, 'an answer was cut short');
+      outgoing.destroy();
+    }
   };
-  if (body instanceof Uint8Array)
-    return new Response(compresses ? await promisify(gzip)(body, FAST) : body, { status, headers });
-  const source = Readable.from(body, { objectMode: false });
-  const stream = compresses ? pipeline(source, createGzip(FAST), () => {}) : source;
-  const strategy = new ByteLengthQueuingStrategy({ highWaterMark: stream.readableHighWaterMark });
-  return new Response(Readable.toWeb(stream, { strategy }) as ReadableStream, { status, headers });
+  return new ReadableStream({ pull, cancel: () => void source.return?.().catch(() => {}) }, { highWaterMark: 0 });
 }
 
 export function jsonReply(

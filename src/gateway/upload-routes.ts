@@ -86,6 +86,9 @@ function find({ actor }: Place, id: string): Promise<Upload> {
   return findUpload(actor.store, actor.agent, id);
 }
 
+/** Names the record that a commit leaves. */
+const receiptOf = ({ actor }: Place, id: string): string => sha256(JSON.stringify(['commit', id, actor.agent]));
+
 async function offer(call: Call, place: Place, id: string, isNew: boolean): Promise<z.infer<typeof OFFER>> {
   const { blobs } = call.gateway;
   const upload = await call.read(place, 'upload', () => find(place, id));
@@ -126,7 +129,12 @@ async function request(call: Call<unknown, z.infer<typeof REQUEST>>): Promise<z.
       return upload.id;
     },
   });
-  return offer(call, place, id, isNew);
+  const receipt = receiptOf(place, id);
+  if (isNew || !(await call.read(place, 'upload', () => findRequest(place.actor.store, receipt))))
+    return offer(call, place, id, isNew);
+  // A repeat that comes after the commit has nothing left to send.
+  const now = new Date().toISOString();
+  return { id, expiresAt: now, commitBy: now, done: true };
 }
 
 async function verify(call: Call, place: Place, upload: Upload): Promise<void> {
@@ -150,7 +158,7 @@ async function verify(call: Call, place: Place, upload: Upload): Promise<void> {
 async function commit(call: Call): Promise<z.infer<typeof STAT>> {
   const { place, id } = await named(call);
   const { store, record } = place.opened;
-  const receipt = sha256(JSON.stringify(['commit', id, place.actor.agent]));
+  const receipt = receiptOf(place, id);
   const pending = await call.read(place, 'upload', async () =>
     (await findRequest(store, receipt)) ? undefined : find(place, id),
   );

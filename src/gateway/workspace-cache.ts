@@ -1,8 +1,9 @@
-import { SluiceError } from '../vfs/errors.js';
 import type { NewTerms, OpenWorkspace } from './open-workspace.js';
 import type { WorkspaceRecord } from './registry.js';
+import { Shares } from './shares.js';
 
 interface Slot {
+  readonly tenant: string;
   readonly opening: Promise<OpenWorkspace>;
   users: number;
   usedAt: number;
@@ -20,12 +21,15 @@ export class WorkspaceCache {
   /** No longer handed out, and closed once they are idle. */
   private readonly retired = new Set<Slot>();
   private readonly closing = new Set<Promise<void>>();
+  private readonly inUse: Shares;
 
   constructor(
     private readonly limit: number,
     private readonly open: (record: WorkspaceRecord, terms?: NewTerms) => Promise<OpenWorkspace>,
     private readonly onError: (error: unknown) => void,
-  ) {}
+  ) {
+    this.inUse = new Shares(limit, 'workspaces in use');
+  }
 
   get size(): number {
     return this.slots.size + this.retired.size;
@@ -33,17 +37,19 @@ export class WorkspaceCache {
 
   /** `terms` are for a workspace that is yet to be made. */
   async acquire(record: WorkspaceRecord, terms?: NewTerms): Promise<Lease> {
-    const { key } = record;
+    const { key, tenant } = record;
+    if (!this.slots.get(key)?.users) this.inUse.check(tenant);
     const slot = this.slots.get(key) ?? {
+      tenant,
       opening: this.makeRoom().then(() => this.open(record, terms)),
       users: 0,
       usedAt: 0,
     };
     this.slots.delete(key);
     this.slots.set(key, slot);
-    slot.users++;
+    this.count(slot, 1);
     const release = (): void => {
-      slot.users--;
+      this.count(slot, -1);
       slot.usedAt = Date.now();
     };
     try {
@@ -68,8 +74,8 @@ export class WorkspaceCache {
   async peek(key: string, work: (opened: OpenWorkspace) => Promise<void>): Promise<void> {
     const slot = this.slots.get(key);
     if (!slot) return;
-    slot.users++;
-    await slot.opening.then(work).finally(() => slot.users--);
+    this.count(slot, 1);
+    await slot.opening.then(work).finally(() => this.count(slot, -1));
   }
 
   /** Whoever wants the workspace next opens it afresh. */
@@ -94,16 +100,16 @@ export class WorkspaceCache {
     await Promise.all([...[...this.retired].map((slot) => this.close(slot)), ...this.closing]);
   }
 
-  /** Throws at once if there is none to be had. */
-  private makeRoom(): Promise<void> {
-    if (this.size < this.limit) return Promise.resolve();
+  private count(slot: Slot, step: 1 | -1): void {
+    slot.users += step;
+    if (slot.users === (step === 1 ? 1 : 0)) this.inUse.add(slot.tenant, step);
+  }
+
+  /** Fewer than the limit are in use, so a full cache has one that is idle. */
+  private async makeRoom(): Promise<void> {
+    if (this.size < this.limit) return;
     for (const slot of this.retired) if (slot.users === 0) return this.close(slot);
     for (const [key, slot] of this.slots) if (slot.users === 0 && this.slots.delete(key)) return this.close(slot);
-    throw new SluiceError(
-      'EAGAIN',
-      `This gateway has ${this.limit} workspaces in use, which is its limit.`,
-      'Try again, or start it with a higher --max-open.',
-    );
   }
 
   private close(slot: Slot): Promise<void> {

@@ -20,6 +20,14 @@ const RESOURCES_A_PAGE = 500;
 const MAX_RESOURCE_BYTES = 2 ** 20;
 /** From the protocol's page on resources. */
 const RESOURCE_NOT_FOUND = -32002;
+/** Any other failure lies in what was asked. */
+const ERROR_CODES: Readonly<Record<string, number>> = {
+  ENOENT: RESOURCE_NOT_FOUND,
+  ENOTDIR: RESOURCE_NOT_FOUND,
+  ...Object.fromEntries(
+    ['EAGAIN', 'EBUSY', 'EDQUOT', 'EIO', 'ENOSPC', 'ESTALE', 'damaged'].map((code) => [code, ErrorCode.InternalError]),
+  ),
+};
 const SCHEME = 'file://';
 
 /** By bytes, since a name need not be UTF-8. */
@@ -39,19 +47,28 @@ function pathOf(uri: string): string {
 }
 
 function passOver(error: unknown): DirEntry[] {
-  if (['EACCES', 'ENOENT', 'ENOTDIR'].includes(errorCode(error) ?? '')) return [];
+  if (['EACCES', 'ENAMETOOLONG', 'ENOENT', 'ENOTDIR'].includes(errorCode(error) ?? '')) return [];
   throw error;
 }
 
 /** The files that sort after the one at the names `after`. It doesn't enter the directories of earlier pages. */
-async function* filesAfter(fs: Filesystem, directory: string, after: readonly string[]): AsyncGenerator<Resource> {
-  const [passed, ...below] = after;
-  const listing = fs.readdirPlus(directory);
-  for (const { name, stats } of await (directory === '/' ? listing : listing.catch(passOver))) {
-    const order = passed === undefined ? 1 : compareNames(name, passed);
-    const path = childPath(directory, name);
-    if (order >= 0 && stats.isDirectory()) yield* filesAfter(fs, path, order === 0 ? below : []);
-    if (order > 0 && stats.isFile()) yield { uri: uriOf(path), name: path.slice(1).toWellFormed(), size: stats.size };
+async function* filesAfter(fs: Filesystem, after: readonly string[]): AsyncGenerator<Resource> {
+  // `level` is how many of those names lead to a directory, if it is on the way.
+  const waiting: { path: string; size?: number; level?: number | undefined }[] = [{ path: '/', level: 0 }];
+  for (let next = waiting.pop(); next; next = waiting.pop()) {
+    const { path, size, level } = next;
+    if (size !== undefined) {
+      yield { uri: uriOf(path), name: path.slice(1).toWellFormed(), size };
+      continue;
+    }
+    const passed = level === undefined ? undefined : after[level];
+    const listing = fs.readdirPlus(path);
+    for (const { name, stats } of (await (path === '/' ? listing : listing.catch(passOver))).toReversed()) {
+      const order = passed === undefined ? 1 : compareNames(name, passed);
+      if (order >= 0 && stats.isDirectory())
+        waiting.push({ path: childPath(path, name), level: order === 0 ? (level as number) + 1 : undefined });
+      if (order > 0 && stats.isFile()) waiting.push({ path: childPath(path, name), size: stats.size });
+    }
   }
 }
 
@@ -59,10 +76,7 @@ async function recorded<T>({ agent }: Context, name: string, args: object, work:
   try {
     return await agent.tools.wrap(name, work, { parameters: recordedArguments(args), summarize: () => undefined });
   } catch (error) {
-    throw new McpError(
-      errorCode(error) === 'ENOENT' ? RESOURCE_NOT_FOUND : ErrorCode.InvalidParams,
-      failureText(error),
-    );
+    throw new McpError(ERROR_CODES[errorCode(error) ?? 'EIO'] ?? ErrorCode.InvalidParams, failureText(error));
   }
 }
 
@@ -70,7 +84,7 @@ async function recorded<T>({ agent }: Context, name: string, args: object, work:
 export function listResources(context: Context, cursor: string | undefined): Promise<ListResourcesResult> {
   return recorded(context, 'resources/list', { cursor }, async () => {
     const resources: Resource[] = [];
-    for await (const resource of filesAfter(context.agent.fs, '/', cursor ? pathParts(pathOf(cursor)) : [])) {
+    for await (const resource of filesAfter(context.agent.fs, cursor ? pathParts(pathOf(cursor)) : [])) {
       if (resources.length === RESOURCES_A_PAGE) return { resources, nextCursor: resources.at(-1)?.uri };
       resources.push(resource);
     }

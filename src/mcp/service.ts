@@ -51,8 +51,8 @@ export class McpService {
     const capabilities = { tools: {}, ...(hasResources && { resources: {} }) };
     const server = new Server({ name: 'sluice', version }, { capabilities });
     server.setRequestHandler(ListToolsRequestSchema, () => ({ tools: this.tools.map(describe) }));
-    server.setRequestHandler(CallToolRequestSchema, ({ params }) =>
-      this.track(this.call(params.name, params.arguments)),
+    server.setRequestHandler(CallToolRequestSchema, ({ params }, { signal }) =>
+      this.track(this.call(params.name, params.arguments, signal)),
     );
     if (!hasResources) return server;
     server.setRequestHandler(ListResourcesRequestSchema, ({ params }) =>
@@ -74,13 +74,13 @@ export class McpService {
     await nextTurn();
   }
 
-  private async call(name: string, args: unknown): Promise<CallToolResult> {
+  private async call(name: string, args: unknown, signal: AbortSignal): Promise<CallToolResult> {
     const tool = this.tools.find((each) => each.name === name);
     if (!tool) {
       const names = this.tools.map((each) => each.name).join(', ');
       throw new McpError(ErrorCode.InvalidParams, `There is no such tool here. Choose from ${names}.`);
     }
-    const { text, isError } = await tool.call(args);
+    const { text, isError } = await tool.call(args, signal);
     return { content: [{ type: 'text', text }], isError };
   }
 

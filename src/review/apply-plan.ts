@@ -1,7 +1,9 @@
 import type { Layers } from '../overlay/layers.js';
 import { isText, MERGE_LIMIT, wasNeverSeen } from '../overlay/originals.js';
 import type { HostStat } from '../overlay/project.js';
+import { SluiceError, shortPath } from '../vfs/errors.js';
 import { isDirectory, isFile, isSymlink, PERMISSIONS, S_IFIFO, S_ISGID, S_ISUID, typeOf } from '../vfs/mode.js';
+import { longerThan, PATH_MAX } from '../vfs/names.js';
 import { ancestorsOf, baseName, childPath, parentPath } from '../vfs/paths.js';
 import type { Attr } from '../vfs/vfs.js';
 import { readWhole, type Version, versionOf } from './change.js';
@@ -98,6 +100,10 @@ export class Planner {
     if (host.isHidden(path)) {
       this.plan.conflicts.push({ path, reason: 'is a path that Sluice keeps for its own files' });
       return;
+    }
+    if (after && longerThan(host.root + path, PATH_MAX)) {
+      const cause = `${shortPath(path)} would have a path of over ${PATH_MAX} bytes in the project. Nothing was applied.`;
+      throw new SluiceError('ENAMETOOLONG', cause, 'Move its directory higher up, or discard that.');
     }
     const current = host.stat(path);
     const isUntouched = current && (await this.comparison.isUntouched(departure, current));

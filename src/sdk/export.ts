@@ -23,8 +23,8 @@ import type { Stats } from '../files/stats.js';
 import { refuseOnWindows } from '../host/platform.js';
 import { hostPath } from '../overlay/host-path.js';
 import { flushToDisk, writeNewFile } from '../review/host-files.js';
-import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
-import { checkNewName } from '../vfs/names.js';
+import { errorCode, errorMessage, SluiceError, shortPath } from '../vfs/errors.js';
+import { checkNewName, PATH_MAX } from '../vfs/names.js';
 import { childPath } from '../vfs/paths.js';
 import type { SnapshotReference } from './snapshot.js';
 
@@ -222,8 +222,10 @@ export class Export {
     if (this.signal?.aborted) return error;
     return new SluiceError(
       errorCode(error) ?? 'ESTALE',
-      `${path} could not be read (${errorMessage(error)}), so the export was given up.`,
-      'If a run is changing it, take a snapshot and export that, with --at.',
+      `${shortPath(path)} could not be read (${errorMessage(error)}), so the export was given up.`,
+      errorCode(error) === 'ENAMETOOLONG'
+        ? `A path can have ${PATH_MAX} bytes. Move that directory higher up, or remove it.`
+        : 'If a run is changing it, take a snapshot and export that, with --at.',
     );
   }
 }

@@ -33,6 +33,8 @@ export class PortableWorkspace {
   readonly fs: Filesystem;
   readonly kv: KvStore;
   readonly tools: ToolCalls;
+  /** @internal Hears what a person should know of an agent now, such as a call that waits for approval. */
+  onNotice: ((text: string) => void) | undefined;
   readonly #hosted: Hosted;
   readonly #agents = new Map<string, Agent>();
 
@@ -53,7 +55,11 @@ export class PortableWorkspace {
     checkAgentName(name);
     let agent = this.#agents.get(name);
     if (!agent) {
-      agent = this.newAgent(name, this.core.actor({ agent: name, behaviour: this.#hosted.behaviourOf(name) }));
+      const onNotice = (text: string): void => this.onNotice?.(text);
+      agent = this.newAgent(
+        name,
+        this.core.actor({ agent: name, behaviour: this.#hosted.behaviourOf(name), onNotice }),
+      );
       this.#agents.set(name, agent);
     }
     return agent;

@@ -48,6 +48,8 @@ export type Head = Pick<AuditRow, 'seq' | 'hash'>;
 
 /** The append-only record of a workspace. An event commits with the change that it describes. */
 export class AuditLog {
+  /** How many events are kept. It is right from a `recount` until rows are next reset. */
+  count = 0;
   private head: Head | undefined;
 
   private readonly rows: Rows;
@@ -93,11 +95,16 @@ export class AuditLog {
     row.hash = this.chainHash(previous.hash, row);
     this.rows.insert(AUDIT, row);
     this.head = row;
+    this.count++;
     this.headIsSaved = false;
   }
 
   async last(): Promise<Head> {
     return this.head ?? (this.headIsSaved ? undefined : await this.newest()) ?? this.mark(HEAD_KEY);
+  }
+
+  async recount(): Promise<void> {
+    this.count = (await this.last()).seq - (await this.start()).seq;
   }
 
   page(after: number, limit: number): Promise<AuditRow[]> {
@@ -127,6 +134,7 @@ export class AuditLog {
   async pruneThrough(last: Head): Promise<void> {
     await this.rows.deleteRange(AUDIT, { below: last.seq + 1 });
     await this.saveMark(START_KEY, last);
+    await this.recount();
   }
 
   /** For a log whose rows were written directly, as a sync does. */

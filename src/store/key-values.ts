@@ -1,5 +1,6 @@
 import { FsError } from '../vfs/errors.js';
 import { encodeName, longerThan } from '../vfs/names.js';
+import { PAGE_ROWS, tooMuchToList } from './listing.js';
 import type { Rows } from './rows.js';
 import { KEY_VALUES, type KeyValue } from './tables.js';
 import type { Transactor } from './transactor.js';
@@ -10,6 +11,10 @@ const MAX_VALUE_BYTES = 64 * 2 ** 20;
 
 const weight = (row: { key: string; value: string } | undefined): number =>
   row ? encodeName(row.key + row.value).length : 0;
+
+export function checkKeyLength(key: string): void {
+  if (longerThan(key, MAX_KEY_BYTES)) throw new FsError('ENAMETOOLONG', 'a key can have at most 64 KiB');
+}
 
 /** Keys with JSON text as their values. Each counts towards the whole workspace's quota as a file would. */
 export class KeyValues {
@@ -27,7 +32,7 @@ export class KeyValues {
   }
 
   async set(key: string, value: string): Promise<void> {
-    if (longerThan(key, MAX_KEY_BYTES)) throw new FsError('ENAMETOOLONG', 'a key can have at most 64 KiB');
+    checkKeyLength(key);
     if (longerThan(value, MAX_VALUE_BYTES)) throw new FsError('EFBIG', 'a value can have at most 64 MiB; use a file');
     this.transactor.reserve(value.length);
     const old = await this.rows.get(KEY_VALUES, key);
@@ -46,10 +51,14 @@ export class KeyValues {
     for await (const row of this.rows.walk(KEY_VALUES)) await this.usage.charge('/', weight(row), 1, false);
   }
 
-  async list(prefix: string): Promise<KeyValue[]> {
+  async list(prefix: string, maxBytes: number): Promise<KeyValue[]> {
     const found: KeyValue[] = [];
-    for await (const row of this.rows.walk(KEY_VALUES, { from: prefix })) {
+    const isKnownToFit = (await this.usage.covering('/')).length > 0 && (await this.usage.used('/')).bytes <= maxBytes;
+    let bytes = 0;
+    for await (const row of this.rows.walk(KEY_VALUES, { from: prefix }, isKnownToFit ? undefined : PAGE_ROWS)) {
       if (!row.key.startsWith(prefix)) break;
+      bytes += row.key.length + row.value.length;
+      if (bytes > maxBytes) throw tooMuchToList('keys and their values', maxBytes, 'Give a longer prefix.');
       found.push(row);
     }
     return found;

@@ -174,11 +174,11 @@ export class Rows {
   }
 
   /** Goes through a range of a table with a one-column key, a page at a time. */
-  async *walk<Row extends object>(table: Table<Row>, range: Range = {}): AsyncGenerator<Row> {
+  async *walk<Row extends object>(table: Table<Row>, range: Range = {}, limit = PAGE_ROWS): AsyncGenerator<Row> {
     for (let above = range.above; ; ) {
-      const page = await this.scan(table, { ...range, above, limit: PAGE_ROWS });
+      const page = await this.scan(table, { ...range, above, limit });
       yield* page;
-      if (page.length < PAGE_ROWS) return;
+      if (page.length < limit) return;
       above = (page.at(-1) as Record<string, KeyPart>)[table.columns[0]?.field as string];
     }
   }

@@ -19,6 +19,7 @@ import type {
   Vfs,
   XattrMode,
 } from '../vfs/vfs.js';
+import { checkDepth, checkMove } from './depth.js';
 import type { Entries } from './entries.js';
 import { blankAttr, changedAt, type Inodes, modifiedAt } from './inodes.js';
 import type { Transactor } from './transactor.js';
@@ -80,7 +81,9 @@ export class Tree implements Vfs {
   }
 
   async mknod(caller: Caller, parent: Ino, name: Name, node: NewNode): Promise<Attr> {
-    const attr = await this.newInode(caller, await this.vacancy(parent, name), node, isDirectory(node) ? 2 : 1);
+    const directory = await this.vacancy(parent, name);
+    if (isDirectory(node)) checkDepth(await this.entries.pathOf({ parent, name }));
+    const attr = await this.newInode(caller, directory, node, isDirectory(node) ? 2 : 1);
     await this.entries.add(parent, name, attr);
     await this.touch(parent, subdirectories(attr));
     return attr;
@@ -147,6 +150,7 @@ export class Tree implements Vfs {
       moves.push({ attr: target, from: to, to: from, fromPath: toPath, toPath: fromPath });
     else if (target) await this.detach(to.parent, to.name, target);
     const directories = moves.filter(({ attr }) => isDirectory(attr));
+    for (const move of directories) await checkMove(this, move.attr, move.fromPath, move.toPath);
     const recounted = directories.length > 0 && (await this.entries.crossesQuota(fromPath, toPath)) ? directories : [];
     // All leave before any arrives, so that a move within a full quota goes through.
     for (const move of recounted) await this.entries.chargeBelow(move.attr.ino, move.fromPath, -1);

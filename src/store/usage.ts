@@ -18,7 +18,7 @@ export interface Quota {
 export interface QuotaNotice {
   readonly path: string;
   readonly prefix: string;
-  readonly resource: 'bytes' | 'inodes' | 'openFiles';
+  readonly resource: 'bytes' | 'inodes' | 'openFiles' | 'toolCallBytes';
   readonly limit: number;
   /** What was refused, if not a write. */
   readonly op?: string;

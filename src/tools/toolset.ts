@@ -33,7 +33,7 @@ export interface Tool {
   readonly input: z.ZodObject;
   readonly readOnly: boolean;
   /** Checks the arguments, and records the call. It never rejects: a failure is a result that the model can act on. */
-  call(args: unknown): Promise<ToolResult>;
+  call(args: unknown, signal?: AbortSignal): Promise<ToolResult>;
 }
 
 const CHANNEL_ROOT = '/workspace';
@@ -87,10 +87,11 @@ function bind(definition: Definition, context: Context): Tool {
     description,
     input,
     readOnly,
-    async call(args = {}): Promise<ToolResult> {
+    async call(args = {}, signal?: AbortSignal): Promise<ToolResult> {
       try {
         const text = await context.agent.tools.wrap(name, () => run(args), {
           parameters: recordedArguments(args),
+          signal,
           summarize: (answer) => (readOnly ? { bytes: Buffer.byteLength(answer) } : answer),
         });
         return { text, isError: false };

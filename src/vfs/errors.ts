@@ -26,6 +26,16 @@ const DESCRIPTIONS = {
 
 export type Errno = keyof typeof DESCRIPTIONS;
 
+const SHOWN_CHARACTERS = 1000;
+
+/** For a message. */
+export function shortPath(path: string): string {
+  const half = SHOWN_CHARACTERS / 2;
+  return typeof path === 'string' && path.length > SHOWN_CHARACTERS
+    ? `${path.slice(0, half)}…${path.slice(-half)}`
+    : path;
+}
+
 /** A failed file operation, shaped like those of `node:fs`. */
 export class FsError extends Error {
   readonly code: Errno;
@@ -42,7 +52,7 @@ export class FsError extends Error {
     if (this.syscall !== undefined) return this;
     this.syscall = syscall;
     this.path = path;
-    this.message += `, ${syscall} '${path}'`;
+    this.message += `, ${syscall} '${shortPath(path)}'`;
     return this;
   }
 }

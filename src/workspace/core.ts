@@ -11,7 +11,7 @@ import { Batch } from './batch.js';
 /** A workspace's layers put together, on any runtime. It hands out the doors. */
 export class Core {
   readonly gate: Gate;
-  private readonly call = new Ambient<number>();
+  private readonly call = new Ambient<Pick<Caller, 'call' | 'hasGivenUp'>>();
   private readonly batch = new Ambient<Batch>();
 
   constructor(
@@ -46,10 +46,10 @@ export class Core {
       admit: () => door.admit(),
       mayKnow: (path) => door.mayKnow(path),
       mayBrowse: (path, names) => door.mayBrowse(path, names),
-      during: (call, work) => this.call.during(call, work),
+      during: (call, work, signal) => this.call.during({ call, hasGivenUp: () => signal?.aborted ?? false }, work),
       transact: (mode, work) => {
         const [call, batch] = [this.call.current, within ?? this.batch.current];
-        const caller = call === undefined ? plain : { ...plain, call };
+        const caller = call === undefined ? plain : { ...plain, ...call };
         const bound = (vfs: Vfs): ReturnType<typeof work> => work(vfs, caller);
         return batch?.isOpen
           ? batch.add(caller, bound)

@@ -32,6 +32,10 @@ export interface PolicyInput {
     readonly warnAt?: number;
   }[];
   readonly openFiles?: number;
+  /** What the agents' recorded tool calls may come to: a number, or a size such as `1GiB`. */
+  readonly toolCallBytes?: number | string;
+  /** Agents are refused while the log holds this many events. */
+  readonly logEvents?: number;
   readonly anomalies?: 'log' | 'ask';
   /** How long audit events are kept: seconds, or a duration such as `30d`. */
   readonly retention?: number | string;
@@ -63,6 +67,8 @@ const FIELDS = {
   rules: optional(list(RULE, 'a list', MAX_RULES)),
   quotas: optional(list(QUOTA, 'a list', MAX_QUOTAS)),
   openFiles: count,
+  toolCallBytes: quantity,
+  logEvents: count,
   anomalies: optional(word(['log', 'ask'])),
   retention: quantity,
 };
@@ -94,11 +100,19 @@ function normalize(read: typeof IN_FILE, input: unknown, place: Place): Policy {
   // A misspelled key also makes the right one missing. The misspelling is the cause.
   const fault = faults.find(({ isUnknownKey }) => isUnknownKey) ?? faults[0];
   if (fault) throw new SluiceError('bad-policy', `${place(fault.path)}: ${fault.message}.`);
-  const { rules = [], quotas = [], openFiles, anomalies, retention } = checked;
+  const { rules = [], quotas = [], openFiles, toolCallBytes, logEvents, anomalies, retention } = checked;
+  if (rules.reduce((sum, { glob = '' }) => sum + glob.length, 0) > MAX_GLOB_CHARACTERS) {
+    throw new SluiceError(
+      'bad-policy',
+      `${place(['rules'])}: the globs have over ${MAX_GLOB_CHARACTERS} characters in all.`,
+    );
+  }
   const policy = withoutUndefined({
     rules: rules.map((rule, index) => normalizeRule(rule, (path) => place(['rules', index, ...path]))),
     quotas: quotas.map((quota, index) => normalizeQuota(quota, (path) => place(['quotas', index, ...path]))),
     openFiles,
+    toolCallBytes: convert(toolCallBytes, (value) => parseSize(value, 'the size'), place, 'toolCallBytes'),
+    logEvents,
     anomalies,
     retentionMs: convert(retention, (value) => parseDuration(value, 'the duration'), place, 'retention'),
   });

@@ -1,12 +1,17 @@
 // SQL on a workspace's own connection, between its transactions.
+
 import type { Connection, PreparedStatement } from '../drivers/connection.js';
+import { sizeOf } from '../drivers/sqlite-dialect.js';
+import { explainSqliteError } from '../drivers/sqlite-errors.js';
 import type { SqliteFile } from '../drivers/sqlite-file.js';
 import { VIEWS } from '../drivers/sqlite-views.js';
 import type { Value } from '../store/driver.js';
+import { tooMuchToList } from '../store/listing.js';
 import type { Store } from '../store/store.js';
 import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
 
 const MAX_ROWS = 1_000_000;
+const MAX_RESULT_BYTES = 512 * 2 ** 20;
 
 export interface SqlResult {
   readonly columns: string[];
@@ -27,12 +32,19 @@ export function select(
         const statement = database.prepare(
           `SELECT * FROM (${query.replace(/;\s*(--.*)?\s*$/, '')}\n) LIMIT ${MAX_ROWS + 1}`,
         );
-        const rows = statement.raw().all(...parameters) as Value[][];
+        const rows: Value[][] = [];
+        let bytes = 0;
+        for (const row of statement.raw().iterate(...parameters) as Iterable<Value[]>) {
+          bytes += sizeOf(row);
+          if (bytes > MAX_RESULT_BYTES) throw tooMuchToList('rows', MAX_RESULT_BYTES, 'Add a WHERE or a LIMIT.');
+          rows.push(row);
+        }
         if (rows.length > MAX_ROWS)
           throw new SluiceError('EFBIG', 'The query gives more than 1,000,000 rows.', 'Add a WHERE or a LIMIT.');
         return { columns: statement.columns().map(({ name }) => name), rows };
       } catch (error) {
-        if (errorCode(error) !== 'SQLITE_ERROR' && !(error instanceof RangeError)) throw error;
+        if (errorCode(error) !== 'SQLITE_ERROR' && !(error instanceof RangeError))
+          throw explainSqliteError(error, store.id);
         throw new SluiceError(
           'bad-query',
           `The query failed: ${errorMessage(error)}.`,

@@ -26,6 +26,7 @@ export async function serveMcp(reference: string, options: Options): Promise<voi
   if (policy !== undefined) await (await openWorkspace({ path: entry.path, create: false, policy })).close();
   const stopped = once(interruption(), 'abort');
   return withWorkspace(entry, async (workspace) => {
+    workspace.onNotice = notice;
     const service = new McpService(workspace, { tools, agent, snapshots });
     await workspace.occupy();
     markUsed(entry.path);
