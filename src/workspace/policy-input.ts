@@ -10,6 +10,8 @@ export type { JsonPath };
 const MAX_RULES = 1000;
 const MAX_QUOTAS = 1000;
 const MAX_PATH_LENGTH = 4096;
+/** Every process that opens the workspace compiles them. */
+const MAX_GLOB_CHARACTERS = 65_536;
 
 /** A policy as people write it, in a file or for the SDK. */
 export interface PolicyInput {
