@@ -15,7 +15,9 @@ import { join } from 'node:path';
 import Sqlite from 'better-sqlite3-multiple-ciphers';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { checkFile } from '../src/check/file.js';
+import { checkStore } from '../src/check/store.js';
 import { Workspace } from '../src/index.js';
+import { LocalWorkspace } from '../src/workspace/local.js';
 import { testGateway } from './support/gateway.js';
 import { startPostgres } from './support/postgres.js';
 import { makeProject } from './support/sluice.js';
@@ -41,6 +43,15 @@ async function filled(options = {}, directory = temporaryDirectory()) {
   await kv.set('key', 1);
   return path;
 }
+
+test("an xattr of the root counts towards a quota in fsck's sum as in the store's", async () => {
+  const local = await LocalWorkspace.open({ path: ':memory:', policy: { quotas: [{ bytes: '1GiB' }] } });
+  onTestFinished(() => local.close());
+  await local.core
+    .actor()
+    .transact('write', (vfs, caller) => vfs.setxattr(caller, 1, 'user.a', LARGE.subarray(0, 9), 'any'));
+  expect((await checkStore(local.store, {})).problems).toEqual([]);
+});
 
 function spoil(path, sql) {
   const database = new Sqlite(path);

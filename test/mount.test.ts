@@ -30,6 +30,35 @@ with open('data', 'r+b') as f, mmap.mmap(f.fileno(), 0) as m: m[1:3] = b'bb'; m.
   expect(await sh('cp /bin/echo . && ./echo ran')).toBe('ran\n');
 });
 
+test('direct I/O works, and so do the calls for which the kernel has a fall-back', async () => {
+  const { sh } = await mounted();
+  const output = await sh(`seq 500000 > plain; dd if=plain of=direct bs=4M oflag=direct status=none
+    dd if=direct bs=4M iflag=direct status=none | cmp - plain
+    python3 -c "
+import os, tempfile
+source, copy = os.open('plain', os.O_RDONLY), os.open('copy', os.O_WRONLY | os.O_CREAT)
+print(os.copy_file_range(source, copy, 4, 0, 0), os.lseek(copy, 0, os.SEEK_DATA), os.lseek(copy, 0, os.SEEK_HOLE))
+tempfile.TemporaryFile(dir='.').write(b'text')"
+    stat -c %w copy; ls`);
+  expect(output).toBe('4 0 4\n-\ncopy\ndirect\nplain\n');
+});
+
+test('a time out of range becomes the nearest that a Date can hold', async () => {
+  const { workspace, sh } = await mounted();
+  await sh('touch -d @9223372036854775807 late');
+  expect(new Date((await workspace.fs.stat('/late')).mtime * 1000).getUTCFullYear()).toBe(275_760);
+});
+
+test('a mount whose connection is aborted keeps its writes, and is cleared away', async () => {
+  const { workspace, sh } = await mounted();
+  const directory = temporaryDirectory();
+  const mount = await workspace.mount(directory);
+  await sh(`cd ${directory}; echo kept > file
+    if [ $UID = 0 ]; then umount -f ${directory} || true; else echo 1 > /sys/fs/fuse/connections/$(stat -c %Ld .)/abort; fi`);
+  await mount.closed;
+  expect([await sh(`ls ${directory}`), await workspace.fs.readFile('/file', 'utf8')]).toEqual(['', 'kept\n']);
+});
+
 test('a lock keeps another process out', async () => {
   const { sh } = await mounted({ lock: '' });
   expect(await sh('flock lock flock -n lock true || echo refused; flock -n lock echo free')).toBe('refused\nfree\n');

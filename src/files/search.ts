@@ -1,12 +1,11 @@
-import picomatch from 'picomatch';
 import { errorCode, FsError, invalidArgument } from '../vfs/errors.js';
+import { Glob } from '../vfs/globs.js';
 import { isDirectory, isFile } from '../vfs/mode.js';
 import { childPath, pathParts } from '../vfs/paths.js';
 import type { Actor } from './actor.js';
 import { type Step, stepsFor } from './path-call.js';
 import { readPieces } from './streams.js';
 
-/** Matching backtracks, so each further wildcard could multiply its time by the length of a name. */
 const MAX_WILDCARDS = 8;
 const MAX_WILDCARDS_IN_A_NAME = 3;
 const MAX_ALTERNATIVES = 64;
@@ -90,12 +89,7 @@ function compileGlob(written: string): Wanted {
     throw new FsError('EINVAL', `a glob's braces can give ${MAX_ALTERNATIVES} combinations, and can't be nested`);
   }
   // Parentheses would make groups that repeat; in a file's name they are just characters.
-  const pattern = picomatch.makeRe(glob.replace(/(?<!\\)[()|+]/g, '\\$&'), {
-    dot: true,
-    flags: 's',
-    nonegate: true,
-    fastpaths: false,
-  });
+  const pattern = new Glob(glob.replace(/(\\.)|[()|+]/gs, (found, escaped) => escaped ?? `\\${found}`));
   const parts = glob.split('/');
   const fixed = parts.slice(
     0,
@@ -103,7 +97,7 @@ function compileGlob(written: string): Wanted {
   );
   const depth = glob.includes('**') ? Infinity : parts.length;
   return {
-    matches: (relative) => pattern.test(relative),
+    matches: (relative) => pattern.matches(relative),
     mayHold(relative): boolean {
       const way = pathParts(relative);
       return way.length < depth && way.every((name, i) => (fixed[i] ?? name) === name);

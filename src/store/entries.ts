@@ -108,6 +108,8 @@ export class Entries {
   }
 
   async chargeEverything(): Promise<void> {
+    // The root has no name to count, but it can have xattrs.
+    await this.usage.charge('/', await this.inodes.xattrs.bytes(ROOT), 0, false);
     await this.chargeBelow(ROOT, '/', 1, false);
     for (const { ino, path } of await this.rows.scan(ORPHANS, {}))
       await this.charge(path, await this.inodes.get(ino), 1, false);

@@ -1,7 +1,7 @@
 import { checkRemovable, checkTarget, planRename, requireFile } from '../vfs/checks.js';
-import { now } from '../vfs/clock.js';
+import { keepable, now } from '../vfs/clock.js';
 import { FsError } from '../vfs/errors.js';
-import { isDirectory, isSymlink, PERMISSIONS, S_IFREG, S_ISGID, typeOf } from '../vfs/mode.js';
+import { isDirectory, isPossibleMode, isSymlink, PERMISSIONS, S_IFREG, S_ISGID, typeOf } from '../vfs/mode.js';
 import { checkNewName, encodeName, longerThan, NAME_MAX } from '../vfs/names.js';
 import type {
   Access,
@@ -61,8 +61,8 @@ export class Tree implements Vfs {
     attr.uid = uid;
     attr.gid = gid;
     if (mode !== undefined) attr.mode = typeOf(old) | (mode & PERMISSIONS);
-    if (atime) [attr.atime, attr.atimeNsec] = [atime.sec, atime.nsec];
-    if (mtime) [attr.mtime, attr.mtimeNsec] = [mtime.sec, mtime.nsec];
+    if (atime) [attr.atime, attr.atimeNsec] = keepable(atime);
+    if (mtime) [attr.mtime, attr.mtimeNsec] = keepable(mtime);
     return this.inodes.update(old, attr);
   }
 
@@ -242,6 +242,7 @@ export class Tree implements Vfs {
   }
 
   private async newInode(caller: Caller, directory: Attr, node: NewNode, nlink: number): Promise<Attr> {
+    if (!isPossibleMode(node.mode)) throw new FsError('EINVAL');
     const target = isSymlink(node) ? checkTarget(node.target ?? '') : undefined;
     const inherits = (directory.mode & S_ISGID) !== 0;
     const attr = blankAttr({

@@ -83,6 +83,7 @@ test('what is no policy at all is refused with the cause', () => {
   expect(() => read(Buffer.from(`\ufeff${TEXT}`, 'utf16le'))).toThrow('not UTF-8');
   expect(() => readPolicyFile(temporaryDirectory())).toThrow('Cannot read the policy');
   expect(() => parsePolicy({ rules: Array(1001).fill({ glob: 'a', ops: [] }) })).toThrow('more than 1000');
+  expect(() => parsePolicy({ rules: Array(17).fill({ glob: 'a'.repeat(4000), ops: [] }) })).toThrow('in all');
 });
 
 test.each([
@@ -104,6 +105,9 @@ test.each([
   [{ glob: '!*.md' }, 'negated'],
   [{ glob: 'keys\\*.pem' }, 'backslash'],
   [{ glob: '*.{pem,key' }, 'not a glob'],
+  [{ glob: '*.[!c]' }, 'would match a'],
+  [{ glob: '(?<=a)b' }, 'regular expression'],
+  [{ glob: '(a)'.repeat(33) }, 'more than 32 parentheses'],
   [{ glob: ' ' }, 'empty'],
   [{ glob: 'a', prefix: '/workspace' }, 'exactly one'],
   [{}, 'exactly one'],
