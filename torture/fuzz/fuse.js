@@ -36,13 +36,13 @@ const size = fc.constantFrom(0, 1, 31, 200, 4096, 4096, 65_536, MAX_TRANSFER);
 const [node, handle] = [mostly(among('nodes'), long), mostly(among('handles'), long)];
 const directory = mostly(among('directories'), node);
 const name = mostly(
-  fc.constantFrom('a', 'b', 'c', 'd', 'f', 'l'),
+  fc.constantFrom('a', 'a', 'b', 'c', 'd', 'd', 'f', 'l'),
   fc.oneof(
     fc.constantFrom('', '.', '..', 'a/b', '\ufffd', 'n'.repeat(255), 'n'.repeat(256), 'n'.repeat(5000)),
     fc.uint8Array({ maxLength: 5 }).map((bytes) => pack(bytes, '')),
   ),
 );
-const xattr = mostly(fc.constantFrom('user.a', 'user.b', 'user.', 'security.capability'), name);
+const xattr = mostly(fc.constantFrom('user.a', 'user.a', 'user.a', 'user.b', 'user.', 'security.capability'), name);
 const mode = fc
   .tuple(mostly(fc.constantFrom(1, 2, 4, 8, 8, 10, 12), word), fc.nat(0o7777))
   .map(([t, p]) => t * 4096 + p);
@@ -68,7 +68,7 @@ const SHAPES = {
   UNLINK: [directory, name],
   RMDIR: [directory, name],
   RENAME: [directory, directory, name, name],
-  RENAME2: [directory, directory, fc.nat(4), 0, name, name],
+  RENAME2: [directory, directory, mostly(fc.nat(2), word), 0, name, name],
   LINK: [directory, node, name],
   OPEN: [node, flags, rarely(word)],
   OPENDIR: [directory, flags, 0],
@@ -89,10 +89,11 @@ const SHAPES = {
   REMOVEXATTR: [node, xattr],
 };
 
+const CHANGING = /WRITE|CREATE|OPEN$|MK|LINK$|RENAME|RMDIR|SET/;
 const request = fc.record({
   shape: fc.oneof(
     ...Object.entries(SHAPES).map(([kind, fields]) => ({
-      weight: ['WRITE', 'CREATE', 'MKDIR', 'RENAME2'].includes(kind) ? 3 : 1,
+      weight: CHANGING.test(kind) ? 5 : 1,
       arbitrary: fc.tuple(...[kind, ...fields].map((field) => (field.generate ? field : fc.constant(field)))),
     })),
   ),
