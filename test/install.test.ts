@@ -52,6 +52,17 @@ test('the packed package does the job outside the checkout, and holds only what 
   expect(built.filter((path) => path.includes('.test.') || !existsSync(sourceOf(path)))).toEqual([]);
 });
 
+test('an install whose scripts were held back says how to build SQLite', async () => {
+  const project = makeProject();
+  const sqlite = 'node_modules/better-sqlite3-multiple-ciphers';
+  const copy = `cd ..; cp -r "$CHECKOUT"/{dist,package.json} .; mkdir -p ${sqlite}
+    cp -r "$CHECKOUT"/${sqlite}/{lib,package.json} ${sqlite}; ln -s "$CHECKOUT"/node_modules/[!b]* node_modules
+    cd project; node ../dist/cli/main.js doctor || node ../dist/cli/main.js run -- true`;
+  const { status, stdout, stderr } = await project.sh(copy, { env: { CHECKOUT } });
+  const cure = `cd '${project.root}/${sqlite}' && npm run install`;
+  expect([status, stdout, stderr]).toEqual([125, expect.stringContaining(cure), expect.stringContaining(cure)]);
+});
+
 test('the lockfile ties no package to one registry', () => {
   const packages = Object.entries<{ resolved?: string }>(readJson(join(CHECKOUT, 'package-lock.json')).packages);
   expect(packages.filter(([, { resolved }]) => resolved).map(([path]) => path)).toEqual([]);

@@ -188,6 +188,23 @@ describe('a project run', () => {
     );
   });
 
+  test("reads no workspace of another project or another home, and can't reach the tmux that it runs in", async () => {
+    const { home, sh, reached } = makeMachine({ 'other/notes': '' });
+    await sh(`cd ~/other; SLUICE_HOME= XDG_STATE_HOME=~/xdg sluice run --session a -- true
+      export XDG_STATE_HOME=~/xdg SLUICE_HOME=~/second; sluice run --session b -- true; sluice init c`);
+    const files = ['other/notes', 'xdg/sluice/workspaces/a.db', 'second/workspaces/b.db', 'other/.agentfs/c.db'];
+    const targets = [...files.map((name) => join(home, name)), await listen(join(home, 'tmux.sock'))];
+    const env = { XDG_STATE_HOME: join(home, 'xdg'), TMUX: `${home}/tmux.sock,1,0` };
+    expect(await reached([], targets, env)).toEqual([targets[0]]);
+  });
+
+  test('without a default home, knows the projects that were used with its own, and outlasts their removal', async () => {
+    const { home, sh, reached } = makeMachine({ 'other/notes': '', 'gone/notes': '' });
+    await sh('cd ~/other; sluice init a; cd ~/gone; sluice init b; cd; rm -r gone');
+    const targets = [join(home, 'other/notes'), join(home, 'other/.agentfs/a.db')];
+    expect(await reached([], targets)).toEqual([targets[0]]);
+  });
+
   test('reads no credentials when the project is the home directory', async () => {
     const { project, home } = makeMachine(FILES);
     const command = ['run', '--', ...reach([...CREDENTIALS, ...ORDINARY])];

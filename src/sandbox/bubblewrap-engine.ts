@@ -1,4 +1,4 @@
-import { findBubblewrap } from './bubblewrap.js';
+import { findBubblewrap, withoutDeadMounts } from './bubblewrap.js';
 import type { Engine, Prepared } from './engine.js';
 import { chooseLauncher } from './launcher.js';
 import { layOut, type Mount, type Reach } from './layout.js';
@@ -27,11 +27,12 @@ async function prepare(spec: RunSpec, bwrap: string, reach: Reach, view: View): 
     ? await (await import('./channel-stage.js')).channelStage(spec, spec.channel, view.mountpoint)
     : await projectStage(spec, reach, view.scratch, bwrap);
   const launcher = chooseLauncher(spec.channel !== undefined);
+  const world = await withoutDeadMounts(stage.mounts);
   let mounts: Mount[] = [];
   return {
     ...stage,
     start(confinement, variables) {
-      const laidOut = layOut(stage.mounts, reach, view.mountpoint);
+      const laidOut = layOut(world, reach, view.mountpoint);
       mounts = [
         ...laidOut.flatMap((mount) => (mount.kind === 'view' && view.mounts) || mount),
         ...(confinement.network?.mounts ?? []),

@@ -1,12 +1,15 @@
 import { execFile } from 'node:child_process';
-import { existsSync, mkdirSync, mkdtempSync, statSync, writeFileSync } from 'node:fs';
+import { accessSync, constants, existsSync, mkdirSync, mkdtempSync, statSync, writeFileSync } from 'node:fs';
+import { stat } from 'node:fs/promises';
 import { release } from 'node:os';
 import { isAbsolute, join } from 'node:path';
+import { mountTable } from '../host/mounts.js';
 import { isWithin } from '../vfs/paths.js';
 import { type Mount, machine } from './layout.js';
 import { runtimeDirectory } from './runtime-directory.js';
 
 const PROBE_TIMEOUT_MS = 10_000;
+const SETUID = 0o4000;
 
 export const ENV = '/usr/bin/env';
 export const ISOLATION = ['--unshare-pid', '--unshare-ipc', '--cap-drop', 'ALL', '--die-with-parent'];
@@ -16,7 +19,35 @@ export function findBubblewrap(): string | undefined {
     .split(':')
     .filter((directory) => isAbsolute(directory))
     .map((directory) => join(directory, 'bwrap'))
-    .find((path) => existsSync(path));
+    .find(isProgram);
+}
+
+function isProgram(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return statSync(path).isFile();
+  } catch {
+    return false;
+  }
+}
+
+/** Whether it would run in its setuid mode, which has no overlays, and which versions after 0.11.1 refuse. */
+export const isSetuid = (bwrap: string): boolean => process.getuid?.() !== 0 && (statSync(bwrap).mode & SETUID) !== 0;
+
+/**
+ * Even `--ro-bind-try` forgives only a source that is missing. One that can't be looked at, such as a dead sshfs or
+ * another user's FUSE mount, would stop the sandbox.
+ */
+export async function withoutDeadMounts(mounts: readonly Mount[]): Promise<Mount[]> {
+  const points = new Set(mountTable().map(({ dir }) => dir));
+  const checked = mounts.map(async (mount) => {
+    if (mount.kind !== 'read-only' || !points.has(mount.source)) return [mount];
+    return stat(mount.source).then(
+      () => [mount],
+      () => [],
+    );
+  });
+  return (await Promise.all(checked)).flat();
 }
 
 /** The options that build `mounts`, which come parents first. */
@@ -69,8 +100,8 @@ export function probe(
 }
 
 /** Starts a sandbox with nothing to do. */
-export function probeSandbox(bwrap: string, extra: readonly Mount[] = []): ReturnType<typeof probe> {
-  const mounts = new Map([...machine(), ...extra].map((mount) => [mount.at, mount]));
+export async function probeSandbox(bwrap: string, extra: readonly Mount[] = []): ReturnType<typeof probe> {
+  const mounts = new Map([...(await withoutDeadMounts(machine())), ...extra].map((mount) => [mount.at, mount]));
   return probe(bwrap, [...ISOLATION, ...mountOptions([...mounts.values()]), ENV, 'true']);
 }
 
@@ -79,6 +110,7 @@ export function probeSandbox(bwrap: string, extra: readonly Mount[] = []): Retur
  * directory. Tried once for each binary and kernel.
  */
 export async function supportsOverlay(bwrap: string, scratch: string): Promise<boolean> {
+  if (isSetuid(bwrap)) return false;
   const { ino, mtimeMs } = statSync(bwrap);
   const verdict = join(runtimeDirectory(), `overlay-${ino}-${mtimeMs}-${release()}`);
   if (existsSync(`${verdict}.yes`)) return true;

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import type { DirectRun } from '../direct/direct-run.js';
 import { SluiceError } from '../vfs/errors.js';
-import { probe, supportsOverlay } from './bubblewrap.js';
+import { isSetuid, probe, supportsOverlay } from './bubblewrap.js';
 import type { Mount } from './layout.js';
 import { registerMount } from './live.js';
 import { realPath } from './real-path.js';
@@ -47,6 +47,14 @@ function mountsOf({ root, channel }: RunSpec, { tree, work, readOnly }: DirectRu
 
 /** A failed trial may only mean that /tmp can't hold an overlay, as in a container, and the run's own lies elsewhere. */
 async function checkVersion(bwrap: string): Promise<void> {
+  if (isSetuid(bwrap)) {
+    throw new SluiceError(
+      'no-direct-mode',
+      `Direct mode needs overlays, and ${bwrap} is setuid, so it makes none. Nothing was run.`,
+      `Where user namespaces are allowed: sudo chmod u-s ${bwrap}`,
+      'Or leave out --mode direct.',
+    );
+  }
   const help = await probe(bwrap, ['--help']);
   if (!help.ok || help.output.includes('--overlay')) return;
   throw new SluiceError(

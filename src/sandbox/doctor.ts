@@ -1,9 +1,10 @@
 import { existsSync, readFileSync } from 'node:fs';
+import { connectSqlite } from '../drivers/sqlite-library.js';
 import { checkFuse, WITHOUT_FUSE } from '../fuse/fusermount.js';
 import { IS_LINUX, IS_MAC } from '../host/platform.js';
 import { hasLandlockScopes } from '../linux/landlock.js';
 import { errorMessage, SluiceError } from '../vfs/errors.js';
-import { ENV, findBubblewrap, probe, probeSandbox } from './bubblewrap.js';
+import { ENV, findBubblewrap, isSetuid, probe, probeSandbox } from './bubblewrap.js';
 import { hasPerl } from './launcher.js';
 
 export interface Finding {
@@ -27,7 +28,11 @@ export async function diagnose(): Promise<Finding[]> {
     const cure = 'On Windows, use WSL 2 for those. The SDK, MCP and the gateway work without.';
     return [failed('system', 'Runs and mounts need Linux or macOS.', cure)];
   }
-  return [fuse(), await fusermount(), ...(await diagnoseSandbox())];
+  const fuse = tried('FUSE', '/dev/fuse can be used', checkFuse);
+  const sqlite = tried('SQLite', `it is built for Node ${process.version}`, () =>
+    connectSqlite(':memory:', {}).close(),
+  );
+  return [fuse, await fusermount(), ...(await diagnoseSandbox()), sqlite];
 }
 
 /** Why the sandbox did not start. */
@@ -53,12 +58,12 @@ async function diagnoseSandbox(): Promise<Finding[]> {
   return Promise.all([bubblewrap(bwrap), namespaces(bwrap)]);
 }
 
-function fuse(): Finding {
+function tried(name: string, detail: string, check: () => unknown): Finding {
   try {
-    checkFuse();
-    return passed('FUSE', '/dev/fuse can be used');
+    check();
+    return passed(name, detail);
   } catch (error) {
-    return failed('FUSE', errorMessage(error), ...(error instanceof SluiceError ? error.cures : []));
+    return failed(name, errorMessage(error), ...(error instanceof SluiceError ? error.cures : []));
   }
 }
 
@@ -76,7 +81,10 @@ async function bubblewrap(bwrap: string): Promise<Finding> {
     probe(bwrap, ['--version']),
     probe(ENV, ['--default-signal=INT', 'true']),
   ]);
-  if (!version.ok) return failed(name, `${bwrap} cannot be run (${version.output}).`, install(name));
+  if (!version.ok) {
+    const cure = isSetuid(bwrap) ? `Versions after 0.11.1 must not be setuid: sudo chmod u-s ${bwrap}` : install(name);
+    return failed(name, `${bwrap} cannot be run (${version.output}).`, cure);
+  }
   if (!help.output.includes('--perms')) {
     return failed(name, `${version.output} is too old.`, 'Install bubblewrap 0.5 or later.');
   }
@@ -92,8 +100,10 @@ async function namespaces(bwrap: string): Promise<Finding> {
   const { ok, output } = await probeSandbox(bwrap);
   if (ok) return passed(name, `a sandbox starts, ${abstractSockets()}`);
   const refused = (why: string, ...cures: string[]): Finding => failed(name, `${why} (${output}).`, ...cures);
-  if (sysctl('user/max_user_namespaces') === '0') {
-    return refused('user namespaces are turned off', 'Turn them on: sudo sysctl user.max_user_namespaces=15000');
+  const off = ['user', 'mnt', 'pid', 'ipc'].filter((kind) => sysctl(`user/max_${kind}_namespaces`) === '0');
+  if (off.length > 0) {
+    const settings = off.map((kind) => `user.max_${kind}_namespaces=15000`).join(' ');
+    return refused(`${off.join(' and ')} namespaces are turned off`, `Turn them on: sudo sysctl ${settings}`);
   }
   if (sysctl('kernel/unprivileged_userns_clone') === '0') {
     return refused('user namespaces are for root only', 'Allow them: sudo sysctl kernel.unprivileged_userns_clone=1');

@@ -1,7 +1,7 @@
 import { lstat } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import { IS_MAC } from '../host/platform.js';
-import { SluiceError } from '../vfs/errors.js';
+import { errorMessage, SluiceError } from '../vfs/errors.js';
 import { bubblewrapEngine } from './bubblewrap-engine.js';
 import { Confinement, checkConfinement } from './confinement.js';
 import type { Engine, Prepared } from './engine.js';
@@ -40,12 +40,12 @@ export async function runInSandbox(spec: RunSpec): Promise<RunResult> {
   const relay = spec.forwardSignals ? new SignalRelay(() => spec.beforeSuspend()) : undefined;
   try {
     const view = await engine.openView(reach);
-    let exitCode: number | undefined;
-    try {
-      exitCode = await runOnStage({ spec, engine, reach, view, relay });
-    } finally {
-      await view.release(anyOf(spec.signal, relay?.interrupted)).finally(() => view.close());
-    }
+    const close = () => view.release(anyOf(spec.signal, relay?.interrupted)).finally(() => view.close());
+    const exitCode = await runOnStage({ spec, engine, reach, view, relay }).catch(async (error) => {
+      await close().catch((second) => spec.notice(errorMessage(second)));
+      throw error;
+    });
+    await close();
     view.lost.throwIfAborted();
     spec.signal?.throwIfAborted();
     if (exitCode === undefined) throw await engine.explainFailedStart();
@@ -101,6 +101,7 @@ async function runCommand(run: Run, stage: Prepared, confinement: Confinement): 
   const status = await sandbox.ended;
   stop.removeEventListener('abort', sandbox.kill);
   confinement.finish();
+  spec.onCommandEnd?.();
   if (confinement.hasTimedOut) return TIMED_OUT;
   if ((status === 126 || status === 127) && !stop.aborted) {
     const explanation = await stage.explainMissing?.();

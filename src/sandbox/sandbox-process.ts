@@ -5,7 +5,9 @@ import type { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { firstChildOfInit, processStat } from '../linux/proc-stat.js';
 import { reclaimTerminal } from '../linux/terminal.js';
+import { errorCode } from '../vfs/errors.js';
 import { KEY_VARIABLES } from '../workspace/key.js';
+import { checkArgumentCount, commandTooLong, withinArgumentLimit } from './argument-limit.js';
 import { ENV, ISOLATION, mountOptions } from './bubblewrap.js';
 import type { Confinement } from './confinement.js';
 import { LAUNCHER_NAMES, type Launcher } from './launcher.js';
@@ -100,7 +102,8 @@ export function startSandbox(launch: Launch): Sandbox {
 }
 
 function spawnBubblewrap(launch: Launch, onTerminal: boolean): ChildProcess {
-  const { bwrap, mounts, cwd, command, launcher, inheritsEnv, stdio } = launch;
+  const { bwrap, mounts, cwd, launcher, inheritsEnv, stdio } = launch;
+  const command = withinArgumentLimit(launch.command);
   const { hasHostNetwork, network, limits } = launch.confinement;
   const change = launch.user?.change;
   const env = { ...launch.env, ...network?.env, ...launcher.env };
@@ -120,17 +123,23 @@ function spawnBubblewrap(launch: Launch, onTerminal: boolean): ChildProcess {
   argv = network?.wrap(argv) ?? argv;
   argv = change?.wrap(argv, env) ?? argv;
   argv = [bwrap, '--args', `${OPTIONS_FD}`, '--', ...argv];
+  checkArgumentCount(options.length + argv.length);
   // Not --clearenv: bubblewrap stays on as process 1, whose environment can be read in /proc.
   if (!inheritsEnv) argv = [ENV, '-i', ...argv];
   argv = limits?.wrap(argv) ?? argv;
   if (onTerminal) argv = [ENV, `--ignore-signal=${COMMAND_SIGNALS.join(',')}`, ...argv];
 
-  const child = spawn(argv[0] as string, argv.slice(1), {
-    cwd: '/',
-    env: inheritedEnvironment(),
-    stdio: [...standardStreams(stdio), 'pipe', 'pipe', filter ? 'pipe' : 'ignore'],
-    detached: !onTerminal,
-  });
+  let child: ChildProcess;
+  try {
+    child = spawn(argv[0] as string, argv.slice(1), {
+      cwd: '/',
+      env: inheritedEnvironment(),
+      stdio: [...standardStreams(stdio), 'pipe', 'pipe', filter ? 'pipe' : 'ignore'],
+      detached: !onTerminal,
+    });
+  } catch (error) {
+    throw errorCode(error) === 'E2BIG' ? commandTooLong() : error;
+  }
   channel(child, OPTIONS_FD).end(`${options.join('\0')}\0`);
   if (filter) channel(child, SECCOMP_FD).end(filter);
   return child;

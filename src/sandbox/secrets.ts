@@ -3,6 +3,7 @@ import { homedir, userInfo } from 'node:os';
 import { basename, dirname, isAbsolute, join } from 'node:path';
 import { IS_MAC } from '../host/platform.js';
 import { ancestorsOf, isWithin } from '../vfs/paths.js';
+import { knownPlaces } from '../workspace/known-places.js';
 import { realPath } from './real-path.js';
 
 /** Keys, tokens and the sockets of agents and container engines. Coding agents' own logins are not among them. */
@@ -49,6 +50,9 @@ export function findSecrets(root: string, workspaceFile: string): string[] {
     ...SOCKETS,
     ...PATH_VARIABLES.flatMap((name) => env[name]?.split(':') ?? []),
     ...ADDRESS_VARIABLES.flatMap((name) => /unix:(?:\/\/|path=)([^,;]+)/.exec(env[name] ?? '')?.[1] ?? []),
+    // Whoever reaches a tmux server can start programs outside.
+    ...(env.TMUX?.split(',', 1) ?? []),
+    ...knownPlaces(),
     ...[...ancestorsOf(root), process.cwd()].map((directory) => join(directory, '.agentfs')),
   ];
   const candidates = [

@@ -49,6 +49,7 @@ export interface RunSpec extends LimitOptions {
   /** Whether to take over this process's signals for the length of the run, and pass them to the command. */
   forwardSignals: boolean;
   notice(text: string): void;
+  onCommandEnd?: (() => void) | undefined;
   /** Adds to the audit log. */
   record(event: NewEvent): void;
   /** Commits, so that a stopped server holds no write lock. */

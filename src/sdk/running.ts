@@ -46,6 +46,8 @@ export interface RunOptions {
   /** Passes this process's signals on to the command, as a shell would. */
   readonly forwardSignals?: boolean | undefined;
   readonly onNotice?: ((text: string) => void) | undefined;
+  /** @internal What is left is to store its changes, which takes a while in direct mode. */
+  readonly onCommandEnd?: (() => void) | undefined;
 }
 
 export interface RunResult {

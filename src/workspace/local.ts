@@ -37,6 +37,7 @@ import { pruneLog } from './events.js';
 import { sluiceHome } from './home.js';
 import type { Hosted } from './hosted.js';
 import { type KeyOptions, readKey } from './key.js';
+import { notePlaceOf } from './known-places.js';
 import { nodeHashing } from './node-hashing.js';
 import { checkAdmitsAgents } from './status.js';
 import { applyTerms, readTerms, type TermsOptions } from './terms-options.js';
@@ -142,6 +143,7 @@ export class LocalWorkspace implements Hosted {
       if (layers && existsSync(base) && !(await store.transactor.run('read', () => hasOriginals(store)))) {
         await store.transactor.run('write', () => adoptOriginals(layers));
       }
+      if (path !== IN_MEMORY) notePlaceOf(path);
       return workspace;
     } catch (error) {
       await store.close();
