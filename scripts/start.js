@@ -43,4 +43,4 @@ if (readEdited() !== original) fail('The project changed before the apply.');
 step('Apply it', 'sluice', 'apply', 'fix', '--yes');
 step("Now the project's own test passes", 'npm', 'test');
 console.error();
-say('Done. To use sluice on your own projects: npm link');
+say('Done. To put sluice on your PATH: npm install -g "./$(npm pack | tail -1)"');

@@ -85,3 +85,9 @@ test('doctor passes on this machine, and fails with a cure when bubblewrap is mi
       .join(),
   ).toContain('bubblewrap');
 });
+
+test("a run's summary gives an ignored tree one line when not all would fit, also without a terminal", async () => {
+  const project = makeProject({ '.gitignore': 'node_modules\n' });
+  const { stderr } = await project.run('w', 'mkdir node_modules; touch node_modules/{1..20} work.ts');
+  expect(stderr).toContain('  A d /node_modules/  21 changes (21 added)\n  A f /work.ts\n');
+});

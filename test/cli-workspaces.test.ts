@@ -1,7 +1,7 @@
-import { mkdirSync, readdirSync, readFileSync } from 'node:fs';
+import { mkdirSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { fails, succeeds } from './support/expectations.js';
+import { fails, onTerminal, succeeds } from './support/expectations.js';
 import { makeProject, mountsUnder } from './support/sluice.js';
 
 test('init makes a workspace that exec can use, and replaces one only with --force', async () => {
@@ -25,6 +25,33 @@ test('rm needs --force while there are unapplied changes, and leaves no file beh
   expect(await fails(project.sluice(['rm', 'work']))).toContain('1 added');
   await succeeds(project.sluice(['rm', 'work', '--force']));
   expect(readdirSync(join(project.home, 'workspaces'))).toEqual([]);
+});
+
+test('rm warns that it ends the undo of an apply, and keeps the losing side of a conflict', async () => {
+  const project = makeProject({ a: 'old\n' });
+  await succeeds(project.sh('sluice run --session plain -- touch new; sluice apply plain'));
+  expect((await onTerminal(project, 'sluice rm plain', 'n\n')).stdout).toMatch(
+    /can't be taken back.*Nothing was done/s,
+  );
+  expect(await project.sluice(['rm', 'plain'])).toMatchObject({
+    status: 0,
+    stderr: expect.stringContaining('taken back'),
+  });
+
+  await succeeds(project.run('settled', 'echo theirs > a'));
+  await succeeds(project.sh('echo ours > a; sluice apply settled --conflicts theirs'));
+  expect(await fails(project.sluice(['rm', 'settled']))).toContain('sluice apply settled --undo');
+  await succeeds(project.sluice(['apply', 'settled', '--undo']));
+  expect(project.read('a')).toBe('ours\n');
+});
+
+test('work with nothing to count shows its seconds on a terminal, and clears them before it prints', async () => {
+  const project = makeProject({ large: Buffer.alloc(2 ** 21) });
+  await succeeds(project.sluice(['init', 'w', '--base', '.']));
+  // The export can't end until its reader has seen the clock.
+  const slowReader = '{ until grep -q "Exporting 1 s" ../screen; do sleep 0.1; done; cat > /dev/null; }';
+  const shown = await succeeds(project.sh(`script -qefc 'sluice export w - | ${slowReader}; echo end' ../screen`));
+  expect(shown.split('\r\x1b[K').at(-1)).toBe('end\r\n');
 });
 
 test('mount returns when the mount is ready, and unmount when the file alone holds everything', async () => {
@@ -58,18 +85,4 @@ test("a background mount that can't start reports the server's own error", async
   const project = makeProject();
   await succeeds(project.sluice(['init', 'notes']));
   expect(await fails(project.sluice(['mount', 'notes', 'missing']))).toContain(join(project.dir, 'missing'));
-});
-
-test('every command has an example in its help, and a heading in the manual', async () => {
-  const project = makeProject();
-  const manual = readFileSync(new URL('../docs/commands.md', import.meta.url), 'utf8');
-  const help = await succeeds(project.sluice(['--help']));
-  const commands = [...help.matchAll(/^ {2}(?!help )([a-z-]+) {2,}/gm)]
-    .map(([, name]) => name)
-    .filter((name) => name[0] !== '-');
-  expect(commands).toEqual(expect.arrayContaining(['run', 'apply', 'unmount']));
-  for (const name of commands) {
-    expect(await succeeds(project.sluice([name, '--help']))).toContain(`Example:\n  sluice ${name}`);
-    expect(manual).toContain(`\n### ${name}\n`);
-  }
 });

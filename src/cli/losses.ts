@@ -8,7 +8,7 @@ import { count } from './terminal/words.js';
 
 /** Work that exists nowhere else. */
 export interface Loss {
-  readonly code: 'unextracted-output' | 'unapplied-changes';
+  readonly code: 'unextracted-output' | 'unapplied-changes' | 'settled-conflicts';
   readonly cause: string;
   /** The command that saves or shows it. */
   readonly cure: string;
@@ -39,7 +39,9 @@ export async function lossOnRemoval(entry: Entry): Promise<Loss | undefined> {
         await refuseIfHalfApplied(entry, workspace);
         if (workspace.isChannel) return lossOfOutput(entry, await workspace.unextracted());
         const changes = await workspace.changes();
-        return changes.length === 0 ? undefined : unapplied(`${entry.id} holds ${tally(changes)}, never applied.`);
+        return changes.length === 0
+          ? lossOfSettled(entry, workspace)
+          : unapplied(`${entry.id} holds ${tally(changes)}, never applied.`);
       },
       ANY_KIND,
     );
@@ -49,6 +51,24 @@ export async function lossOnRemoval(entry: Entry): Promise<Loss | undefined> {
     const loss = unapplied(`${entry.id} may hold work that was never applied. ${errorMessage(error)}`);
     return code === 'needs-key' ? { ...loss, cure: `${loss.cure} --key-file FILE` } : loss;
   }
+}
+
+/** Pruning spares an apply's snapshot only if the losing side of a conflict depends on it. */
+async function lossOfSettled(entry: Entry, workspace: Workspace): Promise<Loss | undefined> {
+  const apply = await undoableApply(workspace);
+  if (apply === undefined) return undefined;
+  const prunable = await workspace.deleteSnapshots('automatic', { dryRun: true });
+  if (prunable.some(({ id }) => id === apply)) return undefined;
+  return {
+    code: 'settled-conflicts',
+    cause: `${entry.id} holds the losing side of the conflicts that its last apply settled.`,
+    cure: `Get it back:   sluice apply ${workspaceWord(entry)} --undo`,
+  };
+}
+
+/** The snapshot from which the last apply can be taken back. */
+export async function undoableApply(workspace: Workspace): Promise<number | undefined> {
+  return (await workspace.snapshots()).findLast(({ kind }) => kind === 'apply')?.id;
 }
 
 async function refuseIfHalfApplied(entry: Entry, workspace: Workspace): Promise<void> {

@@ -16,6 +16,7 @@ import { defineServing } from './syntax/serving.js';
 import { defineSnapshotting } from './syntax/snapshotting.js';
 import { defineSyncing } from './syntax/syncing.js';
 import { explainUnsupported } from './syntax/unsupported.js';
+import { showActivity } from './terminal/activity.js';
 import { printable } from './terminal/escape.js';
 import { notice } from './terminal/output.js';
 
@@ -27,6 +28,22 @@ Example:
   sluice run --session fix -- npm test
   sluice diff fix -p
   sluice apply fix`;
+
+/** What these commands are doing until they first print. Those that count their work say more themselves. */
+const ACTIVITIES: Record<string, string> = {
+  diff: 'Comparing',
+  discard: 'Discarding',
+  export: 'Exporting',
+  fork: 'Copying',
+  fsck: 'Checking',
+  migrate: 'Migrating',
+  restore: 'Restoring',
+  rm: 'Checking',
+  snapshot: 'Taking a snapshot',
+  snapshots: 'Going through the snapshots',
+  sql: 'Querying',
+  undo: 'Undoing',
+};
 
 export function buildProgram(): Command {
   const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
@@ -40,7 +57,8 @@ export function buildProgram(): Command {
     .configureHelp({ subcommandTerm: (command) => command.name() })
     .addHelpText('after', AFTER_HELP)
     .hook('preAction', (_program, command) => takeKeyFrom(command))
-    .hook('preAction', cleanUpAfterCrashes);
+    .hook('preAction', cleanUpAfterCrashes)
+    .hook('preAction', (_program, command) => announce(command));
   for (const define of [
     defineRunning,
     defineReviewing,
@@ -57,6 +75,12 @@ export function buildProgram(): Command {
   takeTokens(program);
   takeKeys(program);
   return program.commandsGroup('Help:').helpCommand('help [command]', 'show the options and examples of a command');
+}
+
+function announce(command: Command): void {
+  const { freeze, verify, command: thenRun } = command.opts();
+  const label = freeze && !thenRun ? 'Storing the project' : verify ? 'Verifying' : ACTIVITIES[command.name()];
+  if (label) showActivity(label);
 }
 
 function usageError(text: string): string {

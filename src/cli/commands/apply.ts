@@ -12,6 +12,7 @@ import { learnProject, withWorkspace, workspaceWord } from '../open.js';
 import { choosePaths, pathWord } from '../path-arguments.js';
 import { interruption } from '../signals.js';
 import type { Selection } from '../syntax/define.js';
+import { showActivity } from '../terminal/activity.js';
 import { changeLine, foldFor, tally } from '../terminal/changes.js';
 import { printable, printableName, shellWord } from '../terminal/escape.js';
 import { canAsk, withProgress } from '../terminal/interaction.js';
@@ -62,6 +63,7 @@ async function applyChosen(workspace: Workspace, given: string[] | undefined, op
   if (picked?.paths.length === 0) return print('Nothing was chosen');
   const wanted = { paths: given, ...picked, trust, conflicts };
   if (!options.yes && !dryRun && !interactive && canAsk()) {
+    showActivity('Comparing');
     let planned: ApplyResult;
     const plan = async () => {
       planned = await workspace.apply({ ...wanted, dryRun: true });
@@ -73,6 +75,7 @@ async function applyChosen(workspace: Workspace, given: string[] | undefined, op
     await askAbout(`Apply to ${printable(workspace.base ?? '')}?`, plan, warn, workspace.base);
   }
   const signal = dryRun ? undefined : interruption({ mustFinish: true });
+  showActivity('Applying');
   const result = await withProgress('Applying', (onProgress) =>
     workspace.apply({ ...wanted, dryRun, onProgress, signal }),
   );

@@ -5,8 +5,9 @@ import { findWorkspace } from '../../workspace/catalog.js';
 import { withWorkspace } from '../open.js';
 import { connectTo, isUrl, type TokenOptions, takeToken } from '../remote.js';
 import { interruption } from '../signals.js';
+import { showActivity } from '../terminal/activity.js';
 import { printableJson, printableName } from '../terminal/escape.js';
-import { notice } from '../terminal/output.js';
+import { notice, write } from '../terminal/output.js';
 import { amount, checkDestination, type Extraction, extractionLines } from '../transfers.js';
 
 const POLL_MS = 100;
@@ -27,7 +28,7 @@ export async function extract(
   const options: ExtractOptions = {
     force,
     // Delivery goes on even if the reader of this list has left.
-    onFile: (file) => void process.stdout.write(`${json ? printableJson(file) : printableName(file.destination)}\n`),
+    onFile: (file) => void write(`${json ? printableJson(file) : printableName(file.destination)}\n`).catch(() => {}),
   };
   if (isUrl(reference)) {
     const workspace = await connectTo(reference, takeToken({ tokenFile }));
@@ -44,6 +45,7 @@ export async function extract(
   const entry = findWorkspace(reference, { unique: true });
   checkDestination(directory);
   return withWorkspace(entry, async (workspace) => {
+    if (!follow) showActivity('Extracting');
     const result = await (follow ? followRun(workspace, directory, options) : workspace.extract(directory, options));
     const details = await extractionLines(workspace, entry, directory, result);
     notice(`Extracted ${amount(result.files)} to ${directory}`, details);

@@ -1,8 +1,9 @@
 import type { Workspace } from '../../sdk/workspace.js';
 import { errorCode } from '../../vfs/errors.js';
 import { deleteWorkspace, type Entry, listWorkspaces, sizeOnDisk } from '../../workspace/catalog.js';
-import { type Loss, lossOnRemoval } from '../losses.js';
-import { ANY_KIND, refuseIfLive, withWorkspace, workspaceWord } from '../open.js';
+import { lossOnRemoval } from '../losses.js';
+import { ANY_KIND, refuseIfLive, withWorkspace } from '../open.js';
+import { showActivity } from '../terminal/activity.js';
 import { explain } from '../terminal/failure.js';
 import { notice, print } from '../terminal/output.js';
 import { count } from '../terminal/words.js';
@@ -18,6 +19,7 @@ interface Options {
 export async function gc(options: Options): Promise<void> {
   let didSomething = false;
   for (const entry of listWorkspaces()) {
+    showActivity(`Going through ${entry.id}`);
     const done = await collect(entry, options).catch((error) => {
       const { message, cures } = explain(error);
       notice(`Kept ${entry.id}. ${message}`, cures);
@@ -34,7 +36,7 @@ async function collect(entry: Entry, { force, dryRun }: Options): Promise<string
   const size = sizeOnDisk(entry.path);
   const { expired } = await withWorkspace(entry, (workspace) => workspace.status(), ANY_KIND);
   if (expired) {
-    const loss = (await lossOnRemoval(entry)) ?? (await lossOfUndo(entry));
+    const loss = await lossOnRemoval(entry);
     if (!loss || force) {
       refuseIfLive(entry);
       if (!dryRun) deleteWorkspace(entry.path);
@@ -50,19 +52,6 @@ async function collect(entry: Entry, { force, dryRun }: Options): Promise<string
   if (snapshots === 0 && prunedEvents === 0 && freed === 0) return undefined;
   const removed = snapshots === 0 ? '' : `${automatic} removed, `;
   return `Compacted ${entry.id}: ${removed}${count(prunedEvents, 'old event')} dropped, ${sizeOf(freed)} freed`;
-}
-
-/** Pruning spares an apply's snapshot only if the losing side of a conflict depends on it. */
-async function lossOfUndo(entry: Entry): Promise<Pick<Loss, 'cause' | 'cure'> | undefined> {
-  const hasSpared = async (workspace: Workspace): Promise<boolean> => {
-    const prunable = new Set((await workspace.deleteSnapshots('automatic', { dryRun: true })).map(({ id }) => id));
-    return (await workspace.snapshots()).some(({ id, kind }) => kind === 'apply' && !prunable.has(id));
-  };
-  if (!(await withWorkspace(entry, hasSpared, ANY_KIND))) return undefined;
-  return {
-    cause: `${entry.id} holds the losing side of the conflicts that its last apply settled.`,
-    cure: `Get it back:   sluice apply ${workspaceWord(entry)} --undo`,
-  };
 }
 
 /** They hold on to deleted files. Resolves to their number. */

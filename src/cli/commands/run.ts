@@ -23,6 +23,8 @@ import { bytesOption, environmentOption, millisecondsOption } from '../option-va
 import { isUrl, type TokenOptions, takeToken } from '../remote.js';
 import { deliverOutput, summarizeChannel, summarizeProject } from '../run-ending.js';
 import { SCOPE_NEEDS_CHANNEL, type Terms } from '../syntax/define.js';
+import { endActivity, showActivity } from '../terminal/activity.js';
+import { printFailure } from '../terminal/failure.js';
 import { notice } from '../terminal/output.js';
 import { checkDestination, checkInput, injectWithProgress } from '../transfers.js';
 
@@ -54,8 +56,9 @@ export async function run(words: string[], options: Options): Promise<number> {
   if (options.mode === 'direct' && options.policy !== undefined) await checkDirectPolicy(options.policy);
   const workspace = await openForRun(options);
   const entry: Entry = { id: idOf(workspace.path), path: workspace.path };
-  let isUnwanted = false;
+  let status: number;
   try {
+    endActivity();
     markUsed(workspace.path, process.cwd());
     if (options.scope === 'task' && !workspace.isChannel) notice(SCOPE_NEEDS_CHANNEL);
     if (input.length > 0) await injectWithProgress(workspace, input);
@@ -68,15 +71,17 @@ export async function run(words: string[], options: Options): Promise<number> {
       : summarizeProject(workspace, entry);
     // The command's status matters more than the summary.
     await summary.catch((error) => notice(`Could not list the changes: ${errorMessage(error)}`));
-    return result.exitCode;
+    status = result.exitCode;
   } catch (error) {
     // A workspace that nobody named and that holds nothing would only hide the project's real latest.
-    isUnwanted = options.session === undefined && !options.continue && (await holdsNoWork(workspace));
-    throw namingWorkspace(error, entry);
-  } finally {
-    await workspace.close();
+    const isUnwanted = options.session === undefined && !options.continue && (await holdsNoWork(workspace));
+    // On a failing disk this fails too, and must not hide the first cause.
+    await workspace.close().catch(printFailure);
     if (isUnwanted) deleteWorkspace(entry.path);
+    throw namingWorkspace(error, entry);
   }
+  await workspace.close();
+  return status;
 }
 
 function sandboxOptions(options: Options): RunOptions {
@@ -95,6 +100,7 @@ function sandboxOptions(options: Options): RunOptions {
     timeoutMs: millisecondsOption(options.timeout, '--timeout'),
     forwardSignals: true,
     onNotice: (text) => notice(text),
+    onCommandEnd: () => showActivity('Saving the changes'),
   };
 }
 

@@ -38,7 +38,6 @@ export function defineChannel(program: Command): void {
 
   const example = 'sluice policy explain /workspace/.env read --policy policy.json';
   define(define(program, 'policy', 'ask about the rules', example), 'explain', 'say which rule decides', example)
-    .showHelpAfterError('  See: sluice policy explain --help')
     .argument('<path>', 'a path in the workspace; it need not exist')
     .addArgument(new Argument('<op>', `one of ${OPS.join(', ')}`))
     .option('--policy <file>', 'ask this policy file')

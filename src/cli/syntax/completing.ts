@@ -15,7 +15,6 @@ export function defineCompleting(program: Command): void {
   const completions = define(program, 'completions', 'complete commands with Tab', 'sluice completions install');
   for (const action of ['install', 'uninstall', 'show'] as const) {
     define(completions, action, ACTIONS[action], `sluice completions ${action} zsh`)
-      .showHelpAfterError(`  See: sluice completions ${action} --help`)
       .addArgument(new Argument('[shell]', 'which shell, if not $SHELL').choices(SHELLS))
       .action(async (shell) => (await import('../commands/completions.js'))[action](shell));
   }

@@ -12,10 +12,11 @@ const MAX_USER_ID = 2 ** 32 - 2;
 
 /** Adds a command. None is without an example. */
 export function define(program: Command, name: string, summary: string, ...examples: [string, ...string[]]): Command {
+  const words = program.parent ? `${program.name()} ${name}` : name;
   return program
     .command(name)
     .description(summary)
-    .showHelpAfterError(`  See: sluice ${name} --help`)
+    .showHelpAfterError(`  See: sluice ${words} --help`)
     .addHelpText('after', ['\nExample:', ...examples].join('\n  '));
 }
 

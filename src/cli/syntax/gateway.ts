@@ -7,7 +7,6 @@ const commands = () => import('../commands/token.js');
 function subcommand(parent: Command, name: string, summary: string, ...examples: [string, ...string[]]): Command {
   const store = new Option('--store <url>', 'a PostgreSQL URL, to use in place of SQLite files').env('SLUICE_STORE');
   return define(parent, name, summary, ...examples)
-    .showHelpAfterError(`  See: sluice ${parent.name()} ${name} --help`)
     .option('--data <dir>', "the gateway's directory (default: $SLUICE_HOME/gateway)")
     .addOption(store);
 }

@@ -33,7 +33,6 @@ export function defineMounting(program: Command): void {
 
   const prune = define(program, 'prune', 'clear away mounts that are dead or unused', 'sluice prune mounts');
   define(prune, 'mounts', 'clear dead mounts, and unmount those that nothing is using', 'sluice prune mounts --force')
-    .showHelpAfterError('  See: sluice prune mounts --help')
     .option('-f, --force', "don't ask")
     .action(async (options) => (await import('../commands/prune.js')).pruneMounts(options));
 

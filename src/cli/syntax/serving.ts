@@ -22,7 +22,7 @@ export function defineServing(program: Command): void {
     'sluice serve mcp notes',
     'sluice serve mcp notes --port 8931 --tools read_file,grep',
   );
-  takeMcp(mcp.showHelpAfterError('  See: sluice serve mcp --help'));
+  takeMcp(mcp);
   takeMcp(define(program, 'mcp-server', 'the same as serve mcp', 'sluice mcp-server notes'));
   const nfs = define(
     serve,
@@ -31,7 +31,7 @@ export function defineServing(program: Command): void {
     'sluice serve nfs fix',
     'sluice serve nfs fix --bind 172.16.0.1 --allow-client 172.16.0.2',
   );
-  takeNfs(nfs.showHelpAfterError('  See: sluice serve nfs --help'));
+  takeNfs(nfs);
   takeNfs(define(program, 'nfs', 'the same as serve nfs', 'sluice nfs fix'));
   defineGateway(program, serve, portNumber);
 }

@@ -3,7 +3,7 @@ import { isWithin, parentPath } from '../../vfs/paths.js';
 import { printableName } from './escape.js';
 import { count } from './words.js';
 
-const SUMMARY_LINES = 10;
+export const SUMMARY_LINES = 10;
 /** More deletions than this in a folded tree get one line together. */
 const DELETIONS_NAMED = 5;
 const STATUSES = ['added', 'modified', 'deleted'] as const;
@@ -55,24 +55,28 @@ export async function groupByTree(
   return new Map([...groups].filter(([tree]) => !chosen.some((path) => isWithin(path, tree))));
 }
 
-/** On a terminal, a line for each `.git` and ignored tree. Its deletions have lines of their own. */
-export async function foldFor(
-  stream: NodeJS.WriteStream,
+/** A program that reads the list gets every change. */
+export async function foldFor(stream: NodeJS.WriteStream, ...what: Parameters<typeof fold>): Promise<readonly Row[]> {
+  return stream.isTTY ? fold(...what) : what[0];
+}
+
+/** A line for each `.git` and ignored tree. Its deletions have lines of their own. */
+export async function fold(
   changes: readonly Change[],
   project: string | undefined,
   chosen?: readonly string[],
 ): Promise<readonly Row[]> {
-  if (!stream.isTTY || project === undefined) return changes;
+  if (project === undefined) return changes;
   const replaced = new Map<Change, Row[]>();
   for (const [path, inside] of await groupByTree(changes, project, chosen)) {
-    const fold = (folded: Change[], status: Change['status']): void => {
+    const gather = (folded: Change[], status: Change['status']): void => {
       for (const [i, change] of folded.entries())
         replaced.set(change, i === 0 ? [{ path, status, type: 'directory', folded }] : []);
     };
     const deleted = inside.filter(({ status }) => status === 'deleted');
     const written = inside.filter((change) => change.status !== 'deleted' && !GIT_SETTING.test(change.path));
-    if (deleted.length > DELETIONS_NAMED) fold(deleted, 'deleted');
-    if (written.length > 1) fold(written, written[0]?.path === path ? written[0].status : 'modified');
+    if (deleted.length > DELETIONS_NAMED) gather(deleted, 'deleted');
+    if (written.length > 1) gather(written, written[0]?.path === path ? written[0].status : 'modified');
   }
   return changes.flatMap((change) => replaced.get(change) ?? change);
 }

@@ -1,6 +1,7 @@
+import { CLEAR_LINE, endActivity } from './activity.js';
+
 const PROGRESS_INTERVAL_MS = 100;
 const BAR_WIDTH = 20;
-const CLEAR_LINE = '\r\x1b[K';
 
 /** Whether a person is there to answer. */
 export function canAsk(): boolean {
@@ -10,6 +11,7 @@ export function canAsk(): boolean {
 /** Anything but yes is no, the end of input too. */
 export async function confirm(question: string): Promise<boolean> {
   const { createInterface } = await import('node:readline');
+  endActivity();
   process.stderr.write(`${question} [y/N] `);
   const answers = createInterface({ input: process.stdin, terminal: false });
   try {
@@ -34,12 +36,14 @@ export async function withProgress<T>(
   let shownAt = Date.now();
   let shown = false;
   const clear = (): void => {
+    endActivity();
     if (shown) process.stderr.write(CLEAR_LINE);
     shown = false;
   };
   try {
     return await work((done, total) => {
       if (!process.stderr.isTTY || Date.now() - shownAt < PROGRESS_INTERVAL_MS) return;
+      endActivity();
       shownAt = Date.now();
       shown = true;
       const amount = total ? `${bar(done, total)}${format(done)} of ${format(total)}` : format(done);

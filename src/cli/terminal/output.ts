@@ -1,5 +1,6 @@
 // Results go to standard output, and everything else to standard error.
 import { errorCode, SluiceError } from '../../vfs/errors.js';
+import { endActivity } from './activity.js';
 import { printable, printableJson } from './escape.js';
 
 const BATCH_LENGTH = 64 * 1024;
@@ -8,6 +9,7 @@ const MAX_COLUMN_WIDTH = 120;
 
 /** Resolves once the reader has taken the data, so a slow one holds the writer back. */
 export function write(data: string | Uint8Array): Promise<void> {
+  endActivity();
   return new Promise((resolve, reject) => {
     process.stdout.write(data, (error) => {
       if (!error) resolve();
@@ -47,5 +49,6 @@ export function printTable(heading: string[], rows: string[][]): Promise<void> {
 
 /** Says something beside the results, with details indented below it. */
 export function notice(text: string, details: readonly string[] = []): void {
+  endActivity();
   process.stderr.write(`sluice: ${[text, ...details].map(printable).join('\n  ')}\n`);
 }
