@@ -18,6 +18,7 @@ const PACKAGES = {
   test: [
     { program: 'chromium', name: 'chromium' },
     { program: 'curl', name: 'curl' },
+    { program: 'jq', name: 'jq' },
     { program: 'getfattr', name: 'attr' },
     { program: 'git', name: 'git' },
     { program: 'nfs-ls', name: 'libnfs-utils', pacman: 'libnfs' },

@@ -1,0 +1,47 @@
+import { expect } from 'vitest';
+import { spawnGateway } from '../support/gateway.js';
+import { filledIn, freePort, runProgram, runShell, testOf } from './examples.js';
+import { channelJob, FITTED } from './projects.js';
+
+testOf(
+  ['gateway#The gateway', 'large-files#Upload', 'gateway#Several agents'],
+  'curl puts a small and a large file into a new gateway, and makes an exchange area',
+  async ([start, upload, policy]) => {
+    const port = await freePort();
+    const project = channelJob({ 'brief.md': 'the brief', 'model.bin': Buffer.alloc(9 * 2 ** 20, 'model') });
+    const printed = await runShell(
+      project,
+      filledIn(start, { 8080: port, 'serve http': `serve http --port ${port}` }),
+      `owner() { curl -H "Authorization: Bearer $TOKEN" "$@"; }
+      owner $W -d '{"id": "hub", "policy": ${policy}}'; owner $W -d '{"id": "spoke", "exchange": "hub"}'
+      owner $W/spoke/files/shared/brief.md -T brief.md; owner $W/hub/files/brief.md | cmp - brief.md; W=$W/task`,
+      upload,
+      'owner -L $W/files/output/model.bin | cmp - model.bin; owner $W/files/input/brief.md',
+    );
+    expect(printed).toMatch(/"token":.*the brief$/s);
+  },
+);
+
+testOf(
+  ['client#From a program', 'client#Commands', 'client#A mount'],
+  'a program, the commands and a mount all work on one workspace of a gateway',
+  async ([program, commands, mount]) => {
+    const project = channelJob({ 'images/a.png': 'image' });
+    const [token, { url }] = await Promise.all([
+      runShell(project, 'sluice token create --tenant acme'),
+      spawnGateway(project, []),
+    ]);
+    const address = { 'http://127.0.0.1:8080': url };
+    const given = `const tenantToken = '${token.trim()}', file = new Blob(['a,b']), show = console.log;`;
+    expect(await runProgram(project, [given, filledIn(program, address)])).toMatch(/^1$/m);
+
+    const printed = await runShell(
+      project,
+      `export SLUICE_TOKEN=${token}mkdir mnt; sluice inject ${url}/v1/workspaces/job job.py`,
+      filledIn(commands, address),
+      filledIn(mount, { ' /workspace': ' mnt' }),
+      'cat results/summary.csv results/report.md mnt/input/images/a.png; sluice unmount mnt > /dev/null',
+    );
+    expect(printed).toMatch(new RegExp(`${FITTED}\\s+a,bimage$`));
+  },
+);

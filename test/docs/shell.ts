@@ -1,0 +1,143 @@
+import { readFileSync } from 'node:fs';
+import { expect } from 'vitest';
+import { succeeds } from '../support/expectations.js';
+import { makeProject } from '../support/sluice.js';
+import { startRemote } from '../support/turso.js';
+import { filledIn, freePort, runShell, testOf } from './examples.js';
+import { channelJob, FITTED, nodeProject } from './projects.js';
+
+testOf(['README#Sluice'], 'the first example shows its change, logs it and applies it', async ([code]) => {
+  const project = nodeProject();
+  expect(await runShell(project, 'ln -s project ../my-project; cd ..', code)).toMatch(
+    /-old\n\+new\n.*rename .*a\.ts.*Applied/s,
+  );
+  expect(project.read('src/a.ts')).toBe('new\n');
+});
+
+testOf(
+  ['README#Give an agent inputs, and take its results', 'channel#The file channel', 'channel#The file channel 2'],
+  'a channel job delivers its results, in one step or in four',
+  async (blocks) => {
+    const printed = await runShell(
+      channelJob(),
+      ...blocks.map((code) => `${code}cat results/summary.csv; rm -r results`),
+    );
+    expect(printed.split(FITTED)).toHaveLength(blocks.length + 1);
+  },
+);
+
+testOf(
+  ['snapshots#Snapshots, forks and exports', 'snapshots#Freeze', 'direct-mode#Direct mode'],
+  'snapshots, a frozen workspace and a direct run work on a Node project',
+  async ([snapshots, freeze, direct]) => {
+    const project = nodeProject();
+    expect(await runShell(project, snapshots)).toMatch(/Took back.*Forked fix into other-way.*Restored fix/s);
+    expect(await runShell(project, filledIn(freeze, { 'there:': '\necho edited > src/a.ts' }))).toMatch(
+      /old\n.*old\n/s,
+    );
+    expect(await runShell(project, direct, 'sluice log build --op run --json')).toContain('"mode":"direct"');
+  },
+);
+
+testOf(['network-and-limits#Network and limits'], 'a command runs under all the limits at once', async ([code]) => {
+  expect(await runShell(nodeProject(), code)).toContain('old\n');
+});
+
+testOf(
+  ['apply#Git'],
+  "the workspace's commits are merged after an apply to a branch that has moved",
+  async ([code]) => {
+    const before = `git init -qb main; git add .; git commit -qm first
+    sluice run --session fix -- sh -c 'echo theirs > a; git commit -qam theirs'
+    echo ours > b; git commit -qam ours; sluice apply fix; export GIT_MERGE_AUTOEDIT=no`;
+    const project = makeProject({ a: '', b: '' });
+    expect(await runShell(project, before, code, 'git log --format=%s; cat a b')).toMatch(
+      /^theirs$.*theirs\nours\n$/ms,
+    );
+  },
+);
+
+testOf(
+  ['file-format#From Python, Rust and Go', 'file-format#Views'],
+  'what Python writes through a mount is found by SQL',
+  async (blocks) => {
+    expect(await runShell(makeProject(), 'sluice init notes', ...blocks)).toMatch(/\/hello\.txt +2\n.*"writes":1/s);
+  },
+);
+
+testOf(
+  ['policies#Policies', 'policies#Policies 2', 'policies#Approval'],
+  "the policy hides .env and asks before a deletion, and the owner's answers hold",
+  async ([policy, use, answers]) => {
+    const project = makeProject({ 'policy.json': policy, '.env': 'secret', 'src/a/f': '', 'src/b/f': '' });
+    expect(await runShell(project, filledIn(use, { claude: 'ls -A' }))).toMatch(/^policy\.json\nsrc\n.*deny/s);
+
+    const job = 'rm src/a/f & rm src/b/f; wait; find src -type f';
+    const running = project.start(['run', '--policy', 'policy.json', '--', 'sh', '-c', job], { input: '' });
+    await Promise.all([running.printed('/src/a/f'), running.printed('/src/b/f')]);
+    const waiting = JSON.parse(await succeeds(project.sluice(['approvals', '--json'])));
+    const [a, b] = ['/src/a/f', '/src/b/f'].map((path) => waiting.find((request) => request.path === path).id);
+    await runShell(project, filledIn(answers, { 'approve REQUEST': `approve ${a}`, 'deny REQUEST': `deny ${b}` }));
+    expect(await succeeds(running.finished)).toBe('src/b/f\n');
+  },
+);
+
+testOf(['policies#The file'], "a policy's mistake is reported in the page's words", async ([message]) => {
+  const project = makeProject({ 'policy.json': '{"rules":[{"prefix":"/workspace/a","ops":["exec"]}]}' });
+  expect(await project.sluice(['init', 'w', '--policy', 'policy.json'])).toMatchObject({ status: 1, stderr: message });
+});
+
+testOf(
+  ['sync#Sync', 'sync#Push and pull'],
+  'a second machine pulls, and forks what it changed',
+  async ([sync, fork]) => {
+    const { url } = await startRemote();
+    const first = filledIn(sync, {
+      // It is among the packages of the checkout.
+      'npm install -g': '#',
+      'libsql://notes-me.turso.io': url,
+      'push\n': 'push; mkdir ../other; cd ../other\n',
+    });
+    const diverge = `sluice fs notes write /todo.txt eggs
+    (cd ../project; sluice fs notes write /todo.txt tea; sluice sync notes push)`;
+    const after = 'sluice fs notes cat /todo.txt; sluice fs notes-mine cat /todo.txt';
+    expect(await runShell(makeProject(), first, diverge, fork, after)).toMatch(/teaeggs$/);
+  },
+);
+
+testOf(
+  ['mcp#The MCP server', 'mcp#Set-up', 'mcp#Pages', 'mcp#Over HTTP'],
+  "an MCP server that is started as the page says takes a client's calls",
+  async ([review, settings, cut, session]) => {
+    const project = makeProject({ 'long.txt': '€'.repeat(50_000) });
+    const calling = (name, args) => {
+      const hello = { protocolVersion: '2025-06-18', capabilities: {}, clientInfo: { name: 'test', version: '1' } };
+      const requests = [
+        { method: 'initialize', params: hello },
+        { method: 'tools/call', params: { name, arguments: args } },
+      ];
+      return requests.map((request, id) => `${JSON.stringify({ jsonrpc: '2.0', id, ...request })}\n`).join('');
+    };
+    await succeeds(project.sh(review, { input: calling('write_file', { path: '/new.txt', content: 'hello' }) }));
+    expect(project.read('new.txt')).toBe('hello');
+
+    const { command, args } = JSON.parse(filledIn(settings, { '/home/me/app': project.dir })).mcpServers.sluice;
+    const input = calling('read_file', { path: '/long.txt' });
+    expect(await succeeds(project.sh([command, ...args].join(' '), { cwd: '/', input }))).toContain(cut.trim());
+
+    const [typed, ...shown] = filledIn(session, { 8931: await freePort(), '3q2-…': '' })
+      .trimEnd()
+      .split('\n');
+    await project.start(typed.split(' ').slice(2)).printed(shown.join('\n'));
+  },
+);
+
+testOf(
+  ['examples/gateway/README#A task over HTTP, from Python'],
+  'the Python example gets its result from a gateway',
+  async ([code]) => {
+    const flow = readFileSync(new URL('../../examples/gateway/flow.py', import.meta.url));
+    const project = makeProject({ 'flow.py': flow, 'some-file': 'some text' });
+    expect(await runShell(project, filledIn(code, { 8080: await freePort() }), 'zcat results/*')).toMatch(/some text$/);
+  },
+);
