@@ -103,6 +103,20 @@ test('a value past 2 MB and a full object are refused, and the old contents stay
   expect(await run('limits', 'limits')).toEqual(['EFBIG', 'old', ['ENOSPC', 'ENOSPC'], 'old']);
 });
 
+test('a transaction that catches the refusal of a large value saves nothing, whichever call it came from', async () => {
+  for (const [size, reads] of [[5e6, 0], ...Array.from({ length: 15 }, (_, reads) => [3e6, reads])])
+    expect(await run('caught', 'caughtInTransaction', [size, reads]), `${reads}`).toEqual(['EFBIG', []]);
+});
+
+test('an unknown option, or a policy that is no object, is refused and leaves the stored policy', async () => {
+  const [TYPE, BAD] = ['ERR_INVALID_ARG_TYPE', 'bad-policy'];
+  expect(await run('options', 'badOptions')).toEqual([TYPE, TYPE, BAD, BAD, BAD, 'EACCES']);
+});
+
+test('after deleteAll the old workspace is closed, and a new one is empty', async () => {
+  expect(await run('wiped', 'afterDeleteAll')).toEqual(['closed', []]);
+});
+
 test('an object that is reset in a transaction keeps the old contents', async () => {
   await run('reset', 'call', ['writeFile', '/kept', 'kept']);
   await expect(run('reset', 'dieInTransaction')).rejects.toThrow('on purpose');

@@ -1,7 +1,7 @@
 import { DurableObjectDriver } from '../drivers/durable-object.js';
 import { type CloudflareStorage, checkStorage, createFileTables } from '../drivers/durable-storage.js';
 import { SluiceError } from '../vfs/errors.js';
-import { type Hosted, openPortable, type PortableOptions } from '../workspace/hosted.js';
+import { checkOptions, type Hosted, openPortable, type PortableOptions } from '../workspace/hosted.js';
 
 export interface OpenOptions extends Pick<PortableOptions, 'policy' | 'channel' | 'ttl' | 'onApproval'> {
   /** The workspace's name in the audit log. */
@@ -21,7 +21,9 @@ export function prepare(storage: CloudflareStorage): void {
   createFileTables(storage);
 }
 
-export async function openOn(storage: CloudflareStorage, options: OpenOptions): Promise<Hosted> {
+export async function openOn(storage: CloudflareStorage, given: OpenOptions): Promise<Hosted> {
+  const options = { ...given };
+  checkOptions(options);
   const driver = await DurableObjectDriver.open(storage);
   return openPortable(driver, { ...options, id: options.id ?? 'default', holders: driver.holders });
 }

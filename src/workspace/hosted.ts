@@ -3,6 +3,7 @@ import { Behaviour, NO_BASELINE } from '../gate/behaviour.js';
 import type { Driver } from '../store/driver.js';
 import type { Holders } from '../store/holds.js';
 import { Store } from '../store/store.js';
+import { invalidArgument } from '../vfs/errors.js';
 import type { Hashing } from '../vfs/hashing.js';
 import { Core } from './core.js';
 import { hashing } from './hashing.js';
@@ -27,6 +28,13 @@ export interface PortableOptions extends TermsOptions {
   /** By default the database has one user at a time, so what any other left open is abandoned. */
   readonly holders?: Holders;
   readonly onApproval?: OnApproval | undefined;
+}
+
+/** A misspelt `policy`, or a `key`, would open the workspace without it. */
+export function checkOptions(options: object, ...own: string[]): void {
+  const known = ['id', 'policy', 'channel', 'scope', 'ttl', 'onApproval', ...own];
+  const unknown = Object.keys(options).find((name) => !known.includes(name));
+  if (unknown) throw invalidArgument(`There is no option ${unknown} here, only ${known.join(', ')}.`);
 }
 
 export const AGENTFS_CHUNK_SIZE = 4096;

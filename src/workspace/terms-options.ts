@@ -32,6 +32,8 @@ export async function readTerms(
     return { change: { ...change, policy: await readPolicyFile(policy) }, decide: undefined };
   }
   const { parsePolicy } = await import('./policy-input.js');
+  // Spread, `false` or `[]` would be an empty policy, and replace the stored one.
+  if (Object(policy) !== policy || Array.isArray(policy)) parsePolicy(policy);
   const { decide: _own, ...input } = policy;
   if (policy.decide !== undefined && typeof policy.decide !== 'function')
     throw invalidArgument("A policy's decide must be a function.");

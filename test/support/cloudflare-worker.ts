@@ -217,6 +217,32 @@ const steps = {
     });
   },
 
+  // The value is refused only when a later call writes it out: a list, or a read of what has been read too often.
+  async caughtInTransaction({ fs }, [size, reads]) {
+    const outcome = fs.transaction(async ({ kv }) => {
+      for (let i = 0; i < reads; i++) await kv.set('a', i).then(() => kv.list(''));
+      await kv.set('big', 'x'.repeat(size));
+      await kv.set('z', 1);
+      await codeOf(kv.list(''));
+      await kv.set('big', 'small');
+    });
+    return [await codeOf(outcome), await fs.kv.list('')];
+  },
+
+  async badOptions({ storage, fs }) {
+    await Workspace.open(storage, { policy: { rules: [{ glob: '.env', ops: [] }] } });
+    const codes = [];
+    for (const options of [{ polcy: {} }, { key: 'ab' }, { policy: false }, { policy: null }, { policy: [] }])
+      codes.push(await codeOf(Workspace.open(storage, options)));
+    return [...codes, await codeOf(fs.agent('a').fs.writeFile('/.env', ''))];
+  },
+
+  async afterDeleteAll({ storage, fs }) {
+    await fs.writeFile('/f', '');
+    await storage.deleteAll();
+    return [await codeOf(fs.readdir('/')), await AgentFS.create(storage).readdir('/')];
+  },
+
   create: ({ storage }, argument) => void AgentFS.create(argument ?? storage),
 
   badPolicy: ({ storage }) =>
