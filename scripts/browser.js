@@ -5,6 +5,7 @@ import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'rolldown';
 import { ROOT } from './commands.js';
+import { leanPicomatch } from './lean-picomatch.js';
 import { shortPrivateNames } from './private-names.js';
 
 const SQLITE = '@sqlite.org/sqlite-wasm';
@@ -18,7 +19,7 @@ async function bundle(input, options = {}, output = {}) {
     cwd: ROOT,
     input,
     platform: 'browser',
-    checks: { ineffectiveDynamicImport: false },
+    checks: { ineffectiveDynamicImport: false, bundlerTimings: false },
     treeshake: { moduleSideEffects: false },
     ...options,
     output: { dir: target, chunkFileNames: '[name].chunk.js', minify: true, comments: false, ...output },
@@ -40,16 +41,18 @@ const modules = await Promise.all([
   bundle(
     'src/browser/index.ts',
     {
-      transform: { inject: { 'Buffer.from': [BUFFER, 'from'], 'Buffer.allocUnsafe': [BUFFER, 'allocUnsafe'] } },
-      // Only `makeRe` is used, which needs no scanner. CommonJS hides that from the bundler.
-      plugins: [shortPrivateNames(), { load: (id) => (/picomatch.lib.scan\.js$/.test(id) ? '' : null) }],
+      transform: {
+        inject: { 'Buffer.from': [BUFFER, 'from'], 'Buffer.allocUnsafe': [BUFFER, 'allocUnsafe'] },
+        define: { 'globalThis.process': 'undefined' },
+      },
+      plugins: [shortPrivateNames(), leanPicomatch],
     },
     {
       // Each chunk is compressed alone, so few are smaller than many.
       codeSplitting: {
         groups: [
           { name: 'core', tags: ['$initial'] },
-          { name: 'policy', test: /(rules|policy-input|quantities|explain|channel)\.ts$/ },
+          { name: 'policy', test: /(rules|policy-input|quantities)\.ts$/ },
         ],
       },
     },

@@ -2,15 +2,16 @@
 import { transformSync } from 'esbuild';
 import { parseAst } from 'rolldown/parseAst';
 
-function* nodesIn(node) {
-  if (node?.type) yield node;
-  for (const child of Object.values(node ?? {})) if (typeof child === 'object') yield* nodesIn(child);
+function nodesIn(node, nodes = []) {
+  if (node.type) nodes.push(node);
+  for (const child of Object.values(node)) if (child && typeof child === 'object') nodesIn(child, nodes);
+  return nodes;
 }
 
-const classesIn = (program) => [...nodesIn(program)].filter(({ type }) => type === 'ClassBody');
+const classesIn = (program) => nodesIn(program).filter(({ type }) => type === 'ClassBody');
 
 const privateNamesOf = (body) =>
-  [...nodesIn(body)]
+  nodesIn(body)
     .filter(({ accessibility }) => accessibility === 'private')
     .map(({ key, parameter }) => (key ?? parameter.left ?? parameter).name);
 

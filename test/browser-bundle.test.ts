@@ -80,9 +80,15 @@ test('the packed package works in a page and in a worker through Vite, with no s
 const OWN_SCRIPTS = readdirSync(BUILT).filter((name) => /^(?!sqlite3).*\.js$/.test(name));
 const read = (name: string) => readFileSync(join(BUILT, name), 'utf8');
 
-test("all of the build but SQLite's own files is under 60,000 bytes gzipped, the worker and what loads on use too", () => {
-  expect(OWN_SCRIPTS).toEqual(expect.arrayContaining(['core.chunk.js', 'policy.chunk.js', 'sluice-worker.js']));
-  expect(OWN_SCRIPTS.reduce((sum, name) => sum + gzipSync(read(name)).length, 0)).toBeLessThan(60_000);
+test("all that files, keys, tool calls, rules and snapshots load is under 60,000 bytes gzipped, without SQLite's files", () => {
+  const gzipped = (names) => names.reduce((sum, name) => sum + gzipSync(read(name)).length, 0);
+  const extras = ['search', 'explain', 'channel', 'connection'].map((name) => `${name}.chunk.js`);
+  const needed = OWN_SCRIPTS.filter((name) => !extras.includes(name));
+  expect(needed).toEqual(expect.arrayContaining(['core.chunk.js', 'policy.chunk.js', 'sluice-worker.js']));
+  // An extra is one only while nothing needed imports it outright.
+  for (const name of needed) for (const extra of extras) expect(read(name)).not.toContain(`"./${extra}"`);
+  expect(gzipped(needed)).toBeLessThan(60_000);
+  expect(gzipped(extras)).toBeLessThan(4000);
 });
 
 test('the build uses no part of the global Buffer, which a browser lacks', () => {

@@ -183,6 +183,27 @@ test('a reload in the middle of a write leaves the last whole version', async ()
   expect(found).toEqual([20 * 2 ** 20, true, 'ok']);
 });
 
+test('a reload in the middle of a load leaves no workspace, and the id can be used again', async () => {
+  const worker = readFileSync(inCheckout('dist/browser/sluice-worker.js'), 'utf8');
+  // Reading the file never ends.
+  const stall = "Blob.prototype.slice = () => ({ arrayBuffer: () => new Promise(() => fetch('/stalled')) });";
+  const files = { '/sluice-worker.js': stall + worker };
+  const page = await visit(await serve(files));
+  const stalled = page.waitForRequest('**/stalled');
+  await page.evaluate(() => {
+    Workspace.load(new Blob(['SQLite format 3\0'.padEnd(512)]), { id: 'w' });
+  });
+  await stalled;
+  files['/sluice-worker.js'] = worker;
+  await page.reload();
+  const found = await page.evaluate(async () => {
+    const before = [await Workspace.list(), await codeOf(Workspace.open({ id: 'w', create: false }))];
+    const file = await (await Workspace.open({ id: 'source' })).toFile();
+    return [...before, await codeOf(Workspace.load(file, { id: 'w' })), await Workspace.list()];
+  });
+  expect(found).toEqual([[], 'unknown-workspace', 'ok', ['source', 'w']]);
+});
+
 test('a second tab can neither open nor delete an open workspace, and gets it once the first has gone', async () => {
   const origin = await serve();
   const [first, second] = [await visit(origin), await visit(origin)];
@@ -260,10 +281,11 @@ test("AgentFS's own file loads", async () => {
 
 test('a file that a browser cannot use, or a bad option, is refused and changes nothing', async () => {
   const [page, project] = [await visit(), makeProject()];
-  await succeeds(
-    project.sh(`sluice init plain; sluice init based --base .; sluice init locked --key ${'ab'.repeat(32)}
-      sluice fs plain write /f kept; cp .agentfs/plain.db .agentfs/newer.db`),
-  );
+  const scripts = [
+    'sluice init plain; sluice fs plain write /f kept; cp .agentfs/plain.db .agentfs/newer.db',
+    `sluice init based --base .; sluice init locked --key ${'ab'.repeat(32)}`,
+  ];
+  await Promise.all(scripts.map((script) => succeeds(project.sh(script))));
   const made = (id: string) => join(project.dir, `.agentfs/${id}.db`);
   new Database(made('other')).exec('CREATE TABLE t (a)').close();
   new Database(made('newer')).exec("UPDATE sluice_meta SET value = '999' WHERE key = 'version'").close();
@@ -282,8 +304,11 @@ test('a file that a browser cannot use, or a bad option, is refused and changes 
     [Buffer.from(plain).fill(0x55, 16, 100), 'damaged'],
     [Buffer.from(plain).fill(0x55, plain.length - 16_384), 'damaged'],
   ];
-  const codes = [];
-  for (const [file] of cases) codes.push(await load(page, file, 'new'));
+  const codes = await page.evaluate(
+    (files) =>
+      Promise.all(files.map((file, i) => codeOf(Workspace.load(Uint8Array.fromBase64(file), { id: `new${i}` })))),
+    cases.map(([file]) => (typeof file === 'string' ? readFileSync(file) : file).toString('base64')),
+  );
   expect(codes).toEqual(cases.map(([, code]) => code));
   expect(await load(page, plain, 'w')).toBe('EEXIST');
 
@@ -318,13 +343,13 @@ test.each(['a normal', 'a private'])(
     const debug = await place.newCDPSession(page);
     const allow = (quotaSize: number) =>
       debug.send('Storage.overrideQuotaForOrigin', { origin: new URL(page.url()).origin, quotaSize });
-    await allow(12 * 2 ** 20);
+    await allow(7 * 2 ** 20);
     const { codes, count } = await page.evaluate(async () => {
       const w = await Workspace.open({ id: 'w' });
       await w.fs.writeFile('/kept', 'kept');
       const codes = [await codeOf(w.fs.writeFile('/kept', new Uint8Array(20 * 2 ** 20)))];
       let count = 0;
-      for (const size of [500_000, 10_000]) {
+      for (const size of [500_000, 70_000, 10_000]) {
         const write = () => codeOf(w.fs.writeFile(`/d/${count}`, new Uint8Array(size).fill(count)));
         while ((await write()) === 'ok') count++;
         codes.push(await write());
@@ -332,7 +357,7 @@ test.each(['a normal', 'a private'])(
       codes.push(await codeOf(Workspace.load(await w.toFile(), { id: 'copy' })));
       return { codes, count };
     });
-    expect(codes).toEqual(['ENOSPC', 'ENOSPC', 'ENOSPC', 'ENOSPC']);
+    expect(codes).toEqual(Array(5).fill('ENOSPC'));
     expect(count).toBeGreaterThan(5);
 
     // As when the disk has filled up with other things.

@@ -1,8 +1,10 @@
-import { type SqlEngine, SqliteTables } from '../drivers/sqlite-dialect.js';
+import { detached, type SqlEngine, SqliteTables, sizeOf } from '../drivers/sqlite-dialect.js';
 import type { Driver, Transaction, Value } from '../store/driver.js';
 import { SluiceError } from '../vfs/errors.js';
 import { explain } from './errors.js';
-import type { Calls, Reply } from './protocol.js';
+import type { Calls, Reply, Statement } from './protocol.js';
+
+const MAX_QUEUED_BYTES = 4 * 2 ** 20;
 
 /** A workspace in the origin's private files, through a worker of its own. Nobody else has it open meanwhile. */
 export class BrowserDriver implements Driver, SqlEngine {
@@ -11,6 +13,8 @@ export class BrowserDriver implements Driver, SqlEngine {
   readonly #waiting: ((reply: Reply | Promise<Reply>) => void)[] = [];
   readonly #tables = new SqliteTables(this);
   readonly #id: string;
+  readonly #queued: Statement[] = [];
+  #queuedBytes = 0;
   /** Why the worker takes no more calls. */
   #end: SluiceError | undefined;
   /** SQLite may have rolled the transaction back on this, and would commit each later statement by itself. */
@@ -33,18 +37,15 @@ export class BrowserDriver implements Driver, SqlEngine {
     return value as Awaited<ReturnType<Calls[Name]>>;
   }
 
-  async all(sql: string, parameters: readonly Value[] = []): Promise<Value[][]> {
-    if (this.#failure) throw this.#failure;
-    // Posting a view would copy all of the memory behind it.
-    const own = parameters.map((value) => (value instanceof Uint8Array ? new Uint8Array(value) : value));
-    return this.call('all', sql, own).catch((error) => {
-      this.#failure = error;
-      throw error;
-    });
+  all(sql: string, parameters: readonly Value[] = []): Promise<Value[][]> {
+    this.#queue(sql, parameters);
+    return this.#send();
   }
 
-  run(sql: string, parameters?: readonly Value[]): Promise<unknown> {
-    return this.all(sql, parameters);
+  /** A write travels with the next read or the commit, since waiting for the worker costs more than most statements. */
+  async run(sql: string, parameters: readonly Value[] = []): Promise<void> {
+    this.#queue(sql, parameters);
+    if (this.#queuedBytes > MAX_QUEUED_BYTES) await this.#send();
   }
 
   async transaction<T>(write: boolean, work: (transaction: Transaction) => Promise<T>): Promise<T> {
@@ -53,11 +54,12 @@ export class BrowserDriver implements Driver, SqlEngine {
     try {
       await this.run('BEGIN IMMEDIATE');
       const result = await work(this.#tables);
-      await this.run('COMMIT');
+      await this.all('COMMIT');
       return result;
     } catch (error) {
-      // It fails if SQLite has already rolled back.
-      await this.call('all', 'ROLLBACK', []).catch(() => {});
+      this.#take();
+      // It fails if SQLite has already rolled back, or has not been told to begin.
+      await this.call('all', [['ROLLBACK', []]]).catch(() => {});
       throw error;
     }
   }
@@ -75,13 +77,32 @@ export class BrowserDriver implements Driver, SqlEngine {
   async sync(): Promise<void> {}
 
   async compact(): Promise<void> {
-    await this.call('all', 'VACUUM', []);
+    await this.call('all', [['VACUUM', []]]);
   }
 
   /** What was committed is safe, so a worker that can't close its files is only ended. */
   async close(): Promise<void> {
     await this.call('close').catch(() => {});
     this.#stop(new SluiceError('closed', 'The workspace has been closed.'));
+  }
+
+  #queue(sql: string, parameters: readonly Value[]): void {
+    this.#queued.push([sql, parameters.map(detached)]);
+    this.#queuedBytes += sql.length + sizeOf(parameters);
+  }
+
+  #take(): Statement[] {
+    this.#queuedBytes = 0;
+    return this.#queued.splice(0);
+  }
+
+  async #send(): Promise<Value[][]> {
+    const statements = this.#take();
+    if (this.#failure) throw this.#failure;
+    return this.call('all', statements).catch((error) => {
+      this.#failure = error;
+      throw error;
+    });
   }
 
   #stop(reason: SluiceError): void {

@@ -1,11 +1,11 @@
 import { inspectSchema, requireCurrent } from '../drivers/sqlite-schema.js';
 import type { OnApproval } from '../gate/approvals.js';
-import { invalidArgument, SluiceError } from '../vfs/errors.js';
-import { type Hosted, openPortable } from '../workspace/hosted.js';
+import { SluiceError } from '../vfs/errors.js';
+import { checkOptions, type Hosted, openPortable } from '../workspace/hosted.js';
 import type { TermsOptions } from '../workspace/terms-options.js';
 import { BrowserDriver } from './driver.js';
 import { explain } from './errors.js';
-import { directoryOf, listIds, lock, remove, unknownWorkspace } from './origin.js';
+import { beginMaking, directoryOf, finishMaking, listIds, lock, remove, unknownWorkspace } from './origin.js';
 
 export interface LoadOptions extends TermsOptions {
   readonly id: string;
@@ -19,15 +19,12 @@ export interface OpenOptions extends LoadOptions {
   readonly create?: boolean | undefined;
 }
 
-const KNOWN = ['id', 'create', 'policy', 'channel', 'scope', 'ttl', 'onApproval'];
 const CHUNK_BYTES = 65_536;
 const MIN_PAGE_BYTES = 512;
 
 /** With `source`, makes the workspace from that file. A failure leaves the origin's workspaces as they were. */
 export async function openInBrowser(options: OpenOptions, source?: Blob): Promise<[Hosted, BrowserDriver]> {
-  // A misspelt `policy`, or a `key`, would open the workspace without it.
-  const unknown = Object.keys(options).find((name) => !KNOWN.includes(name));
-  if (unknown) throw invalidArgument(`A workspace in a browser has no option ${unknown}.`);
+  checkOptions(options, 'create');
   const { id } = options;
   if (source) await checkHeader(source);
   const unlock = await lock(id);
@@ -37,10 +34,12 @@ export async function openInBrowser(options: OpenOptions, source?: Blob): Promis
     isNew = !(await listIds()).includes(id);
     if (source && !isNew) throw new SluiceError('EEXIST', `${id} already exists.`, 'Use another id, or delete it.');
     if (!source && isNew && options.create === false) throw unknownWorkspace(id);
+    if (isNew) await beginMaking(id);
     driver = new BrowserDriver(id);
     await driver.call('open', directoryOf(id), source);
     await prepare(driver, id, source !== undefined);
     const hosted = await openPortable(driver, { ...options, chunkSize: CHUNK_BYTES });
+    if (isNew) await finishMaking(id);
     return [{ ...hosted, close: () => hosted.close().finally(unlock) }, driver];
   } catch (error) {
     await driver?.close();

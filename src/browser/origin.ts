@@ -8,6 +8,9 @@ const DIRECTORY = 'sluicefs';
 /** Long enough for a page that is being reloaded, or a workspace that is being closed. */
 const LOCK_WAIT_MS = 2000;
 
+/** Ends the name of a directory that marks a workspace as not yet whole. No id has a dot. */
+const UNFINISHED = '.unfinished';
+
 export const directoryOf = (id: string): string => `${DIRECTORY}/${id}`;
 
 export const unknownWorkspace = (id: string): SluiceError =>
@@ -20,8 +23,8 @@ const unavailable = (error: unknown): SluiceError =>
     'Serve it over HTTPS or from localhost, and allow its site data.',
   );
 
-const directory = async (): Promise<FileSystemDirectoryHandle> =>
-  (await navigator.storage.getDirectory()).getDirectoryHandle(DIRECTORY);
+const directory = async (create = false): Promise<FileSystemDirectoryHandle> =>
+  (await navigator.storage.getDirectory()).getDirectoryHandle(DIRECTORY, { create });
 
 export async function listIds(): Promise<string[]> {
   const ids: string[] = [];
@@ -30,7 +33,7 @@ export async function listIds(): Promise<string[]> {
   } catch (error) {
     if (!hasName(error, 'NotFoundError')) throw unavailable(error);
   }
-  return ids.sort();
+  return ids.filter((id) => !id.endsWith(UNFINISHED) && !ids.includes(id + UNFINISHED)).sort();
 }
 
 /** Resolves to a function that gives the workspace up. The browser does that for a tab that ends. */
@@ -47,7 +50,23 @@ export async function lock(id: string): Promise<() => void> {
   }
 }
 
-/** Only under the workspace's lock. */
-export function remove(id: string): Promise<void> {
-  return whenReleased(async () => (await directory()).removeEntry(id, { recursive: true }));
+const removeEntry = (name: string): Promise<void> =>
+  whenReleased(async () => (await directory()).removeEntry(name, { recursive: true })).catch((error) => {
+    if (!hasName(error, 'NotFoundError')) throw error;
+  });
+
+// The rest only under the workspace's lock.
+
+/** Until `finishMaking` the workspace doesn't exist, so a tab that ends in a `load` leaves no part of it to be opened. */
+export async function beginMaking(id: string): Promise<void> {
+  try {
+    await removeEntry(id);
+    await (await directory(true)).getDirectoryHandle(id + UNFINISHED, { create: true });
+  } catch (error) {
+    throw explain({ code: hasName(error, 'QuotaExceededError') ? 'ENOSPC' : 'EIO', message: errorMessage(error) }, id);
+  }
 }
+
+export const finishMaking = (id: string): Promise<void> => removeEntry(id + UNFINISHED);
+
+export const remove = (id: string): Promise<void> => removeEntry(id).then(() => finishMaking(id));

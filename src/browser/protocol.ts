@@ -1,10 +1,13 @@
 import type { Value } from '../store/driver.js';
 
+export type Statement = readonly [sql: string, parameters: readonly Value[]];
+
 /** What the worker does with its one database. It takes one call at a time. */
 export interface Calls {
   /** With `source`, the database starts as a copy of that file. */
   open(directory: string, source: Blob | undefined): Promise<void>;
-  all(sql: string, parameters: readonly Value[]): Value[][];
+  /** Runs them in order, up to the first that fails, and gives the rows of the last. */
+  all(statements: readonly Statement[]): Value[][];
   read(): Uint8Array<ArrayBuffer>;
   close(): void;
 }

@@ -7,7 +7,7 @@ import startSqlite, {
 } from '@sqlite.org/sqlite-wasm';
 import type { Value } from '../store/driver.js';
 import { hasName, isHeld, whenReleased } from './held-files.js';
-import type { Calls, Failure, Reply, Request } from './protocol.js';
+import type { Calls, Failure, Reply, Request, Statement } from './protocol.js';
 
 const FILE = '/workspace.db';
 const PIECE_BYTES = 4 * 2 ** 20;
@@ -67,6 +67,22 @@ function reserveJournalRoom(): boolean {
   }
 }
 
+function execute([sql, parameters]: Statement): Value[][] {
+  const statement = statements.get(sql) ?? database.prepare(sql);
+  statements.set(sql, statement);
+  const rows: Value[][] = [];
+  try {
+    if (parameters.length > 0) statement.bind(parameters);
+    while (statement.step()) {
+      rows.push(Array.from({ length: statement.columnCount }, (_, i) => column(statement, i)));
+    }
+    if (sql === 'COMMIT' && !hasJournalRoom) hasJournalRoom = reserveJournalRoom();
+    return rows;
+  } finally {
+    statement.reset(true);
+  }
+}
+
 const calls: Calls = {
   async open(directory, source) {
     sqlite = await startSqlite();
@@ -85,21 +101,7 @@ const calls: Calls = {
     database.exec(SETTINGS);
   },
 
-  all(sql, parameters) {
-    const statement = statements.get(sql) ?? database.prepare(sql);
-    statements.set(sql, statement);
-    const rows: Value[][] = [];
-    try {
-      if (parameters.length > 0) statement.bind(parameters);
-      while (statement.step()) {
-        rows.push(Array.from({ length: statement.columnCount }, (_, i) => column(statement, i)));
-      }
-      if (sql === 'COMMIT' && !hasJournalRoom) hasJournalRoom = reserveJournalRoom();
-      return rows;
-    } finally {
-      statement.reset(true);
-    }
-  },
+  all: (list) => list.map(execute).at(-1) ?? [],
 
   read: () => pool.exportFile(FILE) as unknown as Uint8Array<ArrayBuffer>,
 

@@ -1,4 +1,4 @@
-import { type Connection, driverOn } from '../drivers/connection.js';
+import type { Connection } from '../drivers/connection.js';
 import { leasedHolders } from '../store/holds.js';
 import type { Core } from './core.js';
 import { openPortable } from './hosted.js';
@@ -21,5 +21,6 @@ export function rememberCore(connection: Connection, core: Core): void {
 }
 
 async function open(connection: Connection): Promise<Core> {
+  const { driverOn } = await import('../drivers/connection.js');
   return (await openPortable(await driverOn(connection), { id: 'default', holders: leasedHolders() })).core;
 }
