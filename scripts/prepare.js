@@ -1,5 +1,15 @@
 // npm runs this before packing, and in its temporary clone when it installs from a git URL.
-import { copyFileSync, existsSync, lstatSync, mkdirSync, realpathSync, unlinkSync } from 'node:fs';
+import {
+  copyFileSync,
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  mkdtempSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  unlinkSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { fail, installedTool, ROOT, say, succeeds } from './commands.js';
 import { compile } from './compile.js';
@@ -11,24 +21,39 @@ function fetchPackages(directory, ...args) {
   }
 }
 
-// With `-g`, the `npm install` that npm runs in its clone is global too. It replaces the package's place, and the
-// dependencies already unpacked there, with a link to the clone.
-// npm would unpack through the link and then delete the clone, leaving nothing installed.
-function undoLinkToClone() {
+// With `-g`, the `npm install` that npm runs in its clone is global too, and replaces the package's place with a link
+// to the clone. Meanwhile npm goes on unpacking the dependencies there. It would then delete the clone, and all with it.
+function cutLinkToClone() {
   const { _PACOTE_NO_PREPARE_: inNpmClone, npm_config_global_prefix: prefix, npm_package_name: name } = process.env;
-  if (!inNpmClone || !prefix) return;
+  if (!inNpmClone || !prefix) return undefined;
   const place = join(prefix, 'lib/node_modules', name);
-  if (!existsSync(place) || !lstatSync(place).isSymbolicLink() || realpathSync(place) !== realpathSync(ROOT)) return;
+  if (!existsSync(place) || !lstatSync(place).isSymbolicLink() || realpathSync(place) !== realpathSync(ROOT))
+    return undefined;
   unlinkSync(place);
-  mkdirSync(place);
-  for (const file of ['package.json', 'package-lock.json']) copyFileSync(join(ROOT, file), join(place, file));
-  // npm passes its own --include=dev down, and that would outrank --omit.
-  fetchPackages(place, 'ci', '--include=optional', '--omit=dev');
+  mkdirSync(place, { recursive: true });
+  // What came through the link is half unpacked.
+  remove(join(ROOT, 'node_modules'));
+  return place;
 }
 
+/** They are fetched apart and then moved in, since npm may still be writing to `place`. */
+function restoreDependencies(place) {
+  const staging = mkdtempSync(join(place, '.staging-'));
+  for (const file of ['package.json', 'package-lock.json']) copyFileSync(join(ROOT, file), join(staging, file));
+  // npm passes its own --include=dev down, and that would outrank --omit.
+  fetchPackages(staging, 'ci', '--include=optional', '--omit=dev');
+  const modules = join(place, 'node_modules');
+  if (existsSync(modules)) renameSync(modules, join(staging, 'half-unpacked'));
+  renameSync(join(staging, 'node_modules'), modules);
+  remove(staging);
+}
+
+const remove = (directory) => rmSync(directory, { recursive: true, force: true, maxRetries: 5 });
+
+const place = cutLinkToClone();
 if (!existsSync(installedTool('tsc'))) {
   say('Installing the compiler and the type definitions');
   fetchPackages(ROOT, 'install', '--include=dev', '--no-save');
 }
 if (!compile()) fail('The build failed.');
-undoLinkToClone();
+if (place) restoreDependencies(place);
