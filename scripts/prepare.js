@@ -16,7 +16,9 @@ import { compile } from './compile.js';
 
 function fetchPackages(directory, ...args) {
   const local = ['--global=false', '--location=project', `--prefix=${directory}`];
-  if (!succeeds(['npm', ...args, ...local, '--ignore-scripts'])) {
+  // A global install may be given --allow-scripts, which npm passes down and then refuses in a project.
+  const env = { ...process.env, npm_config_allow_scripts: undefined };
+  if (!succeeds(['npm', ...args, ...local, '--ignore-scripts'], { env })) {
     fail('The npm packages could not be installed.', "npm's own message is above.");
   }
 }
