@@ -90,6 +90,15 @@ test("a directory's path can have 16 KiB, and what the host can't name is refuse
   }
 });
 
+test('output that lies too deep for the host is left behind, and the rest is extracted', async () => {
+  const workspace = await open({ channel: true, path: join(temporaryDirectory(), 'w.db') });
+  const tooDeep = [`/output${'/d'.repeat(255)}/f`, `/output${pathOf(4088)}`];
+  for (const path of [...tooDeep, '/output/result']) await workspace.fs.writeFile(path, 'text');
+  const { files, skipped } = await workspace.extract(temporaryDirectory());
+  expect(files.map(({ path }) => path)).toEqual(['/output/result']);
+  expect(skipped).toEqual(expect.arrayContaining(tooDeep.map((path) => ({ path, reason: 'it lies too deep' }))));
+});
+
 test('a directory is not made past the limit through a link either', async () => {
   const { fs } = await open();
   const way = '/d'.repeat(2000);

@@ -19,6 +19,15 @@ const PARTS = {
         yield [`${kind}: ${name}`, faults(name, kind, { limit: steps }, seed, library)];
     }
   },
+  async *limits({ only, seed }) {
+    const { LIMITS, tried } = await import('./limits/trials.js');
+    for (const name of only ?? LIMITS) yield [`limits: ${name}`, tried(name, seed)];
+  },
+  async *fuzz({ only, minutes, seed }) {
+    const { FUZZERS, fuzzed } = await import('./fuzz.js');
+    for (const name of only ?? [...Object.keys(FUZZERS), 'nfs'])
+      yield [`fuzz: ${name}`, fuzzed(name, seed, 60 * minutes)];
+  },
   async *company({ only, rounds, seed }) {
     const { COMPANY, repeated } = await import('./trials.js');
     for (const name of only ?? Object.keys(COMPANY)) yield [name, repeated(name, rounds, seed)];

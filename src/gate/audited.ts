@@ -94,7 +94,7 @@ export class Audited extends Forwarding {
   }
 
   override async link(caller: Caller, ino: Ino, parent: Ino, name: Name): Promise<Attr> {
-    const [target] = await this.inner.paths(ino);
+    const target = await this.placeOf(ino);
     const attr = await this.inner.link(caller, ino, parent, name);
     await this.recorder.record(caller, {
       op: 'link',
@@ -209,6 +209,9 @@ export class Audited extends Forwarding {
   }
 
   private async placeOf(ino: Ino): Promise<string | undefined> {
-    return (await this.inner.paths(ino))[0] ?? this.store.tree.entries.orphanPath(ino);
+    const { entries, inodes } = this.store.tree;
+    const stored = inodes.peek(ino);
+    if (stored && stored.nlink > 2 && !isDirectory(stored)) return entries.firstPathOf(ino);
+    return (await this.inner.paths(ino))[0] ?? entries.orphanPath(ino);
   }
 }

@@ -3,6 +3,8 @@ import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from 'prom
 import { errorCode } from '../vfs/errors.js';
 
 const SECONDS = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60];
+/** A write for each line costs a tenth of a small request. Lines that nobody takes are dropped past `maxLength`. */
+const LOG_WRITING = { fd: 2, sync: false, minLength: 8192, periodicFlush: 100, maxLength: 64 * 2 ** 20 };
 
 /** Logs and metrics. They hold a route's pattern and never its URL or headers, where secrets and file names are. */
 export class Observer {
@@ -16,7 +18,7 @@ export class Observer {
     registers: [this.metrics],
   });
 
-  constructor(level: string, logTo: DestinationStream = destination({ fd: 2, sync: false })) {
+  constructor(level: string, logTo: DestinationStream = destination(LOG_WRITING)) {
     this.log = pino({ level }, logTo);
     collectDefaultMetrics({ register: this.metrics });
   }

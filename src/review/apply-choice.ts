@@ -1,7 +1,7 @@
 import type { Layers } from '../overlay/layers.js';
 import { invalidArgument } from '../vfs/errors.js';
 import { isDirectory } from '../vfs/mode.js';
-import { ancestorsOf, canonicalPath } from '../vfs/paths.js';
+import { allAbove, canonicalPath } from '../vfs/paths.js';
 import { Areas } from './areas.js';
 import { versionOf } from './change.js';
 import { Comparison, type Departure } from './comparison.js';
@@ -26,7 +26,7 @@ export async function choose(layers: Layers, paths: readonly string[], verb: 'ap
   const isInWhole = (path: string, repository = repositories.of(path)): boolean =>
     repository !== undefined && whole.has(repository) && !isSetting(repository, path);
   const isHeld = ({ path }: Departure): boolean => areas.holds(path) || isInWhole(path);
-  const above = new Set(all.filter(isHeld).flatMap(({ path }) => [...ancestorsOf(path)]));
+  const above = allAbove(all.filter(isHeld).map(({ path }) => path));
   // A directory above the chosen paths comes along only if they need it made.
   const comesAlong = ({ path, before, after, isChange }: Departure): boolean =>
     (above.has(path) || areas.touches(path)) && (!isChange || (isDirectory(after) && !isDirectory(before)));

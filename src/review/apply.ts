@@ -1,6 +1,6 @@
 import type { Layers } from '../overlay/layers.js';
 import { errorCode, errorMessage, invalidArgument, SluiceError } from '../vfs/errors.js';
-import { ancestorsOf } from '../vfs/paths.js';
+import { allAbove } from '../vfs/paths.js';
 import type { Caller } from '../vfs/vfs.js';
 import { type Choice, choose, cutToHunks } from './apply-choice.js';
 import { type Plan, Planner } from './apply-plan.js';
@@ -250,6 +250,7 @@ function noRoomToSettle(): SluiceError {
 
 /** An undo needs the way to each path, also where a directory on it has a change that was not chosen. */
 function withDirectoriesAbove(done: readonly Departure[], all: readonly Departure[]): Departure[] {
-  const areas = new Set(done.flatMap(({ path }) => [path, ...ancestorsOf(path)]));
+  const paths = done.map(({ path }) => path);
+  const areas = new Set([...paths, ...allAbove(paths)]);
   return all.filter(({ path }) => areas.has(path));
 }

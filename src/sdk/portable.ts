@@ -153,7 +153,9 @@ export class PortableWorkspace {
   ): Promise<Snapshot[]> {
     const removed = await this.write(async (store) => {
       const chosen = which === 'automatic' ? await this.prunableSnapshots() : [];
-      for (const reference of which === 'automatic' ? [] : which) chosen.push(await store.snapshots.find(reference));
+      const all = await store.snapshots.list();
+      for (const reference of which === 'automatic' ? [] : which)
+        chosen.push(await store.snapshots.find(reference, all));
       return options.dryRun ? chosen : this.removeSnapshots(new Set(chosen.map(({ id }) => id)));
     });
     return removed.map(toSnapshot);

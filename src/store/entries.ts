@@ -157,6 +157,12 @@ export class Entries {
     return paths;
   }
 
+  /** The first of `pathsOf`, at the same cost however many names a file has. */
+  async firstPathOf(ino: Ino): Promise<string | undefined> {
+    const [dentry] = await this.rows.scan(DENTRIES, { by: ['ino'], equal: [ino], limit: 1 });
+    return dentry && this.pathOf(dentry);
+  }
+
   async directoryPath(ino: Ino, depth = 0): Promise<string> {
     let path = this.knownDirectoryPath(ino);
     if (path !== undefined) return path;

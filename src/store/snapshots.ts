@@ -36,9 +36,9 @@ export class Snapshots {
     return this.store.rows.scan(SNAPSHOTS, {});
   }
 
-  /** By name or by number. */
-  async find(reference: string | number): Promise<SnapshotRow> {
-    const all = await this.list();
+  /** By name or by number. A caller that finds many gives the list. */
+  async find(reference: string | number, listed?: readonly SnapshotRow[]): Promise<SnapshotRow> {
+    const all = listed ?? (await this.list());
     const found = all.find(({ id, name }) => String(id) === String(reference) || name === reference);
     if (found) return found;
     const known = all.slice(-SHOWN_IN_ERROR).map(({ id, name }) => (name === null ? id : `${id} (${name})`));

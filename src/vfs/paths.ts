@@ -24,3 +24,11 @@ export function canonicalPath(path: string): string {
 export function* ancestorsOf(path: string): Generator<string> {
   for (let above = parentPath(path); above !== '/'; above = parentPath(above)) yield above;
 }
+
+/** The directories above any of `paths`, without the root. Each is visited once, however deep they lie. */
+export function allAbove(paths: readonly string[]): Set<string> {
+  const found = new Set<string>();
+  for (const path of paths)
+    for (let above = parentPath(path); above !== '/' && !found.has(above); above = parentPath(above)) found.add(above);
+  return found;
+}

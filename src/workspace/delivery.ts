@@ -8,7 +8,7 @@ import { IS_MAC, refuseOnWindows } from '../host/platform.js';
 import { hostPath } from '../overlay/host-path.js';
 import { flushToDisk, writeNewFile } from '../review/host-files.js';
 import { isDirectory, isFile, isSymlink } from '../vfs/mode.js';
-import { decodeName, encodeName } from '../vfs/names.js';
+import { decodeName, encodeName, longerThan, PATH_MAX } from '../vfs/names.js';
 import { ancestorsOf, canonicalPath, parentPath, pathParts } from '../vfs/paths.js';
 import { nodeHashing } from './node-hashing.js';
 
@@ -23,6 +23,11 @@ export interface Extracted {
 interface Node {
   readonly mode: number;
 }
+
+/** Every directory above an entry is looked at again for it. */
+const MAX_LEVELS = 256;
+/** What a draft's name can add to a path. */
+const DRAFT_BYTES = 24;
 
 export const LEADS_OUT = 'it is a link that leads out of output/';
 
@@ -76,6 +81,8 @@ export class Delivery {
     if (!isInOutput(path)) return 'it is not a path in output/';
     if (!isFile(node) && !isDirectory(node) && !isSymlink(node)) return 'it is a special file';
     const destination = this.destinationOf(path);
+    if (longerThan(destination, PATH_MAX - DRAFT_BYTES) || pathParts(path).length > MAX_LEVELS)
+      return 'it lies too deep';
     if (this.privatePaths.some((secret) => mayBeWithin(destination, secret)))
       return "Sluice's own files are in its place";
     // A link where a directory belongs is never followed.

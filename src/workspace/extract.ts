@@ -2,7 +2,7 @@ import { BeingChanged, stateOf, storedContent } from '../review/stored.js';
 import type { Store } from '../store/store.js';
 import { sleep } from '../vfs/clock.js';
 import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
-import { ancestorsOf } from '../vfs/paths.js';
+import { allAbove } from '../vfs/paths.js';
 import type { Attr } from '../vfs/vfs.js';
 import { Delivery, type Extracted } from './delivery.js';
 import { endTaskIfDone, hasWorked, recordExtracted, type Skipped, surveyOutput } from './handover.js';
@@ -79,7 +79,8 @@ export class Extraction {
     this.skipped = skipped;
     const fresh = finished.filter(([path, attr]) => this.delivered.get(path) !== stateOf(attr));
     // A consumer may have taken away a directory that was delivered earlier.
-    const wanted = new Set(fresh.flatMap(([path]) => [path, ...ancestorsOf(path)]));
+    const paths = fresh.map(([path]) => path);
+    const wanted = new Set([...paths, ...allAbove(paths)]);
     const done: [Extracted, Attr][] = [];
     for (const [path, attr] of finished.filter(([each]) => wanted.has(each))) {
       const outcome = await this.deliver(delivery, path, attr);
