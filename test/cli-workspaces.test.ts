@@ -45,6 +45,13 @@ test('rm warns that it ends the undo of an apply, and keeps the losing side of a
   expect(project.read('a')).toBe('ours\n');
 });
 
+test('undo says that the project has applied changes only while it has them', async () => {
+  const project = makeProject();
+  await succeeds(project.sh('sluice run --session w -- touch a; sluice run --session w -- touch b; sluice apply w'));
+  expect((await project.sluice(['undo', 'w'])).stderr).toContain('the project still has them');
+  expect(await succeeds(project.sh('sluice apply w --undo; sluice undo w 2>&1'))).toMatch(/Bring it back: .*\n$/);
+});
+
 test('work with nothing to count shows its seconds on a terminal, and clears them before it prints', async () => {
   const project = makeProject({ large: Buffer.alloc(2 ** 21) });
   await succeeds(project.sluice(['init', 'w', '--base', '.']));

@@ -4,7 +4,7 @@ import type { Workspace } from '../sdk/workspace.js';
 import { SluiceError } from '../vfs/errors.js';
 import type { Entry } from '../workspace/catalog.js';
 import { workspaceWord } from './open.js';
-import { fold, SUMMARY_LINES, summarize, tally } from './terminal/changes.js';
+import { overview, tally } from './terminal/changes.js';
 import { explain } from './terminal/failure.js';
 import { notice } from './terminal/output.js';
 import { count } from './terminal/words.js';
@@ -57,10 +57,8 @@ export async function summarizeProject(workspace: Workspace, entry: Entry): Prom
   const changes = await workspace.changes();
   const name = workspaceWord(entry);
   if (changes.length === 0) return notice(`No changes in ${entry.id}. See what was read: sluice log ${name}`);
-  // Or the few lines that fit would all be of node_modules.
-  const isFolded = process.stderr.isTTY || changes.length > SUMMARY_LINES;
   notice(`${tally(changes)} in ${entry.id}, not yet in the project`, [
-    ...summarize(isFolded ? await fold(changes, workspace.base) : changes),
+    ...(await overview(changes, workspace.base)),
     `Review:   sluice diff ${name} -p`,
     `Keep:     sluice apply ${name}`,
     `Undo:     sluice undo ${name}`,

@@ -20,6 +20,7 @@ const WITHOUT_SANDBOX =
 const passed = (name: string, detail: string): Finding => ({ name, ok: true, detail, cures: [] });
 const failed = (name: string, detail: string, ...cures: string[]): Finding => ({ name, ok: false, detail, cures });
 const install = (name: string): string => `Install it: sudo apt install ${name} (or dnf, pacman or zypper)`;
+const dropSetuid = (bwrap: string): string => `Versions after 0.11.1 must not be setuid: sudo chmod u-s ${bwrap}`;
 
 /** Tries each thing that `sluice run` needs from the machine. */
 export async function diagnose(): Promise<Finding[]> {
@@ -81,9 +82,11 @@ async function bubblewrap(bwrap: string): Promise<Finding> {
     probe(bwrap, ['--version']),
     probe(ENV, ['--default-signal=INT', 'true']),
   ]);
-  if (!version.ok) {
-    const cure = isSetuid(bwrap) ? `Versions after 0.11.1 must not be setuid: sudo chmod u-s ${bwrap}` : install(name);
-    return failed(name, `${bwrap} cannot be run (${version.output}).`, cure);
+  // One that refuses to be setuid still tells its version.
+  const refusal = [version, help].find(({ ok }) => !ok);
+  if (refusal) {
+    const cure = isSetuid(bwrap) ? dropSetuid(bwrap) : install(name);
+    return failed(name, `${bwrap} cannot be run (${refusal.output}).`, cure);
   }
   if (!help.output.includes('--perms')) {
     return failed(name, `${version.output} is too old.`, 'Install bubblewrap 0.5 or later.');
@@ -100,6 +103,7 @@ async function namespaces(bwrap: string): Promise<Finding> {
   const { ok, output } = await probeSandbox(bwrap);
   if (ok) return passed(name, `a sandbox starts, ${abstractSockets()}`);
   const refused = (why: string, ...cures: string[]): Finding => failed(name, `${why} (${output}).`, ...cures);
+  if (isSetuid(bwrap) && output.includes('setuid use')) return refused('they cannot be tried', dropSetuid(bwrap));
   const off = ['user', 'mnt', 'pid', 'ipc'].filter((kind) => sysctl(`user/max_${kind}_namespaces`) === '0');
   if (off.length > 0) {
     const settings = off.map((kind) => `user.max_${kind}_namespaces=15000`).join(' ');

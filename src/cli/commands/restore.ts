@@ -3,7 +3,7 @@ import type { Workspace } from '../../sdk/workspace.js';
 import { errorMessage } from '../../vfs/errors.js';
 import { type Entry, findWorkspace } from '../../workspace/catalog.js';
 import { withWorkspace, workspaceWord } from '../open.js';
-import { summarize, tally } from '../terminal/changes.js';
+import { overview, tally } from '../terminal/changes.js';
 import { notice, print } from '../terminal/output.js';
 import { occasionOf, titleOf } from '../terminal/snapshots.js';
 
@@ -33,7 +33,7 @@ async function report(workspace: Workspace, entry: Entry, target: Snapshot, befo
   try {
     const changes = await workspace.changes({ from: target.id, to: before.id });
     notice(changes.length === 0 ? 'No file had changed since' : `Took back ${tally(changes)}`, [
-      ...summarize(changes),
+      ...(await overview(changes, workspace.base)),
       wayBack,
     ]);
   } catch (error) {
@@ -47,6 +47,11 @@ async function report(workspace: Workspace, entry: Entry, target: Snapshot, befo
 }
 
 async function wasAppliedSince(workspace: Workspace, { takenAt }: Snapshot): Promise<boolean> {
-  for await (const _event of workspace.events({ op: 'apply', since: takenAt })) return true;
-  return false;
+  const standing = new Map<unknown, number>();
+  for await (const { op, path } of workspace.events({ since: takenAt })) {
+    const times = standing.get(path) ?? 0;
+    if (op === 'apply') standing.set(path, times + 1);
+    else if (op === 'undo-apply' && times > 0) standing.set(path, times - 1);
+  }
+  return [...standing.values()].some((times) => times > 0);
 }

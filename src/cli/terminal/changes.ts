@@ -3,7 +3,7 @@ import { isWithin, parentPath } from '../../vfs/paths.js';
 import { printableName } from './escape.js';
 import { count } from './words.js';
 
-export const SUMMARY_LINES = 10;
+const SUMMARY_LINES = 10;
 /** More deletions than this in a folded tree get one line together. */
 const DELETIONS_NAMED = 5;
 const STATUSES = ['added', 'modified', 'deleted'] as const;
@@ -40,6 +40,11 @@ export function summarize(changes: readonly Row[]): string[] {
   return [...shown.map(changeLine), `... and ${tally(gravestFirst.slice(shown.length))}`];
 }
 
+/** The summary in a notice. It folds also without a terminal, or the few lines that fit would all be of node_modules. */
+export async function overview(changes: readonly Change[], project: string | undefined): Promise<string[]> {
+  return summarize(process.stderr.isTTY || changes.length > SUMMARY_LINES ? await fold(changes, project) : changes);
+}
+
 /** The changes in each `.git` and ignored tree, except in a tree that one of the `chosen` paths names or is in. */
 export async function groupByTree(
   changes: readonly Change[],
@@ -61,7 +66,7 @@ export async function foldFor(stream: NodeJS.WriteStream, ...what: Parameters<ty
 }
 
 /** A line for each `.git` and ignored tree. Its deletions have lines of their own. */
-export async function fold(
+async function fold(
   changes: readonly Change[],
   project: string | undefined,
   chosen?: readonly string[],
