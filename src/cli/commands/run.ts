@@ -64,6 +64,8 @@ export async function run(words: string[], options: Options): Promise<number> {
     if (input.length > 0) await injectWithProgress(workspace, input);
     if (words.length === 0) notice(`Starting a shell in the workspace ${entry.id}. Leave it with exit.`);
     const command = words.length > 0 ? words : [process.env.SHELL || '/bin/sh'];
+    // Direct mode's own notice ends this, before the command starts.
+    if (options.mode === 'direct') showActivity('Laying out the files');
     const result = await workspace.run(command, { ...sandbox, cwd: startingDirectory(workspace) });
     const delivery = output === undefined ? undefined : await deliverOutput(workspace, entry, output, result);
     const summary = workspace.isChannel
