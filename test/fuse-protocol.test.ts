@@ -1,15 +1,17 @@
 // What this machine's kernel can't be made to send: older versions' requests, other users' and broken ones.
+import { writeFileSync } from 'node:fs';
 import { constants } from 'node:os';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { FUSE_NO_OPENDIR_SUPPORT, FUSE_NOTIFY_INVAL_ENTRY, Opcode } from '../dist/fuse/protocol.js';
 import { LocalWorkspace } from '../dist/workspace/local.js';
 import { entriesOf, FakeKernel, pack } from '../torture/fuzz/fuse-kernel.js';
+import { temporaryDirectory } from './support/temporary.js';
 
 const { EACCES, EBADF, EINVAL, EIO, ENOSYS, ENOTTY } = constants.errno;
 const [ROOT, STRANGER, O_RDONLY, O_RDWR] = [1n, 54_321, 0, 2];
 
-async function served({ minor = 38, flags = 2 ** 32 - 1, ...options } = {}) {
-  const local = await LocalWorkspace.open({ path: ':memory:' });
+async function served({ minor = 38, flags = 2 ** 32 - 1, base, ...options } = {}) {
+  const local = await LocalWorkspace.open({ path: ':memory:', base });
   const door = local.core.door({ agent: 'tester' });
   const kernel = new FakeKernel(door, options);
   onTestFinished(() => kernel.close().finally(() => local.close()));
@@ -76,6 +78,16 @@ test('a request that is cut short is refused, and one that takes no reply is pas
   expect(await errno('WRITE', node, [handle, 0n, 100, 0, 0n, 0, 0, 'short'])).toBe(EINVAL);
   expect(await errno('MKDIR', ROOT, [0o755, 0, Buffer.from('unended')])).toBe(EINVAL);
   expect(await errno('SETATTR', node, [1])).toBe(EINVAL);
+});
+
+test("a read far past the end of a project's file gives nothing", async () => {
+  const base = temporaryDirectory();
+  writeFileSync(`${base}/file`, 'text');
+  const { kernel, send } = await served({ base });
+  const node = (await send('LOOKUP', ROOT, ['file'])).body.readBigUInt64LE(0);
+  await send('OPEN', node, [O_RDONLY, 0]);
+  const { errno, body } = await send('READ', node, [kernel.handles[0], 2n ** 62n, 1, 0, 0n, 0, 0]);
+  expect([errno, body.length]).toEqual([0, 0]);
 });
 
 test('a handle does only what it was opened for', async () => {

@@ -90,6 +90,8 @@ class LiveFile implements HostFile {
   }
 
   read(offset: number, into: Uint8Array): number {
+    // Node refuses such an offset, which is past the end of any file.
+    if (!Number.isSafeInteger(offset + into.length)) return 0;
     try {
       let filled = 0;
       for (let count = -1; count !== 0 && filled < into.length; filled += count) {
