@@ -40,6 +40,7 @@ const program = new Command('npm run torture --')
   .option('--kills <count>', 'in all', Number, 1000)
   .option('--steps <count>', 'at most this many calls of a scenario are made to fail', Number, Infinity)
   .option('--rounds <count>', 'of each scenario in company', Number, 20)
+  .option('--minutes <count>', 'for each fuzzer', Number, 10)
   .option('--seed <seed>', 'repeats an earlier run', String(Date.now()))
   .option('--no-build', 'takes the machine and dist/ as they are')
   .parse();
