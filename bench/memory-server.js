@@ -28,10 +28,11 @@ function make(mode, target) {
 make(0o40755);
 
 const entry = (reply, node) => reply.entryHead(node.ino, HOUR).attr(node);
-const opened = (reply) =>
+const O_WRONLY = 1;
+const opened = (reply, flags = 0) =>
   reply
     .u64(0)
-    .u32(fuse.FOPEN_KEEP_CACHE | fuse.FOPEN_NOFLUSH)
+    .u32(fuse.FOPEN_KEEP_CACHE | fuse.FOPEN_NOFLUSH | (flags & O_WRONLY ? fuse.FOPEN_DIRECT_IO : 0))
     .u32(0);
 
 function add(parent, name, reply, node) {
@@ -54,7 +55,7 @@ function rename(parent, request, at) {
 
 /** A handler that returns a number fails with that errno. */
 const HANDLERS = {
-  [Op.INIT]: (_, request, reply) => negotiate(request, reply),
+  [Op.INIT]: (_, request, reply) => void negotiate({ cache: {} }, request, reply),
   [Op.LOOKUP]: (node, request, reply) => {
     const child = node.children.get(request.name(0));
     return child ? entry(reply, child) : reply.entryHead(0, HOUR).zeros(88);
@@ -71,7 +72,8 @@ const HANDLERS = {
   [Op.SYMLINK]: (node, request, reply) =>
     add(node, request.name(0), reply, make(0o120777, request.name(request.afterName(0)))),
   [Op.MKDIR]: (node, request, reply) => add(node, request.name(8), reply, make(0o40000 | request.u32(0))),
-  [Op.CREATE]: (node, request, reply) => opened(add(node, request.name(16), reply, make(request.u32(4)))),
+  [Op.CREATE]: (node, request, reply) =>
+    opened(add(node, request.name(16), reply, make(request.u32(4))), request.u32(0)),
   [Op.LINK]: (node, request, reply) => {
     nodes[request.u64(0)].nlink++;
     add(node, request.name(8), reply, nodes[request.u64(0)]);

@@ -30,6 +30,21 @@ with open('data', 'r+b') as f, mmap.mmap(f.fileno(), 0) as m: m[1:3] = b'bb'; m.
   expect(await sh('cp /bin/echo . && ./echo ran')).toBe('ran\n');
 });
 
+test('a reader and a mapping follow a new file that is open only for writing', async () => {
+  const { sh } = await mounted();
+  const output = await sh(`python3 -c "
+import mmap, os
+writer = os.open('log', os.O_WRONLY | os.O_CREAT)
+os.write(writer, b'aaaa')
+reader = os.open('log', os.O_RDONLY)
+mapped = mmap.mmap(reader, 4, prot=mmap.PROT_READ)
+print(os.pread(reader, 9, 0), mapped[:])
+os.pwrite(writer, b'bb', 1)
+os.write(writer, b'c')
+print(mapped[:], os.pread(reader, 9, 0), os.fstat(reader).st_size)"`);
+  expect(output).toBe("b'aaaa' b'aaaa'\nb'abba' b'abbac' 5\n");
+});
+
 test('direct I/O works, and so do the calls for which the kernel has a fall-back', async () => {
   const { sh } = await mounted();
   const output = await sh(`seq 500000 > plain; dd if=plain of=direct bs=4M oflag=direct status=none

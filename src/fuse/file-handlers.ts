@@ -43,7 +43,7 @@ const create: Handler = async (session, request, reply) => {
       vfs.create(caller, request.node, name, request.u32(4), { ...accessIn(flags), exclusive: (flags & O_EXCL) !== 0 }),
     );
     session.replyEntry(reply, request.node, name, attr);
-    session.replyOpen(reply, handle);
+    session.replyOpen(reply, handle, true);
   } catch (error) {
     // Somebody else made the name after the kernel noted its absence. ESTALE has the kernel look again.
     throw errorCode(error) === 'EEXIST' && !(flags & O_EXCL) ? new FsError('ESTALE') : error;

@@ -14,6 +14,7 @@ const FEATURES =
   fuse.FUSE_HANDLE_KILLPRIV_V2;
 const MAX_BACKGROUND = 64;
 const MINOR_WITH_EXPIRE_ONLY = 38;
+const MINOR_WITH_COHERENT_DIRECT_IO = 39;
 
 const getpagesize = libcFunction('int getpagesize()');
 
@@ -21,6 +22,7 @@ const getpagesize = libcFunction('int getpagesize()');
 export const negotiate: Handler = async (session, request, reply) => {
   const [minor, readahead, offered] = [request.u32(4), request.u32(8), request.u32(12)];
   session.canSkipOpendir = (offered & fuse.FUSE_NO_OPENDIR_SUPPORT) !== 0;
+  session.canWriteDirectly = minor >= MINOR_WITH_COHERENT_DIRECT_IO;
   session.cache.canExpireEntries = minor >= MINOR_WITH_EXPIRE_ONLY;
   reply
     .u32(fuse.MAJOR)

@@ -4,7 +4,7 @@ import { FsError } from '../vfs/errors.js';
 import { isDirectory } from '../vfs/mode.js';
 import type { Attr, Caller, Handle, Ino, ProcessInfo, Vfs, Volume } from '../vfs/vfs.js';
 import type { KernelCache } from './kernel-cache.js';
-import { FOPEN_KEEP_CACHE, FOPEN_NOFLUSH } from './protocol.js';
+import { FOPEN_DIRECT_IO, FOPEN_KEEP_CACHE, FOPEN_NOFLUSH } from './protocol.js';
 import type { Reply, Request } from './wire.js';
 
 /** Changes are announced, so this only bounds the harm of one that wasn't. */
@@ -57,6 +57,8 @@ export class Session {
   isEnding = false;
   /** From Linux 5.1 on. */
   canSkipOpendir = false;
+  /** From Linux 6.6 on, a write past the page cache drops the pages that others have of that range. */
+  canWriteDirectly = false;
   private nextHandle = 1;
 
   constructor(
@@ -107,15 +109,17 @@ export class Session {
       .attr(this.options.show?.(attr) ?? attr, this.options.uid, this.options.gid);
   }
 
-  replyOpen(reply: Reply, handle: Handle): void {
+  replyOpen(reply: Reply, handle: Handle, isEmpty = handle.access.truncate): void {
     const fh = this.nextHandle++;
     this.handles.set(fh, handle);
     this.cache.opened(handle);
     if (handle.outdated) this.cache.expireAttributes(handle.ino);
     const flushing = this.volume.flush && handle.access.write ? 0 : FOPEN_NOFLUSH;
+    // A handle that can't read can't be mapped. Going past the page cache saves it a copy, and a request for each file.
+    const isDirect = isEmpty && !handle.access.read && this.canWriteDirectly;
     reply
       .u64(fh)
-      .u32(handle.outdated ? flushing : flushing | FOPEN_KEEP_CACHE)
+      .u32(flushing | (handle.outdated ? 0 : FOPEN_KEEP_CACHE) | (isDirect ? FOPEN_DIRECT_IO : 0))
       .u32(0);
   }
 
