@@ -8,6 +8,7 @@ import { makeProject } from './support/sluice.js';
 const [PROJECT, HOME] = ['/tmp/job/project', '/tmp/job/user'];
 const IN_RUNTIME = /^\/tmp\/sluice-501\/\d+-0-\w+\/mnt$/;
 const WRITES = 'echo made > /tmp/made; nfs-cp /tmp/made "$EXPORT/made$QUERY" > /dev/null';
+const AS_ANOTHER = { WHILE_MOUNTING: 'nfs-ls "$EXPORT$QUERY&uid=502" >&2 && echo in || echo out' };
 const waitUntil = (condition) => `for i in $(seq 300); do ${condition} && break; sleep 0.1; done; ${condition}`;
 
 function mac({ onTestFinished }, files = {}) {
@@ -50,29 +51,29 @@ describe.concurrent('mounts', () => {
     expect(recorded('umount')).not.toContain('-f');
   });
 
-  test('mount is listed, refuses to go while in use, and ends with unmount', async (context) => {
+  test('mount is listed, keeps other users out, refuses to go while in use, and ends with unmount', async (context) => {
     const { sh, recorded } = mac(context);
     const script = `sluice init notes >&2; mkdir 'on (it'; sluice mount notes 'on (it'; sluice mount --json
       touch $STAND_INS/busy; sluice unmount 'on (it' || echo kept; rm $STAND_INS/busy
       sluice unmount 'on (it'; sluice ps --json`;
-    const [listed, after] = (await succeeds(sh(script))).split('kept\n').map((text) => JSON.parse(text));
+    const [listed, after] = (await succeeds(sh(script, AS_ANOTHER))).split('kept\n').map((text) => JSON.parse(text));
     expect([listed, after]).toMatchObject([[{ id: 'notes', mountpoint: `${PROJECT}/on (it` }], []]);
-    expect(recorded('table')).toBe('');
+    expect([recorded('table'), recorded('client')]).toEqual(['', 'out\n']);
   });
 
   test('once it is mounted, the export that the mount table shows lets nobody else in', async (context) => {
     const { sh, recorded } = mac(context);
     const again = 'nfs-ls "$(cat $STAND_INS/urls)" >&2 || echo refused';
-    expect(await succeeds(sh(`sluice init notes >&2; sluice exec notes sh -c '${again}'`))).toBe('refused\n');
+    expect(await succeeds(sh(`sluice init notes -c '${again}'`))).toMatch(/\nrefused\n$/);
     expect(recorded('urls')).toMatch(/^nfs:/);
   });
 
-  test('another user is let in only with --allow-other', async (context) => {
+  test('another user is let in with --allow-other', async (context) => {
     const { sh, recorded } = mac(context);
-    const script =
-      'sluice init notes; mkdir a; for flag in -a --allow-other; do sluice mount $flag notes a; sluice unmount a; done';
-    await succeeds(sh(script, { WHILE_MOUNTING: 'nfs-ls "$EXPORT$QUERY&uid=502" >&2 && echo in || echo out' }));
-    expect(recorded('client')).toBe('out\nin\n');
+    await succeeds(
+      sh('sluice init notes; mkdir a; sluice mount -a --allow-other notes a; sluice unmount a', AS_ANOTHER),
+    );
+    expect(recorded('client')).toBe('in\n');
   });
 
   test('a killed server’s mount is forced off at once, or else by prune', async (context) => {
@@ -197,7 +198,7 @@ describe.concurrent('run', () => {
     const script = `coproc node -e 'const s = http.createServer((_, r) => r.end("served")).listen(0, "127.0.0.1",
         () => console.log(String(s.address().port)))'
       trap "kill $!" EXIT; read -r port <&"$COPROC"
-      sluice run --allow-host 127.0.0.1:$port -- sh -c "echo \\$http_proxy; curl -s http://127.0.0.1:$port; echo
+      sluice run --no-default-allows --allow-host 127.0.0.1:$port -- sh -c "echo \\$http_proxy; curl -s http://127.0.0.1:$port; echo
         curl -s -o /dev/null -w '%{http_code}' http://localhost:$port --noproxy ''"`;
     const [proxy, ...replies] = (await succeeds(machine.sh(script))).split('\n');
     expect(replies).toEqual(['served', '403']);
@@ -208,11 +209,11 @@ describe.concurrent('run', () => {
   test('statuses, timeouts and signals are as on Linux, and nothing outlives the run', async (context) => {
     const { sh } = mac(context);
     const gone = (file) => waitUntil(`! ps -o state= -p $(cat ${file}) | grep -qv Z`);
-    const script = `run() { sluice run --session w "$@" || echo $?; }
+    const script = `run() { sluice run --no-default-allows --session w "$@" || echo $?; }
       run -- no-such-command; run --timeout 100ms -- sleep 60; SANDBOX_FAILS=refused run -- echo ran
       run -- sh -c 'sleep 60 & echo $! > /tmp/left'; ${gone('/tmp/left')}
       for signal in TERM KILL; do
-        sluice run --session w -- sh -c "trap 'exit 7' TERM; sleep 60 & echo \\$! > /tmp/$signal; wait" &
+        sluice run --no-default-allows --session w -- sh -c "trap 'exit 7' TERM; sleep 60 & echo \\$! > /tmp/$signal; wait" &
         ${waitUntil('[ -s /tmp/$signal ]')}; kill -$signal $!; wait $! || echo $?; ${gone('/tmp/$signal')}
       done`;
     expect(await succeeds(sh(script))).toBe('127\n124\n125\n7\n137\n');

@@ -28,7 +28,7 @@ async function served(files, rules = []) {
 test("libnfs's programs list, read and copy a large file, and are refused a denied path", async () => {
   const files = { 'src/a.txt': 'hello\n', 'src/.env': 'SECRET=1\n' };
   const { project, server, url } = await served(files, [{ glob: '**/.env', ops: [] }]);
-  const large = createHash('shake128', { outputLength: 40 * 2 ** 20 + 17 }).digest();
+  const large = createHash('shake128', { outputLength: 12 * 2 ** 20 + 17 }).digest();
   writeFileSync(join(project.root, 'large'), large);
   const { stdout, stderr } = await project.sh(`nfs-cp ../large ${url('src/large')} > /dev/null
     nfs-cat ${url('src/large')} | sha256sum; nfs-cat ${url('src/a.txt')}

@@ -2,11 +2,15 @@
 import { createHash } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { mountCommand, startGuest } from '../scripts/linux-guest.js';
 import { freePort } from '../scripts/minio.js';
+import { mountCommand as backendMount, unmountCommand } from '../src/host/nfs-client.js';
+import { serveNfs } from '../src/sdk/nfs.js';
+import { LocalWorkspace } from '../src/workspace/local.js';
 import { loggedEvents, serveInProcess } from './support/nfs-server.js';
 import { makeProject, type Project } from './support/sluice.js';
+import { temporaryDirectory } from './support/temporary.js';
 
 const MIB = 2 ** 20;
 const LARGE = createHash('shake128', { outputLength: 9 * MIB })
@@ -80,17 +84,19 @@ test('a large file keeps its hash both ways, and its write is logged', async () 
 
 test('what the rules and quotas refuse fails in the guest, and is logged', async () => {
   const printed = await guest.run(`cd /mnt; ls -a | grep env || true; cat docs/guide.md
-    for attempt in 'cat .env' 'echo x >> docs/guide.md' 'touch docs/new' 'rm -f docs/guide.md' \\
+    for attempt in 'cat .env' 'echo x > docs/guide.md' 'echo x | dd of=docs/guide.md conv=notrunc,fsync' \\
+      'touch docs/new' 'rm -f docs/guide.md' \\
       'mkdir small; dd if=/dev/zero of=small/f bs=1M count=2 conv=fsync'; do
       sh -c "$attempt" 2>&1 | grep -o -m1 'Permission denied\\|quota exceeded'
     done`);
-  expect(printed.split('\n')).toEqual(['guide', ...Array(4).fill('Permission denied'), 'quota exceeded']);
+  expect(printed.split('\n')).toEqual(['guide', ...Array(5).fill('Permission denied'), 'quota exceeded']);
   // A change commits the refusals before it.
-  await guest.run('rm -r /mnt/small');
+  expect(await guest.run('cd /mnt; echo x >> docs/guide.md || true; cat docs/guide.md; rm -r small')).toBe('guide');
   const refused = (await loggedEvents(project, 'w')).filter(({ outcome }) => outcome !== 'ok');
   expect(refused.map(({ op, path }) => `${op} ${path}`)).toEqual(
     expect.arrayContaining(['lookup /.env', 'create /docs/new', 'delete /docs/guide.md', 'write /small/f']),
   );
+  expect(refused.filter(({ op, path }) => `${op} ${path}` === 'open /docs/guide.md').length).toBeGreaterThanOrEqual(3);
 });
 
 test('a long listing has every name once, even while its entries are removed', async () => {
@@ -111,4 +117,30 @@ test('open files and acknowledged changes outlive a server that is killed', asyn
     echo 3 > /proc/sys/vm/drop_caches; cd /mnt; ls -d made; cat final; cd repo; git fsck --strict`);
   expect(printed).toBe('kept\nmade\nbefore\nafter');
   expect(String(await stored('/final'))).toBe('before\nafter\n');
+});
+
+// The very options of `--backend nfs`; only the server's address differs. It comes last, since it takes over the port.
+test('Linux mounts a private export, needs no second MNT, and unmounts with or without the server', async () => {
+  const { port } = server;
+  await guest.run('umount /mnt');
+  await server.stop();
+  const local = await LocalWorkspace.open({ path: join(temporaryDirectory(), 'w.db') });
+  let isOpen = true;
+  const own = await serveNfs(local, { port, exportPath: '/sluice-1', admits: ({ isMount }) => !isMount || isOpen });
+  onTestFinished(() => own.close().finally(() => local.close()));
+  const mount = backendMount(port, '/sluice-1', '/mnt').join(' ').replaceAll('127.0.0.1', '10.0.2.100');
+  const listed = "grep ' /mnt ' /proc/mounts || echo unmounted";
+
+  expect(await guest.run(`${mount}; ${listed}`)).toMatch(
+    /^10\.0\.2\.100:\/sluice-1 \/mnt nfs rw,nosuid,nodev,.*acregmax=1,.*soft,.*local_lock=all/,
+  );
+  isOpen = false;
+  const work = 'git init -q --template= /mnt/repo; echo text > /mnt/repo/a; git -C /mnt/repo add a';
+  const ended = await guest.run(`${work}; ${unmountCommand('/mnt').join(' ')}; ${listed}; ${mount} 2>&1 || true`);
+  expect(ended).toMatch(/^unmounted\n.*Permission denied/);
+
+  isOpen = true;
+  expect(await guest.run(`${mount}; git -C /mnt/repo cat-file -p :a`)).toBe('text');
+  await own.close();
+  expect(await guest.run(`${unmountCommand('/mnt', true).join(' ')}; ${listed}`)).toBe('unmounted');
 });

@@ -2,6 +2,7 @@ import { renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test, vi } from 'vitest';
 import { Access3, MOUNT_PROGRAM, Mount, Nfs } from '../src/nfs/protocol.js';
+import { keepsChanging } from '../src/overlay/steady-read.js';
 import { Workspace } from '../src/sdk/workspace.js';
 import { connectNfs, postOp } from './support/nfs-client.js';
 import { failure, servedWorkspace } from './support/nfs-workspace.js';
@@ -41,12 +42,14 @@ describe('procedures', () => {
       nfs.lookup(file.handle, 'x'),
       nfs.mknod(root, 'r', 1),
       nfs.create(root, 'a/b'),
+      nfs.lookup(root, ''),
+      nfs.mkdir(root, '..'),
       nfs.remove(directory.handle, '..'),
       nfs.create(root, 'n'.repeat(256)),
       nfs.write(file.handle, 'x', 2 ** 50),
     ];
     expect(String(await Promise.all(wrong.map(failure)))).toBe(
-      'ENOTEMPTY,EISDIR,EISDIR,ENOTDIR,BADTYPE,EINVAL,EINVAL,ENAMETOOLONG,EFBIG',
+      'ENOTEMPTY,EISDIR,EINVAL,ENOTDIR,BADTYPE,EACCES,EACCES,EEXIST,EINVAL,ENAMETOOLONG,EFBIG',
     );
     await nfs.remove(directory.handle, 'f');
     await nfs.rmdir(root, 'd');
@@ -250,7 +253,21 @@ describe('handles', () => {
     await expect.poll(() => failure(nfs.readlink(link)), SOON).toBe('EACCES');
     const attempts = [nfs.getattr(moved), nfs.read(moved), nfs.write(moved, 'x'), nfs.write(kept, 'x')];
     expect(await Promise.all(attempts.map(failure))).toEqual(Array(4).fill('EACCES'));
-    expect([await nfs.read(kept), await nfs.access(kept)]).toEqual(['text', Access3.READ]);
+    expect(await nfs.read(kept)).toBe('text');
+  });
+
+  test('a listing that is under way is held to a new policy, and to where its directory is now', async () => {
+    const rules = [{ prefix: '/workspace', ops: EVERY_OP }];
+    const files = Object.fromEntries([...'abcdefgh'].map((name) => [`d/${name}`, '']));
+    const { nfs, root, owner, path } = await servedWorkspace({ files, policy: { rules } });
+    const directory = await nfs.lookup(root, 'd');
+    const [hidden, ...rest] = (await nfs.readdir(directory)).entries.slice(2);
+    rules.push({ glob: hidden.name, ops: [] }, { prefix: '/workspace/unlisted', ops: ['read'] });
+    await (await Workspace.open({ path, policy: { rules } })).close();
+    await expect.poll(() => failure(nfs.lookup(directory, hidden.name)), SOON).toBe('EACCES');
+    expect((await nfs.readdir(directory, hidden.cookie - 1)).entries).toEqual(rest);
+    await owner.fs.rename('/d', '/unlisted');
+    await expect.poll(() => failure(nfs.readdir(directory, hidden.cookie)), SOON).toBe('EACCES');
   });
 });
 
@@ -280,6 +297,16 @@ describe('the gate', () => {
     expect(await log()).not.toContain('ok write /slow');
     await nfs.commit(handle);
     expect(await log()).toContain('ok write /slow');
+  });
+
+  test('ACCESS leaves the rules to the calls, so that a refused write is logged', async () => {
+    const policy = { rules: [{ glob: 'kept', ops: ['read'] }] };
+    const { nfs, root, log } = await servedWorkspace({ files: { kept: 'text' }, policy });
+    const kept = await nfs.lookup(root, 'kept');
+    expect(await nfs.access(kept)).toBe(Access3.READ | Access3.MODIFY | Access3.EXTEND);
+    expect(await failure(nfs.setattr(kept, { size: 0n }))).toBe('EACCES');
+    expect(await failure(nfs.write(kept, 'more', 4))).toBe('EACCES');
+    expect([await log(), await nfs.read(kept)]).toEqual([['denied open /kept', 'denied open /kept'], 'text']);
   });
 
   test('in write-only output/, only the file being made can be read back', async () => {
@@ -326,6 +353,7 @@ describe('durability', () => {
     const { nfs, root, local, owner } = await servedWorkspace();
     const { handle } = await nfs.create(root, 'f');
     expect(await owner.fs.readdir('/')).toEqual(['f']);
+    await nfs.commit(handle);
     const synced = [];
     const { driver } = local.store.transactor;
     const sync = driver.sync.bind(driver);
@@ -338,6 +366,28 @@ describe('durability', () => {
     expect(synced).toEqual(['a']);
     await nfs.commit(handle);
     expect(synced).toEqual(['a', 'ab']);
+  });
+
+  test('a name reaches the disk soon after its reply, and before it if clients are listed', async () => {
+    const served = await servedWorkspace();
+    const watchSyncs = () => vi.spyOn(served.local.store.transactor.driver, 'sync');
+    const late = watchSyncs();
+    await served.nfs.mkdir(served.root, 'a');
+    await expect.poll(() => late.mock.calls, SOON).toHaveLength(1);
+    const nfs = await served.restart({ allow: ['127.0.0.1'] });
+    const prompt = watchSyncs();
+    await nfs.rename(served.root, 'a', served.root, 'b');
+    await nfs.rmdir(served.root, 'b');
+    expect(prompt).toHaveBeenCalledTimes(2);
+  });
+
+  test('a write that meets a busy file is to be sent again, not dropped', async () => {
+    const { nfs, root, local } = await servedWorkspace({ files: { f: 'old' } });
+    const file = await nfs.lookup(root, 'f');
+    vi.spyOn(local.core.gate.backing.vfs, 'write').mockRejectedValueOnce(keepsChanging());
+    expect(await failure(nfs.write(file, 'new'))).toBe('JUKEBOX');
+    await nfs.write(file, 'new');
+    expect(await nfs.read(file)).toBe('new');
   });
 
   test('the verifier changes when unstable writes may be lost, and only then', async () => {

@@ -1,12 +1,13 @@
 // Decodes the arguments of each procedure. Broken XDR is `Malformed`; a value that can't be is an errno.
-import { FsError } from '../vfs/errors.js';
+import { type Errno, FsError } from '../vfs/errors.js';
 import { S_IFBLK, S_IFCHR, S_IFIFO, S_IFSOCK } from '../vfs/mode.js';
-import { decodeName, PATH_MAX } from '../vfs/names.js';
+import { decodeName, isPossibleName, PATH_MAX } from '../vfs/names.js';
 import type { Name, Timestamp } from '../vfs/vfs.js';
 import * as nfs from './protocol.js';
 import type { XdrReader } from './xdr.js';
 
 const NSEC_PER_SECOND = 1e9;
+const DOTS = ['.', '..'];
 
 export interface Place {
   readonly directory: Buffer;
@@ -48,16 +49,19 @@ function text(xdr: XdrReader): string {
 
 export function place(xdr: XdrReader): Place {
   const [directory, name] = [handle(xdr), text(xdr)];
-  if (name === '' || /[/\0]/.test(name)) throw new FsError('EINVAL');
+  // RFC 1813, section 3.2.
+  if (!isPossibleName(name) && !DOTS.includes(name)) throw new FsError('EACCES');
   return { directory, name };
 }
 
 /** Only LOOKUP can name `.` and `..`. */
-export function entry(xdr: XdrReader): Place {
+export function entry(xdr: XdrReader, forDots: Errno = 'EINVAL'): Place {
   const found = place(xdr);
-  if (found.name === '.' || found.name === '..') throw new FsError('EINVAL');
+  if (DOTS.includes(found.name)) throw new FsError(forDots);
   return found;
 }
+
+const newEntry = (xdr: XdrReader): Place => entry(xdr, 'EEXIST');
 
 function time(xdr: XdrReader): Timestamp {
   const [sec, nsec] = [xdr.u32(), xdr.u32()];
@@ -100,17 +104,17 @@ export function write(xdr: XdrReader): { file: Buffer; offset: number; isStable:
 
 /** An exclusive create's verifier is kept as the file's times, until the client sets the real ones. */
 export function create(xdr: XdrReader): Creation & { how: number } {
-  const [where, how] = [entry(xdr), xdr.choice(nfs.EXCLUSIVE)];
+  const [where, how] = [newEntry(xdr), xdr.choice(nfs.EXCLUSIVE)];
   if (how !== nfs.EXCLUSIVE) return { place: where, how, wanted: wanted(xdr) };
   return { place: where, how, wanted: { atime: { sec: xdr.u32(), nsec: 0 }, mtime: { sec: xdr.u32(), nsec: 0 } } };
 }
 
-export const mkdir = (xdr: XdrReader): Creation => ({ place: entry(xdr), wanted: wanted(xdr) });
+export const mkdir = (xdr: XdrReader): Creation => ({ place: newEntry(xdr), wanted: wanted(xdr) });
 
 export const symlink = (xdr: XdrReader): Creation & { target: string } => ({ ...mkdir(xdr), target: text(xdr) });
 
 export function mknod(xdr: XdrReader): Creation & { type: number; major: number; minor: number } {
-  const [where, type = 0] = [entry(xdr), nfs.FILE_TYPES[xdr.u32()]];
+  const [where, type = 0] = [newEntry(xdr), nfs.FILE_TYPES[xdr.u32()]];
   const isDevice = type === S_IFBLK || type === S_IFCHR;
   if (!isDevice && type !== S_IFSOCK && type !== S_IFIFO) throw new nfs.NfsError('BADTYPE');
   return { place: where, type, wanted: wanted(xdr), major: isDevice ? xdr.u32() : 0, minor: isDevice ? xdr.u32() : 0 };
@@ -118,7 +122,7 @@ export function mknod(xdr: XdrReader): Creation & { type: number; major: number;
 
 export const rename = (xdr: XdrReader): { from: Place; to: Place } => ({ from: entry(xdr), to: entry(xdr) });
 
-export const link = (xdr: XdrReader): { file: Buffer; to: Place } => ({ file: handle(xdr), to: entry(xdr) });
+export const link = (xdr: XdrReader): { file: Buffer; to: Place } => ({ file: handle(xdr), to: newEntry(xdr) });
 
 /** A cookie never goes out of date, so its verifier is passed over. */
 export function readdir(xdr: XdrReader): Listing {

@@ -46,19 +46,16 @@ const setattr: Handler<ReturnType<typeof decode.setattr>> = async ({ session, ca
 };
 
 /**
- * The rules are left to the calls themselves, so that a refusal is logged. Writing a file is the exception: a client
- * holds writes back until the close, where most programs would miss the error.
+ * Mode bits alone. A client asks for every right at once and keeps the answer, so what the rules withheld here would be
+ * refused on the client, and never logged.
  */
 const access: Handler<ReturnType<typeof decode.access>> = async ({ session, caller }, { file, asked }, reply) => {
-  const { attr, isRefused } = await session.read(caller, async (operation) => {
-    const attr = await operation.resolve(file);
-    return { attr, isRefused: isFile(attr) && (await session.served.door.verdict(attr.ino, 'write')) === 'deny' };
-  });
+  const attr = await session.read(caller, (operation) => operation.resolve(file));
   const { READ, LOOKUP, MODIFY, EXTEND, DELETE, EXECUTE } = Access3;
   const granting = (bits: number, rights: number): number => (may(caller, attr, bits) ? rights : 0);
   const granted = isDirectory(attr)
     ? granting(X_OK, LOOKUP) | granting(W_OK | X_OK, MODIFY | EXTEND | DELETE)
-    : granting(X_OK, EXECUTE) | granting(W_OK, isRefused ? 0 : MODIFY | EXTEND);
+    : granting(X_OK, EXECUTE) | granting(W_OK, MODIFY | EXTEND);
   putOptionalAttr(reply.u32(Status.OK), attr);
   reply.u32((granted | granting(R_OK, READ)) & asked);
 };

@@ -11,7 +11,8 @@ import { Accepted, accept, type Credentials, denyFlavor, denyVersion, RPC_VERSIO
 import type { Session } from './session.js';
 import { Malformed } from './xdr.js';
 
-const STATUSES: Record<string, number | undefined> = Status;
+/** What may pass has the client try again. At any other failure it drops the writes that it was holding. */
+const STATUSES: Record<string, number | undefined> = { ...Status, EBUSY: Status.JUKEBOX, EMFILE: Status.JUKEBOX };
 const LONG_REPLIES: readonly number[] = [Nfs.READ, Nfs.READDIR, Nfs.READDIRPLUS];
 
 /** Linux also asks for NFSACL, and does without it. */

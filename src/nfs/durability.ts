@@ -4,8 +4,9 @@ import type { Transactor } from '../store/transactor.js';
 import { FsError } from '../vfs/errors.js';
 
 const VERIFIERS = 2 ** 47;
+const SYNC_DELAY_MS = 1000;
 
-/** `commit` survives the server's death, and `sync` a power cut too. */
+/** `commit` survives the server's death, and `sync` a power cut too. A sync follows each commit within a second. */
 export type Firmness = 'commit' | 'sync';
 
 /** Makes changes last before they are acknowledged. Calls that arrive together share one commit or sync. */
@@ -13,6 +14,7 @@ export class Durability {
   private readonly firstVerifier = randomInt(VERIFIERS);
   private readonly next: Partial<Record<Firmness, Promise<void> | undefined>> = {};
   private reportedLosses: number;
+  private lateSync: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly transactor: Transactor,
@@ -38,9 +40,16 @@ export class Durability {
   settle(firmness: Firmness): Promise<void> {
     this.next[firmness] ??= nextTurn().then(() => {
       this.next[firmness] = undefined;
+      if (firmness === 'sync') this.callOffLateSync();
+      else this.lateSync ??= setTimeout(() => this.settle('sync').catch(this.onFault), SYNC_DELAY_MS).unref();
       return this.store(firmness);
     });
     return this.next[firmness];
+  }
+
+  callOffLateSync(): void {
+    clearTimeout(this.lateSync);
+    this.lateSync = undefined;
   }
 
   private async store(firmness: Firmness): Promise<void> {

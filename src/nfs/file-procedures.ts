@@ -1,7 +1,7 @@
 import { READ_BACK_LIMIT } from '../gate/write-digest.js';
-import { requireFile } from '../vfs/checks.js';
-import { withoutSetId } from '../vfs/mode.js';
-import type { TransactionMode } from '../vfs/vfs.js';
+import { FsError } from '../vfs/errors.js';
+import { isFile, withoutSetId } from '../vfs/mode.js';
+import type { Attr, TransactionMode } from '../vfs/vfs.js';
 import * as decode from './arguments.js';
 import { MustRelease } from './open-files.js';
 import { isRoot, R_OK, requireData, W_OK } from './permissions.js';
@@ -10,6 +10,11 @@ import { FILE_SYNC, Nfs, Status, UNSTABLE } from './protocol.js';
 import { type Changed, putChanged, putOptionalAttr } from './results.js';
 
 type Range = ReturnType<typeof decode.range>;
+
+/** RFC 1813 has no EISDIR for these calls. */
+function requireFile(attr: Attr): void {
+  if (!isFile(attr)) throw new FsError('EINVAL');
+}
 
 const read: Handler<Range> = async ({ session, caller }, { file, offset, count }, reply) => {
   const { files } = session;

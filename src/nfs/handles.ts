@@ -1,10 +1,10 @@
 import { createHmac, randomBytes, timingSafeEqual } from 'node:crypto';
 import type { Store } from '../store/store.js';
+import { HANDLE_SECRET_KEY } from '../store/tables.js';
 import { FsError } from '../vfs/errors.js';
 import type { Ino } from '../vfs/vfs.js';
 import { NFS3_FHSIZE, NfsError } from './protocol.js';
 
-const SECRET_KEY = 'nfs-secret';
 const SECRET_SIZE = 32;
 const HANDLES_KEPT = 1024;
 const INO_SIZE = 8;
@@ -27,10 +27,10 @@ export class Handles {
 
   /** Only inside a transaction. A fork has the same secret, and so has every export, but none the same key. */
   static async load(store: Store, exportPath: string): Promise<Handles> {
-    let secret = await store.setting<string>(SECRET_KEY);
+    let secret = await store.setting<string>(HANDLE_SECRET_KEY);
     if (secret === undefined) {
       secret = randomBytes(SECRET_SIZE).toString('hex');
-      await store.saveSetting(SECRET_KEY, secret);
+      await store.saveSetting(HANDLE_SECRET_KEY, secret);
     }
     return new Handles(createHmac('sha256', secret).update(`${store.id}\0${exportPath}`).digest());
   }

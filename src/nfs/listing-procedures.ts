@@ -38,7 +38,8 @@ const listing =
       const directory = await operation.directory(given.directory, R_OK);
       // A handle is as good as a lookup, which needs the right to search.
       const givesHandles = isPlus && may(caller, directory, X_OK);
-      const names = await session.pager.after(operation.vfs, caller, directory.ino, given.cookie);
+      const pager = await session.pagerFor(directory.ino);
+      const names = await pager.after(operation.vfs, caller, directory.ino, given.cookie);
       const page: Listed[] = [];
       let [nameRoom, room] = [given.nameBytes, given.replyBytes - FRAME_SIZE];
       for (const listed of withDots(given.cookie, names)) {

@@ -1,9 +1,10 @@
 import type { Door } from '../gate/door.js';
 import type { Gate } from '../gate/gate.js';
+import type { Terms } from '../gate/terms.js';
 import type { Layers } from '../overlay/layers.js';
 import { DirectoryPager } from '../vfs/directory-pager.js';
 import { FsError } from '../vfs/errors.js';
-import type { Attr, Caller, TransactionMode } from '../vfs/vfs.js';
+import type { Attr, Caller, Ino, TransactionMode } from '../vfs/vfs.js';
 import { Durability } from './durability.js';
 import type { Handles } from './handles.js';
 import { MustRelease, OpenFiles } from './open-files.js';
@@ -37,6 +38,8 @@ export interface SessionOptions {
   readonly onFault?: ((error: unknown) => void) | undefined;
   /** Asked at each MNT and each call on a file. A no gives EACCES. */
   readonly admits?: ((call: { isMount: boolean; uid: number }) => boolean) | undefined;
+  /** Every change waits for the disk, as RFC 1813 asks. Clients that die with this machine can do without. */
+  readonly syncsChanges?: boolean | undefined;
   /** How many of the project's entries stay in memory. */
   readonly nodesKept?: number | undefined;
 }
@@ -46,12 +49,12 @@ type Work<T> = (operation: Operation) => Promise<T>;
 
 /** The state of one server, which its connections share. */
 export class Session {
-  readonly pager = new DirectoryPager();
   readonly files: OpenFiles;
   readonly durability: Durability;
   readonly trails: ProjectTrails | undefined;
   isEnding = false;
   private readonly faults = new Set<string>();
+  private paging: { readonly terms: Terms; readonly pager: DirectoryPager } | undefined;
 
   constructor(
     readonly served: Export,
@@ -82,7 +85,7 @@ export class Session {
 
   /** Resolves once the change is committed, since a client never sends an acknowledged one again. */
   change<T>(caller: NfsCaller, work: Work<T>): Promise<T> {
-    return this.durability.firmly('commit', () => this.write(caller, work));
+    return this.durability.firmly(this.options.syncsChanges ? 'sync' : 'commit', () => this.write(caller, work));
   }
 
   /** `mode` is asked before each attempt. */
@@ -102,6 +105,14 @@ export class Session {
     } finally {
       this.files.callEnded(caller);
     }
+  }
+
+  /** A listing that is under way ends with its policy, or when its directory moves behind a rule. Only inside a transaction. */
+  async pagerFor(directory: Ino): Promise<DirectoryPager> {
+    const { door, gate } = this.served;
+    const terms = gate.terms.current;
+    if (this.paging?.terms !== terms) this.paging = { terms, pager: new DirectoryPager() };
+    return (await door.verdict(directory, 'list')) === 'deny' ? new DirectoryPager() : this.paging.pager;
   }
 
   noteFailure(error: unknown): void {

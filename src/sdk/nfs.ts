@@ -11,7 +11,7 @@ export interface NfsOptions {
   readonly port?: number | undefined;
   /** 127.0.0.1 by default. Any address but a loopback one needs `allow`. */
   readonly bind?: string | undefined;
-  /** The clients that may connect, as IP addresses or CIDR ranges. */
+  /** The clients that may connect, as IP addresses or CIDR ranges. With any, every change waits for the disk. */
   readonly allow?: readonly string[] | undefined;
   /** Whose calls these are, in the audit log. */
   readonly agent?: string | undefined;
@@ -48,7 +48,9 @@ export async function serveNfs(local: LocalWorkspace, options: NfsOptions = {}):
   if (process.platform !== 'win32') local.layers?.project.hide(runtimeDirectory());
   const { agent, door, end } = await admit(local, { ...options, resendsLostWrites: true });
   const served = { door, gate: local.core.gate, layers: local.layers };
-  const listening = await listen(served, { ...options, agent, port, bind, exportPath, clients }).catch(
+  // A client at another address may outlive this machine, and still hold the handle of a file that was lost.
+  const syncsChanges = Boolean(options.allow?.length);
+  const listening = await listen(served, { ...options, agent, port, bind, exportPath, clients, syncsChanges }).catch(
     async (error) => {
       await end();
       throw error;

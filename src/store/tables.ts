@@ -28,6 +28,8 @@ export const META = table<Setting>('sluice_meta', 1, true, { key: 'text', value:
 export const SEEN_BY_AGENTFS_KEY = 'seen_by_agentfs';
 /** Set once every changed path has its original. An overlay that AgentFS wrote has none. */
 export const HAS_ORIGINALS_KEY = 'has_originals';
+/** Signs NFS handles. Whatever gives inode numbers to other files removes it, so that old handles go stale. */
+export const HANDLE_SECRET_KEY = 'nfs-secret';
 
 /** Numbers from here up are the overlay's to choose, for files that come from the project. */
 export const FIRST_PROJECT_INO = 2 ** 52;
