@@ -5,7 +5,7 @@ import { expect, test } from 'vitest';
 const SOURCE = new URL('../src', import.meta.url).pathname;
 /** A folder may import from itself and from those after it. */
 const LAYERS =
-  'cli ui gateway mcp adapters tools remote client browser cloudflare serverless sdk sandbox direct nfs fuse check sync workspace review files gate overlay drivers blobs host linux store vfs'.split(
+  'cli ui gateway mcp adapters tools remote client browser cloudflare serverless sdk sandbox direct nfs fuse sync check workspace review files gate overlay drivers blobs host linux store vfs'.split(
     ' ',
   );
 const PORTABLE = ['vfs', 'store', 'gate', 'files'];

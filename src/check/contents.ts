@@ -33,7 +33,7 @@ export async function checkContents(inspection: Inspection, tree: TreeCheck, sus
       const [ino, second] = keyPartsOf(table, row) as [Ino, string?];
       const node = tree.nodes.get(ino);
       if (node && fits(node)) continue;
-      await inspection.report('contents', tree.pathOf(ino), `has ${noun} that belongs to nothing`, [
+      await inspection.reportHarmless('contents', tree.pathOf(ino), `has ${noun} that belongs to nothing`, [
         'remove that',
         () => rows.delete(table, ino, second),
       ]);
@@ -72,7 +72,7 @@ async function checkChunks(inspection: Inspection, tree: TreeCheck): Promise<Map
       // A deleted file's chunks stay for the snapshots that have it.
       const pasts = node ? [] : await rows.scan(HISTORY, { equal: [historyKey(INODES, ino)] });
       if (pasts.some(({ fields }) => fields !== null)) continue;
-      await inspection.report('contents', tree.pathOf(ino), 'has contents that belong to no file', [
+      await inspection.reportHarmless('contents', tree.pathOf(ino), 'has contents that belong to no file', [
         'remove them',
         () => rows.deleteRange(CHUNKS, { equal: [ino] }),
       ]);
@@ -82,8 +82,8 @@ async function checkChunks(inspection: Inspection, tree: TreeCheck): Promise<Map
 }
 
 async function checkChunk(inspection: Inspection, tree: TreeCheck, file: Node, chunk: Chunk): Promise<number> {
-  const { rows, tree: stored } = inspection.store;
-  const { chunkSize } = stored.inodes.content;
+  const { chunkSize } = inspection;
+  const { rows } = inspection.store;
   const { ino, index, data } = chunk;
   const right = index < 0 ? 0 : Math.max(0, Math.min(chunkSize, file.size - index * chunkSize));
   // AgentFS leaves short ones before a hole.

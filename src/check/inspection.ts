@@ -19,15 +19,23 @@ export type Mend = readonly [remedy: string, mend: () => Awaitable<unknown>];
 /** One pass over a store, inside one transaction. Later checks go on as if each problem had been mended. */
 export class Inspection {
   readonly problems: Problem[] = [];
+  /** The first problem that is more than wasted room or a count that nothing relies on. */
+  firstHarm: Problem | undefined;
   private rowsSeen = 0;
 
   constructor(
     readonly store: Store,
     readonly mends: boolean,
     private readonly onProgress?: ((rows: number) => void) | undefined,
+    readonly chunkSize = store.tree.inodes.content.chunkSize,
   ) {}
 
-  async report(kind: Problem['kind'], path: string | undefined, what: string, cure?: Mend): Promise<void> {
+  report(kind: Problem['kind'], path: string | undefined, what: string, cure?: Mend): Promise<void> {
+    this.firstHarm ??= { kind, path: path ?? null, what, remedy: cure?.[0] ?? null };
+    return this.reportHarmless(kind, path, what, cure);
+  }
+
+  async reportHarmless(kind: Problem['kind'], path: string | undefined, what: string, cure?: Mend): Promise<void> {
     this.problems.push({ kind, path: path ?? null, what, remedy: cure?.[0] ?? null });
     if (!this.mends || !cure) return;
     await cure[1]();

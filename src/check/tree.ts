@@ -154,7 +154,7 @@ export class TreeCheck {
 
   private async dropLeaked({ ino }: Node, what: string): Promise<void> {
     const { rows, tree } = this.inspection.store;
-    await this.inspection.report('tree', `inode ${ino}`, what, [
+    await this.inspection.reportHarmless('tree', `inode ${ino}`, what, [
       'remove it',
       async () => {
         await rows.delete(ORPHANS, ino);
@@ -171,7 +171,9 @@ export class TreeCheck {
     const right = isCountedDirectory ? 2 + node.subdirectories : Math.max(node.names, Number(ino === ROOT));
     if (nlink === right) return;
     const { inodes } = this.inspection.store.tree;
-    await this.inspection.report('links', this.pathOf(ino), `has a link count of ${nlink}, not ${right}`, [
+    // With too low a count, removing one name would take the file from the others.
+    const report = nlink < node.names ? 'report' : 'reportHarmless';
+    await this.inspection[report]('links', this.pathOf(ino), `has a link count of ${nlink}, not ${right}`, [
       'correct it',
       async () => {
         const old = await inodes.get(ino);

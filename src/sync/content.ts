@@ -1,11 +1,13 @@
 // Which rows travel, and what a row must be like. The audit log travels too, by its own rules.
 import { createHash } from 'node:crypto';
+import { toAuditEvent } from '../store/audit-log.js';
 import type { Key, Table, Transaction, Value } from '../store/driver.js';
 import { fromPast, keyPartsOf } from '../store/history.js';
 import * as tables from '../store/tables.js';
 import { SluiceError } from '../vfs/errors.js';
 import { checkNewName } from '../vfs/names.js';
 import { canonicalPath } from '../vfs/paths.js';
+import { SYNCED_SETTINGS } from './soundness.js';
 
 export type Row = Readonly<Record<string, Value>>;
 
@@ -29,20 +31,8 @@ export const SYNCED_TABLES: readonly Table[] = [
   tables.FROZEN_DATA,
 ];
 
-/** By name, since other settings hold paths of this machine. */
-const SYNCED_SETTINGS = new Set<Value | undefined>([
-  'version',
-  'epoch',
-  'next_ino',
-  'terms',
-  'quotas',
-  'is_frozen',
-  'direct-periods',
-  tables.HAS_ORIGINALS_KEY,
-]);
-
 export function travels(table: Table, row: Row): boolean {
-  return table === META ? SYNCED_SETTINGS.has(row.key) : table !== OVERLAY_CONFIG || row.key === 'base_path';
+  return table === META ? SYNCED_SETTINGS.has(row.key as string) : table !== OVERLAY_CONFIG || row.key === 'base_path';
 }
 
 /** Few where a row can be large. */
@@ -100,11 +90,13 @@ function faultOf(table: Table, row: Row): string | undefined {
     if (!fits && (value !== null || position < table.keyLength)) return `a ${name} of the wrong type`;
   }
   if (table === HISTORY) return faultOfPast(row as unknown as tables.Past);
+  if (table === tables.AUDIT) return faultOfEvent(row as unknown as tables.AuditRow);
+  if (table === tables.INODES && (row.size as number) < 0) return 'a size below zero';
   // An apply joins these to the project's directory, so none may lead out of it.
   const isFrozenRoot = table === FROZEN && row.directory === '' && row.name === '';
   if ((table === DENTRIES || table === FROZEN) && !isFrozenRoot && !isName(row.name as string))
     return `the impossible name ${JSON.stringify(row.name)}`;
-  const path = table === tables.AUDIT || isFrozenRoot ? undefined : (row.path ?? row.directory);
+  const path = isFrozenRoot ? undefined : (row.path ?? row.directory);
   if (typeof path === 'string' && path !== canonicalPath(path)) return `the impossible path ${JSON.stringify(path)}`;
   return undefined;
 }
@@ -116,6 +108,16 @@ function faultOfPast(past: tables.Past): string | undefined {
     return row && faultOf(table, row as Row);
   } catch {
     return 'a row that is no past of any other';
+  }
+}
+
+/** Nothing takes an event out again, and one that can't be read would end every reading of the log. */
+function faultOfEvent(event: tables.AuditRow): string | undefined {
+  try {
+    toAuditEvent(event);
+    return undefined;
+  } catch {
+    return `event ${event.seq}, which can't be read`;
   }
 }
 

@@ -1,21 +1,20 @@
 // Brings a remote's rows into the workspace. A remote is not trusted: it says nothing about this machine.
-import { CONFIG, FORMAT_VERSION, INODES, META, OVERLAY_CONFIG } from '../store/tables.js';
+import { CONFIG, FORMAT_VERSION, META, OVERLAY_CONFIG } from '../store/tables.js';
 import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
-import { isDirectory, S_IFDIR, S_IFMT } from '../vfs/mode.js';
-import { ROOT } from '../vfs/vfs.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 import { bytesOf, type Row } from './content.js';
 import type { Ledger } from './ledger.js';
 import { type RemoteState, settingIn } from './remote-state.js';
+import { findHarm } from './soundness.js';
 
 const MAX_CHUNK_BYTES = 16 * 2 ** 20;
 
-/** Without one, no walk from the root can go in circles. */
-const DIRECTORY_WITH_TWO_NAMES = `SELECT 1 FROM fs_dentry JOIN fs_inode USING (ino) WHERE mode & ${S_IFMT} = ${S_IFDIR}
-  GROUP BY ino HAVING count(*) > 1 OR ino = ${ROOT} LIMIT 1`;
-
 const unsound = (why: string): SluiceError =>
-  new SluiceError('bad-remote', `The remote is no sound workspace: ${why}. Nothing was changed.`, 'Check its address.');
+  new SluiceError(
+    'bad-remote',
+    `The remote is no sound workspace: ${why}. Nothing was changed.`,
+    'Check its address, or mend it there.',
+  );
 
 export function checkProjects(url: string, hasProjectHere: boolean, hasProjectThere: boolean): void {
   if (hasProjectHere === hasProjectThere) return;
@@ -49,7 +48,7 @@ export async function checkPullable(
     throw new SluiceError(
       'workspace-in-use',
       `${local.id} is in use, so nothing was pulled.`,
-      'End its runs and mounts first: sluice ps',
+      'End its runs, mounts and NFS servers first. Runs and mounts are listed by: sluice ps',
     );
   checkProjects(url, local.base !== undefined, (await replica.get(OVERLAY_CONFIG, ['base_path'])) !== undefined);
   const chunkSize = Number(await settingIn(replica, CONFIG, 'chunk_size'));
@@ -65,11 +64,7 @@ export async function checkPullable(
 }
 
 /** Only inside a transaction, with both sides in the ledger. Resolves to the number of rows. */
-export async function takeRows(
-  { store, core, file }: LocalWorkspace,
-  there: RemoteState,
-  ledger: Ledger,
-): Promise<number> {
+export async function takeRows({ store, core }: LocalWorkspace, there: RemoteState, ledger: Ledger): Promise<number> {
   const { rows, transactor } = store;
   let [count, bytes] = [0, 0];
   await rows.flush();
@@ -88,10 +83,9 @@ export async function takeRows(
     }
     rows.reset();
     transactor.feed.noteEverything();
-    if (!isDirectory(await rows.get(INODES, ROOT))) throw unsound('it has no root directory');
-    if (file.all(DIRECTORY_WITH_TWO_NAMES).length > 0) throw unsound('a directory has two names');
-    // A setting that can't be read would keep the workspace from ever opening again.
-    for (const key of ['epoch', 'is_frozen', 'has_originals', 'quotas', 'direct-periods']) await store.setting(key);
+    // Reading all contents again is kept for what another program wrote.
+    const harm = await findHarm(store, there.isForeign);
+    if (harm) throw unsound(harm);
     await core.gate.terms.refresh();
     if (there.isForeign) await store.rederive();
     return count;

@@ -1,6 +1,7 @@
 // The audit log is no reason for a conflict: events that only this side has are chained on after the remote's.
 import type { Store } from '../store/store.js';
 import { AUDIT, type AuditRow, META } from '../store/tables.js';
+import type { LocalWorkspace } from '../workspace/local.js';
 import { checkRow, pageRows, type Row } from './content.js';
 import type { Ledger } from './ledger.js';
 import type { Outbox } from './outbox.js';
@@ -27,7 +28,7 @@ async function* pagesAfter({ audit }: Store, seq: number): AsyncGenerator<AuditR
  * sync. Events up to `forked` are safe in a fork, and leave this log. Only inside a transaction.
  */
 export async function takeLog(
-  store: Store,
+  { store, core }: LocalWorkspace,
   there: RemoteState,
   ledger: Ledger,
   synced: number,
@@ -43,7 +44,13 @@ export async function takeLog(
   const [ours, theirs] = [await hashHere(store, common), await hashThere(there, common)];
   const isPruned = common < Math.max(start.seq, there.log.start.seq);
   const isJoined = ours !== undefined && ours === theirs;
-  for await (const page of pagesAfter(store, Math.max(forked, isJoined || isPruned ? common : 0))) ledger.park(page);
+  const shared = Math.max(forked, isJoined || isPruned ? common : 0);
+  // Only the policy's retention removes events, whatever the remote says that it has dropped.
+  const { retentionMs = Infinity } = (await core.gate.terms.refresh()).policy;
+  const isOnlyHere = ({ seq, time }: AuditRow): boolean =>
+    seq > shared || (seq <= there.log.start.seq && time > Date.now() - retentionMs);
+  for await (const page of pagesAfter(store, there.log.start.seq > start.seq ? forked : shared))
+    ledger.park(page.filter(isOnlyHere));
 
   const kept = isJoined ? common : there.log.start.seq;
   await rows.deleteRange(AUDIT, { above: isJoined ? common : 0 });

@@ -5,6 +5,7 @@ import { errorMessage, SluiceError } from '../vfs/errors.js';
 import { DIGEST_OF_NOTHING, type Ledger } from './ledger.js';
 import type { Remote } from './remote.js';
 import { Replica } from './replica.js';
+import { isCounter } from './soundness.js';
 import { CLIENTS, HEAD_QUERY, OTHERS_QUERY, PUSHES } from './wire.js';
 
 /** The remote at one moment, with its rows noted in the ledger. */
@@ -99,6 +100,6 @@ async function stateOf(replica: Replica, remote: Remote, ledger: Ledger): Promis
 
 async function markIn(replica: Replica, key: string): Promise<Head> {
   const { seq, hash } = JSON.parse((await settingIn(replica, META, key)) ?? '{"seq":0,"hash":""}') as Head;
-  if (Number.isSafeInteger(seq) && seq >= 0 && typeof hash === 'string') return { seq, hash };
+  if (isCounter(seq) && typeof hash === 'string') return { seq, hash };
   throw new TypeError(`its ${key} is malformed`);
 }

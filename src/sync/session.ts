@@ -1,5 +1,6 @@
 // One push or pull. Each side is compared with its digest at the last sync, so any change counts, whoever made it.
 import { dropRecord } from '../review/apply-record.js';
+import { HANDLE_SECRET_KEY } from '../store/tables.js';
 import { SluiceError } from '../vfs/errors.js';
 import { refuseDuringDirectRun } from '../workspace/direct-record.js';
 import type { LocalWorkspace } from '../workspace/local.js';
@@ -11,6 +12,7 @@ import { sendLog, takeLog } from './log.js';
 import { Outbox } from './outbox.js';
 import type { Remote } from './remote.js';
 import type { RemoteState } from './remote-state.js';
+import { findHarm } from './soundness.js';
 
 const UNANSWERED_KEPT = 8;
 
@@ -38,6 +40,14 @@ export async function digestHere({ store }: LocalWorkspace, ledger: Ledger): Pro
   return ledger.take('here', (table) => localRows(store.rows.transaction, table));
 }
 
+/** The remote may be the last sound copy. */
+async function refuseDamaged({ store, id }: LocalWorkspace): Promise<void> {
+  const harm = await findHarm(store, false);
+  if (harm === undefined) return;
+  const cure = 'Mend it, with a copy kept: sluice fsck --repair WORKSPACE';
+  throw new SluiceError('damaged', `${id} is damaged: ${harm}. Nothing was pushed.`, cure);
+}
+
 export class Session {
   constructor(
     private readonly local: LocalWorkspace,
@@ -60,7 +70,7 @@ export class Session {
     }
     // A write, which also makes a live run commit what it has been told is done.
     await store.transactor.run('write', async () => {
-      await takeLog(store, there, ledger, this.base?.event ?? 0);
+      await takeLog(local, there, ledger, this.base?.event ?? 0);
       base = base && !there.isEmpty ? this.agreement(base.here) : base;
       await saveLink(local, { ...this.link, base, unanswered: this.stillUnanswered });
     });
@@ -68,6 +78,7 @@ export class Session {
     const outbox = new Outbox(this.remote, there);
     const { pushed, prunedThrough } = await store.transactor.run('read', async () => {
       const here = await digestHere(local, ledger);
+      await refuseDamaged(local);
       for (const { table, key, isGone } of ledger.differences('here'))
         await (isGone
           ? outbox.delete(table, key)
@@ -111,9 +122,14 @@ export class Session {
         rows = await takeRows(local, there, ledger);
         // Its snapshot has gone to the fork.
         if (forked) await dropRecord(store);
+        // Its inode numbers may now be those of other files.
+        if (forked || there.isForeign) await store.saveSetting(HANDLE_SECRET_KEY, undefined);
         here = there.isForeign ? await digestHere(local, ledger) : there.digest;
       }
-      await takeLog(store, there, ledger, this.base?.event ?? 0, forked?.event);
+      await takeLog(local, there, ledger, this.base?.event ?? 0, forked?.event);
+      // No other event tells of what another program changed.
+      if (rows > 0 && there.isForeign)
+        await store.audit.append(local.core.owner, { op: 'pull', detail: { source: this.link.url, rows } });
       if (standing !== 'ahead') await this.settle(this.agreement(here));
       else await this.settle(this.agreement(this.base?.here ?? ''), this.stillUnanswered);
       return this.outcome(standing, rows);

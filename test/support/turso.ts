@@ -1,13 +1,17 @@
 // A real `turso --sync-server`, and a proxy in front of it that can fail in the ways that a network does.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { mkdirSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished } from 'vitest';
+import { checkStore } from '../../src/check/store.js';
 import { Workspace } from '../../src/index.js';
+import { Sync } from '../../src/sync/sync.js';
+import { LocalWorkspace } from '../../src/workspace/local.js';
 import { succeeds } from './expectations.js';
 import { makeProject } from './sluice.js';
 import { temporaryDirectory } from './temporary.js';
@@ -31,7 +35,7 @@ async function startServer() {
   const url = `http://127.0.0.1:${port}`;
   while (!(await fetch(url, { method: 'OPTIONS' }).catch(() => undefined))) {
     expect(child.exitCode).toBeNull();
-    await sleep(20);
+    await sleep(5);
   }
   return url;
 }
@@ -82,9 +86,17 @@ export async function startRemote() {
 }
 
 /** A directory of its own with the workspace `ws`, which syncs with `remote`. */
-export async function cloneOf(remote, options = [], files = {}) {
+export async function cloneOf(remote) {
+  const clone = withWorkspaces(makeProject());
+  if (remote.token) clone.env.TURSO_DB_AUTH_TOKEN = remote.token;
+  mkdirSync(dirname(clone.path));
+  await clone.syncing((sync) => sync.begin().then(() => sync.pull({ isNew: true })), remote.url);
+  return clone;
+}
+
+/** The same, made by the command. */
+export async function initFrom(remote, options = [], files = {}) {
   const project = makeProject(files);
-  if (remote.token) project.env.TURSO_DB_AUTH_TOKEN = remote.token;
   await succeeds(project.sluice(['init', 'ws', '--sync-remote-url', remote.url, ...options]));
   return withWorkspaces(project);
 }
@@ -99,8 +111,26 @@ export function withWorkspaces(project) {
       await workspace.close();
     }
   };
+  const withLocal = async (work, id = 'ws') => {
+    const local = await LocalWorkspace.open({ path: pathOf(id) });
+    return work(local).finally(() => local.close());
+  };
+  const syncing = (work, url) =>
+    withLocal(async (local) => {
+      const sync = await Sync.open(local, 'ws', url, { token: project.env.TURSO_DB_AUTH_TOKEN });
+      return work(sync).finally(() => sync.close());
+    });
+  const inTurn = (action, expected) =>
+    syncing((sync) => sync[action]({})).then(({ standing }) => expect(expected).toContain(standing));
   return {
     ...project,
+    withLocal,
+    syncing,
+    /** In this process, which is far cheaper than `sync`, the command. They reject unless the work got through. */
+    push: () => inTurn('push', ['ahead', 'level']),
+    pull: () => inTurn('pull', ['behind', 'ahead', 'level']),
+    /** What fsck finds, in the log too. */
+    problems: (id) => withLocal(async ({ store }) => (await checkStore(store, {})).problems, id),
     path: pathOf('ws'),
     use,
     sync: (...words) => project.sluice(['sync', 'ws', ...words]),
@@ -123,8 +153,18 @@ export async function pushedOnce(token) {
   const remote = Object.assign(await startRemote(), { token });
   const a = await cloneOf(remote);
   await a.put('/shared', 'shared');
-  await succeeds(a.sync('push'));
+  await a.push();
   return { remote, a };
+}
+
+/** The cause and the cures of a sync that must fail, as the command prints them. */
+export async function refusal(syncing) {
+  const error = await syncing.catch((thrown) => thrown);
+  expect(error, error?.stack).toMatchObject({
+    name: 'SluiceError',
+    cures: expect.arrayContaining([expect.any(String)]),
+  });
+  return [error.message, ...error.cures].join('\n  ');
 }
 
 export const namesOn = async (remote) => (await remote.sql('SELECT name FROM fs_dentry ORDER BY name')).flat();

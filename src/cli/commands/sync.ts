@@ -1,3 +1,4 @@
+import type { Terms } from '../../gate/terms.js';
 import { openGathered } from '../../sdk/opening.js';
 import { probeRemote, refuseEncrypted, Sync } from '../../sync/sync.js';
 import { SluiceError } from '../../vfs/errors.js';
@@ -29,6 +30,13 @@ interface Context {
 }
 
 const GOES_WITH: Record<keyof Options, Action[]> = { remote: ['push', 'pull'], fork: ['pull'], json: ['stats'] };
+
+/** What a pull can change that no diff shows. */
+const TERMS: Record<string, (terms: Terms) => unknown> = {
+  policy: ({ policy }) => policy,
+  scope: ({ stored }) => [stored.scope, stored.hasEnded],
+  expiry: ({ stored }) => stored.expiresAt,
+};
 
 const token = process.env.TURSO_DB_AUTH_TOKEN?.trim() || undefined;
 // So that the command of `init -c` doesn't inherit it.
@@ -117,10 +125,12 @@ const addressOf = ({ synced }: Context, { remote }: Options): string =>
   remote === undefined ? '' : ` --remote ${shellWord(synced.url)}`;
 
 async function push(context: Context, options: Options): Promise<void> {
-  const { entry, synced, clear } = context;
+  const { entry, local, synced, clear } = context;
   const outcome = await synced.push();
   clear();
   if (outcome.standing === 'diverged') throw diverged(entry, addressOf(context, options));
+  // A push takes in the remote's events too.
+  await warnOfLog(local);
   if (outcome.rows > 0)
     return print(`Pushed ${count(outcome.rows, 'row')} (${sizeOf(outcome.sentBytes)}) to ${synced.url}`);
   await print('Nothing to push');
@@ -130,8 +140,7 @@ async function push(context: Context, options: Options): Promise<void> {
 
 async function pull(context: Context, options: Options): Promise<void> {
   const { entry, local, synced, clear } = context;
-  const policy = async (): Promise<string> => JSON.stringify((await local.core.terms()).policy);
-  const [id, policyBefore] = [options.fork, await policy()];
+  const [id, before] = [options.fork, await local.core.terms()];
   const forkIt = (): Promise<void> => {
     clear();
     return fork(entry.path, id as string, {});
@@ -145,7 +154,11 @@ async function pull(context: Context, options: Options): Promise<void> {
       ? `Pulled ${count(rows, 'row')} (${sizeOf(receivedBytes)}) from ${synced.url}`
       : 'Nothing to pull',
   );
-  if ((await policy()) !== policyBefore) notice(`The policy of ${entry.id} has changed with this pull.`);
+  const after = await local.core.terms();
+  for (const [term, read] of Object.entries(TERMS)) {
+    if (JSON.stringify(read(before)) !== JSON.stringify(read(after)))
+      notice(`The ${term} of ${entry.id} has changed with this pull.`);
+  }
   await warnOfLog(local);
 }
 
