@@ -1,12 +1,8 @@
 import { type AuditEvent, type Head, toAuditEvent } from '../store/audit-log.js';
 import type { Store } from '../store/store.js';
 import type { AuditRow } from '../store/tables.js';
-import { sleep } from '../vfs/clock.js';
 import { canonicalPath, isWithin } from '../vfs/paths.js';
 import type { Core } from './core.js';
-
-const PAGE_EVENTS = 1000;
-const FOLLOW_POLL_MS = 100;
 
 export interface EventFilter {
   /** Events at or below this path, including renames to there. */
@@ -27,16 +23,12 @@ export interface EventFilter {
 
 export type LogVerdict = { ok: true; events: number; head: string } | { ok: false; seq: number; reason: string };
 
-async function* rowsAfter(store: Store, start: number, keepsWaiting = (): boolean => false): AsyncGenerator<AuditRow> {
-  for (let after = start; ; ) {
-    const waits = keepsWaiting();
-    const page = await store.transactor.run('read', () => store.audit.page(after, PAGE_EVENTS));
-    yield* page;
-    after = page.at(-1)?.seq ?? after;
-    if (page.length === PAGE_EVENTS) continue;
-    if (!waits) return;
-    await sleep(FOLLOW_POLL_MS);
-  }
+async function* rowsAfter(
+  { audit }: Store,
+  start: number,
+  { follow, signal }: EventFilter = {},
+): AsyncGenerator<AuditRow> {
+  for await (const page of audit.pagesAfter(start, follow, signal)) yield* page;
 }
 
 /** Oldest first. */
@@ -44,9 +36,7 @@ export async function* readEvents(store: Store, filter: EventFilter): AsyncGener
   const area = filter.path === undefined ? undefined : canonicalPath(filter.path);
   const isInArea = (path: unknown): boolean => area === undefined || (typeof path === 'string' && isWithin(path, area));
   const exact = (['op', 'agent', 'run', 'priority'] as const).filter((field) => filter[field] !== undefined);
-  for await (const row of rowsAfter(store, filter.after ?? 0, () =>
-    Boolean(filter.follow && !filter.signal?.aborted),
-  )) {
+  for await (const row of rowsAfter(store, filter.after ?? 0, filter)) {
     if (exact.some((field) => row[field] !== filter[field]) || (filter.denied && row.outcome === 'ok')) continue;
     if (filter.since && row.time < filter.since.getTime()) continue;
     const event = toAuditEvent(row);

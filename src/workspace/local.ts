@@ -1,44 +1,31 @@
-import { closeSync, existsSync, mkdirSync, openSync, realpathSync, statSync } from 'node:fs';
-import { basename, dirname, join, resolve } from 'node:path';
-import { FILE_SUFFIXES, IN_MEMORY, SqliteFile } from '../drivers/sqlite-file.js';
+import { existsSync } from 'node:fs';
+import { basename, join, resolve } from 'node:path';
+import { IN_MEMORY, SqliteFile } from '../drivers/sqlite-file.js';
 import type { OnApproval } from '../gate/approvals.js';
 import type { Behaviour } from '../gate/behaviour.js';
 import type { GateOptions } from '../gate/gate.js';
-import { underWorkspace } from '../gate/policy.js';
-import { sluiceMounts } from '../host/mounts.js';
-import { refuseOnWindows } from '../host/platform.js';
 import { localHolders } from '../host/processes.js';
-import { FrozenProject } from '../overlay/frozen-project.js';
 import type { Layers } from '../overlay/layers.js';
-import { Project, STAGING_NAME } from '../overlay/project.js';
+import { STAGING_NAME } from '../overlay/project.js';
 import { followProject } from '../review/settle.js';
 import type { BlobReader } from '../store/blob-links.js';
 import type { Driver } from '../store/driver.js';
 import type { Holders } from '../store/holds.js';
 import { Store } from '../store/store.js';
-import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
-import { ROOT } from '../vfs/vfs.js';
+import { SluiceError } from '../vfs/errors.js';
 import { type Assembly, assemble, type Projects } from './assembly.js';
-import {
-  adoptOriginals,
-  checkBase,
-  freeze,
-  hasOriginals,
-  isFrozen,
-  readBase,
-  realDirectory,
-  saveBase,
-} from './base.js';
+import { adoptOriginals, checkBase, hasOriginals, realDirectory } from './base.js';
 import { watchBehaviour } from './baselines.js';
-import { localPath, lookUpWorkspace } from './catalog.js';
+import { channelVariables } from './channel-variables.js';
 import type { Core } from './core.js';
 import { refuseDuringDirectRun } from './direct-record.js';
 import { pruneLog } from './events.js';
-import { sluiceHome } from './home.js';
 import type { Hosted } from './hosted.js';
 import { type KeyOptions, readKey } from './key.js';
 import { notePlaceOf } from './known-places.js';
 import { nodeHashing } from './node-hashing.js';
+import { locateFile, privatePaths } from './own-files.js';
+import { openProjects, settleBase } from './projects.js';
 import { checkAdmitsAgents } from './status.js';
 import { applyTerms, readTerms, type TermsOptions } from './terms-options.js';
 
@@ -183,12 +170,7 @@ export class LocalWorkspace implements Hosted {
     const { layOutChannel } = await import('./channel.js');
     await this.store.transactor.run('write', () => layOutChannel(this.core));
     const { policy, stored } = await this.core.terms();
-    return {
-      WORKSPACE_ROOT: underWorkspace('/'),
-      WORKSPACE_ID: this.id,
-      WORKSPACE_QUOTA_BYTES: String(policy.quotas.find(({ prefix }) => prefix === '/')?.bytes),
-      WORKSPACE_EXPIRES_AT: String(Math.floor((stored.expiresAt ?? 0) / 1000)),
-    };
+    return channelVariables(this.id, policy.quotas, stored.expiresAt);
   }
 
   behaviourOf(agent: string): Behaviour {
@@ -258,68 +240,3 @@ const currentUser = (): { uid: number; gid: number } => ({
   uid: process.getuid?.() ?? 0,
   gid: process.getgid?.() ?? 0,
 });
-
-function privatePaths(path: string, keyFile: string | undefined): string[] {
-  const home = existsSync(sluiceHome()) ? realpathSync(sluiceHome()) : sluiceHome();
-  const key = keyFile && statSync(keyFile, { throwIfNoEntry: false })?.isFile() ? [realpathSync(keyFile)] : [];
-  return [home, ...key, ...(path === IN_MEMORY ? [] : FILE_SUFFIXES.map((suffix) => path + suffix))];
-}
-
-async function openProjects(
-  store: Store,
-  file: SqliteFile,
-  base: string | undefined,
-  hidden: readonly string[],
-  freezes = false,
-): Promise<Projects | undefined> {
-  if (base === undefined && freezes)
-    throw new SluiceError('usage', 'Only a workspace with a project can be frozen.', 'Give it a base.');
-  if (base === undefined) return undefined;
-  refuseOnWindows('A workspace with a project');
-  const host = new Project(base);
-  // Closing any other descriptor on a live SQLite file drops its locks, so the overlay must never open one.
-  for (const path of [...hidden, join(base, '.agentfs')]) host.hide(path);
-  if (freezes) {
-    for (const { dir } of sluiceMounts()) host.hide(dir);
-    await store.transactor.run('write', () => freeze(store, host));
-  }
-  return {
-    host,
-    project: (await store.transactor.run('read', () => isFrozen(store))) ? new FrozenProject(base, file) : host,
-  };
-}
-
-/** Returns a real path. A new file is private, since it will hold copies of private files. */
-function locateFile({ id, path, isHereOnly }: OpenOptions, create: boolean): string {
-  if (path === IN_MEMORY) return path;
-  if (path === undefined && id === undefined) throw new SluiceError('usage', 'A workspace needs an id or a path.');
-  const ownPlace = path === undefined ? localPath(id as string) : resolve(path);
-  const file = (path === undefined && !isHereOnly && lookUpWorkspace(id as string)?.path) || ownPlace;
-  if (existsSync(file)) return realpathSync(file);
-  if (!create)
-    throw new SluiceError('unknown-workspace', `There is no workspace ${path ?? id}.`, 'List them: sluice ls');
-  try {
-    if (path === undefined) mkdirSync(dirname(file), { recursive: true });
-    closeSync(openSync(file, 'wx', 0o600));
-  } catch (error) {
-    const code = errorCode(error) ?? 'EIO';
-    const cure = 'Check that its directory exists, has room and may be written.';
-    if (code !== 'EEXIST') throw new SluiceError(code, `${file} can't be made (${errorMessage(error)}).`, cure);
-  }
-  return realpathSync(file);
-}
-
-async function settleBase(store: Store, path: string, wanted: string | undefined): Promise<string | undefined> {
-  let base = await store.transactor.run('read', () => readBase(store));
-  if (base === undefined && wanted !== undefined) {
-    base = await store.transactor.run('write', async () => {
-      if ((await readBase(store)) === undefined && (await store.tree.entries.isEmpty(ROOT)))
-        await saveBase(store, wanted);
-      return readBase(store);
-    });
-  }
-  if (wanted === undefined || base === wanted) return base;
-  if (base !== undefined) checkBase(base, path);
-  const has = base === undefined ? 'has files of its own and no project' : `belongs to another project, ${base}`;
-  throw new SluiceError('other-project', `${path} ${has}.`, `Use another workspace for ${wanted}.`);
-}

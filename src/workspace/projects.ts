@@ -1,0 +1,51 @@
+// Finds and opens the project of a workspace that is being opened.
+import { join } from 'node:path';
+import type { SqliteFile } from '../drivers/sqlite-file.js';
+import { sluiceMounts } from '../host/mounts.js';
+import { refuseOnWindows } from '../host/platform.js';
+import { FrozenProject } from '../overlay/frozen-project.js';
+import { Project } from '../overlay/project.js';
+import type { Store } from '../store/store.js';
+import { SluiceError } from '../vfs/errors.js';
+import { ROOT } from '../vfs/vfs.js';
+import type { Projects } from './assembly.js';
+import { checkBase, freeze, isFrozen, readBase, saveBase } from './base.js';
+
+export async function settleBase(store: Store, path: string, wanted: string | undefined): Promise<string | undefined> {
+  let base = await store.transactor.run('read', () => readBase(store));
+  if (base === undefined && wanted !== undefined) {
+    base = await store.transactor.run('write', async () => {
+      if ((await readBase(store)) === undefined && (await store.tree.entries.isEmpty(ROOT)))
+        await saveBase(store, wanted);
+      return readBase(store);
+    });
+  }
+  if (wanted === undefined || base === wanted) return base;
+  if (base !== undefined) checkBase(base, path);
+  const has = base === undefined ? 'has files of its own and no project' : `belongs to another project, ${base}`;
+  throw new SluiceError('other-project', `${path} ${has}.`, `Use another workspace for ${wanted}.`);
+}
+
+export async function openProjects(
+  store: Store,
+  file: SqliteFile,
+  base: string | undefined,
+  hidden: readonly string[],
+  freezes = false,
+): Promise<Projects | undefined> {
+  if (base === undefined && freezes)
+    throw new SluiceError('usage', 'Only a workspace with a project can be frozen.', 'Give it a base.');
+  if (base === undefined) return undefined;
+  refuseOnWindows('A workspace with a project');
+  const host = new Project(base);
+  // Closing any other descriptor on a live SQLite file drops its locks, so the overlay must never open one.
+  for (const path of [...hidden, join(base, '.agentfs')]) host.hide(path);
+  if (freezes) {
+    for (const { dir } of sluiceMounts()) host.hide(dir);
+    await store.transactor.run('write', () => freeze(store, host));
+  }
+  return {
+    host,
+    project: (await store.transactor.run('read', () => isFrozen(store))) ? new FrozenProject(base, file) : host,
+  };
+}
