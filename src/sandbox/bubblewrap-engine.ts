@@ -1,9 +1,10 @@
 import { findBubblewrap, withoutDeadMounts } from './bubblewrap.js';
+import { startSandbox } from './bubblewrap-process.js';
 import type { Engine, Prepared } from './engine.js';
 import { chooseLauncher } from './launcher.js';
-import { layOut, type Mount, type Reach } from './layout.js';
+import { layOut, type Mount } from './layout.js';
 import { projectStage } from './project-stage.js';
-import { startSandbox } from './sandbox-process.js';
+import type { Reach } from './reach.js';
 import { openView, type View } from './shared-view.js';
 import type { RunSpec } from './spec.js';
 

@@ -1,35 +1,19 @@
-import { execFile } from 'node:child_process';
-import { accessSync, constants, existsSync, mkdirSync, mkdtempSync, statSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, statSync, writeFileSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { release } from 'node:os';
-import { isAbsolute, join } from 'node:path';
+import { join } from 'node:path';
 import { mountTable } from '../host/mounts.js';
 import { isWithin } from '../vfs/paths.js';
 import { type Mount, machine } from './layout.js';
+import { isProgram, placesOnPath, probe } from './programs.js';
 import { runtimeDirectory } from './runtime-directory.js';
 
-const PROBE_TIMEOUT_MS = 10_000;
 const SETUID = 0o4000;
 
 export const ENV = '/usr/bin/env';
 export const ISOLATION = ['--unshare-pid', '--unshare-ipc', '--cap-drop', 'ALL', '--die-with-parent'];
 
-export function findBubblewrap(): string | undefined {
-  return (process.env.PATH ?? '')
-    .split(':')
-    .filter((directory) => isAbsolute(directory))
-    .map((directory) => join(directory, 'bwrap'))
-    .find(isProgram);
-}
-
-function isProgram(path: string): boolean {
-  try {
-    accessSync(path, constants.X_OK);
-    return statSync(path).isFile();
-  } catch {
-    return false;
-  }
-}
+export const findBubblewrap = (): string | undefined => placesOnPath('bwrap').find(isProgram);
 
 /** Whether it would run in its setuid mode, which has no overlays, and which versions after 0.11.1 refuse. */
 export const isSetuid = (bwrap: string): boolean => process.getuid?.() !== 0 && (statSync(bwrap).mode & SETUID) !== 0;
@@ -84,19 +68,6 @@ function optionsOf(mount: Mount): string[] {
     case 'proc':
       return [`--${mount.kind}`, at];
   }
-}
-
-/** Runs a program that should end at once. `output` is its complaint if it failed. */
-export function probe(
-  program: string,
-  args: readonly string[],
-  place: { cwd: string; env?: NodeJS.ProcessEnv } = { cwd: '/' },
-): Promise<{ ok: boolean; output: string }> {
-  return new Promise((resolve) => {
-    execFile(program, args, { ...place, timeout: PROBE_TIMEOUT_MS }, (error, stdout, stderr) =>
-      resolve({ ok: !error, output: (error ? stderr || error.message : stdout).trim() }),
-    );
-  });
 }
 
 /** Starts a sandbox with nothing to do. */

@@ -1,6 +1,6 @@
 import { dirname } from 'node:path';
-import { probe } from './bubblewrap.js';
 import { CPU_PERIOD_US, type Setting } from './cgroup.js';
+import { probe } from './programs.js';
 
 const MANAGER = process.geteuid?.() === 0 ? '--system' : '--user';
 const FIRST_VERSION_THAT_EXPANDS = 254;

@@ -1,9 +1,10 @@
 import { join } from 'node:path';
 import type { DirectRun } from '../direct/direct-run.js';
 import { SluiceError } from '../vfs/errors.js';
-import { isSetuid, probe, supportsOverlay } from './bubblewrap.js';
+import { isSetuid, supportsOverlay } from './bubblewrap.js';
 import type { Mount } from './layout.js';
 import { registerMount } from './live.js';
+import { probe } from './programs.js';
 import { realPath } from './real-path.js';
 import { runtimeDirectory, volatilePart } from './runtime-directory.js';
 import type { View } from './shared-view.js';

@@ -4,8 +4,9 @@ import { checkFuse, WITHOUT_FUSE } from '../fuse/fusermount.js';
 import { IS_LINUX, IS_MAC } from '../host/platform.js';
 import { hasLandlockScopes } from '../linux/landlock.js';
 import { errorMessage, SluiceError } from '../vfs/errors.js';
-import { ENV, findBubblewrap, isSetuid, probe, probeSandbox } from './bubblewrap.js';
+import { ENV, findBubblewrap, isSetuid, probeSandbox } from './bubblewrap.js';
 import { hasPerl } from './launcher.js';
+import { probe } from './programs.js';
 
 export interface Finding {
   name: string;

@@ -1,5 +1,5 @@
 import type { Confinement } from './confinement.js';
-import type { Reach } from './layout.js';
+import type { Reach } from './reach.js';
 import type { Sandbox } from './sandbox-process.js';
 import type { View } from './shared-view.js';
 import type { Stage } from './stage.js';

@@ -1,21 +1,10 @@
-import {
-  accessSync,
-  closeSync,
-  constants,
-  existsSync,
-  lstatSync,
-  openSync,
-  readlinkSync,
-  readSync,
-  statSync,
-} from 'node:fs';
+import { closeSync, existsSync, lstatSync, openSync, readlinkSync, readSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join } from 'node:path';
 import { SluiceError } from '../vfs/errors.js';
-import { isWithin, pathParts } from '../vfs/paths.js';
-import { probe } from './bubblewrap.js';
+import { isWithin, MAX_LINKS_FOLLOWED, pathParts } from '../vfs/paths.js';
 import type { Mount } from './layout.js';
+import { isProgram, placesOnPath, probe } from './programs.js';
 
-const MAX_LINKS = 40;
 const MAX_INTERPRETERS = 4;
 const HEAD_BYTES = 4096;
 const CODE = ['bin', 'lib', 'lib64', 'libexec', 'pyvenv.cfg'];
@@ -45,10 +34,7 @@ export class Installation {
   }
 
   #search(name: string): string | undefined {
-    return this.hostPath
-      .split(':')
-      .map((directory) => join(directory, name))
-      .find((path) => isAbsolute(path) && isProgram(path));
+    return placesOnPath(name, this.hostPath).find(isProgram);
   }
 
   /** pyenv, rbenv, asdf and their like choose a version by the current directory, which the sandbox can't see. */
@@ -70,7 +56,7 @@ export class Installation {
   #follow(path: string, visit: (file: string) => void): string {
     const left = pathParts(path);
     let reached = '/';
-    for (let links = 0; left.length > 0 && links <= MAX_LINKS; ) {
+    for (let links = 0; left.length > 0 && links <= MAX_LINKS_FOLLOWED; ) {
       const at = join(reached, left.shift() as string);
       if (left.length === 0) visit(at);
       if (!lstatSync(at, { throwIfNoEntry: false })?.isSymbolicLink()) {
@@ -114,15 +100,6 @@ export class Installation {
 
   #holdsPersonal(directory: string): boolean {
     return this.personal.some((path) => isWithin(path, directory));
-  }
-}
-
-function isProgram(path: string): boolean {
-  try {
-    accessSync(path, constants.X_OK);
-    return statSync(path).isFile();
-  } catch {
-    return false;
   }
 }
 

@@ -1,11 +1,12 @@
 import { randomBytes } from 'node:crypto';
 import { chmodSync, existsSync, realpathSync } from 'node:fs';
-import { isAbsolute, join } from 'node:path';
+import { join } from 'node:path';
 import { IS_MAC } from '../host/platform.js';
 import { SluiceError } from '../vfs/errors.js';
 import type { Mount } from './layout.js';
 import { bridgeOnLoopback } from './loopback-bridge.js';
 import { AllowedHosts } from './network-hosts.js';
+import { placesOnPath } from './programs.js';
 import { type Refusal, startProxy } from './proxy.js';
 
 const SOCKET_INSIDE = '/run/sluice-proxy.sock';
@@ -96,10 +97,7 @@ function proxyVariables(allowed: AllowedHosts, port: number): Record<string, str
 }
 
 function requireProgram(name: string, packageName: string): string {
-  const found = (process.env.PATH ?? '')
-    .split(':')
-    .map((directory) => join(directory, name))
-    .find((path) => isAbsolute(path) && existsSync(path));
+  const found = placesOnPath(name).find(existsSync);
   if (found) return realpathSync(found);
   throw new SluiceError(
     'network',

@@ -1,5 +1,6 @@
 import { HomeLayer } from './home-layer.js';
-import { machine, type Reach } from './layout.js';
+import { machine } from './layout.js';
+import type { Reach } from './reach.js';
 import type { RunSpec } from './spec.js';
 import type { Stage } from './stage.js';
 

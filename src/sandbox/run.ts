@@ -5,13 +5,11 @@ import { errorMessage, SluiceError } from '../vfs/errors.js';
 import { bubblewrapEngine } from './bubblewrap-engine.js';
 import { Confinement, checkConfinement } from './confinement.js';
 import type { Engine, Prepared } from './engine.js';
-import { type Reach, resolveReach } from './layout.js';
+import { type Reach, resolveReach } from './reach.js';
 import { statusOfSignal } from './sandbox-process.js';
 import type { View } from './shared-view.js';
 import { SignalRelay } from './signals.js';
 import type { RunSpec } from './spec.js';
-
-export type { RunSpec, Stdio } from './spec.js';
 
 const TIMED_OUT = 124;
 

@@ -1,11 +1,12 @@
 // Seatbelt only allows and denies, and can't put anything in another's place. So variables lead the way instead.
+
 import { mkdirSync, readdirSync, symlinkSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { isWithin } from '../vfs/paths.js';
 import { channelStage } from './channel-stage.js';
 import { HomeLayer } from './home-layer.js';
-import type { Reach } from './layout.js';
+import type { Reach } from './reach.js';
 import { realPath } from './real-path.js';
 import type { Grants } from './seatbelt-profile.js';
 import type { View } from './shared-view.js';

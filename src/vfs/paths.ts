@@ -32,3 +32,6 @@ export function allAbove(paths: readonly string[]): Set<string> {
     for (let above = parentPath(path); above !== '/' && !found.has(above); above = parentPath(above)) found.add(above);
   return found;
 }
+
+/** As in Linux. */
+export const MAX_LINKS_FOLLOWED = 40;

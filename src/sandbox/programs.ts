@@ -1,0 +1,36 @@
+// Finding the host's programs, and asking them brief questions.
+import { execFile } from 'node:child_process';
+import { accessSync, constants, statSync } from 'node:fs';
+import { isAbsolute, join } from 'node:path';
+
+const PROBE_TIMEOUT_MS = 10_000;
+
+/** Where `name` could be, in order. A relative directory is passed over. */
+export function placesOnPath(name: string, searchPath = process.env.PATH ?? ''): string[] {
+  return searchPath
+    .split(':')
+    .filter((directory) => isAbsolute(directory))
+    .map((directory) => join(directory, name));
+}
+
+export function isProgram(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return statSync(path).isFile();
+  } catch {
+    return false;
+  }
+}
+
+/** Runs a program that should end at once. `output` is its complaint if it failed. */
+export function probe(
+  program: string,
+  args: readonly string[],
+  place: { cwd: string; env?: NodeJS.ProcessEnv } = { cwd: '/' },
+): Promise<{ ok: boolean; output: string }> {
+  return new Promise((resolve) => {
+    execFile(program, args, { ...place, timeout: PROBE_TIMEOUT_MS }, (error, stdout, stderr) =>
+      resolve({ ok: !error, output: (error ? stderr || error.message : stdout).trim() }),
+    );
+  });
+}
