@@ -1,8 +1,10 @@
 // `sluice apply -i`.
+
 import { createInterface } from 'node:readline';
 import { isDeepStrictEqual } from 'node:util';
 import type { Change } from '../review/change.js';
 import type { Hunk } from '../review/hunks.js';
+import { changedSinceShown } from '../review/refusal.js';
 import type { Workspace } from '../sdk/workspace.js';
 import { SluiceError } from '../vfs/errors.js';
 import { ancestorsOf } from '../vfs/paths.js';
@@ -127,11 +129,7 @@ export async function pickChanges(workspace: Workspace, paths: string[] | undefi
     input.close();
   }
   if (!isDeepStrictEqual(await workspace.changes({ paths }), changes)) {
-    throw new SluiceError(
-      'changed-meanwhile',
-      'The changes are no longer the ones that were shown. Nothing was done.',
-      'Let any run in this workspace end, and try again.',
-    );
+    throw changedSinceShown();
   }
   // A directory's own change goes along once all that is in it does.
   const chosen = new Set(picker.picked.paths);

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Change } from '../review/change.js';
+import { changedSinceShown } from '../review/refusal.js';
 import { SluiceError } from '../vfs/errors.js';
 import { foldFor, summarize, tally } from './terminal/changes.js';
 import { confirm } from './terminal/interaction.js';
@@ -18,9 +19,5 @@ export async function askAbout(
   await warn(shown);
   if (!(await confirm(question))) throw new SluiceError('declined', 'Nothing was done.');
   if (isDeepStrictEqual(await list(), shown)) return;
-  throw new SluiceError(
-    'changed-meanwhile',
-    'The changes are no longer the ones that were shown. Nothing was done.',
-    'Let any run in this workspace end, and try again.',
-  );
+  throw changedSinceShown();
 }

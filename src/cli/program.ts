@@ -1,6 +1,7 @@
 // The grammar of every command is in syntax/. Its implementation is in commands/, and is loaded only when it runs.
-import { createRequire } from 'node:module';
+
 import { Command } from 'commander';
+import { version } from '../host/version.js';
 import { errorMessage } from '../vfs/errors.js';
 import { LIKE_A_KEY, takeKeyFrom } from './given-key.js';
 import { takeTokens } from './remote.js';
@@ -46,7 +47,6 @@ const ACTIVITIES: Record<string, string> = {
 };
 
 export function buildProgram(): Command {
-  const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
   const program = new Command('sluice')
     .description('Run any command on a copy-on-write view of a project, see what it did, and apply it.')
     .version(version)

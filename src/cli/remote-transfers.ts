@@ -1,4 +1,5 @@
 // What `run`, `inject` and `extract` share when the workspace is a gateway's.
+
 import { existsSync, realpathSync } from 'node:fs';
 import type { RemoteWorkspace } from '../client/workspace.js';
 import { extractFrom, type RemoteExtractOptions } from '../remote/extract.js';
@@ -8,7 +9,8 @@ import type { Injected } from '../workspace/inject.js';
 import type { TokenOptions } from './remote.js';
 import { withProgress } from './terminal/interaction.js';
 import { notice } from './terminal/output.js';
-import { amount, sizeOf, skipLines } from './transfers.js';
+import { sizeOf } from './terminal/words.js';
+import { amount, skipLines } from './transfers.js';
 
 /** What is neither sent, overwritten nor shown to a command. */
 export function privatePaths({ tokenFile }: TokenOptions): string[] {

@@ -1,20 +1,17 @@
 // What `run`, `inject` and `extract` share.
 import { accessSync, constants, existsSync, statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import prettyBytes from 'pretty-bytes';
 import type { Workspace } from '../sdk/workspace.js';
 import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
 import type { Entry } from '../workspace/catalog.js';
 import { workspaceWord } from './open.js';
 import { printableName, shellWord } from './terminal/escape.js';
 import { withProgress } from './terminal/interaction.js';
-import { count } from './terminal/words.js';
+import { count, sizeOf } from './terminal/words.js';
 
 export type Extraction = Awaited<ReturnType<Workspace['extract']>>;
 
 const SKIPS_NAMED = 10;
-
-export const sizeOf = (bytes: number): string => prettyBytes(bytes, { binary: true });
 
 /** `2 files (1.5 KiB)`. */
 export function amount(files: readonly { size: number }[]): string {

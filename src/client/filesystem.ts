@@ -1,21 +1,20 @@
 import { checkCount } from '../files/file-handle.js';
 import type { ReadOptions, WriteOptions } from '../files/filesystem.js';
 import { type Readable, toReadable, toWritable, type Writable } from '../files/node-streams.js';
+import { MAX_READ_BYTES } from '../files/path-ops.js';
 import type { GrepMatch, GrepOptions, LinePattern, Searched, SearchOptions } from '../files/search.js';
 import type { DirEntry, Stats } from '../files/stats.js';
 import type { FileEvent, WatchOptions } from '../files/watch.js';
 import { errorCode, FsError } from '../vfs/errors.js';
 import { isDirectory, isFile, isSymlink, PERMISSIONS } from '../vfs/mode.js';
-import { childPath, parentPath, pathParts } from '../vfs/paths.js';
+import { childPath, MAX_LINKS_FOLLOWED, parentPath, pathParts } from '../vfs/paths.js';
 import type { DownloadOptions, Transferring } from './download.js';
 import type { FileRoutes } from './file-routes.js';
 import { type Content, gather } from './sources.js';
 import { watch } from './watch.js';
 import { pathOf, type RemoteStat } from './wire.js';
 
-const MAX_READ_BYTES = 2 ** 31 - 1;
 const STREAM_MEMORY_BYTES = 8 * 2 ** 20;
-const MAX_LINKS_FOLLOWED = 40;
 
 /** The gateway keeps no owners, and shows one time. */
 export interface RemoteStats extends Stats {

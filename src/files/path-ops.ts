@@ -1,6 +1,7 @@
 import { FsError, invalidArgument } from '../vfs/errors.js';
 import { isDirectory, isFile, isSymlink, PERMISSIONS, S_IFDIR, S_IFLNK } from '../vfs/mode.js';
 import { compareNames } from '../vfs/names.js';
+import { childPath } from '../vfs/paths.js';
 import {
   type Access,
   type Attr,
@@ -57,7 +58,7 @@ export class PathOps {
     const { entry, attr } = await this.resolve(path, { follow: true });
     if (!attr) throw new FsError('ENOENT');
     const [directory] = await this.vfs.paths(entry?.parent ?? attr.ino);
-    return entry ? `${directory === '/' ? '' : directory}/${entry.name}` : (directory as string);
+    return entry ? childPath(directory as string, entry.name) : (directory as string);
   }
 
   /** Sorted by bytes. */

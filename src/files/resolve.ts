@@ -1,11 +1,8 @@
 import { FsError, invalidArgument } from '../vfs/errors.js';
 import { isDirectory, isSymlink, S_IFDIR } from '../vfs/mode.js';
 import { longerThan, PATH_MAX } from '../vfs/names.js';
-import { pathParts } from '../vfs/paths.js';
+import { MAX_LINKS_FOLLOWED, pathParts } from '../vfs/paths.js';
 import { type Attr, type Caller, type Entry, ROOT, type Vfs } from '../vfs/vfs.js';
-
-/** As in Linux. */
-const MAX_LINKS_FOLLOWED = 40;
 
 export interface Resolved {
   /** Where the last name is or would be. Absent when the path ends at the root, or in `.` or `..`. */

@@ -12,6 +12,7 @@ import { checkRequestPath, decodeComponent, decodePath, decodeQuery } from './ur
 
 export const WORKSPACE = '/v1/workspaces/{id}';
 export const BYTES = 'application/octet-stream';
+export const CHANGE_HEADERS = ['Idempotency-Key', 'If-Match', 'If-None-Match'];
 const MAX_JSON_BYTES = 8 * 2 ** 20;
 /** A list of keys or tool calls is built in memory, which all tenants share. */
 export const MAX_LISTED_BYTES = 32 * 2 ** 20;
@@ -21,6 +22,7 @@ export const flag = z.enum(['', 'true', '1', 'false', '0']).optional();
 export const isSet = (value: string | undefined): boolean => value !== undefined && value !== 'false' && value !== '0';
 export const pageSize = z.coerce.number().int().min(1).max(10_000).default(1000);
 export const count = z.coerce.number().int().min(0);
+export const duration = z.union([z.string(), z.number()]).describe('Such as "1h", or seconds');
 
 const PROBLEM = z
   .object({

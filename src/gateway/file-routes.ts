@@ -2,7 +2,7 @@ import { z } from '@hono/zod-openapi';
 import { errorCode } from '../vfs/errors.js';
 import { compareNames } from '../vfs/names.js';
 import { type Attr, ROOT } from '../vfs/vfs.js';
-import { type Api, BYTES, flag, isSet, pageSize, WORKSPACE } from './api.js';
+import { type Api, BYTES, CHANGE_HEADERS, flag, isSet, pageSize, WORKSPACE } from './api.js';
 import { type Call, EXCHANGE } from './call.js';
 import { sendFile } from './file-reading.js';
 import { checkConditions, type FileStat, STAT, statOf } from './file-stats.js';
@@ -10,7 +10,6 @@ import { writeBody } from './file-writing.js';
 import { jsonReply } from './replies.js';
 
 const FILE = `${WORKSPACE}/files/{path}`;
-export const CHANGE_HEADERS = ['Idempotency-Key', 'If-Match', 'If-None-Match'];
 
 async function stat(call: Call, path: string | undefined, follow: boolean): Promise<FileStat> {
   const place = await call.place(path);

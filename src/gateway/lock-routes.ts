@@ -1,9 +1,9 @@
 import { z } from '@hono/zod-openapi';
 import { releaseLock, takeLock } from '../files/locks.js';
+import { isoTime } from '../vfs/clock.js';
 import { SluiceError } from '../vfs/errors.js';
 import { parseDuration } from '../workspace/quantities.js';
-import { type Api, WORKSPACE } from './api.js';
-import { duration, isoTime } from './workspace-routes.js';
+import { type Api, duration, WORKSPACE } from './api.js';
 
 const LOCK = `${WORKSPACE}/locks/{path}`;
 const MAX_LEASE_MS = 3_600_000;

@@ -1,8 +1,7 @@
 import { z } from '@hono/zod-openapi';
 import { Filesystem } from '../files/filesystem.js';
-import { type Api, WORKSPACE } from './api.js';
+import { type Api, CHANGE_HEADERS, WORKSPACE } from './api.js';
 import { acrossTheEdge, within } from './call.js';
-import { CHANGE_HEADERS } from './file-routes.js';
 import { checkConditions, STAT, statOf } from './file-stats.js';
 
 const path = z.string();

@@ -1,10 +1,9 @@
-import { createRequire } from 'node:module';
 import { z } from '@hono/zod-openapi';
+import { version } from '../host/version.js';
 import { SluiceError } from '../vfs/errors.js';
 import type { Api } from './api.js';
 import type { Gateway } from './gateway.js';
 
-const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
 const OK = z.object({ ok: z.literal(true) });
 
 /** For those who run the gateway. None of it tells anything of a tenant. */

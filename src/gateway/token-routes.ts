@@ -1,15 +1,15 @@
 import { createHmac } from 'node:crypto';
 import { z } from '@hono/zod-openapi';
 import { underWorkspace } from '../gate/policy.js';
+import { isoTime } from '../vfs/clock.js';
 import { SluiceError } from '../vfs/errors.js';
 import { isWithin } from '../vfs/paths.js';
 import { parseDuration } from '../workspace/quantities.js';
 import { bearerOf } from './admission.js';
-import { type Api, WORKSPACE } from './api.js';
+import { type Api, duration, WORKSPACE } from './api.js';
 import type { Call } from './call.js';
 import { keyWasReused } from './idempotency.js';
 import type { Token } from './tokens.js';
-import { duration, isoTime } from './workspace-routes.js';
 
 const time = z.string().nullable();
 const TOKEN = z.object({

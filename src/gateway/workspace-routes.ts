@@ -1,17 +1,15 @@
 import { z } from '@hono/zod-openapi';
-import { underWorkspace } from '../gate/policy.js';
+import { isoTime } from '../vfs/clock.js';
 import { errorCode, SluiceError } from '../vfs/errors.js';
+import { channelVariables } from '../workspace/channel-variables.js';
 import type { Core } from '../workspace/core.js';
 import { unextracted } from '../workspace/handover.js';
 import type { PolicyInput } from '../workspace/policy-input.js';
 import { WORKSPACE_ID } from './admission.js';
-import { type Api, flag, isSet, pageSize, WORKSPACE } from './api.js';
+import { type Api, duration, flag, isSet, pageSize, WORKSPACE } from './api.js';
 import { keyWasReused } from './idempotency.js';
 import { noSuchWorkspace } from './problems.js';
 import type { WorkspaceRecord } from './registry.js';
-
-export const duration = z.union([z.string(), z.number()]).describe('Such as "1h", or seconds');
-export const isoTime = (ms: number | null): string | null => (ms === null ? null : new Date(ms).toISOString());
 
 const id = z.string().regex(WORKSPACE_ID, 'expected 1 to 128 letters, digits, - or _');
 const SUMMARY = z.object({ id: z.string(), createdAt: z.string(), expiresAt: z.string().nullable() });
@@ -131,12 +129,7 @@ export function addWorkspaceRoutes(api: Api): void {
         hasExchange: record.exchange !== null,
         agent: principal.agent,
         home: principal.home,
-        environment: {
-          WORKSPACE_ROOT: underWorkspace('/'),
-          WORKSPACE_ID: record.id,
-          WORKSPACE_QUOTA_BYTES: String(quotas.find(({ prefix }) => prefix === '/')?.bytes),
-          WORKSPACE_EXPIRES_AT: String(Math.floor((record.expiresAt ?? 0) / 1000)),
-        },
+        environment: channelVariables(record.id, quotas, record.expiresAt),
       };
     },
   );

@@ -1,4 +1,3 @@
-import { createRequire } from 'node:module';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 // The SDK's higher-level server checks arguments itself, so a wrong call would never be recorded.
 import { Server } from '@modelcontextprotocol/sdk/server/index.js';
@@ -15,6 +14,7 @@ import {
 } from '@modelcontextprotocol/sdk/types.js';
 import { z } from 'zod';
 import { DEFAULT_AGENT } from '../files/actor.js';
+import { version } from '../host/version.js';
 import type { Workspace } from '../sdk/workspace.js';
 import type { Context } from '../tools/definition.js';
 import { contextOf, type Tool, type ToolOptions, toolsFor } from '../tools/toolset.js';
@@ -22,8 +22,6 @@ import { listResources, readResource } from './resources.js';
 
 /** On either transport. */
 export const MAX_MESSAGE_BYTES = 16 * 2 ** 20;
-
-const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
 
 const describe = ({ name, description, input, readOnly }: Tool): McpTool => ({
   name,

@@ -6,9 +6,8 @@ import { checkFuse } from '../fuse/fusermount.js';
 import { type Mount, mountVolume } from '../fuse/mount.js';
 import { underWorkspace } from '../gate/policy.js';
 import { agentUser } from '../sandbox/agent-user.js';
-import { registerMount } from '../sandbox/live.js';
 import { runInSandbox } from '../sandbox/run.js';
-import { checkMountPoint, type MountOptions, withCleanUp } from '../sdk/mounting.js';
+import { checkMountPoint, type MountOptions, whileListed } from '../sdk/mounting.js';
 import type { RunOptions } from '../sdk/running.js';
 import { errorMessage, SluiceError } from '../vfs/errors.js';
 import type { Space } from '../vfs/vfs.js';
@@ -37,13 +36,9 @@ export async function mountRemote(
   options: MountOptions,
 ): Promise<Mount> {
   checkMountPoint(resolve(directory));
-  const entry = registerMount({ workspace: workspace.url, kind: 'mount', mountpoint: directory });
-  try {
-    return withCleanUp(await serve(workspace, entry.mountpoint, options), entry.close);
-  } catch (error) {
-    await entry.close();
-    throw error;
-  }
+  return whileListed({ workspace: workspace.url, kind: 'mount', mountpoint: directory }, (mountpoint) =>
+    serve(workspace, mountpoint, options),
+  );
 }
 
 /** Runs a command with the workspace at /workspace. The token stays in this process. Resolves to the exit code. */

@@ -1,11 +1,8 @@
 import { createReadStream, lstatSync, readlinkSync, type Stats } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { decodeName, encodeName } from '../vfs/names.js';
-import { baseName, childPath, parentPath, pathParts } from '../vfs/paths.js';
+import { baseName, childPath, MAX_LINKS_FOLLOWED, parentPath, pathParts } from '../vfs/paths.js';
 import type { Difference, Version } from './change.js';
-
-/** As many links as Linux follows in one path. */
-const MAX_LINKS = 40;
 
 /**
  * - `git`: a git directory.
@@ -38,7 +35,7 @@ export function spellingsOf(hostPath: string): string[] {
   const spellings = [hostPath];
   let reached = '/';
   let rest = pathParts(hostPath);
-  while (rest.length > 0 && spellings.length <= MAX_LINKS) {
+  while (rest.length > 0 && spellings.length <= MAX_LINKS_FOLLOWED) {
     const next = childPath(reached, rest.shift() as string);
     if (hostEntry(next)?.isSymbolicLink()) {
       const spelling = resolve(reached, decodeName(readlinkSync(hostBytes(next), 'buffer')), ...rest);

@@ -20,3 +20,11 @@ export class ApplyRefused extends SluiceError {
     );
   }
 }
+
+/** Consent was given for a list of changes, and the list is another by now. */
+export const changedSinceShown = (): SluiceError =>
+  new SluiceError(
+    'changed-meanwhile',
+    'The changes are no longer the ones that were shown. Nothing was done.',
+    'Let any run in this workspace end, and try again.',
+  );

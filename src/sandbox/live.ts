@@ -5,8 +5,6 @@ import { isWithin } from '../vfs/paths.js';
 import { realPath } from './real-path.js';
 import { claimAbandoned, createEntry, isAbandoned, listEntries, removeEntry } from './runtime-directory.js';
 
-export { runtimeDirectory } from './runtime-directory.js';
-
 export interface LiveMount {
   /** The path of the workspace's file. */
   workspace: string;

@@ -4,7 +4,8 @@ import { type Mount, mountVolume } from '../fuse/mount.js';
 import { sluiceMounts } from '../host/mounts.js';
 import { IS_LINUX } from '../host/platform.js';
 import { ownMounts } from '../overlay/project.js';
-import { registerMount, runtimeDirectory } from '../sandbox/live.js';
+import { registerMount } from '../sandbox/live.js';
+import { runtimeDirectory } from '../sandbox/runtime-directory.js';
 import { invalidArgument, SluiceError } from '../vfs/errors.js';
 import { isWithin } from '../vfs/paths.js';
 import type { LocalWorkspace } from '../workspace/local.js';
@@ -87,13 +88,18 @@ export async function mountListed(
   if (![undefined, 'fuse', 'nfs'].includes(options.backend)) throw invalidArgument("The backend is 'fuse' or 'nfs'.");
   if (directory !== undefined) checkMountPoint(resolve(directory));
   await local.beginRun();
-  const entry = registerMount({
-    workspace: local.path,
-    kind: options.kind ?? 'mount',
-    ...(directory && { mountpoint: directory }),
-  });
+  const listing = { workspace: local.path, kind: options.kind ?? 'mount', ...(directory && { mountpoint: directory }) };
+  return whileListed(listing, (mountpoint) => serve(local, mountpoint, options));
+}
+
+/** Keeps a mount in the list of live ones, from before it is made until it has ended. */
+export async function whileListed(
+  listing: Parameters<typeof registerMount>[0],
+  mount: (mountpoint: string) => Promise<Mount>,
+): Promise<Mount> {
+  const entry = registerMount(listing);
   try {
-    return withCleanUp(await serve(local, entry.mountpoint, options), entry.close);
+    return withCleanUp(await mount(entry.mountpoint), entry.close);
   } catch (error) {
     await entry.close();
     throw error;
@@ -113,7 +119,7 @@ export function checkMountPoint(directory: string): void {
   }
 }
 
-export function withCleanUp(mount: Mount, cleanUp: () => Promise<void>): Mount {
+function withCleanUp(mount: Mount, cleanUp: () => Promise<void>): Mount {
   const closed = mount.closed.finally(cleanUp);
   closed.catch(() => {});
   return { directory: mount.directory, closed, unmount: () => mount.unmount().finally(() => closed) };

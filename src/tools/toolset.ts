@@ -1,6 +1,8 @@
 // The tools that a model gets, defined once for MCP and every framework.
+
 import { z } from 'zod';
 import { DEFAULT_AGENT } from '../files/actor.js';
+import { underWorkspace } from '../gate/policy.js';
 import type { Workspace } from '../sdk/workspace.js';
 import { SluiceError } from '../vfs/errors.js';
 import { isWithin } from '../vfs/paths.js';
@@ -36,7 +38,7 @@ export interface Tool {
   call(args: unknown, signal?: AbortSignal): Promise<ToolResult>;
 }
 
-const CHANNEL_ROOT = '/workspace';
+const CHANNEL_ROOT = underWorkspace('/');
 
 const DEFINITIONS = [
   readFile,

@@ -1,5 +1,5 @@
 import type { Change } from '../review/change.js';
-import { ancestorsOf } from '../vfs/paths.js';
+import { ancestorsOf, parentPath } from '../vfs/paths.js';
 import type { Marks, Tally, TreeRow } from './protocol.js';
 
 /** A directory with more changes than this starts closed. */
@@ -71,7 +71,7 @@ export class ChangeTree {
   private nodeAt(path: string): Node {
     let node = this.nodes.get(path);
     if (!node) {
-      const parent = this.nodeAt(path.slice(0, path.lastIndexOf('/')) || '/');
+      const parent = this.nodeAt(parentPath(path));
       node = { path, depth: parent.depth + 1, children: [], below: 0 };
       parent.children.push(node);
       this.nodes.set(path, node);

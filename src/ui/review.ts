@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { Change } from '../review/change.js';
-import { ApplyRefused } from '../review/refusal.js';
+import { ApplyRefused, changedSinceShown } from '../review/refusal.js';
 import type { Workspace } from '../sdk/workspace.js';
 import { SluiceError } from '../vfs/errors.js';
 import { ChangeTree } from './change-tree.js';
@@ -100,11 +100,7 @@ async function choose(
   const changes = paths.flatMap((path) => tree.changesWithin(path));
   const fingerprint = createHash('sha256').update(JSON.stringify(changes)).digest('hex');
   if (expected !== undefined && fingerprint !== expected) {
-    throw new SluiceError(
-      'changed-meanwhile',
-      'The changes are no longer the ones that were shown. Nothing was done.',
-      'Let any run in this workspace end, and try again.',
-    );
+    throw changedSinceShown();
   }
   if (changes.length === 0) throw new SluiceError('no-changes', 'Nothing that is selected differs any more.');
   return { paths, changes, fingerprint };

@@ -22,3 +22,5 @@ export function keepable({ sec, nsec }: Timestamp): [sec: number, nsec: number] 
 }
 
 export const sleep = (ms: number): Promise<void> => new Promise((resolve) => setTimeout(resolve, ms));
+
+export const isoTime = (ms: number | null): string | null => (ms === null ? null : new Date(ms).toISOString());

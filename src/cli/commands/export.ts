@@ -1,11 +1,10 @@
-import { errorCode, SluiceError } from '../../vfs/errors.js';
+import { SluiceError } from '../../vfs/errors.js';
 import { findWorkspace } from '../../workspace/catalog.js';
 import { withWorkspace } from '../open.js';
 import { interruption } from '../signals.js';
 import { printableName } from '../terminal/escape.js';
-import { notice, print } from '../terminal/output.js';
-import { count } from '../terminal/words.js';
-import { sizeOf } from '../transfers.js';
+import { notice, outputFailure, print } from '../terminal/output.js';
+import { count, sizeOf } from '../terminal/words.js';
 
 const SKIPPED_NAMED = 10;
 
@@ -22,7 +21,7 @@ export function exportWorkspace(reference: string, destination: string, { at }: 
       .export(isPiped ? process.stdout : destination, { at, signal })
       .catch((error) => {
         if (signal?.aborted) throw new SluiceError('interrupted', 'Interrupted. Nothing was exported.');
-        throw errorCode(error) === 'EPIPE' ? new SluiceError('output-closed', 'The reader has gone.') : error;
+        throw outputFailure(error);
       });
     if (skipped.length > 0)
       notice(`Left out ${count(skipped.length, 'special file')}`, skipped.slice(0, SKIPPED_NAMED).map(printableName));

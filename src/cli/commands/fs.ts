@@ -1,13 +1,14 @@
 import type { Transferring } from '../../client/download.js';
 import type { Filesystem } from '../../sdk/faces.js';
 import { errorCode, errorMessage, SluiceError } from '../../vfs/errors.js';
+import { childPath } from '../../vfs/paths.js';
 import { findWorkspace } from '../../workspace/catalog.js';
 import { withWorkspace, workspaceWord } from '../open.js';
 import { connectTo, isUrl, refuseWithUrl, type TokenOptions, takeToken } from '../remote.js';
 import { printable, printableName, shellWord } from '../terminal/escape.js';
 import { withProgress } from '../terminal/interaction.js';
 import { notice, printJsonArray, printLines, write } from '../terminal/output.js';
-import { sizeOf } from '../transfers.js';
+import { sizeOf } from '../terminal/words.js';
 
 const WRONG_PATH = new Set(['ENOENT', 'ENOTDIR', 'EISDIR', 'ELOOP', 'ENAMETOOLONG']);
 
@@ -84,7 +85,7 @@ async function* walk(files: Files, start: string): AsyncGenerator<Listed> {
     if (path !== root || type !== 'directory') yield { path, type, size: stats.size };
     if (type !== 'directory') continue;
     for (const child of (await files.readdirPlus(path)).reverse())
-      pending.push({ path: `${path === '/' ? '' : path}/${child.name}`, stats: child.stats });
+      pending.push({ path: childPath(path, child.name), stats: child.stats });
   }
 }
 

@@ -6,8 +6,7 @@ import { ANY_KIND, refuseIfLive, withWorkspace } from '../open.js';
 import { showActivity } from '../terminal/activity.js';
 import { explain } from '../terminal/failure.js';
 import { notice, print } from '../terminal/output.js';
-import { count } from '../terminal/words.js';
-import { sizeOf } from '../transfers.js';
+import { count, sizeOf } from '../terminal/words.js';
 
 const NO_FAULT = new Set(['workspace-in-use', 'needs-key', 'wrong-key']);
 

@@ -1,10 +1,9 @@
 import { existsSync } from 'node:fs';
-import prettyBytes from 'pretty-bytes';
 import { explainUnreadable } from '../../drivers/sqlite-cipher.js';
 import { listLive } from '../../sandbox/live.js';
 import { lastUsed, listWorkspaces, projectOf, protectionOf, sizeOnDisk } from '../../workspace/catalog.js';
 import { notice, printJsonArray, printTable } from '../terminal/output.js';
-import { localTime } from '../terminal/words.js';
+import { localTime, sizeOf } from '../terminal/words.js';
 
 /** Nothing is open here, so the header may be read to tell an encrypted file from one that is no database. */
 const isEncrypted = (path: string): boolean =>
@@ -28,7 +27,7 @@ export async function ls(options: { json?: boolean }): Promise<void> {
     workspaces.map(({ id, base, encrypted, live, size, usedAt }) => [
       encrypted ? `${id} (encrypted)` : id,
       live ? 'live now' : localTime(usedAt),
-      prettyBytes(size, { binary: true }),
+      sizeOf(size),
       base === null ? '-' : `${base}${existsSync(base) ? '' : ' (gone)'}`,
     ]),
   );

@@ -1,10 +1,11 @@
 import { listLive, sweep } from '../../sandbox/live.js';
 import { errorCode, errorMessage } from '../../vfs/errors.js';
+import { isServer } from '../server-title.js';
 import { printableName } from '../terminal/escape.js';
 import { canAsk, confirm } from '../terminal/interaction.js';
 import { notice, print } from '../terminal/output.js';
 import { count } from '../terminal/words.js';
-import { isServer, unmount } from './unmount.js';
+import { unmount } from './unmount.js';
 
 export async function pruneMounts({ force }: { force?: boolean }): Promise<void> {
   const dead = await sweep();

@@ -4,8 +4,7 @@ import { type Entry, findWorkspace, sizeOnDisk } from '../../workspace/catalog.j
 import { withWorkspace, workspaceWord } from '../open.js';
 import { notice, print, printJsonArray, printTable } from '../terminal/output.js';
 import { occasionOf, titleOf } from '../terminal/snapshots.js';
-import { count, localTime } from '../terminal/words.js';
-import { sizeOf } from '../transfers.js';
+import { count, localTime, sizeOf } from '../terminal/words.js';
 
 interface Options {
   json?: boolean;

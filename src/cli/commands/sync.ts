@@ -9,8 +9,7 @@ import { keyFor, refuseIfLive, workspaceWord } from '../open.js';
 import { printableJson, shellWord } from '../terminal/escape.js';
 import { withProgress } from '../terminal/interaction.js';
 import { notice, print, write } from '../terminal/output.js';
-import { count, localTime } from '../terminal/words.js';
-import { sizeOf } from '../transfers.js';
+import { count, localTime, sizeOf } from '../terminal/words.js';
 import { fork } from './fork.js';
 
 type Action = 'push' | 'pull' | 'stats' | 'checkpoint';

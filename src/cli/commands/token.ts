@@ -1,16 +1,15 @@
-import prettyBytes from 'pretty-bytes';
 import type { Registry } from '../../gateway/registry.js';
 import { openStorage, type StorageOptions } from '../../gateway/storage.js';
 import type { Token } from '../../gateway/tokens.js';
+import { isoTime } from '../../vfs/clock.js';
 import { SluiceError } from '../../vfs/errors.js';
 import { bytesOption, millisecondsOption } from '../option-values.js';
 import { print, printJsonArray, printTable } from '../terminal/output.js';
-import { localTime } from '../terminal/words.js';
+import { localTime, sizeOf } from '../terminal/words.js';
 
 type Listing = StorageOptions & { json?: boolean };
 type Limit = number | 'none';
 
-const isoTime = (ms: number | null): string | null => (ms === null ? null : new Date(ms).toISOString());
 const statusOf = ({ revokedAt, expiresAt }: Token): string =>
   revokedAt !== null ? 'revoked' : (expiresAt ?? Infinity) <= Date.now() ? 'expired' : 'active';
 
@@ -73,13 +72,13 @@ export async function setTenant(
 export async function listTenants(options: Listing): Promise<void> {
   const tenants = await withRegistry(options, (registry) => registry.tenants());
   if (options.json) return printJsonArray(tenants);
-  const size = (bytes: number): string => prettyBytes(bytes, { binary: true });
+
   return printTable(
     ['TENANT', 'WORKSPACES', 'QUOTAS', 'RATE'],
     tenants.map(({ name, workspaces, maxWorkspaces, bytes, maxBytes, rate }) => [
       name,
       maxWorkspaces === null ? String(workspaces) : `${workspaces} of ${maxWorkspaces}`,
-      maxBytes === null ? size(bytes) : `${size(bytes)} of ${size(maxBytes)}`,
+      maxBytes === null ? sizeOf(bytes) : `${sizeOf(bytes)} of ${sizeOf(maxBytes)}`,
       rate === null ? '-' : `${rate}/s`,
     ]),
   );

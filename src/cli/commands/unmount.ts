@@ -5,10 +5,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { sluiceMounts } from '../../host/mounts.js';
 import { unmountCommand } from '../../host/nfs-client.js';
-import { titleOf } from '../../host/processes.js';
 import { listLive } from '../../sandbox/live.js';
 import { errorMessage, SluiceError } from '../../vfs/errors.js';
-import { SERVER_TITLE } from '../server-title.js';
+import { isServer } from '../server-title.js';
 
 const POLL_MS = 10;
 const WAIT_SECONDS = 120;
@@ -43,6 +42,3 @@ export async function unmount(directory: string): Promise<void> {
 function mountAt(directory: string) {
   return listLive().find(({ kind, mountpoint }) => kind === 'mount' && mountpoint === directory);
 }
-
-/** False for a program that mounted through the SDK, which lives on, and for a process that has ended. */
-export const isServer = (pid: number): boolean => titleOf(pid).startsWith(SERVER_TITLE);

@@ -7,13 +7,17 @@ const BATCH_LENGTH = 64 * 1024;
 /** A longer cell overflows its column, so that one can't pad every row. */
 const MAX_COLUMN_WIDTH = 120;
 
+/** A reader that has left is no fault, so the command then ends quietly. */
+export const outputFailure = (error: unknown): unknown =>
+  errorCode(error) === 'EPIPE' ? new SluiceError('output-closed', 'The reader has gone.') : error;
+
 /** Resolves once the reader has taken the data, so a slow one holds the writer back. */
 export function write(data: string | Uint8Array): Promise<void> {
   endActivity();
   return new Promise((resolve, reject) => {
     process.stdout.write(data, (error) => {
       if (!error) resolve();
-      else reject(errorCode(error) === 'EPIPE' ? new SluiceError('output-closed', 'The reader has gone.') : error);
+      else reject(outputFailure(error));
     });
   });
 }

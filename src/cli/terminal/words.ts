@@ -1,3 +1,5 @@
+import prettyBytes from 'pretty-bytes';
+
 export function count(number: number, noun: string): string {
   return `${number} ${noun}${number === 1 ? '' : 's'}`;
 }
@@ -8,3 +10,5 @@ export function localTime(time: Date | string | number): string {
   const shifted = new Date(date.getTime() - date.getTimezoneOffset() * 60_000);
   return shifted.toISOString().slice(0, 19).replace('T', ' ');
 }
+
+export const sizeOf = (bytes: number): string => prettyBytes(bytes, { binary: true });
