@@ -13,6 +13,8 @@ function moduleAt(file) {
   for (const statement of parseSync(file, source).program.body) {
     const isOurs = statement.source?.value.startsWith('.');
     const from = isOurs && join(dirname(file), statement.source.value.replace(/\.js$/, '.d.ts'));
+    if (from && statement.type === 'ExportAllDeclaration')
+      for (const name of moduleAt(from).exported.keys()) module.exported.set(name, [from, name]);
     for (const { type, local, imported, exported } of statement.specifiers ?? []) {
       if (type === 'ExportSpecifier') module.exported.set(exported.name, [from || file, local.name]);
       else if (from) module.linked.set(local.name, [from, imported?.name]);
