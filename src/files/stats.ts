@@ -1,3 +1,4 @@
+import { mtimeMsOf } from '../vfs/clock.js';
 import { isDirectory, isFile, isSymlink } from '../vfs/mode.js';
 import type { Attr } from '../vfs/vfs.js';
 
@@ -35,7 +36,7 @@ export function toStats(attr: Attr): Stats {
     atime,
     mtime,
     ctime,
-    mtimeMs: mtime * 1000 + attr.mtimeNsec / 1e6,
+    mtimeMs: mtimeMsOf(attr),
     isFile: () => isFile(attr),
     isDirectory: () => isDirectory(attr),
     isSymbolicLink: () => isSymlink(attr),

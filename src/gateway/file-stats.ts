@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { z } from '@hono/zod-openapi';
 import type { PathOps } from '../files/path-ops.js';
+import { mtimeMsOf } from '../vfs/clock.js';
 import { errorCode } from '../vfs/errors.js';
 import { isDirectory, isFile, isSymlink, PERMISSIONS } from '../vfs/mode.js';
 import type { Attr } from '../vfs/vfs.js';
@@ -33,7 +34,7 @@ export async function statOf(ops: PathOps, attr: Attr, { mount }: Pick<Place, 'm
     mode: attr.mode & PERMISSIONS,
     nlink: attr.nlink,
     size: attr.size,
-    mtimeMs: attr.mtime * 1000 + attr.mtimeNsec / 1e6,
+    mtimeMs: mtimeMsOf(attr),
     etag: etagOf(attr),
     ...(isSymlink(attr) && { target: await ops.vfs.readlink(ops.caller, attr.ino) }),
   };

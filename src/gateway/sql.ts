@@ -5,6 +5,7 @@ import type { Postgres } from '../drivers/postgres.js';
 import { explainSqliteError } from '../drivers/sqlite-errors.js';
 import { connectSqlite } from '../drivers/sqlite-library.js';
 import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
+import { takingTurns } from '../vfs/turns.js';
 
 /** Parameters are `$1`, `$2` and so on. */
 export type Query = <Row>(text: string, ...values: (string | number | null)[]) => Promise<Row[]>;
@@ -44,12 +45,7 @@ export function sqliteSql(directory: string): Sql {
     }
   };
   // There is one connection, so nothing else may use it while a transaction is open.
-  let last: Promise<unknown> = Promise.resolve();
-  const inTurn = <T>(work: () => Promise<T>): Promise<T> => {
-    const result = last.then(work);
-    last = result.catch(() => {});
-    return result;
-  };
+  const inTurn = takingTurns();
   return {
     query: (text, ...values) => inTurn(() => run(text, ...values)),
     transaction: (work) =>

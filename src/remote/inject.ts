@@ -7,7 +7,7 @@ import { hostPath } from '../overlay/host-path.js';
 import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
 import { isDirectory } from '../vfs/mode.js';
 import { decodeName } from '../vfs/names.js';
-import type { Injected } from '../workspace/inject.js';
+import { type Injected, injectedMode } from '../workspace/inject.js';
 import { type Item, listSources } from '../workspace/inject-sources.js';
 import { inLanes } from './lanes.js';
 
@@ -53,7 +53,7 @@ async function makeNode(routes: FileRoutes, { path, source, stats }: Item): Prom
   });
   if (stats.isDirectory() && isDirectory(existing)) return;
   if (existing) await routes.remove(path, false);
-  if (stats.isDirectory()) await routes.op('mkdir', path, { mode: (stats.mode & 0o777) | 0o700 });
+  if (stats.isDirectory()) await routes.op('mkdir', path, { mode: injectedMode(stats.mode) });
   else await routes.op('symlink', path, { target: decodeName(await readlink(hostPath(source), 'buffer')) });
 }
 

@@ -1,8 +1,10 @@
 // The gateway speaks of paths and the kernel of inodes. These numbers are this mount's own.
+
 import type { RemoteStat } from '../client/wire.js';
 import { FsError } from '../vfs/errors.js';
 import { isFile, S_IFDIR, typeOf } from '../vfs/mode.js';
 import { childPath } from '../vfs/paths.js';
+import { takingTurns } from '../vfs/turns.js';
 import { type Ino, type Name, ROOT } from '../vfs/vfs.js';
 import type { Spool } from './spool.js';
 
@@ -23,7 +25,8 @@ export class Node {
   isRefused = false;
   /** Removed through this mount, so what is written to it goes nowhere. */
   isUnlinked = false;
-  private queue: Promise<unknown> = Promise.resolve();
+  /** Calls on one file take turns. Those on others go on meanwhile. */
+  readonly inTurn = takingTurns();
 
   constructor(
     readonly ino: Ino,
@@ -44,13 +47,6 @@ export class Node {
   learn(stat: RemoteStat): void {
     this.stat = stat;
     this.knownAt = performance.now();
-  }
-
-  /** Calls on one file take turns. Those on others go on meanwhile. */
-  inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const result = this.queue.then(work);
-    this.queue = result.catch(() => {});
-    return result;
   }
 }
 

@@ -1,6 +1,7 @@
 import type { Layers } from '../overlay/layers.js';
 import { isText, MERGE_LIMIT, wasNeverSeen } from '../overlay/originals.js';
 import type { HostStat } from '../overlay/project.js';
+import { mtimeMsOf } from '../vfs/clock.js';
 import { SluiceError, shortPath } from '../vfs/errors.js';
 import { isDirectory, isFile, isSymlink, PERMISSIONS, S_IFIFO, S_ISGID, S_ISUID, typeOf } from '../vfs/mode.js';
 import { longerThan, PATH_MAX } from '../vfs/names.js';
@@ -117,7 +118,7 @@ export class Planner {
       return;
     }
     const mode = mergeModes(before, after, current);
-    const mtimeMs = stored && stored.mtime * 1000 + stored.mtimeNsec / 1e6;
+    const mtimeMs = stored && mtimeMsOf(stored);
     const placement = { path, stored, version: after, mode, replaces: current, mtimeMs };
     if (!current) {
       const isMissed = original !== undefined && !isDirectory(original);

@@ -7,8 +7,8 @@ import { isDirectory, isFile, PERMISSIONS, S_ISGID, S_ISUID, typeOf } from '../v
 import { canonicalPath, childPath, parentPath } from '../vfs/paths.js';
 import { emptyPlan, isPlaceable, type Plan } from './apply-plan.js';
 import type { AppliedPath, ApplyRecord, LastApply } from './apply-record.js';
-import type { Change } from './change.js';
-import { type Comparison, type Departure, toChange } from './comparison.js';
+import { type Change, toChange } from './change.js';
+import type { Comparison, Departure } from './comparison.js';
 import type { Objection } from './refusal.js';
 import { storedContent } from './stored.js';
 

@@ -6,6 +6,7 @@ import { ApplyJournal } from './apply-journal.js';
 import type { Plan } from './apply-plan.js';
 import { stage } from './apply-staging.js';
 import { type Step, signatureOf } from './apply-steps.js';
+import { INTERRUPTED_APPLY_CURES } from './refusal.js';
 
 const STEPS_PER_TURN = 256;
 
@@ -27,8 +28,7 @@ const halfApplied = (error: unknown): SluiceError =>
     'interrupted-apply',
     `An apply failed and could not be taken back (${errorMessage(error)}), so the project holds only part of it.`,
     'Nothing is lost. Mend that, and leave .sluice-apply where it is. Then:',
-    'Finish it: sluice apply',
-    'Undo it:   sluice apply --abort',
+    ...INTERRUPTED_APPLY_CURES,
   );
 
 /** Carries out a plan through the journal: all of it or none. */

@@ -8,13 +8,13 @@ import { ApplyRecord, fitsUndoLimit, type LastApply, UNDO_LIMIT } from './apply-
 import { ProjectChanged, type Step } from './apply-steps.js';
 import { UndoPlanner } from './apply-undo.js';
 import { ProjectWriter, type WriteOptions } from './apply-writer.js';
-import { type Change, readWhole, type Version } from './change.js';
-import { Comparison, type Departure, toChange } from './comparison.js';
+import { type Change, readWhole, toChange, type Version } from './change.js';
+import { Comparison, type Departure } from './comparison.js';
 import type { DivergedRepository } from './git-arrival.js';
 import { GitPlanner } from './git-plan.js';
 import { findUntrusted } from './git-trust.js';
 import { RESOLUTIONS, type Resolution } from './merge.js';
-import { ApplyRefused, type Objection } from './refusal.js';
+import { ApplyRefused, INTERRUPTED_APPLY_CURES, type Objection } from './refusal.js';
 import { type Settlement, settle } from './settle.js';
 import { Unsettling } from './unsettle.js';
 
@@ -106,8 +106,7 @@ export class Apply {
         throw new SluiceError(
           'EBUSY',
           'An apply is under way in this project, or was interrupted.',
-          'Finish it: sluice apply',
-          'Undo it:   sluice apply --abort',
+          ...INTERRUPTED_APPLY_CURES,
         );
       }
       recovered = (await this.recover()) || recovered;

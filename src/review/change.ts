@@ -1,3 +1,5 @@
+import { isDirectory, isFile, isSymlink, PERMISSIONS } from '../vfs/mode.js';
+
 /** One side of a change. */
 export interface Version {
   /** Type and permissions. */
@@ -28,6 +30,19 @@ export interface Change {
   readonly size: number;
 }
 
+export function toChange({ path, before, after }: Difference): Change {
+  const version = (after ?? before) as Version;
+  const type = isDirectory(version)
+    ? 'directory'
+    : isSymlink(version)
+      ? 'symlink'
+      : isFile(version)
+        ? 'file'
+        : 'special';
+  const status = !before ? 'added' : after ? 'modified' : 'deleted';
+  return { path, status, type, mode: version.mode & PERMISSIONS, size: isDirectory(version) ? 0 : version.size };
+}
+
 export function versionOf(mode: number, bytes: Uint8Array): Version {
   async function* pieces(): AsyncGenerator<Uint8Array> {
     yield bytes;
@@ -42,4 +57,9 @@ export async function readWhole(version: Version): Promise<Buffer | undefined> {
   const pieces: Uint8Array[] = [];
   for await (const piece of content) pieces.push(piece);
   return Buffer.concat(pieces);
+}
+
+/** Nothing for what is not a file, is larger than `limit`, or can no longer be had. */
+export async function readSmall(version: Version | undefined, limit: number): Promise<Buffer | undefined> {
+  return version && isFile(version) && version.size <= limit ? readWhole(version) : undefined;
 }

@@ -5,11 +5,11 @@ import type { HostStat, Project } from '../overlay/project.js';
 import { piecesOf } from '../overlay/steady-read.js';
 import type { Store } from '../store/store.js';
 import { ORIGINALS, type Original } from '../store/tables.js';
-import { isDirectory, isFile, isSymlink, PERMISSIONS, typeOf } from '../vfs/mode.js';
+import { isFile, isSymlink, typeOf } from '../vfs/mode.js';
 import { compareNames } from '../vfs/names.js';
 import type { Attr } from '../vfs/vfs.js';
 import { Areas } from './areas.js';
-import { type Change, type Difference, readWhole, type Version } from './change.js';
+import { type Difference, readSmall, type Version } from './change.js';
 import { hashStored, isRefreshedIndex, storedBelow, storedContent } from './stored.js';
 
 /** A path at which the workspace departs from the project, with the rows behind its two versions. */
@@ -18,19 +18,6 @@ export interface Departure extends Difference {
   readonly stored: Attr | undefined;
   /** False for a directory that only holds changes, a file rewritten with the same bytes, or a refreshed git index. */
   readonly isChange: boolean;
-}
-
-export function toChange({ path, before, after }: Difference): Change {
-  const version = (after ?? before) as Version;
-  const type = isDirectory(version)
-    ? 'directory'
-    : isSymlink(version)
-      ? 'symlink'
-      : isFile(version)
-        ? 'file'
-        : 'special';
-  const status = !before ? 'added' : after ? 'modified' : 'deleted';
-  return { path, status, type, mode: version.mode & PERMISSIONS, size: isDirectory(version) ? 0 : version.size };
 }
 
 /** Compares a workspace with what its project held. The cost follows the changes, not the project's size. */
@@ -79,8 +66,7 @@ export class Comparison {
 
   async hostStagesTheSame(path: string, index: Version | undefined): Promise<boolean> {
     if (!isGitIndex(path)) return false;
-    const read = async (side: Version | undefined): Promise<Buffer | undefined> =>
-      side && isFile(side) && side.size <= INDEX_LIMIT ? readWhole(side) : undefined;
+    const read = (side: Version | undefined): Promise<Buffer | undefined> => readSmall(side, INDEX_LIMIT);
     return stagesTheSame(await read(index), await read(this.inProject(path, this.layers?.host)));
   }
 

@@ -2,7 +2,7 @@ import type { Layers } from '../overlay/layers.js';
 import { isDirectory, isFile, S_IFREG } from '../vfs/mode.js';
 import { encodeName } from '../vfs/names.js';
 import { childPath } from '../vfs/paths.js';
-import { readWhole, type Version, versionOf } from './change.js';
+import { readSmall, type Version, versionOf } from './change.js';
 import type { Comparison, Departure } from './comparison.js';
 import { parseConfig } from './git-config.js';
 import { HostRefs, isObjectId, isRefName, parsePacked, REF_FILE_LIMIT, readRefFile, targetOf } from './git-refs.js';
@@ -133,7 +133,7 @@ export class Arrival {
   /** The keys by which the workspace's config would have git read the person's repository in another way. */
   async #formatChanges(): Promise<string[]> {
     const read = async (file: Version | undefined): Promise<Map<string, string>> => {
-      const bytes = file && isFile(file) && file.size <= REF_FILE_LIMIT ? await readWhole(file) : undefined;
+      const bytes = await readSmall(file, REF_FILE_LIMIT);
       return new Map(((bytes && (await parseConfig(bytes))) ?? []).map(({ key, value }) => [key, value]));
     };
     if (!this.#written('config')) return [];

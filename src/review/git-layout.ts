@@ -1,8 +1,8 @@
-import { createReadStream, lstatSync, readlinkSync, type Stats } from 'node:fs';
+import { createReadStream } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { decodeName, encodeName } from '../vfs/names.js';
-import { baseName, childPath, MAX_LINKS_FOLLOWED, parentPath, pathParts } from '../vfs/paths.js';
+import { baseName, childPath, parentPath } from '../vfs/paths.js';
 import type { Difference, Version } from './change.js';
+import { hostBytes, hostEntry, spellingsOf } from './host-entries.js';
 
 /**
  * - `git`: a git directory.
@@ -17,35 +17,6 @@ export function fold(path: string): string {
     .normalize('NFKC')
     .toLowerCase()
     .replace(/\p{Cf}/gu, '');
-}
-
-export const hostBytes = (hostPath: string): Buffer => Buffer.from(encodeName(hostPath));
-
-/** What the host has at a path. What can't be reached, the person's git can't reach either. */
-export function hostEntry(hostPath: string): Stats | undefined {
-  try {
-    return lstatSync(hostBytes(hostPath), { throwIfNoEntry: false });
-  } catch {
-    return undefined;
-  }
-}
-
-/** A host path, then each path that it becomes as its links are followed, dangling ones too. */
-export function spellingsOf(hostPath: string): string[] {
-  const spellings = [hostPath];
-  let reached = '/';
-  let rest = pathParts(hostPath);
-  while (rest.length > 0 && spellings.length <= MAX_LINKS_FOLLOWED) {
-    const next = childPath(reached, rest.shift() as string);
-    if (hostEntry(next)?.isSymbolicLink()) {
-      const spelling = resolve(reached, decodeName(readlinkSync(hostBytes(next), 'buffer')), ...rest);
-      spellings.push(spelling);
-      [reached, rest] = ['/', pathParts(spelling)];
-    } else {
-      reached = next;
-    }
-  }
-  return spellings;
 }
 
 /** Where the git directories of a project will be once the differences are applied. Paths are the workspace's. */

@@ -1,9 +1,9 @@
 // Refs are read and written as files, since git can't be run in a repository that an agent may have configured.
 import type { Project } from '../overlay/project.js';
-import { isDirectory, isFile } from '../vfs/mode.js';
+import { isDirectory } from '../vfs/mode.js';
 import { decodeName } from '../vfs/names.js';
 import { ancestorsOf, childPath } from '../vfs/paths.js';
-import { readWhole, type Version } from './change.js';
+import { readSmall, type Version } from './change.js';
 import type { Comparison } from './comparison.js';
 import { nameIn } from './git-repositories.js';
 
@@ -19,7 +19,7 @@ export const isRefName = (name: string): boolean =>
 
 /** Empty for what is not a file, or can't be had. */
 export async function readRefFile(file: Version | undefined): Promise<string> {
-  const bytes = file && isFile(file) && file.size <= REF_FILE_LIMIT ? await readWhole(file) : undefined;
+  const bytes = await readSmall(file, REF_FILE_LIMIT);
   return bytes ? decodeName(bytes).replace(/[ \r\n]{1,8}$/, '') : '';
 }
 

@@ -1,15 +1,16 @@
 import { readdir, realpath } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { INDEX_LIMIT, stagesOnly } from '../overlay/git-index.js';
-import { isDirectory, isFile, isSymlink } from '../vfs/mode.js';
+import { isDirectory, isSymlink } from '../vfs/mode.js';
 import { decodeName } from '../vfs/names.js';
 import { baseName, childPath, parentPath } from '../vfs/paths.js';
-import { type Difference, readWhole, type Version } from './change.js';
+import { type Difference, readSmall, type Version } from './change.js';
 import { type ConfigEntry, changedEntries, isHarmless, parseConfig } from './git-config.js';
-import { fold, GitLayout, hostBytes, hostEntry } from './git-layout.js';
+import { fold, GitLayout } from './git-layout.js';
 import { WatchedPaths } from './git-watched.js';
+import { hostBytes, hostEntry } from './host-entries.js';
 
-export interface Untrusted {
+interface Untrusted {
   path: string;
   /** May quote a config key that the agent wrote. */
   reason: string;
@@ -192,16 +193,12 @@ async function readGitFile(path: string, file: Version | undefined, layout: GitL
     : undefined;
 }
 
-async function readSmall(file: Version | undefined, limit = READ_LIMIT): Promise<Buffer | undefined> {
-  return file && isFile(file) && file.size <= limit ? readWhole(file) : undefined;
-}
-
 async function readText(file: Version | undefined): Promise<string | undefined> {
-  const bytes = await readSmall(file);
+  const bytes = await readSmall(file, READ_LIMIT);
   return bytes && decodeName(bytes);
 }
 
 async function readConfig(file: Version | undefined): Promise<ConfigEntry[] | undefined> {
-  const bytes = await readSmall(file);
+  const bytes = await readSmall(file, READ_LIMIT);
   return bytes && parseConfig(bytes);
 }

@@ -3,7 +3,8 @@ import { homedir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
 import { decodeName } from '../vfs/names.js';
 import { type ConfigEntry, parseConfig, userConfig, userConfigFiles } from './git-config.js';
-import { fold, hostBytes, spellingsOf } from './git-layout.js';
+import { fold } from './git-layout.js';
+import { hostBytes, spellingsOf } from './host-entries.js';
 
 /** As deep as git follows includes. */
 const MAX_INCLUDE_DEPTH = 10;

@@ -3,6 +3,7 @@ import { flushSync } from '../host/files.js';
 import { IS_LINUX } from '../host/platform.js';
 import { syncFilesystem } from '../linux/syncfs.js';
 import { isHole } from '../overlay/steady-read.js';
+import { mtimeMsOf } from '../vfs/clock.js';
 import type { Attr } from '../vfs/vfs.js';
 
 const FEW_FILES = 32;
@@ -23,7 +24,7 @@ export async function writeNewFile(
       size += piece.length;
     }
     ftruncateSync(fd, size);
-    const mtime = timesFrom && new Date(timesFrom.mtime * 1000 + timesFrom.mtimeNsec / 1e6);
+    const mtime = timesFrom && new Date(mtimeMsOf(timesFrom));
     if (mtime && !Number.isNaN(mtime.getTime())) futimesSync(fd, mtime, mtime);
   } finally {
     closeSync(fd);

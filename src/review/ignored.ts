@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import ignore, { type Ignore } from 'ignore';
 import { ancestorsOf, baseName, parentPath } from '../vfs/paths.js';
 import { userConfig } from './git-config.js';
-import { hostBytes, hostEntry } from './git-layout.js';
+import { hostBytes, hostEntry } from './host-entries.js';
 
 /** A larger ignore file is passed over. */
 const FILE_LIMIT = 2 ** 20;

@@ -28,3 +28,5 @@ export const changedSinceShown = (): SluiceError =>
     'The changes are no longer the ones that were shown. Nothing was done.',
     'Let any run in this workspace end, and try again.',
   );
+
+export const INTERRUPTED_APPLY_CURES = ['Finish it: sluice apply', 'Undo it:   sluice apply --abort'];

@@ -5,7 +5,7 @@ import type { Store } from '../store/store.js';
 import { ORIGINAL_TEXTS } from '../store/tables.js';
 import { SluiceError } from '../vfs/errors.js';
 import { isDirectory, isFile, isSymlink } from '../vfs/mode.js';
-import { compareNames, encodeName } from '../vfs/names.js';
+import { compareNames, encodeName, isPossibleName } from '../vfs/names.js';
 import { childPath } from '../vfs/paths.js';
 import type { Attr, Ino } from '../vfs/vfs.js';
 
@@ -33,7 +33,7 @@ export async function storedBelow(
     for (const { name, ino } of (await entries.list(directory)).sort((a, b) => compareNames(a.name, b.name))) {
       const inside = childPath(path, name);
       // AgentFS stores names such as `..`, and a file can be crafted: none may become a path on the host.
-      if (name === '' || name === '.' || name === '..' || /[/\0]/.test(name) || !isWanted(inside)) continue;
+      if (!isPossibleName(name) || !isWanted(inside)) continue;
       const attr = await inodes.get(ino);
       found.set(inside, attr);
       if (isDirectory(attr)) await visit(ino, inside);

@@ -1,5 +1,4 @@
-import type { Difference } from '../review/change.js';
-import { toChange } from '../review/comparison.js';
+import { type Difference, toChange } from '../review/change.js';
 import { FsError } from '../vfs/errors.js';
 import { define, flagArgument, offsetArgument, pathArgument } from './definition.js';
 import { showName, textPage } from './pages.js';

@@ -1,9 +1,10 @@
 import type { Workspace } from '../sdk/workspace.js';
+import { takingTurns } from '../vfs/turns.js';
 import type { Definition } from './definition.js';
 
 /** The same tools, with a snapshot before each changing call. Those take turns, so that each can be undone alone. */
 export function undoable(workspace: Workspace, definitions: readonly Definition[]): Definition[] {
-  let latest: Promise<unknown> = Promise.resolve();
+  const inTurn = takingTurns();
 
   async function afterSnapshot(label: string, call: () => Promise<string>): Promise<string> {
     const snapshot = await workspace.snapshotBeforeCall(label);
@@ -20,9 +21,7 @@ export function undoable(workspace: Workspace, definitions: readonly Definition[
     ...definition,
     run(args, context) {
       const label = `${definition.name} ${args.path ?? args.from ?? args.key}`;
-      const result = latest.then(() => afterSnapshot(label, () => definition.run(args, context)));
-      latest = result.catch(() => {});
-      return result;
+      return inTurn(() => afterSnapshot(label, () => definition.run(args, context)));
     },
   });
   return definitions.map((definition) => (definition.readOnly ? definition : wrap(definition)));

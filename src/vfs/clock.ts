@@ -1,5 +1,5 @@
 import { FsError } from './errors.js';
-import type { Timestamp } from './vfs.js';
+import type { Attr, Timestamp } from './vfs.js';
 
 const NSEC_PER_MS = 1e6;
 /** As far from 1970 as a Date reaches. */
@@ -24,3 +24,6 @@ export function keepable({ sec, nsec }: Timestamp): [sec: number, nsec: number] 
 export const sleep = (ms: number): Promise<void> => new Promise((resolve) => setTimeout(resolve, ms));
 
 export const isoTime = (ms: number | null): string | null => (ms === null ? null : new Date(ms).toISOString());
+
+export const mtimeMsOf = ({ mtime, mtimeNsec }: Pick<Attr, 'mtime' | 'mtimeNsec'>): number =>
+  mtime * 1000 + mtimeNsec / NSEC_PER_MS;

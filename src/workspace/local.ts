@@ -7,6 +7,7 @@ import type { GateOptions } from '../gate/gate.js';
 import { localHolders } from '../host/processes.js';
 import type { Layers } from '../overlay/layers.js';
 import { STAGING_NAME } from '../overlay/project.js';
+import { INTERRUPTED_APPLY_CURES } from '../review/refusal.js';
 import { followProject } from '../review/settle.js';
 import type { BlobReader } from '../store/blob-links.js';
 import type { Driver } from '../store/driver.js';
@@ -206,8 +207,7 @@ export class LocalWorkspace implements Hosted {
     throw new SluiceError(
       'interrupted-apply',
       `An apply to ${this.base} was interrupted, and the project holds only part of it.`,
-      'Finish it: sluice apply',
-      'Undo it:   sluice apply --abort',
+      ...INTERRUPTED_APPLY_CURES,
     );
   }
 
