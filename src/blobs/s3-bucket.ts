@@ -19,7 +19,7 @@ const CURES = new Map([
 /** A key can have 1,024 bytes, and `checkKey` allows 800. */
 const MAX_PREFIX = 224;
 
-export interface Call {
+interface Call {
   readonly method: 'GET' | 'HEAD' | 'PUT' | 'POST' | 'DELETE';
   /** Without one, it is a call on the bucket. */
   readonly key?: string;

@@ -22,7 +22,7 @@ interface Part {
   readonly checksum?: string;
 }
 
-export interface S3Tuning {
+interface S3Tuning {
   /** S3 gives 1,000 at most. */
   readonly pageEntries: number;
   /** One copy call takes 5 GiB at most. */

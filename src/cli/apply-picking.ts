@@ -22,7 +22,7 @@ const ANSWERS = {
 };
 type Answer = keyof typeof ANSWERS;
 
-export interface Picked {
+interface Picked {
   readonly paths: string[];
   readonly hunks: Record<string, string[]>;
 }

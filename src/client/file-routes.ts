@@ -10,7 +10,7 @@ import { badAnswer, encodePath, encodeText, pathOf, type RemoteStat, statFrom, t
 /** No more is held in memory for one request, whatever the gateway would take. */
 const MAX_DIRECT_BYTES = 64 * 2 ** 20;
 
-export interface WriteHow extends Transferring {
+interface WriteHow extends Transferring {
   /** For a new file. */
   readonly mode?: number | undefined;
   readonly append?: boolean | undefined;
@@ -20,7 +20,7 @@ export interface WriteHow extends Transferring {
   readonly inject?: string | undefined;
 }
 
-export type Written = RemoteStat & { readonly sha256?: string | undefined };
+type Written = RemoteStat & { readonly sha256?: string | undefined };
 
 export class FileRoutes {
   private threshold: number | undefined;

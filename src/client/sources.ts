@@ -32,7 +32,7 @@ export async function readExactly(source: Source, offset: number, into: Uint8Arr
 }
 
 /** Web Crypto can't hash a stream. */
-export async function startHash(): Promise<RunningHash> {
+async function startHash(): Promise<RunningHash> {
   const native = globalThis.process?.getBuiltinModule?.('node:crypto');
   if (native) return native.createHash('sha256');
   const [{ sha256 }, { bytesToHex }] = await Promise.all([import('@noble/hashes/sha2'), import('@noble/hashes/utils')]);

@@ -23,7 +23,7 @@ export interface ClientOptions {
   readonly fetch?: typeof fetch | undefined;
 }
 
-export interface Call {
+interface Call {
   readonly query?: Record<string, string | number | boolean | undefined>;
   readonly headers?: Record<string, string | undefined>;
   readonly json?: unknown;

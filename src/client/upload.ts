@@ -20,7 +20,7 @@ interface Offer extends Part {
   readonly parts?: readonly Part[];
 }
 
-export interface UploadOptions extends Transferring {
+interface UploadOptions extends Transferring {
   readonly path: string;
   readonly mode?: number | undefined;
   readonly inject?: string | undefined;

@@ -17,7 +17,7 @@ import { findStaged } from './git-indexes.js';
 import { type Manifest, RunDirectory } from './run-directory.js';
 import { type Owner, READ_ONLY_AREAS, WriteOut } from './write-out.js';
 
-export interface DirectOptions extends Pick<Manifest, 'agent' | 'run' | 'call'> {
+interface DirectOptions extends Pick<Manifest, 'agent' | 'run' | 'call'> {
   /** Who a channel's command is. */
   readonly user: Owner | undefined;
   /** Real paths that the command must not find, beside the workspace's own. */

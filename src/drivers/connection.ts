@@ -39,7 +39,7 @@ export class Utf8NameTables extends SqliteTables {
 }
 
 /** A workspace in a connection that the program made, and may use itself between our transactions. */
-export class ConnectionDriver implements Driver, SqlEngine {
+class ConnectionDriver implements Driver, SqlEngine {
   private readonly statements = new Map<string, PreparedStatement>();
   private readonly tables = new Utf8NameTables(this);
 

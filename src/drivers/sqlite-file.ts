@@ -26,7 +26,7 @@ const CHECKPOINT_BYTES = 32 * 2 ** 20;
 const AMPLE_BYTES = 2 ** 32;
 const AMPLE_FOR_MS = 1000;
 
-export interface SqliteFileOptions {
+interface SqliteFileOptions {
   /** Whether a missing or empty file becomes a workspace. */
   readonly create: boolean;
   readonly encryption?: Encryption | undefined;

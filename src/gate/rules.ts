@@ -5,12 +5,12 @@ import { OPS, type Op, type Rule, type Verdict } from './policy.js';
 /** A set of ops, one bit each. */
 type Ops = number;
 
-export const bitOf = (op: Op): Ops => 1 << OPS.indexOf(op);
+const bitOf = (op: Op): Ops => 1 << OPS.indexOf(op);
 const setOf = (ops: readonly Op[] = []): Ops => ops.reduce((set, op) => set | bitOf(op), 0);
-export const ALL_OPS = setOf(OPS);
+const ALL_OPS = setOf(OPS);
 
 /** What the rules say of one path. */
-export interface Grant {
+interface Grant {
   /** The longest prefix rule that covers it. */
   readonly area: Rule | undefined;
   /** Granted, outright or with approval. */

@@ -34,7 +34,7 @@ const PROBLEM = z
   })
   .openapi('Problem');
 
-export interface Route<Query extends z.ZodObject = z.ZodObject, Body extends z.ZodType = z.ZodType> {
+interface Route<Query extends z.ZodObject = z.ZodObject, Body extends z.ZodType = z.ZodType> {
   readonly method: 'get' | 'head' | 'put' | 'post' | 'patch' | 'delete';
   /** A last parameter named `path` or `key` takes the rest of the URL. */
   readonly path: string;

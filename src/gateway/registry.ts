@@ -4,14 +4,14 @@ import type { Sql } from './sql.js';
 import { Tokens } from './tokens.js';
 
 /** Null is no limit. */
-export interface Limits {
+interface Limits {
   readonly maxBytes: number | null;
   readonly maxWorkspaces: number | null;
   /** Requests a second, on each node. */
   readonly rate: number | null;
 }
 
-export interface Tenant extends Limits {
+interface Tenant extends Limits {
   readonly name: string;
   /** The sum of its workspaces' quotas. */
   readonly bytes: number;

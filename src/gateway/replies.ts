@@ -10,7 +10,7 @@ const WORTH_COMPRESSING = 4096;
 const FAST = { level: constants.Z_BEST_SPEED };
 const ACCEPTS_GZIP = /\bgzip\b(?!\s*;\s*q=0(?:\.0*)?\s*(?:,|$))/i;
 
-export interface Reply {
+interface Reply {
   readonly status: number;
   readonly headers: Record<string, string>;
   readonly length: number;

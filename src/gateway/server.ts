@@ -28,7 +28,7 @@ export interface GatewayOptions extends StorageOptions {
   readonly logTo?: DestinationStream | undefined;
 }
 
-export interface RunningGateway {
+interface RunningGateway {
   readonly url: string;
   readonly gateway: Gateway;
   /** Takes no more connections, lets the requests under way finish, and closes every workspace. */

@@ -26,7 +26,7 @@ export interface Storage {
   remove(record: WorkspaceRecord): Promise<void>;
 }
 
-export const dataDirectory = ({ data }: StorageOptions): string => resolve(data ?? join(sluiceHome(), 'gateway'));
+const dataDirectory = ({ data }: StorageOptions): string => resolve(data ?? join(sluiceHome(), 'gateway'));
 
 export const blobLocation = (options: StorageOptions & { readonly blobs?: string | undefined }): string =>
   options.blobs ?? join(dataDirectory(options), 'blobs');

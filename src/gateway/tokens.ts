@@ -3,7 +3,7 @@ import { SluiceError } from '../vfs/errors.js';
 import type { Sql } from './sql.js';
 
 /** Whom a token stands for: a tenant, or with `workspace` and `agent` one agent in one workspace. */
-export interface Grant {
+interface Grant {
   readonly tenant: string;
   /** The workspace's key. */
   readonly workspace: string | null;

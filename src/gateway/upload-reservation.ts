@@ -15,7 +15,7 @@ export const IN_EXCHANGE = 'shared-';
 export const SHORT_UPLOAD_MS = 3_600_000;
 export const LONG_UPLOAD_MS = 24 * 3_600_000;
 
-export interface Reserving<Prepared, Result> {
+interface Reserving<Prepared, Result> {
   wanted(): Promise<Pick<Upload, 'size' | 'sha256' | 'mode' | 'expiresAt'>>;
   /** Work in the blob store, outside any transaction. */
   prepare(key: string): Promise<Prepared>;

@@ -9,7 +9,7 @@ interface Slot {
   usedAt: number;
 }
 
-export interface Lease {
+interface Lease {
   readonly opened: OpenWorkspace;
   release(): void;
 }

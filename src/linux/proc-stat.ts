@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 
-export interface ProcessStat {
+interface ProcessStat {
   pid: number;
   name: string;
   stopped: boolean;

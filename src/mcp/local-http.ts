@@ -12,7 +12,7 @@ const MAX_CONNECTIONS = 64;
 /** With any port, since a tunnel may give it another. */
 const LOOPBACK_HOST = /^(127\.0\.0\.1|localhost|\[::1\])(:\d+)?$/i;
 
-export interface LocalHttp {
+interface LocalHttp {
   /** A free one if 0. */
   readonly port: number;
   readonly token: string;

@@ -5,7 +5,7 @@ import type { McpService } from './service.js';
 
 const ROUTE = '/mcp';
 
-export interface Listening {
+interface Listening {
   readonly url: string;
   /** Lets the calls that have arrived finish. */
   close(): Promise<void>;

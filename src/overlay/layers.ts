@@ -12,7 +12,7 @@ import { ProjectWatcher } from './project-watcher.js';
 import { isHole, isUnchanged, keepsChanging, piecesOf, whenAtRest } from './steady-read.js';
 
 /** Why an entry is copied up, which decides how much of it is kept. */
-export type Purpose = 'change' | 'empty' | 'move';
+type Purpose = 'change' | 'empty' | 'move';
 
 /**
  * The stored tree above the project. A stored path always stands over the same path of the project, as in

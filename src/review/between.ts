@@ -7,7 +7,7 @@ import { Comparison, type Departure } from './comparison.js';
 import { isSameState } from './stored.js';
 
 /** A workspace now, or at a snapshot. */
-export interface State {
+interface State {
   readonly store: Store;
   readonly layers: Layers | undefined;
 }

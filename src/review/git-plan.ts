@@ -13,7 +13,7 @@ import { readRefFile, refFiles } from './git-refs.js';
 import { isSetting, nameIn, type Repositories } from './git-repositories.js';
 import type { Objection } from './refusal.js';
 
-export interface GitPlan {
+interface GitPlan {
   /** What to write, in repositories and outside them, sorted by path. */
   readonly writes: Departure[];
   readonly diverged: DivergedRepository[];

@@ -29,7 +29,7 @@ const OPTIONS_FD = 4;
 const SECCOMP_FD = 5;
 const TEARDOWN_TIMEOUT_MS = 10_000;
 
-export interface Launch extends Pick<Stage, 'command' | 'env' | 'inheritsEnv' | 'user'> {
+interface Launch extends Pick<Stage, 'command' | 'env' | 'inheritsEnv' | 'user'> {
   bwrap: string;
   mounts: readonly Mount[];
   cwd: string;

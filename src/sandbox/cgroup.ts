@@ -17,7 +17,7 @@ export interface Setting {
   value: number;
 }
 
-export interface Cgroup {
+interface Cgroup {
   version: 1 | 2;
   directory: string;
 }

@@ -19,7 +19,7 @@ export interface LiveMount {
   directory: string;
 }
 
-export interface Registration {
+interface Registration {
   directory: string;
   mountpoint: string;
   /** Takes the mount off the list ahead of `close`. */

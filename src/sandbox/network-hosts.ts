@@ -9,7 +9,7 @@ const NAME = /^[\w-]{1,63}(?:\.[\w-]{1,63})*$/;
 const EXAMPLES = 'Write example.com, *.example.com or an address, each with :PORT if you like.';
 
 /** `host` is a lower-case ASCII name or an address without brackets, in the one spelling that is compared and dialled. */
-export interface Authority {
+interface Authority {
   host: string;
   port: number | undefined;
 }

@@ -34,7 +34,7 @@ const BRIDGE = `{
 shift 2
 exec "$@"`;
 
-export interface NetworkOptions {
+interface NetworkOptions {
   /** Each is `example.com`, `*.example.com` or an address, with an optional `:port`. */
   allowHosts: readonly string[];
   /** A directory for the proxy's socket. Whoever can enter it can use the proxy, and bubblewrap's user must. */

@@ -20,7 +20,7 @@ export interface Refusal {
   reason: string;
 }
 
-export interface ProxyOptions {
+interface ProxyOptions {
   socketPath: string;
   allowed: AllowedHosts;
   onRefused(refusal: Refusal): void;

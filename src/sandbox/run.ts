@@ -13,7 +13,7 @@ import type { RunSpec } from './spec.js';
 
 const TIMED_OUT = 124;
 
-export interface RunResult {
+interface RunResult {
   /** As a shell gives it: 128 + n for death by signal n, 127 for a missing command, 126 for one that can't be run. */
   exitCode: number;
   /** Whether another run served the workspace. */

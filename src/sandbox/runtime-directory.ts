@@ -80,7 +80,7 @@ export function volatilePart(entry: string): string {
 const inMemory = (entry: string): string => join(IN_MEMORY, basename(entry));
 
 /** A subdirectory of the runtime directory. Its owner holds an exclusive lock on it for as long as it lives. */
-export interface Entry {
+interface Entry {
   directory: string;
   /** Removes it, unless something is still mounted in it: then a later sweep does. */
   close(): Promise<void>;

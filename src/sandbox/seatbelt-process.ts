@@ -11,7 +11,7 @@ const STATUS_FD = 3;
 /** It first says that the profile holds. A status alone wouldn't tell sandbox-exec's failure from the command's. */
 const START = `printf . >&${STATUS_FD} || exit 125\nexec ${STATUS_FD}>&-\n${ENTER_AND_RUN}`;
 
-export interface SeatbeltLaunch {
+interface SeatbeltLaunch {
   options: readonly string[];
   cwd: string;
   command: readonly string[];

@@ -13,7 +13,7 @@ import type { View } from './shared-view.js';
 import type { ChannelSpec, RunSpec } from './spec.js';
 import type { Stage } from './stage.js';
 
-export interface SeatbeltStage extends Omit<Stage, 'mounts' | 'user'>, Omit<Grants, 'network'> {}
+interface SeatbeltStage extends Omit<Stage, 'mounts' | 'user'>, Omit<Grants, 'network'> {}
 
 const TMP = '/private/tmp';
 /** What programs can't do without, Apple's and Homebrew's. Not Homebrew's `var`, which holds databases. */

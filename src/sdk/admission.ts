@@ -12,7 +12,7 @@ interface AdmissionOptions extends Pick<DoorOptions, 'resendsLostWrites'> {
   readonly onNotice?: ((text: string) => void) | undefined;
 }
 
-export interface Admission {
+interface Admission {
   readonly agent: string;
   readonly door: Door;
   /** Call it once, when the server has ended. */

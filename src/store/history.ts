@@ -38,7 +38,7 @@ const EPOCH_KEY = 'epoch';
 const PAGE_ROWS = 128;
 
 /** The time since the latest snapshot, whose id it has. */
-export interface Epoch {
+interface Epoch {
   readonly id: number;
   /** Inodes from here up were made since, so the snapshot needs none of their rows. Zero without any snapshot. */
   readonly nextIno: Ino;

@@ -18,7 +18,7 @@ import {
   XATTRS,
 } from './tables.js';
 
-export type SnapshotKind = SnapshotRow['kind'];
+type SnapshotKind = SnapshotRow['kind'];
 
 /** How many of each automatic kind are kept. */
 const KEPT: Record<SnapshotKind, number> = { manual: 1000, run: 20, call: 100, restore: 20, undo: 20, apply: 20 };

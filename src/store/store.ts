@@ -30,7 +30,7 @@ import { Transactor } from './transactor.js';
 import { Tree } from './tree.js';
 import { type Quota, Usage } from './usage.js';
 
-export interface StoreOptions {
+interface StoreOptions {
   /** The workspace's id, as the audit log gives it. */
   readonly id: string;
   readonly hashing: Hashing;

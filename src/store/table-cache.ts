@@ -12,7 +12,7 @@ export interface Slot {
 }
 
 /** The rows that share the first part of a two-part key, or all rows of a table with a one-part key. */
-export interface Group {
+interface Group {
   readonly slots: Map<KeyPart, Slot>;
   /** Every row is here, so a miss needs no query. */
   isComplete: boolean;

@@ -15,7 +15,7 @@ export interface Quota {
   readonly isApart?: boolean;
 }
 
-export interface QuotaNotice {
+interface QuotaNotice {
   readonly path: string;
   readonly prefix: string;
   readonly resource: 'bytes' | 'inodes' | 'openFiles' | 'toolCallBytes';

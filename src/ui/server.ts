@@ -35,7 +35,7 @@ const HEADERS = secureHeaders({
   },
 });
 
-export interface Page {
+interface Page {
   /** Holds the token, after the `#`, which a browser sends to nobody. */
   readonly link: string;
   /** Lets the calls that have arrived finish. */

@@ -21,7 +21,7 @@ export function checkRemovable(victim: Attr | undefined, asDirectory: boolean): 
   if (isDirectory(victim) !== asDirectory) throw new FsError(asDirectory ? 'ENOTDIR' : 'EISDIR');
 }
 
-export interface RenamePlan {
+interface RenamePlan {
   readonly source: Attr;
   readonly target: Attr | undefined;
 }

@@ -29,7 +29,7 @@ export interface Entry {
   readonly path: string;
 }
 
-export interface Lookup {
+interface Lookup {
   /** The caller destroys something, so an id found in two places is refused instead of guessed. */
   readonly unique?: boolean;
   /** The caller acts on the current project, so an id of another project's workspace is refused. */

@@ -8,7 +8,7 @@ export interface Fault {
 }
 
 /** Adds to `faults` all that is wrong with a value. The result has its type only if nothing was. */
-export type Shape<T> = (value: unknown, path: JsonPath, faults: Fault[]) => T;
+type Shape<T> = (value: unknown, path: JsonPath, faults: Fault[]) => T;
 
 export const toDotPath = (path: JsonPath): string =>
   path
