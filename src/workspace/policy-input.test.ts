@@ -2,6 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { temporaryDirectory } from '../../test/support/temporary.js';
+import { Rules } from '../gate/rules.js';
 import { readPolicyFile } from './policy-file.js';
 import { parsePolicy } from './policy-input.js';
 
@@ -105,7 +106,6 @@ test.each([
   [{ glob: '!*.md' }, 'negated'],
   [{ glob: 'keys\\*.pem' }, 'backslash'],
   [{ glob: '*.{pem,key' }, 'not a glob'],
-  [{ glob: '*.[!c]' }, 'would match a'],
   [{ glob: '(?<=a)b' }, 'regular expression'],
   [{ glob: '(a)'.repeat(33) }, 'more than 32 parentheses'],
   [{ glob: ' ' }, 'empty'],
@@ -131,4 +131,16 @@ test('a glob covers both Unicode spellings of an accent, and a decomposed prefix
   expect(() => parsePolicy({ rules: [{ prefix: '/workspace/cle\u0301s', ops: [] }] })).toThrow(
     /rules\[0\].prefix.*NFD/,
   );
+});
+
+test('[!c] is all but c, as in a shell', () => {
+  const rules = new Rules(
+    parsePolicy({
+      rules: [
+        { prefix: '/workspace', ops: ['read'] },
+        { glob: '*.[!c]', ops: [] },
+      ],
+    }).rules,
+  );
+  expect(['/a.c', '/a.h'].map((path) => rules.verdict(path, 'read'))).toEqual(['allow', 'deny']);
 });

@@ -39,11 +39,11 @@ export function normalizeGlob(written: string): string {
   const below = text.startsWith('/') ? parts.slice(1) : parts;
   if (text === '') throw refuse(text, 'is empty', 'Write a pattern such as "**/.env".');
   if (below.length === 0) return '**';
-  const glob = below.join('/');
+  // A shell's [!a] is all but a. The glob library would take the ! for a letter.
+  const glob = below.join('/').replace(/(?<!\\)\[!/g, '[^');
   if (glob.startsWith('!')) {
     throw refuse(text, 'is negated', 'A glob can only take away. Name what it should cover, or grant with a prefix.');
   }
-  if (/(?<!\\)\[!/.test(glob)) throw refuse(text, 'has "[!", which would match a "!"', 'Write [^a] for all but a.');
   if (/(?<!\\)\(\?/.test(glob)) throw refuse(text, 'has "(?", as a regular expression does', 'Write \\( for a "(".');
   if (glob.split('(').length - 1 > MAX_GROUPS) {
     throw refuse(text, `has more than ${MAX_GROUPS} parentheses`, 'Split it into several rules.');
