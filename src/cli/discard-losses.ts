@@ -1,6 +1,8 @@
 // Discarding some paths can lose more than their lines in a summary suggest.
+
 import type { Change } from '../review/change.js';
 import type { Workspace } from '../sdk/workspace.js';
+import { shortList } from '../vfs/errors.js';
 import { ancestorsOf } from '../vfs/paths.js';
 import { pathWord } from './path-arguments.js';
 import { printableName } from './terminal/escape.js';
@@ -15,11 +17,8 @@ export async function describeLosses(workspace: Workspace, chosen: readonly Chan
   const files = chosen.filter(({ status, type }) => status !== 'deleted' && type !== 'directory');
   if (files.length === 0) return [];
   const added = files.filter(({ status }) => status === 'added').map(({ path }) => printableName(path));
-  const more = added.length > FILES_NAMED ? ` and ${added.length - FILES_NAMED} more` : '';
   const lines =
-    added.length === 0
-      ? []
-      : [`Lost for good, being only in the workspace: ${added.slice(0, FILES_NAMED).join(', ')}${more}`];
+    added.length === 0 ? [] : [`Lost for good, being only in the workspace: ${shortList(added, FILES_NAMED)}`];
 
   const halves = await halfRenames(workspace, files, new Set(chosen.map(({ path }) => path)));
   for (const { from, to } of halves.slice(0, FILES_NAMED)) {

@@ -10,6 +10,7 @@ import {
   refuseDuringDirectRun,
   saveDirectRecord,
 } from '../workspace/direct-record.js';
+import { LOCAL_DIRECTORY } from '../workspace/home.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 import { describeLimits } from './admission.js';
 import { Gathering } from './gather.js';
@@ -55,7 +56,7 @@ export async function beginDirectRun(local: LocalWorkspace, options: DirectOptio
     }
   };
   try {
-    const hidden = [...local.privatePaths(), ...secrets, ...(local.base ? [join(local.base, '.agentfs')] : [])];
+    const hidden = [...local.privatePaths(), ...secrets, ...(local.base ? [join(local.base, LOCAL_DIRECTORY)] : [])];
     const written = [...(await new WriteOut(local, directory, user).run(hidden))];
     await transactor.sync();
     const staged = local.layers && findStaged(local.layers.project);

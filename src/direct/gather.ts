@@ -1,5 +1,5 @@
 import type { Door } from '../gate/door.js';
-import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
+import { errorCode, errorMessage, SluiceError, shortList } from '../vfs/errors.js';
 import { isDirectory } from '../vfs/mode.js';
 import type { Caller } from '../vfs/vfs.js';
 import type { LocalWorkspace } from '../workspace/local.js';
@@ -124,6 +124,5 @@ export class Gathering {
 }
 
 function listed(what: string, paths: readonly string[]): string[] {
-  const more = paths.length > PATHS_NAMED ? ` and ${paths.length - PATHS_NAMED} more` : '';
-  return paths.length === 0 ? [] : [`${what}: ${paths.slice(0, PATHS_NAMED).join(', ')}${more}`];
+  return paths.length === 0 ? [] : [`${what}: ${shortList(paths, PATHS_NAMED)}`];
 }

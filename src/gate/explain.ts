@@ -1,6 +1,15 @@
 import { SluiceError } from '../vfs/errors.js';
-import { canonicalPath, isWithin } from '../vfs/paths.js';
-import { OPS, type Op, type Policy, type Rule, underWorkspace, type Verdict, withDefaults } from './policy.js';
+import { canonicalPath } from '../vfs/paths.js';
+import {
+  fromWorkspace,
+  OPS,
+  type Op,
+  type Policy,
+  type Rule,
+  underWorkspace,
+  type Verdict,
+  withDefaults,
+} from './policy.js';
 import { Rules } from './rules.js';
 
 export interface Explanation {
@@ -22,8 +31,7 @@ export function explainPolicy(
   const op = opName.toLowerCase() as Op;
   if (!OPS.includes(op)) throw new SluiceError('usage', `"${opName}" is not an op.`, `Use one of ${OPS.join(', ')}.`);
   const full = canonicalPath(written);
-  const path =
-    written.startsWith('/') && isWithin(full, '/workspace') ? canonicalPath(full.slice('/workspace'.length)) : full;
+  const path = written.startsWith('/') ? fromWorkspace(full) : full;
   const rules = new Rules(withDefaults(policy, isChannel).rules);
   const { area, globs, isOnTheWay } = rules.at(path);
   const verdict = rules.verdict(path, op);

@@ -1,4 +1,5 @@
 import type { Quota } from '../store/usage.js';
+import { isWithin } from '../vfs/paths.js';
 
 export const OPS = ['read', 'write', 'create', 'delete', 'list'] as const;
 export type Op = (typeof OPS)[number];
@@ -80,3 +81,7 @@ export function withDefaults(policy: Policy | undefined, isChannel: boolean): Po
 
 /** As policies and agents spell a path. */
 export const underWorkspace = (path: string): string => (path === '/' ? '/workspace' : `/workspace${path}`);
+
+/** The reverse. A path that is spelled otherwise stays as it is. */
+export const fromWorkspace = (path: string): string =>
+  isWithin(path, '/workspace') ? path.slice('/workspace'.length) || '/' : path;

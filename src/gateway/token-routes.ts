@@ -1,9 +1,8 @@
 import { createHmac } from 'node:crypto';
 import { z } from '@hono/zod-openapi';
-import { underWorkspace } from '../gate/policy.js';
+import { fromWorkspace } from '../gate/policy.js';
 import { isoTime } from '../vfs/clock.js';
 import { SluiceError } from '../vfs/errors.js';
-import { isWithin } from '../vfs/paths.js';
 import { parseDuration } from '../workspace/quantities.js';
 import { bearerOf } from './admission.js';
 import { type Api, duration, WORKSPACE } from './api.js';
@@ -30,8 +29,7 @@ const describe = ({ id, agent, home, expiresAt, revokedAt }: Token): object => (
 
 /** Resolves to where it really is, since that is what the gate judges. */
 async function makeHome(call: Call, given: string): Promise<string> {
-  const root = underWorkspace('/');
-  const { opened, path, mount } = await call.place(isWithin(given, root) ? given.slice(root.length) : given);
+  const { opened, path, mount } = await call.place(fromWorkspace(given));
   if (mount) throw new SluiceError('EINVAL', "A home can't be in the exchange area.", 'Use one like /artifacts/NAME.');
   await opened.workspace.fs.mkdir(path, { recursive: true });
   return opened.workspace.fs.realpath(path);

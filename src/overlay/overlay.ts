@@ -3,7 +3,7 @@ import type { Tree } from '../store/tree.js';
 import { checkRemovable, planRename, requireFile } from '../vfs/checks.js';
 import { FsError } from '../vfs/errors.js';
 import { isDirectory, isSymlink, S_IFDIR } from '../vfs/mode.js';
-import { decodeName, longerThan, NAME_MAX } from '../vfs/names.js';
+import { decodeName, isPossibleName, longerThan, NAME_MAX } from '../vfs/names.js';
 import { childPath } from '../vfs/paths.js';
 import type {
   Access,
@@ -52,7 +52,7 @@ export class Overlay implements Vfs {
     if (stored) return stored;
     if (longerThan(name, NAME_MAX)) throw new FsError('ENAMETOOLONG');
     // The host would resolve these, and `..` leads out of the project.
-    if (!mayBeInProject || name === '..' || name === '.' || name === '' || /[/\0]/.test(name)) return undefined;
+    if (!mayBeInProject || !isPossibleName(name)) return undefined;
     return this.layers.projectEntry(childPath(directory, name));
   }
 

@@ -1,6 +1,7 @@
 import { readdir, realpath } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { INDEX_LIMIT, stagesOnly } from '../overlay/git-index.js';
+import { shortList } from '../vfs/errors.js';
 import { isDirectory, isSymlink } from '../vfs/mode.js';
 import { decodeName } from '../vfs/names.js';
 import { baseName, childPath, parentPath } from '../vfs/paths.js';
@@ -168,8 +169,7 @@ async function judgeConfig(
   }
   const keys = [...new Set(risky.map(({ key }) => key))];
   if (keys.length === 0) return undefined;
-  const more = keys.length > KEYS_NAMED ? ` and ${keys.length - KEYS_NAMED} more` : '';
-  return `git config that sets ${keys.slice(0, KEYS_NAMED).join(', ')}${more}`;
+  return `git config that sets ${shortList(keys, KEYS_NAMED)}`;
 }
 
 /** A submodule's git directory names its checkout. Any other place would be overwritten, and could supply hooks. */

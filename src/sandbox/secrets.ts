@@ -3,6 +3,7 @@ import { homedir, userInfo } from 'node:os';
 import { basename, dirname, isAbsolute, join } from 'node:path';
 import { IS_MAC } from '../host/platform.js';
 import { ancestorsOf, isWithin } from '../vfs/paths.js';
+import { LOCAL_DIRECTORY } from '../workspace/home.js';
 import { knownPlaces } from '../workspace/known-places.js';
 import { realPath } from './real-path.js';
 
@@ -53,14 +54,14 @@ export function findSecrets(root: string, workspaceFile: string): string[] {
     // Whoever reaches a tmux server can start programs outside.
     ...(env.TMUX?.split(',', 1) ?? []),
     ...knownPlaces(),
-    ...[...ancestorsOf(root), process.cwd()].map((directory) => join(directory, '.agentfs')),
+    ...[...ancestorsOf(root), process.cwd()].map((directory) => join(directory, LOCAL_DIRECTORY)),
   ];
   const candidates = [
     ...homes.flatMap((home) => IN_HOME.map((name) => join(home, name))),
     ...configs.flatMap((config) => IN_CONFIG.map((name) => join(config, name))),
     ...(IS_MAC ? homes.flatMap((home) => IN_LIBRARY.map((name) => join(home, 'Library', name))) : []),
     ...outside,
-    ...(basename(dirname(workspaceFile)) === '.agentfs' ? [dirname(workspaceFile)] : []),
+    ...(basename(dirname(workspaceFile)) === LOCAL_DIRECTORY ? [dirname(workspaceFile)] : []),
   ];
   // A variable may name anything, such as /dev/null or the home directory.
   const isNeeded = (path: string): boolean =>

@@ -2,10 +2,9 @@
 
 import { z } from 'zod';
 import { DEFAULT_AGENT } from '../files/actor.js';
-import { underWorkspace } from '../gate/policy.js';
+import { fromWorkspace } from '../gate/policy.js';
 import type { Workspace } from '../sdk/workspace.js';
 import { SluiceError } from '../vfs/errors.js';
-import { isWithin } from '../vfs/paths.js';
 import type { Context, Definition } from './definition.js';
 import { diff } from './diff.js';
 import { access, edit, mkdir, readdir, remove, rename, stat, writeFile } from './file-tools.js';
@@ -37,8 +36,6 @@ export interface Tool {
   /** Checks the arguments, and records the call. It never rejects: a failure is a result that the model can act on. */
   call(args: unknown, signal?: AbortSignal): Promise<ToolResult>;
 }
-
-const CHANNEL_ROOT = underWorkspace('/');
 
 const DEFINITIONS = [
   readFile,
@@ -74,8 +71,7 @@ export function toolsFor(workspace: Workspace, options: ToolOptions = {}): Tool[
 export function contextOf(workspace: Workspace, agent: string): Context {
   return {
     agent: workspace.agent(agent),
-    locate: (written) =>
-      workspace.isChannel && isWithin(written, CHANNEL_ROOT) ? written.slice(CHANNEL_ROOT.length) || '/' : written,
+    locate: (written) => (workspace.isChannel ? fromWorkspace(written) : written),
   };
 }
 

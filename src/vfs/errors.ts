@@ -36,6 +36,11 @@ export function shortPath(path: string): string {
     : path;
 }
 
+/** For a message: `a, b and 3 more`. */
+export function shortList(items: readonly string[], most: number): string {
+  return items.slice(0, most).join(', ') + (items.length > most ? ` and ${items.length - most} more` : '');
+}
+
 /** A failed file operation, shaped like those of `node:fs`. */
 export class FsError extends Error {
   readonly code: Errno;

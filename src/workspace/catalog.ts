@@ -17,10 +17,9 @@ import { connectSqlite } from '../drivers/sqlite-library.js';
 import { errorCode, SluiceError } from '../vfs/errors.js';
 import { hashName } from '../vfs/names.js';
 import { ancestorsOf, isWithin } from '../vfs/paths.js';
-import { sluiceHome } from './home.js';
+import { LOCAL_DIRECTORY, sluiceHome } from './home.js';
 import { checkId, ID } from './id.js';
 
-const LOCAL_DIRECTORY = '.agentfs';
 const UNREADABLE = Symbol();
 
 export interface Entry {

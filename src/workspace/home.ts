@@ -1,6 +1,9 @@
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 
+/** Where a project keeps its own workspaces, as AgentFS does. */
+export const LOCAL_DIRECTORY = '.agentfs';
+
 /** Where `sluice run` keeps its workspaces. */
 export function sluiceHome(): string {
   return resolve(process.env.SLUICE_HOME || defaultHome());

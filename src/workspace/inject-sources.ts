@@ -18,9 +18,9 @@ import { mayBeWithin, READ_NO_LINK } from '../host/files.js';
 import { hostPath } from '../overlay/host-path.js';
 import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
 import { decodeName } from '../vfs/names.js';
+import { LOCAL_DIRECTORY } from './home.js';
 
 const PIECE_BYTES = 4 * 2 ** 20;
-const OTHER_WORKSPACES = '.agentfs';
 
 export interface Item {
   /** Where it goes, from the workspace's root. */
@@ -41,7 +41,7 @@ export function listSources(sources: readonly string[], privatePaths: readonly s
     else if (!stats.isDirectory() && !stats.isSymbolicLink()) throw new Error('it is a pipe, a socket or a device');
     items.push({ path, source, stats });
     for (const name of stats.isDirectory() ? readdirSync(hostPath(source), 'buffer').map(decodeName) : []) {
-      if (name !== OTHER_WORKSPACES && !isPrivate(`${source}/${name}`)) visit(`${source}/${name}`, `${path}/${name}`);
+      if (name !== LOCAL_DIRECTORY && !isPrivate(`${source}/${name}`)) visit(`${source}/${name}`, `${path}/${name}`);
     }
   };
   const names = new Set<string>();

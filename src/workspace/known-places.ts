@@ -3,7 +3,7 @@ import { existsSync, lstatSync, lutimesSync, mkdirSync, readdirSync, readlinkSyn
 import { basename, dirname, join } from 'node:path';
 import { hashName } from '../vfs/names.js';
 import { isWithin } from '../vfs/paths.js';
-import { defaultHome, sluiceHome } from './home.js';
+import { defaultHome, LOCAL_DIRECTORY, sluiceHome } from './home.js';
 
 /** Each costs every run a mount. */
 const MAX_PLACES = 200;
@@ -14,7 +14,7 @@ export function notePlaceOf(file: string): void {
   // A sandbox has a /tmp of its own.
   if (isWithin(directory, '/tmp')) return;
   const hasDefault = existsSync(defaultHome());
-  if (basename(directory) === '.agentfs') note(directory, hasDefault ? defaultHome() : sluiceHome());
+  if (basename(directory) === LOCAL_DIRECTORY) note(directory, hasDefault ? defaultHome() : sluiceHome());
   if (hasDefault && sluiceHome() !== defaultHome() && existsSync(sluiceHome())) note(sluiceHome(), defaultHome());
 }
 

@@ -1,4 +1,5 @@
 // Finds and opens the project of a workspace that is being opened.
+
 import { join } from 'node:path';
 import type { SqliteFile } from '../drivers/sqlite-file.js';
 import { sluiceMounts } from '../host/mounts.js';
@@ -10,6 +11,7 @@ import { SluiceError } from '../vfs/errors.js';
 import { ROOT } from '../vfs/vfs.js';
 import type { Projects } from './assembly.js';
 import { checkBase, freeze, isFrozen, readBase, saveBase } from './base.js';
+import { LOCAL_DIRECTORY } from './home.js';
 
 export async function settleBase(store: Store, path: string, wanted: string | undefined): Promise<string | undefined> {
   let base = await store.transactor.run('read', () => readBase(store));
@@ -39,7 +41,7 @@ export async function openProjects(
   refuseOnWindows('A workspace with a project');
   const host = new Project(base);
   // Closing any other descriptor on a live SQLite file drops its locks, so the overlay must never open one.
-  for (const path of [...hidden, join(base, '.agentfs')]) host.hide(path);
+  for (const path of [...hidden, join(base, LOCAL_DIRECTORY)]) host.hide(path);
   if (freezes) {
     for (const { dir } of sluiceMounts()) host.hide(dir);
     await store.transactor.run('write', () => freeze(store, host));

@@ -1,4 +1,5 @@
 import type { Comparing, Workspace } from '../../sdk/workspace.js';
+import { shortList } from '../../vfs/errors.js';
 import { findWorkspace } from '../../workspace/catalog.js';
 import { withWorkspace } from '../open.js';
 import { choosePaths } from '../path-arguments.js';
@@ -53,9 +54,8 @@ async function printPatch(workspace: Workspace, chosen: Comparing): Promise<void
   else for await (const piece of patch) await write(piece);
 
   for (const [reason, left] of omitted) {
-    const named = left.slice(0, OMISSIONS_NAMED).map(printableName).join(', ');
-    const more = left.length > OMISSIONS_NAMED ? ` and ${left.length - OMISSIONS_NAMED} more` : '';
-    notice(`Left out of the patch (${OMISSIONS[reason]}): ${named}${more}`);
+    const named = shortList(left.map(printableName), OMISSIONS_NAMED);
+    notice(`Left out of the patch (${OMISSIONS[reason]}): ${named}`);
   }
 }
 
