@@ -81,6 +81,9 @@ export function checkKey(key: string): string {
 
 export const noSuchBlob = (): SluiceError => new SluiceError('ENOENT', 'The blob store has no such object.');
 
+export const changedWhileCopied = (): SluiceError =>
+  new SluiceError('EBUSY', 'The object changed while it was being taken in.', 'Try again when it is quiet.');
+
 export const partsAreMissing = (parts: readonly number[]): SluiceError =>
   new SluiceError(
     'ENODATA',

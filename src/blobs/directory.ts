@@ -9,6 +9,7 @@ import { flush } from '../host/files.js';
 import { errorCode, SluiceError } from '../vfs/errors.js';
 import {
   type BlobStore,
+  changedWhileCopied,
   checkKey,
   INERT,
   noSuchBlob,
@@ -135,12 +136,7 @@ export class DirectoryBlobs implements BlobStore {
       await mkdir(path + SHUT, { recursive: true, mode: 0o700 });
       await withDraft(path + SHUT, source.createReadStream({ autoClose: false }), async (draft) => {
         const after = await source.stat();
-        if (after.mtimeMs !== before.mtimeMs || after.size !== before.size)
-          throw new SluiceError(
-            'EBUSY',
-            'The object changed while it was being taken in.',
-            'Try again when it is quiet.',
-          );
+        if (after.mtimeMs !== before.mtimeMs || after.size !== before.size) throw changedWhileCopied();
         await claim(draft, path);
       });
       await this.settle(path);

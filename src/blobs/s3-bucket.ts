@@ -3,7 +3,7 @@ import { parseXml, XmlElement } from '@rgrove/parse-xml';
 import { AwsV4Signer } from 'aws4fetch';
 import { sleep } from '../vfs/clock.js';
 import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
-import { checkKey, noSuchBlob } from './blob-store.js';
+import { changedWhileCopied, checkKey, noSuchBlob } from './blob-store.js';
 
 const ATTEMPTS = 3;
 const RETRY_MS = 100;
@@ -76,8 +76,7 @@ function refusal(status: number, error: XmlElement | undefined): SluiceError {
   if ((status >= 500 && status !== 501) || status === 429 || PASSING_ERRORS.includes(code))
     return unreachable(new Error(code));
   if (code === 'NoSuchKey' || code === 'NoSuchUpload' || code === 'status 404') return noSuchBlob();
-  if (code === 'PreconditionFailed' || code === 'InvalidPart')
-    return new SluiceError('EBUSY', 'The object changed while it was being taken in.', 'Try again when it is quiet.');
+  if (code === 'PreconditionFailed' || code === 'InvalidPart') return changedWhileCopied();
   return new SluiceError(
     'EIO',
     `The blob store refused a request (${code}).`,

@@ -1,4 +1,6 @@
-import { closeSync, constants, openSync, readlinkSync, readSync } from 'node:fs';
+import { closeSync, openSync, readlinkSync, readSync } from 'node:fs';
+import { READ_NO_LINK } from '../host/files.js';
+import { nextData, readXattrs } from '../linux/file-calls.js';
 import { isGitIndex } from '../overlay/git-index.js';
 import { isHole } from '../overlay/steady-read.js';
 import { isUserXattr } from '../store/xattrs.js';
@@ -9,7 +11,6 @@ import { baseName, childPath, parentPath } from '../vfs/paths.js';
 import { type Attr, type Caller, type Entry, type Handle, type Ino, ROOT, type Vfs } from '../vfs/vfs.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 import { stagedIn, stagedInProject } from './git-indexes.js';
-import { nextData, readXattrs } from './host-calls.js';
 import { HostEdits } from './host-edits.js';
 import { withoutNotes } from './overlay-format.js';
 import type { Manifest, RunDirectory } from './run-directory.js';
@@ -289,6 +290,6 @@ export class Changes {
   }
 
   private openInTree(path: string): number {
-    return openSync(this.directory.locate(path), constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+    return openSync(this.directory.locate(path), READ_NO_LINK);
   }
 }

@@ -1,10 +1,12 @@
 // Git rewrites its index even to look. One that stages nothing new must not cover the person's later one.
-import { closeSync, constants, type Dirent, fstatSync, openSync, readdirSync, readFileSync } from 'node:fs';
+
+import { closeSync, type Dirent, fstatSync, openSync, readdirSync, readFileSync } from 'node:fs';
+import { READ_NO_LINK } from '../host/files.js';
+import type { HostPath } from '../linux/file-calls.js';
 import { INDEX_LIMIT, isGitIndex, stagedDigest } from '../overlay/git-index.js';
 import { hostPath } from '../overlay/host-path.js';
 import type { Project } from '../overlay/project.js';
 import { childPath } from '../vfs/paths.js';
-import type { HostPath } from './host-calls.js';
 
 /** Keeps the start quick in a large project. */
 const MAX_DIRECTORIES_SEARCHED = 1000;
@@ -14,7 +16,7 @@ const INNER_REPOSITORIES = ['modules', 'worktrees'];
 export function stagedIn(file: HostPath): string | undefined {
   let fd: number | undefined;
   try {
-    fd = openSync(file, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+    fd = openSync(file, READ_NO_LINK);
     const stat = fstatSync(fd);
     return stat.isFile() && stat.size <= INDEX_LIMIT ? stagedDigest(readFileSync(fd)) : undefined;
   } catch {

@@ -16,13 +16,13 @@ import {
 } from 'node:fs';
 import { basename, join } from 'node:path';
 import { promisify } from 'node:util';
+import type { HostPath } from '../linux/file-calls.js';
 import { tryLock } from '../linux/flock.js';
 import { hostPath } from '../overlay/host-path.js';
 import { flushToDisk } from '../review/host-files.js';
 import { errorCode } from '../vfs/errors.js';
 import { isDirectory, isFile, PERMISSIONS } from '../vfs/mode.js';
 import { sluiceHome } from '../workspace/home.js';
-import type { HostPath } from './host-calls.js';
 
 const NAME = /^run-[0-9a-f]{16}$/;
 /** A character takes up to three bytes, and the kernel takes paths of 4,095. */

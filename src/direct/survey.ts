@@ -1,11 +1,11 @@
 import { type BigIntStats, lstatSync, readdirSync } from 'node:fs';
 import { CHANNEL } from '../gate/policy.js';
+import { readXattrs } from '../linux/file-calls.js';
 import { toAttr } from '../overlay/project.js';
 import { isDirectory, isFile, typeOf } from '../vfs/mode.js';
 import { decodeName } from '../vfs/names.js';
 import { childPath, parentPath } from '../vfs/paths.js';
 import type { Attr, Name } from '../vfs/vfs.js';
-import { readXattrs } from './host-calls.js';
 import { isOpaque, isWhiteout } from './overlay-format.js';
 import { type RunDirectory, stampOf, type Written } from './run-directory.js';
 import { READ_ONLY_AREAS } from './write-out.js';

@@ -1,6 +1,7 @@
 import { chmodSync, lchownSync, linkSync, lstatSync, mkdirSync, symlinkSync } from 'node:fs';
 import { PathOps } from '../files/path-ops.js';
 import { CHANNEL, META_FILE } from '../gate/policy.js';
+import { makeNode, setTimes, writeXattr } from '../linux/file-calls.js';
 import { syncFilesystem } from '../linux/syncfs.js';
 import { hostPath } from '../overlay/host-path.js';
 import { type Project, STAGING_NAME, toAttr } from '../overlay/project.js';
@@ -10,7 +11,6 @@ import { isDirectory, isFile, isSymlink, PERMISSIONS, S_IFIFO, S_IFSOCK, typeOf 
 import { ancestorsOf, isWithin, parentPath } from '../vfs/paths.js';
 import { type Attr, type Ino, ROOT } from '../vfs/vfs.js';
 import type { LocalWorkspace } from '../workspace/local.js';
-import { makeNode, setTimes, writeXattr } from './host-calls.js';
 import { escapeXattr, WHITEOUT_MODE } from './overlay-format.js';
 import { type RunDirectory, stampOf, type Written } from './run-directory.js';
 

@@ -1,5 +1,6 @@
 import type { Driver, Key, Range, Table, Transaction, Value } from '../store/driver.js';
 import type { Holders } from '../store/holds.js';
+import { takingTurns } from '../vfs/turns.js';
 import { asStored, type CloudflareStorage, completeSchema, query } from './durable-storage.js';
 import { detached, SqliteTables, sizeOf } from './sqlite-dialect.js';
 
@@ -12,7 +13,7 @@ const MAX_REHEARSED_WRITES = 100;
 /** What all drivers on one object share. It is gone when the object is evicted. */
 interface Instance {
   readonly id: string;
-  last: Promise<unknown>;
+  readonly inTurn: ReturnType<typeof takingTurns>;
 }
 
 const instances = new WeakMap<object, Instance>();
@@ -145,7 +146,7 @@ export class DurableObjectDriver implements Driver {
   private changeCount: Value | undefined;
 
   private constructor(private readonly storage: CloudflareStorage) {
-    this.instance = instances.get(storage.sql) ?? { id: crypto.randomUUID(), last: Promise.resolve() };
+    this.instance = instances.get(storage.sql) ?? { id: crypto.randomUUID(), inTurn: takingTurns() };
     instances.set(storage.sql, this.instance);
     const { id } = this.instance;
     this.holders = { self: `${id} ${crypto.randomUUID()}`, isAlive: (holder) => holder.startsWith(id) };
@@ -153,12 +154,12 @@ export class DurableObjectDriver implements Driver {
 
   static async open(storage: CloudflareStorage): Promise<DurableObjectDriver> {
     const driver = new DurableObjectDriver(storage);
-    await driver.inTurn(() => completeSchema(storage));
+    await driver.instance.inTurn(() => completeSchema(storage));
     return driver;
   }
 
   transaction<T>(_write: boolean, work: (transaction: Transaction) => Promise<T>): Promise<T> {
-    return this.inTurn(async () => {
+    return this.instance.inTurn(async () => {
       const transaction = new DeferredWrites(this.storage, this.countChanges() !== this.changeCount);
       try {
         const result = await work(transaction);
@@ -190,11 +191,5 @@ export class DurableObjectDriver implements Driver {
   /** The application shares the connection, so `data_version` would miss its writes. */
   private countChanges(): Value | undefined {
     return query(this.storage, 'SELECT total_changes()')[0]?.[0];
-  }
-
-  private inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const result = this.instance.last.then(work);
-    this.instance.last = result.catch(() => {});
-    return result;
   }
 }

@@ -1,6 +1,8 @@
 // The store's table operations in PostgreSQL's SQL. All workspaces share the tables, each row under its workspace's number.
+
 import type { Column, Key, Range, Table, Value } from '../store/driver.js';
 import { decodeName, encodeName } from '../vfs/names.js';
+import { keyColumns, rangeColumns } from './columns.js';
 
 /** Gathers a statement's parameters. */
 export class Parameters {
@@ -20,7 +22,6 @@ export class Parameters {
 }
 
 const names = (columns: readonly Column[]): string => columns.map(({ name }) => `"${name}"`).join(', ');
-const keyColumns = (table: Table): Column[] => table.columns.slice(0, table.keyLength);
 
 export function createTable(table: Table): string {
   const columns = table.columns.map(({ name, kind }) => `"${name}" ${kind === 'integer' ? 'bigint' : 'bytea'}`);
@@ -33,8 +34,7 @@ function clauses(
   range: Range,
   parameters: Parameters,
 ): { where: string; order: string } {
-  const columns =
-    range.by?.map((field) => table.columns.find((column) => column.field === field) as Column) ?? keyColumns(table);
+  const columns = rangeColumns(table, range);
   const { equal = [] } = range;
   const bounds: [number, string, Value | undefined][] = [
     ...equal.map((value, i): [number, string, Value] => [i, '=', value]),

@@ -106,10 +106,10 @@ export class Postgres {
     return server;
   }
 
-  /** Resolves to the new workspace's number. Given a `client`, it is part of that one's transaction. */
-  async createWorkspace(client?: pg.PoolClient): Promise<number> {
+  /** Resolves to the new workspace's number. */
+  async createWorkspace(): Promise<number> {
     const text = 'INSERT INTO sluice_workspace DEFAULT VALUES RETURNING id';
-    return Number((await (client ? this.ask(client, { text }) : this.query(text))).rows[0].id);
+    return Number((await this.query(text)).rows[0].id);
   }
 
   async deleteWorkspace(workspace: number): Promise<void> {

@@ -1,5 +1,6 @@
 import type { Awaitable, Column, Key, Range, Table, Transaction, Value } from '../store/driver.js';
 import { decodeName, encodeName } from '../vfs/names.js';
+import { keyColumns, rangeColumns } from './columns.js';
 
 /** Any engine that speaks SQLite's SQL. Rows come back as arrays. */
 export interface SqlEngine {
@@ -48,7 +49,6 @@ function statementsFor(table: Table): Statements {
   return statements;
 }
 
-const keyColumns = (table: Table): Column[] => table.columns.slice(0, table.keyLength);
 const names = (columns: readonly Column[]): string => columns.map((column) => column.name).join(', ');
 
 function putStatement(table: Table, rowCount: number, keeps: boolean): string {
@@ -66,7 +66,7 @@ function putStatement(table: Table, rowCount: number, keeps: boolean): string {
 }
 
 function rangeClauses(table: Table, range: Range): { where: string; order: string; parameters: Value[] } {
-  const columns = range.by?.map((field) => table.columns.find((c) => c.field === field) as Column) ?? keyColumns(table);
+  const columns = rangeColumns(table, range);
   const conditions: string[] = [];
   const parameters: Value[] = [];
   const compare = (position: number, operator: string, value: Value | undefined): void => {

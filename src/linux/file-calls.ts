@@ -1,9 +1,9 @@
 // The file calls that Node lacks. None of them follows a link.
 import { constants } from 'node:os';
 import { getSystemErrorName } from 'node:util';
-import { lastErrno, libcFunction } from '../linux/libc.js';
 import { decodeName, encodeName } from '../vfs/names.js';
 import type { Attr } from '../vfs/vfs.js';
+import { lastErrno, libcFunction } from './libc.js';
 
 export type HostPath = string | Buffer;
 
