@@ -63,6 +63,12 @@ test('fs, kv and tools give the results and the errors of a local workspace', as
     ({ tools }) => tools.get(99),
     ({ tools }) => tools.getStats(),
     ({ tools }) => tools.wrap('fail', () => Promise.reject(new Error('no'))),
+    ({ tools }) => tools.wrap('unsummarized', () => 1, { summarize: (result) => result.missing.field }),
+    async ({ fs }) => {
+      await fs.writeFile('/scratch/taken', 'first');
+      await fs.writeFile('/scratch/other', 'second');
+      await fs.copyFile('/scratch/other', '/scratch/taken', 1);
+    },
     ({ tools }) => tools.getByName('fail').then((found) => found.map(({ status, error }) => [status, error])),
     ({ tools }) => tools.getRecent(11).then((found) => found.map(({ name }) => name)),
   ];

@@ -14,7 +14,7 @@ import type { Problem } from './inspection.js';
 import { salvage } from './salvage.js';
 import { checkStore, type Findings, type StoreCheck } from './store.js';
 
-export interface FileCheck extends KeyOptions, Pick<StoreCheck, 'blobs' | 'onProgress'> {
+interface FileCheck extends KeyOptions, Pick<StoreCheck, 'blobs' | 'onProgress'> {
   readonly repair?: boolean | undefined;
 }
 

@@ -14,7 +14,7 @@ export interface Problem {
   readonly remedy: string | null;
 }
 
-export type Mend = readonly [remedy: string, mend: () => Awaitable<unknown>];
+type Mend = readonly [remedy: string, mend: () => Awaitable<unknown>];
 
 /** One pass over a store, inside one transaction. Later checks go on as if each problem had been mended. */
 export class Inspection {

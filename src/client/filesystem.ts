@@ -6,7 +6,7 @@ import type { GrepMatch, GrepOptions, LinePattern, Searched, SearchOptions } fro
 import type { DirEntry, Stats } from '../files/stats.js';
 import type { FileEvent, WatchOptions } from '../files/watch.js';
 import { errorCode, FsError } from '../vfs/errors.js';
-import { isDirectory, isFile, isSymlink, PERMISSIONS } from '../vfs/mode.js';
+import { COPYFILE_EXCL, isDirectory, isFile, isSymlink, PERMISSIONS } from '../vfs/mode.js';
 import { childPath, MAX_LINKS_FOLLOWED, parentPath, pathParts } from '../vfs/paths.js';
 import type { DownloadOptions, Transferring } from './download.js';
 import type { FileRoutes } from './file-routes.js';
@@ -222,8 +222,9 @@ export class RemoteFilesystem {
     await this.op('rename', from, { to: pathOf(to), overwrite: options.overwrite });
   }
 
-  async copyFile(from: string, to: string): Promise<void> {
-    await this.op('copy', from, { to: pathOf(to) });
+  /** With `COPYFILE_EXCL` in `mode`, an existing file is an error. */
+  async copyFile(from: string, to: string, mode = 0): Promise<void> {
+    await this.op('copy', from, { to: pathOf(to), exclusive: mode & COPYFILE_EXCL ? true : undefined });
   }
 
   /** Copies a file, or with `recursive` a tree. Existing files are replaced, unless `force` is false. */

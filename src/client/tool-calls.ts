@@ -29,7 +29,8 @@ export class RemoteToolCalls {
       throw error;
     }
     // The work is done, so a result that can't be recorded must not pass for its failure.
-    await this.success(id, options.summarize ? options.summarize(result) : result).catch(() => this.success(id));
+    const record = async (): Promise<void> => this.success(id, options.summarize ? options.summarize(result) : result);
+    await record().catch(() => this.success(id));
     return result;
   }
 

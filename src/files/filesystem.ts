@@ -1,6 +1,6 @@
 import { requireFile } from '../vfs/checks.js';
 import { errorCode, FsError, invalidArgument } from '../vfs/errors.js';
-import { isDirectory } from '../vfs/mode.js';
+import { COPYFILE_EXCL, isDirectory } from '../vfs/mode.js';
 import type { Timestamp } from '../vfs/vfs.js';
 import type { Actor } from './actor.js';
 import { editFile } from './edit.js';
@@ -31,8 +31,6 @@ export interface FilesystemStats {
 }
 
 const EXISTING: Record<string, WriteHow['existing']> = { w: 'truncate', a: 'keep', wx: 'refuse', ax: 'refuse' };
-
-const COPYFILE_EXCL = 1;
 
 function checkMode(mode: number): number {
   if (Number.isInteger(mode) && mode >= 0) return mode;

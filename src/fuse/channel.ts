@@ -19,7 +19,7 @@ const write = libcFunction('intptr_t write(int fd, const void *buffer, size_t si
 const fcntl = libcFunction('int fcntl(int fd, int command, ...)');
 
 /** Resolves to an errno, 0 for success, or nothing for a request that takes no reply. It never rejects. */
-export type Dispatch = (request: Request, reply: Reply) => Promise<number | undefined>;
+type Dispatch = (request: Request, reply: Reply) => Promise<number | undefined>;
 
 interface Exchange {
   readonly request: Request;

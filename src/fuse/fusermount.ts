@@ -23,7 +23,7 @@ export interface AttachOptions {
   readonly autoUnmount?: boolean | undefined;
 }
 
-export interface Attached {
+interface Attached {
   readonly fd: number;
   /** Call once unmounted. */
   release(): void;

@@ -1,5 +1,6 @@
 import { z } from '@hono/zod-openapi';
 import { Filesystem } from '../files/filesystem.js';
+import { COPYFILE_EXCL } from '../vfs/mode.js';
 import { type Api, CHANGE_HEADERS, WORKSPACE } from './api.js';
 import { acrossTheEdge, within } from './call.js';
 import { checkConditions, STAT, statOf } from './file-stats.js';
@@ -16,7 +17,7 @@ const OP = z.discriminatedUnion('op', [
   op('rename', { to: path, overwrite: yes }),
   op('symlink', { target: z.string() }),
   op('link', { target: path.describe('The file that exists') }),
-  op('copy', { to: path, recursive: yes, overwrite: yes }),
+  op('copy', { to: path, recursive: yes, overwrite: yes, exclusive: yes }),
   op('chmod', { mode }),
   op('utimes', { atimeMs: z.number().optional(), mtimeMs: z.number() }),
   op('truncate', { size: z.int().min(0) }),
@@ -38,7 +39,7 @@ function perform(fs: Filesystem, wanted: z.infer<typeof OP>, path: string, other
     case 'copy':
       return wanted.recursive || wanted.overwrite === false
         ? fs.cp(path, other, { recursive: wanted.recursive, force: wanted.overwrite })
-        : fs.copyFile(path, other);
+        : fs.copyFile(path, other, wanted.exclusive ? COPYFILE_EXCL : 0);
     case 'chmod':
       return fs.chmod(path, wanted.mode);
     case 'utimes':

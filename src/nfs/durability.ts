@@ -7,7 +7,7 @@ const VERIFIERS = 2 ** 47;
 const SYNC_DELAY_MS = 1000;
 
 /** `commit` survives the server's death, and `sync` a power cut too. A sync follows each commit within a second. */
-export type Firmness = 'commit' | 'sync';
+type Firmness = 'commit' | 'sync';
 
 /** Makes changes last before they are acknowledged. Calls that arrive together share one commit or sync. */
 export class Durability {

@@ -12,14 +12,14 @@ const MAX_CONNECTIONS = 64;
 const KEEP_ALIVE_MS = 60_000;
 const STRANGERS_NAMED = 16;
 
-export interface ServerOptions extends SessionOptions {
+interface ServerOptions extends SessionOptions {
   readonly bind: string;
   readonly port: number;
   readonly clients: Clients;
   readonly onNotice?: ((text: string) => void) | undefined;
 }
 
-export interface Listening {
+interface Listening {
   readonly port: number;
   /** Resolves when all that was written is on the disk. Call it once. */
   stop(): Promise<void>;

@@ -1,8 +1,8 @@
-import { constants } from 'node:fs';
 import { open, readlink } from 'node:fs/promises';
 import type { FileRoutes } from '../client/file-routes.js';
 import type { RemoteStat } from '../client/wire.js';
 import type { RemoteWorkspace } from '../client/workspace.js';
+import { READ_NO_LINK } from '../host/files.js';
 import { hostPath } from '../overlay/host-path.js';
 import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
 import { isDirectory } from '../vfs/mode.js';
@@ -59,7 +59,7 @@ async function makeNode(routes: FileRoutes, { path, source, stats }: Item): Prom
 
 async function sendFile(routes: FileRoutes, item: Item, onProgress: (bytes: number) => void): Promise<Injected> {
   const { path, source } = item;
-  const file = await open(hostPath(source), constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+  const file = await open(hostPath(source), READ_NO_LINK);
   try {
     const before = await file.stat();
     const read = async (offset: number, into: Uint8Array): Promise<number> => {

@@ -54,7 +54,7 @@ interface Enforcement {
   directories: string[];
 }
 
-/** Rejects if a limit can't be enforced here. Also clears what killed runs left, even when no limit is given. */
+/** Rejects if a limit can't be enforced here. Also clears what killed runs left. */
 export async function prepareLimits(options: LimitOptions): Promise<Limits> {
   const settings = settingsOf(options);
   await clearAbandoned();

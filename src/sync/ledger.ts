@@ -9,9 +9,9 @@ import type { AuditRow } from '../store/tables.js';
 import { errorCode, SluiceError } from '../vfs/errors.js';
 import { checkRow, fingerprint, keyOf, type Row, SYNCED_TABLES, travels } from './content.js';
 
-export type Side = 'here' | 'there';
+type Side = 'here' | 'there';
 
-export interface Difference {
+interface Difference {
   readonly table: Table;
   readonly key: Key;
   /** Set if only the other side has the row. */

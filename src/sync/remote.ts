@@ -23,7 +23,7 @@ export interface Step {
   readonly condition?: object | null;
 }
 
-export interface BatchResult {
+interface BatchResult {
   readonly step_results: readonly ({ readonly rows: readonly (readonly { value?: string }[])[] } | null)[];
   readonly step_errors: readonly ({ readonly message: string } | null)[];
 }

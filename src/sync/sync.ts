@@ -12,7 +12,7 @@ import { readRemote } from './remote-state.js';
 import { Replica } from './replica.js';
 import { digestHere, type Outcome, type PullOptions, Session } from './session.js';
 
-export interface SyncStats {
+interface SyncStats {
   readonly remote: string;
   /** ISO 8601. */
   readonly lastSync: string | null;

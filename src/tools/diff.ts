@@ -29,7 +29,7 @@ export const diff = define({
   name: 'diff',
   description:
     'Show how the workspace differs from its project: lines of A, M or D (added, modified, deleted), ' +
-    'f, d or l (file, directory, link) and a path. Without a project, everything counts as added.',
+    'f, d, l or s (file, directory, link, special) and a path. Without a project, everything counts as added.',
   readOnly: true,
   shape: {
     path: pathArgument('Only this file or directory').optional(),

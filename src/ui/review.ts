@@ -112,7 +112,7 @@ function notesOn({ merged, skipped, diverged, canUndo }: Awaited<ReturnType<Work
       ({ path, branch }) =>
         `You have both changed ${path}. Your HEAD stays${branch ? `, and the agent's commits go to ${branch}` : ''}.`,
     ),
-    ...(canUndo ? [] : ['This apply is too large to be undone.']),
+    ...(canUndo ? [] : ["This apply can't be undone: it is too large, or the workspace's disk is full."]),
     ...skipped.map(({ path, reason }) => `Left out: ${path} ${reason}`),
     ...merged.map((path) => `Merged with your own edits: ${path}`),
   ]);

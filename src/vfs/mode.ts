@@ -1,4 +1,4 @@
-export const S_IFMT = 0o170000;
+const S_IFMT = 0o170000;
 export const S_IFSOCK = 0o140000;
 export const S_IFLNK = 0o120000;
 export const S_IFREG = 0o100000;
@@ -8,8 +8,10 @@ export const S_IFCHR = 0o020000;
 export const S_IFIFO = 0o010000;
 export const S_ISUID = 0o4000;
 export const S_ISGID = 0o2000;
-export const S_IXGRP = 0o0010;
+const S_IXGRP = 0o0010;
 export const PERMISSIONS = 0o7777;
+/** In the mode of a `copyFile`. */
+export const COPYFILE_EXCL = 1;
 
 interface HasMode {
   readonly mode: number;
