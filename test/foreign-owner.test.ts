@@ -1,3 +1,4 @@
+import { copyFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { AgentFS } from 'agentfs-sdk';
 import { expect, test } from 'vitest';
@@ -7,12 +8,14 @@ import { makeProject } from './support/sluice.js';
 /** As in a browser or a Durable Object, all that `agentfs-sdk` writes belongs to user 0. */
 async function withDownload() {
   const project = makeProject();
-  const made = await AgentFS.open({ path: join(project.dir, 'w.db') });
+  const made = await AgentFS.open({ path: join(project.root, 'made.db') });
   for (const path of ['/d/old', '/d/gone', '/abroad']) await made.fs.writeFile(path, 'old\n');
   const { ino } = await made.fs.stat('/abroad');
   await made.getDatabase().exec(`UPDATE fs_inode SET uid = 501, gid = 20 WHERE ino = ${ino}`);
   await made.getDatabase().exec('PRAGMA wal_checkpoint(TRUNCATE)');
   await made.close();
+  // Its engine keeps the file locked until the connection is collected.
+  copyFileSync(join(project.root, 'made.db'), join(project.dir, 'w.db'));
   return project;
 }
 
