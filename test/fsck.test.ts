@@ -98,8 +98,16 @@ describe('rows that are wrong are found, and mended with a copy kept', () => {
       'INSERT INTO fs_inode (ino, mode, atime, mtime, ctime) VALUES (99, 33188, 0, 0, 0)',
       /still stored/,
     ],
-    ['leaked contents', "INSERT INTO fs_data VALUES (99, 0, x'00')", /belong to no file/],
+
     ['a chunk past the end', `INSERT INTO fs_data VALUES (${inoOf('large')}, 9, x'00')`, /1 bytes in chunk 9, not 0/],
+    [
+      'too small a size',
+      `UPDATE fs_inode SET size = 10 WHERE ino = ${inoOf('large')}`,
+      /65536 bytes in chunk 0, not 10/,
+    ],
+    ['a mode without a type', `UPDATE fs_inode SET mode = 420 WHERE ino = ${inoOf('large')}`, /has lost its mode/],
+    ['a garbled setting', "UPDATE sluice_meta SET value = '{x' WHERE key = 'audit_head'", /setting audit_head can't/],
+    ['an original without text', "INSERT INTO sluice_original_text VALUES ('/a', NULL)", /doesn't match its hash/],
     ['a leaked target', "INSERT INTO fs_symlink VALUES (99, 'x')", /a link target that belongs to nothing/],
     ['a lost chunk size', "DELETE FROM fs_config WHERE key = 'chunk_size'", /size of a chunk is missing/],
     ['a quota count', 'UPDATE sluice_usage SET bytes = 7', /counts 7 bytes/],
@@ -146,6 +154,97 @@ test('a changed byte is found by the hash in the log', async () => {
   const path = await filled();
   spoil(path, `UPDATE fs_data SET data = zeroblob(65536) WHERE ino = ${inoOf('large')} AND chunk_index = 1`);
   expect(await findings(path)).toContain("/dir/sub/large doesn't match the hash that was logged at its writing");
+  await checkFile(path, { repair: true });
+  expect(await findings(path)).toEqual(['/dir/sub/large is marked as damaged, which an apply stops at']);
+});
+
+test('contents without inode or name become a file, which is marked since its length is a guess', async () => {
+  const path = await filled();
+  spoil(path, "INSERT INTO fs_data VALUES (99, 0, CAST('left' AS BLOB))");
+  expect(await findings(path)).toEqual(['inode 99 has contents that belong to no file']);
+  await checkFile(path, { repair: true });
+  expect(await findings(path)).toEqual(['/lost+found/99 is marked as damaged, which an apply stops at']);
+  await using workspace = await Workspace.open({ path });
+  expect(await workspace.fs.readFile('/lost+found/99', 'utf8')).toBe('left');
+});
+
+test('a wrong chunk size costs no bytes in a repair', async () => {
+  const path = await filled();
+  spoil(path, "UPDATE fs_config SET value = 4096 WHERE key = 'chunk_size'");
+  await checkFile(path, { repair: true });
+  spoil(path, "UPDATE fs_config SET value = 65536 WHERE key = 'chunk_size'");
+  await using workspace = await Workspace.open({ path });
+  expect((await workspace.fs.readFile('/dir/sub/large')).equals(LARGE)).toBe(true);
+});
+
+describe("after a repair, an apply doesn't harm the project", () => {
+  async function repaired(sql) {
+    const { root, dir } = makeProject({ large: LARGE });
+    const path = join(root, 'w.db');
+    {
+      await using workspace = await Workspace.open({ path, base: dir });
+      await workspace.fs.appendFile('/large', 'more');
+      await workspace.fs.writeFile('/sound', 'sound');
+    }
+    spoil(path, sql);
+    expect(await findings(path)).not.toEqual([]);
+    await checkFile(path, { repair: true });
+    return { path, inProject: (name) => readFileSync(join(dir, name)) };
+  }
+  const ofLarge = `ino = ${inoOf('large')}`;
+
+  test.each([
+    [
+      'lost its inode and its end',
+      `DELETE FROM fs_data WHERE ${ofLarge} AND chunk_index = 3; DELETE FROM fs_inode WHERE ${ofLarge}`,
+    ],
+    [
+      'lost its inode and its middle',
+      `DELETE FROM fs_data WHERE ${ofLarge} AND chunk_index = 1; DELETE FROM fs_inode WHERE ${ofLarge}`,
+    ],
+  ])('with a file that has %s', async (_, sql) => {
+    const { path, inProject } = await repaired(sql);
+    await using workspace = await Workspace.open({ path });
+    await workspace.fs.appendFile('/large', 'later');
+    expect(await findings(path)).toEqual(['/large is marked as damaged, which an apply stops at']);
+    await expect(workspace.apply()).rejects.toMatchObject({ conflicts: [{ path: '/large' }] });
+    await workspace.apply({ conflicts: 'ours' });
+    expect([inProject('large').equals(LARGE), `${inProject('sound')}`]).toEqual([true, 'sound']);
+    expect(await findings(path)).toEqual([]);
+  });
+
+  test('with a changed file that has lost its name', async () => {
+    const { path, inProject } = await repaired("DELETE FROM fs_dentry WHERE name = 'large'");
+    await using workspace = await Workspace.open({ path });
+    const { applied } = await workspace.apply();
+    expect(applied.map(({ status }) => status)).toEqual(['added', 'added', 'added']);
+    expect([inProject('large').equals(LARGE), inProject(applied[1].path).length]).toEqual([true, LARGE.length + 4]);
+  });
+});
+
+test('a damaged table that they do not need leaves the snapshots usable, and a sparse file unmarked', async () => {
+  const path = await filled();
+  spoil(path, `UPDATE fs_inode SET size = 99 WHERE ino = ${inoOf('twin')}`);
+  const database = new Sqlite(path);
+  const page = database.prepare("SELECT rootpage FROM sqlite_master WHERE name = 'sluice_lock'").pluck().get();
+  database.close();
+  writeFileSync(path, readFileSync(path).fill(0, (page - 1) * 16_384, page * 16_384));
+  await checkFile(path, { repair: true });
+  expect(await findings(path)).toEqual([]);
+  await using workspace = await Workspace.open({ path });
+  await workspace.restore('before');
+  expect((await workspace.fs.readFile('/gone')).equals(LARGE)).toBe(true);
+});
+
+test('a file that ends within a page is rebuilt, and one that ends within its first is left alone', async () => {
+  const path = await filled();
+  truncateSync(path, statSync(path).size - 8192);
+  expect(await findings(path)).toEqual([expect.stringContaining('the file is damaged')]);
+  await checkFile(path, { repair: true });
+  expect((await findings(path)).join()).not.toContain('the file is damaged');
+  truncateSync(path, 100);
+  await expect(checkFile(path, { repair: true })).rejects.toThrow('nothing can be copied');
+  expect(statSync(path).size).toBe(100);
 });
 
 test('an older file that is moved or restored to where another was written is not taken for damage', async () => {

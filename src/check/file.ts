@@ -1,10 +1,10 @@
-import { closeSync, constants, copyFileSync, existsSync, openSync, renameSync, rmSync } from 'node:fs';
+import { closeSync, constants, copyFileSync, existsSync, openSync, renameSync, rmSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import type { Encryption } from '../drivers/sqlite-cipher.js';
 import { FILE_SUFFIXES, SqliteFile } from '../drivers/sqlite-file.js';
 import { flushToDisk } from '../review/host-files.js';
 import { Store } from '../store/store.js';
-import { errorCode, errorMessage } from '../vfs/errors.js';
+import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
 import { backUp, unusedPath } from '../workspace/backup.js';
 import { idOf } from '../workspace/catalog.js';
 import { type KeyOptions, readKey } from '../workspace/key.js';
@@ -29,7 +29,11 @@ const BACKUP_SUFFIX = '.damaged';
 export async function checkFile(path: string, options: FileCheck): Promise<Report> {
   const encryption = readKey(options);
   const damage = await findDamage(path, encryption);
-  if (damage && options.repair) return rebuild(path, encryption, damage, options);
+  if (damage && options.repair) {
+    return rebuild(path, encryption, damage, options).catch((error: unknown) => {
+      throw isDamage(error) ? beyondRepair(path) : error;
+    });
+  }
   if (damage) return { problems: [damage], inodes: 0, events: 0, uncheckedBlobs: 0 };
   return withStore(path, idOf(path), encryption, async (store, file) => {
     const found = await checkStore(store, options);
@@ -55,9 +59,13 @@ async function findDamage(path: string, encryption: Encryption | undefined): Pro
   let verdict: unknown;
   try {
     file = await SqliteFile.connect(path, { create: false, encryption });
-    verdict = await file.lend((database) => database.pragma('integrity_check(1)', { simple: true }));
+    verdict = await file.lend((database) =>
+      endsWithinPage(path, Number(database.pragma('page_size', { simple: true })))
+        ? 'it ends in the middle of a page'
+        : database.pragma('integrity_check(1)', { simple: true }),
+    );
   } catch (error) {
-    if (!/^(damaged|SQLITE_CORRUPT|SQLITE_NOTADB)/.test(errorCode(error) ?? '')) throw error;
+    if (!isDamage(error)) throw error;
     verdict = errorMessage((error as Error).cause ?? error);
   } finally {
     await file?.close();
@@ -65,6 +73,21 @@ async function findDamage(path: string, encryption: Encryption | undefined): Pro
   if (verdict === 'ok') return undefined;
   const what = `the file is damaged (${String(verdict).split('\n').at(-1)})`;
   return { kind: 'file', path: null, what, remedy: 'copy all that can be read into a new file' };
+}
+
+/** SQLite's own check reads the rest as zeros. With a log, that may only be a checkpoint that was cut short. */
+function endsWithinPage(path: string, pageSize: number): boolean {
+  return statSync(path).size % pageSize !== 0 && !statSync(`${path}-wal`, { throwIfNoEntry: false })?.size;
+}
+
+const isDamage = (error: unknown): boolean => /^(damaged|SQLITE_CORRUPT|SQLITE_NOTADB)/.test(errorCode(error) ?? '');
+
+function beyondRepair(path: string): SluiceError {
+  return new SluiceError(
+    'damaged',
+    `${path} has lost its list of tables, so nothing can be copied from it. It has not been changed.`,
+    'Restore it from a backup, or try: sqlite3 FILE .recover',
+  );
 }
 
 /** The new file takes the old one's name only when it is whole, and on the disk. */
@@ -84,9 +107,9 @@ async function rebuild(
     closeSync(openSync(fresh, 'wx', 0o600));
     const target = await SqliteFile.open(fresh, { create: true, encryption: key, pageSize: GEOMETRY.pageSize });
     const lossy = await source.lend((from) => target.lend((to) => salvage(from, to))).finally(() => target.close());
-    const wasSalvaged = lossy.length > 0;
+
     const found = await withStore(fresh, idOf(path), key, (store) =>
-      checkStore(store, { ...options, mends: true, wasSalvaged }),
+      checkStore(store, { ...options, mends: true, lossy }),
     );
     await source.close();
     copyFileSync(path, backup, constants.COPYFILE_EXCL);
@@ -95,7 +118,7 @@ async function rebuild(
     renameSync(fresh, path);
     flushToDisk([dirname(path)], path);
     const lost: Problem = { kind: 'file', path: null, what: `rows were lost from ${lossy.join(', ')}`, remedy: null };
-    return { ...found, problems: [damage, ...(wasSalvaged ? [lost] : []), ...found.problems], backup };
+    return { ...found, problems: [damage, ...(lossy.length > 0 ? [lost] : []), ...found.problems], backup };
   } finally {
     await source.close();
     dropFresh();

@@ -31,8 +31,9 @@ export class Inspection {
   ) {}
 
   report(kind: Problem['kind'], path: string | undefined, what: string, cure?: Mend): Promise<void> {
-    this.firstHarm ??= { kind, path: path ?? null, what, remedy: cure?.[0] ?? null };
-    return this.reportHarmless(kind, path, what, cure);
+    const mending = this.reportHarmless(kind, path, what, cure);
+    this.firstHarm ??= this.problems.at(-1);
+    return mending;
   }
 
   async reportHarmless(kind: Problem['kind'], path: string | undefined, what: string, cure?: Mend): Promise<void> {

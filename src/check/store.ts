@@ -1,17 +1,34 @@
 import { type BlobStore, measure } from '../blobs/blob-store.js';
+import { isVersioned } from '../store/history.js';
 import type { Store } from '../store/store.js';
-import { BLOB_LINKS, type BlobLink, CONFIG, SEEN_BY_AGENTFS_KEY } from '../store/tables.js';
+import {
+  AGENTFS_TABLES,
+  BLOB_LINKS,
+  type BlobLink,
+  CHUNKS,
+  HISTORY,
+  META,
+  SEEN_BY_AGENTFS_KEY,
+  SLUICE_TABLES,
+  SNAPSHOTS,
+} from '../store/tables.js';
 import { errorCode } from '../vfs/errors.js';
 import { verifyLog } from '../workspace/events.js';
 import { checkContents } from './contents.js';
-import { checkHashes } from './hashes.js';
 import { Inspection, type Problem } from './inspection.js';
+import { readWrites } from './logged-writes.js';
+import { checkLosses } from './losses.js';
+import { checkOriginals } from './originals.js';
+import { checkSettings } from './settings.js';
 import { TreeCheck } from './tree.js';
+
+const BEHIND_SNAPSHOTS = [...[...AGENTFS_TABLES, ...SLUICE_TABLES].filter(isVersioned), HISTORY, SNAPSHOTS, META];
 
 export interface StoreCheck {
   readonly blobs?: BlobStore | undefined;
   readonly mends?: boolean;
-  readonly wasSalvaged?: boolean;
+  /** The tables that lost rows in a salvage. */
+  readonly lossy?: readonly string[];
   readonly onProgress?: ((rows: number) => void) | undefined;
 }
 
@@ -25,23 +42,25 @@ export interface Findings {
 
 /** Checks the rows of a workspace, on any driver and while others use it. A repair takes effect whole or not at all. */
 export async function checkStore(store: Store, options: StoreCheck): Promise<Findings> {
-  const { mends = false, wasSalvaged = false, blobs } = options;
+  const { mends = false, lossy = [], blobs } = options;
   const inspection = new Inspection(store, mends, options.onProgress);
   const tree = new TreeCheck(inspection);
   const links: BlobLink[] = [];
-  await store.transactor.run(mends ? 'write' : 'read', async () => {
-    await checkChunkSize(inspection);
+  const isReadable = await store.transactor.run(mends ? 'write' : 'read', async () => {
+    if (!(await checkSettings(inspection))) return false;
     await tree.run();
-    await checkContents(inspection, tree, wasSalvaged);
-    // Counting walks the tree, which must be sound.
-    if (mends || inspection.problems.length === 0) await checkQuotas(inspection);
-    await checkHashes(inspection, tree);
+    const lastWriteAt = await readWrites(inspection);
+    const storedBytes = await checkContents(inspection, tree, lastWriteAt);
+    // These walk the tree, which must be sound.
+    const isSound = mends || inspection.firstHarm === undefined;
+    if (isSound) await checkOriginals(inspection);
+    await checkLosses(inspection, tree, { lastWriteAt, storedBytes, hasLostChunks: lossy.includes(CHUNKS.name) });
+    if (isSound) await checkQuotas(inspection);
     for await (const link of inspection.rowsOf(BLOB_LINKS)) links.push(link);
-    if (!mends) return;
-    if (wasSalvaged) await store.snapshots.voidAll();
-    store.transactor.feed.noteEverything();
-    await store.audit.append({ uid: 0, gid: 0 }, { op: 'repair', detail: { problems: inspection.problems.length } });
+    if (mends) await finishRepair(inspection, lossy);
+    return true;
   });
+  if (!isReadable) return { problems: inspection.problems, inodes: 0, events: 0, uncheckedBlobs: 0 };
   const log = await verifyLog(store);
   // A log that could be mended would prove nothing.
   if (!log.ok) await inspection.report('log', undefined, `the log breaks at event ${log.seq}: ${log.reason}`);
@@ -58,14 +77,16 @@ export async function checkStore(store: Store, options: StoreCheck): Promise<Fin
   };
 }
 
-async function checkChunkSize(inspection: Inspection): Promise<void> {
-  const { rows, tree } = inspection.store;
-  const row = { key: 'chunk_size', value: String(tree.inodes.content.chunkSize) };
-  if ((await rows.get(CONFIG, row.key))?.value === row.value) return;
-  await inspection.report('contents', undefined, 'the size of a chunk is missing', [
-    `set it to ${row.value}`,
-    () => rows.put(CONFIG, row),
-  ]);
+async function finishRepair(inspection: Inspection, lossy: readonly string[]): Promise<void> {
+  const { snapshots, transactor, audit } = inspection.store;
+  if (BEHIND_SNAPSHOTS.some(({ name }) => lossy.includes(name)) && (await snapshots.list()).length > 0) {
+    await inspection.report('file', undefined, 'the snapshots may have lost rows', [
+      'put them out of use',
+      () => snapshots.voidAll(),
+    ]);
+  }
+  transactor.feed.noteEverything();
+  await audit.append({ uid: 0, gid: 0 }, { op: 'repair', detail: { problems: inspection.problems.length } });
 }
 
 async function checkQuotas(inspection: Inspection): Promise<void> {

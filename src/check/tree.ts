@@ -1,6 +1,6 @@
 import { blankAttr } from '../store/inodes.js';
 import { CHUNKS, DENTRIES, type Dentry, HOLDS, INODES, ORPHANS, SYMLINKS } from '../store/tables.js';
-import { isDirectory, S_IFDIR, S_IFLNK, S_IFREG } from '../vfs/mode.js';
+import { isDirectory, isPossibleMode, S_IFDIR, S_IFLNK, S_IFREG } from '../vfs/mode.js';
 import { encodeName, isPossibleName } from '../vfs/names.js';
 import { childPath } from '../vfs/paths.js';
 import { type Attr, type Entry, type Ino, ROOT } from '../vfs/vfs.js';
@@ -10,7 +10,10 @@ const LOST_AND_FOUND = 'lost+found';
 const MAX_SHOWN_DEPTH = 64;
 
 /** What the other checks need to know of an inode. */
-export interface Node extends Pick<Attr, 'ino' | 'mode' | 'size'> {
+export interface Node extends Pick<Attr, 'ino' | 'mode'> {
+  size: number;
+  /** The size was worked out from what is left. */
+  isGuessed: boolean;
   nlink: number;
   entry: Entry | undefined;
   names: number;
@@ -27,7 +30,12 @@ export class TreeCheck {
   constructor(private readonly inspection: Inspection) {}
 
   async run(): Promise<void> {
-    for await (const attr of this.inspection.rowsOf(INODES)) this.add(attr);
+    for await (const attr of this.inspection.rowsOf(INODES)) {
+      const { ino } = attr;
+      if (isPossibleMode(attr.mode)) this.add(attr);
+      else if (!(await this.remakeFromRemains(ino, this.pathOf(ino))))
+        await this.remake(ino, this.pathOf(ino), S_IFREG);
+    }
     if (!isDirectory(this.nodes.get(ROOT))) await this.remake(ROOT, '/', S_IFDIR);
     (this.nodes.get(ROOT) as Node).isReached = true;
     for await (const dentry of this.inspection.rowsOf(DENTRIES)) await this.checkName(dentry);
@@ -41,14 +49,20 @@ export class TreeCheck {
     for (const node of this.nodes.values()) await this.checkLinks(node);
   }
 
+  /** Makes a file of chunks whose inode and name are both lost. */
+  async adopt(ino: Ino): Promise<void> {
+    await this.rescue((await this.remakeFromRemains(ino, this.pathOf(ino))) as Node);
+    await this.checkLinks(this.nodes.get(ROOT) as Node);
+  }
+
   pathOf(ino: Ino, depth = 0): string {
     const entry = depth < MAX_SHOWN_DEPTH ? this.nodes.get(ino)?.entry : undefined;
     if (ino === ROOT) return '/';
     return entry ? childPath(this.pathOf(entry.parent, depth + 1), entry.name) : `inode ${ino}`;
   }
 
-  private add({ ino, mode, nlink, size }: Attr): Node {
-    const node = { ino, mode, nlink, size, entry: undefined, names: 0, subdirectories: 0, isReached: false };
+  private add({ ino, mode, nlink, size }: Attr, isGuessed = false): Node {
+    const node = { ino, mode, nlink, size, isGuessed, entry: undefined, names: 0, subdirectories: 0, isReached: false };
     this.nodes.set(ino, node);
     return node;
   }
@@ -80,12 +94,12 @@ export class TreeCheck {
 
   /** Its entries, target or chunks say what an inode was. */
   private async remakeFromRemains(ino: Ino, path: string): Promise<Node | undefined> {
-    const { rows, tree } = this.inspection.store;
+    const { rows } = this.inspection.store;
     if ((await rows.scan(DENTRIES, { equal: [ino], limit: 1 })).length > 0) return this.remake(ino, path, S_IFDIR);
     const link = await rows.get(SYMLINKS, ino);
     if (link) return this.remake(ino, path, S_IFLNK, encodeName(link.target).length);
     const [last] = await rows.scan(CHUNKS, { equal: [ino], descending: true, limit: 1 });
-    return last && this.remake(ino, path, S_IFREG, last.index * tree.inodes.content.chunkSize + last.data.length);
+    return last && this.remake(ino, path, S_IFREG, last.index * this.inspection.chunkSize + last.data.length);
   }
 
   private async remake(ino: Ino, path: string, type: number, size = 0): Promise<Node> {
@@ -94,7 +108,7 @@ export class TreeCheck {
       'give it new ones',
       () => this.inspection.store.rows.put(INODES, attr),
     ]);
-    return this.add(attr);
+    return this.add(attr, true);
   }
 
   private async newAttr(ino: Ino, type: number, size = 0): Promise<Attr> {

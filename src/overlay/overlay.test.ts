@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { collect, temporaryDirectory } from '../../test/support/temporary.js';
+import { checkFile } from '../check/file.js';
 import { Workspace } from '../index.js';
 
 const path = fc
@@ -86,6 +87,8 @@ test('the overlay behaves as a real directory, and both its apply and its patch 
       const expected = await manifest(host.promises, real);
       expect(await manifest(workspace.fs, '')).toEqual(expected);
       expect(await manifest(host.promises, project)).toEqual(untouched);
+
+      expect((await checkFile(workspace.path, {})).problems).toEqual([]);
 
       const input = Buffer.concat(await collect(workspace.patch()));
       execFileSync('git', ['apply', '--allow-empty', '--whitespace=nowarn'], { cwd: patched, input });

@@ -12,9 +12,10 @@ import type { Comparison, Departure } from './comparison.js';
 import type { Repositories } from './git-repositories.js';
 import { type Conflict, mergeText, type Resolution, resolveText } from './merge.js';
 import type { Objection } from './refusal.js';
-import { hashStored } from './stored.js';
+import { findDamaged, hashStored } from './stored.js';
 
 const BOTH = 'changed here and in the project';
+const DAMAGED = 'is marked as damaged, since a repair found that it may have lost bytes';
 const SPANS_NAMED = 5;
 
 /** A file, link or FIFO to put in the project. */
@@ -90,7 +91,10 @@ export class Planner {
   async make(all: readonly Departure[], chosen: readonly Departure[]): Promise<Plan> {
     for (const { path, stored } of all) if (stored && isDirectory(stored)) this.storedModes.set(path, stored.mode);
     for (const { path } of chosen) this.chosenPaths.add(path);
-    for (const departure of chosen) await this.consider(departure);
+    const damaged = await findDamaged(this.layers.store, chosen);
+    for (const departure of chosen) {
+      if (!damaged.has(departure) || this.overrules(departure.path, DAMAGED)) await this.consider(departure);
+    }
     this.checkEmptied();
     return this.plan;
   }

@@ -3,6 +3,7 @@ import { INDEX_LIMIT, isGitIndex, stagesTheSame } from '../overlay/git-index.js'
 import { HOLE, isHole } from '../overlay/steady-read.js';
 import type { Store } from '../store/store.js';
 import { ORIGINAL_TEXTS } from '../store/tables.js';
+import { DAMAGED_MARK } from '../store/xattrs.js';
 import { SluiceError } from '../vfs/errors.js';
 import { isDirectory, isFile, isSymlink } from '../vfs/mode.js';
 import { compareNames, encodeName, isPossibleName } from '../vfs/names.js';
@@ -43,6 +44,18 @@ export async function storedBelow(
   const start = await entries.at(top);
   if (start && isDirectory(start)) await visit(start.ino, top);
   return found;
+}
+
+/** Those whose file a repair has marked. */
+export function findDamaged<T extends { stored: Attr | undefined }>(store: Store, all: readonly T[]): Promise<Set<T>> {
+  return store.transactor.run('read', async () => {
+    const damaged = new Set<T>();
+    for (const each of all) {
+      if (each.stored && (await store.tree.inodes.xattrs.list(each.stored.ino)).includes(DAMAGED_MARK))
+        damaged.add(each);
+    }
+    return damaged;
+  });
 }
 
 /** Only inside a transaction. */

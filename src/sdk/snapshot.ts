@@ -11,7 +11,7 @@ export interface Snapshot {
   /** What it was taken before. It can hold an agent's words. */
   readonly label: string | undefined;
   readonly takenAt: Date;
-  /** False once AgentFS has opened the file. */
+  /** False once AgentFS has opened the file, or a repair has found rows lost. */
   readonly isUsable: boolean;
 }
 

@@ -23,7 +23,7 @@ export class Content {
     readonly blobs: BlobLinks,
   ) {}
 
-  async read(file: Attr, offset: number, into: Uint8Array): Promise<number> {
+  async read(file: Pick<Attr, 'ino' | 'size'>, offset: number, into: Uint8Array): Promise<number> {
     const end = Math.min(file.size, offset + into.length);
     if (end <= offset) return 0;
     const blob = this.blobs.mayExist && (await this.blobs.of(file.ino));

@@ -55,7 +55,7 @@ export class Snapshots {
     if (!snapshot.isVoid) return snapshot;
     throw new SluiceError(
       'void-snapshot',
-      `Snapshot ${reference} can't be used: AgentFS has opened the file since, and keeps no history. Nothing was changed.`,
+      `Snapshot ${reference} can't be used: since it was taken, AgentFS has opened the file or damage has cost it rows. Nothing was changed.`,
       `Take a new one: sluice snapshot ${this.store.id}`,
     );
   }

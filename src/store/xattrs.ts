@@ -10,6 +10,9 @@ const MAX_XATTR_BYTES = 65_536;
 /** The other namespaces would grant privileges or promise checks that nothing here makes. */
 export const isUserXattr = (name: string): boolean => name.startsWith('user.');
 
+/** A repair sets this on a file that may have lost bytes. */
+export const DAMAGED_MARK = 'user.sluice.damaged';
+
 type Xattr = NonNullable<typeof XATTRS.row>;
 
 const sizeOf = (xattrs: readonly Xattr[]): number =>

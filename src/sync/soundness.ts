@@ -1,6 +1,7 @@
 // What a workspace must be like as a whole, before it is pushed and once it is pulled.
 import { checkContents } from '../check/contents.js';
 import { Inspection } from '../check/inspection.js';
+import { checkOriginals } from '../check/originals.js';
 import { TreeCheck } from '../check/tree.js';
 import type { StoredTerms } from '../gate/terms.js';
 import type { Store } from '../store/store.js';
@@ -39,7 +40,8 @@ export async function findHarm(store: Store, readsContents: boolean): Promise<st
   const inspection = new Inspection(store, false, undefined, chunkSize);
   const tree = new TreeCheck(inspection);
   await tree.run();
-  if (readsContents) await checkContents(inspection, tree, false);
+  if (readsContents) await checkContents(inspection, tree);
+  if (readsContents && !inspection.firstHarm) await checkOriginals(inspection);
   const { firstHarm } = inspection;
   return firstHarm && `${firstHarm.path} ${firstHarm.what}`;
 }
