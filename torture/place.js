@@ -7,6 +7,7 @@ import { createInterface } from 'node:readline';
 import { promisify } from 'node:util';
 import { ROOT, SLUICE } from '../scripts/commands.js';
 
+export const STACK_TRACE = /^\s+at .*:\d+/m;
 export const VICTIM = join(ROOT, 'torture/victim.js');
 const PATIENCE_MS = 120_000;
 

@@ -5,7 +5,7 @@ import { statSync } from 'node:fs';
 import { constants } from 'node:os';
 import { join } from 'node:path';
 import { ROOT } from '../scripts/commands.js';
-import { Place } from './place.js';
+import { Place, STACK_TRACE } from './place.js';
 import { seeded } from './random.js';
 import { apply } from './scenarios/apply.js';
 import { crowd, twoApplies, vanishingBase } from './scenarios/company.js';
@@ -67,7 +67,7 @@ async function attempt(name, seed, disturbance, label) {
   try {
     await SCENARIOS[name](place, trial);
     const { errors, signal } = trial.victim;
-    assert.doesNotMatch(errors, /^\s+at .*:\d+/m, 'A user was shown a stack trace');
+    assert.doesNotMatch(errors, STACK_TRACE, 'A user was shown a stack trace');
     const calls = trial.env && statSync(trial.env.FAULT_LOG).size;
     return { durationMs: trial.durationMs, wasKilled: signal === 'SIGKILL', calls };
   } catch (error) {
@@ -112,10 +112,11 @@ export async function* faults(name, kind, { at, limit }, seed, library) {
   assert(calls > 0, `${name} makes no call that could fail`);
   const [count, offset] = [Math.min(calls, limit), seeded(`${name} ${kind} ${seed}`).fraction()];
   for (const call of at ?? Array.from({ length: count }, (_, i) => 1 + Math.floor(((i + offset) * calls) / count))) {
-    yield attempt(name, seed, failing(call), `${kind} at call ${call} of ${calls}`).then(
-      () => undefined,
-      (failure) => failure,
+    const outcome = await attempt(name, seed, failing(call), `${kind} at call ${call} of ${calls}`).catch(
+      (failure) => ({ failure }),
     );
+    // Timing changes the number of calls a little, and a trial that ended before its fault doesn't count.
+    if (outcome.failure || outcome.calls >= call) yield outcome.failure;
   }
 }
 

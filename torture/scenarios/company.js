@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Workspace } from '../../dist/index.js';
 import { SLUICE } from '../../scripts/commands.js';
-import { VICTIM } from '../place.js';
+import { acknowledged, STACK_TRACE, VICTIM } from '../place.js';
 import { seeded } from '../random.js';
 import { expectOneOf, readTree, readWorkspace, workload, writeTree } from '../workload.js';
 import { prepare, reopen } from './writes.js';
@@ -77,13 +77,14 @@ export async function vanishingBase(place) {
   const away = join(place.disk, 'away');
   renameSync(place.project, away);
   const { errors } = await running.ended;
-  assert.doesNotMatch(errors, /^\s+at /m);
+  assert.doesNotMatch(errors, STACK_TRACE);
+  const done = acknowledged(running);
   const refused = await place.start([SLUICE, 'apply', place.path, '--yes'], { cwd: place.root }).ended;
   assert.match(refused.errors, /sluice rebase/);
   renameSync(away, place.project);
   await reopen(place, async (workspace) => {
     await workspace.rollBackApply();
-    const possible = role === 'apply' ? [states.at(-1)] : states;
+    const possible = role === 'apply' ? [states.at(-1)] : states.slice(done, done + 2);
     expectOneOf(await readWorkspace(workspace), possible, `With ${role} the workspace`);
     await workspace.apply();
     expectOneOf(readTree(place.project), possible, 'The project');
