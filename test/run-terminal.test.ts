@@ -35,6 +35,18 @@ process.stdin.on('data', () => process.exit(4));
 require('fs').writeFileSync('written', 'x');
 console.log('ready');`;
 
+test('when its terminal is closed, a run keeps its work and ends by itself', async () => {
+  const project = makeProject();
+  const script = `import os, pty
+pid, terminal = pty.fork()
+if pid == 0: os.execlp('sluice', 'sluice', 'run', '--', 'sh', '-c', 'echo work > f; echo up; sleep 60')
+while b'up' not in os.read(terminal, 99): pass
+os.close(terminal)
+print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))`;
+  const { stdout } = await project.sh('python3 -c "$SCRIPT"; sluice diff', { env: { SCRIPT: script } });
+  expect(stdout).toBe('129\nA f /f\n');
+});
+
 describe('on a terminal', { timeout: 60_000 }, () => {
   test('Ctrl-C, kill, a resize, Ctrl-Z and fg each reach the command once', async () => {
     const terminal = await openTerminal({ 'reporter.cjs': REPORTER });

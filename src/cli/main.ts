@@ -1,4 +1,6 @@
 #!/usr/bin/env node
+import { closeSync } from 'node:fs';
+import { isatty } from 'node:tty';
 import { CommanderError } from 'commander';
 import { errorCode } from '../vfs/errors.js';
 import { buildProgram } from './program.js';
@@ -13,6 +15,12 @@ process.stderr.on('error', () => {});
 process.on('uncaughtException', (error) => {
   fail(error);
   process.exit();
+});
+
+// At its exit Node restores each terminal's settings, and aborts if the terminal has been closed.
+const terminals = [0, 1, 2].filter(isatty);
+process.on('exit', () => {
+  for (const fd of terminals) if (!isatty(fd)) closeSync(fd);
 });
 
 await buildProgram().parseAsync().catch(fail);
