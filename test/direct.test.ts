@@ -148,6 +148,25 @@ describe.concurrent('a direct run in a project', { timeout: 60_000 }, () => {
     );
   });
 
+  test('takes a directory that the person moves in for theirs, and no other', async ({ onTestFinished }) => {
+    const files = {
+      'src/a': 'a\n',
+      'notes/n': 'mine\n',
+      'more/n': 'mine\n',
+      'lib/a': 'a\n',
+      'v2/a': 'mine\n',
+      'same/a': 'a\n',
+    };
+    const project = makeProject(files, onTestFinished);
+    const run = await startAndWait(project, 'rm -r src; mkdir docs; echo agent | tee -a docs/n lib/a same/a');
+    const moves = 'mv notes src; mv more docs; mv lib old; mv v2 lib; touch src/notes/x docs/x lib/x; rm src/notes/x';
+    succeeded(await project.sh(`${moves}; touch same/x; chmod 755 same`));
+    succeeded(await run.end());
+    succeeded(await project.sluice(['apply', 'w', '--yes', '--conflicts', 'ours']));
+    expect(['src/notes/n', 'docs/n', 'lib/a'].map(project.read)).toEqual(['mine\n', 'mine\n', 'mine\n']);
+    expect(project.read('same/a')).toBe('a\nagent\n');
+  });
+
   test('gathers a git index only if the command staged something', async ({ onTestFinished }) => {
     const project = makeProject({ 'one/a': '', 'two/a': '', 'deep/three/a': '' }, onTestFinished);
     const inEach = (script) => `for d in one two deep/three; do (cd $d; ${script}); done`;
@@ -186,7 +205,8 @@ describe.concurrent('a direct run in a project', { timeout: 60_000 }, () => {
 
   test('has the workspace to itself, and is gathered by the next command after kill -9', async ({ onTestFinished }) => {
     const project = makeProject({ a: 'a\n' }, onTestFinished);
-    const run = await startAndWait(project, 'echo work > b; rm a');
+    project.write('c', 'c\n');
+    const run = await startAndWait(project, 'echo work > b; rm a c');
     for (const command of [[...DIRECT, 'true'], 'run --session w true', 'apply w --yes', 'discard w --yes']) {
       const { status, stderr } = await project.sluice(Array.isArray(command) ? command : command.split(' '));
       expect(status).not.toBe(0);
@@ -194,7 +214,11 @@ describe.concurrent('a direct run in a project', { timeout: 60_000 }, () => {
     }
     run.child.kill('SIGKILL');
     await run.finished;
-    expect(await diff(project)).toBe('D f /a\nA f /b\n');
+    succeeded(await project.sh('sed -i s/c/mine/ c'));
+    expect(await project.sluice(['diff', 'w'])).toMatchObject({
+      stdout: 'D f /a\nA f /b\n',
+      stderr: expect.stringContaining('no apply deletes it: /c'),
+    });
     expect(leftovers(project)).toEqual([]);
   });
 
@@ -206,14 +230,17 @@ describe.concurrent('a direct run in a project', { timeout: 60_000 }, () => {
     expect(leftovers(project)).toEqual([]);
   });
 
-  test('refuses a policy, given or stored, and a key', async ({ onTestFinished }) => {
+  test('refuses a policy, given or stored, a key and --freeze', async ({ onTestFinished }) => {
     const project = makeProject({ 'p.json': '{"rules": [{"glob": "**/.env", "ops": []}]}' }, onTestFinished);
     const refused = (why) => ({ status: 125, stdout: '', stderr: expect.stringContaining(why) });
     expect(await direct(project, 'echo ran', '--policy', 'p.json')).toMatchObject(refused("can't enforce"));
     succeeded(await project.sluice(['run', '--session', 'w', '--policy', 'p.json', 'true']));
     expect(await direct(project, 'echo ran')).toMatchObject(refused("can't enforce"));
     const env = { SLUICE_KEY: 'ab'.repeat(32) };
-    expect(await project.sluice(['run', '--mode', 'direct', 'echo'], { env })).toMatchObject(refused('no key'));
+    const another = ['run', '--mode', 'direct', '--session', 'another'];
+    expect(await project.sluice([...another, 'echo'], { env })).toMatchObject(refused('no key'));
+    expect(await project.sluice([...another, '--freeze', 'echo'])).toMatchObject(refused('frozen'));
+    succeeded(await project.sluice([...another, 'true']));
   });
 
   test('says how to mend a bubblewrap without --overlay', async ({ onTestFinished }) => {

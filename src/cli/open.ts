@@ -9,6 +9,7 @@ import type { OpenOptions } from '../workspace/local.js';
 import { adoptKey, type GivenKey, givenKey, LIKE_A_KEY } from './given-key.js';
 import { shellWord } from './terminal/escape.js';
 import { printFailure } from './terminal/failure.js';
+import { notice } from './terminal/output.js';
 
 interface KeyUse {
   /** The command comes upon workspaces of all kinds, so even a key given as an option is only for encrypted ones. */
@@ -37,7 +38,7 @@ function settledKey(): GivenKey {
 
 export async function openWorkspace(options: OpenOptions & { path: string }, keyUse?: KeyUse): Promise<Workspace> {
   const key = keyFor(options.path, keyUse);
-  const workspace = await Workspace.open({ id: idOf(options.path), ...options, ...key });
+  const workspace = await Workspace.open({ id: idOf(options.path), onNotice: notice, ...options, ...key });
   try {
     if (key.key ?? key.keyFile) rememberProject(workspace.path, workspace.base);
     return workspace;

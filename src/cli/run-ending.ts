@@ -56,7 +56,7 @@ export async function summarizeChannel(
 export async function summarizeProject(workspace: Workspace, entry: Entry): Promise<void> {
   const changes = await workspace.changes();
   const name = workspaceWord(entry);
-  if (changes.length === 0) return notice(`No changes in ${entry.id}. See what was read: sluice log ${name}`);
+  if (changes.length === 0) return notice(`No changes in ${entry.id}. Its log: sluice log ${name}`);
   notice(`${tally(changes)} in ${entry.id}, not yet in the project`, [
     ...(await overview(changes, workspace.base)),
     `Review:   sluice diff ${name} -p`,

@@ -31,14 +31,18 @@ export async function checkPolicy(policy: Policy | undefined, isChannel: boolean
   );
 }
 
+export function checkKind({ isEncrypted, isFrozen }: { isEncrypted: boolean; isFrozen: boolean }): void {
+  if (isEncrypted)
+    throw refusal("Direct mode would put an encrypted workspace's files on the disk in the clear, so it takes no key.");
+  if (isFrozen) throw refusal("The kernel's overlay can't show a frozen project.");
+}
+
 /** Rejects if direct mode can't keep what this workspace promises. */
 export async function checkAdmitsDirect(local: LocalWorkspace): Promise<void> {
-  if (local.file.isEncrypted) {
-    throw refusal("Direct mode would put an encrypted workspace's files on the disk in the clear, so it takes no key.");
-  }
+  checkKind({ isEncrypted: local.file.isEncrypted, isFrozen: local.layers?.project.isLive === false });
   if (local.core.gate.options.decide) throw refusal("Direct mode can't enforce the policy's decide function.");
   await checkPolicy((await local.core.terms()).stored.policy, local.isChannel);
-  if (local.layers?.project.isLive === false) throw refusal("The kernel's overlay can't show a frozen project.");
+
   const { base } = local;
   if (base === undefined) return;
   const home = sluiceHome();

@@ -1,6 +1,5 @@
-import { closeSync, openSync, readlinkSync, readSync } from 'node:fs';
-import { READ_NO_LINK } from '../host/files.js';
-import { nextData, readXattrs } from '../linux/file-calls.js';
+import { readlinkSync } from 'node:fs';
+import { readXattrs } from '../linux/file-calls.js';
 import { isGitIndex } from '../overlay/git-index.js';
 import { isHole } from '../overlay/steady-read.js';
 import { isUserXattr } from '../store/xattrs.js';
@@ -15,8 +14,8 @@ import { HostEdits } from './host-edits.js';
 import { withoutNotes } from './overlay-format.js';
 import type { Manifest, RunDirectory } from './run-directory.js';
 import type { Found, Removal } from './survey.js';
+import { PIECE_BYTES, TreeReader } from './tree-reader.js';
 
-const PIECE_BYTES = 2 ** 20;
 /** A longer file is copied without first being compared. */
 const MAX_COMPARED_BYTES = 2 ** 28;
 const WRITE = { read: false, write: true } as const;
@@ -35,11 +34,12 @@ export class Changes {
   readonly edits: HostEdits;
   /** A file that spans transactions. */
   unfinished: Handle | undefined;
-  private readonly caller: Caller;
+  /** The agent, as the log names it. */
+  readonly caller: Caller;
   /** For looking, which is not the agent's doing and so passes neither rules nor audit. */
   private readonly current: Vfs;
   private readonly directories = new Map<string, Ino>([['/', ROOT]]);
-  private readonly piece = Buffer.allocUnsafe(PIECE_BYTES);
+  private readonly reader: TreeReader;
   private readonly storedPiece = Buffer.allocUnsafe(PIECE_BYTES);
 
   constructor(
@@ -47,10 +47,11 @@ export class Changes {
     private readonly directory: RunDirectory,
     private readonly manifest: Manifest,
   ) {
-    const { agent, run, call, startedAt } = manifest;
+    const { agent, run, call } = manifest;
     this.caller = { ...local.core.owner, agent, run, call };
     this.current = local.core.gate.backing.vfs;
-    this.edits = new HostEdits(local.layers, startedAt);
+    this.edits = new HostEdits(local.layers, manifest);
+    this.reader = new TreeReader(directory);
   }
 
   async remove(vfs: Vfs, { path, except }: Removal): Promise<void> {
@@ -92,9 +93,7 @@ export class Changes {
     if (!existing || !isSame) {
       const { parent, name } = await this.entry(path);
       existing = await vfs.mknod(this.makerOf(attr), parent, name, { mode: attr.mode, ...(target && { target }) });
-    } else if (existing.mode !== attr.mode && (await this.edits.isTouched(path))) {
-      this.keptModes.add(path);
-    }
+    } else await this.noteKeptMode(found, existing);
     if (isDirectory(attr)) this.directories.set(path, existing.ino);
     else await this.setAttributes(vfs, found, existing);
   }
@@ -111,7 +110,7 @@ export class Changes {
     };
     const copy = async (vfs: Vfs, offset: number): Promise<void> => {
       if (!handle) return;
-      const piece = this.readPiece(found, offset);
+      const piece = this.reader.pieceAt(found, offset);
       if (piece.length === PIECE_BYTES && isHole(piece)) return;
       await vfs.write(handle, offset, piece);
       end = offset + piece.length;
@@ -137,7 +136,8 @@ export class Changes {
       return;
     }
     yield { path, bytes: 0, run: begin };
-    for (const offset of this.dataOffsets(found)) yield { path, bytes: PIECE_BYTES, run: (vfs) => copy(vfs, offset) };
+    for (const offset of this.reader.dataOffsets(found))
+      yield { path, bytes: PIECE_BYTES, run: (vfs) => copy(vfs, offset) };
     yield { path, bytes: 0, run: finish };
   }
 
@@ -152,7 +152,7 @@ export class Changes {
     // Its other names may now be other files. Those that aren't are linked to it again afterwards.
     const isShared = old !== undefined && old.nlink > 1;
     if (old && !isShared && (await this.hasSameContents(found, old))) {
-      if (old.mode !== attr.mode && (await this.edits.isTouched(path))) this.keptModes.add(path);
+      await this.noteKeptMode(found, old);
       await this.setAttributes(vfs, found, old);
       return {};
     }
@@ -184,10 +184,14 @@ export class Changes {
     let isSame = true;
     for (let offset = 0; isSame && offset < size; offset += PIECE_BYTES) {
       const count = await this.current.read(handle, offset, this.storedPiece);
-      isSame = this.readPiece(found, offset).equals(this.storedPiece.subarray(0, count));
+      isSame = this.reader.pieceAt(found, offset).equals(this.storedPiece.subarray(0, count));
     }
     await this.current.release(handle);
     return isSame;
+  }
+
+  private async noteKeptMode({ path, attr }: Found, existing: Attr): Promise<void> {
+    if (existing.mode !== attr.mode && (await this.edits.isTouched(path))) this.keptModes.add(path);
   }
 
   /** Sets only what differs, so that an entry which the kernel copied for nothing stays the project's. */
@@ -258,38 +262,5 @@ export class Changes {
 
   private makerOf({ uid, gid }: Attr): Caller {
     return { ...this.caller, uid, gid };
-  }
-
-  /** The pieces share one buffer. */
-  private readPiece({ path, attr }: Found, offset: number): Buffer {
-    const piece = this.piece.subarray(0, attr.size - offset);
-    const fd = this.openInTree(path);
-    try {
-      for (let filled = 0, count = 0; filled < piece.length; filled += count) {
-        count = readSync(fd, piece, filled, piece.length - filled, offset + filled);
-        if (count === 0) throw new FsError('EBUSY', 'the file is still being changed');
-      }
-      return piece;
-    } finally {
-      closeSync(fd);
-    }
-  }
-
-  /** Where the pieces start that aren't all hole. */
-  private *dataOffsets({ path, attr }: Found): Generator<number> {
-    const fd = this.openInTree(path);
-    try {
-      for (let data = nextData(fd, 0); data !== undefined && data < attr.size; ) {
-        const offset = data - (data % PIECE_BYTES);
-        yield offset;
-        data = nextData(fd, offset + PIECE_BYTES);
-      }
-    } finally {
-      closeSync(fd);
-    }
-  }
-
-  private openInTree(path: string): number {
-    return openSync(this.directory.locate(path), READ_NO_LINK);
   }
 }

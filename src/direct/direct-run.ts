@@ -14,7 +14,7 @@ import { LOCAL_DIRECTORY } from '../workspace/home.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 import { describeLimits } from './admission.js';
 import { Gathering } from './gather.js';
-import { findStaged } from './git-indexes.js';
+import { scanProject } from './project-scan.js';
 import { type Manifest, RunDirectory } from './run-directory.js';
 import { type Owner, READ_ONLY_AREAS, WriteOut } from './write-out.js';
 
@@ -59,8 +59,8 @@ export async function beginDirectRun(local: LocalWorkspace, options: DirectOptio
     const hidden = [...local.privatePaths(), ...secrets, ...(local.base ? [join(local.base, LOCAL_DIRECTORY)] : [])];
     const written = [...(await new WriteOut(local, directory, user).run(hidden))];
     await transactor.sync();
-    const staged = local.layers && findStaged(local.layers.project);
-    directory.saveManifest({ agent, run, call, hidden, written, staged, startedAt: Date.now() + 1 });
+    const scan = local.layers && scanProject(local.layers.project);
+    directory.saveManifest({ agent, run, call, hidden, written, ...scan, startedAt: Date.now() + 1 });
   } catch (error) {
     await end();
     throw cannotPrepare(error);
@@ -70,13 +70,17 @@ export async function beginDirectRun(local: LocalWorkspace, options: DirectOptio
 }
 
 /** Gathers what a direct run left behind, unless that run is still live. */
-export async function gatherAbandoned(local: LocalWorkspace, record: DirectRecord): Promise<void> {
+export async function gatherAbandoned(
+  local: LocalWorkspace,
+  record: DirectRecord,
+  notice?: DirectOptions['notice'],
+): Promise<void> {
   // A copy of the workspace's file must leave the original its changes.
   const isCopy = record.workspace !== local.path && existsSync(record.workspace);
   const directory = isCopy ? 'missing' : RunDirectory.claim(record.directory);
   if (directory === 'live') return;
   if (directory !== 'missing') {
-    await finish(local, directory).finally(() => directory.close());
+    for (const text of await finish(local, directory).finally(() => directory.close())) notice?.(text);
     return;
   }
   const { transactor, tree } = local.store;

@@ -1,7 +1,7 @@
 import type { Door } from '../gate/door.js';
 import { errorCode, errorMessage, SluiceError, shortList } from '../vfs/errors.js';
 import { isDirectory } from '../vfs/mode.js';
-import type { Caller } from '../vfs/vfs.js';
+
 import type { LocalWorkspace } from '../workspace/local.js';
 import { Changes, type Step } from './changes.js';
 import type { Manifest, RunDirectory } from './run-directory.js';
@@ -15,7 +15,7 @@ const PATHS_NAMED = 5;
 /** Takes what a direct run did into its workspace. After a crash or a failure it can start over. */
 export class Gathering {
   private readonly changes: Changes;
-  private readonly caller: Caller;
+
   /** The one to name if something fails. */
   private path: string | undefined;
 
@@ -24,8 +24,6 @@ export class Gathering {
     private readonly directory: RunDirectory,
     private readonly manifest: Manifest,
   ) {
-    const { agent, run, call } = manifest;
-    this.caller = { ...local.core.owner, agent, run, call };
     this.changes = new Changes(local, directory, manifest);
   }
 
@@ -86,9 +84,9 @@ export class Gathering {
   }
 
   private async commit(door: Door, batch: readonly Step[]): Promise<void> {
-    const { unfinished } = this.changes;
+    const { unfinished, caller } = this.changes;
     try {
-      await door.transact(this.caller, 'write', async (vfs) => {
+      await door.transact(caller, 'write', async (vfs) => {
         for (const step of batch) {
           this.path = step.path;
           await step.run(vfs);
@@ -96,7 +94,7 @@ export class Gathering {
       });
     } catch (error) {
       // The first failure is the one to report. Closing the workspace lets go of the file in any case.
-      if (unfinished) await door.transact(this.caller, 'write', (vfs) => vfs.release(unfinished)).catch(() => {});
+      if (unfinished) await door.transact(caller, 'write', (vfs) => vfs.release(unfinished)).catch(() => {});
       throw error;
     }
   }

@@ -4,6 +4,7 @@ import type { Layers } from '../overlay/layers.js';
 import type { HostStat } from '../overlay/project.js';
 import { isDirectory } from '../vfs/mode.js';
 import { parentPath } from '../vfs/paths.js';
+import type { Manifest } from './run-directory.js';
 
 /**
  * What the person has changed in the project since a run began. Nobody saw the command's reads, so it must be taken
@@ -18,9 +19,9 @@ export class HostEdits {
 
   constructor(
     private readonly layers: Layers | undefined,
-    startedAt: number,
+    private readonly manifest: Manifest,
   ) {
-    this.sinceNs = BigInt(startedAt) * 1_000_000n;
+    this.sinceNs = BigInt(manifest.startedAt) * 1_000_000n;
   }
 
   /** Whether the project's entry has changed in any way, and the workspace had no version of its own before. */
@@ -75,15 +76,20 @@ export class HostEdits {
     return (lstatSync(file, { bigint: true, throwIfNoEntry: false })?.birthtimeNs ?? 0n) > this.sinceNs;
   }
 
-  /** Moving a directory changes its ctime but not its mtime, and leaves the times of all that is in it alone. */
+  /** Moving a directory leaves the times of all that is in it alone. */
   private mayHaveMoved(directory: string): boolean {
-    let moved = this.movedDirectories.get(directory);
-    if (moved === undefined) {
-      const stat = this.layers?.project.stat(directory);
-      const { ctimeNs = 0n, mtimeNs } = stat?.raw ?? {};
-      moved = (ctimeNs > this.sinceNs && ctimeNs !== mtimeNs) || this.mayHaveMoved(parentPath(directory));
-      this.movedDirectories.set(directory, moved);
-    }
+    const moved =
+      this.movedDirectories.get(directory) ??
+      (this.mayBeAnother(directory) || this.mayHaveMoved(parentPath(directory)));
+    this.movedDirectories.set(directory, moved);
     return moved;
+  }
+
+  /** Of one that wasn't seen at the start, all that is known is that a move changes both it and its new parent. */
+  private mayBeAnother(directory: string): boolean {
+    const { project } = this.layers as Layers;
+    const atStart = this.manifest.directories?.[directory];
+    if (atStart !== undefined) return atStart !== `${project.stat(directory)?.raw.ino}`;
+    return [directory, parentPath(directory)].every((path) => (project.stat(path)?.raw.ctimeNs ?? 0n) > this.sinceNs);
   }
 }

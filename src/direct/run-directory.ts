@@ -24,6 +24,8 @@ import { errorCode } from '../vfs/errors.js';
 import { isDirectory, isFile, PERMISSIONS } from '../vfs/mode.js';
 import { sluiceHome } from '../workspace/home.js';
 
+import type { ProjectScan } from './project-scan.js';
+
 const NAME = /^run-[0-9a-f]{16}$/;
 /** A character takes up to three bytes, and the kernel takes paths of 4,095. */
 const MAX_PATH_CHARACTERS = 1000;
@@ -32,7 +34,7 @@ const MAX_PATH_CHARACTERS = 1000;
 export type Written = readonly [type: number, stamp: string];
 
 /** All that gathering needs to know. It exists from before the command starts until its changes are safe. */
-export interface Manifest {
+export interface Manifest extends Partial<ProjectScan> {
   readonly agent: string;
   readonly run: string;
   readonly call: number;
@@ -40,8 +42,6 @@ export interface Manifest {
   readonly startedAt: number;
   /** Real paths in the project that the command wasn't shown. */
   readonly hidden: readonly string[];
-  /** The digest of what each git index of the project staged at the start, by its path. */
-  readonly staged?: Readonly<Record<string, string>> | undefined;
   readonly written: readonly (readonly [path: string, Written])[];
 }
 

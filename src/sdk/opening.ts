@@ -22,6 +22,7 @@ const KNOWN: Record<keyof OpenOptions, true> = {
   isCopy: true,
   geometry: true,
   isHereOnly: true,
+  onNotice: true,
 };
 
 /** Opens a workspace with all of its changes in it, also those that a direct run could not gather. */
@@ -32,7 +33,7 @@ export async function openGathered(options: OpenOptions): Promise<LocalWorkspace
   const local = await LocalWorkspace.open(options);
   try {
     const record = await local.store.transactor.run('read', () => readDirectRecord(local.store));
-    if (record) await (await import('../direct/direct-run.js')).gatherAbandoned(local, record);
+    if (record) await (await import('../direct/direct-run.js')).gatherAbandoned(local, record, options.onNotice);
     return local;
   } catch (error) {
     await local.close();

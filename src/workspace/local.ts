@@ -53,6 +53,8 @@ export interface OpenOptions extends TermsOptions, KeyOptions {
   readonly isCopy?: boolean;
   /** @internal An id means only `./.agentfs/<id>.db`. */
   readonly isHereOnly?: boolean;
+  /** @internal Hears what the gathering of a killed direct run has to tell. */
+  readonly onNotice?: ((text: string) => void) | undefined;
   /** Answers the requests of agents that this process serves. */
   readonly onApproval?: OnApproval | undefined;
 }

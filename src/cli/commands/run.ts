@@ -53,7 +53,6 @@ export async function run(words: string[], options: Options): Promise<number> {
   if (output !== undefined) checkDestination(output);
   if (remote) return (await import('./run-remote.js')).runAt(remote.url, remote.token, words, options, sandbox);
 
-  if (options.mode === 'direct' && options.policy !== undefined) await checkDirectPolicy(options.policy);
   const workspace = await openForRun(options);
   const entry: Entry = { id: idOf(workspace.path), path: workspace.path };
   let status: number;
@@ -106,10 +105,13 @@ function sandboxOptions(options: Options): RunOptions {
   };
 }
 
-/** Before opening, which would store it. */
-async function checkDirectPolicy(file: string): Promise<void> {
-  const { readPolicyFile } = await import('../../workspace/policy-file.js');
-  await (await import('../../direct/admission.js')).checkPolicy(readPolicyFile(file), false);
+/** Before opening, which would store them for good. */
+async function checkDirectOptions({ policy, freeze = false }: Options, isNew: boolean): Promise<void> {
+  const { checkKind, checkPolicy } = await import('../../direct/admission.js');
+  const { key, keyFile } = givenKey();
+  checkKind({ isEncrypted: isNew && (key ?? keyFile) !== undefined, isFrozen: freeze });
+  if (policy !== undefined)
+    await checkPolicy((await import('../../workspace/policy-file.js')).readPolicyFile(policy), false);
 }
 
 async function openForRun(options: Options): Promise<Workspace> {
@@ -120,6 +122,7 @@ async function openForRun(options: Options): Promise<Workspace> {
   const existing = options.continue
     ? findWorkspace(undefined)
     : session !== undefined && lookUpWorkspace(session, { unique: true, ofThisProject: true });
+  if (options.mode === 'direct') await checkDirectOptions(options, !existing);
   if (existing) {
     if (channel) await requireChannel(existing);
     if (givenKey().isFromVariable && protectionOf(existing.path) === 'plain')
