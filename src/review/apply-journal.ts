@@ -1,20 +1,15 @@
-import { existsSync, lstatSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import { localHolders } from '../host/processes.js';
+import { existsSync, lstatSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+
 import { hostPath } from '../overlay/host-path.js';
 import { type Project, STAGING_NAME } from '../overlay/project.js';
 import { sleep } from '../vfs/clock.js';
 import { errorCode, SluiceError } from '../vfs/errors.js';
 import { parentPath } from '../vfs/paths.js';
+import { ApplyLock } from './apply-lock.js';
 import { type Step, takeStep, undoStep } from './apply-steps.js';
 import { flushToDisk } from './host-files.js';
 
 const WAIT_MS = 120_000;
-/** The owner's file follows the directory at once, so one without it for this long was left by a crash. */
-const UNCLAIMED_MS = 1000;
-
-/** The staging directories that this process is at work in. One that it gave up on still names it as the owner. */
-const claimed = new Set<string>();
-const owners = localHolders();
 
 interface Journal {
   /** Ties it to this very directory, so that one which arrived with a clone or an archive is never obeyed. */
@@ -28,26 +23,20 @@ interface Journal {
  */
 export class ApplyJournal {
   readonly directory: string;
+  private readonly lock: ApplyLock;
 
   constructor(private readonly project: Project) {
     this.directory = `${project.root}/${STAGING_NAME}`;
+    this.lock = new ApplyLock(this.directory);
   }
 
   /** False if another apply has the project. */
   claim(): boolean {
-    try {
-      mkdirSync(this.directory, 0o700);
-    } catch (error) {
-      if (errorCode(error) === 'EEXIST') return false;
-      throw error;
-    }
-    writeFileSync(this.file('owner'), owners.self);
-    claimed.add(this.directory);
-    return true;
+    return this.lock.claim();
   }
 
   leave(): void {
-    claimed.delete(this.directory);
+    this.lock.leave();
   }
 
   hasSteps(): boolean {
@@ -56,16 +45,17 @@ export class ApplyJournal {
 
   /** Waits out a live apply, and rolls back a dead one. Resolves to the steps of the latter. */
   async recover(): Promise<readonly Step[]> {
-    for (const deadline = Date.now() + WAIT_MS; this.isInUse(); await sleep(50)) {
-      if (Date.now() > deadline)
-        throw new SluiceError('EBUSY', 'Another apply is writing to this project.', 'Wait for it to end.');
+    for (const deadline = Date.now() + WAIT_MS; Date.now() < deadline; await sleep(50)) {
+      const state = this.lock.state();
+      if (state.is === 'free') return [];
+      if (state.is === 'abandoned' && this.lock.takeOver(state.holder)) return this.rollBack();
     }
-    return this.exists() ? this.rollBack() : [];
+    throw new SluiceError('EBUSY', 'Another apply is writing to this project.', 'Wait for it to end.');
   }
 
   /** An apply died after it had begun to change the project. */
   isInterrupted(): boolean {
-    return this.hasSteps() && !this.isInUse();
+    return this.hasSteps() && this.lock.state().is === 'abandoned';
   }
 
   exists(): boolean {
@@ -73,6 +63,7 @@ export class ApplyJournal {
   }
 
   async execute(steps: readonly Step[], onStep: (done: number) => Promise<void> | void): Promise<void> {
+    writeFileSync(this.file('seal'), '');
     const journal: Journal = { seal: this.seal(), steps };
     writeFileSync(this.file('draft'), JSON.stringify(journal));
     flushToDisk([this.file('draft')], this.directory);
@@ -126,16 +117,8 @@ export class ApplyJournal {
     flushToDisk(directories, this.directory);
   }
 
-  private isInUse(): boolean {
-    const stats = lstatSync(this.directory, { throwIfNoEntry: false });
-    if (!stats?.isDirectory()) return false;
-    const owner = this.read('owner');
-    if (owner === owners.self) return claimed.has(this.directory);
-    return owner ? owners.isAlive(owner) : Math.abs(Date.now() - stats.mtimeMs) < UNCLAIMED_MS;
-  }
-
   private seal(): string {
-    const { ino, birthtimeNs, ctimeNs } = lstatSync(this.file('owner'), { bigint: true, throwIfNoEntry: false }) ?? {};
+    const { ino, birthtimeNs, ctimeNs } = lstatSync(this.file('seal'), { bigint: true, throwIfNoEntry: false }) ?? {};
     return `${ino}:${birthtimeNs}:${ctimeNs}:${ino === undefined ? Math.random() : ''}`;
   }
 
