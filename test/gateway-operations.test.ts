@@ -29,6 +29,7 @@ test('the command serves with nothing else installed, and on SIGTERM finishes th
   const owner = await makeWorkspace(caller(server.url, printed.trim()));
   const events = await subscribe(owner, '/input');
   const { port, pathname } = new URL(owner.url);
+  const spareEnded = once(connect(Number(port), '127.0.0.1'), 'close');
   const socket = connect(Number(port), '127.0.0.1');
   const head = `Host: x\r\nAuthorization: Bearer ${owner.token}\r\nContent-Length: 4\r\nExpect: 100-continue`;
   socket.write(`PUT ${pathname}/files/scratch/f HTTP/1.1\r\n${head}\r\n\r\n`);
@@ -45,6 +46,7 @@ test('the command serves with nothing else installed, and on SIGTERM finishes th
 
   server.child.kill('SIGTERM');
   expect(await events.next()).toBeUndefined();
+  await spareEnded;
   socket.write('done');
   expect(String((await once(socket, 'data'))[0])).toContain('200 OK');
   const { status, stderr } = await server.finished;

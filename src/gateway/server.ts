@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createServer, type Server } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import type { AddressInfo, Socket } from 'node:net';
 import { getRequestListener } from '@hono/node-server';
 import type { DestinationStream } from 'pino';
 import { openBlobStore } from '../blobs/open.js';
@@ -48,12 +48,13 @@ export async function startGateway(options: GatewayOptions): Promise<RunningGate
     observer.gauge('sluice_open_workspaces', 'Workspaces that this node has open', () => gateway.cache.size);
     if (postgres) observer.counter('sluice_postgres_statements_total', 'Statements sent', () => postgres.statements);
     const server = await listen(gateway, host, port);
+    const drain = drainer(server);
     const sweeping = keepSweeping(gateway);
     const url = `http://${host.includes(':') ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`;
     let closed: Promise<void> | undefined;
     const close = async (): Promise<void> => {
       gateway.stopping.abort();
-      await Promise.all([drain(server), sweeping]);
+      await Promise.all([drain(), sweeping]);
       await gateway.cache.closeAll();
       await storage.registry.close();
     };
@@ -85,10 +86,20 @@ async function listen(gateway: Gateway, host: string, port: number): Promise<Ser
   }
 }
 
-async function drain(server: Server): Promise<void> {
-  const ticks = setInterval(() => server.closeIdleConnections(), DRAIN_TICK_MS);
-  const deadline = setTimeout(() => server.closeAllConnections(), DRAIN_MS);
-  await once(server.close(), 'close');
-  clearInterval(ticks);
-  clearTimeout(deadline);
+/** The function returned closes each connection once it has no request under way. */
+function drainer(server: Server): () => Promise<void> {
+  const sockets = new Set<Socket>();
+  server.on('connection', (socket) => sockets.add(socket.once('close', () => sockets.delete(socket))));
+  function closeIdle(): void {
+    server.closeIdleConnections();
+    // To Node, one that has yet to send its first request is busy. Clients and load balancers keep such spares.
+    for (const socket of sockets) if (socket.bytesRead === 0) socket.destroy();
+  }
+  return async () => {
+    const ticks = setInterval(closeIdle, DRAIN_TICK_MS);
+    const deadline = setTimeout(() => server.closeAllConnections(), DRAIN_MS);
+    await once(server.close(), 'close');
+    clearInterval(ticks);
+    clearTimeout(deadline);
+  };
 }
