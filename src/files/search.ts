@@ -110,6 +110,7 @@ async function* walk(
   tree: Searched,
   { path: top = '/', signal }: SearchOptions,
   wanted: Wanted,
+  isCandidate: (node: Node) => boolean = () => true,
 ): AsyncGenerator<[string, Node]> {
   const start = await tree.locate(top);
   if (!isDirectory(start.attr)) return yield [start.path, start.attr];
@@ -117,7 +118,7 @@ async function* walk(
   const waiting = [{ ...start, relative: '' }];
   for (let next = waiting.pop(); next; next = waiting.pop()) {
     const { path, relative, attr } = next;
-    if (relative && wanted.matches(relative)) yield [path, attr];
+    if (relative && isCandidate(attr) && wanted.matches(relative)) yield [path, attr];
     if (relative && !(isDirectory(attr) && wanted.mayHold(relative))) continue;
     signal?.throwIfAborted();
     const listing = tree.children(path, attr);
@@ -165,7 +166,8 @@ export async function grep(tree: Searched, pattern: LinePattern, options: GrepOp
   const matcher = pattern instanceof RegExp ? new RegExp(pattern, pattern.flags.replace(/[gy]/g, '')) : pattern;
   const { glob: files = '*', limit, signal } = options;
   const matches: GrepMatch[] = [];
-  for await (const [path, attr] of walk(tree, options, compileGlob(files.includes?.('/') ? files : `**/${files}`))) {
+  const wanted = compileGlob(files.includes?.('/') ? files : `**/${files}`);
+  for await (const [path, attr] of walk(tree, options, wanted, isFile)) {
     if (!isFile(attr)) continue;
     try {
       let line = 0;
