@@ -5,7 +5,8 @@ import Database from 'better-sqlite3-multiple-ciphers';
 import { expect, test } from 'vitest';
 import { Workspace } from '../src/index.js';
 import { fails, onTerminal, succeeds } from './support/expectations.js';
-import { makeProject, mountsUnder } from './support/sluice.js';
+import { inNamespaces } from './support/namespaces.js';
+import { makeProject } from './support/sluice.js';
 
 const HOSTILE = 'a\x1b]0;owned\x07\nb';
 
@@ -115,18 +116,16 @@ test('what Sluice does not have is refused with what to use instead', async () =
 });
 
 test('prune mounts clears a dead mount, and when forced an unused one, but never one in use', async () => {
-  const project = await withNotes();
-  await succeeds(project.sh('for name in dead idle busy; do mkdir $name; sluice mount notes $name; done'));
-  const mounts = JSON.parse(await succeeds(project.sluice(['mount', '--json'])));
-  const { pid } = mounts.find(({ mountpoint }) => mountpoint.endsWith('dead'));
-  process.kill(pid, 'SIGKILL');
-  await expect
-    .poll(async () => (await project.sluice(['prune', 'mounts'])).stdout, { timeout: 10_000 })
-    .toContain('Cleared');
-  expect(mountsUnder(project.dir)).toHaveLength(2);
-  await succeeds(project.sh('sluice prune mounts --force 9<busy'));
-  expect(mountsUnder(project.dir)).toEqual([join(project.dir, 'busy')]);
-  await succeeds(project.sluice(['unmount', 'busy']));
+  const script = `sluice init notes >&2; for name in dead idle busy; do mkdir $name; sluice mount notes $name; done
+    mounted() { grep -oP ' /tmp/job/project/\\K\\w+' /proc/self/mountinfo | xargs; }
+    kill -9 $(sluice mount --json | jq .[0].pid) 
+    until sluice prune mounts | grep -o Cleared; do :; done; mounted
+    sluice prune mounts --force 9<busy >&2; mounted; sluice unmount busy`;
+  // With a /tmp of its own, since these commands reach all of a user's mounts.
+  const printed = await succeeds(
+    inNamespaces(makeProject(), '--user --map-root-user --mount --pid --fork --mount-proc', script),
+  );
+  expect(printed).toBe('Cleared\nidle busy\nbusy\n');
 });
 
 test('bash completes commands, options, choices and ids, and uninstall restores its start-up file', async () => {

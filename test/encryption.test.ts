@@ -53,7 +53,8 @@ test('the key reaches neither the sandbox nor the command of exec', async () => 
 test("a mount's server shows no key, and what it saved outlasts its death and attempts without the key", async () => {
   const project = makeProject();
   await succeeds(project.sh(`sluice init vault; mkdir mnt; sluice mount vault mnt --key ${KEY}`, withKey));
-  const [{ pid }] = JSON.parse(await succeeds(project.sluice(['mount', '--json'])));
+  const mounts = JSON.parse(await succeeds(project.sluice(['mount', '--json'])));
+  const { pid } = mounts.find(({ mountpoint }) => mountpoint.startsWith(project.root));
   for (const part of ['cmdline', 'environ']) expect(readFileSync(`/proc/${pid}/${part}`, 'utf8')).not.toContain(KEY);
   await succeeds(project.sh('echo secret > mnt/a; sync mnt/a'));
   process.kill(pid, 'SIGKILL');
