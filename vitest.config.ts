@@ -1,5 +1,8 @@
 import { defineConfig } from 'vitest/config';
 
+// No test leaves this machine, and with extra certificates every Node takes three times as long to start.
+delete process.env.NODE_EXTRA_CA_CERTS;
+
 export default defineConfig({
   test: {
     include: ['src/**/*.test.ts', 'test/**/*.test.ts', 'examples/frameworks/test/*.test.ts'],
@@ -10,5 +13,6 @@ export default defineConfig({
     pool: 'forks',
     // Tests mostly wait for child processes, so no core is kept back for the runner.
     maxWorkers: '100%',
+    experimental: { fsModuleCache: true },
   },
 });
