@@ -17,7 +17,7 @@ export function defineRunning(program: Command): void {
     .option('--session <id>', 'the workspace to make, resume or join (default: a new one)')
     .addOption(new Option('--continue', "resume this project's latest workspace").conflicts('session'))
     .addOption(
-      new Option('--mode <mode>', 'direct is faster and needs no FUSE, but enforces no policy').choices([
+      new Option('--mode <mode>', 'direct needs no FUSE, but enforces no policy and logs no reads').choices([
         'fuse',
         'direct',
       ]),
