@@ -3,6 +3,7 @@ import { closeSync } from 'node:fs';
 import { isatty } from 'node:tty';
 import { CommanderError } from 'commander';
 import { errorCode } from '../vfs/errors.js';
+import { keepHeapTight } from './heap.js';
 import { buildProgram } from './program.js';
 import { printFailure } from './terminal/failure.js';
 
@@ -23,6 +24,7 @@ process.on('exit', () => {
   for (const fd of terminals) if (!isatty(fd)) closeSync(fd);
 });
 
+keepHeapTight();
 await buildProgram().parseAsync().catch(fail);
 
 function fail(error: unknown): void {
