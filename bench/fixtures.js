@@ -69,6 +69,19 @@ export class Fixtures {
     });
   }
 
+  /** A checkout of this many small files, with a few changed and a few untracked. */
+  checkout(count) {
+    return this.once(`checkout-${count}`, async (cwd) => {
+      await run(['git', 'init', '-q', '-b', 'main', cwd]);
+      let input = 'commit refs/heads/main\ncommitter Bench <bench@example.com> 0 +0000\ndata 0\n';
+      for (let i = 0; i < count; i++)
+        input += `M 644 inline d${Math.floor(i / 50)}/f${i}.js\ndata ${`${i}`.length}\n${i}\n`;
+      await run(['git', 'fast-import', '--quiet'], { cwd, input });
+      const dirty = 'for i in 0 1 2 3 4; do echo changed >> d0/f$i.js; echo new > d1/new$i; done';
+      await run(shell(`git reset -q --hard; ${dirty}; sleep 1; git status`), { cwd });
+    });
+  }
+
   /** The script that makes `repo`, a clone in which `git checkout -` goes to and fro between the branches. */
   async cloning() {
     return `git clone -q -b next ${quoted(await this.origin())} repo && git -C repo checkout -q main`;

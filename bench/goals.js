@@ -56,3 +56,9 @@ export const fasterInMean = (factor, target, jobs) => ({
     return faster(factor, target).judge(() => product ** (1 / jobs.length), 1);
   },
 });
+
+/** For what is done on top of `without`. */
+export const addsAtMost = (limit, target, without) => ({
+  text: `adds ≤ ${limit} × ${target} to ${without}`,
+  judge: (of, own) => atMost(limit, target).judge(of, own - of(without)),
+});

@@ -18,6 +18,8 @@ export function setUp(...purposes) {
   else if (purposes.length > 0) fail('The tests and the benchmark need Linux.', 'To check a Mac: .ci/macos');
   if (purposes.includes('test') || purposes.includes('bench')) installMinio();
   if (purposes.includes('test') || purposes.includes('bench')) installGuest();
+  // Distributions' own are too old for reftables.
+  if (purposes.includes('test')) installFromConda('git');
   if (purposes.includes('bench')) installFromConda('rclone');
 
   if (!existsSync(join(ROOT, 'node_modules'))) {

@@ -20,6 +20,8 @@ const PACKAGES = {
     { program: 'curl', name: 'curl' },
     { program: 'jq', name: 'jq' },
     { program: 'getfattr', name: 'attr' },
+    { program: 'setfacl', name: 'acl' },
+    { program: 'chattr', name: 'e2fsprogs' },
     { program: 'git', name: 'git' },
     { program: 'nfs-ls', name: 'libnfs-utils', pacman: 'libnfs' },
     { program: 'qemu-system-x86_64', name: 'qemu-system-x86' },

@@ -1,19 +1,6 @@
 import { expect, test } from 'vitest';
 import { fails, succeeds } from './support/expectations.js';
-import { makeProject } from './support/sluice.js';
-
-const START = 'git init -qb main; seq 20 > a; echo b > b; git add .; git commit -qm Start';
-const AGENT_COMMITS = 'sed -i s/^2$/agent/ a; git commit -qam Agent';
-const PERSON_COMMITS = 'sed -i s/^19$/person/ a; git commit -qam Person';
-const OWN_STATE = 'cat .git/HEAD; git for-each-ref | grep -v sluice; git ls-files --stage; git stash list';
-const FSCK = 'git fsck --strict --no-dangling 2>&1';
-
-async function repository(setup = '', start = START) {
-  const project = makeProject();
-  const host = (script: string) => succeeds(project.sh(script));
-  await host(`${start}\n${setup}`);
-  return { project, host, agent: (script: string) => succeeds(project.run('w', script)) };
-}
+import { AGENT_COMMITS, FSCK, OWN_STATE, PERSON_COMMITS, repository, START } from './support/repository.js';
 
 test.each([
   ['version 2', START],
@@ -68,16 +55,19 @@ test("the agent's branches, tags, stashes and worktrees survive, and its gc dele
   expect(await host(`${checks}; git -C tree status --porcelain`)).toBe('1\nOld\nTree\n');
 });
 
-test("the agent's gc arrives whole, unless the person has since made a ref that needs what it pruned", async () => {
+test("after the agent's gc its commits arrive in place, and the person keeps the objects that it pruned", async () => {
   const { host, agent } = await repository('git commit-tree -m Loose HEAD^{tree} > ../loose');
   await agent(`${AGENT_COMMITS}; git gc -q --prune=now`);
-  expect(await host(`sluice apply w >&2; ${FSCK}; git count-objects; git log -1 --format=%s`)).toMatch(
-    /^0 objects.*\nAgent/,
+  await host('git branch kept $(cat ../loose); sluice apply w');
+  expect(await host(`${FSCK}; git status --porcelain; git for-each-ref --format='%(refname:short) %(subject)'`)).toBe(
+    'kept Loose\nmain Agent\n',
   );
-  await host('sluice apply w --undo; git branch sluice $(cat ../loose); sluice apply w');
-  expect(await host(`${FSCK}; git for-each-ref --format='%(refname:short) %(subject)'`)).toBe(
-    'main Start\nsluice Loose\nsluice-w Agent\n',
-  );
+});
+
+test("a branch named sluice doesn't keep the workspace's commits from arriving", async () => {
+  const { host, agent } = await repository('git branch sluice');
+  await agent(AGENT_COMMITS);
+  expect(await host(`${PERSON_COMMITS}; sluice apply w > /dev/null; git log -1 --format=%s sluice-w`)).toBe('Agent\n');
 });
 
 test('a submodule is a repository of its own', async () => {
@@ -145,12 +135,11 @@ test("a frozen workspace has the person's repository after both have committed",
   expect(await agent(`${FSCK}; git log -1 --format=%s; git log -1 --format=%s sluice/w`)).toBe('Person\nAgent\n');
 });
 
-test('a run in a worktree says that its git directory is outside, and the cure lets it commit', async () => {
+test('in a worktree, a command that is allowed the real git directory commits there', async () => {
   const { project, host } = await repository('git worktree add -q ../tree');
-  const cwd = `${project.root}/tree`;
-  const { stderr } = await project.run('w', AGENT_COMMITS, { cwd });
-  const [cure] = stderr.match(/--allow \S+\.git/);
-  const allowed = await project.sh(`sluice run --session w ${cure} -- git commit -qam Agent; sluice apply w`, { cwd });
-  expect(allowed.stderr).not.toContain('--allow');
+  const allowed = project.sh('sluice run --session w --allow ../project/.git -- git commit -qm Agent --allow-empty', {
+    cwd: `${project.root}/tree`,
+  });
+  await succeeds(allowed);
   expect(await host(`cd ../tree; ${FSCK}; git status --porcelain; git log -1 --format=%s`)).toBe('Agent\n');
 });

@@ -94,10 +94,11 @@ test("a terminal folds .git and the person's ignored trees, but no deletion", as
     `touch node_modules/{1..40}; rm node_modules/precious; mkdir secret; touch secret/{1,2}
     echo secret >> .gitignore; git commit -qam Work`,
   );
+  const summary = await succeeds(onTerminal(project, 'NO_COLOR=1 sluice run --session w -- bash -ec "$(cat ../work)"'));
+  expect(summary).toMatch(/M d \/\.git\/ {2}\d+ changes.*A f \/secret\/2.*41 changes that git ignores/s);
   const lists = [
-    await succeeds(onTerminal(project, 'NO_COLOR=1 sluice run --session w -- bash -ec "$(cat ../work)"')),
-    await succeeds(onTerminal(project, 'NO_COLOR=1 sluice diff w')),
-    (await onTerminal(project, 'sluice apply w', 'n\n')).stdout,
+    await succeeds(onTerminal(project, 'NO_COLOR=1 sluice diff w --ignored')),
+    (await onTerminal(project, 'sluice apply w --ignored', 'n\n')).stdout,
   ];
   for (const list of lists) {
     expect(list).toContain('M d /node_modules/  40 changes (40 added)');
@@ -105,6 +106,6 @@ test("a terminal folds .git and the person's ignored trees, but no deletion", as
     expect(list).toContain('D f /node_modules/precious');
     expect(list).toContain('A f /secret/2');
   }
-  expect(await host('sluice diff w')).toContain('A f /node_modules/40\n');
+  expect(await host('sluice diff w --ignored')).toContain('A f /node_modules/40\n');
   expect(await succeeds(onTerminal(project, 'sluice diff w -- node_modules'))).toContain('A f /node_modules/40');
 });

@@ -82,13 +82,13 @@ test('a slow reader gets all of a long output, and one that leaves ends it quiet
   expect(cut).toMatchObject({ status: 0, stdout: 'diff', stderr: '' });
 });
 
-test('discarding one half of a rename says what is lost before it asks', async () => {
-  const project = makeProject({ 'old/a': 'a\n', b: 'b\n' });
-  await succeeds(project.run('w', 'mv old new; sed -i s/a/edited/ new/a; mv b c'));
-  const declined = await onTerminal(project, 'sluice discard -- new/a', '\n');
-  expect(declined.stdout).toMatch(/Lost for good.*\/new\/a.*renamed from \/old\/a.*also discard old\/a.*\[y\/N\]/s);
-  expect((await project.sluice(['discard', '--', 'b', 'c'])).stderr).not.toContain('renamed');
+test('a discard shows both halves of a rename, and names what has no other copy, before it asks', async () => {
+  const project = makeProject({ 'old/a': 'a\n' });
+  await succeeds(project.run('w', 'mv old new; sed -i s/a/edited/ new/a; echo only > c'));
+  const declined = await onTerminal(project, 'sluice discard -- new/a c', '\n');
+  expect(declined.stdout).toMatch(/R f \/old\/a -> \/new\/a.*Lost for good[^\n]*: \/c\r.*\[y\/N\]/s);
   expect((await project.sluice(['discard', '--', 'old'])).stderr).toBe('');
+  expect(await succeeds(project.sluice(['diff']))).toBe('A f /c\n');
 });
 
 test('a signal makes apply take its work back, and after a kill nothing removes the workspace', async () => {

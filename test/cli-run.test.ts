@@ -86,8 +86,8 @@ test('doctor passes on this machine, and fails with a cure when bubblewrap is mi
   ).toContain('bubblewrap');
 });
 
-test("a run's summary gives an ignored tree one line when not all would fit, also without a terminal", async () => {
+test("a run's summary gives an ignored tree one line", async () => {
   const project = makeProject({ '.gitignore': 'node_modules\n' });
   const { stderr } = await project.run('w', 'mkdir node_modules; touch node_modules/{1..20} work.ts');
-  expect(stderr).toContain('  A d /node_modules/  21 changes (21 added)\n  A f /work.ts\n');
+  expect(stderr).toContain('  A f /work.ts\n  Left out: 21 changes that git ignores (/node_modules/)');
 });

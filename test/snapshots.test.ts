@@ -6,6 +6,7 @@ import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js'
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { Workspace } from '../src/sdk/workspace.js';
 import { fails, succeeds } from './support/expectations.js';
+import { EMPTY_WORKSPACE_BYTES } from './support/sizes.js';
 import { MAIN, makeProject } from './support/sluice.js';
 
 const KEY = '5a'.repeat(32);
@@ -112,7 +113,7 @@ describe('snapshots', { timeout: 120_000 }, () => {
     await workspace.close();
     expect(statSync(workspace.path).size).toBeGreaterThan(4 * 2 ** 20);
     expect(await sluice(...command)).toMatch(/1 (automatic )?snapshot.* MiB freed/);
-    expect(statSync(workspace.path).size).toBeLessThan(2 ** 20);
+    expect(statSync(workspace.path).size).toBeLessThan(EMPTY_WORKSPACE_BYTES + 50_000);
     expect(await sluice('snapshots', 'w')).toContain('mine');
   });
 

@@ -60,7 +60,7 @@ export function SettleDialog({ action, base, chosen, onDone, onClose }: SettlePr
       )}
       {preview && preview.untrusted.total > 0 && (
         <div className="notice warn">
-          <strong>These can make git run a program outside the sandbox</strong>
+          <strong>These can make git, an editor or an agent run a program outside the sandbox</strong>
           <SomeOf list={preview.untrusted}>{objection}</SomeOf>
           <label>
             <input type="checkbox" checked={trust} onChange={({ target }) => setTrust(target.checked)} /> I have read

@@ -1,8 +1,8 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { atMost, both, serverUnder, under } from '../goals.js';
-import { meter, node, quoted, run, sluice, timed } from '../processes.js';
+import { addsAtMost, atMost, both, serverUnder, under } from '../goals.js';
+import { meter, node, quoted, run, shell, sluice, timed } from '../processes.js';
 import { mountSluice, runOn, stateIn, timeOn } from '../targets.js';
 
 const IDLE_MS = 4000;
@@ -67,10 +67,44 @@ const sizeAfter = (limit, ...commands) => ({
   },
 });
 
+const largeCheckout = (fixtures, { projectFiles }) => fixtures.checkout(projectFiles);
+
+/** A first run in a large checkout, beside the same with `--follow`. */
+const pin = {
+  targets: ['git-status', 'following', 'sluice'],
+  rounds: (rounds) => 3 * rounds,
+  goal: addsAtMost(1.5, 'git-status', 'following'),
+  setUp: largeCheckout,
+  async measure(_, checkout, { name, scratch }) {
+    const flags = name === 'following' ? ['--follow'] : [];
+    const command = name === 'git-status' ? ['git', 'status'] : sluice('run', ...flags, '--', 'true');
+    return { value: (await timed(() => run(command, stateIn(scratch, checkout)))).value };
+  },
+};
+
+const pinnedFiles = {
+  ...single,
+  unit: 'unchanged files',
+  goal: under(0.5, 'unchanged files'),
+  setUp: largeCheckout,
+  async measure(_, checkout, { scratch }) {
+    const { Workspace } = await import('../../dist/index.js');
+    const workspace = await Workspace.open({ path: join(scratch, 'pinned.db'), base: checkout, pin: true });
+    const query = 'SELECT count(DISTINCT id) AS contents FROM sluice_pin_data';
+    const { rows } = await workspace.sql(query).finally(() => workspace.close());
+    const needed =
+      'git ls-files --modified --others; find .git -path .git/objects -prune -o -type f -print; echo manifest';
+    const expected = (await run(shell(needed), { cwd: checkout })).trim().split('\n').length;
+    return { value: Object.values(rows[0])[0] - expected };
+  },
+};
+
 export const scale = {
   jobs: {
     'run-true': startUp(3, ['run', '--', 'true'], withTenChanges),
     diff: startUp(2.5, ['diff', 'ten'], withTenChanges),
+    pin,
+    'pinned-files': pinnedFiles,
     'tenfold-files': tenfold('manyFiles', 100),
     'tenfold-entries': tenfold('manyEntries'),
     idle: {

@@ -1,14 +1,14 @@
 // `sluice apply -i`.
 
 import { createInterface } from 'node:readline';
-import { isDeepStrictEqual } from 'node:util';
+import type { ApplyOptions } from '../review/apply.js';
 import type { Change } from '../review/change.js';
 import type { Hunk } from '../review/hunks.js';
 import { changedSinceShown } from '../review/refusal.js';
 import type { Workspace } from '../sdk/workspace.js';
 import { SluiceError } from '../vfs/errors.js';
 import { ancestorsOf } from '../vfs/paths.js';
-import { changeLine, groupByTree, type Row } from './terminal/changes.js';
+import { changeLine, groupByTree, joinRenames, type Row } from './terminal/changes.js';
 import { readablePatch } from './terminal/patch.js';
 
 /** A larger file is asked about without being shown. */
@@ -41,7 +41,11 @@ async function show(patch: AsyncIterable<Uint8Array> | Iterable<Uint8Array>): Pr
 }
 
 /** One question for each file, empty directory, `.git` and ignored tree, and for a directory that became a file. */
-async function questionsFor(changes: readonly Change[], project: string, paths: string[] = []): Promise<Row[]> {
+async function questionsFor(
+  changes: readonly Change[],
+  project: string,
+  paths: readonly string[] = [],
+): Promise<Row[]> {
   const outsideGit = paths.filter((path) => !`${path}/`.includes('/.git/'));
   const trees = await groupByTree(changes, project, outsideGit);
   const byPath = new Map(changes.map((change) => [change.path, change]));
@@ -60,7 +64,7 @@ async function questionsFor(changes: readonly Change[], project: string, paths: 
       folded: inside,
     }),
   );
-  return [...single, ...folded].filter(({ path }) => !isBelowFile(path));
+  return [...joinRenames(single), ...folded].filter(({ path }) => !isBelowFile(path));
 }
 
 class Picker {
@@ -76,7 +80,10 @@ class Picker {
     say(changeLine(row));
     const hunks = row.status === 'modified' && row.type === 'file' ? await this.workspace.hunks(row.path) : [];
     if (hunks.length > 0) return this.offerHunks(row.path, hunks);
-    if (row.type !== 'directory' && size <= SHOWN_BYTES) await show(this.workspace.patch({ paths: [row.path] }));
+    if (row.type !== 'directory' && size <= SHOWN_BYTES)
+      await show(
+        this.workspace.patch({ paths: [row.path, ...(row.renamed ? [row.renamed.path] : [])], ignored: true }),
+      );
     if ((await this.ask('Apply it?', ['y', 'n', 'q'])) !== 'y') return;
     for (const { path } of row.folded ?? [row]) this.picked.paths.push(path);
   }
@@ -116,9 +123,12 @@ class Picker {
   }
 }
 
-/** Asks about each change, and resolves to what was chosen. */
-export async function pickChanges(workspace: Workspace, paths: string[] | undefined): Promise<Picked> {
-  const changes = await workspace.changes({ paths });
+/** Asks about each change, and resolves to the apply of just what was shown and chosen. Nothing if that is none. */
+export async function pickChanges(workspace: Workspace, wanted: ApplyOptions): Promise<ApplyOptions | undefined> {
+  const { paths, ignored } = wanted;
+  const contents = async (): Promise<string> => (await workspace.planDiscard({ paths })).digest;
+  const asShown = await contents();
+  const changes = await workspace.changes({ paths, ignored });
   const sizes = new Map(changes.map(({ path, size }) => [path, size]));
   const rows = await questionsFor(changes, workspace.base ?? '/', paths);
   const input = createInterface({ input: process.stdin, terminal: false });
@@ -128,14 +138,15 @@ export async function pickChanges(workspace: Workspace, paths: string[] | undefi
   } finally {
     input.close();
   }
-  if (!isDeepStrictEqual(await workspace.changes({ paths }), changes)) {
-    throw changedSinceShown();
-  }
+  if (picker.picked.paths.length === 0) return undefined;
   // A directory's own change goes along once all that is in it does.
   const chosen = new Set(picker.picked.paths);
   const left = rows.filter((row) => !chosen.has(row.folded?.[0]?.path ?? row.path));
   const held = new Set(left.flatMap(({ path }) => [path, ...ancestorsOf(path)]));
   const above = new Set([...chosen].flatMap((path) => [...ancestorsOf(path)]));
   const directories = [...above].filter((path) => sizes.has(path) && !held.has(path));
-  return { paths: [...chosen, ...directories], hunks: picker.picked.hunks };
+  const picked = { ...wanted, paths: [...chosen, ...directories], hunks: picker.picked.hunks };
+  const { digest } = await workspace.apply({ ...picked, dryRun: true });
+  if ((await contents()) !== asShown) throw changedSinceShown();
+  return { ...picked, digest };
 }

@@ -38,7 +38,7 @@ export async function lossOnRemoval(entry: Entry): Promise<Loss | undefined> {
         await refuseIfInUse(entry, workspace);
         await refuseIfHalfApplied(entry, workspace);
         if (workspace.isChannel) return lossOfOutput(entry, await workspace.unextracted());
-        const changes = await workspace.changes();
+        const changes = await workspace.changes({ ignored: true });
         return changes.length === 0
           ? lossOfSettled(entry, workspace)
           : unapplied(`${entry.id} holds ${tally(changes)}, never applied.`);

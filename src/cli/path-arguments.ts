@@ -3,7 +3,7 @@ import { posix } from 'node:path';
 import { underWorkspace } from '../gate/policy.js';
 import type { Comparing, Workspace } from '../sdk/workspace.js';
 import { SluiceError } from '../vfs/errors.js';
-import { ancestorsOf, canonicalPath, isWithin } from '../vfs/paths.js';
+import { ancestorsOf, canonicalPath, isWithin, OUTSIDE, OUTSIDE_GIT } from '../vfs/paths.js';
 import { parseName, printableName, shellWord } from './terminal/escape.js';
 
 /** The workspace paths that an argument could mean, likeliest first. */
@@ -35,8 +35,16 @@ export async function choosePaths(
 ): Promise<string[] | undefined> {
   if (args.length === 0) return undefined;
   const choices = args.map((argument) => ({ argument, meanings: meaningsOf(argument, workspace.base) }));
-  const changes = await workspace.changes({ from, to, paths: choices.flatMap(({ meanings }) => meanings) });
-  const changed = new Set(changes.flatMap(({ path }) => [path, ...ancestorsOf(path), '/']));
+  const changes = await workspace.changes({
+    from,
+    to,
+    ignored: true,
+    paths: choices.flatMap(({ meanings }) => meanings),
+  });
+  const names = changes.flatMap(({ path }) =>
+    isWithin(path, OUTSIDE_GIT) ? [path, path.slice(OUTSIDE.length)] : path,
+  );
+  const changed = new Set(names.flatMap((path) => [path, ...ancestorsOf(path), '/']));
 
   return choices.map(({ argument, meanings }) => {
     const matching = meanings.filter((path) => changed.has(path));

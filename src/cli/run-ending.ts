@@ -4,7 +4,7 @@ import type { Workspace } from '../sdk/workspace.js';
 import { SluiceError } from '../vfs/errors.js';
 import type { Entry } from '../workspace/catalog.js';
 import { workspaceWord } from './open.js';
-import { overview, tally } from './terminal/changes.js';
+import { describeIgnored, overview, tally } from './terminal/changes.js';
 import { explain } from './terminal/failure.js';
 import { notice } from './terminal/output.js';
 import { count } from './terminal/words.js';
@@ -54,11 +54,16 @@ export async function summarizeChannel(
 }
 
 export async function summarizeProject(workspace: Workspace, entry: Entry): Promise<void> {
-  const changes = await workspace.changes();
+  const { changes, ignored } = await workspace.review();
   const name = workspaceWord(entry);
-  if (changes.length === 0) return notice(`No changes in ${entry.id}. Its log: sluice log ${name}`);
+  const left =
+    ignored.length > 0
+      ? [`Left out: ${await describeIgnored(ignored, workspace.base)}; add --ignored to a diff or an apply`]
+      : [];
+  if (changes.length === 0) return notice(`No changes in ${entry.id}. Its log: sluice log ${name}`, left);
   notice(`${tally(changes)} in ${entry.id}, not yet in the project`, [
     ...(await overview(changes, workspace.base)),
+    ...left,
     `Review:   sluice diff ${name} -p`,
     `Keep:     sluice apply ${name}`,
     `Undo:     sluice undo ${name}`,

@@ -39,7 +39,7 @@ export function checkKind({ isEncrypted, isFrozen }: { isEncrypted: boolean; isF
 
 /** Rejects if direct mode can't keep what this workspace promises. */
 export async function checkAdmitsDirect(local: LocalWorkspace): Promise<void> {
-  checkKind({ isEncrypted: local.file.isEncrypted, isFrozen: local.layers?.project.isLive === false });
+  checkKind({ isEncrypted: local.file.isEncrypted, isFrozen: local.layers?.project.kind === 'frozen' });
   if (local.core.gate.options.decide) throw refusal("Direct mode can't enforce the policy's decide function.");
   await checkPolicy((await local.core.terms()).stored.policy, local.isChannel);
 

@@ -150,7 +150,7 @@ export class Changes {
     if (old && isGitIndex(path) && (await this.isOnlyRefreshed(path, old))) return {};
     if (existing && !old) await this.removeTree(vfs, path, existing);
     // Its other names may now be other files. Those that aren't are linked to it again afterwards.
-    const isShared = old !== undefined && old.nlink > 1;
+    const isShared = old !== undefined && old.nlink > 1 && (await this.local.store.tree.inodes.find(old.ino));
     if (old && !isShared && (await this.hasSameContents(found, old))) {
       await this.noteKeptMode(found, old);
       await this.setAttributes(vfs, found, old);

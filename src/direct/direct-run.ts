@@ -31,6 +31,8 @@ export interface DirectRun {
   /** The upper directory of an overlay on the project, or the whole of a channel. */
   readonly tree: string;
   readonly work: string;
+  /** The same two, for an overlay on a repository outside the project. */
+  readonly outsideGit: { readonly upper: string; readonly work: string };
   /** From the workspace's root. */
   readonly readOnly: readonly string[];
   /** Gathers the changes. Only for when the sandbox is gone. */
@@ -60,13 +62,29 @@ export async function beginDirectRun(local: LocalWorkspace, options: DirectOptio
     const written = [...(await new WriteOut(local, directory, user).run(hidden))];
     await transactor.sync();
     const scan = local.layers && scanProject(local.layers.project);
-    directory.saveManifest({ agent, run, call, hidden, written, ...scan, startedAt: Date.now() + 1 });
+    directory.saveManifest({
+      agent,
+      run,
+      call,
+      hidden,
+      written,
+      ...scan,
+      startedAt: Date.now() + 1,
+      cache: directory.cacheId(),
+    });
+    if (local.layers?.host.outsideGit !== undefined) directory.detachOutside();
   } catch (error) {
     await end();
     throw cannotPrepare(error);
   }
   notice(describeLimits(local.isChannel));
-  return { tree: directory.tree, work: directory.work, readOnly: local.isChannel ? READ_ONLY_AREAS : [], end };
+  return {
+    tree: directory.tree,
+    work: directory.work,
+    outsideGit: directory.outsideGit,
+    readOnly: local.isChannel ? READ_ONLY_AREAS : [],
+    end,
+  };
 }
 
 /** Gathers what a direct run left behind, unless that run is still live. */
@@ -128,6 +146,7 @@ function claimWorkspace({ store, core, id, path, base }: LocalWorkspace, directo
 
 async function finish(local: LocalWorkspace, directory: RunDirectory): Promise<string[]> {
   const manifest = directory.readManifest();
+  if (manifest) directory.attachOutside();
   const notices = manifest ? await new Gathering(local, directory, manifest).run() : [];
   await directory
     .remove()

@@ -1,6 +1,7 @@
 import type { Door } from '../gate/door.js';
+import { DAMAGED_MARK } from '../store/xattrs.js';
 import { errorCode, errorMessage, SluiceError, shortList } from '../vfs/errors.js';
-import { isDirectory } from '../vfs/mode.js';
+import { isDirectory, isFile } from '../vfs/mode.js';
 
 import type { LocalWorkspace } from '../workspace/local.js';
 import { Changes, type Step } from './changes.js';
@@ -61,13 +62,23 @@ export class Gathering {
     await this.inBatches(agent, directories, (found) => [
       { path: found.path, bytes: 0, run: (vfs) => changes.finishDirectory(vfs, found) },
     ]);
+    const isCut = manifest.cache !== undefined && manifest.cache !== this.directory.cacheId();
+    const doubtful = isCut ? entries.filter(({ attr }) => isFile(attr)).map(({ path }) => path) : [];
+    await this.inBatches(unruled, doubtful, (path) => [{ path, bytes: 0, run: () => this.markDamaged(path) }]);
     this.path = undefined;
     await agent.sync();
     return [
+      ...listed('Marked as damaged, since the machine went down during the direct run that wrote them', doubtful),
       ...listed('Not kept, since a channel allows nothing beside or in place of its own directories', strays),
       ...listed("Changed in the project during the run, so the project's permissions stand", [...changes.keptModes]),
       ...listed('Put into the project during the run, so no apply deletes it', [...changes.edits.spared]),
     ];
+  }
+
+  private async markDamaged(path: string): Promise<void> {
+    const { store, core } = this.local;
+    const stored = await store.tree.entries.at(path);
+    if (stored) await store.tree.setxattr(core.owner, stored.ino, DAMAGED_MARK, new Uint8Array(0), 'any');
   }
 
   private async inBatches<T>(door: Door, items: readonly T[], stepsOf: (item: T) => Iterable<Step>): Promise<void> {

@@ -3,7 +3,7 @@ import { type Dirent, readdirSync } from 'node:fs';
 import { isGitIndex } from '../overlay/git-index.js';
 import { hostPath } from '../overlay/host-path.js';
 import type { Project } from '../overlay/project.js';
-import { childPath } from '../vfs/paths.js';
+import { childPath, OUTSIDE_GIT } from '../vfs/paths.js';
 import { stagedInProject } from './git-indexes.js';
 
 /** Keeps the start quick in a large project. */
@@ -20,7 +20,7 @@ export interface ProjectScan {
 /** The search goes from the top down. */
 export function scanProject(project: Project): ProjectScan {
   const scan: ProjectScan = { staged: {}, directories: {} };
-  const waiting = ['/'];
+  const waiting = ['/', OUTSIDE_GIT];
   for (let left = MAX_DIRECTORIES_SEARCHED; left > 0 && waiting.length > 0; left--) {
     const directory = waiting.shift() as string;
     const entries = enter(project, directory, scan);

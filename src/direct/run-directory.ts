@@ -6,6 +6,7 @@ import {
   chmodSync,
   closeSync,
   existsSync,
+  lstatSync,
   mkdirSync,
   openSync,
   readFileSync,
@@ -16,12 +17,13 @@ import {
 } from 'node:fs';
 import { basename, join } from 'node:path';
 import { promisify } from 'node:util';
-import type { HostPath } from '../linux/file-calls.js';
+import { type HostPath, mountId } from '../linux/file-calls.js';
 import { tryLock } from '../linux/flock.js';
 import { hostPath } from '../overlay/host-path.js';
 import { flushToDisk } from '../review/host-files.js';
 import { errorCode } from '../vfs/errors.js';
 import { isDirectory, isFile, PERMISSIONS } from '../vfs/mode.js';
+import { OUTSIDE, OUTSIDE_GIT } from '../vfs/paths.js';
 import { sluiceHome } from '../workspace/home.js';
 
 import type { ProjectScan } from './project-scan.js';
@@ -40,6 +42,8 @@ export interface Manifest extends Partial<ProjectScan> {
   readonly call: number;
   /** Unix milliseconds. What changed in the project after this, the command may never have seen. */
   readonly startedAt: number;
+  /** What held the run's unflushed writes, as `cacheId` names it. */
+  readonly cache?: string;
   /** Real paths in the project that the command wasn't shown. */
   readonly hidden: readonly string[];
   readonly written: readonly (readonly [path: string, Written])[];
@@ -53,6 +57,7 @@ export class RunDirectory {
   /** What the command writes: an overlay's upper directory, or the whole of a channel. */
   readonly tree: string;
   readonly work: string;
+  readonly outsideGit: { readonly upper: string; readonly work: string };
   private readonly manifestFile: string;
   private readonly modesFile: string;
   private readonly anchors = new Map<string, number>();
@@ -63,7 +68,8 @@ export class RunDirectory {
     private readonly lock: number,
   ) {
     this.tree = join(path, 'files');
-    this.work = join(path, 'work');
+    this.work = join(path, 'work/project');
+    this.outsideGit = { upper: path + OUTSIDE_GIT, work: join(path, 'work/outside') };
     this.manifestFile = join(path, 'manifest.json');
     this.modesFile = join(path, 'modes');
   }
@@ -72,7 +78,8 @@ export class RunDirectory {
     const path = join(sluiceHome(), 'direct', `run-${randomBytes(8).toString('hex')}`);
     mkdirSync(path, { recursive: true, mode: 0o700 });
     const directory = RunDirectory.claim(realpathSync(path)) as RunDirectory;
-    for (const part of [directory.tree, directory.work]) mkdirSync(part);
+    for (const part of [directory.tree, directory.work, directory.outsideGit.work])
+      mkdirSync(part, { recursive: true });
     return directory;
   }
 
@@ -114,6 +121,23 @@ export class RunDirectory {
     this.trueModes.set(`${stat.ino}`, trueMode);
     chmodSync(this.locate(path), (mode & PERMISSIONS) | needed);
     return trueMode;
+  }
+
+  /** Changes at a reboot, and when the disk is mounted anew. Whatever had not been flushed by then may be lost. */
+  cacheId(): string {
+    return `${readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim()}:${mountId(this.path)}`;
+  }
+
+  /** Takes the outside repository's changes out of the tree, where the kernel's overlay would list them. */
+  detachOutside(): void {
+    renameSync(this.tree + OUTSIDE, this.path + OUTSIDE);
+  }
+
+  attachOutside(): void {
+    if (!existsSync(this.path + OUTSIDE)) return;
+    if (lstatSync(this.tree + OUTSIDE, { throwIfNoEntry: false }))
+      renameSync(this.tree + OUTSIDE, `${this.tree}${OUTSIDE}.made`);
+    renameSync(this.path + OUTSIDE, this.tree + OUTSIDE);
   }
 
   saveManifest(manifest: Manifest): void {

@@ -8,7 +8,7 @@ import { type Project, STAGING_NAME, toAttr } from '../overlay/project.js';
 import { writeNewFile } from '../review/host-files.js';
 import { storedBelow, storedContent } from '../review/stored.js';
 import { isDirectory, isFile, isSymlink, PERMISSIONS, S_IFIFO, S_IFSOCK, typeOf } from '../vfs/mode.js';
-import { ancestorsOf, isWithin, parentPath } from '../vfs/paths.js';
+import { ancestorsOf, isWithin, OUTSIDE, OUTSIDE_GIT, parentPath } from '../vfs/paths.js';
 import { type Attr, type Ino, ROOT } from '../vfs/vfs.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 import { escapeXattr, WHITEOUT_MODE } from './overlay-format.js';
@@ -53,6 +53,7 @@ export class WriteOut {
     if (project) {
       const inside = hidden.filter((path) => path.startsWith(`${project.root}/`));
       const paths = [...deleted, `/${STAGING_NAME}`, ...inside.map((path) => path.slice(project.root.length))];
+      if (project.outsideGit !== undefined) this.mirrorDirectories(project, [OUTSIDE, OUTSIDE_GIT]);
       for (const path of paths.sort()) this.whiteOut(project, path);
     }
     for (const path of this.others) this.note(path);
@@ -126,14 +127,20 @@ export class WriteOut {
     const above = [...ancestorsOf(path)].reverse();
     if (this.directories.has(path) || [...above, path].some((each) => this.others.has(each))) return;
     if (!isDirectory(project.stat(parentPath(path)))) return;
-    for (const missing of above.filter((each) => !this.directories.has(each))) {
+    if (!this.mirrorDirectories(project, above)) return;
+    makeNode(this.directory.locate(path), WHITEOUT_MODE);
+    this.others.add(path);
+  }
+
+  /** Makes those that the tree lacks, as the project has them. Says whether it has them all. */
+  private mirrorDirectories(project: Project, paths: readonly string[]): boolean {
+    for (const missing of paths.filter((each) => !this.directories.has(each))) {
       const stat = project.stat(missing);
-      if (!stat) return;
+      if (!stat) return false;
       mkdirSync(this.directory.locate(missing), 0o700);
       this.directories.set(missing, toAttr(0, stat));
     }
-    makeNode(this.directory.locate(path), WHITEOUT_MODE);
-    this.others.add(path);
+    return true;
   }
 
   private setAttributes(path: string, attr: Attr): void {

@@ -196,8 +196,8 @@ export class Postgres {
       const run = async (text: string): Promise<pg.QueryResult> => this.ask(client, { text });
       await run(`BEGIN; SELECT pg_advisory_xact_lock(${SCHEMA_LOCK}); ${SCHEMA[0]}`);
       const version = (await run('SELECT max(version) FROM sluice_schema')).rows[0].max as number | null;
-      if (version === null) await run(SCHEMA.slice(1).join('; '));
-      else if (version > FORMAT_VERSION)
+      if ((version ?? 0) < FORMAT_VERSION) await run(SCHEMA.slice(1).join('; '));
+      else if (version !== FORMAT_VERSION)
         throw new SluiceError(
           'newer-format',
           `The database was set up by a newer Sluice (format ${version}).`,

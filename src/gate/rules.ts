@@ -1,5 +1,5 @@
 import { Glob } from '../vfs/globs.js';
-import { ancestorsOf, baseName, isWithin, parentPath } from '../vfs/paths.js';
+import { ancestorsOf, baseName, isWithin, OUTSIDE, OUTSIDE_GIT, parentPath } from '../vfs/paths.js';
 import { OPS, type Op, type Rule, type Verdict } from './policy.js';
 
 /** A set of ops, one bit each. */
@@ -83,7 +83,10 @@ export class Rules {
   at(path: string): Grant {
     let grant = this.grants.get(path);
     if (!grant) {
-      grant = this.judge(path, path === '/' ? undefined : this.at(parentPath(path)));
+      // A rule for `.git` covers the repository that such a file points to.
+      grant = isWithin(path, OUTSIDE)
+        ? this.at(`/.git${path.slice(OUTSIDE_GIT.length)}`)
+        : this.judge(path, path === '/' ? undefined : this.at(parentPath(path)));
       if (this.grants.size >= GRANTS_KEPT) this.grants.clear();
       this.grants.set(path, grant);
     }

@@ -14,10 +14,15 @@ const lgetxattr = libcFunction('long lgetxattr(const uint8_t *path, const uint8_
 const lsetxattr = libcFunction(
   'int lsetxattr(const uint8_t *path, const uint8_t *name, const uint8_t *value, size_t size, int flags)',
 );
+const lremovexattr = libcFunction('int lremovexattr(const uint8_t *path, const uint8_t *name)');
+const statx = libcFunction('int statx(int directory, const uint8_t *path, int flags, uint32_t mask, uint8_t *into)');
 const lseek = libcFunction('int64_t lseek(int fd, int64_t offset, int whence)');
 
 const AT_FDCWD = -100;
 const AT_SYMLINK_NOFOLLOW = 0x100;
+const STATX_MNT_ID = 0x1000;
+const STATX_MNT_ID_UNIQUE = 0x4000;
+const STATX_MNT_ID_AT = 144;
 const SEEK_DATA = 3;
 const NUL = Buffer.alloc(1);
 /** As long as Linux lets a value, or a list of names, be. */
@@ -57,6 +62,17 @@ export function readXattrs(path: HostPath, isWanted: (name: string) => boolean):
 
 export function writeXattr(path: HostPath, name: string, value: Uint8Array): void {
   checked(lsetxattr(terminated(path), terminated(name), value, value.length, 0), 'setxattr');
+}
+
+export function removeXattr(path: HostPath, name: string): void {
+  checked(lremovexattr(terminated(path), terminated(name)), 'removexattr');
+}
+
+/** The number of the mount that a path is on. From Linux 6.8 on, no later mount gets the same before a reboot. */
+export function mountId(path: HostPath): bigint {
+  const found = Buffer.alloc(256);
+  checked(statx(AT_FDCWD, terminated(path), AT_SYMLINK_NOFOLLOW, STATX_MNT_ID | STATX_MNT_ID_UNIQUE, found), 'statx');
+  return found.readBigUInt64LE(STATX_MNT_ID_AT);
 }
 
 /** Where the hole at `offset` ends, or nothing if it lasts to the end of the file. */

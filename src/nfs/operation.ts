@@ -80,7 +80,12 @@ export class Operation {
     const { options, served } = this.session;
     let attr = stored;
     if (attr.ino === served.gate.terms.current.stored.metaIno) attr = modifiedAt(attr, { sec: now().sec, nsec: 0 });
-    else if (isDirectory(attr) && served.layers?.project.isLive && (await served.layers.tree.inodes.find(attr.ino))) {
+    else if (
+      isDirectory(attr) &&
+      served.layers &&
+      served.layers.project.kind !== 'frozen' &&
+      (await served.layers.tree.inodes.find(attr.ino))
+    ) {
       // The person's edits show in a stored directory too.
       const stat = served.layers.project.stat(await this.pathOf(attr));
       const host = stat && toAttr(attr.ino, stat);

@@ -4,14 +4,13 @@ import { FROZEN, FROZEN_DATA } from '../store/tables.js';
 import { FsError } from '../vfs/errors.js';
 import { isDirectory, isFile, isSymlink } from '../vfs/mode.js';
 import { decodeName, encodeName } from '../vfs/names.js';
-import { baseName, childPath, parentPath } from '../vfs/paths.js';
+import { baseName, childPath, OUTSIDE, parentPath } from '../vfs/paths.js';
 import type { Name } from '../vfs/vfs.js';
 import { below } from './originals.js';
-import { type HostFile, type HostStat, Project, type RawStat, toHostStat } from './project.js';
+import { formatStat, type HostFile, type HostStat, Project, parseStat, shortIno } from './project.js';
 import { isHole, isUnchanged, keepsChanging, piecesOf, whenAtRest } from './steady-read.js';
 
 const CHUNK_BYTES = 65_536;
-const STAT_FIELDS = ['ino', 'mode', 'nlink', 'uid', 'gid', 'rdev', 'size', 'atimeNs', 'mtimeNs', 'ctimeNs'] as const;
 
 /** The root has no name, in a directory of no name. */
 const keyFor = (path: string): [string, string] => (path === '/' ? ['', ''] : [parentPath(path), baseName(path)]);
@@ -21,13 +20,13 @@ const keyFor = (path: string): [string, string] => (path === '/' ? ['', ''] : [p
  * changed since. It reads with SQL of its own because the overlay asks a project without waiting.
  */
 export class FrozenProject extends Project {
-  override readonly isLive = false;
+  override readonly kind = 'frozen';
 
   constructor(
-    root: string,
+    host: Project,
     private readonly file: SqliteFile,
   ) {
-    super(root);
+    super(host.root, host.outsideGit);
   }
 
   override stat(path: string): HostStat | undefined {
@@ -36,18 +35,14 @@ export class FrozenProject extends Project {
       'SELECT stat FROM sluice_frozen WHERE directory = CAST(? AS TEXT) AND name = CAST(? AS TEXT)',
       keyFor(path).map(encodeName),
     );
-    const values = row && String(row[0]).split(' ');
-    return (
-      values &&
-      toHostStat(Object.fromEntries(STAT_FIELDS.map((field, i) => [field, BigInt(values[i] as string)])) as RawStat)
-    );
+    return row && parseStat(String(row[0]));
   }
 
   override listAll(path: string): Name[] {
     const rows = this.file.all('SELECT CAST(name AS BLOB) FROM sluice_frozen WHERE directory = CAST(? AS TEXT)', [
       encodeName(path),
     ]);
-    return rows.map(([name]) => decodeName(name as Uint8Array));
+    return rows.map(([name]) => decodeName(name as Uint8Array)).filter((name) => childPath(path, name) !== OUTSIDE);
   }
 
   override readlink(path: string): Uint8Array {
@@ -57,7 +52,7 @@ export class FrozenProject extends Project {
 
   override open(path: string, hostIno: bigint): { file: HostFile; stat: HostStat } {
     const stat = this.stat(path);
-    if (stat?.raw.ino !== hostIno || !isFile(stat)) throw new FsError('ESTALE');
+    if (!stat || shortIno(stat.raw.ino) !== shortIno(hostIno) || !isFile(stat)) throw new FsError('ESTALE');
     const read = (offset: number, into: Uint8Array): number => {
       if (this.stat(path)?.stamp !== stat.stamp) throw new FsError('ESTALE');
       return this.read(path, stat.size, offset, into);
@@ -95,8 +90,7 @@ export async function freezeEntry(store: Store, host: Project, path: string): Pr
   if (!stat) return undefined;
   if (isSymlink(stat)) rows.insert(FROZEN_DATA, { path, start: 0, data: host.readlink(path) });
   if (isFile(stat)) stat = await freezeFile(store, host, path, stat);
-  const { raw } = stat;
-  rows.insert(FROZEN, { directory, name, stat: STAT_FIELDS.map((field) => raw[field]).join(' ') });
+  rows.insert(FROZEN, { directory, name, stat: formatStat(stat) });
   await rows.relieve();
   return stat;
 }

@@ -5,14 +5,26 @@ import { isDirectory, isFile, isSymlink } from '../vfs/mode.js';
 import { decodeName } from '../vfs/names.js';
 import { baseName, childPath, parentPath } from '../vfs/paths.js';
 import type { Attr, Ino, Name } from '../vfs/vfs.js';
+import { Moves } from './moves.js';
 import { MERGE_LIMIT, Originals } from './originals.js';
-import { type HostStat, type Project, toAttr } from './project.js';
-import { isSameNode, type ProjectNode, ProjectNodes } from './project-nodes.js';
+import type { Pins } from './pin/pins.js';
+import { type HostStat, linkCount, type Project, toAttr } from './project.js';
+import { isOutdatedCopy, isSameNode, type ProjectNode, ProjectNodes } from './project-nodes.js';
 import { ProjectWatcher } from './project-watcher.js';
 import { isHole, isUnchanged, keepsChanging, piecesOf, whenAtRest } from './steady-read.js';
 
 /** Why an entry is copied up, which decides how much of it is kept. */
 type Purpose = 'change' | 'empty' | 'move';
+
+/** What lies below the stored tree. */
+export interface Projects {
+  /** The project as it is on the disk, where an apply writes. */
+  readonly host: Project;
+  /** What shows while the workspace has no pin: `host`, or a copy of it. */
+  readonly unpinned: Project;
+  /** Absent where the workspace can't be pinned. */
+  readonly pins?: Pins | undefined;
+}
 
 /**
  * The stored tree above the project. A stored path always stands over the same path of the project, as in
@@ -20,37 +32,45 @@ type Purpose = 'change' | 'empty' | 'move';
  */
 export class Layers {
   readonly originals: Originals;
+  readonly moves: Moves;
+  readonly host: Project;
+  readonly pins: Pins | undefined;
   readonly nodes: ProjectNodes;
   readonly tree: Tree;
   readonly watcher: ProjectWatcher;
 
   constructor(
     readonly store: Store,
-    /** What shows below the stored tree: the host's directory, or a frozen copy of it. */
-    readonly project: Project,
-    /** Where an apply writes. */
-    readonly host: Project,
+    private readonly projects: Projects,
   ) {
+    this.host = projects.host;
+    this.pins = projects.pins;
     this.tree = store.tree;
     // An apply, here or in another process, makes directories and drops our copies of them in one go.
     store.transactor.feed.onEverything(() => this.watcher.startOver());
-    this.originals = new Originals(store, project);
+    this.originals = new Originals(store, this);
+    this.moves = new Moves(store.rows);
     this.nodes = new ProjectNodes(store.tree.inodes);
-    this.watcher = new ProjectWatcher(project, (path) => this.nodes.inoAt(path));
+    this.watcher = new ProjectWatcher(this, (path) => this.nodes.inoAt(path));
+  }
+
+  /** What shows below the stored tree now. */
+  get project(): Project {
+    return this.pins?.current ?? this.projects.unpinned;
   }
 
   /** The project's entry at a path that no stored entry covers. */
   async projectEntry(path: string): Promise<Attr | undefined> {
     const stat = this.project.stat(path);
     if (!stat || (await this.originals.isDeleted(path))) return undefined;
-    return toAttr((await this.nodes.at(path, stat)).ino, stat);
+    return toAttr((await this.nodes.at(path, stat)).ino, stat, linkCount(stat));
   }
 
   /** The node of an inode that isn't stored. Fails with ESTALE if either side has replaced it. */
   async liveNode(ino: Ino): Promise<{ node: ProjectNode; stat: HostStat }> {
     const node = this.nodes.get(ino);
     const stat = node && !(await this.originals.get(node.path)) && this.project.stat(node.path);
-    if (!stat || !isSameNode(node, stat)) throw new FsError('ESTALE');
+    if (!stat || !isSameNode(node, stat) || isOutdatedCopy(node, stat)) throw new FsError('ESTALE');
     return { node, stat };
   }
 
@@ -85,6 +105,7 @@ export class Layers {
   /** Stores all that shows at and below a path, and deletes it in the project's layer, ready for a move. */
   async lift(path: string, attr: Attr): Promise<void> {
     await this.copyUp(attr.ino, 'move');
+    if (await this.originals.get(path)) await this.moves.noteDeparture(path);
     const stat = this.project.stat(path);
     if (isDirectory(attr) && (stat || (await this.originals.get(path)))) {
       const stored = (await this.tree.entries.list(attr.ino)).map((dentry) => dentry.name);
@@ -119,6 +140,7 @@ export class Layers {
     }
     await this.originals.unmarkDeleted(path);
     await this.originals.recoverText(path, stat);
+    await this.originals.noteOverwrite(path);
     if (!isDirectory(stat) || !isDirectory(attr)) return;
     const covering = await this.tree.entries.list(attr.ino);
     const covered = new Set(covering.map((dentry) => dentry.name));

@@ -120,6 +120,7 @@ test('an inode number survives a restart, a copy-up and a move', async () => {
   const second = await open();
   await second.fs.rename('/a', '/z');
   expect((await second.fs.stat('/z/a/b')).ino).toBe(ino);
+  await second.fs.link('/z/a/b', '/kept');
   await second.discard({ paths: ['/a'] });
   expect((await second.fs.stat('/a/a/b')).ino).not.toBe(ino);
   await second.close();

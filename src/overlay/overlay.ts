@@ -4,7 +4,7 @@ import { checkRemovable, planRename, requireFile } from '../vfs/checks.js';
 import { FsError } from '../vfs/errors.js';
 import { isDirectory, isSymlink, S_IFDIR } from '../vfs/mode.js';
 import { decodeName, isPossibleName, longerThan, NAME_MAX } from '../vfs/names.js';
-import { childPath } from '../vfs/paths.js';
+import { baseName, childPath, OUTSIDE } from '../vfs/paths.js';
 import type {
   Access,
   Attr,
@@ -22,7 +22,7 @@ import type {
   XattrMode,
 } from '../vfs/vfs.js';
 import type { Layers } from './layers.js';
-import { toAttr } from './project.js';
+import { linkCount, toAttr } from './project.js';
 import type { ProjectNode } from './project-nodes.js';
 import type { ProjectWatcher } from './project-watcher.js';
 
@@ -60,12 +60,14 @@ export class Overlay implements Vfs {
     const stored = this.tree.inodes.peek(ino) ?? (await this.tree.inodes.find(ino));
     if (stored) return stored;
     const open = this.layers.nodes.get(ino)?.file?.stat();
-    if (open) return toAttr(ino, open, Math.min(1, Number(open.raw.nlink)));
-    return toAttr(ino, (await this.layers.liveNode(ino)).stat);
+    if (open) return toAttr(ino, open, linkCount(open));
+    const { stat } = await this.layers.liveNode(ino);
+    return toAttr(ino, stat, linkCount(stat));
   }
 
   async setattr(caller: Caller, ino: Ino, change: AttrChange): Promise<Attr> {
     if (!this.tree.inodes.peek(ino)) await this.layers.copyUp(ino, change.size === 0 ? 'empty' : 'change');
+    if (change.size !== undefined) await this.noteOverwrite(ino);
     return this.tree.setattr(caller, ino, change);
   }
 
@@ -74,7 +76,8 @@ export class Overlay implements Vfs {
     const below = this.watcher.observe(path, ino) ? await this.layers.projectNames(path) : [];
     if (!(await this.isStored(ino))) return below;
     const stored = await this.tree.readdir(caller, ino);
-    return below.length === 0 ? stored : [...new Set([...stored, ...below])];
+    const names = below.length === 0 ? stored : [...new Set([...stored, ...below])];
+    return path === '/' ? names.filter((name) => name !== baseName(OUTSIDE)) : names;
   }
 
   async readlink(caller: Caller, ino: Ino): Promise<string> {
@@ -145,6 +148,7 @@ export class Overlay implements Vfs {
     if (target && mode === 'exchange') await this.layers.lift(toPath, target);
     else if (target) await this.displace(toPath, target.ino, 'replace');
     await this.tree.rename(caller, from, to, mode);
+    await this.layers.moves.rename(fromPath, toPath, isDirectory(source) || isDirectory(target), mode === 'exchange');
     await this.layers.occupy(toPath, source);
     if (target && mode === 'exchange') await this.layers.occupy(fromPath, target);
   }
@@ -152,7 +156,11 @@ export class Overlay implements Vfs {
   /** Opening for writing copies nothing yet: many programs open that way and only read. */
   async open(caller: Caller, ino: Ino, access: Access): Promise<OverlayHandle> {
     if (access.truncate) await this.layers.copyUp(ino, 'empty');
-    if (this.tree.inodes.peek(ino) || (await this.isStored(ino))) return this.tree.open(caller, ino, access);
+    if (this.tree.inodes.peek(ino) || (await this.isStored(ino))) {
+      if (access.truncate) await this.noteOverwrite(ino);
+      else if (access.read && !access.write) await this.noteStoredRead(ino);
+      return this.tree.open(caller, ino, access);
+    }
     const { node, stat } = await this.layers.liveNode(ino);
     requireFile(stat);
     node.file ??= this.layers.project.open(node.path, node.hostIno).file;
@@ -161,18 +169,24 @@ export class Overlay implements Vfs {
     this.tree.inodes.holds.acquire(ino, access.write);
     const outdated = node.stamp !== stat.stamp;
     node.stamp = stat.stamp;
-    if (access.read) this.layers.originals.noteRead(node.path, stat);
+    // The kernel may answer the reads itself. A file that is open for writing too is often not read at all.
+    if (access.read && !access.write) {
+      this.layers.originals.noteRead(node.path, stat);
+      await this.noteStoredRead(ino);
+    }
     return { ino, access, node, outdated };
   }
 
   async read(handle: OverlayHandle, offset: number, into: Uint8Array): Promise<number> {
-    const file = handle.node?.file;
-    return file && !(await this.isStored(handle.ino)) ? file.read(offset, into) : this.tree.read(handle, offset, into);
+    const { node, access } = handle;
+    if (!node?.file || (await this.isStored(handle.ino))) return this.tree.read(handle, offset, into);
+    if (access.write) this.layers.originals.noteRead(node.path, node.file.stat());
+    return node.file.read(offset, into);
   }
 
   write(handle: OverlayHandle, offset: number | 'end', data: Uint8Array): Promise<number> {
-    if (!handle.node) return this.tree.write(handle, offset, data);
-    return this.layers.copyUp(handle.ino).then(() => this.tree.write(handle, offset, data));
+    if (!handle.node && !this.layers.originals.tracksStoredFiles) return this.tree.write(handle, offset, data);
+    return this.prepareWrite(handle.ino, offset).then(() => this.tree.write(handle, offset, data));
   }
 
   async release(handle: OverlayHandle): Promise<void> {
@@ -199,6 +213,21 @@ export class Overlay implements Vfs {
 
   statfs(): Promise<Space> {
     return this.tree.statfs();
+  }
+
+  private async prepareWrite(ino: Ino, offset: number | 'end'): Promise<void> {
+    await this.layers.copyUp(ino);
+    if (offset !== 'end') await this.noteOverwrite(ino);
+  }
+
+  private async noteOverwrite(ino: Ino): Promise<void> {
+    const { originals } = this.layers;
+    if (originals.tracksStoredFiles) for (const path of await this.paths(ino)) await originals.noteOverwrite(path);
+  }
+
+  private async noteStoredRead(ino: Ino): Promise<void> {
+    const { originals } = this.layers;
+    if (originals.tracksStoredFiles) for (const path of await this.paths(ino)) await originals.noteStoredRead(path);
   }
 
   private isStored(ino: Ino): Awaitable<Attr | undefined> {
@@ -247,6 +276,8 @@ export class Overlay implements Vfs {
     if (!this.tree.inodes.peek(parent)) await this.layers.copyUp(parent);
     const path = await this.tree.entries.pathOf({ parent, name });
     await this.displace(path, victim.ino, 'delete');
+    if (this.layers.originals.tracksStoredFiles) await this.layers.originals.noteOverwrite(path);
+    await this.layers.moves.forget(path);
     if (await this.isStored(victim.ino)) {
       await (asDirectory ? this.tree.rmdir(caller, parent, name) : this.tree.unlink(caller, parent, name));
     } else {

@@ -3,7 +3,7 @@ import { FIRST_PROJECT_INO } from '../store/tables.js';
 import { isDirectory, typeOf } from '../vfs/mode.js';
 import { hashName } from '../vfs/names.js';
 import type { Ino } from '../vfs/vfs.js';
-import type { HostFile, HostStat } from './project.js';
+import { type HostFile, type HostStat, shortIno } from './project.js';
 
 /** An entry of the project that the workspace has not changed. It never moves: a rename copies it up. */
 export interface ProjectNode {
@@ -21,10 +21,14 @@ export interface ProjectNode {
 
 const TWO_32 = 2 ** 32;
 
-const identityOf = (stat: HostStat): bigint => (isDirectory(stat) ? 0n : stat.raw.ino);
+const identityOf = (stat: HostStat): bigint => (isDirectory(stat) ? 0n : shortIno(stat.raw.ino));
 
 export const isSameNode = (node: ProjectNode, stat: HostStat): boolean =>
   node.type === typeOf(stat) && node.hostIno === identityOf(stat);
+
+/** Those who have a pinned file open keep it through an update, so its newer version is another node. */
+export const isOutdatedCopy = ({ file }: ProjectNode, stat: HostStat): boolean =>
+  file !== undefined && file.fd === undefined && file.stat().stamp !== stat.stamp;
 
 /**
  * Numbers the project's entries by a hash of path and host inode. A copy-up stores the inode under that very
@@ -48,12 +52,12 @@ export class ProjectNodes {
     const hostIno = identityOf(stat);
     const hash = hashName(path, Number(hostIno) + typeOf(stat));
     // git's index keeps the low 32 bits. With any others, its first look would read every file again.
-    const first = hostIno === 0n ? hash : hash - (hash % TWO_32) + Number(BigInt.asUintN(32, hostIno));
+    const first = hostIno === 0n ? hash : hash - (hash % TWO_32) + Number(hostIno);
     for (let ino = FIRST_PROJECT_INO + first; ; ino += TWO_32) {
       // The number is taken if the entry that had it was copied up and lives on under another name.
       if (await this.inodes.find(ino)) continue;
       let node = this.byIno.get(ino);
-      if (node && (node.path !== path || !isSameNode(node, stat))) continue;
+      if (node && (node.path !== path || !isSameNode(node, stat) || isOutdatedCopy(node, stat))) continue;
       node ??= { ino, path, type: typeOf(stat), hostIno, stamp: stat.stamp, file: undefined, handles: 0 };
       this.byIno.set(ino, node);
       this.byPath.set(path, node);

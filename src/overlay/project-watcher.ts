@@ -14,8 +14,10 @@ const MAX_BURST = 8192;
 
 interface Watched {
   readonly ino: Ino;
-  /** Absent when the project has no such directory; its parent's watcher sees one appear. */
-  readonly watcher: FSWatcher | undefined;
+  /** If not, its parent's watcher sees one appear. */
+  readonly isInProject: boolean;
+  /** Absent when the host has no such directory. */
+  readonly watcher?: FSWatcher | undefined;
 }
 
 /** Reports the person's edits, in just those directories that a mount has looked into. */
@@ -27,15 +29,15 @@ export class ProjectWatcher {
   private burst = 0;
 
   constructor(
-    private readonly project: Project,
+    private readonly below: { readonly project: Project; readonly host: Project },
     private readonly inoAt: (path: string) => Ino | undefined,
   ) {}
 
   subscribe(listener: (change: Invalidation) => void): () => void {
-    if (!this.project.isLive) return () => {};
+    if (this.below.project.kind === 'frozen') return () => {};
     this.listeners.add(listener);
     // Other systems report changes late, and merge them.
-    this.isComplete &&= IS_LINUX && !REMOTE_FILESYSTEMS.has(statfsSync(this.project.root).type);
+    this.isComplete &&= IS_LINUX && !REMOTE_FILESYSTEMS.has(statfsSync(this.below.host.root).type);
     return () => {
       this.listeners.delete(listener);
       if (this.listeners.size === 0) this.stopWithin('/');
@@ -45,14 +47,14 @@ export class ProjectWatcher {
   /** Call before reading the directory, so that no change falls between. False if the project has no such directory. */
   observe(path: string, ino: Ino): boolean {
     if (this.listeners.size === 0) return true;
-    const watched = this.directories.get(path) ?? { ino, watcher: this.start(path) };
+    const watched = this.directories.get(path) ?? { ino, ...this.start(path) };
     if (watched.ino !== ino || !this.directories.has(path)) this.directories.set(path, { ...watched, ino });
-    return !this.isComplete || watched.watcher !== undefined;
+    return !this.isComplete || watched.isInProject;
   }
 
   isKnownAbsent(path: string): boolean {
     const watched = this.directories.get(path);
-    return this.isComplete && watched !== undefined && watched.watcher === undefined;
+    return this.isComplete && watched?.isInProject === false;
   }
 
   /** For a change that can't wait until inotify tells of it. */
@@ -61,16 +63,18 @@ export class ProjectWatcher {
     this.tell('everything');
   }
 
-  private start(path: string): FSWatcher | undefined {
+  private start(path: string): Omit<Watched, 'ino'> {
+    const { project, host } = this.below;
     try {
-      if (!this.isComplete || !isDirectory(this.project.stat(path))) return undefined;
-      const watcher = watch(hostPath(this.project.locate(path)), { encoding: 'buffer', persistent: false });
+      if (!this.isComplete || !isDirectory(project.stat(path))) return { isInProject: false };
+      if (project !== host && !isDirectory(host.stat(path))) return { isInProject: true };
+      const watcher = watch(hostPath(host.locate(path)), { encoding: 'buffer', persistent: false });
       watcher.on('change', (_kind, name) => this.changed(path, decodeName(name as Buffer)));
       watcher.on('error', () => this.giveUp());
-      return watcher;
+      return { isInProject: true, watcher };
     } catch {
       this.giveUp();
-      return undefined;
+      return { isInProject: true };
     }
   }
 
@@ -82,7 +86,7 @@ export class ProjectWatcher {
   private changed(directory: string, name: string): void {
     const path = childPath(directory, name);
     const parent = this.directories.get(directory)?.ino;
-    if (parent === undefined || this.project.isHidden(path)) return;
+    if (parent === undefined || this.below.host.isHidden(path)) return;
     if (this.burst++ === 0) setImmediate(() => this.endBurst());
     if (this.directories.has(path)) {
       // A directory came, went or moved, and took all below it along.

@@ -10,12 +10,13 @@ import {
   readSync,
   realpathSync,
 } from 'node:fs';
+import { dirname } from 'node:path';
 import { hostKey, READ_NO_LINK } from '../host/files.js';
 import { IS_MAC } from '../host/platform.js';
 import { errorCode, FsError } from '../vfs/errors.js';
 import { isDirectory, isFile } from '../vfs/mode.js';
 import { decodeName } from '../vfs/names.js';
-import { childPath, isWithin, parentPath } from '../vfs/paths.js';
+import { childPath, isWithin, OUTSIDE, OUTSIDE_GIT, parentPath } from '../vfs/paths.js';
 import type { Attr, Ino, Name } from '../vfs/vfs.js';
 import { hostPath } from './host-path.js';
 import { Spellings } from './spellings.js';
@@ -23,6 +24,7 @@ import { Spellings } from './spellings.js';
 /** Where an apply prepares its files. It is never shown and never applied, at any depth. */
 export const STAGING_NAME = '.sluice-apply';
 
+const STAT_FIELDS = ['ino', 'mode', 'nlink', 'uid', 'gid', 'rdev', 'size', 'atimeNs', 'mtimeNs', 'ctimeNs'] as const;
 const STAGING_KEY = hostKey(`/${STAGING_NAME}/`);
 const NSEC = 1_000_000_000n;
 const ABSENT = new Set(['ENOENT', 'ENOTDIR', 'ELOOP']);
@@ -31,10 +33,7 @@ const CHECK_LIFE_MS = 2;
 /** git looks at a project from many threads at once. */
 const CHECKS_KEPT = 64;
 
-export type RawStat = Pick<
-  BigIntStats,
-  'ino' | 'mode' | 'nlink' | 'uid' | 'gid' | 'rdev' | 'size' | 'atimeNs' | 'mtimeNs' | 'ctimeNs'
->;
+export type RawStat = Pick<BigIntStats, (typeof STAT_FIELDS)[number]>;
 
 export interface HostStat {
   readonly mode: number;
@@ -44,9 +43,25 @@ export interface HostStat {
   readonly raw: RawStat;
 }
 
+/** As much of an inode number as git's index keeps. A pinned file is known by that alone. */
+export const shortIno = (ino: bigint): bigint => BigInt.asUintN(32, ino);
+
 export function toHostStat(raw: RawStat): HostStat {
-  return { mode: Number(raw.mode), size: Number(raw.size), stamp: `${raw.ino}:${raw.mtimeNs}:${raw.ctimeNs}`, raw };
+  const stamp = `${shortIno(raw.ino)}:${raw.mtimeNs}:${raw.ctimeNs}`;
+  return { mode: Number(raw.mode), size: Number(raw.size), stamp, raw };
 }
+
+/** For storing. The access time is left out, since it changes with every read. */
+export const formatStat = ({ raw }: HostStat): string =>
+  STAT_FIELDS.map((field) => raw[field === 'atimeNs' ? 'mtimeNs' : field]).join(' ');
+
+export function parseStat(text: string): HostStat {
+  const values = text.split(' ');
+  return toHostStat(Object.fromEntries(STAT_FIELDS.map((field, i) => [field, BigInt(values[i] ?? 0)])) as RawStat);
+}
+
+/** A directory's count is given as 1, "not counted", since the workspace may add or hide subdirectories. */
+export const linkCount = (stat: HostStat): number => (isDirectory(stat) ? 1 : Number(stat.raw.nlink));
 
 export function toAttr(ino: Ino, { mode, size, raw }: HostStat, nlink = 1): Attr {
   const nsec = (time: bigint): bigint => ((time % NSEC) + NSEC) % NSEC;
@@ -74,13 +89,24 @@ function toFsError(error: unknown): FsError {
 }
 
 /** A file of the project, open for reading. */
-export interface HostFile {
-  /** Absent for a frozen one. */
+export interface HostFile extends Contents {
+  /** Absent for one that can't change. */
   readonly fd: number | undefined;
   stat(): HostStat;
+}
+
+export interface Contents {
+  /** Returns the count, which is short only at the end. */
   read(offset: number, into: Uint8Array): number;
   close(): void;
 }
+
+export const contentsIn = (fd: number): Contents => new LiveFile(fd);
+
+export const contentsOf = (bytes: Buffer): Contents => ({
+  read: (offset, into) => (offset < bytes.length ? bytes.copy(into, 0, offset) : 0),
+  close: () => {},
+});
 
 class LiveFile implements HostFile {
   constructor(readonly fd: number) {}
@@ -113,8 +139,8 @@ export const ownMounts = new Set<string>();
 
 /** Read-only access to the project, by workspace path. No link is followed, so nothing outside can be reached. */
 export class Project {
-  /** Whether the person's edits show. */
-  readonly isLive: boolean = true;
+  /** The person's edits show in a `live` project at once, in a `pinned` one at an update, and in a `frozen` one never. */
+  readonly kind: 'live' | 'pinned' | 'frozen' = 'live';
   private readonly hidden = new Set<string>();
   private readonly spellings: Spellings | undefined;
   /** Of one that was gone from the start, the workspace's own files can still be read out. */
@@ -122,25 +148,43 @@ export class Project {
   /** When each directory was last found to be reached by no link. */
   private readonly checked = new Map<string, number>();
 
-  /** `root` is a real path. */
-  constructor(readonly root: string) {
+  /** Both are real paths. `outsideGit` appears at `OUTSIDE_GIT`. */
+  constructor(
+    readonly root: string,
+    readonly outsideGit?: string | undefined,
+  ) {
     this.wasThere = existsSync(root);
     this.spellings = IS_MAC ? new Spellings(root) : undefined;
   }
 
   locate(path: string): string {
-    return path === '/' ? this.root : this.root + path;
+    if (this.outsideGit === undefined || !isWithin(path, OUTSIDE)) return path === '/' ? this.root : this.root + path;
+    return path === OUTSIDE ? dirname(this.outsideGit) : this.outsideGit + path.slice(OUTSIDE_GIT.length);
+  }
+
+  /** The reverse of `locate`. Nothing for a host path that is no part of the project. */
+  pathOf(realPath: string): string | undefined {
+    const { root, outsideGit } = this;
+    if (isWithin(realPath, root)) return realPath.slice(root.length) || '/';
+    return outsideGit && isWithin(realPath, outsideGit) ? OUTSIDE_GIT + realPath.slice(outsideGit.length) : undefined;
+  }
+
+  /** Whether the host's changes at a path show at once. */
+  follows(_path: string): boolean {
+    return this.kind === 'live';
   }
 
   /** Makes a host path, and all below it, look absent. */
   hide(realPath: string): void {
     const [key, root] = [hostKey(realPath), hostKey(this.root)];
     if (key.startsWith(`${root}/`)) this.hidden.add(key.slice(root.length));
+    else if (this.pathOf(realPath)?.startsWith(`${OUTSIDE_GIT}/`)) this.hidden.add(this.pathOf(realPath) as string);
   }
 
   isHidden(path: string): boolean {
     const key = hostKey(path);
     if (`${key}/`.includes(STAGING_KEY)) return true;
+    if (isWithin(key, OUTSIDE) && !(this.outsideGit && (path === OUTSIDE || isWithin(path, OUTSIDE_GIT)))) return true;
     for (const area of this.hidden) if (isWithin(key, area)) return true;
     for (const mount of ownMounts) if (mount.startsWith(this.root) && isWithin(this.root + path, mount)) return true;
     return false;
@@ -197,13 +241,36 @@ export class Project {
     }
   }
 
+  /** Nothing for what is not a file, is larger than `limit`, or can't be read. */
+  readFile(path: string, limit: number): Buffer | undefined {
+    try {
+      const stat = this.stat(path);
+      return stat && isFile(stat) && stat.size <= limit ? this.readBytes(path, stat) : undefined;
+    } catch (error) {
+      if (errorCode(error) === undefined) throw error;
+      return undefined;
+    }
+  }
+
+  /** At most as many bytes as `stat` says. */
+  readBytes(path: string, stat: HostStat): Buffer {
+    const { file } = this.open(path, stat.raw.ino);
+    try {
+      const bytes = Buffer.allocUnsafe(stat.size);
+      return bytes.subarray(0, file.read(0, bytes));
+    } finally {
+      file.close();
+    }
+  }
+
   /** Opens the very file that had host inode `hostIno`, or fails with ESTALE. */
   open(path: string, hostIno: bigint): { file: HostFile; stat: HostStat } {
     let file: HostFile | undefined;
     try {
       file = new LiveFile(openSync(hostPath(this.locate(path)), READ_NO_LINK));
       const stat = file.stat();
-      if (stat.raw.ino === hostIno && isFile(stat) && this.isRealDirectory(parentPath(path), 0)) return { file, stat };
+      const isSame = shortIno(stat.raw.ino) === shortIno(hostIno);
+      if (isSame && isFile(stat) && this.isRealDirectory(parentPath(path), 0)) return { file, stat };
     } catch (error) {
       file?.close();
       throw toFsError(error);

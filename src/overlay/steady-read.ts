@@ -1,7 +1,7 @@
 import { hasWriters } from '../linux/lease.js';
 import { sleep } from '../vfs/clock.js';
 import { FsError } from '../vfs/errors.js';
-import type { HostFile, HostStat } from './project.js';
+import type { Contents, HostFile, HostStat } from './project.js';
 
 const PIECE_BYTES = 2 ** 20;
 const GIVE_UP_MS = 3000;
@@ -11,7 +11,7 @@ const TICK_MS = 12;
 const REST_MS = 300;
 
 /** The file's bytes, in pieces that share one buffer. */
-export function* piecesOf(file: HostFile, size: number): Generator<Uint8Array> {
+export function* piecesOf(file: Contents, size: number): Generator<Uint8Array> {
   const buffer = Buffer.allocUnsafe(Math.min(size, PIECE_BYTES));
   for (let offset = 0; offset < size; ) {
     const count = file.read(offset, buffer.subarray(0, size - offset));

@@ -1,12 +1,12 @@
-import { existsSync, lstatSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, lstatSync, readFileSync, renameSync, rmdirSync, rmSync, writeFileSync } from 'node:fs';
 
 import { hostPath } from '../overlay/host-path.js';
 import { type Project, STAGING_NAME } from '../overlay/project.js';
 import { sleep } from '../vfs/clock.js';
 import { errorCode, SluiceError } from '../vfs/errors.js';
-import { parentPath } from '../vfs/paths.js';
+import { OUTSIDE_GIT, parentPath } from '../vfs/paths.js';
 import { ApplyLock } from './apply-lock.js';
-import { type Step, takeStep, undoStep } from './apply-steps.js';
+import { type Step, stagingFor, stagingParent, takeStep, undoStep } from './apply-steps.js';
 import { flushToDisk } from './host-files.js';
 
 const WAIT_MS = 120_000;
@@ -70,7 +70,7 @@ export class ApplyJournal {
     renameSync(this.file('draft'), this.file('journal'));
     flushToDisk([this.directory, this.project.root], this.directory);
     for (const [done, step] of steps.entries()) {
-      takeStep(this.project, this.directory, step);
+      takeStep(this.project, step);
       await onStep(done + 1);
     }
     this.flush(steps);
@@ -96,7 +96,7 @@ export class ApplyJournal {
         'Its old-* files are what that apply displaced. Take what you need, then remove the directory.',
       );
     }
-    for (const step of steps.toReversed()) undoStep(this.project, this.directory, step);
+    for (const step of steps.toReversed()) undoStep(this.project, step);
     this.flush(steps);
     if (text !== undefined) {
       this.commit();
@@ -107,14 +107,28 @@ export class ApplyJournal {
   }
 
   remove(): void {
+    if (this.project.outsideGit !== undefined) {
+      const outside = stagingFor(this.project, OUTSIDE_GIT);
+      rmSync(outside, { recursive: true, force: true });
+      try {
+        rmdirSync(parentPath(outside));
+      } catch {
+        // It was never made, or another checkout's apply has its files there.
+      }
+    }
     rmSync(this.directory, { recursive: true, force: true });
   }
 
   private flush(steps: readonly Step[]): void {
     const parents = new Set(steps.map(({ path }) => parentPath(path)));
     const isReadable = (path: string): boolean => ((this.project.stat(path)?.mode ?? 0) & 0o170500) === 0o040500;
-    const directories = [...parents].filter(isReadable).map((path) => hostPath(this.project.locate(path)));
-    flushToDisk(directories, this.directory);
+    for (const top of new Set([...parents].map(stagingParent))) {
+      const directories = [...parents].filter((path) => stagingParent(path) === top && isReadable(path));
+      flushToDisk(
+        directories.map((path) => hostPath(this.project.locate(path))),
+        this.project.locate(top),
+      );
+    }
   }
 
   private seal(): string {

@@ -1,21 +1,23 @@
-import type { Layers } from '../overlay/layers.js';
-import { isText, MERGE_LIMIT, wasNeverSeen } from '../overlay/originals.js';
+import { MERGE_LIMIT, wasNeverSeen } from '../overlay/originals.js';
 import type { HostStat } from '../overlay/project.js';
 import { mtimeMsOf } from '../vfs/clock.js';
 import { SluiceError, shortPath } from '../vfs/errors.js';
 import { isDirectory, isFile, isSymlink, PERMISSIONS, S_IFIFO, S_ISGID, S_ISUID, typeOf } from '../vfs/mode.js';
 import { longerThan, PATH_MAX } from '../vfs/names.js';
-import { ancestorsOf, baseName, childPath, parentPath } from '../vfs/paths.js';
+import { ancestorsOf, baseName, childPath, isWithin, OUTSIDE_GIT, parentPath } from '../vfs/paths.js';
+import { isBinary } from '../vfs/text.js';
 import type { Attr } from '../vfs/vfs.js';
-import { readWhole, type Version, versionOf } from './change.js';
+import { readSmall, readWhole, type Version, versionOf } from './change.js';
 import type { Comparison, Departure } from './comparison.js';
 import type { Repositories } from './git-repositories.js';
+import type { HostAttributes } from './host-attributes.js';
 import { type Conflict, mergeText, type Resolution, resolveText } from './merge.js';
 import type { Objection } from './refusal.js';
 import { findDamaged, hashStored } from './stored.js';
 
 const BOTH = 'changed here and in the project';
-const DAMAGED = 'is marked as damaged, since a repair found that it may have lost bytes';
+const DAMAGED = 'is marked as damaged, since a repair or a power cut may have cost it bytes';
+const REVERTED = 'would undo what the project has taken meanwhile: git put an older state back here';
 const SPANS_NAMED = 5;
 
 /** A file, link or FIFO to put in the project. */
@@ -27,7 +29,7 @@ export interface Placement {
   readonly mode: number;
   /** What it replaces in one step. */
   readonly replaces: HostStat | undefined;
-  /** For a file that replaces none. */
+  /** When it was last written in the workspace, or before the apply that is being undone. Absent for a merge. */
   readonly mtimeMs?: number | undefined;
 }
 
@@ -38,6 +40,10 @@ export interface Plan {
   readonly placements: Placement[];
   readonly modes: Map<string, { current: HostStat; mode: number }>;
   readonly merged: Set<string>;
+  /** For what is placed or made, the owner and attributes of the entry that it continues under another name. */
+  readonly inherited: Map<string, HostAttributes>;
+  /** The paths whose time stays as it is given. */
+  readonly keepsTime: Set<string>;
   readonly conflicts: Objection[];
   /** The conflicts that a resolution settled, and those of their paths at which the project stays as it is. */
   readonly settled: Objection[];
@@ -51,6 +57,8 @@ export const emptyPlan = (): Plan => ({
   placements: [],
   modes: new Map(),
   merged: new Set(),
+  inherited: new Map(),
+  keepsTime: new Set(),
   conflicts: [],
   settled: [],
   declined: new Set(),
@@ -61,7 +69,7 @@ export const isPlaceable = (node: { mode: number }): boolean =>
   isFile(node) || isDirectory(node) || isSymlink(node) || typeOf(node) === S_IFIFO;
 
 /** Keeps the person's own permission changes, except on the bits that the workspace changed too. */
-function mergeModes(before: Version | undefined, after: Version, current: HostStat | undefined): number {
+export function mergeModes(before: Version | undefined, after: Version, current: HostStat | undefined): number {
   const isShared = before && current && typeOf(before) === typeOf(after) && typeOf(current) === typeOf(after);
   const changed = isShared ? before.mode ^ after.mode : PERMISSIONS;
   const mode = (((current?.mode ?? 0) & ~changed) | (after.mode & changed)) & PERMISSIONS;
@@ -74,46 +82,122 @@ function describeLines(conflicts: readonly Conflict[]): string {
   return `${BOTH} (${/^\d+$/.test(shown.join()) ? 'line' : 'lines'} ${shown.join(', ')})`;
 }
 
+/** What git's state tells of the working files. */
+export interface Facts {
+  /** The workspace has merged the project's version of these with git. */
+  readonly merged?: ReadonlySet<string>;
+  /** The workspace's change to these only undoes the project's. */
+  readonly reverted?: ReadonlySet<string>;
+  /** Why a host's file must not be replaced or deleted now, if it must not. */
+  readonly whyBusy?: (path: string, current: HostStat) => string | undefined;
+}
+
 /** Works out, without writing anything, what it takes to bring the chosen changes into today's project. */
 export class Planner {
   private readonly plan = emptyPlan();
   private readonly readyDirectories = new Set<string>(['/']);
   private readonly chosenPaths = new Set<string>();
   private readonly storedModes = new Map<string, number>();
+  /** By the new name of a renamed file, its text with the edits that the person has made under the old one. */
+  private readonly carriedEdits = new Map<string, Buffer>();
+  private readonly carriedFrom = new Set<string>();
+  private readonly sources = new Map<string, Departure>();
 
   constructor(
-    private readonly layers: Layers,
     private readonly comparison: Comparison,
     private readonly repositories: Repositories,
     private readonly resolution?: Resolution,
+    private readonly facts: Facts = {},
   ) {}
 
-  async make(all: readonly Departure[], chosen: readonly Departure[]): Promise<Plan> {
+  /** Both are sorted by path. `heldBack` are objections that follow from an earlier plan's. */
+  async make(
+    all: readonly Departure[],
+    chosen: readonly Departure[],
+    heldBack: readonly Objection[] = [],
+  ): Promise<Plan> {
+    const { plan } = this;
+    const byPath = new Map(all.map((departure) => [departure.path, departure]));
     for (const { path, stored } of all) if (stored && isDirectory(stored)) this.storedModes.set(path, stored.mode);
-    for (const { path } of chosen) this.chosenPaths.add(path);
-    const damaged = await findDamaged(this.layers.store, chosen);
-    for (const departure of chosen) {
-      if (!damaged.has(departure) || this.overrules(departure.path, DAMAGED)) await this.consider(departure);
+    for (const { path } of heldBack) plan.declined.add(path);
+    plan.settled.push(...heldBack);
+    const wanted = chosen.filter(({ path }) => !plan.declined.has(path));
+    for (const { path } of wanted) this.chosenPaths.add(path);
+    for (const departure of wanted) {
+      const source = byPath.get(departure.from ?? '');
+      if (source) this.sources.set(departure.path, source);
+      if (source && !source.after && !departure.isCopy && this.chosenPaths.has(source.path))
+        await this.carryEdits(source, departure);
+    }
+    const damaged = await findDamaged(this.comparison.store, wanted);
+    for (const departure of wanted) {
+      const { path } = departure;
+      if (damaged.has(departure) && !this.overrules(path, DAMAGED)) continue;
+      if (!this.facts.reverted?.has(path) || this.overrules(path, REVERTED)) await this.consider(departure);
     }
     this.checkEmptied();
-    return this.plan;
+    const halves = this.halvesLeft(wanted);
+    if (halves.length === 0) return plan;
+    return new Planner(this.comparison, this.repositories, this.resolution, this.facts).make(all, chosen, [
+      ...heldBack,
+      ...halves,
+    ]);
+  }
+
+  /** A rename is one change. Where one half gives way to the project the other does too, or the file would be lost. */
+  private halvesLeft(wanted: readonly Departure[]): Objection[] {
+    const { declined } = this.plan;
+    return wanted.flatMap(({ path, from, after }) => {
+      const source = this.sources.get(path);
+      if (from === undefined || !source || isDirectory(after) || !this.chosenPaths.has(from)) return [];
+      if (declined.has(path) && !declined.has(from))
+        return { path: from, reason: `was renamed here to ${path}, so it stays` };
+      return declined.has(from) && !declined.has(path) && !source.after
+        ? { path, reason: `is ${from} under a new name, so it is dropped` }
+        : [];
+    });
+  }
+
+  /** As in git, an edit to a file follows it through the other side's rename. */
+  private async carryEdits(source: Departure, { path, after }: Departure): Promise<void> {
+    const { comparison } = this;
+    const { original } = source;
+    const current = comparison.host.stat(source.path);
+    if (!current || !original || comparison.host.stat(path) || wasNeverSeen(original) || this.isGits(path)) return;
+    if (this.facts.merged?.has(source.path) || (await comparison.isUntouched(source, current))) return;
+    const [here, there] = [
+      await readSmall(after, MERGE_LIMIT),
+      await readSmall(comparison.inProject(source.path, comparison.host), MERGE_LIMIT),
+    ];
+    if (!here || !there) return;
+    const base =
+      original.sha256 === comparison.store.hashing.of(here) ? here : await readSmall(source.before, MERGE_LIMIT);
+    const result = base && mergeText(base, here, there);
+    if (!result || !('merged' in result)) return;
+    this.carriedEdits.set(path, result.merged);
+    this.carriedFrom.add(source.path);
   }
 
   private async consider(departure: Departure): Promise<void> {
     const { path, original, before, after, stored } = departure;
-    const { host } = this.layers;
-    if (host.isHidden(path)) {
+    const { host } = this.comparison;
+    if (host.isHidden(path) || (!after && isWithin(OUTSIDE_GIT, path))) {
       this.plan.conflicts.push({ path, reason: 'is a path that Sluice keeps for its own files' });
       return;
     }
-    if (after && longerThan(host.root + path, PATH_MAX)) {
+    if (after && longerThan(host.locate(path), PATH_MAX)) {
       const cause = `${shortPath(path)} would have a path of over ${PATH_MAX} bytes in the project. Nothing was applied.`;
       throw new SluiceError('ENAMETOOLONG', cause, 'Move its directory higher up, or discard that.');
     }
     const current = host.stat(path);
-    const isUntouched = current && (await this.comparison.isUntouched(departure, current));
+    const isSeen = this.facts.merged?.has(path) || this.carriedFrom.has(path);
+    const isUntouched = isSeen || (current && (await this.comparison.isUntouched(departure, current)));
     if (!after) {
-      if (current && (isUntouched || this.overrules(path, 'was deleted here and changed in the project')))
+      if (
+        current &&
+        !this.isBusy(path, current) &&
+        (isUntouched || this.overrules(path, 'was deleted here and changed in the project'))
+      )
         this.plan.removals.set(path, current);
       return;
     }
@@ -121,11 +205,14 @@ export class Planner {
       this.plan.skipped.push({ path, reason: 'sockets and devices are never applied' });
       return;
     }
-    const mode = mergeModes(before, after, current);
+    const source = departure.isCopy ? undefined : this.sources.get(path);
+    const mode = source ? mergeModes(source.before, after, host.stat(source.path)) : mergeModes(before, after, current);
     const mtimeMs = stored && mtimeMsOf(stored);
     const placement = { path, stored, version: after, mode, replaces: current, mtimeMs };
     if (!current) {
-      const isMissed = original !== undefined && !isDirectory(original);
+      const text = this.carriedEdits.get(path);
+      if (text) return this.placeMerged(placement, text);
+      const isMissed = original !== undefined && !isDirectory(original) && !isSeen;
       if (!isMissed || this.overrules(path, 'was changed here and deleted in the project')) this.place(placement);
       return;
     }
@@ -133,10 +220,17 @@ export class Planner {
       if (!isSymlink(after) && mode !== (current.mode & PERMISSIONS)) this.plan.modes.set(path, { current, mode });
       return;
     }
+    if (this.isBusy(path, current)) return;
     const journal = this.journalBeside(path);
     if (journal) this.object(path, `is a database, and ${journal} in the project holds changes to its old version`);
     else if (isUntouched) this.place(placement);
     else await this.merge(departure, placement, current);
+  }
+
+  private isBusy(path: string, current: HostStat): boolean {
+    const reason = this.facts.whyBusy?.(path, current);
+    if (reason) this.object(path, reason);
+    return reason !== undefined;
   }
 
   /** No resolution reaches into a git directory, whose files only make sense together. */
@@ -162,7 +256,7 @@ export class Planner {
   /** SQLite would replay the person's journal into the new file, and ruin both. */
   private journalBeside(path: string): string | undefined {
     return [`${path}-wal`, `${path}-journal`].find((journal) => {
-      const stat = this.chosenPaths.has(journal) ? undefined : this.layers.host.stat(journal);
+      const stat = this.chosenPaths.has(journal) ? undefined : this.comparison.host.stat(journal);
       return stat !== undefined && isFile(stat) && stat.size > 0;
     });
   }
@@ -170,7 +264,7 @@ export class Planner {
   /** True if the project already has these contents, or if only the permissions were changed here. */
   private async leavesContentAlone(departure: Departure, after: Version, current: HostStat): Promise<boolean> {
     const { path, original, stored } = departure;
-    const { store } = this.layers;
+    const { store } = this.comparison;
     if ((!isFile(after) && !isSymlink(after)) || (await this.comparison.hostStagesTheSame(path, after))) return true;
     const mayBeOriginal = original?.size === after.size && typeOf(original) === typeOf(after);
     if (current.size !== after.size && !mayBeOriginal) return false;
@@ -185,24 +279,35 @@ export class Planner {
     const { path, original, before } = departure;
     const isUnseen = original !== undefined && wasNeverSeen(original);
     const texts = await this.readTexts(placement, current);
-    const hasBase = before && !isUnseen && isFile(before) && before.size <= MERGE_LIMIT;
+    // A file that was renamed onto this one is no edit of it.
+    const hasBase = before && !isUnseen && !this.sources.has(path) && isFile(before) && before.size <= MERGE_LIMIT;
     const base = hasBase && typeof texts !== 'string' ? await readWhole(before) : undefined;
     let reason = typeof texts === 'string' ? texts : `${BOTH}, and its old text is not known`;
     if (isUnseen) reason = 'was changed in the project after it was last read here, and then overwritten here';
+    else if (this.sources.has(path)) reason = `was replaced here by ${departure.from}, and changed in the project`;
     else if (!original) reason = 'was added here and in the project';
-    const placeText = (text: Buffer): void => {
-      this.plan.merged.add(path);
-      this.place({ ...placement, stored: undefined, version: versionOf(placement.version.mode, text) });
-    };
     if (typeof texts !== 'string' && base) {
       const result = mergeText(base, texts.workspace, texts.project);
-      if ('merged' in result) return placeText(result.merged);
+      if ('merged' in result) return this.placeMerged(placement, result.merged);
       reason = describeLines(result.conflicts);
     }
     if (typeof texts !== 'string' && this.resolution && (base || this.resolution === 'markers')) {
       this.plan.settled.push({ path, reason });
-      placeText(resolveText(base ?? Buffer.alloc(0), texts.workspace, texts.project, this.resolution));
+      this.placeMerged(
+        placement,
+        resolveText(base ?? Buffer.alloc(0), texts.workspace, texts.project, this.resolution),
+      );
     } else if (this.overrules(path, reason)) this.place(placement);
+  }
+
+  private placeMerged(placement: Placement, text: Buffer): void {
+    this.plan.merged.add(placement.path);
+    this.place({
+      ...placement,
+      stored: undefined,
+      mtimeMs: undefined,
+      version: versionOf(placement.version.mode, text),
+    });
   }
 
   /** Both sides' text, or why it can't be merged. */
@@ -216,7 +321,7 @@ export class Planner {
     const project = Buffer.concat(
       Array.from(this.comparison.piecesInProject(path, current), (piece) => Buffer.from(piece)),
     );
-    return workspace && isText(workspace) && isText(project) ? { workspace, project } : `${BOTH}, and is binary`;
+    return workspace && !isBinary(workspace) && !isBinary(project) ? { workspace, project } : `${BOTH}, and is binary`;
   }
 
   private place(placement: Placement): void {
@@ -237,7 +342,7 @@ export class Planner {
     if (this.readyDirectories.has(parentPath(path))) return undefined;
     for (const above of [...ancestorsOf(path)].reverse()) {
       if (this.readyDirectories.has(above)) continue;
-      const current = this.layers.host.stat(above);
+      const current = this.comparison.host.stat(above);
       if (current && !isDirectory(current)) return above;
       if (current) this.readyDirectories.add(above);
       else this.addDirectory(above, (this.storedModes.get(above) ?? 0o755) & PERMISSIONS);
@@ -257,7 +362,7 @@ export class Planner {
     const placed = new Set(placements.map(({ path }) => path));
     for (const [path, stat] of [...removals].reverse()) {
       if (!isDirectory(stat)) continue;
-      const inside = this.layers.host.listAll(path).map((name) => childPath(path, name));
+      const inside = this.comparison.host.listAll(path).map((name) => childPath(path, name));
       const kept = inside.find((child) => !removals.has(child));
       if (kept === undefined || conflicting.has(kept)) continue;
       const reason = `was deleted here, but in the project it holds ${kept}`;

@@ -5,12 +5,14 @@ import { type HostStat, Project } from '../overlay/project.js';
 import type { Store } from '../store/store.js';
 import { APPLIED, DISPLACED, type SnapshotRow } from '../store/tables.js';
 import { isFile, isSymlink } from '../vfs/mode.js';
+import { childPath } from '../vfs/paths.js';
 import type { Caller } from '../vfs/vfs.js';
 import type { Plan } from './apply-plan.js';
-import { oldName, type Step, signatureOf } from './apply-steps.js';
+import { oldName, type Step, signatureOf, stagingFor } from './apply-steps.js';
 import { readWhole, type Version } from './change.js';
 import type { Comparison, Departure } from './comparison.js';
-import { perCheckout, refFiles } from './git-refs.js';
+import { isHead, refFilesIn } from './git-scratch.js';
+import { type HostAttributes, readAttributes } from './host-attributes.js';
 
 /** Of the files that an apply replaces or deletes, together. */
 export const UNDO_LIMIT = 256 * 2 ** 20;
@@ -31,7 +33,13 @@ export interface AppliedPath {
   readonly path: string;
   /** Set if the project was written here. A side is null where there was nothing. */
   readonly written?: {
-    readonly before: { mode: number; size: number; stamp: string; mtimeMs: number } | null;
+    readonly before: {
+      mode: number;
+      size: number;
+      stamp: string;
+      mtimeMs: number;
+      attributes?: HostAttributes | undefined;
+    } | null;
     /** Without a fingerprint, the contents are the snapshot's. */
     readonly after: { mode: number; stamp: string; fingerprint?: string | undefined } | null;
     readonly isModeOnly: boolean;
@@ -87,7 +95,7 @@ export class ApplyRecord {
   /** The staging directory must still hold what the steps displaced. Only inside a transaction. */
   async save(
     owner: Caller,
-    apply: { plan: Plan; steps: readonly Step[]; staging: string; done: readonly Departure[] },
+    apply: { plan: Plan; steps: readonly Step[]; done: readonly Departure[] },
     repositories: LastApply['repositories'],
   ): Promise<void> {
     const { plan, steps, done } = apply;
@@ -95,12 +103,16 @@ export class ApplyRecord {
     const { id } = await snapshots.take(owner, 'apply', { label: 'apply' });
     const last: LastApply = { snapshot: id, seal: this.seal(), hasSettled: plan.settled.length > 0, repositories };
     await this.store.saveSetting(KEY, last);
-    const staging = new Project(apply.staging);
     const staged = new Map<string, string>();
+    const attributes = new Map<string, HostAttributes | undefined>();
     for (const step of steps) {
       if (step.kind === 'put') staged.set(step.path, step.staged);
-      if (step.kind === 'remove' || (step.kind === 'put' && step.expect !== null))
-        await this.keep(step.path, staging, `/${oldName(step.slot)}`);
+      if (step.kind === 'rmdir') attributes.set(step.path, step.attributes);
+      if (!('slot' in step) || step.expect === null) continue;
+      const [staging, name] = [new Project(stagingFor(this.layers.host, step.path)), `/${oldName(step.slot)}`];
+      // The copy of a rewritten file is ours, and the file itself still has its attributes.
+      if (step.kind !== 'rewrite') attributes.set(step.path, readAttributes(staging, name));
+      await this.keep(step.path, staging, name);
     }
     const placements = new Map(plan.placements.map((placement) => [placement.path, placement]));
     const displaced = displacedBy(plan);
@@ -113,7 +125,13 @@ export class ApplyRecord {
       const fingerprint = placement && !placement.stored ? await this.fingerprint(path, placement.version) : undefined;
       const written: AppliedPath['written'] = {
         before: old
-          ? { mode: old.mode, size: old.size, stamp: old.stamp, mtimeMs: Number(old.raw.mtimeNs / 1_000_000n) }
+          ? {
+              mode: old.mode,
+              size: old.size,
+              stamp: old.stamp,
+              mtimeMs: Number(old.raw.mtimeNs / 1000n) / 1000,
+              attributes: attributes.get(path),
+            }
           : null,
         after: isThere ? { mode: now?.mode ?? 0, stamp: isOurs ? now.stamp : '', fingerprint } : null,
         isModeOnly: plan.modes.has(path),
@@ -170,7 +188,9 @@ export class ApplyRecord {
   async stateOf(repository: string): Promise<string> {
     const { host } = this.layers;
     const hash = this.store.hashing.start();
-    for (const path of [...refFiles(host, repository), ...perCheckout(host, repository, 'index').sort()]) {
+    const refFiles = refFilesIn(host, repository);
+    const indexes = refFiles.filter(isHead).map((name) => name.replace(/HEAD$/, 'index'));
+    for (const path of [...refFiles, ...indexes].map((name) => childPath(repository, name))) {
       const fingerprint = await this.fingerprint(path, this.comparison.inProject(path, host));
       hash.update(Buffer.from(`${path}\0${fingerprint}\0`));
     }

@@ -5,6 +5,7 @@ import type { SnapshotRow } from '../store/tables.js';
 import { SluiceError } from '../vfs/errors.js';
 import { isDirectory, isFile, PERMISSIONS, S_ISGID, S_ISUID, typeOf } from '../vfs/mode.js';
 import { canonicalPath, childPath, parentPath } from '../vfs/paths.js';
+import { busyFiles, checkWritable } from './apply-obstacles.js';
 import { emptyPlan, isPlaceable, type Plan } from './apply-plan.js';
 import type { AppliedPath, ApplyRecord, LastApply } from './apply-record.js';
 import { type Change, toChange } from './change.js';
@@ -29,12 +30,15 @@ type Written = NonNullable<AppliedPath['written']>;
 /** Works out, without writing anything, how to take the last apply back. Rejects if that would lose newer work. */
 export class UndoPlanner {
   private readonly plan = emptyPlan();
+  private readonly whyBusy: ReturnType<typeof busyFiles>;
 
   constructor(
     private readonly layers: Layers,
     private readonly comparison: Comparison,
     private readonly record: ApplyRecord,
-  ) {}
+  ) {
+    this.whyBusy = busyFiles(layers.host);
+  }
 
   async make(): Promise<Undoing> {
     const { store } = this.layers;
@@ -62,6 +66,7 @@ export class UndoPlanner {
     const departures = await this.comparison.departures(['/']);
     await this.checkRepositories(last, departures);
     if (this.plan.conflicts.length > 0) throw refusal(this.plan.conflicts);
+    checkWritable(this.layers.host, this.plan);
     return { plan: this.plan, snapshot, paths, departures, undone };
   }
 
@@ -76,6 +81,8 @@ export class UndoPlanner {
     if (after && !current) return 'was deleted in the project after the apply';
     if (current && !(await this.isAsApplied(path, written, current, past)))
       return 'was changed in the project after the apply';
+    const whyBusy = current && !isModeOnly ? this.whyBusy(path, current) : undefined;
+    if (whyBusy) return whyBusy;
     const mode = (before?.mode ?? 0) & PERMISSIONS & ~(before && isFile(before) ? S_ISUID | S_ISGID : 0);
     if (current && isModeOnly) {
       this.plan.modes.set(path, { current, mode });
@@ -86,10 +93,12 @@ export class UndoPlanner {
     if (!before || !isPlaceable(before)) return undefined;
     const parent = parentPath(path);
     if (!this.plan.directories.has(parent) && !isDirectory(host.stat(parent))) return 'has lost its directory';
+    if (before.attributes) this.plan.inherited.set(path, before.attributes);
     if (isDirectory(before)) this.plan.directories.set(path, mode);
     else {
       const version = this.record.displaced(path, before);
       const replaces = needsRoom ? undefined : current;
+      if (!replaces) this.plan.keepsTime.add(path);
       this.plan.placements.push({ path, version, mode, replaces, mtimeMs: before.mtimeMs });
     }
     return undefined;

@@ -66,7 +66,7 @@ export class ProjectWriter {
     };
     let steps: Step[];
     try {
-      steps = await stage(plan, this.layers.host, this.journal.directory, advance);
+      steps = await stage(plan, this.layers.host, advance);
       await this.journal.execute(steps, advance);
       await stages.beforeCommit?.(steps);
       this.journal.commit();

@@ -2,6 +2,7 @@ import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { bash, scratchDirectory } from '../../test/support/differences.js';
+import { EMPTY_WORKSPACE_BYTES } from '../../test/support/sizes.js';
 import { Workspace } from '../index.js';
 import { SluiceError } from '../vfs/errors.js';
 import { ApplyRecord } from './apply-record.js';
@@ -42,7 +43,7 @@ test('pruning returns the space of what an ordinary apply deleted', async () => 
   await workspace.apply();
   await workspace.deleteSnapshots('automatic');
   await workspace.compact();
-  expect(statSync(path).size).toBeLessThan(1_000_000);
+  expect(statSync(path).size).toBeLessThan(EMPTY_WORKSPACE_BYTES + 50_000);
 });
 
 test('conflicts are not settled by an apply that is too large to undo, and the cure works', async () => {

@@ -1,9 +1,12 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import type { Layers } from '../overlay/layers.js';
 import { errorCode, errorMessage, invalidArgument, SluiceError } from '../vfs/errors.js';
 import { allAbove } from '../vfs/paths.js';
 import type { Caller } from '../vfs/vfs.js';
-import { type Choice, choose, cutToHunks } from './apply-choice.js';
-import { type Plan, Planner } from './apply-plan.js';
+import type { NewBranch } from './apply-branch.js';
+import { type Proposal, type ProposalOptions, propose } from './apply-proposal.js';
 import { ApplyRecord, fitsUndoLimit, type LastApply, UNDO_LIMIT } from './apply-record.js';
 import { ProjectChanged, type Step } from './apply-steps.js';
 import { UndoPlanner } from './apply-undo.js';
@@ -11,10 +14,9 @@ import { ProjectWriter, type WriteOptions } from './apply-writer.js';
 import { type Change, readWhole, toChange, type Version } from './change.js';
 import { Comparison, type Departure } from './comparison.js';
 import type { DivergedRepository } from './git-arrival.js';
-import { GitPlanner } from './git-plan.js';
-import { findUntrusted } from './git-trust.js';
-import { RESOLUTIONS, type Resolution } from './merge.js';
-import { ApplyRefused, INTERRUPTED_APPLY_CURES, type Objection } from './refusal.js';
+import type { HeadMove } from './git-delivery.js';
+import { RESOLUTIONS } from './merge.js';
+import { ApplyRefused, changedSinceShown, INTERRUPTED_APPLY_CURES, type Objection } from './refusal.js';
 import { type Settlement, settle } from './settle.js';
 import { Unsettling } from './unsettle.js';
 
@@ -25,19 +27,23 @@ export interface UndoApplyOptions extends WriteOptions {
   readonly dryRun?: boolean | undefined;
 }
 
-export interface ApplyOptions extends UndoApplyOptions {
+export interface ApplyOptions extends UndoApplyOptions, ProposalOptions {
   /** Only these files and directories, from the workspace's root. */
   readonly paths?: readonly string[] | undefined;
-  /** For some of the chosen files, by path, the ids of the only hunks to apply. The others stay changes. */
-  readonly hunks?: Readonly<Record<string, readonly string[]>> | undefined;
-  /** Allows git hooks, and git configuration that could run a program. */
-  readonly trust?: boolean | undefined;
-  /** Settles conflicts. As in git, seen from the project: ours is the person's side, theirs the workspace's. */
-  readonly conflicts?: Resolution | undefined;
+  /** The `digest` of a dry run with the same options. If the plan is another by now, nothing is applied. */
+  readonly digest?: string | undefined;
 }
 
 export interface ApplyResult {
   readonly applied: Change[];
+  /** The changes that stay in the workspace, because git ignores them. */
+  readonly ignored: Change[];
+  /** Stands for all that the apply does, contents included. */
+  readonly digest: string;
+  /** The checkouts that end up on another branch. */
+  readonly headMoves: HeadMove[];
+  /** What `branch` made: one in the project's repository, and one in each submodule that has work. */
+  readonly branches: NewBranch[];
   /** The files that now hold both sides' edits. */
   readonly merged: string[];
   /** The conflicts that `conflicts` settled. */
@@ -68,7 +74,16 @@ export class Apply {
   async run(areas: readonly string[], options: ApplyOptions): Promise<ApplyResult> {
     if (options.conflicts !== undefined && !RESOLUTIONS.includes(options.conflicts))
       throw invalidArgument(`conflicts must be one of ${RESOLUTIONS.join(', ')}.`);
-    return this.persist(options, () => this.attempt(areas, options));
+    if (options.branch !== undefined && (options.conflicts !== undefined || options.hunks !== undefined))
+      throw invalidArgument('A branch takes whole files, and has no conflicts to settle.');
+    return this.persist(options, async () => {
+      const directory = mkdtempSync(join(tmpdir(), 'sluice-apply-'));
+      try {
+        return await this.carryOut(await propose(this.layers, this.comparison, areas, options, directory), options);
+      } finally {
+        rmSync(directory, { recursive: true, force: true });
+      }
+    });
   }
 
   /** Resolves to what the apply had done to the project. */
@@ -119,87 +134,104 @@ export class Apply {
     }
   }
 
-  private async attempt(
-    areas: readonly string[],
+  private async carryOut(
+    proposal: Proposal,
     options: ApplyOptions,
   ): Promise<Omit<ApplyResult, 'recovered'> | undefined> {
-    const { layers, comparison } = this;
-    const choice = await choose(layers, areas, 'apply');
-    const { all, chosen, repositories } = choice;
-    const parts = await cutToHunks(choice, options.hunks ?? {});
-    const wanted = chosen.filter(({ path, after }) => !(after && repositories.isLock(path)));
-    const git = await new GitPlanner(layers, comparison, repositories).make(wanted);
-    const writes = git.writes.map((write) => parts.get(write.path) ?? write);
-    const plan = await new Planner(layers, comparison, repositories, options.conflicts).make(all, writes);
-    const conflicts = [...git.conflicts, ...plan.conflicts];
-    const skipped = new Set(plan.skipped.map(({ path }) => path));
-    const accepted = writes.filter(({ path }) => !plan.declined.has(path) && !skipped.has(path));
-    const untrusted = options.trust ? [] : await findUntrusted(accepted, layers.host.root);
+    const { layers } = this;
+    const { plan, conflicts, untrusted, digest, diverged, headMoves, branches } = proposal;
+    if (options.digest !== undefined && options.digest !== digest) throw changedSinceShown();
     if (conflicts.length + untrusted.length > 0) {
       if (this.writer.journal.exists() && !options.dryRun) return undefined;
       throw new ApplyRefused(conflicts, untrusted);
     }
-    const applied = accepted.map(toChange);
-    const { diverged } = git;
+    const applied = proposal.applied.map(toChange);
     let canUndo = fitsUndoLimit(plan);
     const mustUndo = plan.settled.length > 0;
     if (mustUndo && !canUndo) throw tooLargeToSettle(layers.store.id);
     if (!options.dryRun) {
-      const done = chosen.filter(({ path }) => !skipped.has(path));
-      const settlement = await this.settlementFor(plan, done, accepted, parts, diverged);
+      const settlement = await this.settlementFor(proposal);
       const beforeCommit = async (steps: readonly Step[]): Promise<void> => {
         if (!mustUndo) return;
-        if (!(await this.remember(plan, steps, choice, settlement))) throw noRoomToSettle();
+        if (!(await this.remember(proposal, steps))) throw noRoomToSettle();
         // The workspace is about to have the only copy.
         await layers.store.transactor.sync();
       };
       const afterCommit = async (steps: readonly Step[]): Promise<void> => {
-        if (!mustUndo && done.some(({ isChange }) => isChange)) {
+        if (!mustUndo && (branches.length > 0 || proposal.done.some(({ isChange }) => isChange))) {
           await layers.store.transactor.run('write', () => this.record.forget());
-          canUndo &&= await this.remember(plan, steps, choice, settlement);
+          canUndo &&= await this.remember(proposal, steps);
         }
+        const pin = await this.pinAfter(proposal);
         // If this is lost, the next apply finds the project already as it should be.
         await layers.store.transactor.run('write', async () => {
-          await settle(layers, settlement);
-          await this.log('apply', applied);
+          if (options.branch === undefined) await settle(layers, { ...settlement, pin });
+          if (options.branch === undefined) await this.log('apply', applied);
+          for (const { name, path } of branches)
+            await layers.store.audit.append(this.owner, { op: 'branch', path, detail: { name } });
         });
       };
       if (!(await this.writer.write(plan, options, { beforeCommit, afterCommit }))) return undefined;
     }
-    return { applied, merged: [...plan.merged], settled: plan.settled, diverged, skipped: plan.skipped, canUndo };
+    const { settled, skipped } = plan;
+    const ignored = proposal.choice.ignored.map(toChange);
+    return {
+      applied,
+      ignored,
+      digest,
+      merged: [...plan.merged],
+      settled,
+      diverged,
+      headMoves,
+      branches,
+      skipped,
+      canUndo,
+    };
   }
 
-  private async settlementFor(
-    plan: Plan,
-    done: readonly Departure[],
-    accepted: readonly Departure[],
-    parts: ReadonlyMap<string, Departure>,
-    diverged: readonly DivergedRepository[],
-  ): Promise<Settlement> {
+  /** A workspace that takes the person's HEAD must take their files too, or its next commit would undo theirs. */
+  private async pinAfter({ repositories }: Proposal): Promise<Settlement['pin']> {
+    const { pins } = this.layers;
+    if (!pins?.current || repositories.length === 0) return undefined;
+    return pins.capture().catch((error) => {
+      if (error instanceof SluiceError) return undefined;
+      throw error;
+    });
+  }
+
+  private async settlementFor({ plan, done, accepted, partial, diverged }: Proposal): Promise<Settlement> {
     const appliedTexts = new Map<string, Buffer>();
     for (const { path, after } of accepted) {
-      if (plan.merged.has(path) || parts.has(path))
+      if (plan.merged.has(path) || partial.has(path))
         appliedTexts.set(path, (await readWhole(after as Version)) as Buffer);
     }
     const written = new Set(accepted.map(({ path }) => path));
-    return { done, written, appliedTexts, partial: new Set(parts.keys()), diverged: diverged.map(({ path }) => path) };
+    return {
+      done,
+      written,
+      appliedTexts,
+      partial,
+      diverged: diverged.map(({ path }) => path),
+      merged: [...plan.merged],
+    };
   }
 
   /** Replaces the record of the apply before. Resolves to whether that worked. */
   private async remember(
-    plan: Plan,
+    { plan, choice, done, accepted, diverged }: Proposal,
     steps: readonly Step[],
-    { all, chosen, repositories }: Choice,
-    { done, diverged }: Settlement,
   ): Promise<boolean> {
     try {
       const states: LastApply['repositories'] = [];
-      for (const path of repositories.group(chosen.filter(({ isChange }) => isChange)).keys())
-        states.push({ path, state: await this.record.stateOf(path), hasDiverged: diverged.includes(path) });
-      const apply = { plan, steps, staging: this.writer.journal.directory, done: withDirectoriesAbove(done, all) };
+      for (const path of choice.repositories.group([...accepted, ...done.filter(({ isChange }) => isChange)]).keys())
+        states.push({
+          path,
+          state: await this.record.stateOf(path),
+          hasDiverged: diverged.some((each) => each.path === path),
+        });
       await this.layers.store.transactor.run('write', async () => {
         await this.record.forget();
-        await this.record.save(this.owner, apply, states);
+        await this.record.save(this.owner, { plan, steps, done: withDirectoriesAbove(done, choice.all) }, states);
       });
       return true;
     } catch (error) {

@@ -18,6 +18,8 @@ export interface Difference {
   readonly path: string;
   readonly before: Version | undefined;
   readonly after: Version | undefined;
+  /** The path in the project that it was renamed from. */
+  readonly from?: string | undefined;
 }
 
 export interface Change {
@@ -28,9 +30,11 @@ export interface Change {
   /** Permission bits and size of that same side. */
   readonly mode: number;
   readonly size: number;
+  /** The path in the project that it was renamed from. If that is deleted, the two are applied or discarded together. */
+  readonly from?: string;
 }
 
-export function toChange({ path, before, after }: Difference): Change {
+export function toChange({ path, before, after, from }: Difference): Change {
   const version = (after ?? before) as Version;
   const type = isDirectory(version)
     ? 'directory'
@@ -40,7 +44,8 @@ export function toChange({ path, before, after }: Difference): Change {
         ? 'file'
         : 'special';
   const status = !before ? 'added' : after ? 'modified' : 'deleted';
-  return { path, status, type, mode: version.mode & PERMISSIONS, size: isDirectory(version) ? 0 : version.size };
+  const size = isDirectory(version) ? 0 : version.size;
+  return { path, status, type, mode: version.mode & PERMISSIONS, size, ...(from && { from }) };
 }
 
 export function versionOf(mode: number, bytes: Uint8Array): Version {

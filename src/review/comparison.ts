@@ -1,16 +1,18 @@
-import { INDEX_LIMIT, isGitIndex, stagesTheSame } from '../overlay/git-index.js';
+import { type Checkout, checkoutAt, nameIn } from '../overlay/checkouts.js';
+import { GitIndex, INDEX_LIMIT, isGitIndex, stagesTheSame } from '../overlay/git-index.js';
 import type { Layers } from '../overlay/layers.js';
 import { below, wasNeverSeen } from '../overlay/originals.js';
 import type { HostStat, Project } from '../overlay/project.js';
 import { piecesOf } from '../overlay/steady-read.js';
 import type { Store } from '../store/store.js';
-import { ORIGINALS, type Original } from '../store/tables.js';
-import { isFile, isSymlink, typeOf } from '../vfs/mode.js';
+import { MOVES, ORIGINALS, type Original } from '../store/tables.js';
+import { isDirectory, isFile, isSymlink, typeOf } from '../vfs/mode.js';
 import { compareNames } from '../vfs/names.js';
+import { childPath, OUTSIDE, parentPath } from '../vfs/paths.js';
 import type { Attr } from '../vfs/vfs.js';
 import { Areas } from './areas.js';
 import { type Difference, readSmall, type Version } from './change.js';
-import { hashStored, isRefreshedIndex, storedBelow, storedContent } from './stored.js';
+import { hashStored, isRefreshedIndex, storedBelow, storedBytes, storedContent } from './stored.js';
 
 /** A path at which the workspace departs from the project, with the rows behind its two versions. */
 export interface Departure extends Difference {
@@ -18,32 +20,55 @@ export interface Departure extends Difference {
   readonly stored: Attr | undefined;
   /** False for a directory that only holds changes, a file rewritten with the same bytes, or a refreshed git index. */
   readonly isChange: boolean;
+  /** Set, to its git directory, if the workspace's sparse checkout merely leaves it out. That is no change. */
+  readonly leftOutBy?: string | undefined;
+  /** It only has the contents of `from`, which may be chance, so it takes nothing else from there. */
+  readonly isCopy?: boolean | undefined;
+}
+
+interface SparseCheckout extends Checkout {
+  readonly index: GitIndex;
 }
 
 /** Compares a workspace with what its project held. The cost follows the changes, not the project's size. */
 export class Comparison {
   constructor(
-    private readonly store: Store,
+    readonly store: Store,
     /** Absent for a workspace without a project, where everything counts as added. */
     private readonly layers: Layers | undefined,
+    /** What the changes are to be merged with, if not the host's project. */
+    private readonly target?: Project,
   ) {}
 
+  /** What shows below the workspace's changes. */
+  get project(): Project {
+    return (this.layers as Layers).project;
+  }
+
+  get host(): Project {
+    return this.target ?? (this.layers as Layers).host;
+  }
+
   /** All departures within `areas`, and at the directories on the way to them, sorted by path. */
-  async departures(areas: readonly string[]): Promise<Departure[]> {
+  departures(areas: readonly string[]): Promise<Departure[]> {
+    return this.store.transactor.run('read', () => this.list(areas));
+  }
+
+  /** Like `departures`, inside a transaction. */
+  async list(areas: readonly string[]): Promise<Departure[]> {
     const wanted = new Areas(areas);
     const isWanted = (path: string): boolean => wanted.touches(path);
-    return this.store.transactor.run('read', async () => {
-      const stored = await storedBelow(this.store, '/', isWanted);
-      const found: Departure[] = [];
-      for await (const original of this.store.rows.walk(ORIGINALS, below('/'))) {
-        const { path } = original;
-        if (!isWanted(path)) continue;
-        found.push(await this.departure(path, original, stored.get(path)));
-        stored.delete(path);
-      }
-      for (const [path, attr] of stored) found.push(await this.departure(path, undefined, attr));
-      return found.sort((a, b) => compareNames(a.path, b.path));
-    });
+    const stored = await storedBelow(this.store, '/', isWanted);
+    const found: Departure[] = [];
+    for await (const original of this.store.rows.walk(ORIGINALS, below('/'))) {
+      const { path } = original;
+      if (!isWanted(path)) continue;
+      found.push(await this.departure(path, original, stored.get(path)));
+      stored.delete(path);
+    }
+    for (const [path, attr] of stored) found.push(await this.departure(path, undefined, attr));
+    found.sort((a, b) => compareNames(a.path, b.path));
+    return this.layers ? this.withSources(await this.withoutSparseGaps(found)) : found;
   }
 
   /** What shows at a path that the workspace has not changed. */
@@ -67,7 +92,7 @@ export class Comparison {
   async hostStagesTheSame(path: string, index: Version | undefined): Promise<boolean> {
     if (!isGitIndex(path)) return false;
     const read = (side: Version | undefined): Promise<Buffer | undefined> => readSmall(side, INDEX_LIMIT);
-    return stagesTheSame(await read(index), await read(this.inProject(path, this.layers?.host)));
+    return stagesTheSame(await read(index), await read(this.inProject(path, this.host)));
   }
 
   /** Whether the project still has an original's type and contents. Its permissions may differ. */
@@ -88,7 +113,7 @@ export class Comparison {
   }
 
   /** The pieces share one buffer. */
-  *piecesInProject(path: string, stat: HostStat, project = (this.layers as Layers).host): Generator<Uint8Array> {
+  *piecesInProject(path: string, stat: HostStat, project = this.host): Generator<Uint8Array> {
     if (isSymlink(stat)) return yield project.readlink(path);
     const { file } = project.open(path, stat.raw.ino);
     try {
@@ -96,6 +121,59 @@ export class Comparison {
     } finally {
       file.close();
     }
+  }
+
+  private async withSources(departures: Departure[]): Promise<Departure[]> {
+    const sources = new Map<string, string>();
+    for await (const { path, source } of this.store.rows.walk(MOVES))
+      if (await this.store.rows.get(ORIGINALS, source)) sources.set(path, source);
+    return departures.map((each) =>
+      each.after && sources.has(each.path) ? { ...each, from: sources.get(each.path) } : each,
+    );
+  }
+
+  private async withoutSparseGaps(departures: Departure[]): Promise<Departure[]> {
+    const sparse = new Map<string, SparseCheckout | undefined>();
+    const sparseAround = async (directory: string): Promise<SparseCheckout | undefined> => {
+      if (!sparse.has(directory)) {
+        const isTop = directory === '/' || this.project.stat(childPath(directory, '.git'));
+        sparse.set(directory, await (isTop ? this.sparseCheckoutAt(directory) : sparseAround(parentPath(directory))));
+      }
+      return sparse.get(directory);
+    };
+    // Children first: a directory stays with any file that does.
+    const staying = new Map<string, string>();
+    for (const { path, before, after } of departures.toReversed()) {
+      const checkout = after ? undefined : await sparseAround(parentPath(path));
+      if (
+        !checkout ||
+        !(isDirectory(before) ? staying.has(path) : checkout.index.leavesOut(nameIn(checkout.root, path)))
+      )
+        continue;
+      staying.set(path, checkout.commonDir).set(parentPath(path), checkout.commonDir);
+    }
+    return departures.map((each) =>
+      !each.after && staying.has(each.path) ? { ...each, isChange: false, leftOutBy: staying.get(each.path) } : each,
+    );
+  }
+
+  private async sparseCheckoutAt(root: string): Promise<SparseCheckout | undefined> {
+    const checkout = checkoutAt(this.project, root);
+    if (!checkout) return undefined;
+    const { entries } = this.store.tree;
+    const [patterns, stored] = [
+      childPath(checkout.gitDir, 'info/sparse-checkout'),
+      await entries.at(childPath(checkout.gitDir, 'index')),
+    ];
+    if (
+      !stored ||
+      !isFile(stored) ||
+      stored.size > INDEX_LIMIT ||
+      !((await entries.at(patterns)) ?? this.project.stat(patterns))
+    )
+      return undefined;
+    const index = GitIndex.parse(await storedBytes(this.store, stored));
+    return index && { ...checkout, index };
   }
 
   private async departure(path: string, original: Original | undefined, stored: Attr | undefined): Promise<Departure> {
@@ -114,6 +192,8 @@ export class Comparison {
   }
 
   private async isAsItWas(original: Original, stored: Attr): Promise<boolean> {
+    // The directory around the outside repository is no part of the project.
+    if (original.path === OUTSIDE && isDirectory(stored)) return true;
     if (await isRefreshedIndex(this.store, original.path, stored)) return true;
     if (original.mode !== stored.mode) return false;
     if (!isFile(stored) && !isSymlink(stored)) return true;

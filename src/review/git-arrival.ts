@@ -1,23 +1,23 @@
-import type { Layers } from '../overlay/layers.js';
-import { isDirectory, isFile, S_IFREG } from '../vfs/mode.js';
+import { isFile } from '../vfs/mode.js';
 import { encodeName } from '../vfs/names.js';
-import { childPath } from '../vfs/paths.js';
-import { readSmall, type Version, versionOf } from './change.js';
-import type { Comparison, Departure } from './comparison.js';
+import { ancestorsOf } from '../vfs/paths.js';
+import { readSmall, type Version } from './change.js';
+import type { Departure } from './comparison.js';
 import { parseConfig } from './git-config.js';
-import { HostRefs, isObjectId, isRefName, parsePacked, REF_FILE_LIMIT, readRefFile, targetOf } from './git-refs.js';
-import { isSetting, nameIn } from './git-repositories.js';
+import { isSetting } from './git-repositories.js';
+import { isHead, REF_FILE_LIMIT, readText, targetOf } from './git-scratch.js';
+import type { RepositorySides } from './git-sides.js';
 
-const LOOSE_OBJECT = /^objects\/[0-9a-f]{2}\/[0-9a-f]+$/;
-/** Files that are named by their contents. Lists of them, such as a commit graph, are the person's to keep. */
-const OBJECT = /^objects\/([0-9a-f]{2}\/[0-9a-f]+|pack\/[\w-]+\.(pack|idx|rev|mtimes|promisor))$|^lfs\/objects\//;
 const BRANCHES = 'refs/heads/';
 const TAGS = 'refs/tags/';
+const SPARSE_SETTING = /(^|\/)(info\/sparse-checkout|config\.worktree)$/;
 
-/** A repository that both sides changed. The person's HEAD, refs and index stayed as they were. */
+/** A repository in which the person's HEAD, refs and index stayed as they were. */
 export interface DivergedRepository {
   /** Its git directory. */
   readonly path: string;
+  /** Both sides changed it, or the workspace's checkout is sparser than the person's. */
+  readonly reason: 'both-changed' | 'sparse';
   /** The branch that has the workspace's commits, if it made any. */
   readonly branch: string | undefined;
   /** The other refs that were made, each with what it was in the workspace. */
@@ -26,144 +26,137 @@ export interface DivergedRepository {
   readonly leftOut: string[];
 }
 
-/** Brings the workspace's commits into a repository that the person has changed too, beside theirs. */
+/** The keys by which the workspace's config would have git read the person's repository in another way. */
+export async function formatChanges({ departures, workspace, host }: RepositorySides): Promise<string[]> {
+  const read = async (file: Version | undefined): Promise<Map<string, string>> => {
+    const bytes = await readSmall(file, REF_FILE_LIMIT);
+    return new Map(((bytes && (await parseConfig(bytes))) ?? []).map(({ key, value }) => [key, value]));
+  };
+  if (!departures.get('config')?.isChange) return [];
+  const [here, there] = [await read(workspace.side.file('config')), await read(host.side.file('config'))];
+  return [...here.keys(), ...there.keys()].filter(
+    (key) => /^(extensions\.|core\.(bare|worktree|sparsecheckout)$)/.test(key) && here.get(key) !== there.get(key),
+  );
+}
+
+/** Why the workspace's commits can't be added to the person's repository, if they can't. */
+export async function obstacleToAdding(sides: RepositorySides): Promise<string | undefined> {
+  const { departures, workspace, host } = sides;
+  const alternates = departures.get('objects/info/alternates');
+  if (alternates?.isChange && (await readText(alternates.after)) !== '') return 'it borrows objects here';
+  if ((await formatChanges(sides)).includes('extensions.objectformat')) return 'the two use different hashes';
+  const cuts = new Set((await readText(host.side.file('shallow'))).split('\n'));
+  const wanted = departures.get('shallow')?.isChange
+    ? (await readText(workspace.side.file('shallow'))).split('\n')
+    : [];
+  return wanted.some((cut) => cut !== '' && !cuts.has(cut)) ? 'its history is shallower here' : undefined;
+}
+
+/** Brings the workspace's commits into the person's repository under new names, beside theirs. */
 export class Arrival {
-  readonly #byName: ReadonlyMap<string, Departure>;
+  readonly #added = new Map<string, string>();
+  readonly #taken: Map<string, string>;
+  readonly #directories = new Set<string>();
 
   constructor(
-    private readonly layers: Layers,
-    private readonly comparison: Comparison,
-    private readonly repository: string,
-    /** All the chosen ones in this repository, changes or not. */
-    departures: readonly Departure[],
+    private readonly sides: RepositorySides,
+    private readonly id: string,
   ) {
-    this.#byName = new Map(departures.map((departure) => [nameIn(repository, departure.path), departure]));
+    this.#taken = new Map(sides.host.refs);
+    for (const name of this.#taken.keys()) this.#noteDirectories(name);
   }
 
-  /** Why the commits can't be added, if they can't. */
-  async obstacle(): Promise<string | undefined> {
-    if (this.#onHost('reftable') || this.#written('reftable/tables.list')) return 'its refs are in a reftable';
-    if (this.#written('objects/info/alternates')) return 'it borrows objects here';
-    if ((await this.#formatChanges()).includes('extensions.objectformat')) return 'the two use different hashes';
-    if (['packed-refs', 'logs/refs/stash', 'shallow'].some((name) => (this.#written(name)?.size ?? 0) > REF_FILE_LIMIT))
-      return 'its list of refs is too large';
-    const cuts = new Set((await readRefFile(this.#onHost('shallow'))).split('\n'));
-    const wanted = (await readRefFile(this.#written('shallow'))).split('\n');
-    return wanted.some((cut) => cut !== '' && !cuts.has(cut)) ? 'its history is shallower here' : undefined;
-  }
-
-  /** What to write. `colliding` are the paths that both sides changed. */
-  async plan(colliding: ReadonlySet<string>): Promise<{ writes: Departure[]; report: DivergedRepository }> {
-    const refs = await HostRefs.read(this.comparison, this.layers.host, this.repository);
-    const { branch, renamed } = await this.#nameCommits(refs);
-    const writes = [...refs.added].map(([name, id]) => this.#newFile(name, id));
+  /** What to write of `changes`, beside the objects. `colliding` are the paths that both sides changed. */
+  async plan(
+    changes: ReadonlyMap<string, Departure>,
+    colliding: ReadonlySet<string>,
+    reason: DivergedRepository['reason'],
+  ): Promise<{ writes: Departure[]; report: DivergedRepository }> {
+    const { sides } = this;
+    const { branch, renamed } = await this.#nameCommits();
+    await sides.host.git.update(this.#added, `sluice apply ${this.id}`);
+    const writes = [...sides.host.git.written()].map(([name, bytes]) => sides.write(name, bytes));
     const leftOut: string[] = [];
-    for (const [name, departure] of this.#byName) {
-      const { path, after, isChange } = departure;
+    for (const [name, departure] of changes) {
+      const { path, after } = departure;
       const worktree = /^worktrees\/[^/]+/.exec(name)?.[0];
-      const asNew = { ...departure, original: undefined, before: undefined };
-      if (isSetting(this.repository, path) && isChange) {
-        const givesWay =
-          colliding.has(path) || (name === 'config' && (!after || (await this.#formatChanges()).length > 0));
-        if (givesWay) leftOut.push(path);
+      if (isSetting(sides.repository, path)) {
+        const changesFormat = name === 'config' && (!after || (await formatChanges(sides)).length > 0);
+        if (colliding.has(path) || changesFormat || SPARSE_SETTING.test(name)) leftOut.push(path);
         else writes.push(departure);
-      } else if (!isFile(after) || this.#onHost(name)) {
-        // Deletions, such as those of `git gc`, could take what the person's commits need.
-      } else if (OBJECT.test(name)) {
-        // Git only touches an object that it finds, and the person may have pruned that one since.
-        if (isChange || LOOSE_OBJECT.test(name)) writes.push(asNew);
-      } else if (worktree && isChange && !this.#onHost(worktree) && this.#written(`${worktree}/commondir`)) {
-        const target = name === `${worktree}/HEAD` && renamed.get(targetOf(await readRefFile(after)) ?? '');
-        writes.push(target ? this.#newFile(name, `ref: ${target}`) : asNew);
+      } else if (
+        worktree &&
+        isFile(after) &&
+        !sides.host.side.file(worktree) &&
+        changes.get(`${worktree}/commondir`)?.after
+      ) {
+        const target = name === `${worktree}/HEAD` && renamed.get(targetOf(await readText(after)) ?? '');
+        writes.push(
+          target
+            ? sides.write(name, encodeName(`ref: ${target}\n`))
+            : { ...departure, original: undefined, before: undefined },
+        );
       }
     }
-    const others = [...renamed].filter(([, to]) => to !== branch).map(([from, to]) => ({ from, to }));
-    return { writes, report: { path: this.repository, branch: branch?.slice(BRANCHES.length), refs: others, leftOut } };
+    const refs = [...renamed].filter(([, to]) => to !== branch).map(([from, to]) => ({ from, to }));
+    return {
+      writes,
+      report: { path: sides.repository, reason, branch: branch?.slice(BRANCHES.length), refs, leftOut },
+    };
   }
 
-  async #nameCommits(refs: HostRefs): Promise<{ branch: string | undefined; renamed: Map<string, string> }> {
-    const prefix = `sluice/${this.layers.store.id.replace(/[^\w-]/g, '-')}`;
-    const moved = await this.#movedRefs(refs);
-    const head = await readRefFile(
-      this.#byName.get('HEAD')?.after ?? this.comparison.inProject(childPath(this.repository, 'HEAD')),
+  async #nameCommits(): Promise<{ branch: string | undefined; renamed: Map<string, string> }> {
+    const { sides } = this;
+    const prefix = `sluice/${this.id.replace(/[^\w-]/g, '-')}`;
+    const moved = new Map(
+      [...sides.movedRefs()].filter((ref): ref is [string, string] => !!ref[1] && !targetOf(ref[1])),
     );
     const branches = [...moved.keys()].filter((name) => name.startsWith(BRANCHES));
-    const main = [targetOf(head) ?? 'HEAD', ...branches].find((name) => moved.has(name));
+    const main = [targetOf(sides.workspace.head) ?? `${sides.own}HEAD`, ...branches].find((name) => moved.has(name));
     const renamed = new Map<string, string>();
-    const taken = main === undefined ? undefined : refs.takeOver(BRANCHES + prefix, moved.get(main) as string);
+    const taken = main === undefined ? undefined : await this.#takeOver(BRANCHES + prefix, moved.get(main) as string);
     if (main && taken) renamed.set(main, taken.name);
     if (taken?.earlier) renamed.set(`the earlier ${prefix}`, taken.earlier);
-    for (const [name, id] of moved) if (name !== main) renamed.set(name, refs.add(homeOf(name, prefix), id));
-    for (const [position, id] of await this.#newStashes())
-      renamed.set(`stash@{${position}}`, refs.add(`refs/${prefix}/stash/${position}`, id));
+    for (const [name, id] of moved) if (name !== main) renamed.set(name, this.#add(homeOf(name, prefix), id));
+    for (const { position, id } of await sides.newStashes())
+      renamed.set(`stash@{${position}}`, this.#add(`refs/${prefix}/stash/${position}`, id));
     return { branch: taken?.name, renamed };
   }
 
-  /** The refs and detached HEADs that the workspace made or moved, and that the person doesn't have so already. */
-  async #movedRefs(refs: HostRefs): Promise<Map<string, string>> {
-    const packedBefore = parsePacked(await readRefFile(this.#byName.get('packed-refs')?.before));
-    const values = parsePacked(await readRefFile(this.#written('packed-refs')));
-    for (const [name, { after }] of this.#byName) {
-      if (isFile(after) && /^(refs\/|(worktrees\/[^/]+\/)?HEAD$)/.test(name))
-        values.set(name, await readRefFile(after));
+  /** Under the name wanted or, if that is taken, with a number after it. Gives the name. */
+  #add(wanted: string, id: string): string {
+    const blocked = [...ancestorsOf(`/${wanted}`)].find((above) => this.#taken.has(above.slice(1)));
+    const stem = blocked ? blocked.slice(1) + wanted.slice(blocked.length - 1).replaceAll('/', '-') : wanted;
+    for (let number = 0; ; number++) {
+      const name = number === 0 ? stem : `${stem}.${number}`;
+      if (this.#taken.get(name) === id) return name;
+      if (!this.#taken.has(name) && !this.#directories.has(name) && !this.sides.host.side.file(name))
+        return this.#set(name, id);
     }
-    const moved = new Map<string, string>();
-    for (const [name, id] of values) {
-      const original = this.#byName.get(name)?.original;
-      const isAsItWas =
-        original && !isDirectory(original)
-          ? original.sha256 === this.layers.store.hashing.of(encodeName(`${id}\n`))
-          : packedBefore.get(name) === id;
-      const isUsable = isObjectId(id) && isRefName(name.startsWith('refs/') ? name : `refs/${name}`);
-      if (isUsable && !isAsItWas && refs.get(name) !== id && name !== 'refs/stash') moved.set(name, id);
+  }
+
+  /** Like `add`, but the name's old commit takes the number, unless the person has it checked out. */
+  async #takeOver(wanted: string, id: string): Promise<{ name: string; earlier?: string }> {
+    const { refs, side } = this.sides.host;
+    const old = refs.get(wanted);
+    let isInUse = false;
+    for (const head of [...refs.keys()].filter(isHead)) {
+      const rebased = await readText(side.file(head.replace(/HEAD$/, 'rebase-merge/head-name')));
+      isInUse ||= targetOf(refs.get(head)) === wanted || rebased === wanted;
     }
-    return moved;
+    if (old === undefined || old === id || isInUse) return { name: this.#add(wanted, id) };
+    return { name: this.#set(wanted, id), earlier: this.#add(wanted, old) };
   }
 
-  /** Only a reflog holds the stashes below the top one. */
-  async #newStashes(): Promise<[position: number, id: string][]> {
-    const stack = async (log: Version | undefined): Promise<string[]> =>
-      (await readRefFile(log)).split('\n').map((line) => line.split(' ')[1] ?? '');
-    const log = 'logs/refs/stash';
-    const known = new Set([...(await stack(this.#byName.get(log)?.before)), ...(await stack(this.#onHost(log)))]);
-    const stashes = (await stack(this.#written(log))).reverse();
-    return [...stashes.entries()].filter(([, id]) => isObjectId(id) && !known.has(id));
+  #set(name: string, id: string): string {
+    this.#taken.set(name, id);
+    this.#added.set(name, id);
+    this.#noteDirectories(name);
+    return name;
   }
 
-  /** The keys by which the workspace's config would have git read the person's repository in another way. */
-  async #formatChanges(): Promise<string[]> {
-    const read = async (file: Version | undefined): Promise<Map<string, string>> => {
-      const bytes = await readSmall(file, REF_FILE_LIMIT);
-      return new Map(((bytes && (await parseConfig(bytes))) ?? []).map(({ key, value }) => [key, value]));
-    };
-    if (!this.#written('config')) return [];
-    const [here, there] = [await read(this.#written('config')), await read(this.#onHost('config'))];
-    return [...here.keys(), ...there.keys()].filter(
-      (key) => /^(extensions\.|core\.(bare|worktree|sparsecheckout)$)/.test(key) && here.get(key) !== there.get(key),
-    );
-  }
-
-  #newFile(name: string, line: string): Departure {
-    const path = childPath(this.repository, name);
-    const current = this.layers.host.stat(path);
-    const mode = S_IFREG | ((this.#onHost('HEAD')?.mode ?? 0o644) & 0o666);
-    return {
-      path,
-      original: current && { path, mode: current.mode, size: current.size, stamp: current.stamp, sha256: null },
-      before: this.#onHost(name),
-      after: versionOf(mode, Buffer.from(encodeName(`${line}\n`))),
-      stored: undefined,
-      isChange: true,
-    };
-  }
-
-  #written(name: string): Version | undefined {
-    const departure = this.#byName.get(name);
-    return departure?.isChange ? departure.after : undefined;
-  }
-
-  #onHost(name: string): Version | undefined {
-    return this.comparison.inProject(childPath(this.repository, name), this.layers.host);
+  #noteDirectories(name: string): void {
+    for (const above of ancestorsOf(`/${name}`)) this.#directories.add(above.slice(1));
   }
 }
 

@@ -1,7 +1,8 @@
-import { spawn } from 'node:child_process';
 import { resolve } from 'node:path';
-import { buffer } from 'node:stream/consumers';
-import { decodeName } from '../vfs/names.js';
+import { records, tryGit } from '../host/git.js';
+
+/** With this GIT_DIR git looks for no repository, so nothing in the project steers it. */
+const NO_REPOSITORY = { cwd: '/', env: { GIT_DIR: '/dev/null' } };
 
 export interface ConfigEntry {
   /** As git prints it: section and name in lower case, a subsection as written. */
@@ -27,27 +28,26 @@ export async function userConfigFiles(): Promise<string[]> {
 }
 
 async function listRecords(source: string[], input?: Uint8Array): Promise<string[] | undefined> {
-  // With this GIT_DIR git looks for no repository, so nothing in the project steers it.
-  const git = spawn('git', ['config', ...source, '--list', '-z'], {
-    cwd: '/',
-    env: { ...process.env, GIT_DIR: '/dev/null' },
-    stdio: ['pipe', 'pipe', 'ignore'],
-  });
-  const succeeded = new Promise<boolean>((resolve) => {
-    git.on('error', () => resolve(false)).on('close', (status) => resolve(status === 0));
-  });
-  // git stops reading at the first mistake; its status tells of that.
-  git.stdin.on('error', () => {}).end(input);
-  const output = await buffer(git.stdout);
-  if (!(await succeeded)) return undefined;
-  return decodeName(output).split('\0').slice(0, -1);
+  const output = await tryGit(['config', ...source, '--list', '-z'], { ...NO_REPOSITORY, input });
+  return output && records(output);
+}
+
+/** A setting's value as git takes it for a path: with `~`, `~user` and `%(prefix)` expanded. */
+export async function expandPath(value: string): Promise<string> {
+  // An optional path that is missing counts all the same, since the apply may be what makes it.
+  const path = value.replace(/^:\(optional\)/, '');
+  if (!/^(~|%\(prefix\)\/)/.test(path)) return path;
+  const output = await tryGit(['-c', `sluice.path=${path}`, 'config', '--path', '-z', 'sluice.path'], NO_REPOSITORY);
+  return (output && records(output)[0]) ?? path;
 }
 
 async function listConfig(source: string[], input?: Uint8Array): Promise<ConfigEntry[] | undefined> {
-  return (await listRecords(source, input))?.map((record) => {
-    const split = record.indexOf('\n');
-    return split < 0 ? { key: record, value: 'true' } : { key: record.slice(0, split), value: record.slice(split + 1) };
-  });
+  return (await listRecords(source, input))?.map(toEntry);
+}
+
+function toEntry(record: string): ConfigEntry {
+  const split = record.indexOf('\n');
+  return split < 0 ? { key: record, value: 'true' } : { key: record.slice(0, split), value: record.slice(split + 1) };
 }
 
 /** The entries that are new, or that now have the last word on their key. */
@@ -63,7 +63,7 @@ export function changedEntries(before: readonly ConfigEntry[], after: readonly C
 const HARMLESS_KEYS: readonly RegExp[] = [
   /^core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks)$/,
   /^core\.(autocrlf|eol|safecrlf|quotepath|sparsecheckout|sparsecheckoutcone)$/,
-  /^extensions\.(objectformat|refstorage|relativeworktrees|worktreeconfig)$/,
+  /^extensions\.(objectformat|relativeworktrees|worktreeconfig)$/,
   /^(user|author|committer)\.(name|email)$/,
   /^branch\..+\.(merge|rebase|description)$/s,
   /^remote\..+\.(fetch|push|mirror|prune|tagopt)$/s,
@@ -79,6 +79,8 @@ const SWITCHES = /^((commit|tag)\.gpgsign|core\.fsmonitor)$/;
 /** Whether an entry is known to start no program. Whatever is not listed is not trusted. */
 export function isHarmless({ key, value }: ConfigEntry): boolean {
   if (URL_KEYS.test(key)) return isOrdinaryUrl(value);
+  // With a path after it, git would keep its refs, and write them, anywhere on the disk.
+  if (key === 'extensions.refstorage') return value === 'files' || value === 'reftable';
   if (SWITCHES.test(key)) return value === 'false';
   // Git fetches from a promisor unasked, and its name too can stand for a URL.
   if (/^remote\.[\w.-]+\.(promisor|partialclonefilter)$/.test(key)) return true;

@@ -1,5 +1,6 @@
 import { createReadStream } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { resolve } from 'node:path';
+import type { Project } from '../overlay/project.js';
 import { baseName, childPath, parentPath } from '../vfs/paths.js';
 import type { Difference, Version } from './change.js';
 import { hostBytes, hostEntry, spellingsOf } from './host-entries.js';
@@ -21,12 +22,12 @@ export function fold(path: string): string {
 
 /** Where the git directories of a project will be once the differences are applied. Paths are the workspace's. */
 export class GitLayout {
-  readonly project: string;
+  readonly project: Project;
   readonly #written: ReadonlySet<string>;
   readonly #outcomes: ReadonlyMap<string, Version | undefined>;
   readonly #roles = new Map<string, Role>();
 
-  constructor(differences: readonly Difference[], project: string) {
+  constructor(differences: readonly Difference[], project: Project) {
     this.project = project;
     this.#written = new Set(differences.filter(({ after }) => after).map(({ path }) => fold(path)));
     this.#outcomes = new Map(differences.map(({ path, after }) => [path, after]));
@@ -35,7 +36,7 @@ export class GitLayout {
   /** What a path will hold. Only a file's contents may be read. */
   outcomeAt(path: string): Version | undefined {
     if (this.#outcomes.has(path)) return this.#outcomes.get(path);
-    const hostPath = join(this.project, path);
+    const hostPath = this.project.locate(path);
     const entry = hostEntry(hostPath);
     return entry && { mode: entry.mode, size: entry.size, content: async () => createReadStream(hostBytes(hostPath)) };
   }
@@ -50,7 +51,7 @@ export class GitLayout {
   }
 
   existsNow(path: string): boolean {
-    return hostEntry(join(this.project, path)) !== undefined;
+    return hostEntry(this.project.locate(path)) !== undefined;
   }
 
   isGitDirectory(directory: string): boolean {
@@ -77,9 +78,8 @@ export class GitLayout {
   follow(directory: string, target: string): string | undefined {
     // After a link, `..` is not what the text suggests, so it may only lead the path.
     if (/(^|\/)\.\.(\/|$)/.test(target.replace(/^(\.\.(\/|$))+/, ''))) return undefined;
-    const hostPath = resolve(join(this.project, directory), target);
-    if (!`${hostPath}/`.startsWith(`${this.project}/`) || spellingsOf(hostPath).length > 1) return undefined;
-    return hostPath.slice(this.project.length) || '/';
+    const hostPath = resolve(this.project.locate(directory), target);
+    return spellingsOf(hostPath).length > 1 ? undefined : this.project.pathOf(hostPath);
   }
 
   #roleOf(directory: string): Role {

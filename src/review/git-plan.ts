@@ -1,104 +1,123 @@
-import { earliestMadeNs } from '../overlay/direct-periods.js';
-import type { Layers } from '../overlay/layers.js';
-import { SluiceError } from '../vfs/errors.js';
+import { dotGitOf } from '../overlay/checkouts.js';
+import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
 import { isDirectory, isFile } from '../vfs/mode.js';
 import { compareNames } from '../vfs/names.js';
-import { baseName, childPath, parentPath } from '../vfs/paths.js';
-import type { Attr } from '../vfs/vfs.js';
-import { Planner } from './apply-plan.js';
+import { baseName, childPath, OUTSIDE_GIT, parentPath } from '../vfs/paths.js';
+import type { Choice } from './apply-choice.js';
 import type { Comparison, Departure } from './comparison.js';
-import { Arrival, type DivergedRepository } from './git-arrival.js';
+import type { DivergedRepository } from './git-arrival.js';
+import { type HeadMove, RepositoryDelivery } from './git-delivery.js';
 import { GitLayout } from './git-layout.js';
-import { readRefFile, refFiles } from './git-refs.js';
-import { isSetting, nameIn, type Repositories } from './git-repositories.js';
+import { isSetting, type Repositories } from './git-repositories.js';
+import { readText } from './git-scratch.js';
+import { RepositorySides } from './git-sides.js';
+import { StaleWork, undoesChange } from './git-stale.js';
 import type { Objection } from './refusal.js';
 
-interface GitPlan {
-  /** What to write, in repositories and outside them, sorted by path. */
-  readonly writes: Departure[];
-  readonly diverged: DivergedRepository[];
-  readonly conflicts: Objection[];
+/** The repositories that both sides have, and whose refs, index or objects the workspace has changed. */
+export function sharedRepositories(
+  { host }: Comparison,
+  repositories: Repositories,
+  all: readonly Departure[],
+): string[] {
+  return [...repositories.group(all.filter(({ isChange }) => isChange))].flatMap(([repository, changes]) => {
+    const head = childPath(repository, 'HEAD');
+    const isOnBothSides = host.stat(head) && !changes.some(({ path, after }) => path === head && !after);
+    return isOnBothSides && changes.some(({ path }) => !isSetting(repository, path)) ? repository : [];
+  });
 }
 
-const changedAtNs = ({ ctime, ctimeNsec }: Attr): bigint => BigInt(ctime) * 1_000_000_000n + BigInt(ctimeNsec);
+/** Works out what the chosen changes come to in each git directory, and what git's state says of the other files. */
+export class GitPlan {
+  readonly diverged: DivergedRepository[] = [];
+  readonly headMoves: HeadMove[] = [];
+  readonly conflicts: Objection[] = [];
+  readonly facts = { merged: new Set<string>(), reverted: new Set<string>() };
+  /** The repositories whose state is being applied. */
+  readonly delivered: string[] = [];
+  private readonly chosen: ReadonlyMap<string, Departure>;
+  private readonly byPath: Map<string, Departure>;
 
-/** Decides for each repository whether its state arrives whole, or its commits beside the person's. */
-export class GitPlanner {
-  constructor(
-    private readonly layers: Layers,
+  private constructor(
     private readonly comparison: Comparison,
-    private readonly repositories: Repositories,
-  ) {}
-
-  async make(chosen: readonly Departure[]): Promise<GitPlan> {
-    const writes = new Map(chosen.filter(({ isChange }) => isChange).map((change) => [change.path, change]));
-    const [diverged, conflicts]: [DivergedRepository[], Objection[]] = [[], []];
-    for (const [repository, departures] of this.repositories.group(chosen)) {
-      const colliding = await this.findDivergence(repository, departures);
-      if (!colliding) continue;
-      for (const { path } of departures) writes.delete(path);
-      const arrival = new Arrival(this.layers, this.comparison, repository, departures);
-      const obstacle = await arrival.obstacle();
-      if (obstacle) {
-        conflicts.push({ path: repository, reason: `changed here and in the project, and ${obstacle}` });
-        continue;
-      }
-      const planned = await arrival.plan(colliding);
-      for (const write of planned.writes) writes.set(write.path, write);
-      diverged.push(planned.report);
-    }
-    if (conflicts.length === 0) await this.refuseDangling(writes);
-    return { writes: [...writes.values()].sort((a, b) => compareNames(a.path, b.path)), diverged, conflicts };
+    private readonly choice: Choice,
+  ) {
+    const { chosen, repositories } = choice;
+    const changes = chosen.filter(({ path, after, isChange }) => isChange && !(after && repositories.isLock(path)));
+    this.chosen = new Map(changes.map((change) => [change.path, change]));
+    this.byPath = new Map(this.chosen);
   }
 
-  /** Nothing if the state can arrive whole. Otherwise the paths that both sides changed, which may be none. */
-  private async findDivergence(repository: string, departures: readonly Departure[]): Promise<Set<string> | undefined> {
-    const changes = departures.filter(({ isChange }) => isChange);
-    const head = childPath(repository, 'HEAD');
-    const isOnBothSides = this.layers.host.stat(head) && !changes.some(({ path, after }) => path === head && !after);
-    if (!isOnBothSides || changes.every(({ path }) => isSetting(repository, path))) return undefined;
-    const { conflicts } = await new Planner(this.layers, this.comparison, this.repositories).make(departures, changes);
-    const hasDiverged = conflicts.length > 0 || (await this.hasPersonMovedRefs(repository, departures, changes));
-    return hasDiverged ? new Set(conflicts.map(({ path }) => path)) : undefined;
+  static async make(comparison: Comparison, choice: Choice): Promise<GitPlan> {
+    const plan = new GitPlan(comparison, choice);
+    const { all, chosen, repositories } = choice;
+    const groups = repositories.group(chosen.filter(({ isChange }) => isChange));
+    for (const repository of sharedRepositories(comparison, repositories, all)) {
+      const isChosen = groups.get(repository)?.some(({ path }) => !isSetting(repository, path)) ?? false;
+      await RepositorySides.use(comparison, repository, all, (sides) => plan.add(sides, isChosen)).catch((error) => {
+        if (errorCode(error) !== 'git') throw error;
+        if (isChosen)
+          plan.conflicts.push({
+            path: repository,
+            reason: `can't be read here or in the project (${errorMessage(error)})`,
+          });
+      });
+    }
+    for (const repository of groups.keys()) plan.checkRemoval(repository);
+    if (plan.conflicts.length === 0) await plan.refuseDangling();
+    return plan;
   }
 
-  /** Of the refs that the workspace left alone, since it began to change the repository. */
-  private async hasPersonMovedRefs(
-    repository: string,
-    departures: readonly Departure[],
-    changes: readonly Departure[],
-  ): Promise<boolean> {
-    const { host, project } = this.layers;
-    const changed = new Set(changes.map(({ path }) => path));
-    const emptied = new Set(changes.filter(({ after }) => !after).map(({ path }) => parentPath(path)));
-    const [firstStored = 0n] = departures
-      .flatMap(({ path, stored }) => (stored && (changed.has(path) || emptied.has(path)) ? changedAtNs(stored) : []))
-      .sort((a, b) => Number(a - b));
-    const since = await earliestMadeNs(this.layers.store, firstStored);
-    // A fetch, which editors start unasked, matters only if the workspace has repacked.
-    const hasRepacked =
-      changed.has(childPath(repository, 'packed-refs')) ||
-      [...emptied].some((path) => nameIn(repository, path).startsWith('objects'));
-    for (const path of refFiles(host, repository)) {
-      if (changed.has(path) || (!hasRepacked && nameIn(repository, path).startsWith('refs/remotes/'))) continue;
-      const isNewer = project.isLive
-        ? (host.stat(path)?.raw.ctimeNs ?? 0n) > since
-        : (await readRefFile(this.comparison.inProject(path, host))) !==
-          (await readRefFile(this.comparison.inProject(path)));
-      if (isNewer) return true;
-    }
-    return false;
+  /** What to write, in repositories and outside them, sorted by path. */
+  get writes(): Departure[] {
+    return [...this.byPath.values()].sort((a, b) => compareNames(a.path, b.path));
+  }
+
+  private async add(sides: RepositorySides, isChosen: boolean): Promise<void> {
+    const { all, repositories } = this.choice;
+    const { repository } = sides;
+    for (const path of await sides.mergedWithGit(this.comparison.host)) this.facts.merged.add(path);
+    const stale = await StaleWork.in(sides, all);
+    for (const path of (await stale?.revertedFiles([...this.chosen.values()])) ?? []) this.facts.reverted.add(path);
+    // Once the file is applied, nothing would show any more what the commit does.
+    const undone = (await stale?.undoneByCommits())?.find((path) => isChosen || this.chosen.has(path));
+    if (undone) this.conflicts.push({ path: repository, reason: undoesChange(undone) });
+    if (!isChosen) return;
+    const isSparser = all.some(({ leftOutBy }) => leftOutBy === repository);
+    const { writes, diverged, headMove, obstacle } = await new RepositoryDelivery(
+      sides,
+      repositories,
+      this.chosen,
+    ).plan(isSparser);
+    for (const path of this.chosen.keys()) if (repositories.of(path) === repository) this.byPath.delete(path);
+    for (const write of writes) this.byPath.set(write.path, write);
+    if (obstacle) this.conflicts.push({ path: repository, reason: obstacle });
+    if (diverged) this.diverged.push(diverged);
+    if (headMove) this.headMoves.push(headMove);
+    this.delivered.push(repository);
+  }
+
+  /** A repository is deleted only together with every checkout that uses it. */
+  private checkRemoval(repository: string): void {
+    const { host } = this.comparison;
+    const head = this.chosen.get(childPath(repository, 'HEAD'));
+    if (!head || head.after) return;
+    const worktrees = childPath(repository, 'worktrees');
+    const isUsedElsewhere = host.list(worktrees).some((id) => dotGitOf(host, childPath(worktrees, id)) === undefined);
+    if (repository === OUTSIDE_GIT || isUsedElsewhere)
+      this.conflicts.push({ path: repository, reason: 'was deleted here, but checkouts outside the project use it' });
   }
 
   /** A submodule's or worktree's `.git` file is no use without the directory that it names. */
-  private async refuseDangling(writes: ReadonlyMap<string, Departure>): Promise<void> {
-    const layout = new GitLayout([], this.layers.host.root);
-    for (const { path, after } of writes.values()) {
+  private async refuseDangling(): Promise<void> {
+    const { host } = this.comparison;
+    const layout = new GitLayout([], host);
+    for (const { path, after } of this.byPath.values()) {
       if (baseName(path) !== '.git' || !isFile(after)) continue;
-      const written = /^gitdir: ([^\0\n]{1,4095})$/.exec(await readRefFile(after))?.[1];
+      const written = /^gitdir: ([^\0\n]{1,4095})$/.exec(await readText(after))?.[1];
       const target = written && layout.follow(parentPath(path), written);
       if (!target || !/\/\.git\/(modules|worktrees)\//.test(target)) continue;
-      if (writes.get(childPath(target, 'HEAD'))?.after || isDirectory(this.layers.host.stat(target))) continue;
+      if (this.byPath.get(childPath(target, 'HEAD'))?.after || isDirectory(host.stat(target))) continue;
       throw new SluiceError(
         'part-of-repository',
         `${path} points at ${target}, which would not be there. Nothing was applied.`,

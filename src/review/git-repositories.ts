@@ -1,14 +1,14 @@
+import { nameIn } from '../overlay/checkouts.js';
 import type { Project } from '../overlay/project.js';
 import { SluiceError } from '../vfs/errors.js';
 import { isDirectory } from '../vfs/mode.js';
-import { ancestorsOf, baseName, childPath, parentPath } from '../vfs/paths.js';
+import { baseName, childPath, parentPath } from '../vfs/paths.js';
 import type { Areas } from './areas.js';
 import type { Difference } from './change.js';
 
 /** What no other file of a repository depends on. */
 const SETTINGS = /^(config|config\.worktree|description|(hooks|info)(\/.*)?)$/s;
 
-export const nameIn = (repository: string, path: string): string => path.slice(childPath(repository, '').length);
 export const isSetting = (repository: string, path: string): boolean => SETTINGS.test(nameIn(repository, path));
 
 /** Finds the git directory that a path belongs to. A submodule's is its own; a worktree's is its repository's. */
@@ -40,12 +40,6 @@ export class Repositories {
       if (repository !== undefined) groups.get(repository)?.push(item) ?? groups.set(repository, [item]);
     }
     return groups;
-  }
-
-  /** These areas, and all of each repository that they reach into. */
-  widen(areas: readonly string[]): string[] {
-    const around = areas.flatMap((area) => [...ancestorsOf(area), '/'].map((above) => this.#around(above)));
-    return [...new Set([...areas, ...around.filter((repository) => repository !== undefined)])];
   }
 
   /** Rejects a choice that splits a repository's objects, refs and index. Gives the repositories that are chosen. */

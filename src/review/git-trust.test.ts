@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { bash, scratchDirectory, tryOut, versionOf } from '../../test/support/differences.js';
+import { Project } from '../overlay/project.js';
 import { findUntrusted } from './git-trust.js';
 
 const REPOSITORY = 'git init -q --template=; mkdir .git/hooks; echo a >a; git add a; git commit -qm start';
@@ -10,7 +11,7 @@ const HUSKY = 'mkdir -p .husky/_; echo a >.husky/pre-commit; git config core.hoo
 async function untrustedAfter(setup: string, change: string) {
   const project = scratchDirectory();
   bash(project, `${REPOSITORY}; ${setup}`);
-  return findUntrusted(tryOut(project, change).differences, project);
+  return findUntrusted(tryOut(project, change).differences, new Project(project));
 }
 
 test.each([
@@ -167,7 +168,7 @@ test('an index of any kind that names a path outside the working files needs tru
   const untrustedWith = async (name: string) => {
     const after = versionOf(Buffer.from(index.replace('12345678', name), 'latin1'));
     const differences = paths.map((path) => ({ path, before: undefined, after }));
-    return (await findUntrusted(differences, project)).map(({ path }) => path);
+    return (await findUntrusted(differences, new Project(project))).map(({ path }) => path);
   };
   expect(await untrustedWith('.github/')).toEqual(paths);
   expect(await untrustedWith('.gitx/ab')).toEqual([]);
@@ -179,7 +180,7 @@ test('the hooks path of a repository around the project counts', async () => {
   const repository = scratchDirectory();
   bash(repository, `${REPOSITORY}; mkdir app; git config core.hooksPath app/h`);
   const hook = { path: '/h/pre-commit', before: undefined, after: versionOf(Buffer.from('x')) };
-  expect(await findUntrusted([hook], join(repository, 'app'))).toMatchObject([{ path: hook.path }]);
+  expect(await findUntrusted([hook], new Project(join(repository, 'app')))).toMatchObject([{ path: hook.path }]);
 });
 
 test.each(['GIT_CONFIG_GLOBAL', 'GIT_CONFIG_SYSTEM'])('what %s includes on a condition counts', async (variable) => {
@@ -193,7 +194,10 @@ test.each(['GIT_CONFIG_GLOBAL', 'GIT_CONFIG_SYSTEM'])('what %s includes on a con
   vi.stubEnv(variable, join(project, '../user'));
   onTestFinished(() => void vi.unstubAllEnvs());
   const { differences } = tryOut(project, 'mkdir h; touch h/pre-commit shared other');
-  expect(await findUntrusted(differences, project)).toMatchObject([{ path: '/h/pre-commit' }, { path: '/shared' }]);
+  expect(await findUntrusted(differences, new Project(project))).toMatchObject([
+    { path: '/h/pre-commit' },
+    { path: '/shared' },
+  ]);
 });
 
 test('without git no config is trusted', async () => {
@@ -201,14 +205,69 @@ test('without git no config is trusted', async () => {
   const { differences } = tryOut(project, 'git init -q');
   vi.stubEnv('PATH', project);
   onTestFinished(() => void vi.unstubAllEnvs());
-  expect(await findUntrusted(differences, project)).toMatchObject([{ path: '/.git/config' }]);
+  expect(await findUntrusted(differences, new Project(project))).toMatchObject([{ path: '/.git/config' }]);
 });
 
 test('one hook is found among 50,000 changes', async () => {
   const after = versionOf(Buffer.from('x'));
   const paths = Array.from({ length: 50_000 }, (_, i) => `/node_modules/p${Math.floor(i / 10)}/hooks/${i}.js`);
   const differences = [...paths, '/z/.git/hooks/x'].map((path) => ({ path, before: undefined, after }));
-  expect(await findUntrusted(differences, scratchDirectory())).toEqual([
+  expect(await findUntrusted(differences, new Project(scratchDirectory()))).toEqual([
     { path: '/z/.git/hooks/x', reason: 'a git hook' },
   ]);
+});
+
+test.each([
+  ['an optional hooks path', 'git config core.hooksPath ":(optional)tools"'],
+  ["a hooks path in a user's home", 'git config core.hooksPath "~$(id -un)/$(realpath --relative-to ~ "$PWD")/tools"'],
+  ["a hooks path from git's prefix", 'git config core.hooksPath "%(prefix)/../../../../../..$PWD/tools"'],
+  ['an optional include', 'git config include.path ":(optional)../tools/pre-commit"'],
+])('a file in %s needs trust', async (_, setup) => {
+  expect(await untrustedAfter(setup, 'mkdir tools; touch tools/pre-commit')).toMatchObject([
+    { path: '/tools/pre-commit' },
+  ]);
+});
+
+test('a ref storage with a path needs trust', async () => {
+  const change = "printf '[extensions]\\nrefStorage = files:///elsewhere\\n' >> .git/config";
+  expect(await untrustedAfter(':', change)).toMatchObject([{ reason: 'git config that sets extensions.refstorage' }]);
+});
+
+const write = (path: string, text: string) => `mkdir -p "$(dirname '${path}')"; printf '%s\\n' '${text}' > '${path}'`;
+
+test.each([
+  ['.claude/settings.json', '{"hooks": {}}'],
+  ['web/.Claude/settings.local.json', '{"apiKeyHelper": "x"}'],
+  ['.claude/settings.json', '{"\\u0068ooks": {}}'],
+  ['.claude/settings.json', '{"model": "a", broken'],
+  ['.claude/hooks/format.sh', 'x'],
+  ['.claude/agents/a.md', '---\nhooks:\n  Stop: x\n---'],
+  ['.mcp.json', '{}'],
+  ['.codex/config.toml', 'notify = ["x"]'],
+  ['.gemini/settings.json', '{"mcpServers": {}}'],
+  ['opencode.json', '{"plugin": ["x"]}'],
+  ['.opencode/plugins/a.js', 'x'],
+  ['.cursor/hooks.json', '{}'],
+  ['.vscode/tasks.json', '{"tasks": [{"runOptions": {"runOn": "folderOpen"}}]}'],
+  ['.vscode/settings.json', '{"git.path": "./x"}'],
+  ['lib/.envrc', 'x'],
+  ['.pre-commit-config.yaml', 'repos: []'],
+])('%s with %j needs trust', async (path, text) => {
+  expect(await untrustedAfter(':', write(path, text))).toMatchObject([{ path: `/${path}` }]);
+});
+
+test.each([
+  ['.claude/settings.json', '\ufeff{"model": "a",}\r', ':'],
+  ['.claude/settings.json', '{"hooks": {"a": 1}, "model": "b"}', write('.claude/settings.json', '{"hooks": {"a": 1}}')],
+  ['.claude/agents/a.md', '---\nname: a\n---\nExplain hooks.', ':'],
+  ['.vscode/tasks.json', '{"tasks": [{"command": "make"}]}', ':'],
+  ['.vscode/settings.json', '{"editor.tabSize": 2, "[go]": {"editor.insertSpaces": false}}', ':'],
+  ['CLAUDE.md', 'x', ':'],
+])('%s with %j needs none', async (path, text, setup) => {
+  expect(await untrustedAfter(setup, write(path, text))).toEqual([]);
+});
+
+test("a link can't stand in for a tool's settings, and what one leads to already counts in their place", async () => {
+  expect(await untrustedAfter(':', 'mkdir other; ln -s other .claude')).toMatchObject([{ path: '/.claude' }]);
+  expect(await untrustedAfter('touch env; ln -s env .envrc', 'echo x > env')).toMatchObject([{ path: '/env' }]);
 });

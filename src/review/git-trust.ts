@@ -1,10 +1,12 @@
-import { readdir, realpath } from 'node:fs/promises';
+import { readdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { INDEX_LIMIT, stagesOnly } from '../overlay/git-index.js';
+import { GitIndex, INDEX_LIMIT } from '../overlay/git-index.js';
+import type { Project } from '../overlay/project.js';
 import { shortList } from '../vfs/errors.js';
 import { isDirectory, isSymlink } from '../vfs/mode.js';
 import { decodeName } from '../vfs/names.js';
 import { baseName, childPath, parentPath } from '../vfs/paths.js';
+import { judgeAutorun, watchAutoruns } from './autorun.js';
 import { type Difference, readSmall, type Version } from './change.js';
 import { type ConfigEntry, changedEntries, isHarmless, parseConfig } from './git-config.js';
 import { fold, GitLayout } from './git-layout.js';
@@ -26,21 +28,23 @@ const STRAY_PATH = /(^|\/)(\.{0,2}|\.git)(\/|$)/;
 const BUILT_IN_STRATEGY = /^(ort|recursive|resolve|octopus|ours|subtree)\n?$/;
 
 /**
- * The changes that could make the person's git run a program. `project` is the host directory they would be applied
- * to. Scripts that an existing hook or setting merely calls are ordinary files of the project, and are not listed.
+ * The changes that could make the person's git, editor, shell or coding agent run a program unasked.
+ * Scripts that an existing hook or setting merely calls are ordinary files of the project, and are not listed.
  */
-export async function findUntrusted(differences: readonly Difference[], project: string): Promise<Untrusted[]> {
+export async function findUntrusted(differences: readonly Difference[], project: Project): Promise<Untrusted[]> {
   const written = differences.filter(({ after }) => after);
   if (written.length === 0) return [];
-  const layout = new GitLayout(differences, await realpath(project));
+  const layout = new GitLayout(differences, project);
   const { watched, withHooks } = await watchRepositories(written, layout);
+  watchAutoruns(watched, project.root);
   const untrusted: Untrusted[] = [];
   for (const difference of written) {
     const { path, after } = difference;
     let reason = await judgeAwakening(path, layout);
     if (!isDirectory(after)) {
       reason ??= await judgeFile(difference, layout);
-      reason ??= watched.reasonFor(join(layout.project, path), isSymlink(after));
+      reason ??= await judgeAutorun(difference);
+      reason ??= watched.reasonFor(layout.project.locate(path), isSymlink(after));
     }
     if (withHooks.has(path)) reason ??= 'makes a git checkout of a directory that already holds hooks (core.hooksPath)';
     if (reason) untrusted.push({ path, reason });
@@ -59,12 +63,14 @@ async function watchRepositories(
   const withHooks = new Set<string>();
   const watched = new WatchedPaths();
   const seen = new Set<string>();
+  const { root, outsideGit } = layout.project;
+  if (outsideGit !== undefined) await watched.addRepository(root, join(root, '.git'));
   for (const { path, after } of written) {
-    const hostPath = join(layout.project, path);
+    const hostPath = layout.project.locate(path);
     if (isDotGit(path)) {
       // A new worktree shares its repository's config, where a relative hooks path now means one more place.
       const target = await readGitFile(path, after, layout);
-      const hasHooks = await watched.addRepository(dirname(hostPath), join(layout.project, target ?? path));
+      const hasHooks = await watched.addRepository(dirname(hostPath), layout.project.locate(target ?? path));
       if (hasHooks && !(isDirectory(after) && hostEntry(hostPath)?.isDirectory())) withHooks.add(path);
     }
     for (let above = dirname(hostPath); !seen.has(above); above = dirname(above)) {
@@ -82,11 +88,13 @@ async function judgeAwakening(path: string, layout: GitLayout): Promise<string |
   const directory = parentPath(path);
   if (!/^(head|objects|refs|commondir)$/.test(fold(baseName(path)))) return undefined;
   if (layout.existsNow(path) || !layout.becomesRepository(directory)) return undefined;
-  const hooks = await readdir(hostBytes(join(layout.project, directory, 'hooks')), 'latin1').catch(() => []);
+  const hooks = await readdir(hostBytes(layout.project.locate(childPath(directory, 'hooks'))), 'latin1').catch(
+    () => [],
+  );
   const dormant = ['config', 'config.worktree', 'commondir', 'modules', 'worktrees', 'rebase-merge'].find((name) =>
     layout.existsNow(childPath(directory, name)),
   );
-  const held = await readdir(hostBytes(join(layout.project, directory)), 'latin1').catch(() => []);
+  const held = await readdir(hostBytes(layout.project.locate(directory)), 'latin1').catch(() => []);
   const index = held.find((name) => INDEX.test(fold(name)));
   const name = hooks.some((hook) => !hook.endsWith('.sample')) ? 'hooks' : (dormant ?? index);
   return name && `makes a git repository of a directory that already holds "${name}"`;
@@ -151,7 +159,8 @@ async function judgeIndex(
   const common = layout.willExist(childPath(directory, 'commondir')) ? parentPath(parentPath(directory)) : directory;
   const config = await readConfig(layout.outcomeAt(childPath(common, 'config')));
   const isSha256 = config?.findLast(({ key }) => key === 'extensions.objectformat')?.value === 'sha256';
-  return stagesOnly(await readSmall(file, INDEX_LIMIT), isSha256 ? 32 : 20, (path) => !STRAY_PATH.test(fold(path)))
+  const index = GitIndex.parse(await readSmall(file, INDEX_LIMIT), [isSha256 ? 32 : 20]);
+  return index?.stagesOnly((path) => !STRAY_PATH.test(fold(path)))
     ? undefined
     : 'a git index that could not be checked, or that names a path outside the working files';
 }

@@ -1,8 +1,8 @@
 import { readdir, readFile, stat } from 'node:fs/promises';
-import { homedir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
+import { readPointer } from '../overlay/checkouts.js';
 import { decodeName } from '../vfs/names.js';
-import { type ConfigEntry, parseConfig, userConfig, userConfigFiles } from './git-config.js';
+import { type ConfigEntry, expandPath, parseConfig, userConfig, userConfigFiles } from './git-config.js';
 import { fold } from './git-layout.js';
 import { hostBytes, spellingsOf } from './host-entries.js';
 
@@ -10,7 +10,7 @@ import { hostBytes, spellingsOf } from './host-entries.js';
 const MAX_INCLUDE_DEPTH = 10;
 const CONFIG = 'a file that git reads as config';
 
-/** The places that the person's repositories already take hooks and settings from. Paths are the host's. */
+/** The places that the person's repositories and tools already take hooks and settings from. Paths are the host's. */
 export class WatchedPaths {
   readonly #reasons = new Map<string, string>();
   /** The directories on the way to those: a link in place of one would lead git elsewhere. */
@@ -22,8 +22,8 @@ export class WatchedPaths {
    * already in a place that only this checkout makes git look in.
    */
   async addRepository(worktree: string, dotGit: string): Promise<boolean> {
-    const own = (await readPointer(dotGit, dirname(dotGit))) ?? dotGit;
-    const common = (await readPointer(join(own, 'commondir'), own)) ?? own.replace(/\/worktrees\/[^/]+$/, '');
+    const own = readPointer(dotGit, dirname(dotGit)) ?? dotGit;
+    const common = readPointer(join(own, 'commondir'), own) ?? own.replace(/\/worktrees\/[^/]+$/, '');
     this.#userConfig ??= this.#addUserConfig();
     const entries = [
       ...(await this.#userConfig),
@@ -35,13 +35,19 @@ export class WatchedPaths {
     let hasOwnHooks = false;
     for (const { key, value } of entries) {
       if (key !== 'core.hookspath' || value === '') continue;
-      const hooks = resolveSetting(worktree, value);
+      const path = await expandPath(value);
+      const hooks = resolve(worktree, path);
       let found = await this.#addHooks(hooks, 'a git hook (core.hooksPath)');
       // husky points git at `.husky/_`, whose stubs run the scripts one level up.
       if (basename(hooks) === '_') found += await this.#addHooks(dirname(hooks), 'a git hook (husky)');
-      hasOwnHooks ||= found > 0 && !/^~?\//.test(value);
+      hasOwnHooks ||= found > 0 && !path.startsWith('/');
     }
     return hasOwnHooks;
+  }
+
+  /** Adds where a host path leads, if there are links on the way. */
+  addLinked(hostPath: string, reason: string): void {
+    this.#add(spellingsOf(hostPath).slice(1), reason);
   }
 
   /** Why writing a file or link at `hostPath` needs trust, if it does. */
@@ -88,7 +94,7 @@ export class WatchedPaths {
     );
     const included: ConfigEntry[][] = [];
     for (const { value } of includes) {
-      const path = resolveSetting(dirname(file), value);
+      const path = resolve(dirname(file), await expandPath(value));
       if (!chain.includes(path)) included.push(await this.#addConfig(path, [...chain, file]));
     }
     return entries.concat(...included);
@@ -102,18 +108,8 @@ export class WatchedPaths {
   }
 }
 
-function resolveSetting(directory: string, value: string): string {
-  return value.startsWith('~/') ? join(homedir(), value.slice(2)) : resolve(directory, value);
-}
-
 async function readHostFile(hostPath: string): Promise<Buffer | undefined> {
   const path = hostBytes(hostPath);
   const entry = await stat(path).catch(() => undefined);
   return entry?.isFile() ? readFile(path).catch(() => undefined) : undefined;
-}
-
-/** Where a `.git` or `commondir` file leads. */
-export async function readPointer(file: string, directory: string): Promise<string | undefined> {
-  const text = await readHostFile(file);
-  return text && resolve(directory, decodeName(text).replace(/^gitdir: |[\r\n]+$/g, ''));
 }

@@ -1,18 +1,16 @@
-import { closeSync, ftruncateSync, futimesSync, openSync, writeSync } from 'node:fs';
-import { flushSync } from '../host/files.js';
+import { closeSync, constants, fstatSync, fsyncSync, ftruncateSync, openSync, writeFileSync, writeSync } from 'node:fs';
+import { flushSync, READ_NO_LINK } from '../host/files.js';
 import { IS_LINUX } from '../host/platform.js';
 import { syncFilesystem } from '../linux/syncfs.js';
-import { isHole } from '../overlay/steady-read.js';
-import { mtimeMsOf } from '../vfs/clock.js';
-import type { Attr } from '../vfs/vfs.js';
+import { contentsIn } from '../overlay/project.js';
+import { isHole, piecesOf } from '../overlay/steady-read.js';
 
 const FEW_FILES = 32;
 
-/** Makes a private file, with holes for long runs of zeros. With `timesFrom`, it gets that inode's mtime. */
+/** Makes a private file, with holes for long runs of zeros. */
 export async function writeNewFile(
   file: string | Buffer,
   pieces: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
-  timesFrom?: Pick<Attr, 'mtime' | 'mtimeNsec'>,
 ): Promise<void> {
   const fd = openSync(file, 'wx', 0o600);
   try {
@@ -24,10 +22,42 @@ export async function writeNewFile(
       size += piece.length;
     }
     ftruncateSync(fd, size);
-    const mtime = timesFrom && new Date(mtimeMsOf(timesFrom));
-    if (mtime && !Number.isNaN(mtime.getTime())) futimesSync(fd, mtime, mtime);
   } finally {
     closeSync(fd);
+  }
+}
+
+function* piecesIn(file: string | Buffer): Generator<Uint8Array> {
+  const fd = openSync(file, READ_NO_LINK);
+  try {
+    yield* piecesOf(contentsIn(fd), fstatSync(fd).size);
+  } finally {
+    closeSync(fd);
+  }
+}
+
+/** Gives a file the contents of another, and keeps all else that it has. */
+export function rewriteInPlace(file: string | Buffer, source: string): void {
+  const fd = openSync(file, constants.O_WRONLY | constants.O_TRUNC | constants.O_NOFOLLOW);
+  try {
+    for (const piece of piecesIn(source)) writeFileSync(fd, piece);
+    fsyncSync(fd);
+  } finally {
+    closeSync(fd);
+  }
+}
+
+/** Whether `whole` begins with all of `file`. */
+export function isStartOf(file: string | Buffer, whole: string): boolean {
+  const others = piecesIn(whole);
+  try {
+    for (const piece of piecesIn(file)) {
+      const other: Uint8Array | undefined = others.next().value;
+      if (!other || Buffer.compare(piece, other.subarray(0, piece.length)) !== 0) return false;
+    }
+    return true;
+  } finally {
+    others.return(undefined);
   }
 }
 

@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto';
-import { isText, MERGE_LIMIT } from '../overlay/originals.js';
+import { MERGE_LIMIT } from '../overlay/originals.js';
 import { SluiceError } from '../vfs/errors.js';
 import { isFile } from '../vfs/mode.js';
+import { isBinary } from '../vfs/text.js';
 import { type Difference, readWhole } from './change.js';
 import { type Edit, splitLines } from './line-diff.js';
 import { editGroups, formatHunk } from './patch-encoding.js';
@@ -22,7 +23,7 @@ interface Split {
 async function split({ before, after }: Difference): Promise<Split | undefined> {
   if (!before || !after || [before, after].some((side) => !isFile(side) || side.size > MERGE_LIMIT)) return undefined;
   const [oldText, newText] = [await readWhole(before), await readWhole(after)];
-  if (!oldText || !newText || !isText(oldText) || !isText(newText)) return undefined;
+  if (!oldText || !newText || isBinary(oldText) || isBinary(newText)) return undefined;
   const [oldLines, newLines] = [splitLines(oldText), splitLines(newText)];
   const hunks = Array.from(editGroups(oldLines, newLines), (edits) => {
     const patch = Buffer.from(formatHunk(edits, oldLines, newLines), 'latin1');

@@ -1,68 +1,119 @@
-import { readFileSync, statSync } from 'node:fs';
-import { homedir } from 'node:os';
-import { join } from 'node:path';
-import ignore, { type Ignore } from 'ignore';
-import { ancestorsOf, baseName, parentPath } from '../vfs/paths.js';
-import { userConfig } from './git-config.js';
-import { hostBytes, hostEntry } from './host-entries.js';
+import { findWorkTree } from '../host/git.js';
+import { type Checkout, checkoutAt, nameIn, outsideGitDirectory } from '../overlay/checkouts.js';
+import { GitIndex, INDEX_LIMIT } from '../overlay/git-index.js';
+import { excludesOf, IgnoreRules, personalExcludes } from '../overlay/ignore-rules.js';
+import type { Layers } from '../overlay/layers.js';
+import { Project } from '../overlay/project.js';
+import { baseName, childPath, isWithin, OUTSIDE, parentPath } from '../vfs/paths.js';
 
-/** A larger ignore file is passed over. */
-const FILE_LIMIT = 2 ** 20;
+/** What git ignores in one state of a project. */
+class IgnoredPaths {
+  readonly #rules: IgnoreRules;
+  readonly #directories = new Map<string, boolean>([['/', false]]);
+  readonly #checkouts = new Map<string, Checkout | undefined>();
+  readonly #indexes = new Map<string, GitIndex[]>();
 
-function readRules(hostPath: string): string {
-  try {
-    const stats = statSync(hostBytes(hostPath));
-    return stats.isFile() && stats.size <= FILE_LIMIT ? readFileSync(hostBytes(hostPath), 'utf8') : '';
-  } catch {
-    return '';
+  constructor(
+    private readonly project: Project,
+    personal: string,
+  ) {
+    this.#rules = new IgnoreRules({
+      readFile: (path, limit) => project.readFile(path, limit),
+      excludesAt: (directory) => {
+        const checkout = this.#checkoutAround(directory);
+        if (checkout?.root === directory) return excludesOf(project, checkout.commonDir, personal);
+        return directory === '/' ? personal : undefined;
+      },
+    });
+  }
+
+  has(path: string, isDirectory: boolean): boolean {
+    return (isDirectory ? this.#matchesDirectory(path) : this.#matches(path, false)) && !this.#isTracked(path);
+  }
+
+  #matches(path: string, isDirectory: boolean): boolean {
+    const parent = parentPath(path);
+    const isCutOff =
+      this.#matchesDirectory(parent) && !(this.#checkoutAround(parent)?.root === parent && this.#isTracked(parent));
+    return (
+      isCutOff || (!isWithin(path, OUTSIDE) && !`${path}/`.includes('/.git/') && this.#rules.matches(path, isDirectory))
+    );
+  }
+
+  #matchesDirectory(path: string): boolean {
+    if (!this.#directories.has(path)) this.#directories.set(path, this.#matches(path, true));
+    return this.#directories.get(path) as boolean;
+  }
+
+  #isTracked(path: string): boolean {
+    const checkout = this.#checkoutAround(parentPath(path));
+    if (!checkout || (checkout.root !== '/' && this.has(checkout.root, true))) return false;
+    const name = nameIn(checkout.root, path);
+    return this.#indexesOf(checkout).some((index) => index.find(name) || index.hasDirectory(name));
+  }
+
+  /** A split index has most of its names in a second file. */
+  #indexesOf({ gitDir }: Checkout): GitIndex[] {
+    const { project } = this;
+    const names = (): string[] => project.list(gitDir).filter((name) => /^(index|sharedindex\.\w+)$/.test(name));
+    const indexes =
+      this.#indexes.get(gitDir) ??
+      names().flatMap((name) => GitIndex.parse(project.readFile(childPath(gitDir, name), INDEX_LIMIT)) ?? []);
+    this.#indexes.set(gitDir, indexes);
+    return indexes;
+  }
+
+  #checkoutAround(directory: string): Checkout | undefined {
+    if (!this.#checkouts.has(directory)) {
+      const outer = directory === '/' ? undefined : this.#checkoutAround(parentPath(directory));
+      this.#checkouts.set(directory, checkoutAt(this.project, directory) ?? outer);
+    }
+    return this.#checkouts.get(directory);
   }
 }
 
-async function globalRules(): Promise<string> {
-  const set = (await userConfig()).findLast(({ key }) => key === 'core.excludesfile')?.value;
-  const usual = join(process.env.XDG_CONFIG_HOME || join(homedir(), '.config'), 'git/ignore');
-  return readRules(set?.replace(/^~(?=\/)/, homedir()) ?? usual);
-}
-
-/** The trees that nobody reviews file by file. Only the person's ignore files count, so an agent can't hide its work. */
-export class IgnoredTrees {
-  readonly #rules = new Map<string, Ignore | undefined>();
+/** The files that nobody reviews. Only the person's ignore files count, so an agent can't hide its work. */
+export class Ignored {
   readonly #trees = new Map<string, string | undefined>([['/', undefined]]);
 
-  private constructor(
-    private readonly project: string,
-    private readonly fallback: string,
-  ) {}
+  private constructor(private readonly tests: readonly ((path: string, isDirectory: boolean) => boolean)[]) {}
 
-  static async of(project: string): Promise<IgnoredTrees> {
-    return new IgnoredTrees(project, `${await globalRules()}\n${readRules(join(project, '.git/info/exclude'))}\n`);
+  /** By the project's rules as they are now, and as they were pinned. */
+  static async in({ host, project }: Pick<Layers, 'host' | 'project'>): Promise<Ignored> {
+    const [personal, workTree] = await Promise.all([
+      personalExcludes(host.root),
+      host.stat('/.git') ? undefined : findWorkTree(host.root),
+    ]);
+    const tests = [...new Set([host, project])].map((each) => {
+      const paths = new IgnoredPaths(each, personal);
+      return (path: string, isDirectory: boolean) => paths.has(path, isDirectory);
+    });
+    // The rules above a project count too, unless they would leave nothing of it.
+    const above = workTree && new IgnoredPaths(projectAt(workTree.root), personal);
+    if (above && !above.has(workTree.prefix, true) && !above.has(`${workTree.prefix}/\0`, false))
+      return new Ignored([(path, isDirectory) => above.has(workTree.prefix + path, isDirectory)]);
+    return new Ignored(tests);
+  }
+
+  /** For a host directory. */
+  static of(directory: string): Promise<Ignored> {
+    const host = projectAt(directory);
+    return Ignored.in({ host, project: host });
+  }
+
+  has(path: string, isDirectory: boolean): boolean {
+    return this.tests.some((test) => test(path, isDirectory));
   }
 
   /** The outermost `.git` or ignored directory at or above a directory. */
   around(directory: string): string | undefined {
     if (!this.#trees.has(directory)) {
       const outer = this.around(parentPath(directory));
-      const isTree = !outer && (baseName(directory) === '.git' || this.#isIgnored(directory));
+      const isTree = !outer && (baseName(directory) === '.git' || this.has(directory, true));
       this.#trees.set(directory, isTree ? directory : outer);
     }
     return this.#trees.get(directory);
   }
-
-  /** The nearest file that has a word on it decides. */
-  #isIgnored(directory: string): boolean {
-    for (const above of [...ancestorsOf(directory), '/']) {
-      const verdict = this.#rulesIn(above)?.test(`${directory.slice(above === '/' ? 1 : above.length + 1)}/`);
-      if (verdict?.ignored || verdict?.unignored) return verdict.ignored;
-    }
-    return false;
-  }
-
-  #rulesIn(directory: string): Ignore | undefined {
-    if (!this.#rules.has(directory)) {
-      const file = join(this.project, directory, '.gitignore');
-      const text = (directory === '/' ? this.fallback : '') + (hostEntry(file)?.isFile() ? readRules(file) : '');
-      this.#rules.set(directory, text ? ignore({ ignorecase: false, allowRelativePaths: true }).add(text) : undefined);
-    }
-    return this.#rules.get(directory);
-  }
 }
+
+const projectAt = (directory: string): Project => new Project(directory, outsideGitDirectory(directory));

@@ -14,8 +14,6 @@ const MAX_COMPARISONS = 400_000_000;
 /** Of both sides together, from the first difference to the last. */
 const MAX_LINES = 1_000_000;
 
-export const isBinary = (bytes: Buffer): boolean => bytes.includes(0);
-
 /** Lines with their endings, one character for each byte, so that any encoding survives. */
 export function splitLines(bytes: Buffer): string[] {
   const text = bytes.toString('latin1');

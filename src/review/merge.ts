@@ -1,4 +1,5 @@
-import { type Edit, findEdits, isBinary, spanningEdit, splitLines } from './line-diff.js';
+import { isBinary } from '../vfs/text.js';
+import { type Edit, findEdits, spanningEdit, splitLines } from './line-diff.js';
 
 /** Lines of the project's file, counted from 1, both ends included. */
 export interface Conflict {

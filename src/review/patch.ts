@@ -1,9 +1,11 @@
 import { createHash } from 'node:crypto';
+import type { WorkTree } from '../host/git.js';
 import { SluiceError } from '../vfs/errors.js';
 import { isDirectory, isFile, isSymlink, typeOf } from '../vfs/mode.js';
 import { parentPath } from '../vfs/paths.js';
+import { isBinary } from '../vfs/text.js';
 import { type Difference, readWhole, type Version } from './change.js';
-import { findEdits, isBinary, splitLines } from './line-diff.js';
+import { findEdits, splitLines } from './line-diff.js';
 import { binaryHunk, quoteName, textHunks } from './patch-encoding.js';
 
 export type OmissionReason = 'git' | 'empty-directory' | 'special' | 'unavailable' | 'too-large';
@@ -12,7 +14,7 @@ export interface FileStat {
   path: string;
   added: number;
   removed: number;
-  /** No lines were counted: a side holds a NUL byte, is over 8 MiB, or can no longer be had. */
+  /** No lines were counted: a side is binary, is over 8 MiB, or can no longer be had. */
   binary: boolean;
 }
 
@@ -32,7 +34,6 @@ interface Blob {
   readonly text: Buffer | undefined;
 }
 
-const NO_ID = '0'.repeat(40);
 const NO_TEXT = Buffer.alloc(0);
 
 const fileOrLink = (side: Version | undefined): Version | undefined =>
@@ -43,11 +44,13 @@ const bytesOf = (text: string): Buffer => Buffer.from(text, 'latin1');
 
 /**
  * A patch for `git apply`. One file's contents are in memory at a time. Of the permissions git knows only whether a
- * file is executable. Binary changes can't be applied in reverse, and name their contents by SHA-1.
+ * file is executable. Binary changes can't be applied in reverse, and name their contents by
+ * the repository's hash. Git reads a patch's paths from the top of the checkout, so they get the project's `prefix`.
  */
 export async function* formatPatch(
   differences: readonly Difference[],
   onOmitted: (path: string, reason: OmissionReason) => void,
+  { prefix, objectFormat }: Pick<WorkTree, 'prefix' | 'objectFormat'> = { prefix: '', objectFormat: 'sha1' },
 ): AsyncIterable<Uint8Array> {
   const parents = new Set(differences.map(({ path }) => parentPath(path)));
   const renames = await findRenames(differences.filter((difference) => !reasonToOmit(difference)));
@@ -64,19 +67,19 @@ export async function* formatPatch(
     if (isDirectory(before) !== isDirectory(after) && !parents.has(path)) onOmitted(path, 'empty-directory');
 
     const source = renames.get(difference);
-    if (source) yield bytesOf(renameHeader(source, difference));
+    if (source) yield bytesOf(renameHeader(source, difference, prefix));
     if (source || renamedAway.has(difference)) continue;
 
     const [oldSide, newSide] = [fileOrLink(before), fileOrLink(after)];
-    const oldBlob = oldSide && (await readBlob(oldSide));
-    const newBlob = newSide && (await readBlob(newSide));
+    const oldBlob = oldSide && (await readBlob(oldSide, objectFormat));
+    const newBlob = newSide && (await readBlob(newSide, objectFormat));
     if ((oldSide && !oldBlob) || (newSide && !newBlob)) {
       onOmitted(path, 'unavailable');
     } else if (oldSide && newSide && typeOf(oldSide) !== typeOf(newSide)) {
-      yield* filePatch(path, oldBlob, undefined);
-      yield* filePatch(path, undefined, newBlob);
+      yield* filePatch(prefix + path, oldBlob, undefined);
+      yield* filePatch(prefix + path, undefined, newBlob);
     } else {
-      yield* filePatch(path, oldBlob, newBlob);
+      yield* filePatch(prefix + path, oldBlob, newBlob);
     }
   }
 }
@@ -112,10 +115,10 @@ function reasonToOmit({ path, before, after }: Difference): OmissionReason | und
   return undefined;
 }
 
-async function readBlob(version: Version): Promise<Blob | undefined> {
+async function readBlob(version: Version, algorithm = 'sha1'): Promise<Blob | undefined> {
   const content = await version.content();
   if (!content) return undefined;
-  const hash = createHash('sha1').update(`blob ${version.size}\0`);
+  const hash = createHash(algorithm).update(`blob ${version.size}\0`);
   const kept: Uint8Array[] | undefined = version.size > TEXT_LIMIT ? undefined : [];
   let size = 0;
   for await (const piece of content) {
@@ -169,9 +172,10 @@ function modeLines(before: Version | undefined, after: Version | undefined): str
   return gitMode(before) === gitMode(after) ? '' : `old mode ${gitMode(before)}\nnew mode ${gitMode(after)}\n`;
 }
 
-function renameHeader(from: Difference, to: Difference): string {
-  const names = `rename from ${quoteName(from.path.slice(1))}\nrename to ${quoteName(to.path.slice(1))}\n`;
-  return `${firstLine(from.path, to.path)}${modeLines(from.before, to.after)}similarity index 100%\n${names}`;
+function renameHeader(from: Difference, to: Difference, prefix: string): string {
+  const [oldPath, newPath] = [prefix + from.path, prefix + to.path];
+  const names = `rename from ${quoteName(oldPath.slice(1))}\nrename to ${quoteName(newPath.slice(1))}\n`;
+  return `${firstLine(oldPath, newPath)}${modeLines(from.before, to.after)}similarity index 100%\n${names}`;
 }
 
 async function* filePatch(path: string, before: Blob | undefined, after: Blob | undefined): AsyncIterable<Uint8Array> {
@@ -182,7 +186,8 @@ async function* filePatch(path: string, before: Blob | undefined, after: Blob | 
   }
   const oldText = before ? before.text : NO_TEXT;
   const newText = after ? after.text : NO_TEXT;
-  const [oldId, newId] = [before, after].map((blob) => (blob?.id ?? NO_ID).slice(0, oldText && newText ? 7 : 40));
+  const noId = '0'.repeat(((before ?? after) as Blob).id.length);
+  const [oldId, newId] = [before, after].map((blob) => (blob?.id ?? noId).slice(0, oldText && newText ? 7 : undefined));
   const keptMode = after && !modes ? ` ${gitMode(after.version)}` : '';
   const header = `${firstLine(path, path)}${modes}index ${oldId}..${newId}${keptMode}\n`;
 

@@ -30,3 +30,12 @@ export const changedSinceShown = (): SluiceError =>
   );
 
 export const INTERRUPTED_APPLY_CURES = ['Finish it: sluice apply', 'Undo it:   sluice apply --abort'];
+
+/** An update that changed nothing, because of conflicts. */
+export class UpdateRefused extends SluiceError {
+  constructor(readonly conflicts: readonly Objection[]) {
+    const [first, ...more] = conflicts;
+    const others = more.length > 0 ? ` (and ${more.length} more)` : '';
+    super('conflict', `${first?.path} ${first?.reason}${others}. Nothing was updated.`);
+  }
+}

@@ -1,5 +1,6 @@
 import { freezeEntry } from '../overlay/frozen-project.js';
 import type { Layers } from '../overlay/layers.js';
+import type { PinnedProject } from '../overlay/pin/pinned-project.js';
 import { evict, evictChildren } from '../store/evict.js';
 import type { Store } from '../store/store.js';
 import { ORIGINALS } from '../store/tables.js';
@@ -17,6 +18,11 @@ async function locate(store: Store, path: string): Promise<(Entry & { attr: Attr
   return parent && attr && { parent: parent.ino, name, attr };
 }
 
+async function detach({ store, moves }: Layers, path: string, found: Entry & { attr: Attr }): Promise<void> {
+  await evict(store, found, found.attr);
+  await moves.forget(path);
+}
+
 export interface Settlement {
   /** Sorted by path. */
   readonly done: readonly Departure[];
@@ -27,6 +33,10 @@ export interface Settlement {
   readonly partial: ReadonlySet<string>;
   /** The git directories that stayed the person's. */
   readonly diverged: readonly string[];
+  /** The files that now hold the person's edits too. */
+  readonly merged: readonly string[];
+  /** The project as the apply left it, for a pinned workspace whose repository was applied. */
+  readonly pin?: PinnedProject | undefined;
 }
 
 /** Brings a frozen directory up to date with the host's. */
@@ -42,10 +52,13 @@ async function refreeze(layers: Layers, path: string): Promise<void> {
  * or may still write, stays in the workspace, and is compared from now on with what was applied.
  */
 export async function settle(layers: Layers, settlement: Settlement): Promise<void> {
-  const { done, written, appliedTexts, partial, diverged } = settlement;
-  const { store, tree, originals, project } = layers;
+  const { done, written, appliedTexts, partial, diverged, merged, pin } = settlement;
+  const { store, tree, originals, moves, pins } = layers;
   const { holds } = tree.inodes;
-  if (!project.isLive) {
+  if (pin && (await pins?.has(pin))) await pins?.switchTo(pin);
+  else await pins?.refresh([...new Set([...written, ...done.flatMap(({ path, isChange }) => (isChange ? path : []))])]);
+  const { project } = layers;
+  if (project.kind === 'frozen') {
     for (const repository of diverged) await refreeze(layers, repository);
     for (const { path, isChange } of done) if (isChange) await freezeEntry(store, layers.host, path);
     await store.rows.flush();
@@ -66,7 +79,8 @@ export async function settle(layers: Layers, settlement: Settlement): Promise<vo
       if (stored) await layers.deleteTree(path);
       continue;
     }
-    const { parent, name, attr } = found;
+    const { attr } = found;
+    if (written.has(path)) await moves.forget(path);
     const isFinished = isDirectory(attr)
       ? attr.mode === stored?.mode &&
         !isMounted &&
@@ -81,26 +95,47 @@ export async function settle(layers: Layers, settlement: Settlement): Promise<vo
     await originals.forget(path);
     const current = isFinished ? undefined : project.stat(path);
     const text = appliedTexts.get(path);
-    if (isFinished) await tree.detach(parent, name, attr);
+    if (isFinished) await detach(layers, path, found);
     else if (text && stored)
       await originals.record(path, { mode: stored.mode, size: text.length, stamp: '' }, store.hashing.of(text), text);
-    else if (current) await originals.takeOver(path, current, 'replace');
+    else await originals.rebase(path, current);
   }
-  if (!isMounted) await originals.revealAdditions();
+  await (isMounted ? originals.noteMergedUnderRun(merged) : originals.revealAdditions());
+  await pins?.sweep();
   store.transactor.feed.noteEverything();
+}
+
+/** Drops the workspace's side at one path. A directory stays if it holds anything, or if a program may stand in it. */
+export async function followBelow(layers: Layers, path: string, isMounted: boolean): Promise<void> {
+  const { store, tree, originals, project } = layers;
+  const found = await locate(store, path);
+  const current = project.stat(path);
+  if (found && isDirectory(found.attr)) {
+    const holdsChanges =
+      !(await tree.entries.isEmpty(found.attr.ino)) || (await originals.deletedBelow(path, 1)).length > 0;
+    if (holdsChanges || (isMounted && isDirectory(current))) {
+      if (current && isDirectory(current)) await tree.setattr(found.attr, found.attr.ino, { mode: current.mode });
+      return originals.rebase(path, current);
+    }
+  }
+  if (found) await detach(layers, path, found);
+  await originals.rebase(path, undefined);
 }
 
 /** Before a run: the person's edits show again in files that the workspace only touched, or rewrote as they were. */
 export async function followProject(layers: Layers): Promise<void> {
   const { store, tree, originals, project } = layers;
-  if (!(await tree.inodes.holds.isOpen(ROOT))) await originals.revealAdditions();
+  if (!(await tree.inodes.holds.isOpen(ROOT))) {
+    await originals.revealAdditions();
+    await originals.noteMergedUnderRun();
+  }
   for await (const { path, mode, size, stamp, sha256 } of store.rows.walk(ORIGINALS)) {
     const found = sha256 !== null && project.stat(path)?.stamp !== stamp && (await locate(store, path));
     if (!found || found.attr.nlink > 1 || (await tree.inodes.holds.isOpen(found.attr.ino))) continue;
     const { attr } = found;
     const isSame = attr.mode === mode && attr.size === size && (await hashStored(store, attr)) === sha256;
     if (!isSame && !(await isRefreshedIndex(store, path, attr))) continue;
-    await tree.detach(found.parent, found.name, found.attr);
+    await detach(layers, path, found);
     await originals.forget(path);
   }
 }
@@ -115,6 +150,8 @@ export async function discardArea(store: Store, layers: Layers | undefined, area
   const wasInProject = (await layers.originals.get(area)) !== undefined;
   await layers.originals.forget(area);
   await layers.originals.forgetBelow(area);
+  await layers.moves.forget(area);
+  await layers.moves.forgetBelow(area);
   for (const above of wasInProject ? ancestorsOf(area) : []) {
     const covering = await store.tree.entries.at(above);
     if (!covering) await layers.originals.forget(above);

@@ -69,10 +69,14 @@ export async function hashStored(store: Store, attr: Attr): Promise<string> {
 export async function isRefreshedIndex(store: Store, path: string, attr: Attr): Promise<boolean> {
   const old =
     isGitIndex(path) && isFile(attr) && attr.size <= INDEX_LIMIT && (await store.rows.get(ORIGINAL_TEXTS, path));
-  if (!old) return false;
-  const index = Buffer.allocUnsafe(attr.size);
-  await store.tree.inodes.content.read(attr, 0, index);
-  return stagesTheSame(old.data, index);
+  return old ? stagesTheSame(old.data, await storedBytes(store, attr)) : false;
+}
+
+/** All of a file at once; check its size first. Only inside a transaction. */
+export async function storedBytes(store: Store, attr: Attr): Promise<Buffer> {
+  const bytes = Buffer.allocUnsafe(attr.size);
+  await store.tree.inodes.content.read(attr, 0, bytes);
+  return bytes;
 }
 
 /** A file's contents or a link's target. Each piece has its own transaction, so a slow reader holds nobody up. */

@@ -1,7 +1,18 @@
 import { freezeEntry } from '../overlay/frozen-project.js';
 import type { Layers } from '../overlay/layers.js';
 import { PastDriver } from '../store/past-driver.js';
-import { CHUNKS, DENTRIES, INODES, ORIGINAL_TEXTS, ORIGINALS, SYMLINKS, XATTRS } from '../store/tables.js';
+import {
+  CHUNKS,
+  DENTRIES,
+  INODES,
+  MOVES,
+  ORIGINAL_TEXTS,
+  ORIGINALS,
+  PIN,
+  PIN_KEY,
+  SYMLINKS,
+  XATTRS,
+} from '../store/tables.js';
 import { isDirectory, isFile } from '../vfs/mode.js';
 import { baseName, parentPath } from '../vfs/paths.js';
 import { type Attr, type Ino, ROOT } from '../vfs/vfs.js';
@@ -27,12 +38,14 @@ export class Unsettling {
   }
 
   async run(): Promise<void> {
-    const { store, host, project, originals } = this.layers;
+    const { store, host, project, originals, moves } = this.layers;
     const { paths, departures } = this.undoing;
     const unchanged = new Map(departures.filter(({ isChange }) => !isChange).map(({ path, stored }) => [path, stored]));
     // The snapshot is read past the cache.
     await store.rows.flush();
-    if (!project.isLive) for (const { path, written } of paths) if (written) await freezeEntry(store, host, path);
+    await this.restorePin();
+    if (project.kind === 'frozen')
+      for (const { path, written } of paths) if (written) await freezeEntry(store, host, path);
     await store.rows.flush();
     for (const applied of paths.filter(({ wasInWorkspace }) => wasInWorkspace)) {
       const { path } = applied;
@@ -41,9 +54,21 @@ export class Unsettling {
       const shows = !isDeletedSince && (await this.bringBack(path, then, unchanged.get(path)));
       await originals.forget(path);
       if ((await this.restoreOriginal(applied)) && !shows) await originals.markDeleted(path);
+      const move = shows && then && (await this.past.get(MOVES, [path]));
+      if (move) await moves.put(path, move.source);
       await store.rows.relieve();
     }
     store.transactor.feed.noteEverything();
+  }
+
+  /** The changes come back on the project that they were made on, unless git has worked on a newer one since. */
+  private async restorePin(): Promise<void> {
+    const { pins } = this.layers;
+    const { paths, departures } = this.undoing;
+    const manifest = pins?.current && (await this.past.get(PIN, [PIN_KEY]))?.manifest;
+    if (!manifest || departures.some(({ path, isChange }) => isChange && path.includes('/.git/')))
+      await pins?.refresh(paths.flatMap(({ path, written }) => (written ? path : [])));
+    else await pins.switchTo(pins.load(manifest));
   }
 
   /** Resolves to whether the workspace stores something at the path afterwards. */

@@ -35,7 +35,7 @@ async function prepare(spec: RunSpec, bwrap: string, reach: Reach, view: View): 
     start(confinement, variables) {
       const laidOut = layOut(world, reach, view.mountpoint);
       mounts = [
-        ...laidOut.flatMap((mount) => (mount.kind === 'view' && view.mounts) || mount),
+        ...laidOut.flatMap((mount) => (mount.kind === 'view' && view.mountsAt?.(mount.at)) || mount),
         ...(confinement.network?.mounts ?? []),
       ];
       return startSandbox({

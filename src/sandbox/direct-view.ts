@@ -24,7 +24,7 @@ export async function openDirectView(
     const direct = await begin([...secrets, runtimeDirectory()]);
     return {
       mountpoint: direct.tree,
-      mounts: mountsOf(spec, direct),
+      mountsAt: (place) => mountsOf(spec, direct, place),
       scratch: entry.directory,
       joined: false,
       lost: new AbortController().signal,
@@ -37,7 +37,8 @@ export async function openDirectView(
   }
 }
 
-function mountsOf({ root, channel }: RunSpec, { tree, work, readOnly }: DirectRun): Mount[] {
+function mountsOf({ root, channel }: RunSpec, { tree, work, outsideGit, readOnly }: DirectRun, place: string): Mount[] {
+  if (place !== root) return [{ kind: 'overlay', at: place, source: place, ...outsideGit }];
   if (!channel) return [{ kind: 'overlay', at: root, source: root, upper: tree, work }];
   // One bind for all that is writable, so that a rename from scratch/ to output/ stays atomic.
   return [

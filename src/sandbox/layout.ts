@@ -1,6 +1,6 @@
 import { lstatSync, mkdirSync, readdirSync, readlinkSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
-import { ancestorsOf, isWithin } from '../vfs/paths.js';
+import { ancestorsOf, isWithin, OUTSIDE_GIT } from '../vfs/paths.js';
 import type { Reach } from './reach.js';
 import { realPath } from './real-path.js';
 
@@ -50,7 +50,11 @@ const keptInRun = (paths: readonly string[]): Mount[] =>
     .map((source) => ({ kind: 'read-only', at: resolve(source), source }));
 
 /** Lays what is allowed, the workspace's view and what is hidden over `base`, in the order in which to mount them. */
-export function layOut(base: readonly Mount[], { root, allowed, hidden, secrets }: Reach, view: string): Mount[] {
+export function layOut(
+  base: readonly Mount[],
+  { root, outsideGit, allowed, hidden, secrets }: Reach,
+  view: string,
+): Mount[] {
   const isAllowed = (path: string): boolean => allowed.some((directory) => isWithin(path, directory));
   const mounts = new Map<string, Mount>();
   const add = (mount: Mount): void => {
@@ -62,6 +66,7 @@ export function layOut(base: readonly Mount[], { root, allowed, hidden, secrets 
   for (const mount of base) if (PRIVATE.includes(mount) || !isAllowed(mount.at)) add(mount);
   for (const at of allowed) add({ kind: 'writable', at, source: at });
   mounts.set(root, { kind: 'view', at: root, source: view });
+  if (outsideGit !== undefined) mounts.set(outsideGit, { kind: 'view', at: outsideGit, source: view + OUTSIDE_GIT });
 
   // A mount point can't be renamed. So a command can't move a path away from where the next run will protect it.
   const pinParents = (path: string): void => {

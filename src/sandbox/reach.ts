@@ -9,6 +9,8 @@ import type { RunSpec } from './spec.js';
 /** What a run may and may not reach, as real paths. */
 export interface Reach {
   root: string;
+  /** Absent if the command may write the real one. */
+  outsideGit?: string | undefined;
   allowed: readonly string[];
   /** Sluice's own files, which nothing can allow. */
   hidden: readonly string[];
@@ -16,7 +18,7 @@ export interface Reach {
   secrets: readonly string[];
 }
 
-export function resolveReach({ root, channel, allow, hidden: hide, workspaceFile }: RunSpec): Reach {
+export function resolveReach({ root, outsideGit, channel, allow, hidden: hide, workspaceFile }: RunSpec): Reach {
   if (root === '/') {
     throw new SluiceError('bad-project', 'The root directory cannot be a project.', 'Change into a project first.');
   }
@@ -36,7 +38,8 @@ export function resolveReach({ root, channel, allow, hidden: hide, workspaceFile
     return real;
   });
   const secrets = findSecrets(root, workspaceFile).filter((path) => !allowed.includes(path));
-  return { root, allowed, hidden, secrets };
+  const isGitAllowed = outsideGit !== undefined && allowed.some((path) => isWithin(outsideGit, path));
+  return { root, outsideGit: isGitAllowed ? undefined : outsideGit, allowed, hidden, secrets };
 }
 
 function realPathOfFuture(path: string): string {

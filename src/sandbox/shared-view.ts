@@ -20,7 +20,7 @@ const WATCH_MS = 100;
 export interface View {
   mountpoint: string;
   /** What shows the workspace, where a bind of `mountpoint` won't do. */
-  mounts?: readonly Mount[];
+  mountsAt?(place: string): readonly Mount[];
   /** A directory for this run's throwaway files. It goes with `close`. */
   scratch: string;
   joined: boolean;

@@ -27,6 +27,8 @@ export interface RunSpec extends LimitOptions {
   run: string;
   /** Where the workspace appears: its project's real path, or a channel's fixed place. */
   root: string;
+  /** The real path of a repository outside the project, which the workspace has at `OUTSIDE_GIT`. */
+  outsideGit?: string | undefined;
   channel?: ChannelSpec | undefined;
   /** Within `root`. */
   cwd: string;

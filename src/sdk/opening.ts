@@ -8,6 +8,7 @@ const KNOWN: Record<keyof OpenOptions, true> = {
   base: true,
   create: true,
   freeze: true,
+  pin: true,
   onApproval: true,
   channel: true,
   policy: true,

@@ -96,19 +96,28 @@ export class PortableWorkspace {
     await this.#hosted.checkNoDirectRun?.();
     await this.#hosted.checkNoInterruptedApply?.();
     return toSnapshot(
-      await this.write(async ({ snapshots }, owner) => snapshots.restore(owner, await snapshots.findWhole(snapshot))),
+      await this.write(async ({ snapshots }, owner) => {
+        const target = await snapshots.findWhole(snapshot);
+        const before = await snapshots.restore(owner, target);
+        await this.afterRestore(target, before);
+        return before;
+      }),
     );
   }
 
-  /** Takes back the latest run, snapshotted tool call or restore that still stands. Restoring `redo` brings it back. */
+  /** Takes back the latest run, snapshotted tool call, update or restore that still stands. Restoring `redo` brings it back. */
   async undo(): Promise<{ undone: Snapshot; redo: Snapshot }> {
     await this.#hosted.checkNoDirectRun?.();
     await this.#hosted.checkNoInterruptedApply?.();
-    const { target, before } = await this.write(({ snapshots }, owner) => snapshots.undo(owner));
+    const { target, before } = await this.write(async ({ snapshots }, owner) => {
+      const undone = await snapshots.undo(owner);
+      await this.afterRestore(undone.target, undone.before);
+      return undone;
+    });
     return { undone: toSnapshot(target), redo: toSnapshot(before) };
   }
 
-  /** Files and keys as they were, to read. What the workspace had not changed shows as the project has it today. */
+  /** Files and keys as they were, to read. What the workspace had not changed shows as it was pinned, or else as it is today. */
   async at(snapshot: SnapshotReference): Promise<Pick<Faces, 'fs' | 'kv'>> {
     const { fs, kv } = facesOf((await this.#hosted.at(snapshot)).core.reader());
     return { fs, kv };
@@ -177,6 +186,9 @@ export class PortableWorkspace {
   protected newAgent(name: string, actor: Actor): Agent {
     return { name, ...facesOf(actor) };
   }
+
+  /** @internal Inside the restore's transaction. */
+  protected async afterRestore(_target: SnapshotRow, _before: SnapshotRow): Promise<void> {}
 
   /** @internal */
   protected async prunableSnapshots(): Promise<SnapshotRow[]> {

@@ -3,7 +3,9 @@ import { resolve } from 'node:path';
 import type { DirectRun } from '../direct/direct-run.js';
 import { DEFAULT_AGENT } from '../files/actor.js';
 import { CHANNEL, underWorkspace } from '../gate/policy.js';
-import { unwritableGitDirectory } from '../review/git-outside.js';
+import { IS_LINUX } from '../host/platform.js';
+import { outsideGitDirectory } from '../overlay/checkouts.js';
+import type { UpdateResult } from '../review/update.js';
 import { checkAvailable } from '../sandbox/availability.js';
 import { realPath } from '../sandbox/real-path.js';
 import { runInSandbox } from '../sandbox/run.js';
@@ -11,7 +13,7 @@ import type { ChannelSpec, Mounted, RunSpec, Stdio } from '../sandbox/spec.js';
 import type { NewEvent } from '../store/audit-log.js';
 import type { Ending } from '../store/tool-calls.js';
 import { errorMessage, invalidArgument, SluiceError } from '../vfs/errors.js';
-import { isWithin } from '../vfs/paths.js';
+import { isWithin, OUTSIDE_GIT } from '../vfs/paths.js';
 import { LocalWorkspace } from '../workspace/local.js';
 import { serve } from './mounting.js';
 
@@ -20,6 +22,12 @@ export interface RunOptions {
   readonly mode?: 'fuse' | 'direct' | undefined;
   /** A directory of the workspace, absolute or from its root. By default the current one if it is in the project. */
   readonly cwd?: string | undefined;
+  /** Has a pinned workspace show the live project from now on. Direct mode does that too. */
+  readonly follow?: boolean | undefined;
+  /** False leaves out the update at the start, which merges the project's newer state in if that is safe. */
+  readonly update?: boolean | undefined;
+  /** Hears what that update brought, or why it brought nothing. */
+  readonly onUpdate?: ((result: UpdateResult) => void) | undefined;
   /** Whose run this is, in the audit log. */
   readonly agent?: string | undefined;
   /** Paths outside the project that the command may really write. */
@@ -72,7 +80,7 @@ export async function runCommand(
   const root = local.isChannel ? underWorkspace('/') : placeOfProject(local);
   const cwd = startingDirectory(root, options.cwd, local.isChannel);
   const variables = await local.beginRun();
-  if (!local.isChannel) await warnOfGitOutside(root, options);
+  if (local.layers) await catchUp(local, options);
   const channel = local.isChannel ? await describeChannel(local, variables) : undefined;
   const { snapshots, toolCalls, transactor } = local.store;
   const { agent = DEFAULT_AGENT } = options;
@@ -119,6 +127,7 @@ async function runAsCall(
     workspaceId: local.id,
     run,
     root,
+    outsideGit: await placeOfOutsideGit(local, options),
     channel,
     cwd,
     command,
@@ -142,12 +151,38 @@ async function runAsCall(
   return { ...result, run };
 }
 
-async function warnOfGitOutside(root: string, { allow = [], onNotice }: RunOptions): Promise<void> {
-  const directory = onNotice && (await unwritableGitDirectory(root, allow));
-  if (!directory) return;
-  onNotice(
-    `Git can't commit here, since its directory is outside the project. Commit after the apply, or add --allow ${directory} to let the command write that repository, hooks too, without review.`,
-  );
+async function catchUp(
+  local: LocalWorkspace,
+  { update = true, follow, mode, onUpdate, onNotice }: RunOptions,
+): Promise<void> {
+  const layers = local.requireLayers();
+  const unpins = layers.project.kind === 'pinned' && (follow || mode === 'direct');
+  if (!update && !unpins) return;
+  const { Update } = await import('../review/update.js');
+  const result = await new Update(layers, local.core.owner).runIfSafe();
+  onUpdate?.(result);
+  if (!unpins) return;
+  if (result.outcome !== 'current' && result.outcome !== 'updated') {
+    throw new SluiceError(
+      'pinned',
+      `${local.id} is pinned to an earlier state of the project, so it can't show the live one. Nothing was run.`,
+      `Bring it up to date first: sluice update ${local.id}`,
+      `Or leave out ${follow ? '--follow' : '--mode direct'}.`,
+    );
+  }
+  await local.store.transactor.run('write', async () => layers.pins?.switchTo(undefined));
+  onNotice?.(`${local.id} is no longer pinned, and shows the live project from now on.`);
+}
+
+/** Where the sandbox is to show the workspace's copy of a linked worktree's or a submodule's repository. */
+async function placeOfOutsideGit(
+  { layers, core }: LocalWorkspace,
+  { onNotice }: RunOptions,
+): Promise<string | undefined> {
+  if (layers && !IS_LINUX && outsideGitDirectory(layers.host.root))
+    onNotice?.("Git can't commit here, since its directory is outside the project. Commit after the apply.");
+  const isHiddenByRule = (await core.terms()).rules?.at(OUTSIDE_GIT).ops === 0;
+  return layers?.project.stat(OUTSIDE_GIT) && !isHiddenByRule ? layers.host.outsideGit : undefined;
 }
 
 /** A frozen project may be from another machine, and then shows in the current directory. */

@@ -1,13 +1,17 @@
 import { resolve } from 'node:path';
 import type { Actor } from '../files/actor.js';
 import type { Mount } from '../fuse/mount.js';
+import { findWorkTree } from '../host/git.js';
 import type { Apply, ApplyOptions, ApplyResult, UndoApplyOptions } from '../review/apply.js';
+import { Areas } from '../review/areas.js';
 import { type Change, type Difference, toChange } from '../review/change.js';
 import { Comparison, type Departure } from '../review/comparison.js';
+import type { Discard, DiscardPlan } from '../review/discard.js';
 import type { Hunk } from '../review/hunks.js';
 import type { FileStat, OmissionReason } from '../review/patch.js';
+import type { UpdateOptions, UpdateResult } from '../review/update.js';
 import type { SnapshotRow } from '../store/tables.js';
-import { canonicalPath, isWithin } from '../vfs/paths.js';
+import { canonicalPath } from '../vfs/paths.js';
 import { ROOT } from '../vfs/vfs.js';
 import { realDirectory, saveBase } from '../workspace/base.js';
 import { pruneLog } from '../workspace/events.js';
@@ -39,6 +43,19 @@ export interface Comparing extends Selection {
   readonly from?: SnapshotReference | undefined;
   /** A snapshot for the new side, in place of the workspace as it is. */
   readonly to?: SnapshotReference | undefined;
+  /** Also what git ignores. Otherwise only a path that names an ignored file or tree shows it. */
+  readonly ignored?: boolean | undefined;
+}
+
+export interface DiscardOptions extends Selection {
+  /** The `digest` from `planDiscard` with the same paths. If the changes are others by now, nothing is dropped. */
+  readonly digest?: string | undefined;
+}
+
+export interface Review {
+  readonly changes: Change[];
+  /** The changes that are left out of `changes`, because git ignores them. */
+  readonly ignored: Change[];
 }
 
 export interface PatchOptions extends Comparing {
@@ -65,6 +82,16 @@ export class Workspace extends PortableWorkspace {
 
   static async open(options: OpenOptions): Promise<Workspace> {
     return new Workspace(await openGathered(options ?? {}));
+  }
+
+  /** How the project shows: `live`, `pinned` until the next update, or `frozen` for good. Nothing without a project. */
+  get view(): 'live' | 'pinned' | 'frozen' | undefined {
+    return this.#local.layers?.project.kind;
+  }
+
+  /** The files that were too large to pin. Each can be read only until it changes in the project. */
+  get unpinned(): string[] {
+    return this.#local.layers?.pins?.current?.unstored ?? [];
   }
 
   /** Points a workspace at the place that its project has moved to. */
@@ -123,16 +150,31 @@ export class Workspace extends PortableWorkspace {
     return (await this.#differences(selection)).map(toChange);
   }
 
+  /** Like `changes`, with those that it leaves out. */
+  async review(selection: Comparing = {}): Promise<Review> {
+    const { shown, ignored } = await this.#compare(selection);
+    return { changes: shown.map(toChange), ignored: ignored.map(toChange) };
+  }
+
+  /** Merges the project's newer state in, also during a run. Rejects with `UpdateRefused`, having changed nothing. */
+  async update(options: UpdateOptions = {}): Promise<UpdateResult> {
+    await this.#local.checkNoDirectRun();
+    await this.#local.checkNoInterruptedApply();
+    const { Update } = await import('../review/update.js');
+    return new Update(this.#local.requireLayers(), this.#local.core.owner).run(options);
+  }
+
   /** @internal Both sides of the change at one path, if there is one. */
   async difference(path: string): Promise<Difference | undefined> {
     const wanted = canonicalPath(path);
-    return (await this.#differences({ paths: [wanted] })).find((found) => found.path === wanted);
+    return (await this.#differences({ paths: [wanted], ignored: true })).find((found) => found.path === wanted);
   }
 
   /** The changes as a patch that `git apply` takes. */
   async *patch(options: PatchOptions = {}): AsyncIterable<Uint8Array> {
     const { formatPatch } = await import('../review/patch.js');
-    yield* formatPatch(await this.#differences(options), options.onOmitted ?? (() => {}));
+    const workTree = this.base === undefined ? undefined : await findWorkTree(this.base);
+    yield* formatPatch(await this.#differences(options), options.onOmitted ?? (() => {}), workTree);
   }
 
   async diffStat(selection: Comparing = {}): Promise<FileStat[]> {
@@ -146,7 +188,9 @@ export class Workspace extends PortableWorkspace {
 
   /** The hunks of an edited text file, for `apply({ hunks })`. Any other change has none. */
   async hunks(path: string): Promise<Hunk[]> {
-    const difference = (await this.#differences({ paths: [path] })).find((each) => each.path === canonicalPath(path));
+    const difference = (await this.#differences({ paths: [path], ignored: true })).find(
+      (each) => each.path === canonicalPath(path),
+    );
     return difference ? (await import('../review/hunks.js')).hunksOf(difference) : [];
   }
 
@@ -163,20 +207,14 @@ export class Workspace extends PortableWorkspace {
     return (await this.#applier()).recover();
   }
 
-  /** Drops changes for good, and resolves to them. */
-  async discard(selection: Selection = {}): Promise<Change[]> {
-    const { discardArea } = await import('../review/settle.js');
-    const { store, layers, core } = this.#local;
-    const changes = await this.changes({ paths: selection.paths });
-    if (layers && selection.paths)
-      await (await import('../review/apply-choice.js')).choose(layers, areasOf(selection), 'discard');
-    await store.transactor.run('write', async () => {
-      for (const path of areasOf(selection)) {
-        await discardArea(store, layers, path);
-        await store.audit.append(core.owner, { op: 'discard', path });
-      }
-    });
-    return changes;
+  /** What `discard` would drop. */
+  async planDiscard(selection: Selection = {}): Promise<DiscardPlan> {
+    return (await this.#discarder()).plan(areasOf(selection));
+  }
+
+  /** Drops changes for good, ignored ones too, and resolves to them. */
+  async discard(options: DiscardOptions = {}): Promise<Change[]> {
+    return (await this.#discarder()).run(this.#local.core.owner, areasOf(options), options.digest);
   }
 
   /** An independent copy, now or as of a snapshot. With an `id`, its file goes beside this one's. The caller closes it. */
@@ -225,6 +263,7 @@ export class Workspace extends PortableWorkspace {
   /** Applies the policy's retention to the log and, unless the workspace is in use, returns free space to the disk. */
   async compact(): Promise<{ prunedEvents: number }> {
     const prunedEvents = await pruneLog(this.#local.core);
+    await this.write(async () => this.#local.layers?.pins?.sweep());
     if (!(await this.status()).inUse) await this.#local.store.transactor.compact();
     return { prunedEvents };
   }
@@ -244,6 +283,12 @@ export class Workspace extends PortableWorkspace {
   }
 
   /** @internal */
+  protected override async afterRestore(target: SnapshotRow, before: SnapshotRow): Promise<void> {
+    const { layers } = this.#local;
+    if (layers) await (await import('../review/keep-applied.js')).keepApplied(layers, target, before);
+  }
+
+  /** @internal */
   protected override async prunableSnapshots(): Promise<SnapshotRow[]> {
     return (await import('../review/apply-record.js')).prunableSnapshots(this.#local.store);
   }
@@ -255,17 +300,30 @@ export class Workspace extends PortableWorkspace {
     return gone;
   }
 
-  async #differences({ from, to, ...selection }: Comparing): Promise<Difference[]> {
+  async #differences(selection: Comparing): Promise<Difference[]> {
+    return (await this.#compare(selection)).shown;
+  }
+
+  async #compare({
+    from,
+    to,
+    ignored,
+    ...selection
+  }: Comparing): Promise<{ shown: Difference[]; ignored: Difference[] }> {
     const local = this.#local;
     await local.checkNoDirectRun();
     await local.checkNoInterruptedApply();
-    const areas = areasOf(selection);
+    const choice = await import('../review/apply-choice.js');
+    const areas = choice.withOutsideGit(areasOf(selection));
     const later = to === undefined ? local : await local.at(to);
     const differences =
       from === undefined
         ? (await new Comparison(later.store, later.layers).departures(areas)).filter(({ isChange }) => isChange)
         : await (await import('../review/between.js')).differencesBetween(await local.at(from), later, areas);
-    return differences.filter(({ path }) => areas.some((area) => isWithin(path, area)));
+    const within = new Areas(areas);
+    const found = differences.filter(({ path }) => within.holds(path));
+    const left = local.layers && !ignored ? await choice.findIgnored(local.layers, found, areas) : new Set();
+    return { shown: found.filter(({ path }) => !left.has(path)), ignored: found.filter(({ path }) => left.has(path)) };
   }
 
   async #differencesFor(actor: Actor, area: string): Promise<Difference[]> {
@@ -280,6 +338,12 @@ export class Workspace extends PortableWorkspace {
       await actor.store.audit.append(caller, { op: 'diff', path: area });
       return shown;
     });
+  }
+
+  async #discarder(): Promise<Discard> {
+    await this.#local.checkNoDirectRun();
+    await this.#local.checkNoInterruptedApply();
+    return new (await import('../review/discard.js')).Discard(this.#local.store, this.#local.layers);
   }
 
   async #applier(): Promise<Apply> {

@@ -11,9 +11,11 @@ import {
   INODES,
   KEY_VALUES,
   META,
+  MOVES,
   ORIGINAL_TEXTS,
   ORIGINALS,
   type Past,
+  PIN,
   SYMLINKS,
   WHITEOUTS,
   XATTRS,
@@ -31,6 +33,8 @@ const LETTERS = new Map<Table, string>([
   [WHITEOUTS, 'w'],
   [ORIGINALS, 'o'],
   [ORIGINAL_TEXTS, 't'],
+  [MOVES, 'm'],
+  [PIN, 'p'],
 ]);
 const TABLES = new Map([...LETTERS].map(([table, letter]) => [letter, table]));
 const EPOCH_KEY = 'epoch';

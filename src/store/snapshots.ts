@@ -21,8 +21,16 @@ import {
 type SnapshotKind = SnapshotRow['kind'];
 
 /** How many of each automatic kind are kept. */
-const KEPT: Record<SnapshotKind, number> = { manual: 1000, run: 20, call: 100, restore: 20, undo: 20, apply: 20 };
-const UNDOABLE: readonly SnapshotKind[] = ['run', 'call', 'restore'];
+const KEPT: Record<SnapshotKind, number> = {
+  manual: 1000,
+  run: 20,
+  call: 100,
+  restore: 20,
+  undo: 20,
+  apply: 20,
+  update: 20,
+};
+const UNDOABLE: readonly SnapshotKind[] = ['run', 'call', 'restore', 'update'];
 const NAME = /^(?!\d+$)[\p{L}\p{N}_][\p{L}\p{N}_.@:+ -]{0,127}$/u;
 const MAX_LABEL_LENGTH = 200;
 const SHOWN_IN_ERROR = 20;

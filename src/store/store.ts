@@ -84,7 +84,8 @@ export class Store {
     const transactor = new Transactor(driver);
     const { rows } = transactor;
     try {
-      if (!(await transactor.run('read', async () => rows.get(META, 'version')))) {
+      // Each format so far only adds tables to the one before, which the driver has made.
+      if (Number((await transactor.run('read', async () => rows.get(META, 'version')))?.value ?? 0) < FORMAT_VERSION) {
         await transactor.run('write', () => initialise(rows, options));
       }
       const store = new Store(transactor, options, await transactor.run('read', () => readChunkSize(rows)));

@@ -1,6 +1,17 @@
 // The rows of a workspace. Tables named `sluice_*` are ours; the others are AgentFS's format.
 import type { Table } from './driver.js';
-import { APPLIED, DISPLACED, FROZEN, FROZEN_DATA, ORIGINAL_TEXTS, ORIGINALS, WHITEOUTS } from './tables/project.js';
+import {
+  APPLIED,
+  DISPLACED,
+  FROZEN,
+  FROZEN_DATA,
+  MOVES,
+  ORIGINAL_TEXTS,
+  ORIGINALS,
+  PIN,
+  PIN_DATA,
+  WHITEOUTS,
+} from './tables/project.js';
 import { AUDIT, CALL_NOTES, KEY_VALUES, TOOL_CALLS } from './tables/records.js';
 import { APPROVALS, EXTRACTED, LOCKS, REQUESTS, UPLOADS } from './tables/requests.js';
 import { CONFIG, META, OVERLAY_CONFIG } from './tables/settings.js';
@@ -15,7 +26,7 @@ export * from './tables/snapshots.js';
 export * from './tables/tree.js';
 
 /** Raised when an older Sluice could misread or damage what this one writes. */
-export const FORMAT_VERSION = 1;
+export const FORMAT_VERSION = 2;
 
 export const AGENTFS_TABLES: readonly Table[] = [
   CONFIG,
@@ -49,6 +60,9 @@ export const SLUICE_TABLES: readonly Table[] = [
   HISTORY,
   FROZEN,
   FROZEN_DATA,
+  PIN,
+  PIN_DATA,
+  MOVES,
   APPLIED,
   DISPLACED,
   AUDIT,

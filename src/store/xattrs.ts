@@ -10,7 +10,7 @@ const MAX_XATTR_BYTES = 65_536;
 /** The other namespaces would grant privileges or promise checks that nothing here makes. */
 export const isUserXattr = (name: string): boolean => name.startsWith('user.');
 
-/** A repair sets this on a file that may have lost bytes. */
+/** Set on a file that may have lost bytes, by a repair or after a power cut. */
 export const DAMAGED_MARK = 'user.sluice.damaged';
 
 type Xattr = NonNullable<typeof XATTRS.row>;

@@ -29,6 +29,9 @@ export const SYNCED_TABLES: readonly Table[] = [
   HISTORY,
   FROZEN,
   tables.FROZEN_DATA,
+  tables.PIN,
+  tables.PIN_DATA,
+  tables.MOVES,
 ];
 
 export function travels(table: Table, row: Row): boolean {

@@ -1,6 +1,6 @@
-import { createHash } from 'node:crypto';
+import type { ApplyResult } from '../review/apply.js';
 import type { Change } from '../review/change.js';
-import { ApplyRefused, changedSinceShown } from '../review/refusal.js';
+import { ApplyRefused } from '../review/refusal.js';
 import type { Workspace } from '../sdk/workspace.js';
 import { SluiceError } from '../vfs/errors.js';
 import { ChangeTree } from './change-tree.js';
@@ -43,28 +43,36 @@ export class Review {
   }
 
   async preview(workspace: Workspace, { action, chosen }: Input<'preview'>): Promise<Preview> {
-    const { paths, changes, fingerprint } = await choose(workspace, chosen);
-    const preview = { fingerprint, changes: some(changes), conflicts: NONE, untrusted: NONE, notes: NONE };
-    if (action === 'discard') return { ...preview, notes: some(await this.checkDiscard(workspace, changes)) };
-    try {
-      return { ...preview, notes: notesOn(await workspace.apply({ paths, dryRun: true })) };
-    } catch (error) {
-      if (!(error instanceof ApplyRefused)) throw error;
-      return { ...preview, conflicts: some(error.conflicts), untrusted: some(error.untrusted) };
+    const { paths, changes } = await choose(workspace, chosen);
+    const blank = { fingerprint: '', changes: some(changes), conflicts: NONE, untrusted: NONE, notes: NONE };
+    if (action === 'discard') {
+      const plan = await workspace.planDiscard({ paths });
+      const notes = some(await this.checkDiscard(workspace, plan.changes));
+      return { ...blank, fingerprint: plan.digest, changes: some(plan.changes), notes };
     }
+    const tryOut = (trust: boolean): Promise<ApplyResult | ApplyRefused> =>
+      workspace.apply({ paths, trust, dryRun: true }).catch((error) => {
+        if (error instanceof ApplyRefused) return error;
+        throw error;
+      });
+    const first = await tryOut(false);
+    const untrusted = first instanceof ApplyRefused ? some(first.untrusted) : NONE;
+    const plan = first instanceof ApplyRefused && first.conflicts.length === 0 ? await tryOut(true) : first;
+    if (plan instanceof ApplyRefused) return { ...blank, conflicts: some(plan.conflicts), untrusted };
+    return { ...blank, fingerprint: plan.digest, changes: some(plan.applied), untrusted, notes: notesOn(plan) };
   }
 
   async apply(workspace: Workspace, { chosen, fingerprint, trust }: Input<'apply'>): Promise<Output<'apply'>> {
-    const { paths } = await choose(workspace, chosen, fingerprint);
-    const result = await workspace.apply({ paths, trust });
+    const { paths } = await choose(workspace, chosen);
+    const result = await workspace.apply({ paths, trust, digest: fingerprint });
     this.forget();
     return { count: result.applied.length, notes: notesOn(result) };
   }
 
   async discard(workspace: Workspace, { chosen, fingerprint }: Input<'discard'>): Promise<Output<'discard'>> {
-    const { paths, changes } = await choose(workspace, chosen, fingerprint);
+    const { paths, changes } = await choose(workspace, chosen);
     await this.checkDiscard(workspace, changes);
-    const discarded = await workspace.discard({ paths });
+    const discarded = await workspace.discard({ paths, digest: fingerprint });
     this.forget();
     return { count: discarded.length };
   }
@@ -86,11 +94,7 @@ export class Review {
   }
 }
 
-async function choose(
-  workspace: Workspace,
-  chosen: Marks,
-  expected?: string,
-): Promise<{ paths: string[]; changes: Change[]; fingerprint: string }> {
+async function choose(workspace: Workspace, chosen: Marks): Promise<{ paths: string[]; changes: Change[] }> {
   const tree = new ChangeTree(await workspace.changes());
   const paths = tree.areas(chosen);
   if (paths.length > MAX_AREAS) {
@@ -98,20 +102,18 @@ async function choose(
     throw new SluiceError('E2BIG', cause, 'Select whole directories, or deal with the exceptions first.');
   }
   const changes = paths.flatMap((path) => tree.changesWithin(path));
-  const fingerprint = createHash('sha256').update(JSON.stringify(changes)).digest('hex');
-  if (expected !== undefined && fingerprint !== expected) {
-    throw changedSinceShown();
-  }
   if (changes.length === 0) throw new SluiceError('no-changes', 'Nothing that is selected differs any more.');
-  return { paths, changes, fingerprint };
+  return { paths, changes };
 }
 
-function notesOn({ merged, skipped, diverged, canUndo }: Awaited<ReturnType<Workspace['apply']>>): Some<string> {
+function notesOn({ merged, skipped, diverged, headMoves, ignored, canUndo }: ApplyResult): Some<string> {
   return some([
     ...diverged.map(
       ({ path, branch }) =>
         `You have both changed ${path}. Your HEAD stays${branch ? `, and the agent's commits go to ${branch}` : ''}.`,
     ),
+    ...headMoves.map(({ from, to }) => `This moves your HEAD from ${from} to ${to}.`),
+    ...(ignored.length > 0 ? [`Changes that git ignores stay in the workspace: ${ignored.length}.`] : []),
     ...(canUndo ? [] : ["This apply can't be undone: it is too large, or the workspace's disk is full."]),
     ...skipped.map(({ path, reason }) => `Left out: ${path} ${reason}`),
     ...merged.map((path) => `Merged with your own edits: ${path}`),

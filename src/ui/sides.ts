@@ -3,6 +3,7 @@ import { readWhole, type Version } from '../review/change.js';
 import type { Workspace } from '../sdk/workspace.js';
 import { isDirectory, isFile, isSymlink, PERMISSIONS } from '../vfs/mode.js';
 import { decodeName } from '../vfs/names.js';
+import { isBinary } from '../vfs/text.js';
 import type { Content, Side, Sides } from './protocol.js';
 
 const MAX_TEXT_BYTES = 2 ** 20;
@@ -32,11 +33,10 @@ async function contentOf(version: Version): Promise<Content> {
   const bytes = await readWhole(version);
   if (!bytes) return { kind: 'lost' };
   if (isSymlink(version)) return { kind: 'symlink', text: decodeName(bytes) };
-  const isBinary = bytes.includes(0);
   // A script can start with the letters of a GIF, and must not pass for one.
   const [type] = IMAGES.find(([, start]) => start.test(bytes.toString('hex', 0, 12))) ?? [];
-  if (type && isBinary && !isUtf8(bytes))
+  if (type && isBinary(bytes) && !isUtf8(bytes))
     return { kind: 'image', url: `data:image/${type};base64,${bytes.toString('base64')}` };
-  if (isBinary) return { kind: 'binary' };
+  if (isBinary(bytes)) return { kind: 'binary' };
   return bytes.length > MAX_TEXT_BYTES ? { kind: 'huge' } : { kind: 'text', text: decodeName(bytes) };
 }

@@ -35,3 +35,10 @@ export function allAbove(paths: readonly string[]): Set<string> {
 
 /** As in Linux. */
 export const MAX_LINKS_FOLLOWED = 40;
+
+/**
+ * Where a workspace has the repository of a linked worktree or a submodule, which lies outside the project. No listing
+ * shows it, and the sandbox mounts it in the repository's real place.
+ */
+export const OUTSIDE = '/.sluice-repository';
+export const OUTSIDE_GIT = `${OUTSIDE}/.git`;

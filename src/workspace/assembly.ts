@@ -1,11 +1,9 @@
 import type { GateOptions } from '../gate/gate.js';
-import { Layers } from '../overlay/layers.js';
+import { Layers, type Projects } from '../overlay/layers.js';
 import { Overlay } from '../overlay/overlay.js';
 import type { Store } from '../store/store.js';
 import type { Caller } from '../vfs/vfs.js';
 import { Core } from './core.js';
-
-export type Projects = Pick<Layers, 'project' | 'host'>;
 
 export interface Assembly {
   readonly store: Store;
@@ -21,7 +19,7 @@ export function assemble(
   options: GateOptions = {},
 ): Assembly {
   if (!projects) return { store, layers: undefined, core: new Core(store, owner, options) };
-  const layers = new Layers(store, projects.project, projects.host);
+  const layers = new Layers(store, projects);
   const core = new Core(store, owner, options, {
     vfs: new Overlay(layers),
     get reportsAllChanges(): boolean {

@@ -8,7 +8,7 @@ import type { Store } from '../store/store.js';
 import { HAS_ORIGINALS_KEY, OVERLAY_CONFIG } from '../store/tables.js';
 import { SluiceError } from '../vfs/errors.js';
 import { isDirectory } from '../vfs/mode.js';
-import { childPath } from '../vfs/paths.js';
+import { childPath, OUTSIDE } from '../vfs/paths.js';
 import { ROOT } from '../vfs/vfs.js';
 
 const FROZEN_KEY = 'is_frozen';
@@ -82,5 +82,6 @@ export async function freeze(store: Store, host: Project): Promise<void> {
       'End its runs and mounts first: sluice ps',
     );
   await freezeTree(store, host);
+  await freezeTree(store, host, OUTSIDE);
   await store.saveSetting(FROZEN_KEY, true);
 }

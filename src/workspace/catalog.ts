@@ -237,8 +237,7 @@ function withoutRepeats(entries: Entry[]): Entry[] {
 }
 
 /** Of the projects that hold the current directory, the innermost one's; failing that, a plain one made here. */
-export function latestWorkspace(): Entry | undefined {
-  const here = process.cwd();
+export function latestWorkspace(here: string = process.cwd()): Entry | undefined {
   let best: { entry: Entry; depth: number } | undefined;
   for (const entry of listWorkspaces()) {
     const base = bindingProject(entry.path);

@@ -4,6 +4,7 @@ import { CHANNEL } from '../gate/policy.js';
 import { stateOf, storedBelow } from '../review/stored.js';
 import type { Store } from '../store/store.js';
 import { EXTRACTED, UPLOADS } from '../store/tables.js';
+import { DAMAGED_MARK } from '../store/xattrs.js';
 import { isDirectory, isFile, isSymlink } from '../vfs/mode.js';
 import type { Attr } from '../vfs/vfs.js';
 import { endTask } from './channel.js';
@@ -20,6 +21,7 @@ async function whyNot({ tree: { inodes } }: Store, path: string, attr: Attr): Pr
   if (/\.tmp(\/|$)/i.test(path)) return 'it is a temporary file';
   if (isSymlink(attr)) return staysInside(path, await inodes.target(attr.ino)) ? undefined : LEADS_OUT;
   if (!isFile(attr) && !isDirectory(attr)) return 'it is a special file';
+  if (await inodes.xattrs.get(attr.ino, DAMAGED_MARK)) return 'it is marked as damaged';
   return (await inodes.holds.isOpenForWriting(attr.ino)) ? 'it is still open for writing' : undefined;
 }
 

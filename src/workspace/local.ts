@@ -5,7 +5,7 @@ import type { OnApproval } from '../gate/approvals.js';
 import type { Behaviour } from '../gate/behaviour.js';
 import type { GateOptions } from '../gate/gate.js';
 import { localHolders } from '../host/processes.js';
-import type { Layers } from '../overlay/layers.js';
+import type { Layers, Projects } from '../overlay/layers.js';
 import { STAGING_NAME } from '../overlay/project.js';
 import { INTERRUPTED_APPLY_CURES } from '../review/refusal.js';
 import { followProject } from '../review/settle.js';
@@ -13,8 +13,9 @@ import type { BlobReader } from '../store/blob-links.js';
 import type { Driver } from '../store/driver.js';
 import type { Holders } from '../store/holds.js';
 import { Store } from '../store/store.js';
+import { PIN, PIN_KEY } from '../store/tables.js';
 import { SluiceError } from '../vfs/errors.js';
-import { type Assembly, assemble, type Projects } from './assembly.js';
+import { type Assembly, assemble } from './assembly.js';
 import { adoptOriginals, checkBase, hasOriginals, realDirectory } from './base.js';
 import { watchBehaviour } from './baselines.js';
 import { channelVariables } from './channel-variables.js';
@@ -41,6 +42,11 @@ export interface OpenOptions extends TermsOptions, KeyOptions {
   readonly create?: boolean | undefined;
   /** Stores the project in the workspace, so that later edits on the host don't show. It stays frozen for good. */
   readonly freeze?: boolean | undefined;
+  /**
+   * Keeps a git checkout as it is now until `update`, without copying it. Only a workspace that has no changes yet gets
+   * pinned, and only if its project is the top of a checkout.
+   */
+  readonly pin?: boolean | undefined;
   /** @internal Keeps the workspace there, instead of in a file. */
   readonly backend?: { readonly driver: Driver; readonly holders: Holders } | undefined;
   /** @internal */
@@ -120,7 +126,7 @@ export class LocalWorkspace implements Hosted {
           file,
           await settleBase(store, path, wantedBase),
           privatePaths(path, keyFile),
-          options.freeze,
+          options,
         ));
       const workspace = new LocalWorkspace(path, store, file, keyFile, projects, {
         decide,
@@ -188,12 +194,16 @@ export class LocalWorkspace implements Hosted {
   /** The workspace as it was at a snapshot, to be read only. */
   async at(reference: string | number): Promise<Assembly> {
     const snapshot = await this.store.transactor.run('read', () => this.store.snapshots.findWhole(reference));
-    return assemble(this.store.at(snapshot), this.core.owner, this.layers);
+    const [past, { layers }] = [this.store.at(snapshot), this];
+    const manifest =
+      layers?.pins && (await past.transactor.run('read', async () => past.rows.get(PIN, PIN_KEY)))?.manifest;
+    const unpinned = manifest ? layers?.pins?.load(manifest) : layers?.pins ? layers.host : layers?.project;
+    return assemble(past, this.core.owner, layers && unpinned && { host: layers.host, unpinned });
   }
 
   /** Throws if the project is no longer there. Only an apply needs a frozen one's. */
   checkProject(toWrite = false): void {
-    if (this.base !== undefined && (toWrite || this.layers?.project.isLive)) checkBase(this.base, this.path);
+    if (this.base !== undefined && (toWrite || this.layers?.project.kind !== 'frozen')) checkBase(this.base, this.path);
   }
 
   async hasInterruptedApply(): Promise<boolean> {

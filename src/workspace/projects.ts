@@ -3,13 +3,16 @@
 import { join } from 'node:path';
 import type { SqliteFile } from '../drivers/sqlite-file.js';
 import { sluiceMounts } from '../host/mounts.js';
-import { refuseOnWindows } from '../host/platform.js';
+import { IS_LINUX, refuseOnWindows } from '../host/platform.js';
+import { outsideGitDirectory } from '../overlay/checkouts.js';
 import { FrozenProject } from '../overlay/frozen-project.js';
+import type { Projects } from '../overlay/layers.js';
+import { Pins } from '../overlay/pin/pins.js';
 import { Project } from '../overlay/project.js';
 import type { Store } from '../store/store.js';
+import { ORIGINALS } from '../store/tables.js';
 import { SluiceError } from '../vfs/errors.js';
 import { ROOT } from '../vfs/vfs.js';
-import type { Projects } from './assembly.js';
 import { checkBase, freeze, isFrozen, readBase, saveBase } from './base.js';
 import { LOCAL_DIRECTORY } from './home.js';
 
@@ -33,21 +36,36 @@ export async function openProjects(
   file: SqliteFile,
   base: string | undefined,
   hidden: readonly string[],
-  freezes = false,
+  { freeze: freezes, pin }: { freeze?: boolean | undefined; pin?: boolean | undefined },
 ): Promise<Projects | undefined> {
-  if (base === undefined && freezes)
-    throw new SluiceError('usage', 'Only a workspace with a project can be frozen.', 'Give it a base.');
+  if (base === undefined && (freezes || pin))
+    throw new SluiceError(
+      'usage',
+      `Only a workspace with a project can be ${freezes ? 'frozen' : 'pinned'}.`,
+      'Give it a base.',
+    );
   if (base === undefined) return undefined;
   refuseOnWindows('A workspace with a project');
-  const host = new Project(base);
+  const host = new Project(base, IS_LINUX ? outsideGitDirectory(base) : undefined);
   // Closing any other descriptor on a live SQLite file drops its locks, so the overlay must never open one.
   for (const path of [...hidden, join(base, LOCAL_DIRECTORY)]) host.hide(path);
+  const pins = new Pins(store, file, host);
   if (freezes) {
     for (const { dir } of sluiceMounts()) host.hide(dir);
-    await store.transactor.run('write', () => freeze(store, host));
+    await store.transactor.run('write', () => freeze(store, pins.current ?? host).then(() => pins.switchTo(undefined)));
   }
-  return {
-    host,
-    project: (await store.transactor.run('read', () => isFrozen(store))) ? new FrozenProject(base, file) : host,
-  };
+  if (await store.transactor.run('read', () => isFrozen(store)))
+    return { host, unpinned: new FrozenProject(host, file) };
+  if (pin && !pins.current) await pinIfNew(store, pins);
+  return { host, unpinned: host, pins };
+}
+
+/** Changes that were made on the live project would not fit a pin of today's. */
+async function pinIfNew(store: Store, pins: Pins): Promise<void> {
+  const isNew = (): Promise<boolean> =>
+    store.tree.entries
+      .isEmpty(ROOT)
+      .then(async (isEmpty) => isEmpty && (await store.rows.scan(ORIGINALS, { limit: 1 })).length === 0);
+  const pin = (await store.transactor.run('read', isNew)) && (await pins.capture());
+  if (pin) await store.transactor.run('write', async () => (await isNew()) && !pins.current && pins.switchTo(pin));
 }

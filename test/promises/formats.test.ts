@@ -16,6 +16,7 @@ describe.each(Array.from({ length: FORMAT_VERSION }, (_, i) => i + 1))('of forma
   function unpack() {
     const directory = temporaryDirectory();
     execFileSync('tar', [
+      '--no-same-owner',
       '-xzf',
       join(import.meta.dirname, `../fixtures/format-${version}/samples.tar.gz`),
       '-C',
@@ -72,6 +73,20 @@ describe.each(Array.from({ length: FORMAT_VERSION }, (_, i) => i + 1))('of forma
     const present = ['deleted.txt', 'kept.txt', 'old', 'new/moved.txt'].filter((path) => existsSync(join(base, path)));
     expect(present).toEqual(['kept.txt', 'new/moved.txt']);
   });
+
+  test.each(version > 1 ? ['pinned.db'] : [])(
+    '%s shows its checkout as it was, knows its rename, and takes an update',
+    async (name) => {
+      const directory = unpack();
+      await Workspace.rebase(join(directory, name), join(directory, 'checkout'));
+      const workspace = await open(join(directory, name));
+      const read = () => Promise.all(['/notes', '/edited.txt'].map((path) => workspace.fs.readFile(path, 'utf8')));
+      expect(await read()).toEqual(['untracked\n', 'one\ntwo\nthree\nfour\n']);
+      await workspace.update();
+      expect(await read()).toEqual(['later\n', 'later\n']);
+      expect(await workspace.changes()).toMatchObject([{ path: '/kept.txt' }, { from: '/kept.txt' }]);
+    },
+  );
 
   test('a channel keeps its rules, its quota and its output', async () => {
     const directory = unpack();

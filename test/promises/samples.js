@@ -55,6 +55,20 @@ async function overlay() {
   await workspace.close();
 }
 
+async function pinned() {
+  const base = writeProject(join(samples, 'checkout'));
+  const commit = 'git -c user.name=Sample -c user.email=sample@example.com commit -q';
+  execFileSync(
+    'sh',
+    ['-ec', `git init -q --template= -b main; git add .; ${commit} -m Start; echo untracked > notes`],
+    { cwd: base },
+  );
+  const workspace = await Workspace.open({ path: join(samples, 'pinned.db'), base, pin: true });
+  await workspace.fs.rename('/kept.txt', '/renamed.txt');
+  await workspace.close();
+  execFileSync('sh', ['-ec', `echo later | tee notes > edited.txt; ${commit} -am Later`], { cwd: base });
+}
+
 async function channel() {
   const workspace = await Workspace.open({
     path: join(samples, 'channel.db'),
@@ -89,7 +103,7 @@ async function inPostgres() {
   await stop();
 }
 
-for (const write of [plain, encrypted, overlay, channel, () => gateway('gateway'), inPostgres]) await write();
+for (const write of [plain, encrypted, overlay, pinned, channel, () => gateway('gateway'), inPostgres]) await write();
 mkdirSync(destination, { recursive: true });
 execFileSync('tar', ['-czf', join(destination, 'samples.tar.gz'), '--owner=0', '--group=0', '-C', samples, '.']);
 rmSync(root, { recursive: true });

@@ -5,7 +5,7 @@ import { createHash } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { stagesOnly, stagesTheSame } from '../../dist/overlay/git-index.js';
+import { GitIndex, stagesTheSame } from '../../dist/overlay/git-index.js';
 import { decodeName } from '../../dist/vfs/names.js';
 import { damage, damaged } from './damage.js';
 
@@ -40,7 +40,7 @@ export function property(directory, note) {
     const body = damaged(sample.bytes.subarray(0, -FORMATS[sample.format]), damage);
     const bytes = Buffer.concat([body, createHash(sample.format).update(body).digest()]);
     const paths = [];
-    const isIndex = stagesOnly(bytes, FORMATS[sample.format], (path) => paths.push(path) > 0);
+    const isIndex = GitIndex.parse(bytes, [FORMATS[sample.format]])?.stagesOnly((path) => paths.push(path) > 0);
     const isSame = stagesTheSame(sample.bytes, bytes);
     if (!isIndex && !isSame) return void note('no index');
     const listed = listing(sample, bytes);

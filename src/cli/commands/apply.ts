@@ -1,11 +1,12 @@
-import type { ApplyResult } from '../../review/apply.js';
+import { isDeepStrictEqual } from 'node:util';
+import type { ApplyOptions, ApplyResult } from '../../review/apply.js';
 import { UNDO_LIMIT } from '../../review/apply-record.js';
 import type { DivergedRepository } from '../../review/git-arrival.js';
 import type { Resolution } from '../../review/merge.js';
-import { ApplyRefused } from '../../review/refusal.js';
+import { ApplyRefused, changedSinceShown } from '../../review/refusal.js';
 import type { Workspace } from '../../sdk/workspace.js';
 import { SluiceError } from '../../vfs/errors.js';
-import { baseName, parentPath } from '../../vfs/paths.js';
+import { baseName, OUTSIDE_GIT, parentPath } from '../../vfs/paths.js';
 import { findWorkspace } from '../../workspace/catalog.js';
 import { askAbout } from '../consent.js';
 import { learnProject, withWorkspace, workspaceWord } from '../open.js';
@@ -13,15 +14,15 @@ import { choosePaths, pathWord } from '../path-arguments.js';
 import { interruption } from '../signals.js';
 import type { Selection } from '../syntax/define.js';
 import { showActivity } from '../terminal/activity.js';
-import { changeLine, foldFor, tally } from '../terminal/changes.js';
+import { changeLine, describeIgnored, foldFor, tally } from '../terminal/changes.js';
 import { printable, printableName, shellWord } from '../terminal/escape.js';
 import { canAsk, withProgress } from '../terminal/interaction.js';
 import { notice, print, printLines } from '../terminal/output.js';
+import { describeSettled } from '../terminal/updates.js';
 import { count } from '../terminal/words.js';
 
 const RECOVERED = 'An earlier apply had been interrupted, and was undone first.';
 const REFS_NAMED = 20;
-const OUTCOMES = { markers: 'Marked a conflict', ours: 'Kept your side', theirs: "Took the workspace's side" };
 
 interface Options {
   yes?: boolean;
@@ -30,6 +31,9 @@ interface Options {
   abort?: boolean;
   undo?: boolean;
   interactive?: boolean;
+  ignored?: boolean;
+  branch?: string;
+  digest?: string;
   conflicts?: Resolution;
 }
 
@@ -58,53 +62,83 @@ export async function apply(selection: Selection, options: Options): Promise<voi
 }
 
 async function applyChosen(workspace: Workspace, given: string[] | undefined, options: Options): Promise<void> {
-  const { trust, dryRun, conflicts, interactive } = options;
-  const picked = interactive ? await (await import('../apply-picking.js')).pickChanges(workspace, given) : undefined;
-  if (picked?.paths.length === 0) return print('Nothing was chosen');
-  const wanted = { paths: given, ...picked, trust, conflicts };
-  if (!options.yes && !dryRun && !interactive && canAsk()) {
+  const { trust, dryRun, conflicts, interactive, ignored, branch } = options;
+  const { base } = workspace;
+  let wanted: ApplyOptions = { paths: given, trust, conflicts, ignored, branch, digest: options.digest };
+  const shown = new Set<string>();
+  if (interactive) {
+    const picked = await (await import('../apply-picking.js')).pickChanges(workspace, wanted);
+    if (!picked) return print('Nothing was chosen');
+    wanted = picked;
+  } else if (!options.yes && !dryRun && canAsk()) {
     showActivity('Comparing');
-    let planned: ApplyResult;
-    const plan = async () => {
-      planned = await workspace.apply({ ...wanted, dryRun: true });
-      return planned.applied;
-    };
-    const warn = async (): Promise<void> => {
-      for (const line of remarks(planned, workspace, options)) notice(line);
-    };
-    await askAbout(`Apply to ${printable(workspace.base ?? '')}?`, plan, warn, workspace.base);
+    const planned = await workspace.apply({ ...wanted, dryRun: true });
+    for (const line of await remarks(planned, workspace, options)) shown.add(line);
+    const question = branch === undefined ? `Apply to ${base}?` : `Put this on the new branch ${branch}?`;
+    if (planned.applied.length + planned.branches.length > 0)
+      await askAbout(printable(question), planned.applied, [...shown], base);
+    else shown.clear();
+    wanted = { ...wanted, digest: planned.digest };
   }
   const signal = dryRun ? undefined : interruption({ mustFinish: true });
   showActivity('Applying');
   const result = await withProgress('Applying', (onProgress) =>
     workspace.apply({ ...wanted, dryRun, onProgress, signal }),
   );
-  const { applied, merged, skipped, settled, diverged } = result;
+  const { applied, merged, skipped, settled, diverged, branches } = result;
   if (result.recovered) notice(RECOVERED);
   for (const { path, reason } of skipped) notice(`Skipped ${printableName(path)}: ${reason}`);
-  if (dryRun) await printLines((await foldFor(process.stdout, applied, workspace.base, given)).map(changeLine));
+  if (dryRun) await printLines((await foldFor(process.stdout, applied, base, given)).map(changeLine));
   const conflicted = new Set(settled.map(({ path }) => path));
   const clean = merged.filter((path) => !conflicted.has(path));
   await printLines(clean.map((path) => `${dryRun ? 'Would merge' : 'Merged'} your edits in ${printableName(path)}`));
-  await printLines(remarks(result, workspace, options).map(printable));
-  if (applied.length > 0) return print(`${dryRun ? 'Would apply' : 'Applied'} ${tally(applied)} to ${workspace.base}`);
-  return print(skipped.length + settled.length + diverged.length === 0 ? 'No changes' : 'Nothing to apply');
+  await printLines((await remarks(result, workspace, options)).filter((line) => !shown.has(line)).map(printable));
+  if (dryRun && applied.length + branches.length > 0) notice(`To apply just this, add: --digest ${result.digest}`);
+  if (branches.length > 0) return printLines(describeBranches(result, workspace, dryRun).map(printable));
+  if (applied.length > 0) return print(`${dryRun ? 'Would apply' : 'Applied'} ${tally(applied)} to ${base}`);
+  return print(
+    skipped.length + settled.length + diverged.length + result.ignored.length === 0 ? 'No changes' : 'Nothing to apply',
+  );
 }
 
 /** What a person would not expect from the list of changes alone. */
-function remarks({ settled, diverged, canUndo }: ApplyResult, { base }: Workspace, { conflicts }: Options): string[] {
+async function remarks(result: ApplyResult, { base }: Workspace, { conflicts }: Options): Promise<string[]> {
+  const { settled, diverged, headMoves, ignored, canUndo } = result;
   const limit = `${UNDO_LIMIT / 2 ** 20} MiB`;
   return [
-    ...settled.map(({ path, reason }) => `${OUTCOMES[conflicts ?? 'markers']}: ${printableName(path)} ${reason}`),
+    ...settled.map((conflict) => describeSettled(conflict, conflicts)),
     ...diverged.flatMap((repository) => describeDiverged(repository, base)),
+    ...headMoves.map(
+      ({ path, from, to }) =>
+        `This moves your HEAD${path === '/' ? '' : ` in ${printableName(path)}`} from ${from} to ${to}. With --branch NAME your checkout stays as it is.`,
+    ),
+    ...(ignored.length > 0
+      ? [`Left in the workspace: ${await describeIgnored(ignored, base)}. Add --ignored to apply them.`]
+      : []),
     ...(canUndo
       ? []
       : [`This apply can't be undone: it replaces or deletes over ${limit}, or the workspace's disk is full.`]),
   ];
 }
 
-function describeDiverged({ path, branch, refs, leftOut }: DivergedRepository, base: string | undefined): string[] {
-  const directory = baseName(path) === '.git' ? parentPath(path) : path;
+function describeBranches({ branches }: ApplyResult, { id }: Workspace, dryRun = false): string[] {
+  const lines = branches.map(({ name, path, commits, hasUncommitted }) => {
+    const last = !hasUncommitted ? '' : `, ${commits > 1 ? 'the last ' : ''}with what was uncommitted`;
+    const place = path === '/' ? '' : ` in ${printableName(path)}`;
+    return `${dryRun ? 'Would make' : 'Made'} the branch ${name}${place}: ${count(commits, 'new commit')}${last}`;
+  });
+  return dryRun ? lines : [...lines, `Your checkout is as it was, and ${id} still has its changes.`];
+}
+
+function describeDiverged(
+  { path, reason, branch, refs, leftOut }: DivergedRepository,
+  base: string | undefined,
+): string[] {
+  const directory = path === OUTSIDE_GIT ? '/' : baseName(path) === '.git' ? parentPath(path) : path;
+  const cause =
+    reason === 'sparse'
+      ? "The workspace's checkout is sparser than yours"
+      : `Both sides changed ${printableName(path)}`;
   const git = directory === '/' ? 'git' : `git -C ${pathWord(directory, base)}`;
   const commits = [
     `  The workspace's commits go on the branch ${branch}. Its files arrive as uncommitted edits.`,
@@ -113,7 +147,7 @@ function describeDiverged({ path, branch, refs, leftOut }: DivergedRepository, b
     `  Then: ${git} merge ${shellWord(branch ?? '')}`,
   ];
   return [
-    `Both sides changed ${printableName(path)}, so your HEAD, branches and index stay as they are.`,
+    `${cause}, so your HEAD, branches and index stay as they are.`,
     ...(branch ? commits : []),
     ...refs.slice(0, REFS_NAMED).map(({ from, to }) => `  Kept ${printableName(from)} as ${printableName(to)}`),
     ...(refs.length > REFS_NAMED ? [`  ... and ${count(refs.length - REFS_NAMED, 'other ref')}`] : []),
@@ -124,8 +158,9 @@ function describeDiverged({ path, branch, refs, leftOut }: DivergedRepository, b
 async function undo(workspace: Workspace, { yes, dryRun }: Options): Promise<void> {
   const { base, id } = workspace;
   if (!yes && !dryRun && canAsk()) {
-    const plan = () => workspace.undoApply({ dryRun: true });
-    await askAbout(`Take these back from ${printable(base ?? '')}?`, plan, undefined, base);
+    const planned = await workspace.undoApply({ dryRun: true });
+    await askAbout(`Take these back from ${printable(base ?? '')}?`, planned, [], base);
+    if (!isDeepStrictEqual(await workspace.undoApply({ dryRun: true }), planned)) throw changedSinceShown();
   }
   const signal = dryRun ? undefined : interruption({ mustFinish: true });
   const undone = await withProgress('Undoing', (onProgress) => workspace.undoApply({ dryRun, onProgress, signal }));

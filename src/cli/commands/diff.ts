@@ -1,10 +1,11 @@
+import type { Change } from '../../review/change.js';
 import type { Comparing, Workspace } from '../../sdk/workspace.js';
 import { shortList } from '../../vfs/errors.js';
 import { findWorkspace } from '../../workspace/catalog.js';
 import { withWorkspace } from '../open.js';
 import { choosePaths } from '../path-arguments.js';
 import type { Selection } from '../syntax/define.js';
-import { changeLine, foldFor } from '../terminal/changes.js';
+import { changeLine, describeIgnored, foldFor } from '../terminal/changes.js';
 import { colours } from '../terminal/colours.js';
 import { printableName } from '../terminal/escape.js';
 import { notice, print, printJsonArray, printLines, write } from '../terminal/output.js';
@@ -26,22 +27,39 @@ interface Options {
   patch?: boolean;
   stat?: boolean;
   json?: boolean;
+  ignored?: boolean;
   from?: string;
   to?: string;
 }
 
 export function diff(selection: Selection, options: Options): Promise<void> {
   return withWorkspace(findWorkspace(selection.workspace), async (workspace) => {
-    const { from, to } = options;
-    const chosen = { from, to, paths: await choosePaths(workspace, selection.paths, { mustMatch: false, from, to }) };
-    if (options.patch) return printPatch(workspace, chosen);
-    if (options.stat) return printStat(workspace, chosen);
-    const changes = await workspace.changes(chosen);
-    if (options.json) return printJsonArray(changes);
-    if (changes.length === 0) return print('No changes');
-    const rows = await foldFor(process.stdout, changes, workspace.base, chosen.paths);
-    return printLines(rows.map((row) => STATUS_COLOURS[row.status](changeLine(row))));
+    const { from, to, ignored } = options;
+    const chosen = {
+      from,
+      to,
+      ignored,
+      paths: await choosePaths(workspace, selection.paths, { mustMatch: false, from, to }),
+    };
+    const review = await workspace.review(chosen);
+    await printChanges(workspace, chosen, review.changes, options);
+    if (review.ignored.length > 0)
+      notice(`Left out: ${await describeIgnored(review.ignored, workspace.base)}. Add --ignored to see them.`);
   });
+}
+
+async function printChanges(
+  workspace: Workspace,
+  chosen: Comparing,
+  changes: readonly Change[],
+  options: Options,
+): Promise<void> {
+  if (options.patch) return printPatch(workspace, chosen);
+  if (options.stat) return printStat(workspace, chosen, changes.length);
+  if (options.json) return printJsonArray(changes);
+  if (changes.length === 0) return print('No changes');
+  const rows = await foldFor(process.stdout, changes, workspace.base, chosen.paths);
+  return printLines(rows.map((row) => STATUS_COLOURS[row.status](changeLine(row))));
 }
 
 async function printPatch(workspace: Workspace, chosen: Comparing): Promise<void> {
@@ -59,10 +77,9 @@ async function printPatch(workspace: Workspace, chosen: Comparing): Promise<void
   }
 }
 
-async function printStat(workspace: Workspace, chosen: Comparing): Promise<void> {
+async function printStat(workspace: Workspace, chosen: Comparing, others: number): Promise<void> {
   const files = await workspace.diffStat(chosen);
   if (files.length === 0) {
-    const others = (await workspace.changes(chosen)).length;
     return print(others === 0 ? 'No changes' : `No lines changed; sluice diff lists ${count(others, 'other change')}`);
   }
   const longest = files.reduce((length, { path }) => Math.max(length, printableName(path).length), 0);

@@ -1,4 +1,3 @@
-import type { Change } from '../../review/change.js';
 import type { Workspace } from '../../sdk/workspace.js';
 import { SluiceError } from '../../vfs/errors.js';
 import { isWithin } from '../../vfs/paths.js';
@@ -23,20 +22,16 @@ export function discard(selection: Selection, options: { yes?: boolean; force?: 
       await refuseIfInUse(entry, workspace);
       if (!options.force) await refuseToLoseOutput(entry, workspace, paths);
     };
-    const list = () => workspace.changes({ paths });
-    const warn = async (chosen: Change[]): Promise<void> => {
-      const [first, ...rest] = paths ? await describeLosses(workspace, chosen) : [];
-      if (first) notice(first, rest);
-    };
     await guard();
-    if (!options.yes && canAsk()) {
-      await askAbout(`Discard from ${printable(entry.id)}?`, list, warn);
+    const { changes, digest } = await workspace.planDiscard({ paths });
+    const losses = paths ? describeLosses(changes) : [];
+    const asks = !options.yes && canAsk();
+    if (asks && changes.length > 0) {
+      await askAbout(`Discard from ${printable(entry.id)}?`, changes, losses, workspace.base);
       // A run may have started while the question was open.
       await guard();
-    } else if (paths) {
-      await warn(await list());
-    }
-    const discarded = await workspace.discard({ paths });
+    } else for (const loss of losses) notice(loss);
+    const discarded = await workspace.discard({ paths, digest: asks ? digest : undefined });
     await print(discarded.length === 0 ? 'No changes' : `Discarded ${tally(discarded)} from ${entry.id}`);
   });
 }

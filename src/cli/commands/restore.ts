@@ -31,7 +31,7 @@ async function report(workspace: Workspace, entry: Entry, target: Snapshot, befo
   const name = workspaceWord(entry);
   const wayBack = `Bring it back: sluice restore ${name} ${before.id}`;
   try {
-    const changes = await workspace.changes({ from: target.id, to: before.id });
+    const changes = await workspace.changes({ from: target.id, to: before.id, ignored: true });
     notice(changes.length === 0 ? 'No file had changed since' : `Took back ${tally(changes)}`, [
       ...(await overview(changes, workspace.base)),
       wayBack,

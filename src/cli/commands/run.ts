@@ -1,10 +1,12 @@
 import { existsSync } from 'node:fs';
-import { resolve } from 'node:path';
-import { CHANNEL } from '../../gate/policy.js';
+import { relative, resolve } from 'node:path';
+import { CHANNEL, underWorkspace } from '../../gate/policy.js';
+import type { UpdateResult } from '../../review/update.js';
 import type { RunOptions } from '../../sdk/running.js';
 import type { Workspace } from '../../sdk/workspace.js';
-import { errorMessage, SluiceError } from '../../vfs/errors.js';
+import { errorCode, errorMessage, SluiceError } from '../../vfs/errors.js';
 import { isWithin } from '../../vfs/paths.js';
+import { realDirectory } from '../../workspace/base.js';
 import {
   deleteWorkspace,
   type Entry,
@@ -16,24 +18,28 @@ import {
   newRunPath,
   protectionOf,
 } from '../../workspace/catalog.js';
+import { findProjectRoot, holdsHome } from '../../workspace/project-root.js';
 import { givenKey } from '../given-key.js';
 import { newId } from '../new-id.js';
-import { learnProject, namingWorkspace, openWorkspace, withWorkspace } from '../open.js';
+import { learnProject, namingWorkspace, openWorkspace, withWorkspace, workspaceWord } from '../open.js';
 import { bytesOption, environmentOption, millisecondsOption } from '../option-values.js';
 import { isUrl, type TokenOptions, takeToken } from '../remote.js';
 import { deliverOutput, summarizeChannel, summarizeProject } from '../run-ending.js';
 import { SCOPE_NEEDS_CHANNEL, type Terms } from '../syntax/define.js';
 import { endActivity, showActivity } from '../terminal/activity.js';
+import { shellWord } from '../terminal/escape.js';
 import { printFailure } from '../terminal/failure.js';
 import { notice } from '../terminal/output.js';
+import { describeUnpinned, describeUpdate } from '../terminal/updates.js';
 import { checkDestination, checkInput, injectWithProgress } from '../transfers.js';
 
 interface Options
   extends Terms,
     TokenOptions,
-    Pick<RunOptions, 'mode' | 'agent' | 'allow' | 'defaultAllows' | 'net' | 'cpus' | 'pids'> {
+    Pick<RunOptions, 'mode' | 'agent' | 'allow' | 'defaultAllows' | 'net' | 'cpus' | 'pids' | 'follow'> {
   session?: string;
   continue?: boolean;
+  project?: string;
   freeze?: boolean;
   input?: string[];
   output?: string;
@@ -53,7 +59,7 @@ export async function run(words: string[], options: Options): Promise<number> {
   if (output !== undefined) checkDestination(output);
   if (remote) return (await import('./run-remote.js')).runAt(remote.url, remote.token, words, options, sandbox);
 
-  const workspace = await openForRun(options);
+  const { workspace, isNew } = await openForRun(options);
   const entry: Entry = { id: idOf(workspace.path), path: workspace.path };
   let status: number;
   try {
@@ -65,7 +71,13 @@ export async function run(words: string[], options: Options): Promise<number> {
     const command = words.length > 0 ? words : [process.env.SHELL || '/bin/sh'];
     // Direct mode's own notice ends this, before the command starts.
     if (options.mode === 'direct') showActivity('Laying out the files');
-    const result = await workspace.run(command, { ...sandbox, cwd: startingDirectory(workspace) });
+    const result = await workspace.run(command, {
+      ...sandbox,
+      cwd: startingDirectory(workspace),
+      follow: options.follow,
+      update: !isNew,
+      onUpdate: (update) => reportUpdate(update, entry),
+    });
     const delivery = output === undefined ? undefined : await deliverOutput(workspace, entry, output, result);
     const summary = workspace.isChannel
       ? summarizeChannel(workspace, entry, result, delivery)
@@ -114,29 +126,67 @@ async function checkDirectOptions({ policy, freeze = false }: Options, isNew: bo
     await checkPolicy((await import('../../workspace/policy-file.js')).readPolicyFile(policy), false);
 }
 
-async function openForRun(options: Options): Promise<Workspace> {
+function reportUpdate(update: UpdateResult, entry: Entry): void {
+  if (update.outcome !== 'current') notice(describeUpdate(update, entry.id, workspaceWord(entry)));
+  if (update.outcome === 'updated' && update.unpinned.length > 0) notice(describeUnpinned(update.unpinned));
+}
+
+async function openForRun(options: Options): Promise<{ workspace: Workspace; isNew: boolean }> {
   const { session, freeze, policy, scope, ttl } = options;
+  const project = options.project === undefined ? undefined : realDirectory(options.project);
   const channel = options.input !== undefined || options.output !== undefined;
-  if (options.continue) await learnProject(latestWorkspace());
+  if (channel && project !== undefined)
+    throw new SluiceError('usage', 'A channel has no project.', 'Leave out --project, or --input and --output.');
+  if (options.continue) await learnProject(latestWorkspace(project));
   else if (session !== undefined) await learnProject(lookUpWorkspace(session, { unique: true }));
   const existing = options.continue
-    ? findWorkspace(undefined)
-    : session !== undefined && lookUpWorkspace(session, { unique: true, ofThisProject: true });
+    ? (latestWorkspace(project) ?? findWorkspace(undefined))
+    : session !== undefined && lookUpWorkspace(session, { unique: true, ofThisProject: project === undefined });
   if (options.mode === 'direct') await checkDirectOptions(options, !existing);
   if (existing) {
     if (channel) await requireChannel(existing);
     if (givenKey().isFromVariable && protectionOf(existing.path) === 'plain')
       notice(`${existing.id} was made without a key, and stays unencrypted.`);
-    return openWorkspace({ path: existing.path, create: false, freeze, policy, scope, ttl });
+    const settings = { path: existing.path, base: project, create: false, freeze, policy, scope, ttl };
+    return { workspace: await openWorkspace(settings), isNew: false };
   }
+  const base = channel ? undefined : (project ?? (await projectAroundHere(policy)));
+  const pin = base !== undefined && !options.follow && !freeze && options.mode !== 'direct' && !holdsHome(base);
   const path = newRunPath(session ?? newId());
   try {
-    const kind = channel ? { channel } : { base: process.cwd(), freeze };
-    return await openWorkspace({ path, policy, scope, ttl, ...kind });
+    const workspace = await openWorkspace({
+      path,
+      policy,
+      scope,
+      ttl,
+      ...(channel ? { channel } : { base, freeze, pin }),
+    });
+    if (pin && workspace.view === 'live' && existsSync(`${base}/.git`))
+      notice("git doesn't work in this project, so it is not pinned: your edits show in the workspace at once.");
+    if (workspace.unpinned.length > 0) notice(describeUnpinned(workspace.unpinned));
+    return { workspace, isNew: true };
   } catch (error) {
-    if (session === undefined) deleteWorkspace(path);
+    // What a failed pin leaves would follow the live project.
+    const isOfPin = ['git', 'too-much-to-pin'].includes(errorCode(error) ?? '');
+    if (session === undefined || isOfPin) deleteWorkspace(path);
     throw error;
   }
+}
+
+/** From a subfolder, the checkout's top. A policy's paths start there too, which its author may not have meant. */
+async function projectAroundHere(policyFile: string | undefined): Promise<string> {
+  const [here, root] = [process.cwd(), await findProjectRoot(process.cwd())];
+  if (root === here || policyFile === undefined) return root;
+  const { rules, quotas } = (await import('../../workspace/policy-file.js')).readPolicyFile(policyFile);
+  const prefix = [...rules, ...quotas].find((rule) => rule.prefix !== undefined && rule.prefix !== '/')?.prefix;
+  const glob = rules.find((rule) => rule.glob?.includes('/') && !rule.glob.startsWith('**/'))?.glob;
+  if (prefix === undefined && glob === undefined) return root;
+  throw new SluiceError(
+    'ambiguous-policy',
+    `The policy's ${prefix ? underWorkspace(prefix) : glob} could start here, or at the top of the checkout. Nothing was run.`,
+    'If /workspace is this directory, add: --project .',
+    `If it is the whole checkout, add: --project ${shellWord(relative(here, root))}`,
+  );
 }
 
 async function requireChannel(entry: Entry): Promise<void> {
@@ -157,7 +207,7 @@ function holdsNoWork(workspace: Workspace): Promise<boolean> {
   const { input, meta } = CHANNEL;
   const isFromHost = (path: string) =>
     isWithin(path, input) || isWithin(path, meta) || Object.values<string>(CHANNEL).includes(path);
-  return workspace.changes().then(
+  return workspace.changes({ ignored: true }).then(
     (changes) => changes.every(({ path }) => workspace.isChannel && isFromHost(path)),
     () => false,
   );

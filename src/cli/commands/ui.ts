@@ -50,5 +50,5 @@ async function checkDiscard(workspace: Workspace, changes: readonly Change[]): P
   const chosen = new Set(changes.map(({ path }) => path));
   const output = (await workspace.unextracted()).filter((path) => chosen.has(path));
   const loss = lossOfOutput(workspace, output);
-  return [...(loss ? [loss.cause, loss.cure] : []), ...(await describeLosses(workspace, changes))];
+  return [...(loss ? [loss.cause, loss.cure] : []), ...describeLosses(changes)];
 }

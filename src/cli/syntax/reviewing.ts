@@ -2,7 +2,12 @@ import { type Command, Option } from 'commander';
 import { define, OPTIONAL_WORKSPACE, selectionOf, takeSelection } from './define.js';
 
 const LOG_FILTERS = ['path', 'op', 'denied', 'agent', 'run', 'since', 'priority', 'follow'];
-const APPLYING = ['trust', 'interactive', 'conflicts'];
+const APPLYING = ['trust', 'interactive', 'conflicts', 'ignored', 'branch', 'digest'];
+
+const conflictsOption = (): Option =>
+  new Option('--conflicts <how>', "settle conflicts; ours is your side in the project, theirs the workspace's").choices(
+    ['markers', 'ours', 'theirs'],
+  );
 
 export function defineReviewing(program: Command): void {
   program.commandsGroup('Review:');
@@ -11,6 +16,7 @@ export function defineReviewing(program: Command): void {
     .addOption(new Option('-p, --patch', 'print a patch that git apply takes').conflicts(['stat', 'json']))
     .addOption(new Option('--stat', 'count the changed lines of each file').conflicts('json'))
     .option('--json', 'print a JSON array')
+    .option('--ignored', 'also show what git ignores')
     .option('--from <snapshot>', 'compare with this snapshot, instead of the project')
     .option('--to <snapshot>', 'show the workspace as it was at this snapshot')
     .action(async (_workspace, _paths, options, command) =>
@@ -22,14 +28,21 @@ export function defineReviewing(program: Command): void {
   )
     .option('-y, --yes', "don't ask")
     .option('--dry-run', 'check and list what would be applied, and write nothing')
-    .option('--trust', 'also apply git hooks and git configuration that can run programs')
-    .addOption(new Option('-i, --interactive', 'choose by file and by hunk').conflicts('yes'))
+    .option('--trust', 'also apply hooks and settings from which git, an editor or an agent runs programs')
+    .option('--ignored', 'also apply what git ignores')
     .addOption(
-      new Option(
-        '--conflicts <how>',
-        "settle conflicts; ours is your side in the project, theirs the workspace's",
-      ).choices(['markers', 'ours', 'theirs']),
+      new Option('--branch <name>', 'put the work on this new branch, and leave your checkout alone').conflicts([
+        'interactive',
+        'conflicts',
+      ]),
     )
+    .addOption(
+      new Option('--digest <digest>', 'apply only if the plan is still the one that --dry-run gave this for').conflicts(
+        'interactive',
+      ),
+    )
+    .addOption(new Option('-i, --interactive', 'choose by file and by hunk').conflicts('yes'))
+    .addOption(conflictsOption())
     .addOption(new Option('--undo', 'take the last apply back').conflicts(APPLYING))
     .addOption(
       new Option('--abort', 'only undo an apply that was interrupted').conflicts([...APPLYING, 'dryRun', 'undo']),
@@ -37,6 +50,11 @@ export function defineReviewing(program: Command): void {
     .action(async (_workspace, _paths, options, command) =>
       (await import('../commands/apply.js')).apply(selectionOf(command), options),
     );
+
+  define(program, 'update', "merge the project's newer state into a workspace", 'sluice update fix')
+    .argument('[workspace]', OPTIONAL_WORKSPACE)
+    .addOption(conflictsOption())
+    .action(async (workspace, options) => (await import('../commands/update.js')).update(workspace, options));
 
   takeSelection(define(program, 'discard', 'drop changes from a workspace', 'sluice discard fix -- package-lock.json'))
     .option('-y, --yes', "don't ask")

@@ -22,6 +22,13 @@ export function defineRunning(program: Command): void {
         'direct',
       ]),
     )
+    .option(
+      '--project <dir>',
+      "a new workspace's project (default: the git checkout around here, or else this directory)",
+    )
+    .addOption(
+      new Option('--follow', 'show the live project, instead of pinning it').conflicts(['input', 'output', 'freeze']),
+    )
     .option('--agent <name>', 'who the log says did it');
   takeTerms(run)
     .addOption(new Option('--freeze', FREEZE).conflicts(['input', 'output']))

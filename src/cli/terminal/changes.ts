@@ -1,4 +1,5 @@
 import type { Change } from '../../review/change.js';
+import { shortList } from '../../vfs/errors.js';
 import { isWithin, parentPath } from '../../vfs/paths.js';
 import { printableName } from './escape.js';
 import { count } from './words.js';
@@ -6,6 +7,7 @@ import { count } from './words.js';
 const SUMMARY_LINES = 10;
 /** More deletions than this in a folded tree get one line together. */
 const DELETIONS_NAMED = 5;
+const IGNORED_NAMED = 3;
 const STATUSES = ['added', 'modified', 'deleted'] as const;
 const STATUS_LETTERS = { added: 'A', modified: 'M', deleted: 'D' };
 const TYPE_LETTERS = { file: 'f', directory: 'd', symlink: 'l', special: 'f' };
@@ -13,23 +15,35 @@ const TYPE_LETTERS = { file: 'f', directory: 'd', symlink: 'l', special: 'f' };
 const GIT_SETTING = /\/\.git\/(modules\/.+\/)?(config|hooks\/(?!.*\.sample$).+)$/s;
 
 /** A line of a list: one change, or those of a folded tree. */
-export interface Row extends Pick<Change, 'path' | 'status' | 'type'> {
+export interface Row extends Pick<Change, 'path' | 'status' | 'type' | 'from'> {
   readonly folded?: readonly Change[];
+  /** The deletion that is the other half of this change. */
+  readonly renamed?: Row | undefined;
 }
 
-export function changeLine({ status, type, path, folded }: Row): string {
+export function changeLine({ status, type, path, folded, renamed }: Row): string {
+  if (renamed) return `R ${TYPE_LETTERS[type]} ${printableName(renamed.path)} -> ${printableName(path)}`;
   const line = `${STATUS_LETTERS[status]} ${TYPE_LETTERS[type]} ${printableName(path)}`;
   return folded ? `${line}/  ${tally(folded)}` : line;
 }
 
 /** `3 changes (1 added, 2 deleted)`. */
 export function tally(changes: readonly Row[]): string {
-  const all = changes.flatMap((row): readonly Row[] => row.folded ?? [row]);
+  const all = changes.flatMap((row): readonly Row[] => row.folded ?? (row.renamed ? [row.renamed, row] : [row]));
   const parts = STATUSES.flatMap((status) => {
     const matching = all.filter((change) => change.status === status).length;
     return matching > 0 ? `${matching} ${status}` : [];
   });
   return parts.length > 0 ? `${count(all.length, 'change')} (${parts.join(', ')})` : 'no changes';
+}
+
+/** One line for all that git ignores, which names its largest trees. */
+export async function describeIgnored(ignored: readonly Change[], project: string | undefined): Promise<string> {
+  const trees = [...(await groupByTree(ignored, project ?? '/'))].sort(([, a], [, b]) => b.length - a.length);
+  const inTrees = new Set(trees.flatMap(([, inside]) => inside));
+  const files = ignored.filter((change) => !inTrees.has(change) && change.type !== 'directory');
+  const names = [...trees.map(([path]) => `${printableName(path)}/`), ...files.map(({ path }) => printableName(path))];
+  return `${count(ignored.length, 'change')} that git ignores (${shortList(names, IGNORED_NAMED)})`;
 }
 
 /** A few lines for any number of changes. When not all fit, deletions come first and the rest are counted. */
@@ -51,7 +65,7 @@ export async function groupByTree(
   project: string,
   chosen: readonly string[] = [],
 ): Promise<Map<string, Change[]>> {
-  const trees = await (await import('../../review/ignored.js')).IgnoredTrees.of(project);
+  const trees = await (await import('../../review/ignored.js')).Ignored.of(project);
   const groups = new Map<string, Change[]>();
   for (const change of changes) {
     const tree = trees.around(change.type === 'directory' ? change.path : parentPath(change.path));
@@ -83,5 +97,17 @@ async function fold(
     if (deleted.length > DELETIONS_NAMED) gather(deleted, 'deleted');
     if (written.length > 1) gather(written, written[0]?.path === path ? written[0].status : 'modified');
   }
-  return changes.flatMap((change) => replaced.get(change) ?? change);
+  return joinRenames(changes.flatMap((change) => replaced.get(change) ?? change));
+}
+
+/** A line for each renamed entry, in place of two. */
+export function joinRenames(rows: readonly Row[]): Row[] {
+  const deleted = new Map(
+    rows.filter(({ status, folded }) => status === 'deleted' && !folded).map((row) => [row.path, row]),
+  );
+  const joined = rows.map((row) =>
+    row.status === 'added' && deleted.has(row.from ?? '') ? { ...row, renamed: deleted.get(row.from ?? '') } : row,
+  );
+  const sources = new Set(joined.map(({ renamed }) => renamed));
+  return joined.filter((row) => !sources.has(row));
 }

@@ -31,6 +31,20 @@ export const ORIGINAL_TEXTS = table<{ path: string; data: Uint8Array }>('sluice_
   data: 'blob',
 });
 
+/** The path in the project from which the entry at a path was renamed. */
+export const MOVES = table<{ path: string; source: string }>('sluice_move', 1, true, { path: 'name', source: 'name' });
+
+/** One row, in a pinned workspace: the id of its manifest in `PIN_DATA`. */
+export const PIN = table<{ key: string; manifest: string }>('sluice_pin', 1, true, { key: 'text', manifest: 'text' });
+export const PIN_KEY = 'current';
+
+/** The manifests of pins, and the contents that they name. */
+export const PIN_DATA = table<{ id: string; start: number; data: Uint8Array }>('sluice_pin_data', 2, false, {
+  id: 'text',
+  start: 'integer',
+  data: 'blob',
+});
+
 /** A frozen project's entries, each with the fields of the host's lstat. */
 export const FROZEN = table<{ directory: string; name: Name; stat: string }>('sluice_frozen', 2, false, {
   directory: 'name',

@@ -1,0 +1,59 @@
+import type { Layers } from '../overlay/layers.js';
+import type { Store } from '../store/store.js';
+import type { Caller } from '../vfs/vfs.js';
+import { choose, digestOf } from './apply-choice.js';
+import { Areas } from './areas.js';
+import { type Change, toChange } from './change.js';
+import { Comparison, type Departure } from './comparison.js';
+import { changedSinceShown } from './refusal.js';
+import { discardArea } from './settle.js';
+
+export interface DiscardPlan {
+  /** All that would be dropped, ignored files too. */
+  readonly changes: Change[];
+  /** Stands for those changes, contents included. */
+  readonly digest: string;
+}
+
+/** Drops changes for good, and only those that it has listed. */
+export class Discard {
+  private readonly comparison: Comparison;
+
+  constructor(
+    private readonly store: Store,
+    private readonly layers: Layers | undefined,
+  ) {
+    this.comparison = new Comparison(store, layers);
+  }
+
+  async plan(paths: readonly string[]): Promise<DiscardPlan> {
+    const areas = await this.areasFor(paths);
+    return planOf(await this.comparison.departures(areas), areas);
+  }
+
+  /** With a `digest`, rejects unless the plan is still that one. */
+  async run(owner: Caller, paths: readonly string[], digest: string | undefined): Promise<Change[]> {
+    const { store, layers } = this;
+    const areas = await this.areasFor(paths);
+    return store.transactor.run('write', async () => {
+      const plan = planOf(await this.comparison.list(areas), areas);
+      if (digest !== undefined && digest !== plan.digest) throw changedSinceShown();
+      for (const path of areas) {
+        await discardArea(store, layers, path);
+        await store.audit.append(owner, { op: 'discard', path });
+      }
+      return plan.changes;
+    });
+  }
+
+  private async areasFor(paths: readonly string[]): Promise<readonly string[]> {
+    if (!this.layers || paths.includes('/')) return paths;
+    return (await choose(this.layers, this.comparison, paths, { verb: 'discard', withIgnored: true })).areas;
+  }
+}
+
+function planOf(departures: readonly Departure[], paths: readonly string[]): DiscardPlan {
+  const areas = new Areas(paths);
+  const changes = departures.filter(({ path, isChange }) => isChange && areas.holds(path));
+  return { changes: changes.map(toChange), digest: digestOf(changes) };
+}
