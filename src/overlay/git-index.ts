@@ -40,6 +40,7 @@ export const isGitIndex = (path: string): boolean =>
 /** An index's entries, by position. They are decoded only when asked for, since there can be millions. */
 export class GitIndex {
   readonly extensions = new Map<string, Buffer>();
+  private readonly view: DataView;
   private readonly starts: Uint32Array;
   private readonly nameStarts: Uint32Array;
   private readonly nameEnds: Uint32Array;
@@ -57,6 +58,7 @@ export class GitIndex {
       new Uint32Array(count),
     ];
     this.names = bytes;
+    this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   }
 
   /** Nothing unless the bytes are an index to their end. */
@@ -97,11 +99,13 @@ export class GitIndex {
   }
 
   /** Submodules, and the files that `git status` doesn't look at. */
-  *unwatched(): Generator<IndexEntry> {
+  unwatched(): IndexEntry[] {
+    const found: IndexEntry[] = [];
     for (let position = 0; position < this.count; position++) {
       if (this.flags(position) & ASSUME_UNCHANGED || this.skipsWorktree(position) || this.mode(position) === GITLINK)
-        yield this.entry(position);
+        found.push(this.entry(position));
     }
+    return found;
   }
 
   find(name: string): IndexEntry | undefined {
@@ -177,11 +181,11 @@ export class GitIndex {
   }
 
   private mode(position: number): number {
-    return this.bytes.readUInt32BE((this.starts[position] as number) + MODE_AT);
+    return this.view.getUint32((this.starts[position] as number) + MODE_AT);
   }
 
   private flags(position: number, word = 0): number {
-    return this.bytes.readUInt16BE((this.starts[position] as number) + STAT_BYTES + this.idBytes + 2 * word);
+    return this.view.getUint16((this.starts[position] as number) + STAT_BYTES + this.idBytes + 2 * word);
   }
 
   private skipsWorktree(position: number): boolean {
@@ -225,13 +229,13 @@ export class GitIndex {
     for (let position = 0; position < this.count; position++) {
       const flagsAt = at + STAT_BYTES + idBytes;
       if (flagsAt + 2 > end) return false;
-      const flags = ((bytes[flagsAt] as number) << 8) | (bytes[flagsAt + 1] as number);
+      const flags = this.view.getUint16(flagsAt);
       const nameAt = flagsAt + (flags & EXTENDED ? 4 : 2);
       starts[position] = at;
       if (isAbbreviated) at = this.expandName(position, nameAt, end);
       else {
-        let nameEnd = nameAt;
-        while (nameEnd < end && bytes[nameEnd] !== 0) nameEnd++;
+        const nameEnd = bytes.indexOf(0, nameAt);
+        if (nameEnd < 0) return false;
         nameStarts[position] = nameAt;
         nameEnds[position] = nameEnd;
         at += (nameEnd - at + 8) & ~7;

@@ -39,6 +39,20 @@ testOf(
   },
 );
 
+testOf(
+  ['pinning#Keep working while the agent does'],
+  'the work arrives on a branch, on top of a later commit',
+  async ([code]) => {
+    const printed = await runShell(
+      nodeProject(),
+      'git init -qb main; git add .; git commit -qm first',
+      code,
+      'git log --format=%s fix; git show fix:src/a.ts',
+    );
+    expect(printed).toMatch(/Updated fix.*Made the branch fix.*\nMy own work\nfirst\nnew\n$/s);
+  },
+);
+
 testOf(['network-and-limits#Network and limits'], 'a command runs under all the limits at once', async ([code]) => {
   expect(await runShell(nodeProject(), code)).toContain('old\n');
 });

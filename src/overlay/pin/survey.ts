@@ -122,9 +122,12 @@ export class Survey {
     const checkout = root.isWellFormed() ? checkoutAt(host, root) : undefined;
     if (!checkout) return false;
     const cwd = host.locate(root);
-    const [workTree, personal] = await Promise.all([findWorkTree(cwd), personalExcludes(cwd)]);
+    const workTree = await findWorkTree(cwd);
     if (workTree?.prefix !== '') return false;
-    const { status, others, index } = await this.askGit(checkout, workTree);
+    const [{ status, others, index }, personal] = await Promise.all([
+      this.askGit(checkout, workTree),
+      personalExcludes(cwd),
+    ]);
     const header = (name: string): string | undefined =>
       status.find((line) => line.startsWith(`# branch.${name} `))?.slice(`# branch.${name} `.length);
     this.checkouts.push({
