@@ -1,9 +1,9 @@
 // The floor of FUSE: Sluice's transport with a tree in memory that checks, records and stores nothing.
-import { Channel } from '../dist/fuse/channel.js';
-import { attach } from '../dist/fuse/fusermount.js';
-import { negotiate } from '../dist/fuse/handshake.js';
-import * as fuse from '../dist/fuse/protocol.js';
-import { direntSize } from '../dist/fuse/wire.js';
+import { Channel } from '../dist/mount/fuse/channel.js';
+import { attach } from '../dist/mount/fuse/fusermount.js';
+import { negotiate } from '../dist/mount/fuse/handshake.js';
+import * as fuse from '../dist/mount/fuse/protocol.js';
+import { direntSize } from '../dist/mount/fuse/wire.js';
 
 const { Opcode: Op } = fuse;
 const [ENOENT, ENODATA, ENOSYS, HOUR] = [2, 61, 38, 3600];

@@ -10,7 +10,7 @@ import { shortPrivateNames } from './private-names.js';
 
 const SQLITE = '@sqlite.org/sqlite-wasm';
 const sqliteFiles = dirname(fileURLToPath(import.meta.resolve(`${SQLITE}/sqlite3.wasm`)));
-const BUFFER = join(ROOT, 'src/browser/buffer.ts');
+const BUFFER = join(ROOT, 'src/sdk/browser/buffer.ts');
 const target = process.argv[2];
 
 /** Resolves to the modules that went in. */
@@ -39,7 +39,7 @@ function licencesOf(modules) {
 
 const modules = await Promise.all([
   bundle(
-    'src/browser/index.ts',
+    'src/sdk/browser/index.ts',
     {
       transform: {
         inject: { 'Buffer.from': [BUFFER, 'from'], 'Buffer.allocUnsafe': [BUFFER, 'allocUnsafe'] },
@@ -57,7 +57,7 @@ const modules = await Promise.all([
       },
     },
   ),
-  bundle('src/browser/sluice-worker.ts', { external: [SQLITE] }, { paths: { [SQLITE]: './sqlite3.js' } }),
+  bundle('src/sdk/browser/sluice-worker.ts', { external: [SQLITE] }, { paths: { [SQLITE]: './sqlite3.js' } }),
   bundle(
     { sqlite3: 'loader' },
     {

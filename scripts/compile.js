@@ -23,11 +23,12 @@ export function compile() {
   try {
     const typesHold = succeeds([installedTool('tsc'), '--outDir', fresh]);
     // The adapters' frameworks are not installed here; scripts/frameworks.js checks their types.
-    const adapters = ['--project', 'src/adapters', '--noCheck', '--noResolve'];
+    const adapters = ['--project', 'src/integrations/frameworks', '--noCheck', '--noResolve'];
     const adaptersBuilt = succeeds([installedTool('tsc'), ...adapters, '--outDir', fresh]);
     const bundled = succeeds([process.execPath, 'scripts/bundle.js', join(fresh, relative(DIST, SLUICE))]);
-    const browserTypesHold = succeeds([installedTool('tsc'), '--project', 'src/browser', '--outDir', fresh]);
-    const browserBuilt = succeeds([process.execPath, 'scripts/browser.js', join(fresh, 'browser')]) && browserTypesHold;
+    const browserTypesHold = succeeds([installedTool('tsc'), '--project', 'src/sdk/browser', '--outDir', fresh]);
+    const browserBuilt =
+      succeeds([process.execPath, 'scripts/browser.js', join(fresh, 'sdk/browser')]) && browserTypesHold;
     const pageBuilt = buildPage(join(fresh, 'web'));
     const entries = readdirSync(fresh, { recursive: true });
     if (entries.length > 0) publish(fresh, new Set(entries));

@@ -27,7 +27,7 @@ export function checkFrameworkTypes() {
   installBuild();
   // With two copies of zod in view, the compiler can't name its types in declarations.
   const options = ['--noEmit', '--declaration', 'false'];
-  const results = ['src/adapters', EXAMPLES].map((project) =>
+  const results = ['src/integrations/frameworks', EXAMPLES].map((project) =>
     succeeds([installedTool('tsc'), '--project', project, ...options]),
   );
   return results.every(Boolean);

@@ -6,7 +6,7 @@ import { installedTool, ROOT, succeeds } from './commands.js';
 
 const KEPT = join(ROOT, 'node_modules/.cache/sluice-page');
 /** What the page is made from, besides web/. */
-const SHARED = ['package-lock.json', 'src/cli/terminal/escape.ts', 'src/ui/protocol.ts'];
+const SHARED = ['package-lock.json', 'src/cli/terminal/escape.ts', 'src/server/ui/protocol.ts'];
 
 /** Returns whether the page could be built. */
 export function buildPage(target) {

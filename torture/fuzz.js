@@ -41,7 +41,7 @@ export async function fuzz(name, seed, seconds = 0) {
 /** The properties for RPC and XDR stand among the other tests of NFS. */
 function fuzzNfs(seed, seconds) {
   const env = { ...process.env, SLUICE_FUZZ_SECONDS: seconds, SLUICE_FUZZ_SEED: seeded(seed).below(2 ** 31) };
-  const args = ['run', '--reporter=verbose', 'test/nfs-wire.test.ts'];
+  const args = ['run', '--reporter=verbose', 'test/mount/nfs-wire.test.ts'];
   const { status, stdout, stderr } = spawnSync(installedTool('vitest'), args, { cwd: ROOT, env, encoding: 'utf8' });
   const cases = [...(stdout ?? '').matchAll(/(\d+) cases$/gm)].reduce((sum, [, count]) => sum + Number(count), 0);
   return { cases, failure: status === 0 && cases > 0 ? undefined : new Error(`${stdout}\n${stderr}`) };

@@ -7,7 +7,7 @@ import {
   useQuery,
 } from '@tanstack/react-query';
 import { createContext, useContext } from 'react';
-import type { Calls, Failure, Input, Listing, Output } from '../src/ui/protocol.js';
+import type { Calls, Failure, Input, Listing, Output } from '../src/server/ui/protocol.js';
 
 export const queries = new QueryClient({
   defaultOptions: {

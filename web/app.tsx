@@ -1,5 +1,5 @@
 import { type ReactNode, useEffect, useState } from 'react';
-import type { Listed } from '../src/ui/protocol.js';
+import type { Listed } from '../src/server/ui/protocol.js';
 import { useListing, WorkspaceFile } from './api.js';
 import { Empty, Problem } from './notices.js';
 import { bytes, printable, printableName, when } from './words.js';

@@ -1,5 +1,5 @@
 import { type ReactNode, useEffect, useState } from 'react';
-import type { Approval } from '../src/ui/protocol.js';
+import type { Approval } from '../src/server/ui/protocol.js';
 import { useAction } from './api.js';
 import { Problem } from './notices.js';
 import { printable, printableName } from './words.js';

@@ -1,5 +1,5 @@
 import { lazy, type ReactNode, Suspense } from 'react';
-import type { Side, Sides, TimelineFilter } from '../src/ui/protocol.js';
+import type { Side, Sides, TimelineFilter } from '../src/server/ui/protocol.js';
 import { useRead } from './api.js';
 import { Empty, Problem } from './notices.js';
 import { processFilter, whoDid } from './timeline.js';

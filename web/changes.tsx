@@ -1,5 +1,5 @@
 import { type ReactNode, useCallback, useState } from 'react';
-import type { Marks, Some, TimelineFilter, TreeRow } from '../src/ui/protocol.js';
+import type { Marks, Some, TimelineFilter, TreeRow } from '../src/server/ui/protocol.js';
 import { useRead } from './api.js';
 import { ChangeView } from './change.js';
 import { Empty, Problem, SomeOf } from './notices.js';

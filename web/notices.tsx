@@ -1,5 +1,5 @@
 import { type ReactNode, useEffect, useId, useRef } from 'react';
-import type { Some } from '../src/ui/protocol.js';
+import type { Some } from '../src/server/ui/protocol.js';
 import { Refused } from './api.js';
 import { printable } from './words.js';
 

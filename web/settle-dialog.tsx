@@ -1,5 +1,5 @@
 import { type ReactNode, useEffect, useState } from 'react';
-import type { Marks, Objection, Some } from '../src/ui/protocol.js';
+import type { Marks, Objection, Some } from '../src/server/ui/protocol.js';
 import { useAction } from './api.js';
 import { Dialog, Problem, SomeOf } from './notices.js';
 import { StatusLetter } from './tree.js';

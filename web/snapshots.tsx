@@ -1,6 +1,6 @@
 import { useVirtualizer } from '@tanstack/react-virtual';
 import { type ReactNode, useRef, useState } from 'react';
-import type { SnapshotLine } from '../src/ui/protocol.js';
+import type { SnapshotLine } from '../src/server/ui/protocol.js';
 import { useAction, useRead } from './api.js';
 import { Dialog, Empty, Problem } from './notices.js';
 import { printable, when } from './words.js';

@@ -1,7 +1,7 @@
 import { useInfiniteQuery } from '@tanstack/react-query';
 import { useVirtualizer } from '@tanstack/react-virtual';
 import { type ReactNode, useContext, useEffect, useMemo, useRef, useState } from 'react';
-import { type Cursor, KINDS, type Moment, type TimelineFilter } from '../src/ui/protocol.js';
+import { type Cursor, KINDS, type Moment, type TimelineFilter } from '../src/server/ui/protocol.js';
 import { call, WorkspaceFile } from './api.js';
 import { Empty, Problem } from './notices.js';
 import { printable, printableName, when } from './words.js';

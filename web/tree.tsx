@@ -1,6 +1,6 @@
 import { useVirtualizer } from '@tanstack/react-virtual';
 import { type KeyboardEvent, type ReactNode, useEffect, useRef, useState } from 'react';
-import type { Status, TreePage, TreeRow } from '../src/ui/protocol.js';
+import type { Status, TreePage, TreeRow } from '../src/server/ui/protocol.js';
 import type { Selection } from './selection.js';
 import { printableName } from './words.js';
 

@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import type { Activity, Quota } from '../src/ui/protocol.js';
+import type { Activity, Quota } from '../src/server/ui/protocol.js';
 import { useRead } from './api.js';
 import { Problem } from './notices.js';
 import { bytes, count, printableName, when } from './words.js';

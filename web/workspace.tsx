@@ -1,5 +1,5 @@
 import { Activity, type ReactNode, useEffect, useState } from 'react';
-import type { Listed, TimelineFilter } from '../src/ui/protocol.js';
+import type { Listed, TimelineFilter } from '../src/server/ui/protocol.js';
 import { useRead } from './api.js';
 import { Approvals } from './approvals.js';
 import { Changes } from './changes.js';

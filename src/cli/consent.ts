@@ -1,5 +1,5 @@
-import type { Change } from '../review/change.js';
-import { SluiceError } from '../vfs/errors.js';
+import { SluiceError } from '../base/errors.js';
+import type { Change } from '../review/diff/change.js';
 import { foldFor, summarize, tally } from './terminal/changes.js';
 import { confirm } from './terminal/interaction.js';
 import { notice } from './terminal/output.js';

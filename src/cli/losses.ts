@@ -1,7 +1,8 @@
 // What every command that destroys something checks first.
-import type { Workspace } from '../sdk/workspace.js';
-import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
-import type { Entry } from '../workspace/catalog.js';
+
+import { errorCode, errorMessage, SluiceError } from '../base/errors.js';
+import type { Workspace } from '../sdk/node/workspace.js';
+import type { Entry } from '../workspace/catalog/catalog.js';
 import { ANY_KIND, refuseIfLive, withWorkspace, workspaceWord } from './open.js';
 import { tally } from './terminal/changes.js';
 import { count } from './terminal/words.js';

@@ -2,7 +2,7 @@
 import { closeSync } from 'node:fs';
 import { isatty } from 'node:tty';
 import { CommanderError } from 'commander';
-import { errorCode } from '../vfs/errors.js';
+import { errorCode } from '../base/errors.js';
 import { keepHeapTight } from './heap.js';
 import { buildProgram } from './program.js';
 import { printFailure } from './terminal/failure.js';

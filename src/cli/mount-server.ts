@@ -1,7 +1,7 @@
 // The background process of `sluice mount`. It reports once, that it is ready or why not, and is then on its own.
 import { once } from 'node:events';
+import { type MountRequest, serveMount } from './commands/run/serve-mount.js';
 import { adoptKey, type GivenKey } from './given-key.js';
-import { type MountRequest, serveMount } from './serve-mount.js';
 import { explain, printFailure } from './terminal/failure.js';
 
 export interface MountReport {

@@ -1,4 +1,4 @@
-import { claimId } from '../workspace/catalog.js';
+import { claimId } from '../workspace/catalog/catalog.js';
 
 const QUALITIES = 'bold brisk calm clear cool deep fair fresh keen light mild quick quiet slow warm wide'.split(' ');
 const WATERS = 'bay beck brook cove creek delta fjord ford lake marsh pond pool reef river spring weir'.split(' ');

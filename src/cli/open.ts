@@ -1,9 +1,9 @@
 // Every command opens its workspace through here, with the key that it was given.
 import { realpathSync, statSync } from 'node:fs';
-import { listLive } from '../sandbox/live.js';
-import { Workspace } from '../sdk/workspace.js';
-import { SluiceError } from '../vfs/errors.js';
-import { type Entry, idOf, protectionOf, referenceTo, rememberProject } from '../workspace/catalog.js';
+import { SluiceError } from '../base/errors.js';
+import { listLive } from '../mount/registry.js';
+import { Workspace } from '../sdk/node/workspace.js';
+import { type Entry, idOf, protectionOf, referenceTo, rememberProject } from '../workspace/catalog/catalog.js';
 import { type KeyOptions, readKey } from '../workspace/key.js';
 import type { OpenOptions } from '../workspace/local.js';
 import { adoptKey, type GivenKey, givenKey, LIKE_A_KEY } from './given-key.js';
@@ -20,11 +20,11 @@ export const ANY_KIND: KeyUse = { isKeyOptional: true };
 
 /** The key for the file at `path`, in a form that can be used again and from any directory. */
 export function keyFor(path: string, { isKeyOptional }: KeyUse = {}): KeyOptions {
-  const { isFromVariable, ...options } = settledKey();
+  const { isFromVariable, ...options } = resolvedKey();
   return (isFromVariable || isKeyOptional) && protectionOf(path) === 'plain' ? {} : options;
 }
 
-function settledKey(): GivenKey {
+function resolvedKey(): GivenKey {
   const given = givenKey();
   const { keyFile, cipher } = given;
   const file = keyFile === undefined ? undefined : statSync(keyFile, { throwIfNoEntry: false });

@@ -1,6 +1,6 @@
-import { errorMessage, SluiceError } from '../vfs/errors.js';
+import { errorMessage, SluiceError } from '../base/errors.js';
 import { KEY_VARIABLES } from '../workspace/key.js';
-import { parseDuration, parseSize } from '../workspace/quantities.js';
+import { parseDuration, parseSize } from '../workspace/policy/quantities.js';
 import { notice } from './terminal/output.js';
 
 type Parse = (value: string, what: string) => number;

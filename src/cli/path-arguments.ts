@@ -1,9 +1,9 @@
 // A PATH argument is relative to the current directory, or as `diff` prints it, or a host path in the project.
 import { posix } from 'node:path';
-import { underWorkspace } from '../gate/policy.js';
-import type { Comparing, Workspace } from '../sdk/workspace.js';
-import { SluiceError } from '../vfs/errors.js';
-import { ancestorsOf, canonicalPath, isWithin, OUTSIDE, OUTSIDE_GIT } from '../vfs/paths.js';
+import { SluiceError } from '../base/errors.js';
+import { ancestorsOf, canonicalPath, isWithin, OUTSIDE, OUTSIDE_GIT } from '../base/paths.js';
+import { underWorkspace } from '../fs/policy/policy.js';
+import type { Comparing, Workspace } from '../sdk/node/workspace.js';
 import { parseName, printableName, shellWord } from './terminal/escape.js';
 
 /** The workspace paths that an argument could mean, likeliest first. */

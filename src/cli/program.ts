@@ -1,8 +1,8 @@
 // The grammar of every command is in syntax/. Its implementation is in commands/, and is loaded only when it runs.
 
 import { Command } from 'commander';
-import { version } from '../host/version.js';
-import { errorMessage } from '../vfs/errors.js';
+import { errorMessage } from '../base/errors.js';
+import { version } from '../platform/version.js';
 import { LIKE_A_KEY, takeKeyFrom } from './given-key.js';
 import { takeTokens } from './remote.js';
 import { defineChannel } from './syntax/channel.js';
@@ -92,7 +92,7 @@ function usageError(text: string): string {
 async function cleanUpAfterCrashes(_program: Command, command: Command): Promise<void> {
   // It does this itself, and says what it found.
   if (command.parent?.name() === 'prune') return;
-  const { sweep } = await import('../sandbox/live.js');
+  const { sweep } = await import('../mount/registry.js');
   try {
     await sweep();
   } catch (error) {

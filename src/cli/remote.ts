@@ -1,8 +1,8 @@
 // A workspace that is named by its URL.
 import { readFileSync } from 'node:fs';
 import { type Command, Option } from 'commander';
+import { errorMessage, SluiceError } from '../base/errors.js';
 import type { RemoteWorkspace } from '../client/workspace.js';
-import { errorMessage, SluiceError } from '../vfs/errors.js';
 
 export interface TokenOptions {
   readonly tokenFile?: string | undefined;

@@ -1,4 +1,4 @@
-import { titleOf } from '../host/processes.js';
+import { titleOf } from '../platform/processes.js';
 
 /** How a process that exists only to serve a mount appears in the process list. */
 export const SERVER_TITLE = 'sluice mount';

@@ -34,5 +34,5 @@ async function candidatesAfter(program: Command, words: string[], wantsOption: b
 
 async function valuesOf({ argChoices }: Argument | Option, isWorkspace: boolean): Promise<readonly string[]> {
   if (!isWorkspace) return argChoices ?? [];
-  return (await import('../workspace/catalog.js')).listWorkspaces().map(({ id }) => id);
+  return (await import('../workspace/catalog/catalog.js')).listWorkspaces().map(({ id }) => id);
 }

@@ -1,4 +1,4 @@
-import { errorCode, FsError } from '../vfs/errors.js';
+import { errorCode, FsError } from '../base/errors.js';
 import { Interruption, interrupted, type Transport } from './transport.js';
 import { badAnswer, encodePath, failureOf, piecesOf } from './wire.js';
 

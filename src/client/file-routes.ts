@@ -1,6 +1,7 @@
 // The gateway's routes for files, one method each. `fs`, a mount, inject and extract are all built on these.
-import { PERMISSIONS } from '../vfs/mode.js';
-import { checkNewName, compareNames } from '../vfs/names.js';
+
+import { checkNewName, compareNames } from '../base/names.js';
+import { PERMISSIONS } from '../fs/mode.js';
 import { type DownloadOptions, download, type Transferring } from './download.js';
 import { hashOf, readExactly, type Source, sourceOf } from './sources.js';
 import type { Transport } from './transport.js';

@@ -1,16 +1,16 @@
-import { checkCount } from '../files/file-handle.js';
-import type { ReadOptions, WriteOptions } from '../files/filesystem.js';
-import { type Readable, toReadable, toWritable, type Writable } from '../files/node-streams.js';
-import { MAX_READ_BYTES } from '../files/path-ops.js';
-import type { GrepMatch, GrepOptions, LinePattern, Searched, SearchOptions } from '../files/search.js';
-import type { DirEntry, Stats } from '../files/stats.js';
-import type { FileEvent, WatchOptions } from '../files/watch.js';
-import { errorCode, FsError } from '../vfs/errors.js';
-import { COPYFILE_EXCL, isDirectory, isFile, isSymlink, PERMISSIONS } from '../vfs/mode.js';
-import { childPath, MAX_LINKS_FOLLOWED, parentPath, pathParts } from '../vfs/paths.js';
+import { errorCode, FsError } from '../base/errors.js';
+import { childPath, MAX_LINKS_FOLLOWED, parentPath, pathParts } from '../base/paths.js';
+import { COPYFILE_EXCL, isDirectory, isFile, isSymlink, PERMISSIONS } from '../fs/mode.js';
+import { checkCount } from '../fs/paths/file-handle.js';
+import type { ReadOptions, WriteOptions } from '../fs/paths/filesystem.js';
+import { type Readable, toReadable, toWritable, type Writable } from '../fs/paths/node-streams.js';
+import { MAX_READ_BYTES } from '../fs/paths/path-ops.js';
+import type { GrepMatch, GrepOptions, LinePattern, Searched, SearchOptions } from '../fs/paths/search.js';
+import type { DirEntry, Stats } from '../fs/paths/stats.js';
+import type { FileEvent, WatchOptions } from '../fs/paths/watch.js';
 import type { DownloadOptions, Transferring } from './download.js';
 import type { FileRoutes } from './file-routes.js';
-import { type Content, gather } from './sources.js';
+import { type Content, importUpper } from './sources.js';
 import { watch } from './watch.js';
 import { pathOf, type RemoteStat } from './wire.js';
 
@@ -81,7 +81,7 @@ export class RemoteFilesystem {
   async writeFile(path: string, content: Content, options?: BufferEncoding | RemoteWriteOptions): Promise<void> {
     const { encoding, flag = 'w', ...how } = typeof options === 'string' ? { encoding: options } : (options ?? {});
     if (!/^[wa]x?$/.test(flag)) throw new FsError('EINVAL', 'the flag must be w, wx, a or ax').at('open', path);
-    const source = await gather(content, encoding, STREAM_MEMORY_BYTES);
+    const source = await importUpper(content, encoding, STREAM_MEMORY_BYTES);
     try {
       await this.routes.write(path, source, { ...how, append: flag === 'a', exclusive: flag.endsWith('x') });
     } finally {
@@ -123,12 +123,12 @@ export class RemoteFilesystem {
 
   /** It walks from here, at a request for each directory. */
   async glob(pattern: string, options: SearchOptions = {}): Promise<string[]> {
-    return (await import('../files/search.js')).glob(this.searched(), pattern, options);
+    return (await import('../fs/paths/search.js')).glob(this.searched(), pattern, options);
   }
 
   /** It downloads each file that it searches. */
   async grep(pattern: LinePattern, options: GrepOptions = {}): Promise<GrepMatch[]> {
-    return (await import('../files/search.js')).grep(this.searched(), pattern, options);
+    return (await import('../fs/paths/search.js')).grep(this.searched(), pattern, options);
   }
 
   /** The changes at or below a path, until `signal` aborts. It loses none when it has to connect again. */

@@ -1,4 +1,4 @@
-import type { PolicyInput } from '../workspace/policy-input.js';
+import type { PolicyInput } from '../workspace/policy/input.js';
 import { type ClientOptions, Transport } from './transport.js';
 import { encodeText } from './wire.js';
 import { checkedUrl, RemoteWorkspace, type WorkspaceInfo } from './workspace.js';

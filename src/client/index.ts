@@ -1,4 +1,4 @@
-export { FsError, SluiceError } from '../vfs/errors.js';
+export { FsError, SluiceError } from '../base/errors.js';
 export type { DownloadOptions } from './download.js';
 export type { RemoteFilesystem, RemoteStats, RemoteWriteOptions } from './filesystem.js';
 export { Gateway, type NewWorkspace, type WorkspaceSummary } from './gateway.js';

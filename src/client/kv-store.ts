@@ -1,5 +1,5 @@
-import type { StoredValue } from '../files/tool-calls.js';
-import { invalidArgument, SluiceError } from '../vfs/errors.js';
+import { invalidArgument, SluiceError } from '../base/errors.js';
+import type { StoredValue } from '../fs/paths/tool-calls.js';
 import type { Transport } from './transport.js';
 import { absentAsUndefined, encodeText } from './wire.js';
 

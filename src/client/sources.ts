@@ -1,6 +1,6 @@
 // What is to be sent. It may be read more than once: to hash it, to send it, and to send it again.
-import { FsError, invalidArgument } from '../vfs/errors.js';
-import type { RunningHash } from '../vfs/hashing.js';
+import { FsError, invalidArgument } from '../base/errors.js';
+import type { RunningHash } from '../base/hashing.js';
 
 const PIECE_BYTES = 2 ** 20;
 
@@ -59,7 +59,7 @@ function bytesOf(piece: unknown, encoding: BufferEncoding | undefined): Uint8Arr
 }
 
 /** A stream can be read only once, so past `memoryBytes` it is kept in a temporary file, where there are files. */
-export async function gather(
+export async function importUpper(
   content: Content,
   encoding: BufferEncoding | undefined,
   memoryBytes: number,

@@ -1,5 +1,5 @@
-import type { ToolCall, ToolCallStats, WrapOptions } from '../files/tool-calls.js';
-import { errorMessage, invalidArgument } from '../vfs/errors.js';
+import { errorMessage, invalidArgument } from '../base/errors.js';
+import type { ToolCall, ToolCallStats, WrapOptions } from '../fs/paths/tool-calls.js';
 import type { Transport } from './transport.js';
 import { absentAsUndefined } from './wire.js';
 

@@ -1,6 +1,6 @@
 // Requests to a gateway, with retries that are safe. Its token goes to its own routes and nowhere else.
-import { sleep } from '../vfs/clock.js';
-import { errorCode, errorMessage, invalidArgument, SluiceError } from '../vfs/errors.js';
+import { sleep } from '../base/clock.js';
+import { errorCode, errorMessage, invalidArgument, SluiceError } from '../base/errors.js';
 import { encodeText, failureOf, readJson } from './wire.js';
 
 const RETRIES = 9;

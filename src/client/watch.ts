@@ -1,5 +1,5 @@
 import { createParser } from 'eventsource-parser';
-import type { FileEvent, WatchOptions } from '../files/watch.js';
+import type { FileEvent, WatchOptions } from '../fs/paths/watch.js';
 import { unbroken } from './download.js';
 import { Interruption, type Transport } from './transport.js';
 

@@ -1,8 +1,8 @@
 // How names, stats and failures are spelled over HTTP.
-import { type Errno, errorCode, FsError, invalidArgument, SluiceError } from '../vfs/errors.js';
-import { PERMISSIONS, S_IFDIR, S_IFIFO, S_IFLNK, S_IFREG } from '../vfs/mode.js';
-import { encodeName } from '../vfs/names.js';
-import { canonicalPath } from '../vfs/paths.js';
+import { type Errno, errorCode, FsError, invalidArgument, SluiceError } from '../base/errors.js';
+import { encodeName } from '../base/names.js';
+import { canonicalPath } from '../base/paths.js';
+import { PERMISSIONS, S_IFDIR, S_IFIFO, S_IFLNK, S_IFREG } from '../fs/mode.js';
 
 const MAX_JSON_BYTES = 256 * 2 ** 20;
 const TYPES = new Map([

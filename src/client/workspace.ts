@@ -1,6 +1,6 @@
-import type { AuditEvent } from '../store/audit-log.js';
-import { sleep } from '../vfs/clock.js';
-import { SluiceError } from '../vfs/errors.js';
+import { sleep } from '../base/clock.js';
+import { SluiceError } from '../base/errors.js';
+import type { AuditEvent } from '../fs/store/audit-log.js';
 import type { EventFilter, LogVerdict } from '../workspace/events.js';
 import { FileRoutes } from './file-routes.js';
 import { RemoteFilesystem } from './filesystem.js';

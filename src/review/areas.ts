@@ -1,4 +1,4 @@
-import { ancestorsOf } from '../vfs/paths.js';
+import { ancestorsOf } from '../base/paths.js';
 
 /** Chosen files and directories. A question costs a path's depth, however many were chosen. */
 export class Areas {

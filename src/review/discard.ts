@@ -1,12 +1,12 @@
-import type { Layers } from '../overlay/layers.js';
-import type { Store } from '../store/store.js';
-import type { Caller } from '../vfs/vfs.js';
-import { choose, digestOf } from './apply-choice.js';
+import type { Layers } from '../fs/overlay/layers.js';
+import type { Store } from '../fs/store/store.js';
+import type { Caller } from '../fs/vfs.js';
+import { choose, digestOf } from './apply/choice.js';
+import { discardArea } from './apply/drop-applied.js';
+import { changedSinceShown } from './apply/refusal.js';
 import { Areas } from './areas.js';
-import { type Change, toChange } from './change.js';
-import { Comparison, type Departure } from './comparison.js';
-import { changedSinceShown } from './refusal.js';
-import { discardArea } from './settle.js';
+import { type Change, toChange } from './diff/change.js';
+import { Comparison, type DiffEntry } from './diff/comparison.js';
 
 export interface DiscardPlan {
   /** All that would be dropped, ignored files too. */
@@ -28,7 +28,7 @@ export class Discard {
 
   async plan(paths: readonly string[]): Promise<DiscardPlan> {
     const areas = await this.areasFor(paths);
-    return planOf(await this.comparison.departures(areas), areas);
+    return planOf(await this.comparison.diffEntries(areas), areas);
   }
 
   /** With a `digest`, rejects unless the plan is still that one. */
@@ -52,8 +52,8 @@ export class Discard {
   }
 }
 
-function planOf(departures: readonly Departure[], paths: readonly string[]): DiscardPlan {
+function planOf(diffEntries: readonly DiffEntry[], paths: readonly string[]): DiscardPlan {
   const areas = new Areas(paths);
-  const changes = departures.filter(({ path, isChange }) => isChange && areas.holds(path));
+  const changes = diffEntries.filter(({ path, isChange }) => isChange && areas.holds(path));
   return { changes: changes.map(toChange), digest: digestOf(changes) };
 }

@@ -1,9 +1,9 @@
 import { closeSync, constants, fstatSync, fsyncSync, ftruncateSync, openSync, writeFileSync, writeSync } from 'node:fs';
-import { flushSync, READ_NO_LINK } from '../host/files.js';
-import { IS_LINUX } from '../host/platform.js';
-import { syncFilesystem } from '../linux/syncfs.js';
-import { contentsIn } from '../overlay/project.js';
-import { isHole, piecesOf } from '../overlay/steady-read.js';
+import { contentsIn } from '../fs/overlay/project.js';
+import { isHole, piecesOf } from '../fs/overlay/steady-read.js';
+import { flushSync, READ_NO_LINK } from '../platform/files.js';
+import { syncFilesystem } from '../platform/linux/syncfs.js';
+import { IS_LINUX } from '../platform/platform.js';
 
 const FEW_FILES = 32;
 

@@ -1,12 +1,12 @@
-import type { Layers } from '../overlay/layers.js';
-import { PastDriver } from '../store/past-driver.js';
-import type { Store } from '../store/store.js';
-import { AUDIT, ORIGINAL_TEXTS, ORIGINALS, PIN, PIN_KEY, type SnapshotRow } from '../store/tables.js';
-import { isFile } from '../vfs/mode.js';
-import { compareNames } from '../vfs/names.js';
-import { ROOT } from '../vfs/vfs.js';
-import { isSetting, Repositories } from './git-repositories.js';
-import { discardArea, followBelow } from './settle.js';
+import { compareNames } from '../base/names.js';
+import { isFile } from '../fs/mode.js';
+import type { Layers } from '../fs/overlay/layers.js';
+import { PastDriver } from '../fs/store/snapshots/past-driver.js';
+import type { Store } from '../fs/store/store.js';
+import { AUDIT, ORIGINAL_TEXTS, ORIGINALS, PIN, PIN_KEY, type SnapshotRow } from '../fs/store/tables.js';
+import { ROOT } from '../fs/vfs.js';
+import { discardArea, followBelow } from './apply/drop-applied.js';
+import { isSetting, Repositories } from './git/repositories.js';
 
 const PAGE_EVENTS = 1000;
 

@@ -1,21 +1,21 @@
-import type { Actor } from '../files/actor.js';
-import type { ApprovalRequest } from '../gate/approvals.js';
-import type { Explanation } from '../gate/explain.js';
-import type { Difference } from '../review/change.js';
-import type { AuditEvent } from '../store/audit-log.js';
-import type { Store } from '../store/store.js';
-import type { SnapshotRow } from '../store/tables.js';
-import { invalidArgument } from '../vfs/errors.js';
-import type { Caller } from '../vfs/vfs.js';
+import { invalidArgument } from '../base/errors.js';
+import type { ApprovalRequest } from '../fs/gate/approvals.js';
+import type { Actor } from '../fs/paths/actor.js';
+import type { Explanation } from '../fs/policy/explain.js';
+import type { AuditEvent } from '../fs/store/audit-log.js';
+import type { Store } from '../fs/store/store.js';
+import type { SnapshotRow } from '../fs/store/tables.js';
+import type { Caller } from '../fs/vfs.js';
+import type { Difference } from '../review/diff/change.js';
 import type { Core } from '../workspace/core.js';
 import { type EventFilter, type LogVerdict, readEvents, verifyLog } from '../workspace/events.js';
 import type { Hosted } from '../workspace/hosted.js';
 import { readStatus, type WorkspaceStatus } from '../workspace/status.js';
-import { type Faces, type Filesystem, facesOf, type KvStore, type ToolCalls } from './faces.js';
 import { type Snapshot, type SnapshotReference, toSnapshot } from './snapshot.js';
+import { apiOf, type Filesystem, type KvStore, type ToolCalls, type WorkspaceApi } from './workspace-api.js';
 
 /** What an agent gets: everything behind the gate, and no way to the owner's side. */
-export interface Agent extends Faces {
+export interface Agent extends WorkspaceApi {
   readonly name: string;
   /** @internal The changes at or below a path that this agent could find and read by itself. Only on Node. */
   differences?(path: string): Promise<Difference[]>;
@@ -42,8 +42,8 @@ export class PortableWorkspace {
     const { core } = hosted;
     this.#hosted = hosted;
     this.id = core.store.id;
-    this.isChannel = core.gate.terms.current.isChannel;
-    ({ fs: this.fs, kv: this.kv, tools: this.tools } = facesOf(core.actor()));
+    this.isChannel = core.gate.accessConfig.current.isChannel;
+    ({ fs: this.fs, kv: this.kv, tools: this.tools } = apiOf(core.actor()));
   }
 
   /** @internal For front ends that join a check, a change and a record in one transaction. */
@@ -69,8 +69,8 @@ export class PortableWorkspace {
    * All that `work` does to files, keys and tool calls takes effect together, or not at all if it rejects.
    * Everybody else waits meanwhile, so it may take 30 s at most.
    */
-  transaction<T>(work: (faces: Faces) => T | Promise<T>): Promise<T> {
-    return this.core.transaction((actor) => work(facesOf(actor)));
+  transaction<T>(work: (api: WorkspaceApi) => T | Promise<T>): Promise<T> {
+    return this.core.transaction((actor) => work(apiOf(actor)));
   }
 
   /** Of files, keys and the overlay's state, also during a FUSE run. It costs the same at any size. */
@@ -118,15 +118,15 @@ export class PortableWorkspace {
   }
 
   /** Files and keys as they were, to read. What the workspace had not changed shows as it was pinned, or else as it is today. */
-  async at(snapshot: SnapshotReference): Promise<Pick<Faces, 'fs' | 'kv'>> {
-    const { fs, kv } = facesOf((await this.#hosted.at(snapshot)).core.reader());
+  async at(snapshot: SnapshotReference): Promise<Pick<WorkspaceApi, 'fs' | 'kv'>> {
+    const { fs, kv } = apiOf((await this.#hosted.at(snapshot)).core.reader());
     return { fs, kv };
   }
 
   /** Which rule decides an op on a path. */
   async explain(path: string, op: string): Promise<Explanation> {
-    const { stored, isChannel } = await this.core.terms();
-    return (await import('../gate/explain.js')).explainPolicy(stored.policy, isChannel, path, op);
+    const { stored, isChannel } = await this.core.accessConfig();
+    return (await import('../fs/policy/explain.js')).explainPolicy(stored.policy, isChannel, path, op);
   }
 
   /** The calls that wait for an answer, in any process. */
@@ -184,7 +184,7 @@ export class PortableWorkspace {
 
   /** @internal */
   protected newAgent(name: string, actor: Actor): Agent {
-    return { name, ...facesOf(actor) };
+    return { name, ...apiOf(actor) };
   }
 
   /** @internal Inside the restore's transaction. */

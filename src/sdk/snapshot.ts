@@ -1,4 +1,4 @@
-import type { SnapshotRow } from '../store/tables.js';
+import type { SnapshotRow } from '../fs/store/tables.js';
 
 /** A snapshot's number or its name. */
 export type SnapshotReference = number | string;

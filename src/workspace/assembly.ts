@@ -1,8 +1,8 @@
-import type { GateOptions } from '../gate/gate.js';
-import { Layers, type Projects } from '../overlay/layers.js';
-import { Overlay } from '../overlay/overlay.js';
-import type { Store } from '../store/store.js';
-import type { Caller } from '../vfs/vfs.js';
+import type { GateOptions } from '../fs/gate/gate.js';
+import { Layers, type Projects } from '../fs/overlay/layers.js';
+import { Overlay } from '../fs/overlay/overlay.js';
+import type { Store } from '../fs/store/store.js';
+import type { Caller } from '../fs/vfs.js';
 import { Core } from './core.js';
 
 export interface Assembly {

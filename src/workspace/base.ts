@@ -1,15 +1,15 @@
 import { realpathSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { refuseOnWindows } from '../host/platform.js';
-import { freezeTree } from '../overlay/frozen-project.js';
-import type { Layers } from '../overlay/layers.js';
-import type { Project } from '../overlay/project.js';
-import type { Store } from '../store/store.js';
-import { HAS_ORIGINALS_KEY, OVERLAY_CONFIG } from '../store/tables.js';
-import { SluiceError } from '../vfs/errors.js';
-import { isDirectory } from '../vfs/mode.js';
-import { childPath, OUTSIDE } from '../vfs/paths.js';
-import { ROOT } from '../vfs/vfs.js';
+import { SluiceError } from '../base/errors.js';
+import { childPath, OUTSIDE } from '../base/paths.js';
+import { isDirectory } from '../fs/mode.js';
+import { freezeTree } from '../fs/overlay/frozen-project.js';
+import type { Layers } from '../fs/overlay/layers.js';
+import type { Project } from '../fs/overlay/project.js';
+import type { Store } from '../fs/store/store.js';
+import { HAS_ORIGINALS_KEY, OVERLAY_CONFIG } from '../fs/store/tables.js';
+import { ROOT } from '../fs/vfs.js';
+import { refuseOnWindows } from '../platform/platform.js';
 
 const FROZEN_KEY = 'is_frozen';
 const BASE_KEY = 'base_path';

@@ -1,8 +1,8 @@
 import { mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { type Baseline, Behaviour, NO_BASELINE } from '../gate/behaviour.js';
-import { hashName } from '../vfs/names.js';
-import { sluiceHome } from './home.js';
+import { hashName } from '../base/names.js';
+import { type Baseline, Behaviour, NO_BASELINE } from '../fs/gate/behaviour.js';
+import { sluiceHome } from './catalog/home.js';
 
 // A baseline spans workspaces, so it is kept beside them. It is only a hint: one that can't be read or written
 // means starting afresh, never a failed run.

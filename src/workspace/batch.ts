@@ -1,6 +1,6 @@
-import { type Rows, WriteFailure } from '../store/rows.js';
-import { SluiceError } from '../vfs/errors.js';
-import type { Caller, Vfs } from '../vfs/vfs.js';
+import { SluiceError } from '../base/errors.js';
+import { type Rows, WriteFailure } from '../fs/store/transactions/rows.js';
+import type { Caller, Vfs } from '../fs/vfs.js';
 
 /** Everybody else waits meanwhile, and another process gives up after 60 s. */
 const MAX_MS = 30_000;

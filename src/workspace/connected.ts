@@ -1,5 +1,5 @@
-import type { Connection } from '../drivers/connection.js';
-import { leasedHolders } from '../store/holds.js';
+import { leasedHolders } from '../fs/store/tree/holds.js';
+import type { Connection } from '../storage/sqlite/connection.js';
 import type { Core } from './core.js';
 import { openPortable } from './hosted.js';
 
@@ -21,6 +21,6 @@ export function rememberCore(connection: Connection, core: Core): void {
 }
 
 async function open(connection: Connection): Promise<Core> {
-  const { driverOn } = await import('../drivers/connection.js');
+  const { driverOn } = await import('../storage/sqlite/connection.js');
   return (await openPortable(await driverOn(connection), { id: 'default', holders: leasedHolders() })).core;
 }

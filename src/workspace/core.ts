@@ -1,18 +1,18 @@
-import type { Actor } from '../files/actor.js';
-import { Door, type DoorOptions } from '../gate/door.js';
-import { type Backing, Gate, type GateOptions } from '../gate/gate.js';
-import type { Terms } from '../gate/terms.js';
-import type { Store } from '../store/store.js';
-import { SluiceError } from '../vfs/errors.js';
-import type { Caller, Vfs } from '../vfs/vfs.js';
-import { Ambient } from './ambient.js';
+import { SluiceError } from '../base/errors.js';
+import { type Backing, Gate, type GateOptions } from '../fs/gate/gate.js';
+import { GatedVolume, type VolumeOptions } from '../fs/gate/gated-volume.js';
+import type { Actor } from '../fs/paths/actor.js';
+import type { AccessConfig } from '../fs/policy/access-config.js';
+import type { Store } from '../fs/store/store.js';
+import type { Caller, Vfs } from '../fs/vfs.js';
+import { AsyncContext } from './async-context.js';
 import { Batch } from './batch.js';
 
-/** A workspace's layers put together, on any runtime. It hands out the doors. */
+/** A workspace's layers put together, on any runtime. It hands out the volumes. */
 export class Core {
   readonly gate: Gate;
-  private readonly call = new Ambient<Pick<Caller, 'call' | 'hasGivenUp'>>();
-  private readonly batch = new Ambient<Batch>();
+  private readonly call = new AsyncContext<Pick<Caller, 'call' | 'hasGivenUp'>>();
+  private readonly batch = new AsyncContext<Batch>();
 
   constructor(
     readonly store: Store,
@@ -31,21 +31,21 @@ export class Core {
     };
   }
 
-  door(options: DoorOptions): Door {
-    return new Door(this.gate, options);
+  volume(options: VolumeOptions): GatedVolume {
+    return new GatedVolume(this.gate, options);
   }
 
   /** With `within`, the owner's calls join that batch even where nothing ambient says so. */
-  actor(options: DoorOptions = {}, within?: Batch): Actor {
+  actor(options: VolumeOptions = {}, within?: Batch): Actor {
     const { agent } = options;
-    const door = this.door(options);
+    const volume = this.volume(options);
     const plain = { ...this.owner, agent };
     return {
       agent,
       store: this.store,
-      admit: () => door.admit(),
-      mayKnow: (path) => door.mayKnow(path),
-      mayBrowse: (path, names) => door.mayBrowse(path, names),
+      admit: () => volume.admit(),
+      mayKnow: (path) => volume.mayKnow(path),
+      mayBrowse: (path, names) => volume.mayBrowse(path, names),
       during: (call, work, signal) => this.call.during({ call, hasGivenUp: () => signal?.aborted ?? false }, work),
       transact: (mode, work) => {
         const [call, batch] = [this.call.current, within ?? this.batch.current];
@@ -53,7 +53,7 @@ export class Core {
         const bound = (vfs: Vfs): ReturnType<typeof work> => work(vfs, caller);
         return batch?.isOpen
           ? batch.add(caller, bound)
-          : door.transact(caller, agent === undefined ? mode : 'write', bound);
+          : volume.transact(caller, agent === undefined ? mode : 'write', bound);
       },
     };
   }
@@ -68,7 +68,7 @@ export class Core {
   transaction<T>(work: (actor: Actor) => T | Promise<T>): Promise<T> {
     const outer = this.batch.current;
     if (outer?.isOpen) return outer.nest(async () => work(this.actor({}, outer)));
-    return this.door({}).transact(this.owner, 'write', async (vfs) => {
+    return this.volume({}).transact(this.owner, 'write', async (vfs) => {
       const batch = new Batch(this.store.rows, vfs);
       const guarded = async (): Promise<T> => work(this.actor({}, batch));
       return this.batch.during(batch, () =>
@@ -81,7 +81,7 @@ export class Core {
     });
   }
 
-  terms(): Promise<Terms> {
-    return this.store.transactor.run('read', () => this.gate.terms.refresh());
+  accessConfig(): Promise<AccessConfig> {
+    return this.store.transactor.run('read', () => this.gate.accessConfig.refresh());
   }
 }

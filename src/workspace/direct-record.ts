@@ -1,5 +1,5 @@
-import { directRunBusy } from '../gate/direct-run-guard.js';
-import type { Store } from '../store/store.js';
+import { directRunBusy } from '../fs/gate/direct-run-guard.js';
+import type { Store } from '../fs/store/store.js';
 import type { Core } from './core.js';
 
 const KEY = 'direct-run';
@@ -17,10 +17,10 @@ export interface DirectRecord {
 /** Only inside a transaction, as is all here. */
 export const readDirectRecord = (store: Store): Promise<DirectRecord | undefined> => store.setting(KEY);
 
-/** Doors learn of it from the terms, which they read anyway. */
+/** Volumes learn of it from the access config, which they read anyway. */
 export async function saveDirectRecord({ store, gate }: Core, record: DirectRecord | undefined): Promise<void> {
   await store.saveSetting(KEY, record);
-  await gate.terms.change({ hasDirectRun: record && true });
+  await gate.accessConfig.change({ hasDirectRun: record && true });
 }
 
 export async function refuseDuringDirectRun(store: Store): Promise<void> {

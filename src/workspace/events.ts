@@ -1,7 +1,7 @@
-import { type AuditEvent, type Head, toAuditEvent } from '../store/audit-log.js';
-import type { Store } from '../store/store.js';
-import type { AuditRow } from '../store/tables.js';
-import { canonicalPath, isWithin } from '../vfs/paths.js';
+import { canonicalPath, isWithin } from '../base/paths.js';
+import { type AuditEvent, type Head, toAuditEvent } from '../fs/store/audit-log.js';
+import type { Store } from '../fs/store/store.js';
+import type { AuditRow } from '../fs/store/tables.js';
 import type { Core } from './core.js';
 
 export interface EventFilter {
@@ -66,7 +66,7 @@ export async function verifyLog(store: Store): Promise<LogVerdict> {
 /** Removes the events that are older than the policy keeps them, and resolves to their number. */
 export async function pruneLog(core: Core): Promise<number> {
   const { store } = core;
-  const { retentionMs } = (await core.terms()).policy;
+  const { retentionMs } = (await core.accessConfig()).policy;
   if (retentionMs === undefined) return 0;
   let [count, last]: [number, Head | undefined] = [0, undefined];
   for await (const row of rowsAfter(store, 0)) {

@@ -2,11 +2,11 @@ import { execFile } from 'node:child_process';
 import { closeSync, existsSync, linkSync, mkdirSync, openSync, rmSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
-import { FILE_SUFFIXES, IN_MEMORY } from '../drivers/sqlite-file.js';
+import { errorCode, SluiceError } from '../base/errors.js';
+import { APPROVALS } from '../fs/store/tables.js';
 import { flushToDisk } from '../review/host-files.js';
-import { APPROVALS } from '../store/tables.js';
-import { errorCode, SluiceError } from '../vfs/errors.js';
-import { localPath } from './catalog.js';
+import { FILE_SUFFIXES, IN_MEMORY } from '../storage/sqlite/file.js';
+import { localPath } from './catalog/catalog.js';
 import { refuseDuringDirectRun } from './direct-record.js';
 import { LocalWorkspace } from './local.js';
 

@@ -1,13 +1,13 @@
-import type { OnApproval } from '../gate/approvals.js';
-import { Behaviour, NO_BASELINE } from '../gate/behaviour.js';
-import type { Driver } from '../store/driver.js';
-import type { Holders } from '../store/holds.js';
-import { Store } from '../store/store.js';
-import { invalidArgument } from '../vfs/errors.js';
-import type { Hashing } from '../vfs/hashing.js';
+import { invalidArgument } from '../base/errors.js';
+import type { Hashing } from '../base/hashing.js';
+import type { OnApproval } from '../fs/gate/approvals.js';
+import { Behaviour, NO_BASELINE } from '../fs/gate/behaviour.js';
+import { Store } from '../fs/store/store.js';
+import type { Driver } from '../fs/store/transactions/driver.js';
+import type { Holders } from '../fs/store/tree/holds.js';
 import { Core } from './core.js';
-import { hashing } from './hashing.js';
-import { applyTerms, readTerms, type TermsOptions } from './terms-options.js';
+import { hashing } from './hashing/portable.js';
+import { type AccessOptions, applyAccessOptions, readAccessOptions } from './policy/options.js';
 
 /** An open workspace, with what depends on where it is kept. */
 export interface Hosted {
@@ -20,7 +20,7 @@ export interface Hosted {
   close(): Promise<void>;
 }
 
-export interface PortableOptions extends TermsOptions {
+export interface PortableOptions extends AccessOptions {
   readonly id: string;
   readonly hashing?: Hashing;
   /** For a new workspace. */
@@ -50,10 +50,10 @@ export async function openPortable(driver: Driver, options: PortableOptions): Pr
     holders: options.holders ?? { self: crypto.randomUUID(), isAlive: (): boolean => false },
   });
   try {
-    const { change, decide } = await readTerms(options);
+    const { change, decide } = await readAccessOptions(options);
     const core = new Core(store, owner, { decide, onApproval: options.onApproval });
-    await applyTerms(core, change, options.channel ?? false, false);
-    await core.terms();
+    await applyAccessOptions(core, change, options.channel ?? false, false);
+    await core.accessConfig();
     return {
       core,
       behaviourOf: () => new Behaviour(NO_BASELINE, false),

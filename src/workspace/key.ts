@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
-import { checkEncryption, type Encryption } from '../drivers/sqlite-cipher.js';
-import { errorMessage, SluiceError } from '../vfs/errors.js';
+import { errorMessage, SluiceError } from '../base/errors.js';
+import { checkEncryption, type Encryption } from '../storage/sqlite/cipher.js';
 
 export interface KeyOptions {
   /** Encrypts a new workspace, or opens an encrypted one: 64 or 32 hex digits. */

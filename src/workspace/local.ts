@@ -1,37 +1,37 @@
 import { existsSync } from 'node:fs';
 import { basename, join, resolve } from 'node:path';
-import { IN_MEMORY, SqliteFile } from '../drivers/sqlite-file.js';
-import type { OnApproval } from '../gate/approvals.js';
-import type { Behaviour } from '../gate/behaviour.js';
-import type { GateOptions } from '../gate/gate.js';
-import { localHolders } from '../host/processes.js';
-import type { Layers, Projects } from '../overlay/layers.js';
-import { STAGING_NAME } from '../overlay/project.js';
-import { INTERRUPTED_APPLY_CURES } from '../review/refusal.js';
-import { followProject } from '../review/settle.js';
-import type { BlobReader } from '../store/blob-links.js';
-import type { Driver } from '../store/driver.js';
-import type { Holders } from '../store/holds.js';
-import { Store } from '../store/store.js';
-import { PIN, PIN_KEY } from '../store/tables.js';
-import { SluiceError } from '../vfs/errors.js';
+import { SluiceError } from '../base/errors.js';
+import type { OnApproval } from '../fs/gate/approvals.js';
+import type { Behaviour } from '../fs/gate/behaviour.js';
+import type { GateOptions } from '../fs/gate/gate.js';
+import type { Layers, Projects } from '../fs/overlay/layers.js';
+import { STAGING_NAME } from '../fs/overlay/project.js';
+import { Store } from '../fs/store/store.js';
+import { PIN, PIN_KEY } from '../fs/store/tables.js';
+import type { Driver } from '../fs/store/transactions/driver.js';
+import type { BlobReader } from '../fs/store/tree/blob-links.js';
+import type { Holders } from '../fs/store/tree/holds.js';
+import { localHolders } from '../platform/holders.js';
+import { followProject } from '../review/apply/drop-applied.js';
+import { INTERRUPTED_APPLY_CURES } from '../review/apply/refusal.js';
+import { IN_MEMORY, SqliteFile } from '../storage/sqlite/file.js';
 import { type Assembly, assemble } from './assembly.js';
 import { adoptOriginals, checkBase, hasOriginals, realDirectory } from './base.js';
 import { watchBehaviour } from './baselines.js';
-import { channelVariables } from './channel-variables.js';
+import { notePlaceOf } from './catalog/known-places.js';
+import { locateFile, privatePaths } from './catalog/own-files.js';
 import type { Core } from './core.js';
 import { refuseDuringDirectRun } from './direct-record.js';
 import { pruneLog } from './events.js';
+import { nodeHashing } from './hashing/node.js';
 import type { Hosted } from './hosted.js';
 import { type KeyOptions, readKey } from './key.js';
-import { notePlaceOf } from './known-places.js';
-import { nodeHashing } from './node-hashing.js';
-import { locateFile, privatePaths } from './own-files.js';
-import { openProjects, settleBase } from './projects.js';
+import { channelVariables } from './policy/channel-variables.js';
+import { type AccessOptions, applyAccessOptions, readAccessOptions } from './policy/options.js';
+import { openProjects, resolveBase } from './projects.js';
 import { checkAdmitsAgents } from './status.js';
-import { applyTerms, readTerms, type TermsOptions } from './terms-options.js';
 
-export interface OpenOptions extends TermsOptions, KeyOptions {
+export interface OpenOptions extends AccessOptions, KeyOptions {
   /** Looked for in `./.agentfs` and among `sluice run`'s workspaces; a new one is `./.agentfs/<id>.db`. */
   readonly id?: string | undefined;
   /** The workspace's file, or `:memory:`. It wins over `id`. */
@@ -59,7 +59,7 @@ export interface OpenOptions extends TermsOptions, KeyOptions {
   readonly isCopy?: boolean;
   /** @internal An id means only `./.agentfs/<id>.db`. */
   readonly isHereOnly?: boolean;
-  /** @internal Hears what the gathering of a killed direct run has to tell. */
+  /** @internal Hears what the import of a killed direct run has to tell. */
   readonly onNotice?: ((text: string) => void) | undefined;
   /** Answers the requests of agents that this process serves. */
   readonly onApproval?: OnApproval | undefined;
@@ -98,8 +98,8 @@ export class LocalWorkspace implements Hosted {
     const wantedBase = options.base === undefined ? undefined : realDirectory(options.base);
     if (options.channel && wantedBase)
       throw new SluiceError('usage', 'A channel has no project.', 'Give either a base or a channel.');
-    const { change, decide } = await readTerms(options, async (file) =>
-      (await import('./policy-file.js')).readPolicyFile(file),
+    const { change, decide } = await readAccessOptions(options, async (file) =>
+      (await import('./policy/file.js')).readPolicyFile(file),
     );
     const encryption = readKey(options);
     const create = options.create ?? true;
@@ -124,7 +124,7 @@ export class LocalWorkspace implements Hosted {
         (await openProjects(
           store,
           file,
-          await settleBase(store, path, wantedBase),
+          await resolveBase(store, path, wantedBase),
           privatePaths(path, keyFile),
           options,
         ));
@@ -133,8 +133,8 @@ export class LocalWorkspace implements Hosted {
         onApproval: options.onApproval,
         endpoint: options.endpoint,
       });
-      await applyTerms(workspace.core, change, options.channel ?? false, workspace.base !== undefined);
-      await workspace.core.terms();
+      await applyAccessOptions(workspace.core, change, options.channel ?? false, workspace.base !== undefined);
+      await workspace.core.accessConfig();
       const { layers, base = '' } = workspace;
       if (layers && existsSync(base) && !(await store.transactor.run('read', () => hasOriginals(store)))) {
         await store.transactor.run('write', () => adoptOriginals(layers));
@@ -153,7 +153,7 @@ export class LocalWorkspace implements Hosted {
   }
 
   get isChannel(): boolean {
-    return this.core.gate.terms.current.isChannel;
+    return this.core.gate.accessConfig.current.isChannel;
   }
 
   requireChannel(): void {
@@ -176,9 +176,9 @@ export class LocalWorkspace implements Hosted {
       await this.store.transactor.run('write', () => followProject(layers));
     }
     if (!this.isChannel) return {};
-    const { layOutChannel } = await import('./channel.js');
+    const { layOutChannel } = await import('./policy/channel-layout.js');
     await this.store.transactor.run('write', () => layOutChannel(this.core));
-    const { policy, stored } = await this.core.terms();
+    const { policy, stored } = await this.core.accessConfig();
     return channelVariables(this.id, policy.quotas, stored.expiresAt);
   }
 
@@ -209,7 +209,7 @@ export class LocalWorkspace implements Hosted {
   async hasInterruptedApply(): Promise<boolean> {
     const project = this.layers?.host;
     if (!project || !existsSync(join(project.root, STAGING_NAME))) return false;
-    return new (await import('../review/apply-journal.js')).ApplyJournal(project).isInterrupted();
+    return new (await import('../review/apply/journal.js')).ApplyJournal(project).isInterrupted();
   }
 
   /** Half of the changes are in the project then, so nothing may be judged by it or dropped. */

@@ -1,6 +1,6 @@
-import { SqliteFile } from '../drivers/sqlite-file.js';
-import { migrateTables } from '../drivers/sqlite-migration.js';
-import { inspectSchema } from '../drivers/sqlite-schema.js';
+import { SqliteFile } from '../storage/sqlite/file.js';
+import { migrateTables } from '../storage/sqlite/migration.js';
+import { inspectSchema } from '../storage/sqlite/schema.js';
 import { backUp } from './backup.js';
 import { type KeyOptions, readKey } from './key.js';
 import { LocalWorkspace } from './local.js';

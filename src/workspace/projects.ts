@@ -1,22 +1,22 @@
 // Finds and opens the project of a workspace that is being opened.
 
 import { join } from 'node:path';
-import type { SqliteFile } from '../drivers/sqlite-file.js';
-import { sluiceMounts } from '../host/mounts.js';
-import { IS_LINUX, refuseOnWindows } from '../host/platform.js';
-import { outsideGitDirectory } from '../overlay/checkouts.js';
-import { FrozenProject } from '../overlay/frozen-project.js';
-import type { Projects } from '../overlay/layers.js';
-import { Pins } from '../overlay/pin/pins.js';
-import { Project } from '../overlay/project.js';
-import type { Store } from '../store/store.js';
-import { ORIGINALS } from '../store/tables.js';
-import { SluiceError } from '../vfs/errors.js';
-import { ROOT } from '../vfs/vfs.js';
+import { SluiceError } from '../base/errors.js';
+import { FrozenProject } from '../fs/overlay/frozen-project.js';
+import { outsideGitDirectory } from '../fs/overlay/git/checkouts.js';
+import type { Projects } from '../fs/overlay/layers.js';
+import { Pins } from '../fs/overlay/pin/pins.js';
+import { Project } from '../fs/overlay/project.js';
+import type { Store } from '../fs/store/store.js';
+import { ORIGINALS } from '../fs/store/tables.js';
+import { ROOT } from '../fs/vfs.js';
+import { sluiceMounts } from '../platform/mounts.js';
+import { IS_LINUX, refuseOnWindows } from '../platform/platform.js';
+import type { SqliteFile } from '../storage/sqlite/file.js';
 import { checkBase, freeze, isFrozen, readBase, saveBase } from './base.js';
-import { LOCAL_DIRECTORY } from './home.js';
+import { LOCAL_DIRECTORY } from './catalog/home.js';
 
-export async function settleBase(store: Store, path: string, wanted: string | undefined): Promise<string | undefined> {
+export async function resolveBase(store: Store, path: string, wanted: string | undefined): Promise<string | undefined> {
   let base = await store.transactor.run('read', () => readBase(store));
   if (base === undefined && wanted !== undefined) {
     base = await store.transactor.run('write', async () => {

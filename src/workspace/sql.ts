@@ -1,14 +1,14 @@
 // SQL on a workspace's own connection, between its transactions.
 
-import type { Connection, PreparedStatement } from '../drivers/connection.js';
-import { sizeOf } from '../drivers/sqlite-dialect.js';
-import { explainSqliteError } from '../drivers/sqlite-errors.js';
-import type { SqliteFile } from '../drivers/sqlite-file.js';
-import { VIEWS } from '../drivers/sqlite-views.js';
-import type { Value } from '../store/driver.js';
-import { tooMuchToList } from '../store/listing.js';
-import type { Store } from '../store/store.js';
-import { errorCode, errorMessage, SluiceError } from '../vfs/errors.js';
+import { errorCode, errorMessage, SluiceError } from '../base/errors.js';
+import type { Store } from '../fs/store/store.js';
+import type { Value } from '../fs/store/transactions/driver.js';
+import { tooMuchToList } from '../fs/store/tree/listing.js';
+import type { Connection, PreparedStatement } from '../storage/sqlite/connection.js';
+import { sizeOf } from '../storage/sqlite/dialect.js';
+import { explainSqliteError } from '../storage/sqlite/errors.js';
+import type { SqliteFile } from '../storage/sqlite/file.js';
+import { VIEWS } from '../storage/sqlite/views.js';
 
 const MAX_ROWS = 1_000_000;
 const MAX_RESULT_BYTES = 512 * 2 ** 20;

@@ -1,4 +1,4 @@
-import { SluiceError } from '../vfs/errors.js';
+import { SluiceError } from '../base/errors.js';
 import type { Core } from './core.js';
 
 export interface QuotaStatus {
@@ -22,7 +22,7 @@ export interface WorkspaceStatus {
 
 export function readStatus({ store, gate }: Core): Promise<WorkspaceStatus> {
   return store.transactor.run('read', async () => {
-    const { stored, policy, hasExpired } = await gate.terms.refresh();
+    const { stored, policy, hasExpired } = await gate.accessConfig.refresh();
     const quotas: QuotaStatus[] = [];
     for (const { prefix, bytes, inodes } of policy.quotas) {
       const used = await store.usage.used(prefix);
@@ -40,7 +40,7 @@ export function readStatus({ store, gate }: Core): Promise<WorkspaceStatus> {
 }
 
 export async function checkAdmitsAgents(core: Core): Promise<void> {
-  const { closure, stored } = await core.terms();
+  const { closure, stored } = await core.accessConfig();
   if (!closure) return;
   const extend = stored.hasEnded ? [] : ['Or give it more time, with --ttl.'];
   throw new SluiceError(

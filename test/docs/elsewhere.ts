@@ -53,7 +53,7 @@ testOf(
       document.title = await copy.fs.readFile('/plan.md', 'utf8');`;
     const html = `<script type=importmap>{ "imports": { "sluicefs": "/index.js" } }</script><script type=module>${script}</script>`;
     const server = createServer(({ url }, response) => {
-      const path = inCheckout(`dist/browser${url}`);
+      const path = inCheckout(`dist/sdk/browser${url}`);
       const type = { '.js': 'text/javascript', '.wasm': 'application/wasm' }[extname(url)];
       response.writeHead(200, { 'content-type': type ?? 'text/html' });
       response.end(type && existsSync(path) ? readFileSync(path) : html);

@@ -5,7 +5,7 @@ import { expect, test } from 'vitest';
 import { z } from 'zod';
 import { buildProgram } from '../../src/cli/program.js';
 import { Workspace } from '../../src/index.js';
-import { toolsFor } from '../../src/tools/toolset.js';
+import { toolsFor } from '../../src/integrations/tools/toolset.js';
 import { caller, testGateway } from '../support/gateway.js';
 import { describeTypes } from './declarations.js';
 

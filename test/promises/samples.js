@@ -11,7 +11,7 @@ import { KEY, LARGE, writeProject } from './sample-contents.js';
 
 const [destination, checkout = ROOT] = process.argv.slice(2).map((path) => resolve(path));
 const { AgentFS, Workspace } = await import(join(checkout, 'dist/index.js'));
-const { startGateway } = await import(join(checkout, 'dist/gateway/server.js'));
+const { startGateway } = await import(join(checkout, 'dist/server/gateway/server.js'));
 const root = mkdtempSync('/tmp/sample-');
 const samples = join(root, 'samples');
 mkdirSync(samples);

@@ -12,8 +12,8 @@ import {
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import type { Difference, Version } from '../../src/review/change.js';
-import { compareNames, decodeName, encodeName } from '../../src/vfs/names.js';
+import { compareNames, decodeName, encodeName } from '../../src/base/names.js';
+import type { Difference, Version } from '../../src/review/diff/change.js';
 
 const GIT_ENV = {
   PATH: process.env.PATH,

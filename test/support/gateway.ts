@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { onTestFinished } from 'vitest';
-import { startGateway } from '../../src/gateway/server.js';
+import { startGateway } from '../../src/server/gateway/server.js';
 import { temporaryDirectory } from './temporary.js';
 
 /** Requests with one token, below one URL. A plain object is sent as JSON. */

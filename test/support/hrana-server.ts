@@ -5,7 +5,7 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
-import { connectSqlite } from '../../src/drivers/sqlite-library.js';
+import { connectSqlite } from '../../src/storage/sqlite/library.js';
 import { temporaryDirectory } from './temporary.js';
 
 export const TOKEN = 'right-token';

@@ -1,10 +1,10 @@
 // A client that sends single calls, for what real clients can't be made to do on cue.
 import { once } from 'node:events';
 import { connect } from 'node:net';
-import { MOUNT_PROGRAM, Mount, NFS_PROGRAM, Nfs, Status } from '../../src/nfs/protocol.js';
-import { RecordReader } from '../../src/nfs/records.js';
-import { seal } from '../../src/nfs/rpc.js';
-import { XdrReader, XdrWriter } from '../../src/nfs/xdr.js';
+import { MOUNT_PROGRAM, Mount, NFS_PROGRAM, Nfs, Status } from '../../src/mount/nfs/protocol.js';
+import { RecordReader } from '../../src/mount/nfs/records.js';
+import { seal } from '../../src/mount/nfs/rpc.js';
+import { XdrReader, XdrWriter } from '../../src/mount/nfs/xdr.js';
 
 let lastXid = 0;
 

@@ -1,14 +1,14 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { onTestFinished, vi } from 'vitest';
-import { serveNfs } from '../../src/sdk/nfs.js';
-import { Workspace } from '../../src/sdk/workspace.js';
+import { serveNfs } from '../../src/mount/nfs/serve.js';
+import { Workspace } from '../../src/sdk/node/workspace.js';
 import { LocalWorkspace } from '../../src/workspace/local.js';
 import { connectNfs } from './nfs-client.js';
 import { collect, temporaryDirectory } from './temporary.js';
 
 /** A workspace served by this process, with a client that has mounted it. Without `files` it has no project. */
-export async function servedWorkspace({ files, serving = {}, ...terms } = {}) {
+export async function servedWorkspace({ files, serving = {}, ...accessConfig } = {}) {
   const directory = temporaryDirectory();
   vi.stubEnv('SLUICE_HOME', join(directory, 'home'));
   const [path, base] = [join(directory, 'w.db'), files && join(directory, 'project')];
@@ -22,7 +22,7 @@ export async function servedWorkspace({ files, serving = {}, ...terms } = {}) {
     base,
     faults: [],
     /** On a connection of its own, as another process would have. */
-    owner: await Workspace.open({ path, base, ...terms }),
+    owner: await Workspace.open({ path, base, ...accessConfig }),
     async start(options = serving) {
       served.local = await LocalWorkspace.open({ path });
       await served.local.beginRun();

@@ -8,10 +8,10 @@ import { dirname, join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished } from 'vitest';
-import { checkStore } from '../../src/check/store.js';
 import { Workspace } from '../../src/index.js';
-import { Sync } from '../../src/sync/sync.js';
+import { checkStore } from '../../src/workspace/fsck/store.js';
 import { LocalWorkspace } from '../../src/workspace/local.js';
+import { Sync } from '../../src/workspace/sync/sync.js';
 import { succeeds } from './expectations.js';
 import { makeProject } from './sluice.js';
 import { temporaryDirectory } from './temporary.js';
@@ -120,15 +120,15 @@ export function withWorkspaces(project) {
       const sync = await Sync.open(local, 'ws', url, { token: project.env.TURSO_DB_AUTH_TOKEN });
       return work(sync).finally(() => sync.close());
     });
-  const inTurn = (action, expected) =>
+  const exclusively = (action, expected) =>
     syncing((sync) => sync[action]({})).then(({ standing }) => expect(expected).toContain(standing));
   return {
     ...project,
     withLocal,
     syncing,
     /** In this process, which is far cheaper than `sync`, the command. They reject unless the work got through. */
-    push: () => inTurn('push', ['ahead', 'level']),
-    pull: () => inTurn('pull', ['behind', 'ahead', 'level']),
+    push: () => exclusively('push', ['ahead', 'level']),
+    pull: () => exclusively('pull', ['behind', 'ahead', 'level']),
     /** What fsck finds, in the log too. */
     problems: (id) => withLocal(async ({ store }) => (await checkStore(store, {})).problems, id),
     path: pathOf('ws'),

@@ -1,8 +1,8 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { DirectoryPager } from '../../src/vfs/directory-pager.js';
-import { S_IFDIR, S_IFIFO, S_IFLNK, S_IFSOCK } from '../../src/vfs/mode.js';
-import { decodeName } from '../../src/vfs/names.js';
-import { ROOT } from '../../src/vfs/vfs.js';
+import { decodeName } from '../../src/base/names.js';
+import { DirectoryPager } from '../../src/fs/directory-pager.js';
+import { S_IFDIR, S_IFIFO, S_IFLNK, S_IFSOCK } from '../../src/fs/mode.js';
+import { ROOT } from '../../src/fs/vfs.js';
 
 const me = { uid: 7, gid: 8, agent: 'tester' };
 const READ_WRITE = { read: true, write: true };
@@ -15,12 +15,12 @@ export function describeVfs(label, open) {
     async function start() {
       const { core, close } = await open();
       onTestFinished(close);
-      const door = core.door({ agent: 'tester' });
+      const volume = core.volume({ agent: 'tester' });
       const vfs = new Proxy(
         {},
         {
           get: (_, method) =>
-            method === 'then' ? undefined : (...args) => door.transact(me, mode, (inner) => inner[method](...args)),
+            method === 'then' ? undefined : (...args) => volume.transact(me, mode, (inner) => inner[method](...args)),
         },
       );
       const put = async (name, text, parent = ROOT) => {
@@ -40,7 +40,7 @@ export function describeVfs(label, open) {
         return text;
       };
       const mkdir = async (name, parent = ROOT) => (await vfs.mknod(me, parent, name, { mode: S_IFDIR | 0o755 })).ino;
-      return { core, door, vfs, put, readAll, cat, mkdir };
+      return { core, volume, vfs, put, readAll, cat, mkdir };
     }
 
     test('a hole reads as zeros, and so does what a truncation cut off', async () => {
@@ -128,11 +128,13 @@ export function describeVfs(label, open) {
     });
 
     test('a cursor gives each lasting entry once while others come and go', async () => {
-      const { door, vfs, put } = await start();
+      const { volume, vfs, put } = await start();
       for (let i = 0; i < 30; i++) await put(`old${i}`, '');
       const seen = [];
       for (let cookie = 0, round = 0; ; round++) {
-        const [next] = await door.transact(me, 'read', (inner) => new DirectoryPager().after(inner, me, ROOT, cookie));
+        const [next] = await volume.transact(me, 'read', (inner) =>
+          new DirectoryPager().after(inner, me, ROOT, cookie),
+        );
         if (!next) break;
         seen.push(next.name);
         cookie = next.cookie;
@@ -144,18 +146,18 @@ export function describeVfs(label, open) {
     });
 
     test('an operation that fails leaves nothing behind, and spares those before it', async () => {
-      const { core, door, vfs, put, cat } = await start();
+      const { core, volume, vfs, put, cat } = await start();
       const ino = await put('kept', 'before');
-      const { seq } = await door.transact(me, 'read', () => core.store.audit.last());
-      const failing = door.transact(me, mode, async (inner) => {
+      const { seq } = await volume.transact(me, 'read', () => core.store.audit.last());
+      const failing = volume.transact(me, mode, async (inner) => {
         const { handle } = await inner.create(me, ROOT, 'big', 0o644, READ_WRITE);
         await inner.write(handle, 0, new Uint8Array(9 * 2 ** 20).fill(1));
         await inner.write(await inner.open(me, ino, { read: false, write: true }), 'end', bytes(' after'));
         throw new Error('on purpose');
       });
       await expect(failing).rejects.toThrow('on purpose');
-      await door.sync();
-      expect((await door.transact(me, 'read', () => core.store.audit.last())).seq).toBe(seq);
+      await volume.sync();
+      expect((await volume.transact(me, 'read', () => core.store.audit.last())).seq).toBe(seq);
       expect([await vfs.readdir(me, ROOT), await cat('kept')]).toEqual([['kept'], 'before']);
     });
   });

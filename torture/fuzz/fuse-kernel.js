@@ -2,9 +2,9 @@
 import assert from 'node:assert/strict';
 import { closeSync, writeSync } from 'node:fs';
 import { setImmediate } from 'node:timers/promises';
-import { Opcode } from '../../dist/fuse/protocol.js';
-import { FuseServer } from '../../dist/fuse/server.js';
-import { libcFunction } from '../../dist/linux/libc.js';
+import { Opcode } from '../../dist/mount/fuse/protocol.js';
+import { FuseServer } from '../../dist/mount/fuse/server.js';
+import { libcFunction } from '../../dist/platform/linux/libc.js';
 
 const [AF_UNIX, SOCK_SEQPACKET, SOCK_NONBLOCK] = [1, 5, 0o4000];
 const socketpair = libcFunction('int socketpair(int domain, int type, int protocol, void *pair)');

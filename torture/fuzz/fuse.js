@@ -4,8 +4,8 @@ import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { constants } from 'node:os';
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { checkStore } from '../../dist/check/store.js';
-import { Opcode } from '../../dist/fuse/protocol.js';
+import { Opcode } from '../../dist/mount/fuse/protocol.js';
+import { checkStore } from '../../dist/workspace/fsck/store.js';
 import { LocalWorkspace } from '../../dist/workspace/local.js';
 import { damage, damaged } from './damage.js';
 import { FakeKernel, MAX_TRANSFER, pack } from './fuse-kernel.js';
@@ -147,7 +147,7 @@ export function property(base, note) {
     const options = { path: ':memory:', ...(hasProject && { base }), ...(hasPolicy && { policy: POLICY }) };
     const local = await LocalWorkspace.open(options);
     try {
-      const kernel = new FakeKernel(local.core.door({ agent: 'fuzz' }));
+      const kernel = new FakeKernel(local.core.volume({ agent: 'fuzz' }));
       await serve(kernel, requests, note).finally(() => kernel.close());
       assert.deepEqual((await checkStore(local.store, {})).problems, []);
     } finally {

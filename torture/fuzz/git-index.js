@@ -5,8 +5,8 @@ import { createHash } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { GitIndex, stagesTheSame } from '../../dist/overlay/git-index.js';
-import { decodeName } from '../../dist/vfs/names.js';
+import { decodeName } from '../../dist/base/names.js';
+import { GitIndex, stagesTheSame } from '../../dist/fs/overlay/git/git-index.js';
 import { damage, damaged } from './damage.js';
 
 const FILES = ['a', 'a.b', 'd/e/long-name', 'd/e/long-other', 'é'];

@@ -5,12 +5,12 @@ import { closeSync, constants, mkdirSync, openSync, readlinkSync, symlinkSync, w
 import { posix } from 'node:path';
 import { getSystemErrorName } from 'node:util';
 import fc from 'fast-check';
-import { resolve } from '../../dist/files/resolve.js';
-import { checkRequestPath, decodePath, decodeQuery } from '../../dist/gateway/url-paths.js';
-import { lastErrno, libcFunction } from '../../dist/linux/libc.js';
-import { FsError, SluiceError } from '../../dist/vfs/errors.js';
-import { checkNewName, compareNames, decodeName, encodeName, longerThan } from '../../dist/vfs/names.js';
-import { ancestorsOf, baseName, canonicalPath, childPath, isWithin, parentPath } from '../../dist/vfs/paths.js';
+import { FsError, SluiceError } from '../../dist/base/errors.js';
+import { checkNewName, compareNames, decodeName, encodeName, longerThan } from '../../dist/base/names.js';
+import { ancestorsOf, baseName, canonicalPath, childPath, isWithin, parentPath } from '../../dist/base/paths.js';
+import { resolve } from '../../dist/fs/paths/resolve.js';
+import { lastErrno, libcFunction } from '../../dist/platform/linux/libc.js';
+import { checkRequestPath, decodePath, decodeQuery } from '../../dist/server/gateway/url-paths.js';
 import { LocalWorkspace } from '../../dist/workspace/local.js';
 
 const [SYS_OPENAT2, O_PATH, RESOLVE_IN_ROOT] = [437, 0o10000000, 0x10n];

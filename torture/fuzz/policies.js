@@ -4,14 +4,14 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createContext, Script } from 'node:vm';
 import fc from 'fast-check';
-import { OPS } from '../../dist/gate/policy.js';
-import { Rules } from '../../dist/gate/rules.js';
-import { SluiceError } from '../../dist/vfs/errors.js';
-import { Glob } from '../../dist/vfs/globs.js';
-import { linearMatcher } from '../../dist/vfs/linear-match.js';
-import { readPolicyFile } from '../../dist/workspace/policy-file.js';
-import { parsePolicy } from '../../dist/workspace/policy-input.js';
-import { parseDuration, parseSize } from '../../dist/workspace/quantities.js';
+import { SluiceError } from '../../dist/base/errors.js';
+import { Glob } from '../../dist/base/globs.js';
+import { linearMatcher } from '../../dist/base/linear-match.js';
+import { OPS } from '../../dist/fs/policy/policy.js';
+import { Rules } from '../../dist/fs/policy/rules.js';
+import { readPolicyFile } from '../../dist/workspace/policy/file.js';
+import { parsePolicy } from '../../dist/workspace/policy/input.js';
+import { parseDuration, parseSize } from '../../dist/workspace/policy/quantities.js';
 import { damage, damaged } from './damage.js';
 
 /** It only ends a case that hangs, which no timer could. */

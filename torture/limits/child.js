@@ -38,7 +38,7 @@ const means = {
 
   /** Resolves to a way to send requests to a workspace as its owner. A failure is thrown, with its problem's code. */
   async gateway() {
-    const { startGateway } = await import('../../dist/gateway/server.js');
+    const { startGateway } = await import('../../dist/server/gateway/server.js');
     const running = await startGateway({ data: directory(), logLevel: 'silent' });
     closers.push(running);
     const grant = { tenant: 'acme', workspace: null, agent: null, home: null, expiresAt: null };

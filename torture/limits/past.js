@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { readFile } from '../../dist/tools/read-file.js';
+import { readFile } from '../../dist/integrations/tools/read-file.js';
 import { SLUICE } from '../../scripts/commands.js';
 
 const MIB = 2 ** 20;

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { join } from 'node:path';
-import { startGateway } from '../../dist/gateway/server.js';
+import { startGateway } from '../../dist/server/gateway/server.js';
 import { SLUICE } from '../../scripts/commands.js';
 
 const FILE = '/task/files/artifacts/result';

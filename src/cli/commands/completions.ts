@@ -11,7 +11,7 @@ import {
 } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, dirname, join } from 'node:path';
-import { SluiceError } from '../../vfs/errors.js';
+import { SluiceError } from '../../base/errors.js';
 import { SHELLS } from '../syntax/completing.js';
 import { shellWord } from '../terminal/escape.js';
 import { print, write } from '../terminal/output.js';

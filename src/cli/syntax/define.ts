@@ -51,13 +51,13 @@ export function selectionOf(command: Command): Selection {
 }
 
 /** What a workspace is made or resumed under. */
-export interface Terms {
+export interface AccessConfig {
   policy?: string;
   scope?: 'session' | 'task';
   ttl?: string;
 }
 
-export function takeTerms(command: Command): Command {
+export function takeAccessOptions(command: Command): Command {
   const scope = new Option('--scope <scope>', "keep a channel's files, or remove them once its output is extracted");
   return command
     .option('--policy <file>', 'rules and quotas; the workspace keeps them')

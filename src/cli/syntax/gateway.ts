@@ -2,7 +2,7 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import { define, positiveInteger } from './define.js';
 
 const LOG_LEVELS = ['silent', 'error', 'info'];
-const commands = () => import('../commands/token.js');
+const commands = () => import('../commands/serve/token.js');
 
 function subcommand(parent: Command, name: string, summary: string, ...examples: [string, ...string[]]): Command {
   const store = new Option('--store <url>', 'a PostgreSQL URL, to use in place of SQLite files').env('SLUICE_STORE');
@@ -40,7 +40,7 @@ export function defineGateway(program: Command, serve: Command, portNumber: (tex
     .option('--keep-expired <duration>', 'how long after its expiry a workspace is removed (default: 24h)')
     .option('--max-open <count>', 'how many workspaces to keep open (default: 256)', positiveInteger)
     .addOption(new Option('--log-level <level>', 'info logs every request').choices(LOG_LEVELS).default('info'))
-    .action(async (options) => (await import('../commands/serve-http.js')).serveHttp(options));
+    .action(async (options) => (await import('../commands/serve/http.js')).serveHttp(options));
 
   const token = define(program, 'token', "manage a gateway's tokens", 'sluice token create --tenant acme');
   subcommand(token, 'create', "make a tenant's token, and print it", 'sluice token create --tenant acme --ttl 90d')

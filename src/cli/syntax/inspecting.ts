@@ -26,7 +26,7 @@ export function defineInspecting(program: Command): void {
       if (action !== 'ls' && options.json) command.error('--json is only for ls');
       const { json, at, tokenFile } = options;
       if (action === 'write' && at !== undefined) command.error('--at is only for ls and cat');
-      return (await import('../commands/fs.js')).fs(workspace, {
+      return (await import('../commands/inspect/fs.js')).fs(workspace, {
         action,
         path: path ?? '/',
         text,
@@ -43,11 +43,15 @@ export function defineInspecting(program: Command): void {
     .addOption(new Option('--status <status>', 'only calls in this state').choices(['pending', 'success', 'error']))
     .addOption(new Option('--format <format>', 'how to print them').choices(['table', 'json']).default('table'))
     .addOption(new Option('--json', 'the same as --format json').implies({ format: 'json' }))
-    .action(async (workspace, options) => (await import('../commands/timeline.js')).timeline(workspace, options));
+    .action(async (workspace, options) =>
+      (await import('../commands/inspect/timeline.js')).timeline(workspace, options),
+    );
 
   define(program, 'sql', 'run a read-only query', 'sluice sql notes "SELECT path, size FROM files ORDER BY size DESC"')
     .argument('<workspace>', WORKSPACE)
     .argument('<query>', 'one SELECT, on the tables or on the views files and events')
     .option('--json', 'print a JSON array')
-    .action(async (workspace, query, options) => (await import('../commands/sql.js')).sql(workspace, query, options));
+    .action(async (workspace, query, options) =>
+      (await import('../commands/inspect/sql.js')).sql(workspace, query, options),
+    );
 }

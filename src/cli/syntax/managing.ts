@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { define, FREEZE, OPTIONAL_WORKSPACE, takeTerms, WORKSPACE } from './define.js';
+import { define, FREEZE, OPTIONAL_WORKSPACE, takeAccessOptions, WORKSPACE } from './define.js';
 import { backendOption } from './mounting.js';
 
 export function defineManaging(program: Command): void {
@@ -17,26 +17,26 @@ export function defineManaging(program: Command): void {
     .option('--base <dir>', 'make it a copy-on-write view of this directory')
     .option('--freeze', FREEZE)
     .addOption(new Option('--channel', 'give it input/, output/, scratch/ and artifacts/').conflicts('base'));
-  takeTerms(init)
+  takeAccessOptions(init)
     .option('--sync-remote-url <url>', 'sync it with this Turso database, and pull what that holds')
     .option('--force', 'replace a workspace of the same id, losing what it holds')
     .option('-c, --command <command>', 'then run this shell command in a mount of it, as exec does')
     .addOption(backendOption())
-    .action(async (id, options) => (await import('../commands/init.js')).init(id, options));
+    .action(async (id, options) => (await import('../commands/manage/init.js')).init(id, options));
 
   define(program, 'ls', 'list workspaces, latest first', 'sluice ls --json')
     .option('--json', 'print a JSON array')
-    .action(async (options) => (await import('../commands/ls.js')).ls(options));
+    .action(async (options) => (await import('../commands/inspect/ls.js')).ls(options));
 
   define(program, 'rm', 'delete a workspace and its log', 'sluice rm fix')
     .argument('<workspace>', WORKSPACE)
     .option('-f, --force', 'even if it has unapplied changes or unextracted output')
-    .action(async (workspace, options) => (await import('../commands/rm.js')).rm(workspace, options));
+    .action(async (workspace, options) => (await import('../commands/manage/rm.js')).rm(workspace, options));
 
   define(program, 'gc', 'remove expired workspaces and automatic snapshots, and compact', 'sluice gc --dry-run')
     .option('-f, --force', 'even those with unapplied changes or unextracted output')
     .option('--dry-run', 'list what would be removed, and change nothing')
-    .action(async (options) => (await import('../commands/gc.js')).gc(options));
+    .action(async (options) => (await import('../commands/manage/gc.js')).gc(options));
 
   define(
     program,
@@ -52,15 +52,17 @@ export function defineManaging(program: Command): void {
     .option('--data <dir>', "the gateway's directory (default: $SLUICE_HOME/gateway)")
     .addOption(new Option('--store <url>', "the gateway's PostgreSQL URL").env('SLUICE_STORE'))
     .option('--blobs <url>', 'where the large files are: s3://BUCKET/PREFIX or a directory')
-    .action(async (workspace, options) => (await import('../commands/fsck.js')).fsck(workspace, options));
+    .action(async (workspace, options) => (await import('../commands/manage/fsck.js')).fsck(workspace, options));
 
   define(program, 'migrate', 'bring a file of an older AgentFS up to date', 'sluice migrate notes --dry-run')
     .argument('<workspace>', WORKSPACE)
     .option('--dry-run', 'say what would be done, and change nothing')
-    .action(async (workspace, options) => (await import('../commands/migrate.js')).migrate(workspace, options));
+    .action(async (workspace, options) => (await import('../commands/manage/migrate.js')).migrate(workspace, options));
 
   define(program, 'rebase', 'point a workspace at a project that has moved', 'sluice rebase fix ~/code/new-name')
     .argument('<workspace>', WORKSPACE)
     .argument('<dir>', 'where the project is now')
-    .action(async (workspace, directory) => (await import('../commands/rebase.js')).rebase(workspace, directory));
+    .action(async (workspace, directory) =>
+      (await import('../commands/manage/rebase.js')).rebase(workspace, directory),
+    );
 }

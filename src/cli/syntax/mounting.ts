@@ -21,20 +21,20 @@ export function defineMounting(program: Command): void {
     .addOption(backendOption())
     .option('--json', 'list mounts as a JSON array')
     .action(async (workspace, directory, options, command) => {
-      if (workspace === undefined) return (await import('../commands/ps.js')).listMounts(options);
+      if (workspace === undefined) return (await import('../commands/run/ps.js')).listMounts(options);
       if (directory === undefined) command.error("missing required argument 'dir'");
-      return (await import('../commands/mount.js')).mount(workspace, directory, options);
+      return (await import('../commands/run/mount.js')).mount(workspace, directory, options);
     });
 
   define(program, 'unmount', 'unmount a workspace, and wait until all is saved', 'sluice unmount ~/notes')
     .alias('umount')
     .argument('<dir>', 'where it is mounted')
-    .action(async (directory) => (await import('../commands/unmount.js')).unmount(directory));
+    .action(async (directory) => (await import('../commands/run/unmount.js')).unmount(directory));
 
   const prune = define(program, 'prune', 'clear away mounts that are dead or unused', 'sluice prune mounts');
   define(prune, 'mounts', 'clear dead mounts, and unmount those that nothing is using', 'sluice prune mounts --force')
     .option('-f, --force', "don't ask")
-    .action(async (options) => (await import('../commands/prune.js')).pruneMounts(options));
+    .action(async (options) => (await import('../commands/manage/prune.js')).pruneMounts(options));
 
   define(program, 'exec', 'run a command in a temporary mount of a workspace', 'sluice exec notes ls -l')
     .usage('[options] <workspace> [--] <command...>')
@@ -48,6 +48,6 @@ export function defineMounting(program: Command): void {
       const { operands: words, unknown } = command.parseOptions(rest);
       if (unknown.length > 0) command.error(`unknown option '${unknown[0]}'`);
       if (words.length === 0) command.error("missing required argument 'command'");
-      return exitWith(async () => (await import('../commands/exec.js')).exec(workspace, words, command.opts()));
+      return exitWith(async () => (await import('../commands/run/exec.js')).exec(workspace, words, command.opts()));
     });
 }

@@ -20,7 +20,7 @@ export function defineReviewing(program: Command): void {
     .option('--from <snapshot>', 'compare with this snapshot, instead of the project')
     .option('--to <snapshot>', 'show the workspace as it was at this snapshot')
     .action(async (_workspace, _paths, options, command) =>
-      (await import('../commands/diff.js')).diff(selectionOf(command), options),
+      (await import('../commands/review/diff.js')).diff(selectionOf(command), options),
     );
 
   takeSelection(
@@ -48,19 +48,19 @@ export function defineReviewing(program: Command): void {
       new Option('--abort', 'only undo an apply that was interrupted').conflicts([...APPLYING, 'dryRun', 'undo']),
     )
     .action(async (_workspace, _paths, options, command) =>
-      (await import('../commands/apply.js')).apply(selectionOf(command), options),
+      (await import('../commands/review/apply.js')).apply(selectionOf(command), options),
     );
 
   define(program, 'update', "merge the project's newer state into a workspace", 'sluice update fix')
     .argument('[workspace]', OPTIONAL_WORKSPACE)
     .addOption(conflictsOption())
-    .action(async (workspace, options) => (await import('../commands/update.js')).update(workspace, options));
+    .action(async (workspace, options) => (await import('../commands/review/update.js')).update(workspace, options));
 
   takeSelection(define(program, 'discard', 'drop changes from a workspace', 'sluice discard fix -- package-lock.json'))
     .option('-y, --yes', "don't ask")
     .option('-f, --force', "even a channel's output that was never extracted")
     .action(async (_workspace, _paths, options, command) =>
-      (await import('../commands/discard.js')).discard(selectionOf(command), options),
+      (await import('../commands/review/discard.js')).discard(selectionOf(command), options),
     );
 
   define(program, 'log', 'show what happened to files, oldest first', 'sluice log fix --op delete --path src')
@@ -75,5 +75,5 @@ export function defineReviewing(program: Command): void {
     .addOption(new Option('--priority <priority>', 'only events that want your attention').choices(['high']))
     .option('-f, --follow', 'go on printing events as they happen')
     .addOption(new Option('--verify', "check the whole log's hash chain instead").conflicts(LOG_FILTERS))
-    .action(async (workspace, options) => (await import('../commands/log.js')).log(workspace, options));
+    .action(async (workspace, options) => (await import('../commands/inspect/log.js')).log(workspace, options));
 }

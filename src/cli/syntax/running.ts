@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { define, exitWith, FREEZE, positiveInteger, positiveNumber, repeated, takeTerms } from './define.js';
+import { define, exitWith, FREEZE, positiveInteger, positiveNumber, repeated, takeAccessOptions } from './define.js';
 
 export function defineRunning(program: Command): void {
   program.commandsGroup('Run:');
@@ -30,7 +30,7 @@ export function defineRunning(program: Command): void {
       new Option('--follow', 'show the live project, instead of pinning it').conflicts(['input', 'output', 'freeze']),
     )
     .option('--agent <name>', 'who the log says did it');
-  takeTerms(run)
+  takeAccessOptions(run)
     .addOption(new Option('--freeze', FREEZE).conflicts(['input', 'output']))
     .option('--input <path>', 'run in a channel, with this in /workspace/input (repeatable)', repeated)
     .option('--output <dir>', 'run in a channel, and extract /workspace/output to here')
@@ -44,13 +44,13 @@ export function defineRunning(program: Command): void {
     .option('--pids <number>', 'limit processes and threads', positiveInteger)
     .option('--timeout <duration>', 'end the command after this long, such as 10m')
     .passThroughOptions()
-    .action((words, options) => exitWith(async () => (await import('../commands/run.js')).run(words, options)));
+    .action((words, options) => exitWith(async () => (await import('../commands/run/run.js')).run(words, options)));
 
   define(program, 'ps', 'list the runs and mounts that are live', 'sluice ps --json')
     .option('--json', 'print a JSON array')
-    .action(async (options) => (await import('../commands/ps.js')).ps(options));
+    .action(async (options) => (await import('../commands/run/ps.js')).ps(options));
 
   define(program, 'doctor', 'check that this machine can run Sluice, and say how to mend it', 'sluice doctor')
     .option('--json', 'print a JSON array')
-    .action(async (options) => (await import('../commands/doctor.js')).doctor(options));
+    .action(async (options) => (await import('../commands/run/doctor.js')).doctor(options));
 }

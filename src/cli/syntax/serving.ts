@@ -12,7 +12,7 @@ export function defineServing(program: Command): void {
   define(program, 'ui', 'review workspaces in a page on this machine', 'sluice ui', 'sluice ui fix --port 8930')
     .argument('[workspace]', OPTIONAL_WORKSPACE)
     .option('--port <port>', 'the port on 127.0.0.1 (default: a free one)', portNumber)
-    .action(async (workspace, options) => (await import('../commands/ui.js')).ui(workspace, options));
+    .action(async (workspace, options) => (await import('../commands/review/ui.js')).ui(workspace, options));
 
   const serve = define(program, 'serve', 'serve a workspace over a protocol', 'sluice serve mcp notes');
   const mcp = define(
@@ -45,7 +45,7 @@ function takeMcp(command: Command): void {
     .option('--snapshots', 'take a snapshot before each changing call, for sluice undo')
     .option('--http', 'serve HTTP on 127.0.0.1 with a token, instead of standard input and output')
     .option('--port <port>', 'the port, which implies --http (default: a free one)', portNumber)
-    .action(async (workspace, options) => (await import('../commands/serve-mcp.js')).serveMcp(workspace, options));
+    .action(async (workspace, options) => (await import('../commands/serve/mcp.js')).serveMcp(workspace, options));
 }
 
 function takeNfs(command: Command): void {
@@ -58,7 +58,7 @@ function takeNfs(command: Command): void {
     .option('--policy <file>', 'rules and quotas; the workspace keeps them')
     .option('--uid <uid>', 'show this user as the owner of every file', numericId)
     .option('--gid <gid>', 'show this group for every file', numericId)
-    .action(async (workspace, options) => (await import('../commands/serve-nfs.js')).serveNfs(workspace, options));
+    .action(async (workspace, options) => (await import('../commands/serve/nfs.js')).serveNfs(workspace, options));
 }
 
 function nameList(text: string, earlier: string[] = []): string[] {

@@ -16,6 +16,6 @@ export function defineSyncing(program: Command): void {
     .option('--fork <new-id>', "pull: move this side's own work to a new workspace, and take the remote's")
     .option('--json', 'stats: print a JSON object')
     .action(async (workspace, action, options) =>
-      (await import('../commands/sync.js')).sync(workspace, action, options),
+      (await import('../commands/manage/sync.js')).sync(workspace, action, options),
     );
 }

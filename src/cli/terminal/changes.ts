@@ -1,6 +1,6 @@
-import type { Change } from '../../review/change.js';
-import { shortList } from '../../vfs/errors.js';
-import { isWithin, parentPath } from '../../vfs/paths.js';
+import { shortList } from '../../base/errors.js';
+import { isWithin, parentPath } from '../../base/paths.js';
+import type { Change } from '../../review/diff/change.js';
 import { printableName } from './escape.js';
 import { count } from './words.js';
 
@@ -65,7 +65,7 @@ export async function groupByTree(
   project: string,
   chosen: readonly string[] = [],
 ): Promise<Map<string, Change[]>> {
-  const trees = await (await import('../../review/ignored.js')).Ignored.of(project);
+  const trees = await (await import('../../review/diff/ignored.js')).Ignored.of(project);
   const groups = new Map<string, Change[]>();
   for (const change of changes) {
     const tree = trees.around(change.type === 'directory' ? change.path : parentPath(change.path));
@@ -88,14 +88,14 @@ async function fold(
   if (project === undefined) return changes;
   const replaced = new Map<Change, Row[]>();
   for (const [path, inside] of await groupByTree(changes, project, chosen)) {
-    const gather = (folded: Change[], status: Change['status']): void => {
+    const importUpper = (folded: Change[], status: Change['status']): void => {
       for (const [i, change] of folded.entries())
         replaced.set(change, i === 0 ? [{ path, status, type: 'directory', folded }] : []);
     };
     const deleted = inside.filter(({ status }) => status === 'deleted');
     const written = inside.filter((change) => change.status !== 'deleted' && !GIT_SETTING.test(change.path));
-    if (deleted.length > DELETIONS_NAMED) gather(deleted, 'deleted');
-    if (written.length > 1) gather(written, written[0]?.path === path ? written[0].status : 'modified');
+    if (deleted.length > DELETIONS_NAMED) importUpper(deleted, 'deleted');
+    if (written.length > 1) importUpper(written, written[0]?.path === path ? written[0].status : 'modified');
   }
   return joinRenames(changes.flatMap((change) => replaced.get(change) ?? change));
 }

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { decodeName } from '../../vfs/names.js';
+import { decodeName } from '../../base/names.js';
 import { parseName, printable, printableJson, printableName } from './escape.js';
 
 const piece = fc.constantFrom('\\', 'n', 'x1b', 'u{202e}', '\n', '\x1b', '\x9b', '\u202e', '\u{e0041}', 'é', '😀');

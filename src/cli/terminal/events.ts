@@ -1,4 +1,4 @@
-import type { AuditEvent } from '../../store/audit-log.js';
+import type { AuditEvent } from '../../fs/store/audit-log.js';
 import { colours } from './colours.js';
 import { printable, printableJson, printableName, shellWord } from './escape.js';
 import { count, localTime } from './words.js';

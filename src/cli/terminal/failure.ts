@@ -1,4 +1,4 @@
-import { errorCode, errorMessage, SluiceError } from '../../vfs/errors.js';
+import { errorCode, errorMessage, SluiceError } from '../../base/errors.js';
 import { notice } from './output.js';
 
 const FREE_SPACE = 'Free some space and try again. `sluice ls` shows the size of each workspace.';

@@ -1,5 +1,5 @@
 // Results go to standard output, and everything else to standard error.
-import { errorCode, SluiceError } from '../../vfs/errors.js';
+import { errorCode, SluiceError } from '../../base/errors.js';
 import { endActivity } from './activity.js';
 import { printable, printableJson } from './escape.js';
 

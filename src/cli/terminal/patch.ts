@@ -1,4 +1,4 @@
-import { decodeName } from '../../vfs/names.js';
+import { decodeName } from '../../base/names.js';
 import { colours } from './colours.js';
 import { printable } from './escape.js';
 

@@ -1,7 +1,7 @@
-import type { Resolution } from '../../review/merge.js';
-import type { Objection } from '../../review/refusal.js';
-import type { UpdateResult } from '../../review/update.js';
-import { shortList } from '../../vfs/errors.js';
+import { shortList } from '../../base/errors.js';
+import type { Objection } from '../../review/apply/refusal.js';
+import type { Resolution } from '../../review/diff/merge.js';
+import type { UpdateResult } from '../../review/update/update.js';
 import { printableName } from './escape.js';
 import { count } from './words.js';
 

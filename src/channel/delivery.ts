@@ -1,0 +1,153 @@
+// The host's side of an extract. Names, modes and link targets come from an agent or a server, and none is trusted.
+
+import { randomBytes } from 'node:crypto';
+import { chmodSync, lstatSync, mkdirSync, realpathSync, renameSync, rmSync, symlinkSync } from 'node:fs';
+import { decodeName, encodeName, longerThan, PATH_MAX } from '../base/names.js';
+import { ancestorsOf, canonicalPath, parentPath, pathParts } from '../base/paths.js';
+import { isDirectory, isFile, isSymlink } from '../fs/mode.js';
+import { hostPath } from '../fs/overlay/host-path.js';
+import { CHANNEL } from '../fs/policy/policy.js';
+import { hostKey, mayBeWithin } from '../platform/files.js';
+import { IS_MAC, refuseOnWindows } from '../platform/platform.js';
+import { flushToDisk, writeNewFile } from '../review/host-files.js';
+import { nodeHashing } from '../workspace/hashing/node.js';
+
+export interface Extracted {
+  /** From the workspace's root. */
+  readonly path: string;
+  readonly destination: string;
+  readonly size: number;
+  readonly sha256: string;
+}
+
+interface Node {
+  readonly mode: number;
+}
+
+/** Every directory above an entry is looked at again for it. */
+const MAX_LEVELS = 256;
+/** What a draft's name can add to a path. */
+const DRAFT_BYTES = 24;
+
+export const LEADS_OUT = 'it is a link that leads out of output/';
+
+/** Never setuid or writable by all, and never closed to whoever extracts it. */
+const hostMode = (node: Node): number => (node.mode & 0o775) | (isDirectory(node) ? 0o700 : 0o400);
+
+/** With `..` only at its start, and every other link held to the same, no chain of links can climb out. */
+export function staysInside(path: string, target: string): boolean {
+  const parts = pathParts(target).filter((part) => part !== '.');
+  const climbs = parts.filter((part) => part === '..').length;
+  return !target.startsWith('/') && !parts.slice(climbs).includes('..') && climbs <= pathParts(path).length - 2;
+}
+
+/** Escaped bytes could spell a name a second way, which no check on the text would know. */
+const isInOutput = (path: string): boolean =>
+  path.startsWith(`${CHANNEL.output}/`) &&
+  path === canonicalPath(path) &&
+  !path.includes('\0') &&
+  decodeName(encodeName(path)) === path;
+
+/** Writes what is below `output/` into a host directory, and nowhere else. Each file appears whole or not at all. */
+export class Delivery {
+  private readonly directory: string;
+  /** Only these directories get their modes from the workspace. */
+  private readonly made = new Set<string>();
+  /** What has come so far, where the disk may take two names for one. */
+  private readonly spellings = IS_MAC ? new Map<string, string>() : undefined;
+
+  constructor(
+    directory: string,
+    private readonly privatePaths: readonly string[],
+  ) {
+    refuseOnWindows('Extracting into a directory');
+    mkdirSync(directory, { recursive: true });
+    this.directory = realpathSync(directory);
+  }
+
+  destinationOf(path: string): string {
+    return this.directory + path.slice(CHANNEL.output.length);
+  }
+
+  /**
+   * Resolves to a file's record, to nothing for a directory, or to the reason that it was left. A directory must come
+   * before what it holds. A link's content is its target.
+   */
+  async deliver(
+    path: string,
+    node: Node,
+    content: () => AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
+  ): Promise<Extracted | string | undefined> {
+    if (!isInOutput(path)) return 'it is not a path in output/';
+    if (!isFile(node) && !isDirectory(node) && !isSymlink(node)) return 'it is a special file';
+    const destination = this.destinationOf(path);
+    if (longerThan(destination, PATH_MAX - DRAFT_BYTES) || pathParts(path).length > MAX_LEVELS)
+      return 'it lies too deep';
+    if (this.privatePaths.some((secret) => mayBeWithin(destination, secret)))
+      return "Sluice's own files are in its place";
+    // A link where a directory belongs is never followed.
+    for (const above of [...ancestorsOf(path)].reverse().slice(1)) {
+      const stats = lstatSync(hostPath(this.destinationOf(above)), { throwIfNoEntry: false });
+      if (!stats?.isDirectory()) return 'its directory could not be made';
+    }
+    const twin = this.twinOf(path);
+    if (twin !== undefined) return `the disk may take it for ${twin}`;
+    const target = hostPath(destination);
+    const existing = lstatSync(target, { throwIfNoEntry: false });
+    if (existing && existing.isDirectory() !== isDirectory(node)) return `${destination} is in the way`;
+    if (isDirectory(node)) {
+      if (!existing) {
+        mkdirSync(target, 0o700);
+        this.made.add(path);
+      }
+      if (this.made.has(path)) chmodSync(target, hostMode(node));
+      return undefined;
+    }
+    const draft = hostPath(`${parentPath(destination)}/.sluice-${randomBytes(6).toString('hex')}.tmp`);
+    const hash = nodeHashing.start();
+    let size = 0;
+    async function* hashed(): AsyncGenerator<Uint8Array> {
+      for await (const piece of content()) {
+        hash.update(piece);
+        size += piece.length;
+        yield piece;
+      }
+    }
+    try {
+      if (isSymlink(node)) {
+        for await (const linkTarget of hashed()) {
+          if (!staysInside(path, decodeName(linkTarget))) return LEADS_OUT;
+          symlinkSync(Buffer.from(linkTarget), draft);
+        }
+      } else {
+        await writeNewFile(draft, hashed());
+        chmodSync(draft, hostMode(node));
+      }
+      renameSync(draft, target);
+    } finally {
+      rmSync(draft, { force: true });
+    }
+    return { path, destination, size, sha256: hash.digest('hex') };
+  }
+
+  private twinOf(path: string): string | undefined {
+    if (!this.spellings) return undefined;
+    for (const part of [...ancestorsOf(path)].reverse().concat(path)) {
+      const first = this.spellings.get(hostKey(part)) ?? part;
+      if (first !== part) return first;
+      this.spellings.set(hostKey(part), part);
+    }
+    return undefined;
+  }
+
+  /** The copies must reach the disk before the workspace may let go of its own. */
+  flush(files: readonly Extracted[]): void {
+    const destinations = files.map(({ destination }) => destination);
+    const paths = [...destinations, ...new Set(destinations.map(parentPath))].map(hostPath).filter((path) => {
+      // A consumer may already have taken a file away.
+      const stats = lstatSync(path, { throwIfNoEntry: false });
+      return stats?.isFile() || stats?.isDirectory();
+    });
+    flushToDisk(paths, this.directory);
+  }
+}

@@ -1,0 +1,76 @@
+// The rules of extracting, wherever the files go: what is finished, what is recorded, and when the task ends.
+
+import { isDirectory, isFile, isSymlink } from '../fs/mode.js';
+import { dropUpload } from '../fs/paths/uploads.js';
+import { CHANNEL } from '../fs/policy/policy.js';
+import type { Store } from '../fs/store/store.js';
+import { EXTRACTED, UPLOADS } from '../fs/store/tables.js';
+import { DAMAGED_MARK } from '../fs/store/tree/xattrs.js';
+import type { Attr } from '../fs/vfs.js';
+import { stateOf, storedBelow } from '../review/diff/stored.js';
+import type { Core } from '../workspace/core.js';
+import { readEvents } from '../workspace/events.js';
+import { endTask } from '../workspace/policy/channel-layout.js';
+import { LEADS_OUT, staysInside } from './delivery.js';
+
+export interface Skipped {
+  readonly path: string;
+  readonly reason: string;
+}
+
+async function whyNot({ tree: { inodes } }: Store, path: string, attr: Attr): Promise<string | undefined> {
+  if (/\.tmp(\/|$)/i.test(path)) return 'it is a temporary file';
+  if (isSymlink(attr)) return staysInside(path, await inodes.target(attr.ino)) ? undefined : LEADS_OUT;
+  if (!isFile(attr) && !isDirectory(attr)) return 'it is a special file';
+  if (await inodes.xattrs.get(attr.ino, DAMAGED_MARK)) return 'it is marked as damaged';
+  return (await inodes.holds.isOpenForWriting(attr.ino)) ? 'it is still open for writing' : undefined;
+}
+
+/** What may be handed over, parents first, and what may not. Only inside a transaction. */
+export async function surveyOutput(store: Store): Promise<{ finished: [string, Attr][]; skipped: Skipped[] }> {
+  const finished: [string, Attr][] = [];
+  const skipped: Skipped[] = [];
+  for (const [path, attr] of await storedBelow(store, CHANNEL.output)) {
+    const reason = await whyNot(store, path, attr);
+    if (!reason) finished.push([path, attr]);
+    else if (!isDirectory(attr)) skipped.push({ path, reason });
+  }
+  return { finished, skipped };
+}
+
+/** What is in `output/` and has not been handed over as it is now. Only inside a transaction. */
+export async function unextracted(store: Store): Promise<string[]> {
+  const left: string[] = [];
+  for (const [path, attr] of await storedBelow(store, CHANNEL.output)) {
+    if (!isDirectory(attr) && (await store.rows.get(EXTRACTED, path))?.state !== stateOf(attr)) left.push(path);
+  }
+  return left;
+}
+
+/** The file, as `attr` describes it, is safe elsewhere. Only inside a transaction. */
+export async function recordExtracted(
+  { store, owner }: Core,
+  attr: Attr,
+  { path, sha256, destination }: { path: string; sha256: string; destination: string },
+): Promise<void> {
+  await store.rows.put(EXTRACTED, { path, state: stateOf(attr) });
+  await store.audit.append(owner, { op: 'extract', path, size: attr.size, sha256, detail: { destination } });
+}
+
+/** An extract that comes before any work, as a poll might, ends nothing. Not inside a transaction. */
+export async function hasWorked(store: Store, deliveredFiles: number): Promise<boolean> {
+  if (deliveredFiles > 0) return true;
+  let hasRun = false;
+  for await (const { op } of readEvents(store, {})) if (op === 'exit' || op === 'end') hasRun = op === 'exit';
+  return hasRun;
+}
+
+/** With `force`, even if something in `output/` was left behind or is still being uploaded. Only inside a transaction. */
+export async function endTaskIfDone(core: Core, isWorkDone: boolean, force = false): Promise<boolean> {
+  const { store } = core;
+  if (force) for (const upload of await store.rows.scan(UPLOADS, {})) await dropUpload(store, upload);
+  if (await store.tree.inodes.holds.isAnyOpen()) return false;
+  if (!force && !(isWorkDone && (await unextracted(store)).length === 0)) return false;
+  await endTask(core);
+  return true;
+}

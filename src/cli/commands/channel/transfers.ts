@@ -1,0 +1,71 @@
+// What `run`, `inject` and `extract` share.
+import { accessSync, constants, existsSync, statSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import { errorCode, errorMessage, SluiceError } from '../../../base/errors.js';
+import type { Workspace } from '../../../sdk/node/workspace.js';
+import type { Entry } from '../../../workspace/catalog/catalog.js';
+import { workspaceWord } from '../../open.js';
+import { printableName, shellWord } from '../../terminal/escape.js';
+import { withProgress } from '../../terminal/interaction.js';
+import { count, sizeOf } from '../../terminal/words.js';
+
+export type Extraction = Awaited<ReturnType<Workspace['extract']>>;
+
+const SKIPS_NAMED = 10;
+
+/** `2 files (1.5 KiB)`. */
+export function amount(files: readonly { size: number }[]): string {
+  return `${count(files.length, 'file')} (${sizeOf(files.reduce((sum, { size }) => sum + size, 0))})`;
+}
+
+/** What an extract left behind, and what became of the task. */
+export async function extractionLines(
+  workspace: Workspace,
+  entry: Entry,
+  directory: string,
+  extraction: Extraction,
+): Promise<string[]> {
+  const lines = skipLines(extraction);
+  const { scope, inUse, ended } = await workspace.status();
+  if (scope !== 'task') return lines;
+  if (ended) return [...lines, "The task has ended: the workspace's files are gone, and its log stays."];
+  if (inUse) return [...lines, 'The task goes on, since the workspace is in use.'];
+  if (lines.length === 0) return lines;
+  return [
+    ...lines,
+    `End the task without them: sluice extract ${workspaceWord(entry)} ${shellWord(directory)} --force`,
+  ];
+}
+
+export function skipLines({ skipped }: Extraction): string[] {
+  const lines = skipped.slice(0, SKIPS_NAMED).map(({ path, reason }) => `Left ${printableName(path)}: ${reason}`);
+  return skipped.length > SKIPS_NAMED ? [...lines, `... and ${skipped.length - SKIPS_NAMED} more`] : lines;
+}
+
+export function injectWithProgress(workspace: Workspace, paths: readonly string[]): ReturnType<Workspace['inject']> {
+  return withProgress('Injecting', (onProgress) => workspace.inject([...paths], { onProgress }), sizeOf);
+}
+
+export function checkInput(path: string): void {
+  try {
+    accessSync(path, constants.R_OK);
+  } catch (error) {
+    const cause = errorCode(error) === 'ENOENT' ? 'does not exist' : `can't be read (${errorMessage(error)})`;
+    throw new SluiceError('bad-input', `The input "${path}" ${cause}.`, 'Give a file or directory that you can read.');
+  }
+}
+
+/** Makes nothing, so that a run that is refused leaves no trace. */
+export function checkDestination(directory: string): void {
+  const cure = 'Give a directory that you can write, or a new name in one.';
+  if (directory === '') throw new SluiceError('usage', "The output directory's name is empty.", cure);
+  let nearest = resolve(directory);
+  while (!existsSync(nearest)) nearest = dirname(nearest);
+  const refusal = (why: string) => new SluiceError('bad-output', `Output can't go to ${directory}: ${why}.`, cure);
+  if (!statSync(nearest).isDirectory()) throw refusal(`${nearest} is not a directory`);
+  try {
+    accessSync(nearest, constants.W_OK | constants.X_OK);
+  } catch (error) {
+    throw refusal(errorMessage(error));
+  }
+}

@@ -1,0 +1,59 @@
+import { errorCode, SluiceError } from '../../../base/errors.js';
+import { listLive } from '../../../mount/registry.js';
+import { type Entry, findWorkspace, idOf, listWorkspaces } from '../../../workspace/catalog/catalog.js';
+import { withWorkspace } from '../../open.js';
+import { printableName } from '../../terminal/escape.js';
+import { notice, print, printJsonArray, printTable } from '../../terminal/output.js';
+
+const ANSWERED = { approve: 'Approved', deny: 'Denied' };
+
+export function approvals(reference: string | undefined, options: { json?: boolean }): Promise<void> {
+  return withWorkspace(findWorkspace(reference), async (workspace) => {
+    const waiting = await workspace.approvals();
+    if (options.json) return printJsonArray(waiting);
+    if (waiting.length === 0) return notice(`Nothing in ${workspace.id} waits for an answer.`);
+    return printTable(
+      ['REQUEST', 'OP', 'PATH', 'BY', 'TIME LEFT', 'REASON'],
+      waiting.map(({ id, op, path, agent, process, expiresAt, reason }) => [
+        id,
+        op,
+        printableName(path),
+        [process, agent].filter(Boolean).join(', '),
+        `${Math.max(0, Math.round((expiresAt.getTime() - Date.now()) / 1000))} s`,
+        reason ?? '-',
+      ]),
+    );
+  });
+}
+
+export async function answer(verb: 'approve' | 'deny', id: string, options: { workspace?: string }): Promise<void> {
+  const entry = options.workspace === undefined ? await findRequest(id) : findWorkspace(options.workspace);
+  await withWorkspace(entry, async (workspace) => {
+    const request = (await workspace.approvals()).find((waiting) => waiting.id === id);
+    await workspace[verb](id);
+    await print(`${ANSWERED[verb]} ${request ? `${request.op} ${printableName(request.path)}` : id} in ${entry.id}`);
+  });
+}
+
+async function findRequest(id: string): Promise<Entry> {
+  for (const entry of candidates()) {
+    const waiting = await withWorkspace(entry, (workspace) => workspace.approvals()).catch((error) => {
+      // A workspace that can't be opened has no one waiting in it, and must not hide the one that has.
+      if (errorCode(error) === undefined) throw error;
+      return [];
+    });
+    if (waiting.some((request) => request.id === id)) return entry;
+  }
+  throw new SluiceError(
+    'unknown-request',
+    `No request ${id} is waiting. It may have been answered, or have run out of time.`,
+    'List them: sluice approvals WS',
+    'For a workspace that sluice ls does not show, add --workspace PATH. For an encrypted one, give its key.',
+  );
+}
+
+function* candidates(): Generator<Entry> {
+  const live = new Set(listLive().map(({ workspace }) => workspace));
+  for (const path of live) yield { id: idOf(path), path };
+  yield* listWorkspaces().filter(({ path }) => !live.has(path));
+}

@@ -1,0 +1,30 @@
+import { SluiceError } from '../../../base/errors.js';
+import { findWorkspace } from '../../../workspace/catalog/catalog.js';
+import { withWorkspace } from '../../open.js';
+import { interruption } from '../../signals.js';
+import { printableName } from '../../terminal/escape.js';
+import { notice, outputFailure, print } from '../../terminal/output.js';
+import { count, sizeOf } from '../../terminal/words.js';
+
+const SKIPPED_NAMED = 10;
+
+export function exportWorkspace(reference: string, destination: string, { at }: { at?: string }): Promise<void> {
+  const isPiped = destination === '-';
+  if (destination === '') throw new SluiceError('usage', 'The destination is empty.', 'Name a new directory or tar.');
+  if (isPiped && process.stdout.isTTY)
+    throw new SluiceError('usage', "A tar can't be written to a terminal.", 'Pipe it on, or name a file: out.tar');
+  const entry = findWorkspace(reference);
+  return withWorkspace(entry, async (workspace) => {
+    // A file's draft must be taken away first; a pipe has none.
+    const signal = isPiped ? undefined : interruption({ mustFinish: true });
+    const { files, bytes, skipped } = await workspace
+      .export(isPiped ? process.stdout : destination, { at, signal })
+      .catch((error) => {
+        if (signal?.aborted) throw new SluiceError('interrupted', 'Interrupted. Nothing was exported.');
+        throw outputFailure(error);
+      });
+    if (skipped.length > 0)
+      notice(`Left out ${count(skipped.length, 'special file')}`, skipped.slice(0, SKIPPED_NAMED).map(printableName));
+    if (!isPiped) await print(`Exported ${count(files, 'file')} (${sizeOf(bytes)}) from ${entry.id} to ${destination}`);
+  });
+}

@@ -1,0 +1,57 @@
+import { errorMessage } from '../../../base/errors.js';
+import type { Workspace } from '../../../sdk/node/workspace.js';
+import type { Snapshot } from '../../../sdk/snapshot.js';
+import { type Entry, findWorkspace } from '../../../workspace/catalog/catalog.js';
+import { withWorkspace, workspaceWord } from '../../open.js';
+import { overview, tally } from '../../terminal/changes.js';
+import { notice, print } from '../../terminal/output.js';
+import { occasionOf, titleOf } from '../../terminal/snapshots.js';
+
+export function restore(reference: string, wanted: string): Promise<void> {
+  const entry = findWorkspace(reference, { unique: true });
+  return withWorkspace(entry, async (workspace) => {
+    // Beforehand, since a restore can push the oldest automatic snapshot out.
+    const target = (await workspace.snapshots()).find(({ id, name }) => String(id) === wanted || name === wanted);
+    const before = await workspace.restore(wanted);
+    await print(`Restored ${entry.id} to snapshot ${titleOf(target as Snapshot)}`);
+    await report(workspace, entry, target as Snapshot, before);
+  });
+}
+
+export function undo(reference: string | undefined): Promise<void> {
+  const entry = findWorkspace(reference, { unique: true });
+  return withWorkspace(entry, async (workspace) => {
+    const { undone, redo } = await workspace.undo();
+    await print(`Took back in ${entry.id}: ${occasionOf(undone)}`);
+    await report(workspace, entry, undone, redo);
+  });
+}
+
+async function report(workspace: Workspace, entry: Entry, target: Snapshot, before: Snapshot): Promise<void> {
+  const name = workspaceWord(entry);
+  const wayBack = `Bring it back: sluice restore ${name} ${before.id}`;
+  try {
+    const changes = await workspace.changes({ from: target.id, to: before.id, ignored: true });
+    notice(changes.length === 0 ? 'No file had changed since' : `Took back ${tally(changes)}`, [
+      ...(await overview(changes, workspace.base)),
+      wayBack,
+    ]);
+  } catch (error) {
+    // It is done, so this is no failure.
+    notice(`Could not list what was taken back: ${errorMessage(error)}`, [wayBack]);
+  }
+  if (await wasAppliedSince(workspace, target))
+    notice('Changes were applied since then, and the project still has them.', [
+      `Take them out of it: sluice apply --undo ${name}`,
+    ]);
+}
+
+async function wasAppliedSince(workspace: Workspace, { takenAt }: Snapshot): Promise<boolean> {
+  const standing = new Map<unknown, number>();
+  for await (const { op, path } of workspace.events({ since: takenAt })) {
+    const times = standing.get(path) ?? 0;
+    if (op === 'apply') standing.set(path, times + 1);
+    else if (op === 'undo-apply' && times > 0) standing.set(path, times - 1);
+  }
+  return [...standing.values()].some((times) => times > 0);
+}

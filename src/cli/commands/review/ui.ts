@@ -1,0 +1,54 @@
+import { once } from 'node:events';
+import { fstatSync, realpathSync } from 'node:fs';
+import { SluiceError } from '../../../base/errors.js';
+import { isWithin } from '../../../base/paths.js';
+import { IS_WINDOWS } from '../../../platform/platform.js';
+import type { Change } from '../../../review/diff/change.js';
+import type { Workspace } from '../../../sdk/node/workspace.js';
+import { servePage } from '../../../server/ui/server.js';
+import { WorkspacePool } from '../../../server/ui/workspace-pool.js';
+import { findWorkspace, latestWorkspace, listWorkspaces, projectOf } from '../../../workspace/catalog/catalog.js';
+import { lossOfOutput, refuseIfInUse } from '../../losses.js';
+import { ANY_KIND, openWorkspace, withWorkspace } from '../../open.js';
+import { interruption } from '../../signals.js';
+import { notice, printLines } from '../../terminal/output.js';
+import { describeLosses } from './discard-losses.js';
+
+export async function ui(reference: string | undefined, { port = 0 }: { port?: number }): Promise<void> {
+  const first = reference === undefined ? latestWorkspace() : findWorkspace(reference, { unique: true });
+  // A missing key is better said here than in the page.
+  if (first && reference !== undefined) await withWorkspace(first, async () => {}, ANY_KIND);
+  refuseExposedOutput();
+  const stopped = once(interruption({ mustFinish: true }), 'abort');
+  const pool = new WorkspacePool(first, ({ path }) => openWorkspace({ path, create: false }, ANY_KIND));
+  const page = await servePage(pool, checkDiscard, port);
+  try {
+    // No browser is started: the link would be in its arguments.
+    await printLines([page.link]);
+    notice('Open this link in a browser, and keep it to yourself. Press Ctrl-C to stop.');
+    await stopped;
+  } finally {
+    await page.close();
+  }
+}
+
+/** A sandbox can read most of the machine. It has a /tmp of its own, into which only its project is brought. */
+function refuseExposedOutput(): void {
+  if (IS_WINDOWS || !fstatSync(process.stdout.fd).isFile()) return;
+  const file = realpathSync('/dev/stdout');
+  const projects = [process.cwd(), ...listWorkspaces().flatMap(({ path }) => projectOf(path) ?? [])];
+  if (isWithin(file, '/tmp') && !projects.some((project) => isWithin(file, project))) return;
+  throw new SluiceError(
+    'exposed-token',
+    `The link would be written to ${file}, where a sandboxed agent could read its token.`,
+    'Print it to a terminal or a pipe, or to a file in /tmp that is outside every project.',
+  );
+}
+
+async function checkDiscard(workspace: Workspace, changes: readonly Change[]): Promise<string[]> {
+  if (workspace.isChannel) await refuseIfInUse(workspace, workspace);
+  const chosen = new Set(changes.map(({ path }) => path));
+  const output = (await workspace.unextracted()).filter((path) => chosen.has(path));
+  const loss = lossOfOutput(workspace, output);
+  return [...(loss ? [loss.cause, loss.cure] : []), ...describeLosses(changes)];
+}

@@ -1,0 +1,58 @@
+import { fork } from 'node:child_process';
+import { closeSync, mkdirSync, openSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { SluiceError } from '../../../base/errors.js';
+import { findWorkspace } from '../../../workspace/catalog/catalog.js';
+import { sluiceHome } from '../../../workspace/catalog/home.js';
+import type { MountReport } from '../../mount-server.js';
+import { keyFor } from '../../open.js';
+import { connectTo, isUrl, refuseWithUrl, type TokenOptions, takeToken } from '../../remote.js';
+import { shellWord } from '../../terminal/escape.js';
+import { notice } from '../../terminal/output.js';
+import type { MountRequest } from './serve-mount.js';
+
+type Options = MountRequest['options'] & TokenOptions & { foreground?: boolean };
+
+export async function mount(reference: string, where: string, chosen: Options): Promise<void> {
+  const { foreground, backend, agent, allowOther, allowRoot, autoUnmount, uid, gid } = chosen;
+  const options = { backend, agent, allowOther, allowRoot, autoUnmount, uid, gid };
+  const token = isUrl(reference) ? takeToken(chosen) : undefined;
+  if (token) refuseWithUrl({ '--agent': agent }, 'The token says who the agent is.');
+  if (token) refuseWithUrl({ '--backend nfs': backend === 'nfs' }, "A gateway's workspace mounts with FUSE, on Linux.");
+  const entry = token ? { id: (await connectTo(reference, token)).id, path: reference } : findWorkspace(reference);
+  const request: MountRequest = { entry, directory: resolve(where), options };
+  const announce = (ending: string) => notice(`Mounted ${request.entry.id} on ${request.directory}`, [ending]);
+  if (foreground) {
+    const { serveMount } = await import('./serve-mount.js');
+    return serveMount(request, () => announce('Press Ctrl-C to unmount.'), token);
+  }
+  await startServer(request, token);
+  announce(`When you are done: sluice unmount ${shellWord(request.directory)}`);
+}
+
+async function startServer(request: MountRequest, token: string | undefined): Promise<void> {
+  const secrets = token ? { token } : keyFor(request.entry.path);
+  const home = resolve(sluiceHome());
+  mkdirSync(home, { recursive: true, mode: 0o700 });
+  const logPath = join(home, 'mount.log');
+  const log = openSync(logPath, 'a', 0o600);
+  const server = fork(new URL('../../mount-server.js', import.meta.url), [JSON.stringify(request)], {
+    cwd: '/',
+    env: { ...process.env, SLUICE_HOME: home },
+    detached: true,
+    stdio: ['ignore', 'ignore', log, 'ipc'],
+  });
+  closeSync(log);
+
+  const { failure } = await new Promise<MountReport>((heard, failed) => {
+    const ended = new SluiceError('mount-failed', 'The server ended before the mount was ready.', `See ${logPath}`);
+    // Not an argument or a variable, which others can read.
+    server.send(secrets, () => {});
+    server.once('message', heard);
+    server.once('error', failed);
+    server.once('disconnect', () => failed(ended));
+  });
+  if (server.connected) server.disconnect();
+  server.unref();
+  if (failure) throw new SluiceError(failure.code, failure.message, ...failure.cures);
+}

@@ -1,0 +1,80 @@
+// What `sluice run` does and says once its command has ended.
+
+import { SluiceError } from '../../../base/errors.js';
+import type { RunResult } from '../../../run/run.js';
+import type { Workspace } from '../../../sdk/node/workspace.js';
+import type { Entry } from '../../../workspace/catalog/catalog.js';
+import { workspaceWord } from '../../open.js';
+import { describeIgnored, overview, tally } from '../../terminal/changes.js';
+import { explain } from '../../terminal/failure.js';
+import { notice } from '../../terminal/output.js';
+import { count } from '../../terminal/words.js';
+import { amount, type Extraction, extractionLines } from '../channel/transfers.js';
+
+interface Delivery extends Extraction {
+  readonly directory: string;
+}
+
+export async function deliverOutput(
+  workspace: Workspace,
+  entry: Entry,
+  directory: string,
+  { exitCode }: RunResult,
+): Promise<Delivery> {
+  try {
+    return { ...(await workspace.extract(directory)), directory };
+  } catch (error) {
+    const { code, message, cures } = explain(error);
+    throw new SluiceError(
+      code,
+      `The command ended with status ${exitCode}, but its output could not be extracted. ${message}`,
+      ...(error instanceof SluiceError ? cures : []),
+      `It is safe in the workspace. Get it: sluice extract ${workspaceWord(entry)} DIR`,
+    );
+  }
+}
+
+export async function summarizeChannel(
+  workspace: Workspace,
+  entry: Entry,
+  { run }: RunResult,
+  delivery: Delivery | undefined,
+): Promise<void> {
+  const name = workspaceWord(entry);
+  const details = [...(await refusalLines(workspace, name, run)), `Log:      sluice log ${name}`];
+  if (delivery) {
+    const headline = `Extracted ${amount(delivery.files)} from ${entry.id} to ${delivery.directory}`;
+    return notice(headline, [...(await extractionLines(workspace, entry, delivery.directory, delivery)), ...details]);
+  }
+  const waiting = (await workspace.unextracted()).length;
+  if (waiting === 0) return notice(`No output waits in ${entry.id}`, details);
+  notice(`${count(waiting, 'file')} of output in ${entry.id}, not yet extracted`, [
+    `Get it:   sluice extract ${name} DIR`,
+    ...details,
+  ]);
+}
+
+export async function summarizeProject(workspace: Workspace, entry: Entry): Promise<void> {
+  const { changes, ignored } = await workspace.review();
+  const name = workspaceWord(entry);
+  const left =
+    ignored.length > 0
+      ? [`Left out: ${await describeIgnored(ignored, workspace.base)}; add --ignored to a diff or an apply`]
+      : [];
+  if (changes.length === 0) return notice(`No changes in ${entry.id}. Its log: sluice log ${name}`, left);
+  notice(`${tally(changes)} in ${entry.id}, not yet in the project`, [
+    ...(await overview(changes, workspace.base)),
+    ...left,
+    `Review:   sluice diff ${name} -p`,
+    `Keep:     sluice apply ${name}`,
+    `Undo:     sluice undo ${name}`,
+    `Drop:     sluice discard ${name}`,
+    `Continue: sluice run --session ${name}`,
+  ]);
+}
+
+async function refusalLines(workspace: Workspace, name: string, run: string): Promise<string[]> {
+  let refused = 0;
+  for await (const _event of workspace.events({ run, denied: true })) refused++;
+  return refused === 0 ? [] : [`Refused:  ${count(refused, 'call')}; see sluice log ${name} --denied --run ${run}`];
+}

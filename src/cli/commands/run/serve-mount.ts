@@ -1,0 +1,43 @@
+import type { Mount } from '../../../mount/fuse/mount.js';
+import type { Workspace } from '../../../sdk/node/workspace.js';
+import { type Entry, markUsed } from '../../../workspace/catalog/catalog.js';
+import { withWorkspace } from '../../open.js';
+import { connectTo } from '../../remote.js';
+import { SERVER_TITLE } from '../../server-title.js';
+import { printFailure } from '../../terminal/failure.js';
+import { notice } from '../../terminal/output.js';
+
+export interface MountRequest {
+  readonly entry: Entry;
+  readonly directory: string;
+  readonly options: Parameters<Workspace['mount']>[1];
+}
+
+/** Serves a mount until it is unmounted, or a signal asks this process to end. With a token, the entry's path is a URL. */
+export async function serveMount(
+  { entry, directory, options }: MountRequest,
+  onReady: () => unknown,
+  token?: string,
+): Promise<void> {
+  process.title = `${SERVER_TITLE} ${entry.id}`;
+  const signalled = new Promise<void>((resolve) => {
+    for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => resolve());
+  });
+  const listening = { ...options, onFault: printFailure, onNotice: (text: string) => notice(text) };
+  const serve = async (mount: Mount): Promise<void> => {
+    try {
+      await onReady();
+      await Promise.race([mount.closed, signalled]);
+    } finally {
+      await mount.unmount();
+    }
+  };
+  if (token !== undefined) {
+    const { mountRemote } = await import('../../../mount/remote/mounting.js');
+    return serve(await mountRemote(await connectTo(entry.path, token), directory, listening));
+  }
+  return withWorkspace(entry, async (workspace) => {
+    markUsed(entry.path);
+    return serve(await workspace.mount(directory, listening));
+  });
+}

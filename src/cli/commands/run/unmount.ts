@@ -1,0 +1,44 @@
+import { execFile } from 'node:child_process';
+import { realpath } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { promisify } from 'node:util';
+import { errorMessage, SluiceError } from '../../../base/errors.js';
+import { listLive } from '../../../mount/registry.js';
+import { sluiceMounts } from '../../../platform/mounts.js';
+import { unmountCommand } from '../../../platform/nfs-client.js';
+import { isServer } from '../../server-title.js';
+
+const POLL_MS = 10;
+const WAIT_SECONDS = 120;
+
+export async function unmount(directory: string): Promise<void> {
+  // Resolving links asks the mount itself, which may be stuck, so that comes second.
+  const live = mountAt(resolve(directory)) ?? mountAt(await realpath(directory).catch(() => ''));
+  if (!live)
+    throw new SluiceError('not-mounted', `No workspace is mounted on ${directory}.`, 'List mounts: sluice mount');
+
+  const isNfs = sluiceMounts().some(({ dir, type }) => dir === live.mountpoint && type === 'nfs');
+  const [program, ...args] = isNfs ? unmountCommand(live.mountpoint) : ['fusermount3', '-u', '--', live.mountpoint];
+  await promisify(execFile)(program, args).catch((error: { stderr?: string }) => {
+    const cause = error.stderr?.trim() || errorMessage(error);
+    throw new SluiceError(
+      'unmount-failed',
+      cause,
+      'Close the files and leave the shells that are in it, then try again.',
+    );
+  });
+
+  const deadline = Date.now() + WAIT_SECONDS * 1000;
+  while (mountAt(live.mountpoint)?.pid === live.pid || isServer(live.pid)) {
+    if (Date.now() > deadline) {
+      const cause = `${directory} is unmounted, but process ${live.pid} is still saving after ${WAIT_SECONDS} seconds.`;
+      throw new SluiceError('unmount-slow', cause, 'Let it finish before you copy the workspace.');
+    }
+    await sleep(POLL_MS);
+  }
+}
+
+function mountAt(directory: string) {
+  return listLive().find(({ kind, mountpoint }) => kind === 'mount' && mountpoint === directory);
+}

@@ -1,0 +1,262 @@
+import { ancestorsOf, parentPath } from '../../base/paths.js';
+import { isDirectory } from '../mode.js';
+import type { AccessConfig } from '../policy/access-config.js';
+import { type Op, underWorkspace, type Verdict } from '../policy/policy.js';
+import { PolicyEvaluator } from '../policy/policy-evaluator.js';
+import { Denied, logIsFull, MustAsk, type Question, questionKey } from '../policy/refusal.js';
+import type { NewEvent } from '../store/audit-log.js';
+import { QuotaExceeded } from '../store/usage.js';
+import type { Attr, Caller, Ino, Invalidation, TransactionMode, Vfs, Volume } from '../vfs.js';
+import { AuditVfs } from './audit-vfs.js';
+import type { Anomaly, Behaviour } from './behaviour.js';
+import { duringDirectRun } from './direct-run-guard.js';
+import type { Gate } from './gate.js';
+import { MetaFile } from './meta-file.js';
+import { OpenFileLimitVfs } from './open-file-limit-vfs.js';
+import { PolicyVfs } from './policy-vfs.js';
+import { Recorder } from './recorder.js';
+import { refusing } from './refusing.js';
+
+export interface VolumeOptions {
+  /** Without one, this is the owner's volume: no rules apply. */
+  readonly agent?: string | undefined;
+  /** This volume imports a direct run, and is the only one that can change files until that is done. */
+  readonly isImporting?: boolean | undefined;
+  /** Its clients keep what isn't committed, and send it again if it is lost. */
+  readonly resendsLostWrites?: boolean | undefined;
+  readonly behaviour?: Behaviour | undefined;
+  /** Hears of what a person should know now: a waiting request, a soft limit, an anomaly. */
+  readonly onNotice?: ((text: string) => void) | undefined;
+}
+
+/** One way into a workspace. Each mount has its own, so that it hears of everyone's changes but its own. */
+export class GatedVolume implements Volume {
+  readonly recorder: Recorder;
+  private readonly evaluator: PolicyEvaluator | undefined;
+  /** The layers in use depend on the access config, so that a workspace pays only for those that it has. */
+  private readonly open: Vfs;
+  private guarded: { accessConfig: AccessConfig; vfs: Vfs } | undefined;
+  /** Set while an anomaly awaits the owner's answer. */
+  private pause: Question | undefined;
+  private pauseAnswer: Promise<string | undefined> | undefined;
+  private ban: string | undefined;
+  private readonly earlierLoss: Error | undefined;
+
+  constructor(
+    private readonly gate: Gate,
+    private readonly options: VolumeOptions,
+  ) {
+    const { store, accessConfig, backing } = gate;
+    this.recorder = new Recorder(store, accessConfig, options.behaviour, (anomaly) => this.flagged(anomaly));
+    this.evaluator =
+      options.agent === undefined ? undefined : new PolicyEvaluator(accessConfig, options.agent, gate.options.decide);
+    this.earlierLoss = store.transactor.latestLoss;
+    this.open = new AuditVfs(backing.vfs, store, this.recorder, gate.digests);
+  }
+
+  get reportsAllChanges(): boolean {
+    return this.gate.backing.reportsAllChanges;
+  }
+
+  async transact<T>(caller: Caller, mode: TransactionMode, work: (vfs: Vfs) => Promise<T>): Promise<T> {
+    const { store, accessConfig } = this.gate;
+    for (let approved: Set<string> | undefined; ; ) {
+      // A mount's call does one thing, so a failed one has read nothing.
+      const reads: NewEvent[] | undefined = this.evaluator && mode === 'write' ? [] : undefined;
+      const attempt = async (): Promise<T> => {
+        this.recorder.reads = reads;
+        if (accessConfig.isStale) await accessConfig.refresh();
+        if (this.evaluator) this.evaluator.approved = approved;
+        const result = await work(mode === 'grouped-write' && this.loss ? this.afterLoss() : this.currentVfs());
+        if (store.usage.warnings.length > 0) await this.recordWarnings(caller);
+        return result;
+      };
+      try {
+        return await store.transactor.run(mode, attempt, this);
+      } catch (error) {
+        if (reads?.length && !(error instanceof MustAsk)) await this.recordAgain(caller, reads);
+        if (!(error instanceof MustAsk)) throw await this.recorded(caller, mode, error);
+        const { question } = error;
+        const reason = await (question === this.pause ? this.resume(caller, question) : this.ask(caller, question));
+        if (reason)
+          throw await this.recorded(
+            caller,
+            mode,
+            new Denied({ op: question.op, path: question.path, detail: { reason } }),
+          );
+        approved = new Set(approved).add(questionKey(question));
+      }
+    }
+  }
+
+  /** For work that doesn't go through the Vfs, such as keys. Only inside `transact`. */
+  admit(): void {
+    const refusal = this.refusal();
+    if (refusal) throw refusal;
+  }
+
+  /** Whether the rules let this volume's agent know of a path. Only inside `transact`. */
+  mayKnow(path: string): boolean {
+    const { evaluator } = this;
+    const parent = parentPath(path);
+    return (
+      !evaluator ||
+      (evaluator.isGranted(path) &&
+        (evaluator.verdict(parent, 'list') === 'allow' || !evaluator.isSameArea(parent, path)))
+    );
+  }
+
+  /** Whether the agent could find a path by listing, and read it unasked under all of `names`. Only inside `transact`. */
+  mayBrowse(path: string, names: readonly string[]): boolean {
+    const { evaluator } = this;
+    if (!evaluator) return true;
+    const parent = parentPath(path);
+    const isListed =
+      evaluator.verdict(parent, 'list') === 'allow' ||
+      (evaluator.isOnTheWay(parent) && !evaluator.isSameArea(path, parent));
+    const isReached = [...ancestorsOf(path)].every(
+      (above) => evaluator.isGranted(above) || evaluator.isOnTheWay(above),
+    );
+    return isListed && isReached && [path, ...names].every((name) => evaluator.verdict(name, 'read') === 'allow');
+  }
+
+  /** The strictest of what the rules say to an op under an inode's names. Only inside `transact`. */
+  async verdict(ino: Ino, op: Op): Promise<Verdict> {
+    const { evaluator } = this;
+    if (!evaluator?.isActive) return 'allow';
+    const verdicts = (await this.gate.backing.vfs.paths(ino)).map((path) => evaluator.verdict(path, op));
+    return verdicts.includes('deny') ? 'deny' : verdicts.includes('ask') ? 'ask' : 'allow';
+  }
+
+  /** Refuses an inode that a lookup would now refuse, for clients that keep inodes for good. Only inside `transact`. */
+  async requireGranted(attr: Attr): Promise<void> {
+    const { evaluator } = this;
+    if (!evaluator?.isActive) return;
+    const paths = await this.gate.backing.vfs.paths(attr.ino);
+    if (!paths.some((path) => evaluator.isGranted(path) || (isDirectory(attr) && evaluator.isOnTheWay(path))))
+      throw evaluator.denial({ op: 'lookup', path: paths[0] ?? '/' }, 'no op is granted here');
+  }
+
+  async sync(): Promise<void> {
+    await this.gate.store.transactor.sync();
+    if (this.loss) throw this.loss;
+  }
+
+  watch(listener: (change: Invalidation) => void): () => void {
+    const stops = [this.gate.backing.watch(listener), this.gate.store.transactor.watch(listener, this)];
+    return () => {
+      for (const stop of stops) stop();
+    };
+  }
+
+  forget(ino: Ino): void {
+    this.gate.backing.forget(ino);
+  }
+
+  private get loss(): Error | undefined {
+    const { latestLoss } = this.gate.store.transactor;
+    return latestLoss === this.earlierLoss || this.options.resendsLostWrites ? undefined : latestLoss;
+  }
+
+  /** Programs were told of changes that are gone. What they built on those would make a tree that never was. */
+  private afterLoss(): Vfs {
+    return refusing(this.currentVfs(), () => this.loss as Error);
+  }
+
+  private currentVfs(): Vfs {
+    const { isChannel, stored } = this.gate.accessConfig.current;
+    const vfs = isChannel || stored.policy || this.evaluator?.isActive ? this.guardedVfs() : this.open;
+    const refusal = this.refusal();
+    if (refusal) return refusing(vfs, () => refusal);
+    return stored.hasDirectRun && !this.options.isImporting ? duringDirectRun(vfs, this.gate.store.id) : vfs;
+  }
+
+  private guardedVfs(): Vfs {
+    const { store, accessConfig, backing, options, openFiles, digests } = this.gate;
+    if (this.guarded?.accessConfig === accessConfig.current) return this.guarded.vfs;
+    let vfs = accessConfig.current.isChannel
+      ? new MetaFile(backing.vfs, store, accessConfig, options.endpoint)
+      : backing.vfs;
+    if (this.evaluator)
+      vfs = new PolicyVfs(
+        new OpenFileLimitVfs(vfs, store, accessConfig, openFiles),
+        this.evaluator,
+        store.tree.entries,
+      );
+    this.guarded = { accessConfig: accessConfig.current, vfs: new AuditVfs(vfs, store, this.recorder, digests) };
+    return this.guarded.vfs;
+  }
+
+  private refusal(): Error | undefined {
+    if (!this.evaluator) return undefined;
+    const { logEvents = Infinity } = this.gate.accessConfig.current.policy;
+    // Not logged, unlike every other refusal.
+    if (this.gate.store.audit.count >= logEvents) return logIsFull(logEvents);
+    const reason = this.ban ?? this.gate.accessConfig.current.closure;
+    if (reason) return new Denied({ op: 'access', detail: { reason } }, reason);
+    return this.pause && new MustAsk(this.pause);
+  }
+
+  private flagged({ path, reason }: Anomaly): void {
+    this.options.onNotice?.(`Unusual for ${this.options.agent}: ${reason}.`);
+    if (this.gate.accessConfig.current.policy.anomalies === 'ask') this.pause = { op: 'continue', path, reason };
+  }
+
+  private ask(caller: Caller, question: Question): Promise<string | undefined> {
+    return this.gate.approvals.ask(caller, question, ({ id, agent, op, path }) => {
+      const wish = op === 'continue' ? 'is paused' : `asks to ${op} ${path}`;
+      this.options.onNotice?.(`${agent} ${wish}. Within 60 s: sluice approve ${id}, or sluice deny ${id}`);
+    });
+  }
+
+  /** All of the agent's calls wait for one answer. */
+  private resume(caller: Caller, question: Question): Promise<string | undefined> {
+    this.pauseAnswer ??= this.ask(caller, question)
+      .then((reason) => {
+        if (reason) this.ban = `the agent was paused, and ${reason}`;
+        else if (this.options.behaviour) this.options.behaviour.isSuspect = false;
+        if (this.pause === question) this.pause = undefined;
+        return reason;
+      })
+      .finally(() => {
+        this.pauseAnswer = undefined;
+      });
+    return this.pauseAnswer;
+  }
+
+  /** Logs a refusal, whose own transaction has been taken back, and resolves to the error. */
+  private async recorded(caller: Caller, mode: TransactionMode, error: unknown): Promise<unknown> {
+    let event: NewEvent;
+    if (error instanceof Denied) {
+      event = { ...error.event, outcome: 'denied' };
+    } else if (error instanceof QuotaExceeded) {
+      const { path, op = 'write', ...detail } = error.notice;
+      event = { op, path, outcome: 'quota', detail };
+    } else {
+      return error;
+    }
+    const logMode = mode.startsWith('grouped') ? 'grouped-write' : 'write';
+    await this.gate.store.transactor.run(logMode, () => this.recorder.record(caller, event), this);
+    return error;
+  }
+
+  private recordAgain(caller: Caller, reads: readonly NewEvent[]): Promise<void> {
+    const { transactor, audit } = this.gate.store;
+    return transactor.run(
+      'write',
+      async () => {
+        for (const event of reads) await audit.append(caller, event);
+      },
+      this,
+    );
+  }
+
+  private async recordWarnings(caller: Caller): Promise<void> {
+    for (const { path, ...detail } of this.gate.store.usage.warnings.splice(0)) {
+      await this.recorder.record(caller, { op: 'quota-warning', path, detail });
+      this.options.onNotice?.(
+        `${underWorkspace(detail.prefix)} is nearing its quota of ${detail.limit} ${detail.resource}.`,
+      );
+    }
+  }
+}

@@ -1,0 +1,237 @@
+import { childPath } from '../../base/paths.js';
+import { isDirectory, isSymlink } from '../mode.js';
+import type { Op } from '../policy/policy.js';
+import type { Attempt, PolicyEvaluator } from '../policy/policy-evaluator.js';
+import type { Entries } from '../store/tree/entries.js';
+import type {
+  Access,
+  Attr,
+  AttrChange,
+  Caller,
+  Created,
+  Entry,
+  Handle,
+  Ino,
+  Name,
+  NewNode,
+  RenameMode,
+  Vfs,
+  XattrMode,
+} from '../vfs.js';
+import { modeName } from './audit-vfs.js';
+import { Forwarding } from './forwarding.js';
+
+type Need = readonly [path: string, op: Op];
+
+/** What a rename or a link must never add. */
+const CARRIED: readonly Op[] = ['read', 'write'];
+
+/** Says which ops each call needs, on the paths that its inodes really have at that moment. */
+export class PolicyVfs extends Forwarding {
+  constructor(
+    inner: Vfs,
+    private readonly evaluator: PolicyEvaluator,
+    private readonly entries: Entries,
+  ) {
+    super(inner);
+  }
+
+  /** A hidden name is refused whether or not it exists. */
+  override async lookup(caller: Caller, parent: Ino, name: Name): Promise<Attr | undefined> {
+    const attr = await this.inner.lookup(caller, parent, name);
+    const path = await this.pathOf({ parent, name });
+    if (this.evaluator.isGranted(path) || (this.evaluator.isOnTheWay(path) && (!attr || isDirectory(attr))))
+      return attr;
+    throw this.evaluator.denial({ op: 'lookup', path }, 'no op is granted here');
+  }
+
+  override async readdir(caller: Caller, ino: Ino): Promise<Name[]> {
+    const names = await this.inner.readdir(caller, ino);
+    const [path] = (await this.inner.paths(ino)) as [string];
+    const { evaluator } = this;
+    const onlyTheWay = evaluator.verdict(path, 'list') === 'deny' && evaluator.isOnTheWay(path);
+    if (!onlyTheWay) evaluator.require({ op: 'list', path }, [[path, 'list']]);
+    const shown: Name[] = [];
+    for (const name of names) {
+      const child = childPath(path, name);
+      const isShown =
+        (evaluator.isGranted(child) && !(onlyTheWay && evaluator.isSameArea(child, path))) ||
+        (evaluator.isOnTheWay(child) && isDirectory(await this.inner.lookup(caller, ino, name)));
+      if (isShown) shown.push(name);
+    }
+    return shown;
+  }
+
+  override async setattr(caller: Caller, ino: Ino, change: AttrChange, handle?: Handle): Promise<Attr> {
+    const { size, mode, uid, gid } = change;
+    const op =
+      size !== undefined ? 'truncate' : mode !== undefined ? 'chmod' : (uid ?? gid) !== undefined ? 'chown' : 'utimes';
+    if (!(handle?.access.write && handle.ino === ino)) await this.requireOn(ino, { op }, ['write']);
+    return this.inner.setattr(caller, ino, change, handle);
+  }
+
+  override async mknod(caller: Caller, parent: Ino, name: Name, node: NewNode): Promise<Attr> {
+    const op = isDirectory(node) ? 'mkdir' : isSymlink(node) ? 'symlink' : 'create';
+    await this.requireAt({ parent, name }, op, ['create']);
+    return this.inner.mknod(caller, parent, name, node);
+  }
+
+  /** The handle may read back what it writes. */
+  override async create(caller: Caller, parent: Ino, name: Name, mode: number, access: Access): Promise<Created> {
+    await this.requireAt({ parent, name }, 'create', ['create', access.write ? 'write' : 'read']);
+    return this.inner.create(caller, parent, name, mode, access);
+  }
+
+  override async draft(caller: Caller, entry: Entry, mode: number): Promise<Handle> {
+    await this.requireReplacing(caller, entry, false);
+    return this.inner.draft(caller, entry, mode);
+  }
+
+  override async publish(caller: Caller, handle: Handle, entry: Entry): Promise<Attr> {
+    await this.requireReplacing(caller, entry, true);
+    return this.inner.publish(caller, handle, entry);
+  }
+
+  override async link(caller: Caller, ino: Ino, parent: Ino, name: Name): Promise<Attr> {
+    const [path, sources] = [await this.pathOf({ parent, name }), await this.placesOf(ino)];
+    const needs = sources.flatMap((source): Need[] => [
+      ...this.carried(source, path),
+      this.evaluator.isSameArea(source, path) ? [source, 'write'] : [source, 'read'],
+    ]);
+    this.evaluator.require({ op: 'link', path, detail: { target: sources[0] } }, [[path, 'create'], ...needs]);
+    return this.inner.link(caller, ino, parent, name);
+  }
+
+  override async unlink(caller: Caller, parent: Ino, name: Name): Promise<void> {
+    await this.requireAt({ parent, name }, 'delete', ['delete']);
+    return this.inner.unlink(caller, parent, name);
+  }
+
+  override async rmdir(caller: Caller, parent: Ino, name: Name): Promise<void> {
+    await this.requireAt({ parent, name }, 'delete', ['delete']);
+    return this.inner.rmdir(caller, parent, name);
+  }
+
+  override async rename(caller: Caller, from: Entry, to: Entry, mode: RenameMode): Promise<void> {
+    const [path, toPath] = [await this.pathOf(from), await this.pathOf(to)];
+    const attempt = { op: 'rename', path, detail: { to: toPath } };
+    this.refusePinned(attempt, path, toPath);
+    const [source, target] = [
+      await this.lookup(caller, from.parent, from.name),
+      await this.inner.lookup(caller, to.parent, to.name),
+    ];
+    const needs: Need[] = [];
+    await this.needsToMove(caller, source, path, toPath, needs);
+    if (target && mode === 'exchange') await this.needsToMove(caller, target, toPath, path, needs);
+    if (target && mode !== 'noreplace') needs.push([toPath, 'write']);
+    if (target && mode === 'replace' && this.evaluator.verdict(toPath, 'delete') === 'ask')
+      needs.push([toPath, 'delete']);
+    this.evaluator.require(attempt, needs);
+    return this.inner.rename(caller, from, to, mode);
+  }
+
+  /** A handle that empties a file may read back what it writes. */
+  override async open(caller: Caller, ino: Ino, access: Access): Promise<Handle> {
+    const ops: Op[] = access.write || access.truncate ? ['write'] : [];
+    if (access.read && !(access.write && access.truncate)) ops.push('read');
+    await this.requireOn(ino, { op: 'open', detail: { mode: modeName(access) } }, ops);
+    return this.inner.open(caller, ino, access);
+  }
+
+  override async getxattr(caller: Caller, ino: Ino, name: string): Promise<Uint8Array | undefined> {
+    await this.requireOn(ino, { op: 'getxattr', detail: { name } }, ['read']);
+    return this.inner.getxattr(caller, ino, name);
+  }
+
+  /** `ls` and `cp` ask unprompted, so an unreadable file just has none. */
+  override async listxattr(caller: Caller, ino: Ino): Promise<string[]> {
+    const isReadable = (await this.placesOf(ino)).every((path) => this.evaluator.verdict(path, 'read') === 'allow');
+    return isReadable ? this.inner.listxattr(caller, ino) : [];
+  }
+
+  override async setxattr(caller: Caller, ino: Ino, name: string, value: Uint8Array, mode: XattrMode): Promise<void> {
+    await this.requireOn(ino, { op: 'setxattr', detail: { name } }, ['write']);
+    return this.inner.setxattr(caller, ino, name, value, mode);
+  }
+
+  override async removexattr(caller: Caller, ino: Ino, name: string): Promise<void> {
+    await this.requireOn(ino, { op: 'removexattr', detail: { name } }, ['write']);
+    return this.inner.removexattr(caller, ino, name);
+  }
+
+  protected override pathOf(entry: Entry): Promise<string> {
+    return this.entries.knownDirectoryPath(entry.parent) === undefined
+      ? super.pathOf(entry)
+      : this.entries.pathOf(entry);
+  }
+
+  /** An unlinked file can be opened again through /proc, and is then judged by where it was. */
+  private async placesOf(ino: Ino): Promise<string[]> {
+    const paths = await this.inner.paths(ino);
+    if (paths.length > 0) return paths;
+    const former = await this.entries.orphanPath(ino);
+    if (former === undefined) throw this.evaluator.denial({ op: 'open', path: '/' }, 'the file has no place');
+    return [former];
+  }
+
+  private async requireOn(ino: Ino, attempt: Omit<Attempt, 'path'>, ops: readonly Op[]): Promise<void> {
+    if (this.evaluator.allowsOutright(this.entries.knownPath(ino), ops)) return;
+    const paths = await this.placesOf(ino);
+    const needs = paths.flatMap((path) => ops.map((op): Need => [path, op]));
+    this.evaluator.require({ ...attempt, path: paths[0] as string }, needs);
+  }
+
+  private async requireAt(entry: Entry, op: string, ops: readonly Op[]): Promise<void> {
+    const path = await this.pathOf(entry);
+    if (op === 'delete') this.refusePinned({ op, path }, path);
+    if (this.evaluator.allowsOutright(path, ops)) return;
+    this.evaluator.require(
+      { op, path },
+      ops.map((needed): Need => [path, needed]),
+    );
+  }
+
+  /** The owner is asked once, at the end, when the file would change. */
+  private async requireReplacing(caller: Caller, entry: Entry, mayAsk: boolean): Promise<void> {
+    const path = await this.pathOf(entry);
+    const exists = await this.inner.lookup(caller, entry.parent, entry.name);
+    const ops: Op[] = exists ? ['write'] : ['create', 'write'];
+    const needs = ops
+      .filter((op) => mayAsk || this.evaluator.verdict(path, op) === 'deny')
+      .map((op): Need => [path, op]);
+    this.evaluator.require({ op: exists ? 'write' : 'create', path }, needs);
+  }
+
+  private refusePinned(attempt: Attempt, ...paths: string[]): void {
+    if (paths.some((path) => this.evaluator.isPinned(path)))
+      throw this.evaluator.denial(attempt, "it is part of the channel's layout");
+  }
+
+  private carried(from: string, to: string, ops = CARRIED): Need[] {
+    return ops
+      .filter((op) => this.evaluator.verdict(to, op) !== 'deny')
+      .flatMap((op): Need[] =>
+        this.evaluator.verdict(from, op) === this.evaluator.verdict(to, op) ? [] : [[from, op]],
+      );
+  }
+
+  /** For everything that moves, hidden names included. */
+  private async needsToMove(
+    caller: Caller,
+    attr: Attr | undefined,
+    from: string,
+    to: string,
+    needs: Need[],
+  ): Promise<void> {
+    if (this.evaluator.isSameArea(from, to))
+      needs.push([from, 'write'], [from, 'create'], [to, 'write'], [to, 'create']);
+    else needs.push([from, 'read'], [from, 'delete'], [to, 'create']);
+    // Or a name that may not be deleted could be moved to one that may.
+    needs.push(...this.carried(from, to, [...CARRIED, 'delete']));
+    if (!attr || !isDirectory(attr) || !(this.evaluator.variesBelow(from) || this.evaluator.variesBelow(to))) return;
+    for (const name of await this.inner.readdir(caller, attr.ino)) {
+      const child = await this.inner.lookup(caller, attr.ino, name);
+      await this.needsToMove(caller, child, childPath(from, name), childPath(to, name), needs);
+    }
+  }
+}

@@ -1,0 +1,60 @@
+import type { BackgroundHash, Hashing, RunningHash } from '../../base/hashing.js';
+
+/** A larger file that wasn't written in order is logged without a hash. */
+export const READ_BACK_LIMIT = 8 * 2 ** 20;
+
+type ReadAll = (into: Uint8Array) => Promise<unknown>;
+
+/** Follows the writes to one open file, so that its hash is usually known at close without reading it again. */
+export class WriteDigest {
+  /** How many open handles share this. */
+  users = 0;
+  private hash: RunningHash | undefined;
+  private background: BackgroundHash | undefined;
+  /** How much of the file, from its start, the hash has seen; -1 once a write has come out of order. */
+  private hashed = 0;
+
+  constructor(private readonly hashing: Hashing) {}
+
+  /** True when the file has just become so large that `moveToBackground` is worth its cost. */
+  wrote(offset: number, data: Uint8Array): boolean {
+    if (offset !== this.hashed) {
+      this.spoil();
+      return false;
+    }
+    if (!this.background) this.hash ??= this.hashing.start();
+    (this.background ?? this.hash)?.update(data);
+    this.hashed += data.length;
+    return offset < READ_BACK_LIMIT && this.hashed >= READ_BACK_LIMIT && this.hashed < 2 * READ_BACK_LIMIT;
+  }
+
+  /** A hash can't change threads, so the new one starts again from what is stored. */
+  async moveToBackground(readAll: ReadAll): Promise<void> {
+    const bytes = new Uint8Array(this.hashed);
+    await readAll(bytes);
+    this.background = this.hashing.startInBackground?.();
+    this.background?.update(bytes);
+  }
+
+  resized(size: number): void {
+    if (size >= this.hashed && size > 0) return;
+    this.spoil();
+    if (size === 0) this.hashed = 0;
+  }
+
+  spoil(): void {
+    this.background?.abandon();
+    this.hash = this.background = undefined;
+    this.hashed = -1;
+  }
+
+  async finish(size: number, readAll: ReadAll): Promise<string | undefined> {
+    const running = this.hashed === size ? (this.background ?? this.hash ?? this.hashing.start()) : undefined;
+    const digest = running?.digest('hex');
+    this.spoil();
+    if (digest !== undefined || size > READ_BACK_LIMIT) return digest;
+    const bytes = new Uint8Array(size);
+    await readAll(bytes);
+    return this.hashing.of(bytes);
+  }
+}

@@ -1,0 +1,270 @@
+import { FsError, SluiceError } from '../../../base/errors.js';
+import { isPossibleName } from '../../../base/names.js';
+import { baseName, childPath, isWithin, OUTSIDE, parentPath } from '../../../base/paths.js';
+import { isDirectory, isFile, isSymlink, S_IFDIR, S_IFREG } from '../../mode.js';
+import type { Name } from '../../vfs.js';
+import { nameIn } from '../git/checkouts.js';
+import { GITLINK, GitIndex, type IndexEntry } from '../git/git-index.js';
+import { IgnoreRules } from '../git/ignore-rules.js';
+import { type Contents, type HostFile, type HostStat, Project, parseStat, shortIno, toHostStat } from '../project.js';
+import { Blobs } from './blobs.js';
+import { damagedPin, type PinContents } from './contents.js';
+import type { Manifest, PinnedCheckout, PinnedEntry, PinnedFile } from './manifest.js';
+
+const EXECUTABLE = 0o111;
+
+/** A pinned file whose contents are gone from the host, and are neither stored nor in git. */
+export class PinnedFileLost extends SluiceError {
+  constructor(path: string, why: string) {
+    super(
+      'EIO',
+      `${path} has changed in the project since it was pinned, and ${why}.`,
+      "Take the project's version: sluice update",
+    );
+  }
+}
+
+interface Tracked {
+  readonly checkout: PinnedCheckout;
+  readonly entry: IndexEntry;
+}
+
+type Resolved = PinnedEntry | Tracked;
+
+/** Whether the host's file is still the one that an index describes. */
+function isAsIndexed({ stat }: IndexEntry, { raw }: HostStat): boolean {
+  return (
+    raw.ctimeNs === stat.ctimeNs &&
+    raw.mtimeNs === stat.mtimeNs &&
+    BigInt.asUintN(32, raw.size) === stat.size &&
+    shortIno(raw.ino) === stat.ino
+  );
+}
+
+/**
+ * A git checkout as it was when it was pinned. Changed and untracked files and git's own state are stored. The others
+ * are listed by the index, and come from the host while they are unchanged there, and after that from git's objects.
+ * Ignored files and the objects follow the host.
+ */
+export class PinnedProject extends Project {
+  override readonly kind = 'pinned';
+  readonly entries: ReadonlyMap<string, PinnedEntry>;
+  private readonly children = new Map<string, Name[]>();
+  private readonly directories = new Map<string, 'directory' | 'follows'>([['/', 'directory']]);
+  private readonly indexes = new Map<string | undefined, GitIndex | undefined>([[undefined, undefined]]);
+  private readonly blobs = new Map<string, Blobs>();
+  private readonly rules: IgnoreRules;
+  /** Innermost first. */
+  private readonly checkouts: readonly PinnedCheckout[];
+
+  constructor(
+    private readonly host: Project,
+    private readonly contents: PinContents,
+    /** The id of its manifest. */
+    readonly id: string,
+    readonly manifest: Manifest,
+  ) {
+    super(host.root, host.outsideGit);
+    this.entries = new Map(manifest.entries);
+    this.checkouts = manifest.checkouts.toSorted((a, b) => b.root.length - a.root.length);
+    for (const path of this.entries.keys())
+      this.children.get(parentPath(path))?.push(baseName(path)) ??
+        this.children.set(parentPath(path), [baseName(path)]);
+    this.rules = new IgnoreRules({
+      readFile: (path, limit) => this.readFile(path, limit),
+      excludesAt: (directory) => this.checkouts.find(({ root }) => root === directory)?.excludes,
+    });
+  }
+
+  get top(): PinnedCheckout {
+    return this.manifest.checkouts[0] as PinnedCheckout;
+  }
+
+  /** The files that were too large to store. */
+  get unstored(): string[] {
+    return this.manifest.entries.flatMap(([path, entry]) => (typeof entry === 'object' && !entry.content ? path : []));
+  }
+
+  override hide(realPath: string): void {
+    this.host.hide(realPath);
+  }
+
+  override isHidden(path: string): boolean {
+    return this.host.isHidden(path);
+  }
+
+  override follows(path: string): boolean {
+    return this.resolve(path) === 'follows';
+  }
+
+  override stat(path: string): HostStat | undefined {
+    const found = this.isHidden(path) ? 'absent' : this.resolve(path);
+    if (found === 'absent') return undefined;
+    if (typeof found === 'object' && 'stat' in found) return parseStat(found.stat);
+    const current = this.host.stat(path);
+    if (found === 'follows') return current;
+    if (found === 'directory') return isDirectory(current) ? current : this.vanishedDirectory();
+    return current && isAsIndexed(found.entry, current) ? current : indexedStat(found.entry, current);
+  }
+
+  override listAll(path: string): Name[] {
+    const found = this.resolve(path);
+    if (found === 'follows') return this.host.listAll(path);
+    if (found !== 'directory' || this.isHidden(path)) return [];
+    const checkout = this.checkoutOf(path);
+    const tracked = new Set(this.indexOf(checkout)?.list(nameIn(checkout.root, path)));
+    const names = new Set([...tracked, ...(this.children.get(path) ?? []), ...this.host.listAll(path)]);
+    return [...names].filter((name) => {
+      const child = childPath(path, name);
+      const isListed = tracked.has(name) && !this.entries.has(child);
+      return isPossibleName(name) && child !== OUTSIDE && (isListed || this.stat(child) !== undefined);
+    });
+  }
+
+  override readlink(path: string): Uint8Array {
+    const [found, stat] = [this.resolve(path), this.stat(path)];
+    if (!stat || typeof found === 'string' || this.host.stat(path)?.stamp === stat.stamp)
+      return this.host.readlink(path);
+    const target = new Uint8Array(stat.size);
+    this.keptContents(path, found, stat).read(0, target);
+    return target;
+  }
+
+  override open(path: string, hostIno: bigint): { file: HostFile; stat: HostStat } {
+    const [found, stat] = [this.resolve(path), this.stat(path)];
+    if (found === 'follows') return this.host.open(path, hostIno);
+    if (typeof found === 'string' || !stat || !isFile(stat)) throw new FsError('ESTALE');
+    const kept = (): Contents => this.keptContents(path, found, stat);
+    const isStored = 'stat' in found && found.content !== undefined;
+    return { stat, file: new SteadyFile(stat, isStored ? undefined : this.openOnHost(path, stat), kept) };
+  }
+
+  indexOf({ index: id, gitDir }: PinnedCheckout): GitIndex | undefined {
+    if (!this.indexes.has(id)) {
+      const index = GitIndex.parse(this.contents.whole(id as string));
+      if (!index) throw damagedPin(childPath(gitDir, 'index'));
+      this.indexes.set(id, index);
+    }
+    return this.indexes.get(id);
+  }
+
+  private resolve(path: string): Resolved {
+    const known = this.directories.get(path);
+    if (known) return known;
+    const parent = this.resolve(parentPath(path));
+    if (parent !== 'directory') return parent === 'follows' ? parent : 'absent';
+    const found = this.entries.get(path) ?? this.findTracked(path) ?? this.findUnlisted(path);
+    if (found === 'directory' || (found === 'follows' && isDirectory(this.host.stat(path))))
+      this.directories.set(path, found);
+    return found;
+  }
+
+  private checkoutOf(directory: string): PinnedCheckout {
+    return this.checkouts.find(({ root }) => isWithin(directory, root)) as PinnedCheckout;
+  }
+
+  private findTracked(path: string): Tracked | 'directory' | undefined {
+    const checkout = this.checkoutOf(parentPath(path));
+    const [index, name] = [this.indexOf(checkout), nameIn(checkout.root, path)];
+    const entry = index?.find(name);
+    if (entry && entry.mode !== GITLINK) return { checkout, entry };
+    return entry || index?.hasDirectory(name) ? 'directory' : undefined;
+  }
+
+  /** What the host has made since shows only if git would pay it no attention. */
+  private findUnlisted(path: string): 'follows' | 'absent' {
+    const stat = `${path}/`.includes('/.git/') ? undefined : this.host.stat(path);
+    if (!stat) return 'absent';
+    if (!isFile(stat) && !isDirectory(stat) && !isSymlink(stat)) return 'follows';
+    const { root } = this.checkoutOf(parentPath(path));
+    for (let at = path; at !== root; at = parentPath(at))
+      if (this.rules.matches(at, at !== path || isDirectory(stat))) return 'follows';
+    return 'absent';
+  }
+
+  private vanishedDirectory(): HostStat | undefined {
+    const top = this.host.stat('/');
+    return top && toHostStat({ ...top.raw, mode: BigInt(S_IFDIR | (top.mode & 0o777)) });
+  }
+
+  private openOnHost(path: string, pinned: HostStat): HostFile | undefined {
+    const current = this.host.stat(path);
+    try {
+      return current?.stamp === pinned.stamp ? this.host.open(path, current.raw.ino).file : undefined;
+    } catch (error) {
+      if (error instanceof FsError && error.code === 'ESTALE') return undefined;
+      throw error;
+    }
+  }
+
+  private keptContents(path: string, found: PinnedFile | Tracked, { size }: HostStat): Contents {
+    if ('entry' in found) {
+      const { checkout, entry } = found;
+      const blobs = this.blobs.get(checkout.root) ?? new Blobs(this.locate(checkout.root));
+      this.blobs.set(checkout.root, blobs);
+      const contents = blobs.open(entry, () => this.changedOnHostIn(parentPath(path)));
+      if (!contents) throw new PinnedFileLost(path, "git can't give its earlier contents back");
+      return contents;
+    }
+    const { content } = found;
+    if (content === undefined) throw new PinnedFileLost(path, 'was too large to keep');
+    const read = (offset: number, into: Uint8Array): number => {
+      const wanted = into.subarray(0, Math.max(0, size - offset));
+      if (this.contents.read(content, offset, wanted) < wanted.length) throw damagedPin(path);
+      return wanted.length;
+    };
+    return { read, close: () => {} };
+  }
+
+  private *changedOnHostIn(directory: string): Generator<IndexEntry> {
+    for (const name of this.listAll(directory)) {
+      const path = childPath(directory, name);
+      const [found, current] = [this.resolve(path), this.host.stat(path)];
+      if (typeof found === 'object' && 'entry' in found && !(current && isAsIndexed(found.entry, current)))
+        yield found.entry;
+    }
+  }
+}
+
+/** Git keeps only whether a file is executable, so the other permissions are those of its successor. */
+function indexedStat({ mode, stat }: IndexEntry, successor: HostStat | undefined): HostStat {
+  const usual = successor && isFile(successor) ? successor.mode & 0o666 : 0o644;
+  const permissions = mode & EXECUTABLE ? usual | ((usual >> 2) & EXECUTABLE) : usual;
+  const full = isSymlink({ mode }) ? mode | 0o777 : S_IFREG | permissions;
+  const nlink = successor && shortIno(successor.raw.ino) === stat.ino ? successor.raw.nlink : 1n;
+  return toHostStat({ ...stat, mode: BigInt(full), nlink, rdev: 0n, atimeNs: stat.mtimeNs });
+}
+
+/** Reads the host's file for as long as that stays as it was pinned, even if it is rewritten while open. */
+class SteadyFile implements HostFile {
+  readonly fd = undefined;
+  private kept: Contents | undefined;
+
+  constructor(
+    private readonly pinned: HostStat,
+    private readonly onHost: HostFile | undefined,
+    private readonly openKept: () => Contents,
+  ) {
+    if (!onHost) this.kept = openKept();
+  }
+
+  stat(): HostStat {
+    return this.pinned;
+  }
+
+  read(offset: number, into: Uint8Array): number {
+    if (this.onHost && !this.kept) {
+      const count = this.onHost.read(offset, into);
+      // Asked afterwards, since a write changes the times before the bytes.
+      const { raw } = this.onHost.stat();
+      if (raw.mtimeNs === this.pinned.raw.mtimeNs && raw.size === this.pinned.raw.size) return count;
+    }
+    this.kept ??= this.openKept();
+    return this.kept.read(offset, into);
+  }
+
+  close(): void {
+    this.onHost?.close();
+    this.kept?.close();
+  }
+}

@@ -1,0 +1,39 @@
+import { FsError, invalidArgument } from '../../base/errors.js';
+import type { PathOps } from './path-ops.js';
+
+const MAX_EDITED_BYTES = 64 * 2 ** 20;
+
+/** One character to a byte, so that what lies between the edits survives even if it isn't UTF-8. */
+const asBytes = (text: string): string => Buffer.from(text).toString('latin1');
+const withCrlf = (text: string): string => text.replace(/\r?\n/g, '\r\n');
+
+/** Replaces exact text, and resolves to how often. In a file whose lines all end in CRLF, a line break means that. */
+export async function editFile(
+  ops: PathOps,
+  path: string,
+  oldText: string,
+  newText: string,
+  all: boolean,
+): Promise<number> {
+  if (typeof oldText !== 'string' || typeof newText !== 'string')
+    throw invalidArgument('The old and the new text must be strings.');
+  if (oldText === '') throw new FsError('EINVAL', 'the text to replace is empty');
+  if ((await ops.stat(path)).size > MAX_EDITED_BYTES) throw new FsError('EFBIG', 'a file over 64 MiB cannot be edited');
+  const content = (await ops.readFile(path, Buffer.allocUnsafe)).toString('latin1');
+  const usesCrlf = content.includes('\r\n') && !/(?<!\r)\n/.test(content);
+  const [from, to] = [oldText, newText].map((text) => asBytes(usesCrlf ? withCrlf(text) : text)) as [string, string];
+  const parts = content.split(from);
+  const count = parts.length - 1;
+  if (count === 0)
+    throw new FsError('EINVAL', 'the text to replace is not in the file; it must match exactly, spaces included');
+  if (!all && content.includes(from, content.indexOf(from) + 1)) {
+    throw new FsError(
+      'EINVAL',
+      `the text to replace is there ${Math.max(2, count)} times; give more of its surroundings, or replace all`,
+    );
+  }
+  if (content.length + count * (to.length - from.length) > MAX_EDITED_BYTES)
+    throw new FsError('EFBIG', 'the edit would take the file over 64 MiB');
+  await ops.writeFile(path, Buffer.from(parts.join(to), 'latin1'), { existing: 'truncate', makeParents: false });
+  return count;
+}

@@ -1,0 +1,53 @@
+import { invalidArgument } from '../../base/errors.js';
+import { checkKeyLength } from '../store/key-values.js';
+import { MAX_LISTED_BYTES } from '../store/tree/listing.js';
+import type { Actor } from './actor.js';
+import type { StoredValue } from './tool-calls.js';
+
+function checkKey(key: string): void {
+  if (typeof key !== 'string' || !key.isWellFormed()) throw invalidArgument('A key must be a well-formed string.');
+}
+
+/** A workspace's keys. Values follow JSON's rules. */
+export class KvStore {
+  /** @internal */
+  constructor(
+    private readonly actor: Actor,
+    private readonly maxListedBytes = MAX_LISTED_BYTES,
+  ) {}
+
+  async get<T = StoredValue>(key: string): Promise<T | undefined> {
+    const json = await this.call('read', 'kv_get', key, () => this.actor.store.keyValues.get(key));
+    return json === undefined ? undefined : (JSON.parse(json) as T);
+  }
+
+  async set(key: string, value: unknown): Promise<void> {
+    const json = JSON.stringify(value) as string | undefined;
+    if (json === undefined) throw invalidArgument(`JSON has no ${typeof value}. To remove a key, use delete().`);
+    await this.call('write', 'kv_set', key, () => this.actor.store.keyValues.set(key, json));
+  }
+
+  delete(key: string): Promise<void> {
+    return this.call('write', 'kv_delete', key, () => this.actor.store.keyValues.delete(key));
+  }
+
+  /** Sorted by key. */
+  async list<T = StoredValue>(prefix = ''): Promise<{ key: string; value: T }[]> {
+    const rows = await this.call('read', 'kv_list', prefix, () =>
+      this.actor.store.keyValues.list(prefix, this.maxListedBytes),
+    );
+    return rows.map(({ key, value }) => ({ key, value: JSON.parse(value) as T }));
+  }
+
+  private async call<T>(mode: 'read' | 'write', op: string, key: string, work: () => Promise<T>): Promise<T> {
+    checkKey(key);
+    // An agent's key goes into the log, whether or not it is there.
+    if (this.actor.agent !== undefined) checkKeyLength(key);
+    return this.actor.transact(mode, async (_vfs, caller) => {
+      this.actor.admit();
+      const result = await work();
+      if (caller.agent !== undefined) await this.actor.store.audit.append(caller, { op, detail: { key } });
+      return result;
+    });
+  }
+}

@@ -1,0 +1,100 @@
+import type { Store } from '../store/store.js';
+import type { Ino } from '../vfs.js';
+import { CHANNEL, META_FILE, type Policy, withDefaults } from './policy.js';
+import type { Rules } from './rules.js';
+
+/** The conditions under which agents use a workspace, as stored in it. */
+export interface StoredAccessConfig {
+  readonly policy?: Policy;
+  /** Set for a channel. */
+  readonly metaIno?: Ino;
+  readonly scope?: 'session' | 'task';
+  /** Unix milliseconds. */
+  readonly expiresAt?: number;
+  /** A task-scoped workspace whose output has been extracted. */
+  readonly hasEnded?: boolean;
+  /** A direct run has the files to itself until its changes are imported. */
+  readonly hasDirectRun?: true | undefined;
+}
+
+const KEY = 'terms';
+const LAYOUT = new Set<string>([...Object.values(CHANNEL), META_FILE]);
+
+export class AccessConfig {
+  private constructor(
+    readonly stored: StoredAccessConfig,
+    readonly policy: Policy,
+    /** Absent when everything is allowed. */
+    readonly rules: Rules | undefined,
+  ) {}
+
+  static async from(stored: StoredAccessConfig): Promise<AccessConfig> {
+    const policy = withDefaults(stored.policy, stored.metaIno !== undefined);
+    // Most workspaces have no rules, and start sooner without the glob library.
+    const hasRules = stored.policy !== undefined || stored.metaIno !== undefined;
+    const rules = hasRules ? new (await import('./rules.js')).Rules(policy.rules) : undefined;
+    return new AccessConfig(stored, policy, rules?.isOpen ? undefined : rules);
+  }
+
+  get isChannel(): boolean {
+    return this.stored.metaIno !== undefined;
+  }
+
+  get limitsOpenFiles(): boolean {
+    return this.policy.openFiles !== undefined || this.policy.quotas.some(({ openFiles }) => openFiles !== undefined);
+  }
+
+  get hasExpired(): boolean {
+    return this.stored.expiresAt !== undefined && Date.now() >= this.stored.expiresAt;
+  }
+
+  /** Why agents are no longer let in, if they aren't. */
+  get closure(): string | undefined {
+    return this.stored.hasEnded
+      ? "the workspace's task has ended"
+      : this.hasExpired
+        ? 'the workspace has expired'
+        : undefined;
+  }
+
+  /** No policy lets an agent remove or replace a part of the channel's layout. */
+  isPinned(path: string): boolean {
+    return this.isChannel && LAYOUT.has(path);
+  }
+}
+
+/** Keeps the access config in step with the store, which another process may change. */
+export class AccessConfigStore {
+  /** Up to date inside any transaction that began with `refresh`. */
+  current!: AccessConfig;
+  isStale = true;
+  private json: string | undefined;
+
+  constructor(private readonly store: Store) {
+    store.rows.onReset(() => {
+      this.isStale = true;
+    });
+  }
+
+  async refresh(): Promise<AccessConfig> {
+    const stored = (await this.store.setting<StoredAccessConfig>(KEY)) ?? {};
+    const json = JSON.stringify(stored);
+    if (json !== this.json) this.current = await AccessConfig.from(stored);
+    this.store.toolCalls.agentQuota = this.current.policy.toolCallBytes;
+    if (this.current.policy.logEvents !== undefined) await this.store.audit.recount();
+    this.json = json;
+    this.isStale = false;
+    return this.current;
+  }
+
+  async change(change: StoredAccessConfig): Promise<void> {
+    const before = await this.refresh();
+    await this.store.saveSetting(KEY, { ...before.stored, ...change });
+    const after = await this.refresh();
+    if (after === before) return;
+    if (JSON.stringify(after.policy.quotas) !== JSON.stringify(before.policy.quotas))
+      await this.store.setQuotas(after.policy.quotas);
+    // The kernel must ask again about all that it was shown.
+    this.store.transactor.feed.noteEverything();
+  }
+}

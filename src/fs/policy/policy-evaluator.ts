@@ -1,0 +1,94 @@
+import { isWithin } from '../../base/paths.js';
+import type { NewEvent } from '../store/audit-log.js';
+import type { AccessConfigStore } from './access-config.js';
+import { CHANNEL, type Decide, OPS, type Op, type Verdict } from './policy.js';
+import { Denied, MustAsk, type Question, questionKey } from './refusal.js';
+
+/** The call being judged, as the log and an approval request name it. */
+export type Attempt = NewEvent & { readonly path: string };
+
+/** Applies the rules, and a platform's own say, to one agent. */
+export class PolicyEvaluator {
+  /** What the owner has approved for the call in hand. */
+  approved: ReadonlySet<string> | undefined;
+
+  constructor(
+    private readonly accessConfig: AccessConfigStore,
+    private readonly agent: string,
+    private readonly decide: Decide | undefined,
+  ) {}
+
+  /** False when nothing could be refused, so that paths need not even be found. */
+  get isActive(): boolean {
+    const accessConfig = this.accessConfig.current;
+    return accessConfig.rules !== undefined || this.decide !== undefined || accessConfig.isChannel;
+  }
+
+  verdict(path: string, op: Op): Verdict {
+    const { rules, isChannel } = this.accessConfig.current;
+    if (isChannel && op !== 'read' && op !== 'list' && isWithin(path, CHANNEL.meta)) return 'deny';
+    const ruled = rules?.verdict(path, op) ?? 'allow';
+    if (ruled === 'deny' || !this.decide) return ruled;
+    const own = this.consult(this.decide, path, op);
+    return own === 'allow' ? ruled : own;
+  }
+
+  /** Any granted op allows stat. */
+  isGranted(path: string): boolean {
+    if (this.decide) return OPS.some((op) => this.verdict(path, op) !== 'deny');
+    return this.accessConfig.current.rules?.at(path).ops !== 0;
+  }
+
+  isOnTheWay(path: string): boolean {
+    return path === '/' || (this.accessConfig.current.rules?.at(path).isOnTheWay ?? false);
+  }
+
+  isPinned(path: string): boolean {
+    return this.accessConfig.current.isPinned(path);
+  }
+
+  isSameArea(a: string, b: string): boolean {
+    const { rules } = this.accessConfig.current;
+    return rules?.at(a).area === rules?.at(b).area;
+  }
+
+  variesBelow(path: string): boolean {
+    return this.decide !== undefined || (this.accessConfig.current.rules?.variesBelow(path) ?? false);
+  }
+
+  /** The common case, which needs no account of what was attempted. */
+  allowsOutright(path: string | undefined, ops: readonly Op[]): boolean {
+    return path !== undefined && ops.every((op) => this.verdict(path, op) === 'allow');
+  }
+
+  /** Nobody is asked about a call that would be refused anyway, and one yes covers the whole call. */
+  require(attempt: Attempt, needs: Iterable<readonly [path: string, op: Op]>): void {
+    let asked: Op | undefined;
+    for (const [path, op] of needs) {
+      const verdict = this.verdict(path, op);
+      if (verdict === 'deny') throw this.denial(attempt, `${op} is not granted on ${path}`);
+      if (verdict === 'ask') asked ??= op;
+    }
+    if (!asked) return;
+    const target = attempt.detail?.to ?? attempt.detail?.target;
+    const isTwoSided = attempt.op === 'rename' || attempt.op === 'link';
+    const question: Question = isTwoSided
+      ? { op: attempt.op, path: attempt.path, reason: `with ${target}, which needs ${asked}` }
+      : { op: asked, path: attempt.path };
+    if (!this.approved?.has(questionKey(question))) throw new MustAsk(question);
+  }
+
+  denial(attempt: Attempt, reason: string): Denied {
+    return new Denied({ ...attempt, detail: { ...attempt.detail, reason } });
+  }
+
+  /** Anything but a clear yes or ask is a no. */
+  private consult(decide: Decide, path: string, op: Op): Verdict {
+    try {
+      const verdict = decide({ path, op, agent: this.agent });
+      return verdict === 'allow' || verdict === 'ask' ? verdict : 'deny';
+    } catch {
+      return 'deny';
+    }
+  }
+}

@@ -1,0 +1,175 @@
+import type { Hashing } from '../../base/hashing.js';
+import type { Caller, ProcessInfo } from '../vfs.js';
+import { AUDIT, type AuditRow, META } from './tables.js';
+import type { Rows } from './transactions/rows.js';
+import type { Transactor } from './transactions/transactor.js';
+
+export type Outcome = 'ok' | 'denied' | 'quota';
+export type Priority = 'normal' | 'high';
+
+export interface NewEvent {
+  readonly op: string;
+  readonly path?: string | undefined;
+  readonly outcome?: Outcome;
+  readonly size?: number | undefined;
+  readonly sha256?: string | undefined;
+  readonly priority?: Priority | undefined;
+  readonly detail?: Readonly<Record<string, unknown>> | undefined;
+  /** Overrides the caller's, for an event that is recorded after its process has gone. */
+  readonly process?: ProcessInfo | undefined;
+}
+
+/** One line of the audit log. Some kinds of event have more fields, such as `mode` for an open and `to` for a rename. */
+export interface AuditEvent {
+  readonly seq: number;
+  /** ISO 8601. */
+  readonly time: string;
+  readonly op: string;
+  readonly path: string | null;
+  readonly outcome: Outcome;
+  readonly agent: string | null;
+  readonly session: string | null;
+  readonly run: string | null;
+  /** The id of the tool call that caused it. */
+  readonly call: number | null;
+  readonly process: string | null;
+  readonly pid: number | null;
+  readonly size: number | null;
+  readonly sha256: string | null;
+  readonly priority: Priority;
+  readonly [detail: string]: unknown;
+}
+
+const PAGE_EVENTS = 1000;
+const HEAD_KEY = 'audit_head';
+const START_KEY = 'audit_start';
+
+export type Head = Pick<AuditRow, 'seq' | 'hash'>;
+
+/** The append-only record of a workspace. An event commits with the change that it describes. */
+export class AuditLog {
+  /** How many events are kept. It is right from a `recount` until rows are next reset. */
+  count = 0;
+  private head: Head | undefined;
+
+  private readonly rows: Rows;
+  private headIsSaved = true;
+
+  constructor(
+    private readonly transactor: Transactor,
+    private readonly hashing: Hashing,
+    private readonly session: string,
+  ) {
+    this.rows = transactor.rows;
+    this.rows.onReset(() => {
+      this.head = undefined;
+    });
+    // Without this, the newest events could be cut off and the chain would still hold.
+    transactor.beforeCommit(async () => {
+      if (!this.headIsSaved) await this.saveMark(HEAD_KEY, await this.last());
+      this.headIsSaved = true;
+    });
+  }
+
+  async append(caller: Caller, event: NewEvent): Promise<void> {
+    const previous = this.head ?? (await this.last());
+    const process = event.process ?? caller.process?.();
+    const row = {
+      seq: previous.seq + 1,
+      time: Date.now(),
+      op: event.op,
+      path: event.path ?? null,
+      outcome: event.outcome ?? 'ok',
+      agent: caller.agent ?? null,
+      session: this.session,
+      run: caller.run ?? null,
+      call: caller.call ?? null,
+      process: process?.name ?? null,
+      pid: process?.pid ?? null,
+      size: event.size ?? null,
+      sha256: event.sha256 ?? null,
+      priority: event.priority ?? 'normal',
+      detail: event.detail ? JSON.stringify(event.detail) : null,
+      hash: '',
+    };
+    row.hash = this.chainHash(previous.hash, row);
+    this.rows.insert(AUDIT, row);
+    this.head = row;
+    this.count++;
+    this.headIsSaved = false;
+  }
+
+  async last(): Promise<Head> {
+    return this.head ?? (this.headIsSaved ? undefined : await this.newest()) ?? this.mark(HEAD_KEY);
+  }
+
+  async recount(): Promise<void> {
+    this.count = (await this.last()).seq - (await this.start()).seq;
+  }
+
+  page(after: number, limit: number): Promise<AuditRow[]> {
+    return this.rows.scan(AUDIT, { above: after, limit });
+  }
+
+  /** Oldest first, each page in a transaction of its own. To `follow` is to wait for more until `signal` aborts. */
+  async *pagesAfter(start: number, follow = false, signal?: AbortSignal): AsyncGenerator<AuditRow[]> {
+    const { transactor } = this;
+    for (let after = start; ; ) {
+      const [waits, seen] = [follow && !signal?.aborted, transactor.commits.count];
+      const page = await transactor.run('read', () => this.page(after, PAGE_EVENTS));
+      if (page.length > 0) yield page;
+      after = page.at(-1)?.seq ?? after;
+      if (page.length === PAGE_EVENTS) continue;
+      if (!waits) return;
+      await transactor.commits.after(seen, signal);
+    }
+  }
+
+  /** The last event that retention has removed: the chain goes on from it. */
+  start(): Promise<Head> {
+    return this.mark(START_KEY);
+  }
+
+  /** Removes events up to and including this one. */
+  async pruneThrough(last: Head): Promise<void> {
+    await this.rows.deleteRange(AUDIT, { below: last.seq + 1 });
+    await this.saveMark(START_KEY, last);
+    await this.recount();
+  }
+
+  /** For a log whose rows were written directly, as a sync does. */
+  async endAt(last: Head): Promise<void> {
+    this.head = undefined;
+    await this.saveMark(HEAD_KEY, last);
+  }
+
+  private async newest(): Promise<Head | undefined> {
+    return (await this.rows.scan(AUDIT, { descending: true, limit: 1 }))[0];
+  }
+
+  private async mark(key: string): Promise<Head> {
+    const row = await this.rows.get(META, key);
+    return row ? (JSON.parse(row.value) as Head) : (key === HEAD_KEY && (await this.newest())) || { seq: 0, hash: '' };
+  }
+
+  private saveMark(key: string, { seq, hash }: Head): Promise<void> {
+    return this.rows.put(META, { key, value: JSON.stringify({ seq, hash }) });
+  }
+
+  chainHash(previous: string, row: AuditRow): string {
+    const { seq, time, op, path, outcome, agent, session, run, process, pid, size, sha256, priority, detail } = row;
+    const texts = `${quoted(path)}\0${quoted(agent)}\0${quoted(session)}\0${quoted(run)}\0${quoted(process)}\0${quoted(sha256)}\0${quoted(detail)}`;
+    return this.hashing.of(
+      `${previous}\0${seq}\0${time}\0${op}\0${outcome}\0${row.call}\0${pid}\0${size}\0${priority}\0${texts}`,
+    );
+  }
+}
+
+/** With its length, so that no text can pass for two fields. UTF-8 has no lone surrogates, so text with any is spelled as JSON. */
+const quoted = (text: string | null): string =>
+  text === null ? '' : text.isWellFormed() ? `${text.length}:${text}` : JSON.stringify(text);
+
+export function toAuditEvent({ detail, hash: _hash, ...row }: AuditRow): AuditEvent {
+  const details = detail === null ? {} : (JSON.parse(detail) as object);
+  return { ...row, time: new Date(row.time).toISOString(), ...details } as AuditEvent;
+}

@@ -1,0 +1,264 @@
+import { errorMessage, FsError, SluiceError } from '../../../base/errors.js';
+import type { Invalidation, TransactionMode } from '../../vfs.js';
+import { Commits } from './commits.js';
+import type { Awaitable, Driver } from './driver.js';
+import { Feed } from './feed.js';
+import { Rows, WriteFailure } from './rows.js';
+
+const WRITE_GROUP_MS = 180;
+const READ_GROUP_MS = 30;
+const GROUP_TICK_MS = 10;
+const MAX_GROUP_BYTES = 32 * 2 ** 20;
+const POLL_MS = 50;
+/** Kept free on the disk, so that what has been acknowledged can always be committed. */
+const RESERVED_BYTES = 2 ** 20;
+
+interface Group {
+  readonly write: boolean;
+  readonly deadline: number;
+  /** Commits, or with an error rolls back. */
+  end(error?: unknown): Promise<void>;
+}
+
+const closedError = (): SluiceError =>
+  new SluiceError('closed', 'The workspace has been closed.', 'Open it again to use it.');
+
+/** Runs operations one at a time, each atomically, in a transaction of its own or in a shared one. */
+export class Transactor {
+  readonly rows = new Rows();
+  readonly feed = new Feed(this.rows);
+  readonly commits: Commits;
+  /** Throws for a caller that would wait for itself. */
+  beforeWaiting: (() => void) | undefined;
+  /** How many shared transactions could not be committed, although their operations had resolved. */
+  lostGroups = 0;
+  /** The latest failure to commit what had been acknowledged. */
+  latestLoss: SluiceError | undefined;
+  private readonly commitHooks: (() => Awaitable<void>)[] = [];
+  private busy = false;
+  private readonly waiting: (() => void)[] = [];
+  private group: Group | undefined;
+  private groupTimer: ReturnType<typeof setInterval> | undefined;
+  private pollTimer: ReturnType<typeof setInterval> | undefined;
+  private freeBytes: number | undefined;
+  private hasUnreportedLoss = false;
+  private closed = false;
+
+  constructor(readonly driver: Driver) {
+    this.commits = new Commits(driver);
+  }
+
+  beforeCommit(hook: () => Awaitable<void>): void {
+    this.commitHooks.push(hook);
+  }
+
+  /** `origin` identifies who is writing, so that the feed doesn't echo its changes back to it. */
+  async run<T>(mode: TransactionMode, work: () => Promise<T>, origin?: unknown): Promise<T> {
+    if (this.busy) await this.waitForMutex();
+    this.busy = true;
+    try {
+      if (this.closed) throw closedError();
+      const write = mode === 'write' || mode === 'grouped-write';
+      const joins = mode === 'grouped-read' || (mode !== 'write' && this.group?.write);
+      if (this.group && (!joins || this.rows.writtenBytes > MAX_GROUP_BYTES)) await this.endGroup();
+      if (write) this.feed.noteOrigin(origin);
+      if (!this.group) {
+        if (mode === 'read' || mode === 'write') return await this.runAlone(write, work);
+        await this.beginGroup(write);
+      }
+      this.rows.beginOperation(true);
+      try {
+        const result = await work();
+        const finishing = this.rows.finishOperation();
+        if (finishing) await finishing;
+        return result;
+      } catch (error) {
+        this.rows.undoOperation();
+        if (!(error instanceof WriteFailure)) throw error;
+        await this.endGroup(error.cause);
+        throw error.cause;
+      }
+    } finally {
+      const next = this.waiting.shift();
+      if (next) next();
+      else this.busy = false;
+    }
+  }
+
+  /** Refuses new data early, while the caller can still be told and nothing is lost. */
+  reserve(bytes: number): void {
+    this.freeBytes ??= this.driver.freeBytes();
+    // Data is written twice: to the log, then to its place.
+    if (2 * (this.rows.writtenBytes + bytes) + RESERVED_BYTES > this.freeBytes) throw new FsError('ENOSPC');
+  }
+
+  watch(listener: (change: Invalidation) => void, origin: unknown): () => void {
+    const unwatch = this.feed.watch(listener, origin);
+    this.pollTimer ??= unref(setInterval(() => this.poll(), POLL_MS));
+    return () => {
+      unwatch();
+      if (this.feed.isWatched) return;
+      clearInterval(this.pollTimer);
+      this.pollTimer = undefined;
+    };
+  }
+
+  /** Commits the open group. Rejects, once, if an earlier one was lost. */
+  async commit(): Promise<void> {
+    await this.exclusively(() => this.endGroup());
+    this.reportLoss();
+  }
+
+  async sync(): Promise<void> {
+    await this.exclusively(async () => {
+      await this.endGroup();
+      if (!this.closed) await this.driver.sync();
+    });
+    this.reportLoss();
+  }
+
+  async compact(): Promise<void> {
+    await this.between(async () => this.driver.compact?.());
+  }
+
+  /** Runs `work` while no transaction is open, and none can begin. */
+  between<T>(work: () => Promise<T>): Promise<T> {
+    return this.exclusively(async () => {
+      if (this.closed) throw closedError();
+      await this.endGroup();
+      return work();
+    });
+  }
+
+  async close(): Promise<void> {
+    clearInterval(this.pollTimer);
+    await this.exclusively(async () => {
+      if (this.closed) return;
+      this.closed = true;
+      await this.endGroup();
+      await this.driver.sync().finally(() => this.driver.close());
+    });
+    this.reportLoss();
+  }
+
+  private async exclusively<T>(work: () => Promise<T>): Promise<T> {
+    if (this.busy) await this.waitForMutex();
+    this.busy = true;
+    try {
+      return await work();
+    } finally {
+      const next = this.waiting.shift();
+      if (next) next();
+      else this.busy = false;
+    }
+  }
+
+  private waitForMutex(): Promise<void> {
+    this.beforeWaiting?.();
+    return new Promise((resolve) => this.waiting.push(resolve));
+  }
+
+  private reportLoss(): void {
+    if (!this.hasUnreportedLoss) return;
+    this.hasUnreportedLoss = false;
+    throw this.latestLoss;
+  }
+
+  /** A read is enough to notice other processes' commits. A failure here shows again in the next real call. */
+  private poll(): void {
+    if (!this.busy && !this.group) this.run('read', async () => {}).catch(() => {});
+  }
+
+  private async inTransaction<T>(write: boolean, work: () => Promise<T>): Promise<T> {
+    let committed = false;
+    try {
+      const result = await this.driver.transaction(write, async (transaction) => {
+        this.rows.attach(transaction);
+        this.freeBytes = undefined;
+        if (transaction.othersWrote) await this.feed.catchUp();
+        const value = await work();
+        if (write) {
+          for (const hook of this.commitHooks) await hook();
+          await this.feed.publish();
+        }
+        await this.rows.flush();
+        return value;
+      });
+      committed = true;
+      if (write && this.rows.writtenBytes > 0) this.commits.announce();
+      return result;
+    } catch (error) {
+      throw error instanceof WriteFailure ? error.cause : error;
+    } finally {
+      if (write) this.feed.finalize(committed);
+    }
+  }
+
+  private async runAlone<T>(write: boolean, work: () => Promise<T>): Promise<T> {
+    this.rows.beginOperation(false);
+    try {
+      return await this.inTransaction(write, work);
+    } catch (error) {
+      this.rows.undoOperation();
+      throw error;
+    }
+  }
+
+  private beginGroup(write: boolean): Promise<void> {
+    return new Promise((begun, failedToBegin) => {
+      const ended = this.inTransaction(
+        write,
+        () =>
+          new Promise<void>((commit, rollBack) => {
+            const end = (error?: unknown): Promise<void> => {
+              if (error === undefined) commit();
+              else rollBack(error);
+              return ended;
+            };
+            this.group = { write, end, deadline: performance.now() + (write ? WRITE_GROUP_MS : READ_GROUP_MS) };
+            this.groupTimer = setInterval(() => this.tick(), GROUP_TICK_MS);
+            begun();
+          }),
+      );
+      ended.catch(failedToBegin);
+    });
+  }
+
+  private tick(): void {
+    const group = this.group;
+    if (!group || (performance.now() < group.deadline && !(group.write && this.driver.isAwaited()))) return;
+    clearInterval(this.groupTimer);
+    void this.exclusively(() => (this.group === group ? this.endGroup() : Promise.resolve()));
+  }
+
+  /** Never rejects: the operations have been acknowledged, so a loss is reported by the next commit or sync. */
+  private async endGroup(failure?: unknown): Promise<void> {
+    const group = this.group;
+    if (!group) return;
+    this.group = undefined;
+    clearInterval(this.groupTimer);
+    this.rows.beginOperation(false);
+    try {
+      await group.end(failure);
+    } catch (error) {
+      this.rows.undoOperation();
+      this.rows.reset();
+      if (!group.write) return;
+      this.hasUnreportedLoss = true;
+      this.latestLoss = new SluiceError(
+        'EIO',
+        `The latest changes could not be saved: ${errorMessage(error)} All earlier work is intact.`,
+        ...(error instanceof SluiceError ? error.cures : []),
+        'A FUSE mount opens and changes no more files until it is made anew.',
+      );
+      this.lostGroups++;
+      this.feed.tell('everything');
+    }
+  }
+}
+
+/** Only Node's timers keep a process alive. */
+function unref<Timer>(timer: Timer): Timer {
+  (timer as { unref?(): void }).unref?.();
+  return timer;
+}

@@ -1,0 +1,113 @@
+import { constants } from 'node:os';
+import { errorCode, FsError } from '../../base/errors.js';
+import type { Volume } from '../../fs/vfs.js';
+import { ATTRIBUTE_HANDLERS } from './attribute-handlers.js';
+import { Channel } from './channel.js';
+import { FILE_HANDLERS } from './file-handlers.js';
+import { negotiate } from './handshake.js';
+import { KernelCache } from './kernel-cache.js';
+import { NAME_HANDLERS } from './name-handlers.js';
+import * as fuse from './protocol.js';
+import { type Handler, Session, type SessionOptions } from './session.js';
+import type { Reply, Request } from './wire.js';
+
+const { Opcode } = fuse;
+/** The kernel takes ENOSYS to mean for good: after one such OPEN, it would never ask again. */
+const ERRNOS: Record<string, number | undefined> = { ...constants.errno, ENOSYS: undefined };
+const { EACCES, EIO, ENOSYS, ENOTTY } = constants.errno;
+
+/** Any other request gets ENOSYS, and the kernel then does without it. */
+const HANDLERS: Record<number, Handler | undefined> = {
+  [Opcode.INIT]: negotiate,
+  [Opcode.DESTROY]: async () => {},
+  ...NAME_HANDLERS,
+  ...ATTRIBUTE_HANDLERS,
+  ...FILE_HANDLERS,
+};
+
+export interface ServerOptions extends SessionOptions {
+  /** Hears once of each failure that an errno can't explain, such as a damaged workspace. */
+  readonly onFault?: ((error: unknown) => void) | undefined;
+  /** The kernel can only let in everybody, so keeping out all but root and ourselves is up to the server. */
+  readonly allowRoot?: boolean | undefined;
+  readonly allowOther?: boolean | undefined;
+}
+
+/** Serves a volume on a mounted /dev/fuse descriptor, which it then owns. */
+export class FuseServer {
+  /** Resolves when the mount has ended and all that it wrote is on the disk. */
+  readonly finished: Promise<void>;
+  private readonly channel: Channel;
+  private readonly session: Session;
+  private readonly faults = new Set<string>();
+  private readonly onlyUid: number | undefined;
+
+  constructor(
+    fd: number,
+    volume: Volume,
+    private readonly options: ServerOptions,
+  ) {
+    this.onlyUid = options.allowRoot && !options.allowOther ? process.getuid?.() : undefined;
+    this.channel = new Channel(fd, (request, reply) => this.dispatch(request, reply));
+    this.session = new Session(volume, new KernelCache(this.channel, volume), options);
+    this.finished = this.serve(volume.watch((change) => this.session.cache.invalidate(change)));
+  }
+
+  /** Whoever still uses the mount gets errors from now on. */
+  async stop(): Promise<void> {
+    this.session.isEnding = true;
+    // A notification on its way may be waiting for a request to be served.
+    await this.session.cache.close();
+    this.channel.stop();
+    await this.finished;
+  }
+
+  private async serve(unwatch: () => void): Promise<void> {
+    const { volume, cache, processNames } = this.session;
+    await this.channel.drained;
+    unwatch();
+    await cache.close();
+    this.channel.close();
+    try {
+      await this.session.releaseAll();
+    } finally {
+      processNames.close();
+      await volume.sync();
+    }
+  }
+
+  private async dispatch(request: Request, reply: Reply): Promise<number | undefined> {
+    const { opcode } = request;
+    const handler = HANDLERS[opcode];
+    if (opcode === Opcode.FLUSH && !this.session.volume.flush) return ENOSYS;
+    // Without it, the kernel shows its cached listings to anybody.
+    if (opcode === Opcode.OPENDIR && this.session.canSkipOpendir && this.onlyUid === undefined) return ENOSYS;
+    if (!handler) return this.dispatchOther(request);
+    if (this.onlyUid !== undefined && request.uid !== 0 && request.uid !== this.onlyUid) return EACCES;
+    try {
+      await handler(this.session, request, reply);
+      return 0;
+    } catch (error) {
+      if (!(error instanceof FsError) && !this.faults.has(String(error))) {
+        this.faults.add(String(error));
+        this.options.onFault?.(error);
+      }
+      return ERRNOS[errorCode(error) ?? ''] ?? EIO;
+    }
+  }
+
+  /** The kernel takes no reply to a FORGET, not even to one that is cut short. */
+  private dispatchOther(request: Request): number | undefined {
+    const { cache } = this.session;
+    const { opcode, bodyLength } = request;
+    if (opcode === Opcode.FORGET) {
+      if (bodyLength >= 8) cache.forget(request.node, request.u64(0));
+    } else if (opcode === Opcode.BATCH_FORGET) {
+      for (let at = 8; at + 16 <= bodyLength; at += 16) cache.forget(request.u64(at), request.u64(at + 8));
+    } else if (opcode !== Opcode.INTERRUPT) {
+      // Older kernels pass an ioctl's ENOSYS on to the program.
+      return opcode === Opcode.IOCTL ? ENOTTY : ENOSYS;
+    }
+    return undefined;
+  }
+}

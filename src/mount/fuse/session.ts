@@ -1,0 +1,132 @@
+import { FsError } from '../../base/errors.js';
+import { DirectoryPager } from '../../fs/directory-pager.js';
+import { isDirectory } from '../../fs/mode.js';
+import type { Attr, Caller, Handle, Ino, ProcessInfo, Vfs, Volume } from '../../fs/vfs.js';
+import { isBeingStopped, ProcessNames } from '../../platform/linux/processes.js';
+import type { KernelCache } from './kernel-cache.js';
+import { FOPEN_DIRECT_IO, FOPEN_KEEP_CACHE, FOPEN_NOFLUSH } from './protocol.js';
+import type { Reply, Request } from './wire.js';
+
+/** Changes are announced, so this only bounds the harm of one that wasn't. */
+const LONG_CACHE_SECONDS = 3600;
+/** Also for names that don't exist: the kernel never says when it drops those, so they can't all be announced. */
+export const SHORT_CACHE_SECONDS = 1;
+
+export interface SessionOptions {
+  /** Whose calls these are, in the audit log. */
+  readonly agent: string;
+  readonly run?: string | undefined;
+  readonly call?: number | undefined;
+  /** Shown as the owner of every file. */
+  readonly uid?: number | undefined;
+  readonly gid?: number | undefined;
+  /** Gives the attributes that are shown for those that are stored. */
+  readonly show?: ((attr: Attr) => Attr) | undefined;
+}
+
+class MountCaller implements Caller {
+  readonly agent: string;
+  readonly run: string | undefined;
+  readonly call: number | undefined;
+
+  constructor(
+    private readonly session: Session,
+    readonly uid: number,
+    readonly gid: number,
+    private readonly tid: number,
+  ) {
+    this.agent = session.options.agent;
+    this.run = session.options.run;
+    this.call = session.options.call;
+  }
+
+  process(): ProcessInfo | undefined {
+    return this.session.processNames.of(this.tid);
+  }
+
+  hasGivenUp(): boolean {
+    return this.session.isEnding || isBeingStopped(this.tid);
+  }
+}
+
+/** The state of one mount, which its handlers share. */
+export class Session {
+  readonly pager = new DirectoryPager();
+  readonly handles = new Map<number, Handle>();
+  readonly processNames = new ProcessNames();
+  isEnding = false;
+  /** From Linux 5.1 on. */
+  canSkipOpendir = false;
+  /** From Linux 6.6 on, a write past the page cache drops the pages that others have of that range. */
+  canWriteDirectly = false;
+  private nextHandle = 1;
+
+  constructor(
+    readonly volume: Volume,
+    readonly cache: KernelCache,
+    readonly options: SessionOptions,
+  ) {}
+
+  read<T>(request: Request, work: (vfs: Vfs, caller: Caller) => Promise<T>): Promise<T> {
+    const caller = new MountCaller(this, request.uid, request.gid, request.pid);
+    return this.volume.transact(caller, 'grouped-read', (vfs) => work(vfs, caller));
+  }
+
+  write<T>(request: Request, work: (vfs: Vfs, caller: Caller) => Promise<T>): Promise<T> {
+    const caller = new MountCaller(this, request.uid, request.gid, request.pid);
+    return this.volume.transact(caller, 'grouped-write', (vfs) => work(vfs, caller));
+  }
+
+  /** The kernel doesn't wait for releases before it unmounts. */
+  async releaseAll(): Promise<void> {
+    const caller = new MountCaller(this, 0, 0, 0);
+    for (const handle of this.handles.values())
+      await this.volume.transact(caller, 'grouped-write', (vfs) => vfs.release(handle));
+  }
+
+  handle(fh: number): Handle {
+    const handle = this.handles.get(fh);
+    if (!handle) throw new FsError('EBADF');
+    return handle;
+  }
+
+  handleFor(use: 'read' | 'write', fh: number): Handle {
+    const handle = this.handle(fh);
+    if (!handle.access[use]) throw new FsError('EBADF');
+    return handle;
+  }
+
+  replyEntry(reply: Reply, parent: Ino, name: string, attr: Attr): void {
+    this.cache.remember(parent, name, attr);
+    const seconds = this.cache.canExpireEntries || !isDirectory(attr) ? this.cacheSeconds : SHORT_CACHE_SECONDS;
+    reply.entryHead(attr.ino, seconds).attr(this.options.show?.(attr) ?? attr, this.options.uid, this.options.gid);
+  }
+
+  replyAttr(reply: Reply, attr: Attr): void {
+    reply
+      .u64(this.cacheSeconds)
+      .u64(0)
+      .attr(this.options.show?.(attr) ?? attr, this.options.uid, this.options.gid);
+  }
+
+  replyOpen(reply: Reply, handle: Handle, isEmpty = handle.access.truncate): void {
+    const fh = this.nextHandle++;
+    this.handles.set(fh, handle);
+    this.cache.opened(handle);
+    if (handle.outdated) this.cache.expireAttributes(handle.ino);
+    const flushing = this.volume.flush && handle.access.write ? 0 : FOPEN_NOFLUSH;
+    // A handle that can't read can't be mapped. Going past the page cache saves it a copy, and a request for each file.
+    const isDirect = isEmpty && !handle.access.read && this.canWriteDirectly;
+    reply
+      .u64(fh)
+      .u32(flushing | (handle.outdated ? 0 : FOPEN_KEEP_CACHE) | (isDirect ? FOPEN_DIRECT_IO : 0))
+      .u32(0);
+  }
+
+  private get cacheSeconds(): number {
+    return this.volume.reportsAllChanges ? LONG_CACHE_SECONDS : SHORT_CACHE_SECONDS;
+  }
+}
+
+/** Translates one request, and fills in the body of its reply. */
+export type Handler = (session: Session, request: Request, reply: Reply) => Promise<void>;

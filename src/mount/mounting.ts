@@ -1,0 +1,126 @@
+import { statSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { invalidArgument, SluiceError } from '../base/errors.js';
+import { isWithin } from '../base/paths.js';
+import { ownMounts } from '../fs/overlay/project.js';
+import { sluiceMounts } from '../platform/mounts.js';
+import { IS_LINUX } from '../platform/platform.js';
+import type { LocalWorkspace } from '../workspace/local.js';
+import { admit } from './admission.js';
+import { type Mount, mountVolume } from './fuse/mount.js';
+import { showStoredAsOwn } from './ownership.js';
+import { registerMount } from './registry.js';
+import { runtimeDirectory } from './runtime-directory.js';
+
+export interface MountOptions {
+  /** `fuse` by default on Linux, where `nfs` needs root. On macOS there is only `nfs`. */
+  readonly backend?: 'fuse' | 'nfs' | undefined;
+  /** Whose calls these are, in the audit log. */
+  readonly agent?: string | undefined;
+  /** Lets other users in, subject to each file's permissions. */
+  readonly allowOther?: boolean | undefined;
+  readonly allowRoot?: boolean | undefined;
+  /** Unmounts even if this process is killed. */
+  readonly autoUnmount?: boolean | undefined;
+  /** Shown as the owner of every file. */
+  readonly uid?: number | undefined;
+  readonly gid?: number | undefined;
+  /** Hears of failures that programs on the mount see only as an errno, such as a damaged workspace. */
+  readonly onFault?: ((error: unknown) => void) | undefined;
+  /** Hears of waiting approvals, soft limits and unusual behaviour. The text can hold an agent's names. */
+  readonly onNotice?: ((text: string) => void) | undefined;
+  /** @internal */
+  readonly kind?: 'mount' | 'exec' | undefined;
+}
+
+/** Serves a workspace at a real path that the caller looks after. */
+export async function serve(
+  local: LocalWorkspace,
+  directory: string,
+  options: MountOptions & { run?: string; call?: number },
+): Promise<Mount> {
+  local.checkProject();
+  const { layers, base, path } = local;
+  const covered = [base, path].find((needed) => needed !== undefined && isWithin(needed, directory));
+  if (covered !== undefined) {
+    throw new SluiceError(
+      'EINVAL',
+      `A mount on ${directory} would cover ${covered}, which it needs.`,
+      'Mount on another, empty directory.',
+    );
+  }
+  // The server would wait for ever on its own mount.
+  layers?.project.hide(runtimeDirectory());
+  ownMounts.add(directory);
+  const finish = async (): Promise<void> => void ownMounts.delete(directory);
+  const isShared = options.allowOther || options.allowRoot;
+  const served = { ...options, show: isShared ? undefined : showStoredAsOwn(layers !== undefined) };
+  try {
+    const mount =
+      (options.backend ?? (IS_LINUX ? 'fuse' : 'nfs')) === 'nfs'
+        ? await (await import('./nfs/mount.js')).mountOverNfs(local, directory, served)
+        : await mountOverFuse(local, directory, served);
+    // Two servers that looked into each other's mounts would both wait. The later one never does.
+    for (const { dir } of sluiceMounts()) if (dir !== directory) layers?.project.hide(dir);
+    return withCleanUp(mount, finish);
+  } catch (error) {
+    await finish();
+    throw error;
+  }
+}
+
+async function mountOverFuse(local: LocalWorkspace, directory: string, options: MountOptions): Promise<Mount> {
+  const { agent, volume, end } = await admit(local, options);
+  try {
+    return withCleanUp(await mountVolume(volume, directory, { ...options, agent }), end);
+  } catch (error) {
+    await end();
+    throw error;
+  }
+}
+
+/** Mounts where `sluice ps` lists it, and where the next command clears it away after a crash. */
+export async function mountListed(
+  local: LocalWorkspace,
+  directory: string | undefined,
+  options: MountOptions,
+): Promise<Mount> {
+  if (![undefined, 'fuse', 'nfs'].includes(options.backend)) throw invalidArgument("The backend is 'fuse' or 'nfs'.");
+  if (directory !== undefined) checkMountPoint(resolve(directory));
+  await local.beginRun();
+  const listing = { workspace: local.path, kind: options.kind ?? 'mount', ...(directory && { mountpoint: directory }) };
+  return whileListed(listing, (mountpoint) => serve(local, mountpoint, options));
+}
+
+/** Keeps a mount in the list of live ones, from before it is made until it has ended. */
+export async function whileListed(
+  listing: Parameters<typeof registerMount>[0],
+  mount: (mountpoint: string) => Promise<Mount>,
+): Promise<Mount> {
+  const entry = registerMount(listing);
+  try {
+    return withCleanUp(await mount(entry.mountpoint), entry.close);
+  } catch (error) {
+    await entry.close();
+    throw error;
+  }
+}
+
+export function checkMountPoint(directory: string): void {
+  if (sluiceMounts().some(({ dir }) => isWithin(directory, dir))) {
+    throw new SluiceError(
+      'EBUSY',
+      `A workspace is already mounted at ${directory}.`,
+      'Choose another directory, or unmount it.',
+    );
+  }
+  if (!statSync(directory, { throwIfNoEntry: false })?.isDirectory()) {
+    throw new SluiceError('ENOENT', `There is no directory ${directory} to mount on.`, 'Make it first, with mkdir.');
+  }
+}
+
+function withCleanUp(mount: Mount, cleanUp: () => Promise<void>): Mount {
+  const closed = mount.closed.finally(cleanUp);
+  closed.catch(() => {});
+  return { directory: mount.directory, closed, unmount: () => mount.unmount().finally(() => closed) };
+}

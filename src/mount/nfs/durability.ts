@@ -1,0 +1,66 @@
+import { randomInt } from 'node:crypto';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { FsError } from '../../base/errors.js';
+import type { Transactor } from '../../fs/store/transactions/transactor.js';
+
+const VERIFIERS = 2 ** 47;
+const SYNC_DELAY_MS = 1000;
+
+/** `commit` survives the server's death, and `sync` a power cut too. A sync follows each commit within a second. */
+type Firmness = 'commit' | 'sync';
+
+/** Makes changes last before they are acknowledged. Calls that arrive together share one commit or sync. */
+export class Durability {
+  private readonly firstVerifier = randomInt(VERIFIERS);
+  private readonly next: Partial<Record<Firmness, Promise<void> | undefined>> = {};
+  private reportedLosses: number;
+  private lateSync: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly transactor: Transactor,
+    private readonly onFault: (error: unknown) => void,
+  ) {
+    this.reportedLosses = transactor.lostGroups;
+  }
+
+  /** Differs whenever unstable writes may have been lost, which makes a client send them again. */
+  get verifier(): number {
+    return this.firstVerifier + this.transactor.lostGroups;
+  }
+
+  /** Fails if what `change` did was lost with its group. */
+  async firmly<T>(firmness: Firmness, change: () => Promise<T>): Promise<T> {
+    const { verifier } = this;
+    const result = await change();
+    await this.flush(firmness);
+    if (this.verifier !== verifier) throw new FsError('EIO');
+    return result;
+  }
+
+  flush(firmness: Firmness): Promise<void> {
+    this.next[firmness] ??= nextTurn().then(() => {
+      this.next[firmness] = undefined;
+      if (firmness === 'sync') this.callOffLateSync();
+      else this.lateSync ??= setTimeout(() => this.flush('sync').catch(this.onFault), SYNC_DELAY_MS).unref();
+      return this.store(firmness);
+    });
+    return this.next[firmness];
+  }
+
+  callOffLateSync(): void {
+    clearTimeout(this.lateSync);
+    this.lateSync = undefined;
+  }
+
+  private async store(firmness: Firmness): Promise<void> {
+    try {
+      await this.transactor[firmness]();
+    } catch (error) {
+      if (this.reportedLosses === this.transactor.lostGroups) throw error;
+      // Clients learn of a lost group from the verifier. What came after it is still to be stored.
+      this.reportedLosses = this.transactor.lostGroups;
+      this.onFault(error);
+      await this.store(firmness);
+    }
+  }
+}

@@ -1,0 +1,150 @@
+// The bytes of a mount's files: fetched by range from one version, and written back whole at close.
+
+import { errorCode, FsError } from '../../base/errors.js';
+import type { FileRoutes } from '../../client/file-routes.js';
+import { PERMISSIONS } from '../../fs/mode.js';
+import type { Node } from './nodes.js';
+import { Spool, type SpoolBudget } from './spool.js';
+
+/** Each block is a request, and an event in the audit log. */
+const BLOCK_BYTES = 2 * 2 ** 20;
+const CACHED_BLOCKS = 16;
+
+/** Whatever changes a spool must be called under its node's mutex. */
+export class Contents {
+  /** The least recently used comes first. */
+  private readonly blocks = new Map<string, Promise<Uint8Array>>();
+  private readonly budget: SpoolBudget = { used: 0 };
+
+  constructor(private readonly routes: FileRoutes) {}
+
+  /** Always asks, so that the gateway judges and records each open. ESTALE says that there is another version. */
+  async checkReadable(node: Node): Promise<void> {
+    const key = keyOf(node, 0);
+    this.keep(key, Promise.resolve(await this.fetchBlock(node, 0)));
+  }
+
+  async read(node: Node, offset: number, into: Uint8Array): Promise<number> {
+    if (node.spool) {
+      const count = await node.exclusively(async () => {
+        if (node.spool && offset < node.spool.absent) await this.fetchWhole(node);
+        return node.spool?.read(offset, into);
+      });
+      if (count !== undefined) return count;
+    }
+    const count = Math.max(0, Math.min(into.length, node.stat.size - offset));
+    for (let done = 0; done < count; ) {
+      const [index, start] = [Math.floor((offset + done) / BLOCK_BYTES), (offset + done) % BLOCK_BYTES];
+      const piece = (await this.block(node, index)).subarray(start, start + count - done);
+      if (piece.length === 0) return done;
+      into.set(piece, done);
+      done += piece.length;
+    }
+    return count;
+  }
+
+  async spool(node: Node): Promise<Spool> {
+    node.spool ??= await Spool.open(this.budget, node.stat.size);
+    return node.spool;
+  }
+
+  async write(node: Node, offset: number | 'end', data: Uint8Array): Promise<number> {
+    const spool = await this.spool(node);
+    if (offset !== 'end' && offset < spool.absent) await this.fetchWhole(node);
+    const start = await spool.write(offset, data);
+    this.touch(node);
+    return start;
+  }
+
+  async truncate(node: Node, size: number): Promise<void> {
+    const spool = await this.spool(node);
+    if (size > 0 && size < spool.absent) await this.fetchWhole(node);
+    await spool.truncate(size);
+    this.touch(node);
+  }
+
+  async fetchWhole(node: Node): Promise<void> {
+    const spool = await this.spool(node);
+    if (spool.absent > 0)
+      await spool.fill(this.routes.read(node.path, { end: spool.absent - 1, ifMatch: node.stat.etag }));
+  }
+
+  /** Resolves once the gateway has all that was written. */
+  async store(node: Node): Promise<void> {
+    const { spool, path } = node;
+    if (!spool || !node.isDirty || node.isUnlinked) return;
+    if (!(await this.storeTail(node, spool))) {
+      await this.fetchWhole(node);
+      const how = { mode: node.stat.mode & PERMISSIONS, exclusive: node.unstored?.exclusive };
+      node.learn(await this.routes.write(path, spool.from(0), how));
+    }
+    node.unstored = undefined;
+    spool.stored();
+    const { times } = node;
+    node.times = undefined;
+    if (!times) return;
+    const stat = await this.routes.op('utimes', path, times);
+    if (stat.ino === node.stat.ino && stat.size === spool.size) node.learn(stat);
+  }
+
+  async close(node: Node): Promise<void> {
+    const { spool } = node;
+    node.spool = undefined;
+    await spool?.close();
+  }
+
+  /** A file that only grew is appended to. That needs no leave to read it, and a log isn't sent again and again. */
+  private async storeTail(node: Node, spool: Spool): Promise<boolean> {
+    const { dirtyFrom = 0, onlyAppends, absent, size } = spool;
+    if (node.unstored || dirtyFrom < node.stat.size || (dirtyFrom === 0 && !onlyAppends)) return false;
+    const isOneStep = size - dirtyFrom <= (await this.routes.largeFileBytes());
+    if (!isOneStep && (absent === 0 || !onlyAppends)) return false;
+    try {
+      const ifMatch = onlyAppends ? undefined : node.stat.etag;
+      const stat = await this.routes.write(node.path, spool.from(dirtyFrom), { append: true, ifMatch });
+      // If others have appended too, this copy is of no version. Its old tag gives the next open another inode.
+      node.learn(stat.size === size ? stat : { ...node.stat, size });
+      return true;
+    } catch (error) {
+      // It may have arrived all the same, so another attempt must name the version that it adds to.
+      spool.onlyAppends = false;
+      if (errorCode(error) === 'ESTALE' && absent === 0) return false;
+      throw error;
+    }
+  }
+
+  private touch(node: Node): void {
+    node.learn({ ...node.stat, mtimeMs: Date.now() });
+    node.times = undefined;
+    node.isRefused = false;
+  }
+
+  private block(node: Node, index: number): Promise<Uint8Array> {
+    const key = keyOf(node, index);
+    const block = this.blocks.get(key) ?? this.fetchBlock(node, index);
+    this.keep(key, block);
+    block.catch(() => this.blocks.delete(key));
+    return block;
+  }
+
+  private keep(key: string, block: Promise<Uint8Array>): void {
+    this.blocks.delete(key);
+    this.blocks.set(key, block);
+    if (this.blocks.size > CACHED_BLOCKS) this.blocks.delete(this.blocks.keys().next().value as string);
+  }
+
+  private async fetchBlock({ path, stat }: Node, index: number): Promise<Uint8Array> {
+    const start = index * BLOCK_BYTES;
+    const block = new Uint8Array(Math.min(BLOCK_BYTES, stat.size - start));
+    const range = stat.size > BLOCK_BYTES ? { start, end: start + block.length - 1 } : {};
+    let filled = 0;
+    for await (const piece of this.routes.read(path, { ...range, ifMatch: stat.etag })) {
+      if (filled + piece.length > block.length) throw new FsError('ESTALE');
+      block.set(piece, filled);
+      filled += piece.length;
+    }
+    return block.subarray(0, filled);
+  }
+}
+
+const keyOf = ({ ino, stat }: Node, index: number): string => `${ino} ${index} ${stat.etag}`;

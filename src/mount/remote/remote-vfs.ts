@@ -1,0 +1,237 @@
+import { FsError } from '../../base/errors.js';
+import { childPath, isWithin } from '../../base/paths.js';
+import type { FileRoutes } from '../../client/file-routes.js';
+import { sourceOf } from '../../client/sources.js';
+import type { RemoteStat } from '../../client/wire.js';
+import { isDirectory, isFile, isSymlink, PERMISSIONS, S_IFREG, typeOf } from '../../fs/mode.js';
+import type * as vfs from '../../fs/vfs.js';
+import type { Attr, Caller, Entry, Handle, Ino, Name } from '../../fs/vfs.js';
+import type { Contents } from './contents.js';
+import type { Node, Nodes } from './nodes.js';
+import type { OpenFiles } from './open-files.js';
+
+const FRESH_MS = 500;
+/** A long listing takes the kernel longer to read. */
+const FRESH_MS_PER_NAME = 0.1;
+
+export interface Appearance {
+  /** The gateway keeps no owners, so every file has this one. */
+  readonly uid: number;
+  readonly gid: number;
+  space(): Promise<vfs.Space>;
+}
+
+const unsupported = (): Promise<never> => Promise.reject(new FsError('ENOTSUP'));
+const toMs = ({ sec, nsec }: vfs.Timestamp): number => sec * 1000 + nsec / 1e6;
+
+/** Turns calls on inodes into the gateway's calls on paths. It judges nothing: every refusal is the gateway's. */
+export class RemoteVfs implements vfs.Vfs {
+  constructor(
+    private readonly routes: FileRoutes,
+    private readonly nodes: Nodes,
+    private readonly contents: Contents,
+    private readonly files: OpenFiles,
+    private readonly appearance: Appearance,
+  ) {}
+
+  async lookup(_caller: Caller, parent: Ino, name: Name): Promise<Attr | undefined> {
+    const directory = this.nodes.get(parent);
+    const { listing } = directory;
+    const listed = listing?.stats.get(name);
+    const node =
+      listing && listed
+        ? this.nodes.observe(directory, name, listed, listing.askedAt)
+        : await this.files.refresh(directory, name);
+    return node && this.attrOf(node);
+  }
+
+  async getattr(_caller: Caller, ino: Ino): Promise<Attr> {
+    const node = this.nodes.get(ino);
+    const isKept = node.handles > 0 || node.isUnlinked || performance.now() - node.knownAt < FRESH_MS;
+    if (isKept || !node.parent) return this.attrOf(node);
+    if ((await this.files.refresh(node.parent, node.name)) !== node) throw new FsError('ESTALE');
+    return this.attrOf(node);
+  }
+
+  async setattr(_caller: Caller, ino: Ino, change: vfs.AttrChange, handle?: Handle): Promise<Attr> {
+    const node = this.nodes.get(ino);
+    const { size, mode, uid = this.appearance.uid, gid = this.appearance.gid, atime, mtime } = change;
+    if (uid !== this.appearance.uid || gid !== this.appearance.gid) throw new FsError('EPERM');
+    await node.exclusively(async () => {
+      const tell = async (op: string, details: object): Promise<void> => {
+        if (node.unstored || node.isUnlinked) return;
+        await this.files.change(node, () => this.routes.op(op, node.path, details));
+      };
+      if (size !== undefined && handle?.access.write) await this.contents.truncate(node, size);
+      else if (size !== undefined) await this.files.truncateByName(node, size);
+      if (mode !== undefined && (mode & PERMISSIONS) !== (node.stat.mode & PERMISSIONS)) {
+        await tell('chmod', { mode: mode & PERMISSIONS });
+        node.learn({ ...node.stat, mode: typeOf(node.stat) | (mode & PERMISSIONS) });
+      }
+      // The gateway would set the times of what a link points to.
+      if (!mtime || size !== undefined || isSymlink(node.stat)) return;
+      const times = { atimeMs: toMs(atime ?? mtime), mtimeMs: toMs(mtime) };
+      if (node.isDirty) node.times = times;
+      else await tell('utimes', times);
+      node.learn({ ...node.stat, mtimeMs: times.mtimeMs });
+    });
+    return this.attrOf(node);
+  }
+
+  async readdir(_caller: Caller, ino: Ino): Promise<Name[]> {
+    const directory = this.nodes.get(ino);
+    const listing = { askedAt: performance.now(), stats: new Map<Name, RemoteStat>() };
+    for await (const entry of this.routes.list(directory.path)) listing.stats.set(entry.name, entry);
+    directory.listing = listing;
+    const expire = (): void => {
+      if (directory.listing === listing) directory.listing = undefined;
+    };
+    setTimeout(expire, FRESH_MS + FRESH_MS_PER_NAME * listing.stats.size).unref();
+    const unstored = [...directory.children.values()].filter((child) => child.unstored).map(({ name }) => name);
+    return [...new Set([...listing.stats.keys(), ...unstored])];
+  }
+
+  async readlink(_caller: Caller, ino: Ino): Promise<string> {
+    const { target } = this.nodes.get(ino).stat;
+    if (target === undefined) throw new FsError('EACCES');
+    return target;
+  }
+
+  async paths(ino: Ino): Promise<string[]> {
+    const node = this.nodes.get(ino);
+    return node.isUnlinked ? [] : [node.path];
+  }
+
+  mknod(_caller: Caller, parent: Ino, name: Name, node: vfs.NewNode): Promise<Attr> {
+    const mode = node.mode & PERMISSIONS;
+    return this.make(parent, name, (path) => {
+      if (isDirectory(node)) return this.routes.op('mkdir', path, { mode });
+      if (isSymlink(node)) return this.routes.op('symlink', path, { target: node.target });
+      if (isFile(node)) return this.routes.write(path, sourceOf(new Uint8Array()), { mode, exclusive: true });
+      return unsupported();
+    });
+  }
+
+  async create(_caller: Caller, parent: Ino, name: Name, mode: number, access: vfs.Access): Promise<vfs.Created> {
+    const node = await this.files.create(this.nodes.get(parent), name, S_IFREG | (mode & PERMISSIONS), access);
+    return { attr: this.attrOf(node), handle: { ino: node.ino, access } };
+  }
+
+  async link(_caller: Caller, ino: Ino, parent: Ino, name: Name): Promise<Attr> {
+    const node = this.nodes.get(ino);
+    return node.exclusively(async () => {
+      await this.contents.store(node);
+      return this.make(parent, name, (to) =>
+        this.files.change(node, () => this.routes.op('link', to, { target: node.path })),
+      );
+    });
+  }
+
+  async unlink(_caller: Caller, parent: Ino, name: Name): Promise<void> {
+    const directory = this.nodes.get(parent);
+    const path = childPath(directory.path, name);
+    await this.withOpenFilesAt([path], async () => {
+      const node = directory.children.get(name);
+      await this.files.keepForReaders(node);
+      if (!node?.unstored) await this.routes.remove(path, false);
+      this.removed(directory, name);
+    });
+  }
+
+  async rmdir(_caller: Caller, parent: Ino, name: Name): Promise<void> {
+    const directory = this.nodes.get(parent);
+    const inside = [...(directory.children.get(name)?.children.values() ?? [])];
+    if (inside.some((child) => child.unstored)) throw new FsError('ENOTEMPTY');
+    await this.routes.rmdir(childPath(directory.path, name));
+    this.removed(directory, name);
+  }
+
+  async rename(_caller: Caller, from: Entry, to: Entry, mode: vfs.RenameMode): Promise<void> {
+    if (mode === 'exchange') throw new FsError('EINVAL');
+    const [source, target] = [this.nodes.get(from.parent), this.nodes.get(to.parent)];
+    const [path, toPath] = [childPath(source.path, from.name), childPath(target.path, to.name)];
+    await this.withOpenFilesAt([path, toPath], async (open) => {
+      // The gateway must judge the move of all that was written, or a later close could put it anywhere.
+      for (const node of open) if (isWithin(node.path, path)) await this.contents.store(node);
+      const moved = source.children.get(from.name);
+      await this.files.keepForReaders(target.children.get(to.name));
+      const move = (): Promise<RemoteStat> =>
+        this.routes.op('rename', path, { to: toPath, overwrite: mode === 'replace' });
+      await (moved ? this.files.change(moved, move) : move());
+      this.removed(target, to.name);
+      if (moved) this.nodes.place(moved, target, to.name);
+      this.nodes.drop(source, from.name);
+    });
+  }
+
+  async open(_caller: Caller, ino: Ino, access: vfs.Access): Promise<Handle> {
+    await this.files.open(this.nodes.get(ino), access);
+    return { ino, access, outdated: true };
+  }
+
+  read({ ino }: Handle, offset: number, into: Uint8Array): Promise<number> {
+    return this.contents.read(this.nodes.get(ino), offset, into);
+  }
+
+  write({ ino }: Handle, offset: number | 'end', data: Uint8Array): Promise<number> {
+    const node = this.nodes.get(ino);
+    return node.exclusively(() => this.contents.write(node, offset, data));
+  }
+
+  release({ ino, access }: Handle): Promise<void> {
+    return this.files.release(ino, access);
+  }
+
+  async getxattr(): Promise<undefined> {}
+
+  async listxattr(): Promise<string[]> {
+    return [];
+  }
+
+  readonly setxattr = unsupported;
+  readonly removexattr = unsupported;
+  readonly draft = unsupported;
+  readonly publish = unsupported;
+
+  statfs(): Promise<vfs.Space> {
+    return this.appearance.space();
+  }
+
+  private async make(parent: Ino, name: Name, ask: (path: string) => Promise<RemoteStat>): Promise<Attr> {
+    const directory = this.nodes.get(parent);
+    return this.attrOf(this.nodes.add(directory, name, await ask(childPath(directory.path, name))));
+  }
+
+  private removed(directory: Node, name: Name): void {
+    const node = directory.children.get(name);
+    if (node) node.isUnlinked = true;
+    this.nodes.drop(directory, name);
+  }
+
+  /** Keeps a file from being stored under a name while that is taken away. Turns are taken in one order. */
+  private withOpenFilesAt(paths: readonly string[], work: (open: Node[]) => Promise<void>): Promise<void> {
+    const open = [...this.nodes.open.values()]
+      .filter((node) => paths.some((path) => isWithin(node.path, path)))
+      .sort((a, b) => a.ino - b.ino);
+    const from = (index: number): Promise<void> => open[index]?.exclusively(() => from(index + 1)) ?? work(open);
+    return from(0);
+  }
+
+  private attrOf({ ino, stat, spool, isUnlinked }: Node): Attr {
+    const time = Math.floor(stat.mtimeMs / 1000);
+    const nsec = Math.floor((stat.mtimeMs - time * 1000) * 1e6);
+    const { uid, gid } = this.appearance;
+    return {
+      ...{
+        ino,
+        uid,
+        gid,
+        mode: stat.mode,
+        nlink: isUnlinked ? 0 : stat.nlink,
+        size: spool?.size ?? stat.size,
+        rdev: 0,
+      },
+      ...{ atime: time, atimeNsec: nsec, mtime: time, mtimeNsec: nsec, ctime: time, ctimeNsec: nsec },
+    };
+  }
+}

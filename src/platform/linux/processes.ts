@@ -1,0 +1,70 @@
+import { closeSync, openSync, readFileSync, readlinkSync, readSync } from 'node:fs';
+import { decodeName } from '../../base/names.js';
+
+const THREADS_KEPT = 64;
+
+/**
+ * Names the process behind a thread id. It reads only `comm` and `status`: the other files of /proc take locks
+ * that a process can hold while it waits for our own mount.
+ */
+export class ProcessNames {
+  private readonly threads = new Map<number, { comm: number; raw: string; info: { pid: number; name: string } }>();
+  private readonly buffer = Buffer.alloc(64);
+
+  of(tid: number): { pid: number; name: string } | undefined {
+    // An open `comm` fails once its process is gone, so a reused id gets a second look.
+    return tid === 0 ? undefined : (this.read(tid) ?? this.read(tid));
+  }
+
+  close(): void {
+    for (const tid of this.threads.keys()) this.drop(tid);
+  }
+
+  private read(tid: number): { pid: number; name: string } | undefined {
+    try {
+      let thread = this.threads.get(tid);
+      if (!thread) {
+        const pid = Number(/^Tgid:\s*(\d+)/m.exec(readFileSync(`/proc/${tid}/status`, 'utf8'))?.[1]);
+        thread = { comm: openSync(`/proc/${pid}/comm`, 'r'), raw: '', info: { pid, name: '' } };
+        this.threads.set(tid, thread);
+        if (this.threads.size > THREADS_KEPT) this.drop(this.threads.keys().next().value as number);
+      }
+      // Read each time, since exec changes it.
+      const length = readSync(thread.comm, this.buffer, 0, this.buffer.length, 0) - 1;
+      const raw = this.buffer.toString('latin1', 0, length);
+      if (raw !== thread.raw) {
+        thread.raw = raw;
+        thread.info = { pid: thread.info.pid, name: decodeName(this.buffer.subarray(0, length)) };
+      }
+      return thread.info;
+    } catch {
+      this.drop(tid);
+      return undefined;
+    }
+  }
+
+  private drop(tid: number): void {
+    const thread = this.threads.get(tid);
+    if (thread) closeSync(thread.comm);
+    this.threads.delete(tid);
+  }
+}
+
+/** SIGINT, SIGKILL and SIGTERM. Any fatal signal shows as a pending SIGKILL. */
+const STOPPING_SIGNALS = 0b100_0001_0000_0010;
+
+/** Whether a thread that waits for us has been told to stop. It can't act on that until we answer. */
+export function isBeingStopped(tid: number): boolean {
+  try {
+    const pending = readFileSync(`/proc/${tid}/status`, 'utf8').matchAll(/^S(?:ig|hd)Pnd:\s*\w*(\w{4})$/gm);
+    return [...pending].some(([, bits]) => Number.parseInt(bits as string, 16) & STOPPING_SIGNALS);
+  } catch {
+    return false;
+  }
+}
+
+/** Process ids mean something only within one boot and one PID namespace. */
+export function processScope(): { boot: string; namespace: string } {
+  const boot = readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').slice(0, 8);
+  return { boot, namespace: readlinkSync('/proc/self/ns/pid').replace(/\D/g, '') };
+}

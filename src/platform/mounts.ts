@@ -1,0 +1,29 @@
+import { mountTable as linuxMountTable } from './linux/mount-table.js';
+import { IS_LINUX, IS_MAC } from './platform.js';
+
+export interface HostMount {
+  readonly dir: string;
+  readonly type: string;
+  readonly source: string;
+}
+
+/** How the source of each of Sluice's own NFS mounts begins. */
+export const NFS_SOURCE = { host: '127.0.0.1', pathPrefix: '/sluice-' } as const;
+
+/** The mounts that this process sees. Reading the table touches none of them. */
+export function mountTable(): HostMount[] {
+  if (IS_LINUX) return linuxMountTable();
+  if (!IS_MAC) return [];
+  const { execFileSync } = process.getBuiltinModule('node:child_process');
+  const lines = execFileSync('/sbin/mount', [], { cwd: '/', encoding: 'utf8' }).split('\n');
+  return lines.flatMap((line) => {
+    const [, source = '', dir, type = ''] = /^(.*?) on (\/.*) \((\w+)[^()]*\)$/s.exec(line) ?? [];
+    return dir === undefined ? [] : { dir, type, source };
+  });
+}
+
+export const sluiceMounts = (): HostMount[] =>
+  mountTable().filter(
+    ({ type, source }) =>
+      type === 'fuse.sluice' || (type === 'nfs' && source.startsWith(`${NFS_SOURCE.host}:${NFS_SOURCE.pathPrefix}`)),
+  );

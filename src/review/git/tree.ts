@@ -1,0 +1,134 @@
+import { readFileSync } from 'node:fs';
+import { childPath } from '../../base/paths.js';
+import { isDirectory, isFile, isSymlink, S_IFLNK, S_IFREG } from '../../fs/mode.js';
+import { type Checkout, nameIn } from '../../fs/overlay/git/checkouts.js';
+import { GITLINK, GitIndex } from '../../fs/overlay/git/git-index.js';
+import { git, records } from '../../platform/git.js';
+import type { Objection } from '../apply/refusal.js';
+import type { Version } from '../diff/change.js';
+import type { DiffEntry } from '../diff/comparison.js';
+import { mergeText } from '../diff/merge.js';
+import { writeNewFile } from '../host-files.js';
+import type { RepositorySides } from './sides.js';
+
+const gitMode = (version: Version): number =>
+  isSymlink(version) ? S_IFLNK : S_IFREG | (version.mode & 0o100 ? 0o755 : 0o644);
+export const blobOf = (version: Version | undefined): Version | undefined =>
+  isFile(version) || isSymlink(version) ? version : undefined;
+
+/** Makes the tree of the workspace's HEAD with its uncommitted changes, but without the person's. */
+export class TreeBuilder {
+  private readonly env: Record<string, string>;
+
+  constructor(
+    private readonly sides: RepositorySides,
+    private readonly checkout: Checkout,
+    private readonly byPath: ReadonlyMap<string, DiffEntry>,
+    private readonly conflicts: Objection[],
+  ) {
+    this.env = { GIT_INDEX_FILE: sides.scratch.newPath() };
+  }
+
+  async build(files: readonly DiffEntry[], submodules: ReadonlyMap<string, string>): Promise<string> {
+    const { sides, env, checkout } = this;
+    const { base, workspace, comparison } = sides;
+    await sides.scratch.addOwnObjects();
+    await workspace.git.git(['read-tree', workspace.commit ?? '--empty'], '', env);
+    const head = GitIndex.parse(readFileSync(env.GIT_INDEX_FILE as string)) as GitIndex;
+    const committed = await workspace.git.differences(base.commit, workspace.commit);
+    const wanted = files.filter(
+      ({ path, isChange, leftOutBy }) => isChange || (!leftOutBy && committed.has(this.nameOf(path))),
+    );
+    const isPlain = ({ path }: DiffEntry): boolean => committed.has(this.nameOf(path));
+    const sourceOf = (diffEntry: DiffEntry): DiffEntry => this.byPath.get(diffEntry.from ?? '') ?? diffEntry;
+    const afterIds = await this.store(wanted.map(({ path, after }) => [path, blobOf(after)]));
+    const beforeIds = await this.store(
+      wanted.map(sourceOf).map((source) => [source.path, isPlain(source) ? undefined : blobOf(source.before)]),
+    );
+    const sparse = await sides.index(workspace);
+    const removed = [...committed.keys()].filter((name) => {
+      const path = childPath(checkout.root, name);
+      return !this.byPath.has(path) && !comparison.project.stat(path) && !sparse?.leavesOut(name);
+    });
+    const lines = removed.map((name) => sides.scratch.indexLine(name));
+    for (const [i, diffEntry] of wanted.entries()) {
+      const [source, name] = [sourceOf(diffEntry), this.nameOf(diffEntry.path)];
+      const [entry, oldId] = [head.find(this.nameOf(source.path)), beforeIds[i]];
+      let id = afterIds[i];
+      if (entry && oldId !== entry.id && !isPlain(source) && entry.mode !== GITLINK)
+        id = await this.withoutOthersEdits(source, oldId, entry.id, id);
+      if (id === undefined) {
+        if (!isDirectory(diffEntry.after) || blobOf(diffEntry.before)) lines.unshift(sides.scratch.indexLine(name));
+        continue;
+      }
+      const mode = gitMode(diffEntry.after as Version);
+      const isModeKept = entry && source.before && !isPlain(source) && gitMode(source.before) === mode;
+      lines.push(sides.scratch.indexLine(name, { mode: isModeKept ? entry.mode : mode, id }));
+    }
+    for (const [path, commit] of submodules)
+      if (head.find(this.nameOf(path))?.mode === GITLINK)
+        lines.push(sides.scratch.indexLine(this.nameOf(path), { mode: GITLINK, id: commit }));
+    await workspace.git.git(['update-index', '-z', '--index-info'], lines.join(''), env);
+    return (await workspace.git.git(['write-tree', '--missing-ok'], '', env)).toString().trim();
+  }
+
+  /** The workspace began from a file that differs from HEAD's, so only its own edits are put on that. */
+  private async withoutOthersEdits(
+    source: DiffEntry,
+    oldId: string | undefined,
+    headId: string,
+    id: string | undefined,
+  ): Promise<string | undefined> {
+    const { comparison, workspace } = this.sides;
+    const [old, head, text] = await Promise.all([oldId, headId, id].map((each) => workspace.git.blob(each)));
+    const result = old && head && text && mergeText(old, text, head);
+    if (result && 'merged' in result) return workspace.git.addBlob(result.merged);
+    // Edits that build on the person's uncommitted ones can't be had without them. But a newer commit must not be undone.
+    const [current, { original, path }] = [comparison.project.stat(source.path), source];
+    if (current && !(original && comparison.isOriginal(path, current, original, comparison.project)))
+      this.conflicts.push({ path, reason: 'changed here and in the project' });
+    return id;
+  }
+
+  /** Stores files as `git add` would, through the person's filters. Resolves to their ids. */
+  private async store(files: readonly [path: string, version: Version | undefined][]): Promise<(string | undefined)[]> {
+    const { scratch, comparison, workspace } = this.sides;
+    const options = { cwd: comparison.host.locate(this.checkout.root), env: { GIT_OBJECT_DIRECTORY: scratch.objects } };
+    const input = files.map(([path]) => `${this.nameOf(path)}\0`).join('');
+    const attributes = records(
+      await git(['check-attr', '-z', '--stdin', 'filter', 'ident', 'working-tree-encoding'], { ...options, input }),
+    );
+    const filtered = new Set(
+      attributes.filter((_, i) => i % 3 === 0 && !/^un(specified|set)$/.test(attributes[i + 2] as string)),
+    );
+    const ids: (string | undefined)[] = [];
+    const plain = new Map<number, string>();
+    for (const [i, [path, version]] of files.entries()) {
+      const content = await version?.content();
+      if (!content) continue;
+      const [file, name] = [scratch.newPath(), this.nameOf(path)];
+      let hasReturns = false;
+      async function* scanned(pieces: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+        for await (const piece of pieces) {
+          hasReturns ||= Buffer.from(piece.buffer, piece.byteOffset, piece.length).includes('\r\n');
+          yield piece;
+        }
+      }
+      await writeNewFile(file, scanned(content));
+      // Git is started for each file that it may convert, and once for all the others.
+      if (isSymlink(version) || !(hasReturns || filtered.has(name))) plain.set(i, file);
+      else
+        ids[i] = (await git(['-c', 'core.safecrlf=false', 'hash-object', '-w', `--path=${name}`, file], options))
+          .toString()
+          .trim();
+    }
+    const list = [...plain.values()].map((file) => `${file}\n`).join('');
+    const stored = records(await workspace.git.git(['hash-object', '-w', '--no-filters', '--stdin-paths'], list), '\n');
+    for (const [position, i] of [...plain.keys()].entries()) ids[i] = stored[position];
+    return ids;
+  }
+
+  private nameOf(path: string): string {
+    return nameIn(this.checkout.root, path);
+  }
+}

@@ -1,0 +1,143 @@
+import { errorCode, errorMessage, SluiceError, shortList } from '../../base/errors.js';
+import type { GatedVolume } from '../../fs/gate/gated-volume.js';
+import { isDirectory, isFile } from '../../fs/mode.js';
+import { DAMAGED_MARK } from '../../fs/store/tree/xattrs.js';
+
+import type { LocalWorkspace } from '../../workspace/local.js';
+import { Changes, type Step } from './changes.js';
+import type { Manifest, RunDirectory } from './run-directory.js';
+import { Survey } from './survey.js';
+
+/** How much goes into one transaction. */
+const BATCH_BYTES = 16 * 2 ** 20;
+const BATCH_STEPS = 2048;
+const PATHS_NAMED = 5;
+
+/** Takes what a direct run did into its workspace. After a crash or a failure it can start over. */
+export class UpperImport {
+  private readonly changes: Changes;
+
+  /** The one to name if something fails. */
+  private path: string | undefined;
+
+  constructor(
+    private readonly local: LocalWorkspace,
+    private readonly directory: RunDirectory,
+    private readonly manifest: Manifest,
+  ) {
+    this.changes = new Changes(local, directory, manifest);
+  }
+
+  /** Resolves, once all is on the disk, to what the person should be told. */
+  async run(): Promise<string[]> {
+    try {
+      return await this.importUpper();
+    } catch (error) {
+      throw this.failure(error);
+    }
+  }
+
+  private async importUpper(): Promise<string[]> {
+    const { local, changes, manifest } = this;
+    const { core, isChannel } = local;
+    local.checkProject();
+    for (const path of manifest.hidden) local.layers?.project.hide(path);
+    const { removals, changed, links, strays } = new Survey(this.directory, new Map(manifest.written), isChannel);
+
+    // The rules come too late for what has been done: deleting or linking in output/, or working past the expiry.
+    // It is logged as the agent's all the same, and quotas hold.
+    const unruled = core.volume({ isImporting: true });
+    const agent = (await core.accessConfig()).closure
+      ? unruled
+      : core.volume({ agent: manifest.agent, isImporting: true });
+    const tidying = isChannel ? unruled : agent;
+    const entries = changed.filter(({ path }) => !isChannel || path !== '/');
+    // Removals come first, to make room in the quotas.
+    await this.inBatches(tidying, removals, (removal) => [
+      { path: removal.path, bytes: 0, run: (vfs) => changes.remove(vfs, removal) },
+    ]);
+    await this.inBatches(agent, entries, (found) => changes.put(found));
+    await this.inBatches(tidying, links, ({ path, firstName }) => [
+      { path, bytes: 0, run: (vfs) => changes.link(vfs, path, firstName) },
+    ]);
+    const directories = entries.filter(({ attr }) => isDirectory(attr));
+    await this.inBatches(agent, directories, (found) => [
+      { path: found.path, bytes: 0, run: (vfs) => changes.finishDirectory(vfs, found) },
+    ]);
+    const isCut = manifest.cache !== undefined && manifest.cache !== this.directory.cacheId();
+    const doubtful = isCut ? entries.filter(({ attr }) => isFile(attr)).map(({ path }) => path) : [];
+    await this.inBatches(unruled, doubtful, (path) => [{ path, bytes: 0, run: () => this.markDamaged(path) }]);
+    this.path = undefined;
+    await agent.sync();
+    return [
+      ...listed('Marked as damaged, since the machine went down during the direct run that wrote them', doubtful),
+      ...listed('Not kept, since a channel allows nothing beside or in place of its own directories', strays),
+      ...listed("Changed in the project during the run, so the project's permissions stand", [...changes.keptModes]),
+      ...listed('Put into the project during the run, so no apply deletes it', [...changes.edits.spared]),
+    ];
+  }
+
+  private async markDamaged(path: string): Promise<void> {
+    const { store, core } = this.local;
+    const stored = await store.tree.entries.at(path);
+    if (stored) await store.tree.setxattr(core.owner, stored.ino, DAMAGED_MARK, new Uint8Array(0), 'any');
+  }
+
+  private async inBatches<T>(
+    volume: GatedVolume,
+    items: readonly T[],
+    stepsOf: (item: T) => Iterable<Step>,
+  ): Promise<void> {
+    let [batch, bytes] = [[] as Step[], 0];
+    for (const item of items) {
+      for (const step of stepsOf(item)) {
+        bytes += step.bytes;
+        if (batch.push(step) < BATCH_STEPS && bytes < BATCH_BYTES) continue;
+        await this.commit(volume, batch);
+        [batch, bytes] = [[], 0];
+      }
+    }
+    if (batch.length > 0) await this.commit(volume, batch);
+  }
+
+  private async commit(volume: GatedVolume, batch: readonly Step[]): Promise<void> {
+    const { unfinished, caller } = this.changes;
+    try {
+      await volume.transact(caller, 'write', async (vfs) => {
+        for (const step of batch) {
+          this.path = step.path;
+          await step.run(vfs);
+        }
+      });
+    } catch (error) {
+      // The first failure is the one to report. Closing the workspace lets go of the file in any case.
+      if (unfinished) await volume.transact(caller, 'write', (vfs) => vfs.release(unfinished)).catch(() => {});
+      throw error;
+    }
+  }
+
+  private failure(error: unknown): SluiceError {
+    const { id } = this.local;
+    const { tree } = this.directory;
+    const code = errorCode(error) ?? 'EIO';
+    const at = this.path === undefined ? '' : ` at ${this.path}`;
+    const cures =
+      error instanceof SluiceError
+        ? error.cures
+        : code === 'EDQUOT'
+          ? ['Delete some of them there, or give the workspace a larger quota with --policy.']
+          : [code === 'ENOSPC' ? 'Free some space on the disk.' : 'Mend that.'];
+    return new SluiceError(
+      code,
+      `The changes of a direct run could not be gathered into ${id}${at} (${errorMessage(error)}). ` +
+        `Nothing is lost: the files are in ${tree}`,
+      ...cures,
+      `The next command that opens ${id} then gathers them.`,
+      'To go on with only what was gathered so far, move that directory elsewhere.',
+    );
+  }
+}
+
+function listed(what: string, paths: readonly string[]): string[] {
+  return paths.length === 0 ? [] : [`${what}: ${shortList(paths, PATHS_NAMED)}`];
+}

@@ -1,0 +1,15 @@
+import type { AgentUser } from '../agent-user.js';
+import type { Mount } from './layout.js';
+
+/** What differs between a project's run and a channel's: the world around the workspace. */
+export interface Stage {
+  mounts: readonly Mount[];
+  command: readonly string[];
+  env: Record<string, string>;
+  /** Whether `env` is added to this process's environment, or is all there is. */
+  inheritsEnv: boolean;
+  user?: AgentUser;
+  /** Only for when the sandbox is gone. */
+  keep?(): Promise<void>;
+  close?(): Promise<void>;
+}

@@ -1,0 +1,78 @@
+import { existsSync } from 'node:fs';
+import { join, relative } from 'node:path';
+import { SluiceError } from '../../../base/errors.js';
+import { isWithin } from '../../../base/paths.js';
+import { MOUNT_NFS, portsMounted } from '../../../platform/nfs-client.js';
+import { probe } from '../../../platform/programs.js';
+import type { Finding } from '../../doctor.js';
+import { openView, type View } from '../../shared-view.js';
+import type { Engine, Prepared } from '../engine.js';
+import type { Reach } from '../reach.js';
+import { inheritedEnvironment } from '../sandbox-process.js';
+import type { RunSpec } from '../spec.js';
+import { SANDBOX_EXEC, startSeatbelt } from './process.js';
+import { profileOptions } from './profile.js';
+import { seatbeltStage } from './stage.js';
+
+const NOT_NESTED = 'Start Sluice outside any other sandbox: macOS allows no sandbox within one.';
+
+export function seatbeltEngine(spec: RunSpec): Engine {
+  return {
+    openView: ({ secrets }) => openView(spec, secrets),
+    prepare: (reach, view) => prepare(spec, reach, view),
+    explainFailedStart: async () =>
+      new SluiceError(
+        'no-sandbox',
+        'The sandbox could not start, so the command was not run. sandbox-exec gave its reason on standard error.',
+        NOT_NESTED,
+        'See what this machine lacks: sluice doctor',
+      ),
+  };
+}
+
+async function prepare(spec: RunSpec, reach: Reach, view: View): Promise<Prepared> {
+  const stage = await seatbeltStage(spec, reach, view);
+  const misled = spec.command.find((word) => isWithin(word, spec.root));
+  if (misled !== undefined) {
+    const instead = relative(spec.root, misled) || '.';
+    spec.notice(`On macOS the workspace is not at ${spec.root} but at $WORKSPACE_ROOT. From there, use ${instead}`);
+  }
+  return {
+    ...stage,
+    start({ hasHostNetwork, network }, variables) {
+      return startSeatbelt({
+        options: profileOptions({
+          ...stage,
+          network: hasHostNetwork ? { allBut: [...portsMounted] } : { only: network?.port },
+        }),
+        cwd: join(view.mountpoint, relative(spec.root, spec.cwd)),
+        command: stage.command,
+        env: {
+          ...(stage.inheritsEnv && inheritedEnvironment()),
+          ...stage.env,
+          ...network?.env,
+          ...variables,
+          AGENTFS_SANDBOX: 'macos-sandbox',
+        },
+        stdio: spec.stdio ?? ['inherit', 'inherit', 'inherit'],
+      });
+    },
+  };
+}
+
+export async function diagnoseSeatbelt(): Promise<Finding[]> {
+  const options = profileOptions({ readable: ['/'], writable: [], hidden: [], network: { allBut: [] } });
+  const { ok, output } = await probe(SANDBOX_EXEC, [...options, '--', '/usr/bin/true']);
+  const canMount = existsSync(MOUNT_NFS);
+  // A failure's message would repeat the whole profile.
+  const complaint = output.startsWith('Command failed') ? 'sandbox-exec failed' : output;
+  return [
+    {
+      name: 'NFS',
+      ok: canMount,
+      detail: `${MOUNT_NFS} is ${canMount ? 'there' : 'missing'}`,
+      cures: canMount ? [] : ['It is part of macOS. Without it, the SDK, MCP and the gateway still work.'],
+    },
+    { name: 'Seatbelt', ok, detail: ok ? 'a sandbox starts' : complaint, cures: ok ? [] : [NOT_NESTED] },
+  ];
+}

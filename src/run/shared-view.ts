@@ -1,0 +1,145 @@
+import { closeSync, openSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { SluiceError } from '../base/errors.js';
+import { isLive, type LiveMount, listLive, registerMount } from '../mount/registry.js';
+import { createEntry, openIfPresent, runtimeDirectory } from '../mount/runtime-directory.js';
+import { tryLock } from '../platform/linux/flock.js';
+import { mountTable } from '../platform/mounts.js';
+import { isSuspended } from '../platform/processes.js';
+import { realPath } from '../platform/real-path.js';
+import type { Mount } from './sandbox/bubblewrap/layout.js';
+import type { RunSpec } from './sandbox/spec.js';
+
+const JOIN_TIMEOUT_MS = 30_000;
+const EVICTION_TIMEOUT_MS = 2_000;
+const RETRY_MS = 10;
+const WATCH_MS = 100;
+
+/** The mount that all live runs of one workspace share, so that they share its locks and page cache too. */
+export interface View {
+  mountpoint: string;
+  /** What shows the workspace, where a bind of `mountpoint` won't do. */
+  mountsAt?(place: string): readonly Mount[];
+  /** A directory for this run's throwaway files. It goes with `close`. */
+  scratch: string;
+  joined: boolean;
+  /** Aborts, with a SluiceError, when the run that serves a joined view is gone. */
+  lost: AbortSignal;
+  /** Waits until no other run needs this one, or until `giveUp` aborts. */
+  release(giveUp: AbortSignal): Promise<void>;
+  close(): Promise<void>;
+}
+
+// Runs that have joined hold a shared lock on this file. The server holds it exclusively while it mounts and from
+// when it has decided to unmount, so nobody joins a mount that isn't there.
+const guestsFile = (directory: string): string => join(directory, 'guests');
+
+/** Joins the workspace's live run, or else mounts it. */
+export async function openView(spec: RunSpec, secrets: readonly string[]): Promise<View> {
+  const workspace = realPath(spec.workspaceFile) ?? spec.workspaceFile;
+  for (const deadline = Date.now() + JOIN_TIMEOUT_MS; Date.now() < deadline; await sleep(RETRY_MS)) {
+    const view = withRegistryLock(() => {
+      const server = listLive().find((live) => live.kind === 'run' && live.workspace === workspace);
+      return server ? tryJoin(server, spec) : serve(workspace, spec, secrets);
+    });
+    if (view) return view;
+  }
+  throw new SluiceError(
+    'run-busy',
+    `Another run has been starting or ending for ${JOIN_TIMEOUT_MS / 1000} seconds, so this one could not begin.`,
+    'See which: sluice ps',
+  );
+}
+
+/** Keeps two runs that start together from both becoming the server. Held only for the synchronous part of `step`. */
+function withRegistryLock<T>(step: () => T): T | undefined {
+  const lock = openSync(runtimeDirectory(), 'r');
+  try {
+    return tryLock(lock, 'exclusive') ? step() : undefined;
+  } finally {
+    closeSync(lock);
+  }
+}
+
+async function serve(workspace: string, spec: RunSpec, secrets: readonly string[]): Promise<View> {
+  const entry = registerMount({ workspace, kind: 'run', command: spec.command, run: spec.run });
+  const guests = openSync(guestsFile(entry.directory), 'w');
+  tryLock(guests, 'exclusive');
+  const leave = (): Promise<void> => entry.close().finally(() => closeSync(guests));
+  // The first await also ends the registry lock.
+  const mount = await Promise.resolve(entry.mountpoint)
+    .then((mountpoint) => spec.mount(mountpoint, secrets))
+    .catch(async (error: unknown) => {
+      await leave();
+      throw error;
+    });
+  tryLock(guests, 'none');
+  const waitForGuests = async (giveUp: AbortSignal): Promise<void> => {
+    while (!giveUp.aborted && !tryLock(guests, 'exclusive')) await sleep(WATCH_MS);
+  };
+  return {
+    mountpoint: entry.mountpoint,
+    scratch: entry.directory,
+    joined: false,
+    lost: new AbortController().signal,
+    async release(giveUp) {
+      if (tryLock(guests, 'exclusive')) return;
+      if (!giveUp.aborted) {
+        spec.notice(`Another run has joined ${spec.workspaceId}. Serving it until it ends; Ctrl-C ends both.`);
+      }
+      await waitForGuests(giveUp);
+      // Any that are left see this and end their commands, while the mount still answers.
+      entry.withdraw();
+      await waitForGuests(AbortSignal.timeout(EVICTION_TIMEOUT_MS));
+    },
+    close: () => mount.unmount().finally(leave),
+  };
+}
+
+function tryJoin(server: LiveMount, spec: RunSpec): View | undefined {
+  const guests = openIfPresent(guestsFile(server.directory));
+  if (guests === undefined) return undefined;
+  let view: View | undefined;
+  try {
+    if (tryLock(guests, 'shared') && isLive(server)) view = joinServer(server, guests, spec);
+    return view;
+  } finally {
+    if (!view) closeSync(guests);
+  }
+}
+
+function joinServer(server: LiveMount, guests: number, { workspaceId }: RunSpec): View {
+  const serving = `The run that serves ${workspaceId} (process ${server.pid})`;
+  if (!mountTable().some(({ dir }) => dir === server.mountpoint)) {
+    throw new SluiceError(
+      'run-busy',
+      `${serving} has its mount where this process can't see it, as in another container.`,
+      'Join it from there, or wait until it has ended.',
+    );
+  }
+  if (isSuspended(server.pid)) {
+    throw new SluiceError('run-busy', `${serving} is suspended.`, 'Continue it in its terminal: fg');
+  }
+  const entry = createEntry();
+  const lost = new AbortController();
+  const check = (): void => {
+    if (isLive(server)) return;
+    const cure = `What it had saved is kept. Carry on: sluice run --session ${workspaceId} -- COMMAND`;
+    lost.abort(new SluiceError('run-lost', `${serving} has ended, and this command with it.`, cure));
+  };
+  const watch = setInterval(check, WATCH_MS);
+  return {
+    mountpoint: server.mountpoint,
+    scratch: entry.directory,
+    joined: true,
+    lost: lost.signal,
+    // The command may have failed on the dead mount before the watch came round.
+    release: async () => check(),
+    close() {
+      clearInterval(watch);
+      closeSync(guests);
+      return entry.close();
+    },
+  };
+}

@@ -1,0 +1,35 @@
+import { SluiceError } from '../../base/errors.js';
+import type { Connection } from '../../storage/sqlite/connection.js';
+import { localPath } from '../../workspace/catalog/catalog.js';
+import { coreOn, rememberCore } from '../../workspace/connected.js';
+import { AGENTFS_CHUNK_SIZE } from '../../workspace/hosted.js';
+import type { OpenOptions } from '../../workspace/local.js';
+import { asConnection } from '../../workspace/sql.js';
+import { openRecovered } from '../node/opening.js';
+import * as connected from './connected.js';
+
+export type AgentFSOptions = Pick<OpenOptions, 'id' | 'path' | 'base' | 'key' | 'keyFile' | 'cipher'>;
+
+/** On Node it also opens files. */
+export class AgentFS extends connected.AgentFS {
+  static async open(options: AgentFSOptions): Promise<AgentFS> {
+    const { id, path } = options ?? {};
+    if (!id && !path) throw new SluiceError('usage', "AgentFS.open() requires at least 'id' or 'path'.");
+    if (id) localPath(id);
+    const geometry = { chunkSize: AGENTFS_CHUNK_SIZE, pageSize: 4096 };
+    const local = await openRecovered({
+      ...options,
+      id: id || undefined,
+      path: path || undefined,
+      isHereOnly: true,
+      geometry,
+    });
+    const database = asConnection(local.store, local.file, () => local.close());
+    rememberCore(database, local.core);
+    return new AgentFS(local.core, database, database.close);
+  }
+
+  static override async openWith(database: Connection): Promise<AgentFS> {
+    return new AgentFS(await coreOn(database), database);
+  }
+}

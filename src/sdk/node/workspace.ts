@@ -1,0 +1,355 @@
+import { resolve } from 'node:path';
+import { canonicalPath } from '../../base/paths.js';
+import type { ExtractOptions, ExtractResult } from '../../channel/extract.js';
+import type { Injected, InjectOptions } from '../../channel/inject.js';
+import type { Actor } from '../../fs/paths/actor.js';
+import type { SnapshotRow } from '../../fs/store/tables.js';
+import { ROOT } from '../../fs/vfs.js';
+import type { Mount } from '../../mount/fuse/mount.js';
+import type { MountOptions } from '../../mount/mounting.js';
+import type { NfsOptions, NfsServer } from '../../mount/nfs/serve.js';
+import { findWorkTree } from '../../platform/git.js';
+import type { Apply, ApplyOptions, ApplyResult, UndoApplyOptions } from '../../review/apply/apply.js';
+import { Areas } from '../../review/areas.js';
+import { type Change, type Difference, toChange } from '../../review/diff/change.js';
+import { Comparison, type DiffEntry } from '../../review/diff/comparison.js';
+import type { Hunk } from '../../review/diff/hunks.js';
+import type { FileStat, OmissionReason } from '../../review/diff/patch.js';
+import type { Discard, DiscardPlan } from '../../review/discard.js';
+import type { UpdateOptions, UpdateResult } from '../../review/update/update.js';
+import type { RunOptions, RunResult } from '../../run/run.js';
+import { realDirectory, saveBase } from '../../workspace/base.js';
+import { pruneLog } from '../../workspace/events.js';
+import type { ForkOptions } from '../../workspace/fork.js';
+import type { KeyOptions } from '../../workspace/key.js';
+import { LocalWorkspace, type OpenOptions } from '../../workspace/local.js';
+import type { MigrateOptions, Migration } from '../../workspace/migrate.js';
+import type { SqlResult } from '../../workspace/sql.js';
+import type { WorkspaceStatus } from '../../workspace/status.js';
+import { type Agent, PortableWorkspace } from '../portable.js';
+import type { SnapshotReference } from '../snapshot.js';
+import type { ExportOptions, ExportResult } from './export.js';
+import { openRecovered } from './opening.js';
+
+export type { Agent };
+
+export interface Selection {
+  /** Only these files and directories, from the workspace's root. */
+  readonly paths?: readonly string[] | undefined;
+}
+
+export interface Comparing extends Selection {
+  /** A snapshot for the old side, in place of the project. */
+  readonly from?: SnapshotReference | undefined;
+  /** A snapshot for the new side, in place of the workspace as it is. */
+  readonly to?: SnapshotReference | undefined;
+  /** Also what git ignores. Otherwise only a path that names an ignored file or tree shows it. */
+  readonly ignored?: boolean | undefined;
+}
+
+export interface DiscardOptions extends Selection {
+  /** The `digest` from `planDiscard` with the same paths. If the changes are others by now, nothing is dropped. */
+  readonly digest?: string | undefined;
+}
+
+export interface Review {
+  readonly changes: Change[];
+  /** The changes that are left out of `changes`, because git ignores them. */
+  readonly ignored: Change[];
+}
+
+export interface PatchOptions extends Comparing {
+  readonly onOmitted?: ((path: string, reason: OmissionReason) => void) | undefined;
+}
+
+const areasOf = ({ paths }: Selection): string[] => paths?.map(canonicalPath) ?? ['/'];
+
+/** A workspace, as its owner sees it. */
+export class Workspace extends PortableWorkspace {
+  /** Its file. */
+  readonly path: string;
+  /** The project that it overlays, if any. */
+  readonly base: string | undefined;
+  readonly #local: LocalWorkspace;
+  readonly #mounts = new Set<Mount>();
+
+  private constructor(local: LocalWorkspace) {
+    super(local);
+    this.#local = local;
+    this.path = local.path;
+    this.base = local.base;
+  }
+
+  static async open(options: OpenOptions): Promise<Workspace> {
+    return new Workspace(await openRecovered(options ?? {}));
+  }
+
+  /** How the project shows: `live`, `pinned` until the next update, or `frozen` for good. Nothing without a project. */
+  get view(): 'live' | 'pinned' | 'frozen' | undefined {
+    return this.#local.layers?.project.kind;
+  }
+
+  /** The files that were too large to pin. Each can be read only until it changes in the project. */
+  get unpinned(): string[] {
+    return this.#local.layers?.pins?.current?.unstored ?? [];
+  }
+
+  /** Points a workspace at the place that its project has moved to. */
+  static async rebase(path: string, base: string, options: KeyOptions = {}): Promise<void> {
+    const local = await LocalWorkspace.open({ ...options, path, create: false });
+    try {
+      if (!local.layers) local.requireLayers();
+      await local.store.transactor.run('write', () => saveBase(local.store, realDirectory(base)));
+    } finally {
+      await local.close();
+    }
+  }
+
+  /** Brings a file of an older AgentFS up to date, and keeps a backup beside it. */
+  static async migrate(path: string, options: MigrateOptions = {}): Promise<Migration> {
+    return (await import('../../workspace/migrate.js')).migrate(resolve(path), options);
+  }
+
+  /** One SELECT, on the tables or on the views `files` and `events`. */
+  async sql(query: string, ...parameters: (string | number | null)[]): Promise<SqlResult> {
+    return (await import('../../workspace/sql.js')).select(this.#local.store, this.#local.file, query, parameters);
+  }
+
+  /** Runs a command in the sandbox, where it sees the project through this workspace. */
+  async run(command: readonly string[], options: RunOptions = {}): Promise<RunResult> {
+    return (await import('../../run/run.js')).runCommand(this.#local, command, options);
+  }
+
+  /**
+   * Mounts the workspace, on a temporary directory if none is given. This thread serves it, so it must only use
+   * the mount asynchronously, and never as a child's `cwd`.
+   */
+  async mount(directory?: string, options: MountOptions = {}): Promise<Mount> {
+    const mount = await (await import('../../mount/mounting.js')).mountListed(this.#local, directory, options);
+    this.#mounts.add(mount);
+    const forget = (): boolean => this.#mounts.delete(mount);
+    mount.closed.then(forget, forget);
+    return mount;
+  }
+
+  /** @internal Close the server before the workspace. */
+  async serveNfs(options: NfsOptions): Promise<NfsServer> {
+    await this.#local.beginRun();
+    return (await import('../../mount/nfs/serve.js')).serveNfs(this.#local, options);
+  }
+
+  /** @internal For a server: readies the workspace for agents, and counts as a use of it until it is closed. */
+  async occupy(): Promise<void> {
+    const { transactor, tree } = this.#local.store;
+    await this.#local.beginRun();
+    await transactor.run('write', async () => tree.inodes.holds.acquire(ROOT, false));
+  }
+
+  /** What differs from the project, sorted by path. */
+  async changes(selection: Comparing = {}): Promise<Change[]> {
+    return (await this.#differences(selection)).map(toChange);
+  }
+
+  /** Like `changes`, with those that it leaves out. */
+  async review(selection: Comparing = {}): Promise<Review> {
+    const { shown, ignored } = await this.#compare(selection);
+    return { changes: shown.map(toChange), ignored: ignored.map(toChange) };
+  }
+
+  /** Merges the project's newer state in, also during a run. Rejects with `UpdateRefused`, having changed nothing. */
+  async update(options: UpdateOptions = {}): Promise<UpdateResult> {
+    await this.#local.checkNoDirectRun();
+    await this.#local.checkNoInterruptedApply();
+    const { Update } = await import('../../review/update/update.js');
+    return new Update(this.#local.requireLayers(), this.#local.core.owner).run(options);
+  }
+
+  /** @internal Both sides of the change at one path, if there is one. */
+  async difference(path: string): Promise<Difference | undefined> {
+    const wanted = canonicalPath(path);
+    return (await this.#differences({ paths: [wanted], ignored: true })).find((found) => found.path === wanted);
+  }
+
+  /** The changes as a patch that `git apply` takes. */
+  async *patch(options: PatchOptions = {}): AsyncIterable<Uint8Array> {
+    const { formatPatch } = await import('../../review/diff/patch.js');
+    const workTree = this.base === undefined ? undefined : await findWorkTree(this.base);
+    yield* formatPatch(await this.#differences(options), options.onOmitted ?? (() => {}), workTree);
+  }
+
+  async diffStat(selection: Comparing = {}): Promise<FileStat[]> {
+    return (await import('../../review/diff/patch.js')).diffStat(await this.#differences(selection));
+  }
+
+  /** Writes the changes to the project, merged with its own. Rejects with `ApplyRefused`, having written nothing. */
+  async apply(options: ApplyOptions = {}): Promise<ApplyResult> {
+    return (await this.#applier()).run(areasOf(options), options);
+  }
+
+  /** The hunks of an edited text file, for `apply({ hunks })`. Any other change has none. */
+  async hunks(path: string): Promise<Hunk[]> {
+    const difference = (await this.#differences({ paths: [path], ignored: true })).find(
+      (each) => each.path === canonicalPath(path),
+    );
+    return difference ? (await import('../../review/diff/hunks.js')).hunksOf(difference) : [];
+  }
+
+  /**
+   * Takes the last apply back, and its changes are in the workspace again. Resolves to what it had done to the
+   * project. Rejects, having written nothing, if that would overwrite newer edits.
+   */
+  async undoApply(options: UndoApplyOptions = {}): Promise<Change[]> {
+    return (await this.#applier()).undo(options);
+  }
+
+  /** Takes back an apply that was interrupted, and resolves to whether there was one. */
+  async rollBackApply(): Promise<boolean> {
+    return (await this.#applier()).recover();
+  }
+
+  /** What `discard` would drop. */
+  async planDiscard(selection: Selection = {}): Promise<DiscardPlan> {
+    return (await this.#discarder()).plan(areasOf(selection));
+  }
+
+  /** Drops changes for good, ignored ones too, and resolves to them. */
+  async discard(options: DiscardOptions = {}): Promise<Change[]> {
+    return (await this.#discarder()).run(this.#local.core.owner, areasOf(options), options.digest);
+  }
+
+  /** An independent copy, now or as of a snapshot. With an `id`, its file goes beside this one's. The caller closes it. */
+  async fork(options: ForkOptions): Promise<Workspace> {
+    const path = await (await import('../../workspace/fork.js')).fork(this.#local, options ?? {});
+    return Workspace.open({ ...this.#local.file.encryption, path, create: false });
+  }
+
+  /** All that the workspace shows, as a new directory, a `.tar`, `.tar.gz` or `.tgz`, or a tar on a stream. */
+  async export(destination: string | NodeJS.WritableStream, options: ExportOptions = {}): Promise<ExportResult> {
+    const { at, signal } = options;
+    await this.#local.checkNoDirectRun();
+    await this.#local.checkNoInterruptedApply();
+    const { fs } = at === undefined ? this : await this.at(at);
+    const result = await new (await import('./export.js')).Export(fs, signal).to(destination);
+    const detail = { destination: typeof destination === 'string' ? resolve(destination) : '-', snapshot: at };
+    await this.write(({ audit }, owner) => audit.append(owner, { op: 'export', path: '/', detail }));
+    return result;
+  }
+
+  /** Copies host files and directories into a channel's `input/`, also during a run. */
+  async inject(sources: readonly string[], options: InjectOptions = {}): Promise<Injected[]> {
+    this.#local.requireChannel();
+    await this.#local.beginRun();
+    return new (await import('../../channel/inject.js')).Injection(this.#local, options).run(sources);
+  }
+
+  /** Hands a channel's finished output over. If it delivers all there is, and no run is live, the task ends. */
+  async extract(directory: string, options: ExtractOptions = {}): Promise<ExtractResult> {
+    this.#local.requireChannel();
+    await this.#local.checkNoDirectRun();
+    return new (await import('../../channel/extract.js')).Extraction(this.#local, options).run(directory);
+  }
+
+  /** What is in a channel's `output/` and has not been extracted as it is now. */
+  async unextracted(): Promise<string[]> {
+    const { store, isChannel } = this.#local;
+    const { unextracted } = await import('../../channel/handover.js');
+    return isChannel ? store.transactor.run('read', () => unextracted(store)) : [];
+  }
+
+  override async status(): Promise<WorkspaceStatus & { readonly hasInterruptedApply: boolean }> {
+    return { ...(await super.status()), hasInterruptedApply: await this.#local.hasInterruptedApply() };
+  }
+
+  /** Applies the policy's retention to the log and, unless the workspace is in use, returns free space to the disk. */
+  async compact(): Promise<{ prunedEvents: number }> {
+    const prunedEvents = await pruneLog(this.#local.core);
+    await this.write(async () => this.#local.layers?.pins?.sweep());
+    if (!(await this.status()).inUse) await this.#local.store.transactor.compact();
+    return { prunedEvents };
+  }
+
+  /** Unmounts first. Afterwards the workspace's file is whole by itself, unless others have it open. */
+  override async close(): Promise<void> {
+    try {
+      await Promise.all([...this.#mounts].map((mount) => mount.unmount()));
+    } finally {
+      await super.close();
+    }
+  }
+
+  /** @internal */
+  protected override newAgent(name: string, actor: Actor): Agent {
+    return { ...super.newAgent(name, actor), differences: (path) => this.#differencesFor(actor, canonicalPath(path)) };
+  }
+
+  /** @internal */
+  protected override async afterRestore(target: SnapshotRow, before: SnapshotRow): Promise<void> {
+    const { layers } = this.#local;
+    if (layers) await (await import('../../review/keep-applied.js')).keepApplied(layers, target, before);
+  }
+
+  /** @internal */
+  protected override async prunableSnapshots(): Promise<SnapshotRow[]> {
+    return (await import('../../review/apply/record.js')).prunableSnapshots(this.#local.store);
+  }
+
+  /** @internal */
+  protected override async removeSnapshots(ids: ReadonlySet<number>): Promise<SnapshotRow[]> {
+    const gone = await super.removeSnapshots(ids);
+    await (await import('../../review/apply/record.js')).dropOrphanedRecord(this.#local.store);
+    return gone;
+  }
+
+  async #differences(selection: Comparing): Promise<Difference[]> {
+    return (await this.#compare(selection)).shown;
+  }
+
+  async #compare({
+    from,
+    to,
+    ignored,
+    ...selection
+  }: Comparing): Promise<{ shown: Difference[]; ignored: Difference[] }> {
+    const local = this.#local;
+    await local.checkNoDirectRun();
+    await local.checkNoInterruptedApply();
+    const choice = await import('../../review/apply/choice.js');
+    const areas = choice.withOutsideGit(areasOf(selection));
+    const later = to === undefined ? local : await local.at(to);
+    const differences =
+      from === undefined
+        ? (await new Comparison(later.store, later.layers).diffEntries(areas)).filter(({ isChange }) => isChange)
+        : await (await import('../../review/diff/between.js')).differencesBetween(await local.at(from), later, areas);
+    const within = new Areas(areas);
+    const found = differences.filter(({ path }) => within.holds(path));
+    const left = local.layers && !ignored ? await choice.findIgnored(local.layers, found, areas) : new Set();
+    return { shown: found.filter(({ path }) => !left.has(path)), ignored: found.filter(({ path }) => left.has(path)) };
+  }
+
+  async #differencesFor(actor: Actor, area: string): Promise<Difference[]> {
+    const diffEntries = (await this.#differences({ paths: [area] })) as DiffEntry[];
+    return actor.transact('read', async (_vfs, caller) => {
+      actor.admit();
+      const shown: Difference[] = [];
+      for (const { path, before, after, stored } of diffEntries) {
+        const names = stored && stored.nlink > 1 ? await actor.store.tree.paths(stored.ino) : [];
+        if (actor.mayBrowse(path, names)) shown.push({ path, before, after });
+      }
+      await actor.store.audit.append(caller, { op: 'diff', path: area });
+      return shown;
+    });
+  }
+
+  async #discarder(): Promise<Discard> {
+    await this.#local.checkNoDirectRun();
+    await this.#local.checkNoInterruptedApply();
+    return new (await import('../../review/discard.js')).Discard(this.#local.store, this.#local.layers);
+  }
+
+  async #applier(): Promise<Apply> {
+    this.#local.checkProject(true);
+    await this.#local.checkNoDirectRun();
+    const { Apply } = await import('../../review/apply/apply.js');
+    return new Apply(this.#local.requireLayers(), this.#local.core.owner);
+  }
+}

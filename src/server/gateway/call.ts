@@ -1,0 +1,137 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { FsError, SluiceError } from '../../base/errors.js';
+import { isWithin } from '../../base/paths.js';
+import type { Actor } from '../../fs/paths/actor.js';
+import { stepsFor } from '../../fs/paths/path-call.js';
+import type { PathOps } from '../../fs/paths/path-ops.js';
+import { batching } from './batching.js';
+import type { Gateway } from './gateway.js';
+import { once } from './idempotency.js';
+import { noSuchWorkspace } from './problems.js';
+import { RequestBody } from './request-body.js';
+import type { OpenWorkspace } from './tenants/open-workspace.js';
+import type { WorkspaceRecord } from './tenants/registry.js';
+import { type Principal, sha256 } from './tenants/tokens.js';
+import { checkedPath } from './url-paths.js';
+
+export const EXCHANGE = '/shared';
+const IDEMPOTENCY_KEY = /^[\x20-\x7e]{1,255}$/;
+
+export const acrossTheEdge = (): SluiceError =>
+  new SluiceError('EXDEV', 'The exchange area is another workspace.', 'Read the file, and write it there.');
+
+/** A path in the workspace that really holds it, and the caller's volume to that workspace. */
+export interface Place {
+  readonly opened: OpenWorkspace;
+  readonly actor: Actor;
+  readonly path: string;
+  /** What the caller sees in front of `path`: nothing, or `/shared`. */
+  readonly mount: '' | typeof EXCHANGE;
+}
+
+/** One request whose token has been accepted. The workspaces that it opens stay open until it is answered. */
+export class Call<Query = unknown, Body = unknown> {
+  /** The parameters in the route, decoded. `path` starts with a slash. */
+  params: Record<string, string> = {};
+  query!: Query;
+  /** The JSON that the route declares. Other routes read `content`. */
+  body!: Body;
+  readonly content: RequestBody;
+  /** The Idempotency-Key, hashed with the token's id. */
+  readonly requestKey: string | undefined;
+  private readonly releases: (() => unknown)[] = [];
+
+  constructor(
+    readonly gateway: Gateway,
+    readonly incoming: IncomingMessage,
+    readonly outgoing: ServerResponse,
+    readonly principal: Principal,
+    private readonly ownRecord: WorkspaceRecord | undefined,
+  ) {
+    this.content = new RequestBody(incoming, gateway.settings.silenceMs);
+    const key = this.header('idempotency-key');
+    if (key !== undefined && !IDEMPOTENCY_KEY.test(key))
+      throw new SluiceError('EINVAL', 'An Idempotency-Key has 1 to 255 ASCII characters.', 'Use a UUID.');
+    this.requestKey = key && sha256(`${principal.id} ${key}`);
+  }
+
+  get record(): WorkspaceRecord {
+    if (this.ownRecord) return this.ownRecord;
+    throw noSuchWorkspace();
+  }
+
+  /** What makes this request the same as another. Only once its body has been read. */
+  get fingerprint(): string {
+    const { method, url, headers } = this.incoming;
+    return sha256(JSON.stringify([method, url, headers['if-match'], headers['if-none-match'], this.content.sha256]));
+  }
+
+  header(name: string): string | undefined {
+    return this.incoming.headers[name] as string | undefined;
+  }
+
+  /** Without a path, the root of the route's own workspace. */
+  async place(given = '/', agent = this.principal.agent): Promise<Place> {
+    const { home } = this.principal;
+    const { exchange, id } = this.record;
+    const path = checkedPath(given);
+    if (exchange === null || !isWithin(path, EXCHANGE)) {
+      const opened = await this.open(this.record);
+      return { opened, actor: opened.actor(agent ?? undefined, home), path, mount: '' };
+    }
+    const record = await this.gateway.registry.findByKey(exchange);
+    if (!record) throw new FsError('ENOENT', 'the exchange area has been removed');
+    const opened = await this.open(record);
+    const actor = opened.actor(agent === null ? undefined : `${id}/${agent}`);
+    return { opened, actor, path: path.slice(EXCHANGE.length) || '/', mount: EXCHANGE };
+  }
+
+  /** One transaction behind the caller's volume, which it may share with other requests. */
+  read<T>(place: Place, syscall: string, work: (ops: PathOps) => Promise<T>): Promise<T> {
+    return stepsFor(batching(place.actor), syscall, place.mount + place.path)('read', work);
+  }
+
+  /**
+   * The transaction that holds this request's effect; a request has one. A retry with the same Idempotency-Key
+   * resolves to what the first did, so that must be JSON.
+   */
+  change<T>(place: Place, syscall: string, work: (ops: PathOps) => Promise<T>): Promise<T> {
+    const { requestKey } = this;
+    const step = stepsFor(place.actor, syscall, place.mount + place.path);
+    if (requestKey === undefined) return step('write', work);
+    return step('write', (ops) => once(place.actor.store, requestKey, this.fingerprint, () => work(ops)));
+  }
+
+  /** Runs after the answer has been sent, or the client has gone. */
+  onEnd(release: () => unknown): void {
+    this.releases.push(release);
+  }
+
+  /** Latest first, so that a workspace is still open for what was begun in it. */
+  async end(): Promise<void> {
+    for (const release of this.releases.splice(0).reverse()) {
+      try {
+        await release();
+      } catch (error) {
+        this.gateway.observer.failure(error, 'ending a request');
+      }
+    }
+  }
+
+  /** For a URL of the gateway's own that has no host. Others stay as they are. */
+  absolute(url: string): string {
+    return url.startsWith('/') ? (this.gateway.settings.publicUrl ?? `http://${this.header('host')}`) + url : url;
+  }
+
+  private async open(record: WorkspaceRecord): Promise<OpenWorkspace> {
+    const { opened, release } = await this.gateway.cache.acquire(record);
+    this.onEnd(release);
+    return opened;
+  }
+}
+
+/** An actor whose calls are part of the transaction that `ops` is in. */
+export const within = (actor: Actor, { vfs, caller }: PathOps): Actor => ({
+  ...actor,
+  transact: (_mode, work) => work(vfs, caller),
+});

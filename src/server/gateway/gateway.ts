@@ -1,0 +1,100 @@
+import { randomBytes } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
+import { SluiceError } from '../../base/errors.js';
+import { withDefaults } from '../../fs/policy/policy.js';
+import type { BlobStore } from '../../storage/blobs/blob-store.js';
+import { BlockReader } from '../../storage/blobs/reader.js';
+import { readAccessOptions } from '../../workspace/policy/options.js';
+import type { Observer } from './observer.js';
+import { type AccessConfigChange, OpenWorkspace } from './tenants/open-workspace.js';
+import type { Registry, WorkspaceRecord } from './tenants/registry.js';
+import type { Storage } from './tenants/storage.js';
+import { WorkspaceCache } from './tenants/workspace-cache.js';
+import { blobPrefix } from './uploads/blob-keys.js';
+
+export interface Settings {
+  /** The largest body that goes through the gateway. Larger files are uploaded to the blob store. */
+  readonly largeFileBytes: number;
+  readonly maxOpen: number;
+  /** How long a client may send nothing in the middle of a request. */
+  readonly silenceMs: number;
+  readonly sweepMs: number;
+  /** How long the owner can still reach a workspace that has expired. */
+  readonly keepExpiredMs: number;
+  /** Where clients reach the gateway, if that is not the Host that they name. */
+  readonly publicUrl: string | undefined;
+}
+
+export const DEFAULT_SETTINGS: Settings = {
+  largeFileBytes: 8 * 2 ** 20,
+  maxOpen: 256,
+  silenceMs: 30_000,
+  sweepMs: 60_000,
+  keepExpiredMs: 24 * 3_600_000,
+  publicUrl: undefined,
+};
+
+/** What the routes of one node share, and a workspace's making and removal. */
+export class Gateway {
+  readonly registry: Registry;
+  readonly cache: WorkspaceCache;
+  /** Aborts when the node begins to shut down. */
+  readonly stopping = new AbortController();
+
+  constructor(
+    readonly settings: Settings,
+    readonly storage: Storage,
+    readonly blobs: BlobStore,
+    readonly observer: Observer,
+  ) {
+    this.registry = storage.registry;
+    setMaxListeners(0, this.stopping.signal);
+    const reader = new BlockReader(blobs);
+    const open = (record: WorkspaceRecord, accessConfig?: AccessConfigChange): Promise<OpenWorkspace> => {
+      const endpoint = settings.publicUrl && `${settings.publicUrl}/v1/workspaces/${record.id}`;
+      return OpenWorkspace.open(record, { ...storage.locate(record), blobs: reader, endpoint }, accessConfig);
+    };
+    this.cache = new WorkspaceCache(settings.maxOpen, open, (error) => observer.failure(error, 'closing a workspace'));
+  }
+
+  /** It has no id until it is whole, so nobody finds it half made. */
+  async createWorkspace(
+    wanted: Pick<WorkspaceRecord, 'tenant' | 'id' | 'exchange' | 'request'>,
+    accessConfig: AccessConfigChange,
+  ): Promise<WorkspaceRecord> {
+    const { policy } = (await readAccessOptions(accessConfig)).change;
+    const outermost = withDefaults(policy, true).quotas.filter(({ prefix, isApart }) => prefix === '/' || isApart);
+    const bytes = outermost.reduce((sum, quota) => sum + (quota.bytes ?? 0), 0);
+    const key = randomBytes(16).toString('hex');
+    const number = await this.storage.allocate(key);
+    const reserved = { ...wanted, key, number, bytes, createdAt: Date.now(), expiresAt: null };
+    let record: WorkspaceRecord;
+    try {
+      await this.registry.reserve(reserved);
+      const { opened, release } = await this.cache.acquire(reserved, accessConfig);
+      const { expiresAt } = await opened.workspace.status().finally(release);
+      record = { ...reserved, expiresAt: expiresAt?.getTime() ?? null };
+    } catch (error) {
+      // If this fails too, the sweep does it.
+      await this.discard(reserved).catch(() => {});
+      throw error;
+    }
+    // Not inside the try: a failure here may be only a lost answer, and then the workspace is in use.
+    if (await this.registry.publish(record)) return record;
+    await this.discard(reserved);
+    throw new SluiceError('EEXIST', `There is already a workspace ${wanted.id}.`, 'Choose another id.');
+  }
+
+  async removeWorkspace(record: WorkspaceRecord): Promise<void> {
+    await this.registry.withdraw(record.key);
+    this.cache.retire(record.key);
+    for await (const key of this.blobs.list(blobPrefix(record))) await this.blobs.delete(key);
+    await this.discard(record);
+  }
+
+  private async discard(record: WorkspaceRecord): Promise<void> {
+    this.cache.retire(record.key);
+    await this.storage.remove(record);
+    await this.registry.forget(record);
+  }
+}

@@ -1,0 +1,107 @@
+import { FsError } from '../../../base/errors.js';
+import { requireFile } from '../../../fs/checks.js';
+import { type Step, stepsFor } from '../../../fs/paths/path-call.js';
+import { READ } from '../../../fs/paths/path-ops.js';
+import { readPieces } from '../../../fs/paths/streams.js';
+import { META_FILE } from '../../../fs/policy/policy.js';
+import type { Attr } from '../../../fs/vfs.js';
+import { parseRange } from '../../../storage/blobs/byte-range.js';
+import type { Call, Place } from '../call.js';
+import { HttpProblem } from '../problems.js';
+import { reply, streamedReply } from '../replies.js';
+import { URL_LIFE_MS } from '../uploads/blob-keys.js';
+import { changedMeanwhile, etagOf, matchesTag } from './file-stats.js';
+
+const ONE_STEP_BYTES = 2 ** 20;
+const SNIFFED_BYTES = 1024;
+/** An agent wrote these bytes, so no browser may show or run them. */
+const INERT = {
+  'Content-Type': 'application/octet-stream',
+  'Content-Disposition': 'attachment',
+  'Content-Security-Policy': "sandbox; default-src 'none'",
+  'X-Content-Type-Options': 'nosniff',
+  'Cache-Control': 'no-store',
+  'Accept-Ranges': 'bytes',
+};
+
+interface Span {
+  readonly start: number;
+  readonly length: number;
+  readonly isPart: boolean;
+}
+
+/** One range is served. RFC 9110 lets a server answer anything else with the whole file. */
+function spanOf(call: Call, attr: Attr): Span {
+  const { size } = attr;
+  const isCurrent = call.header('if-range') === undefined || call.header('if-range') === etagOf(attr);
+  const range = isCurrent ? parseRange(call.header('range'), size) : undefined;
+  if (!range) return { start: 0, length: size, isPart: false };
+  if (range !== 'unsatisfiable') return { start: range.start, length: range.end - range.start + 1, isPart: true };
+  throw new HttpProblem(416, 'ERANGE', `The file has ${size} bytes.`).with({ 'Content-Range': `bytes */${size}` });
+}
+
+/** Answers GET and HEAD. The headers and the bytes are of one version of the file. */
+export async function sendFile(call: Call, place: Place, mayRedirect: boolean): Promise<Response> {
+  const { incoming, gateway } = call;
+  const isHead = incoming.method === 'HEAD';
+  const found = await call.read(place, 'open', async (ops) => {
+    const attr = await ops.stat(place.path);
+    requireFile(attr);
+    const { 'if-match': wanted, 'if-none-match': held } = incoming.headers;
+    if (wanted !== undefined && !matchesTag(wanted, attr)) throw changedMeanwhile();
+    // That file's contents are made at each read, and its tag doesn't follow them.
+    if (held !== undefined && place.path !== META_FILE && matchesTag(held, attr)) return { attr };
+    const span = spanOf(call, attr);
+    if (isHead) return { attr, span };
+    const link = mayRedirect ? await place.actor.store.tree.inodes.content.blobs.of(attr.ino) : undefined;
+    const blob = link?.sha256 && link.length === attr.size ? link.key : undefined;
+    if (!blob && span.length > ONE_STEP_BYTES) return { attr, span };
+    // A redirect is a read too, for the rules and the log.
+    return ops.using(await ops.vfs.open(ops.caller, attr.ino, READ), async (handle) => {
+      if (blob) return { attr, span, blob };
+      const bytes = Buffer.allocUnsafe(span.length);
+      return { attr, span, bytes: bytes.subarray(0, await ops.vfs.read(handle, span.start, bytes)) };
+    });
+  });
+  const { attr, span, blob, bytes }: { attr: Attr; span?: Span; blob?: string; bytes?: Buffer } = found;
+  const headers: Record<string, string> = { ...INERT, ETag: etagOf(attr) };
+  if (!span) return new Response(null, { status: 304, headers });
+  if (blob) {
+    const Location = call.absolute(await gateway.blobs.signDownload(blob, Date.now() + URL_LIFE_MS));
+    return new Response(null, { status: 307, headers: { ...headers, Location } });
+  }
+  const { start, length, isPart } = span;
+  const status = isPart ? 206 : 200;
+  if (isPart) headers['Content-Range'] = `bytes ${start}-${start + length - 1}/${attr.size}`;
+  if (isHead) return new Response(null, { status, headers: { ...headers, 'Content-Length': String(length) } });
+  const { first, body } = bytes ? { first: bytes, body: bytes } : await stream(call, place, attr, span);
+  const how = { status, headers, length, isText: !isPart && !first.subarray(0, SNIFFED_BYTES).includes(0) };
+  return body instanceof Uint8Array
+    ? reply(incoming, body, how)
+    : streamedReply(call.outgoing, gateway.observer, body, how);
+}
+
+/** The first piece is read before the answer begins, so that a refusal still has its status. */
+async function stream(
+  call: Call,
+  { actor, mount, path }: Place,
+  attr: Attr,
+  { start, length }: Span,
+): Promise<{ first: Buffer; body: AsyncIterable<Buffer> }> {
+  const step = stepsFor(actor, 'open', mount + path);
+  let isOpen = false;
+  const sameVersion: Step = (mode, work) =>
+    step(mode, async (ops) => {
+      if (isOpen || etagOf(await ops.stat(path)) === etagOf(attr)) return work(ops);
+      throw new FsError('ESTALE', 'the file changed while it was being read');
+    });
+  const pieces = readPieces(sameVersion, path, { start, end: start + length - 1 });
+  const first = (await pieces.next()).value as Buffer;
+  isOpen = true;
+  call.onEnd(() => pieces.return(undefined));
+  async function* body(): AsyncGenerator<Buffer> {
+    yield first;
+    yield* pieces;
+  }
+  return { first, body: body() };
+}

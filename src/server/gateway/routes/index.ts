@@ -1,0 +1,42 @@
+import { Api } from '../api.js';
+import type { Gateway } from '../gateway.js';
+import { addUploadRoutes } from '../uploads/routes.js';
+import { addBlobRoutes } from './blob.js';
+import { addEventRoutes } from './event.js';
+import { addExtractRoutes } from './extract.js';
+import { addFileRoutes } from './file.js';
+import { addInjectRoutes } from './inject.js';
+import { addLockRoutes } from './lock.js';
+import { addMcpRoutes } from './mcp.js';
+import { addOpRoutes } from './op.js';
+import { addApprovalRoutes, addAuditRoutes, addSnapshotRoutes } from './owner.js';
+import { addKeyRoutes, addToolCallRoutes } from './record.js';
+import { addServiceRoutes } from './service.js';
+import { addTokenRoutes } from './token.js';
+import { addWorkspaceRoutes } from './workspace.js';
+
+const ROUTES: ((api: Api, gateway: Gateway) => void)[] = [
+  addServiceRoutes,
+  addWorkspaceRoutes,
+  addTokenRoutes,
+  addFileRoutes,
+  addOpRoutes,
+  addKeyRoutes,
+  addToolCallRoutes,
+  addSnapshotRoutes,
+  addAuditRoutes,
+  addApprovalRoutes,
+  addLockRoutes,
+  addEventRoutes,
+  addMcpRoutes,
+  addUploadRoutes,
+  addBlobRoutes,
+  addInjectRoutes,
+  addExtractRoutes,
+];
+
+export function buildApi(gateway: Gateway): Api {
+  const api = new Api(gateway);
+  for (const add of ROUTES) add(api, gateway);
+  return api;
+}

@@ -1,0 +1,53 @@
+import { z } from '@hono/zod-openapi';
+import { type Actor, DEFAULT_AGENT } from '../../../fs/paths/actor.js';
+import { KvStore } from '../../../fs/paths/kv-store.js';
+import type { Agent, Workspace } from '../../../sdk/node/workspace.js';
+import { apiOf } from '../../../sdk/workspace-api.js';
+import { type Api, MAX_LISTED_BYTES, WORKSPACE } from '../api.js';
+import { EXCHANGE } from '../call.js';
+import { HttpProblem } from '../problems.js';
+import { WithExchange } from '../with-exchange.js';
+
+const path = `${WORKSPACE}/mcp`;
+
+export function addMcpRoutes(api: Api): void {
+  api.route(
+    {
+      method: 'post',
+      path,
+      summary: "MCP over streamable HTTP, as the token's agent. It is behind the gate with a tenant's token too",
+      access: 'agent',
+      query: z.object({ tools: z.string().optional().describe('Offer only these, separated by commas') }),
+      body: 'application/json',
+      answer: 'application/json',
+    },
+    async (call) => {
+      const [{ httpHandler }, { MAX_MESSAGE_BYTES, McpService }] = await Promise.all([
+        import('../../mcp/http.js'),
+        import('../../mcp/service.js'),
+      ]);
+      const body = await call.content.whole(MAX_MESSAGE_BYTES);
+      // A name that no token can have, so that the tenant's calls never pass for an agent's.
+      const name = call.principal.agent ?? `tenant/${DEFAULT_AGENT}`;
+      const { opened, actor } = await call.place('/', name);
+      let shared: Promise<Actor> | undefined;
+      const exchange = (): Promise<Actor> => (shared ??= call.place(EXCHANGE, name).then((place) => place.actor));
+      // The same volume as the agent's other requests have, so that locks hold here too.
+      const agent: Agent = {
+        name,
+        ...apiOf(actor),
+        ...(call.record.exchange !== null && { fs: new WithExchange(actor, exchange) }),
+        kv: new KvStore(actor, MAX_LISTED_BYTES),
+        differences: opened.workspace.agent(name).differences,
+      };
+      const shown: Pick<Workspace, 'agent' | 'isChannel'> = { agent: () => agent, isChannel: true };
+      const service = new McpService(shown as Workspace, { agent: name, tools: call.query.tools?.split(',') });
+      const headers = call.incoming.headers as Record<string, string>;
+      return httpHandler(service)(new Request('http://gateway/mcp', { method: 'POST', headers, body }));
+    },
+  );
+
+  api.route({ method: 'get', path, summary: 'MCP has no stream here', access: 'agent', status: 405 }, () => {
+    throw new HttpProblem(405, 'ENOTSUP', 'MCP is served by POST alone.').with({ Allow: 'POST' });
+  });
+}

@@ -1,0 +1,64 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { dropExpiredUploads } from '../../fs/paths/uploads.js';
+import { pruneLog } from '../../workspace/events.js';
+import type { Gateway } from './gateway.js';
+import type { OpenWorkspace } from './tenants/open-workspace.js';
+import type { WorkspaceRecord } from './tenants/registry.js';
+import { sweepBlobs } from './uploads/blob-sweep.js';
+
+const IDLE_MS = 300_000;
+const UNEXTRACTED_RECHECK_MS = 3_600_000;
+
+/** Every node sweeps. The registry gives each workspace that is due to one of them. */
+export async function keepSweeping(gateway: Gateway): Promise<void> {
+  const { signal } = gateway.stopping;
+  while (await sleep(gateway.settings.sweepMs, true, { signal }).catch(() => false))
+    await sweep(gateway).catch((error) => gateway.observer.failure(error, 'sweeping'));
+}
+
+export async function sweep(gateway: Gateway): Promise<void> {
+  const { registry, cache, observer, stopping } = gateway;
+  const now = Date.now();
+  const logged = (record: WorkspaceRecord) => (error: unknown) =>
+    observer.failure(error, 'sweeping', { tenant: record.tenant, workspace: record.id });
+  for (let due = await registry.claimDue(now); due; ) {
+    const { record, claim } = due;
+    await visit(gateway, record)
+      .then((next) => registry.visited(record.key, claim, next))
+      .catch(logged(record));
+    due = stopping.signal.aborted ? undefined : await registry.claimDue(now);
+  }
+  // Only now, when the store is known to be up: closing a workspace gives back what failed writes had taken.
+  for (const record of await cache.closeIdle(now - IDLE_MS)) {
+    if (await registry.findByKey(record.key)) await cache.peek(record.key, tidy).catch(logged(record));
+    else cache.retire(record.key);
+  }
+}
+
+/** Resolves to when the next visit is due, if ever. */
+async function visit(gateway: Gateway, record: WorkspaceRecord): Promise<number | null> {
+  const { id, tenant, expiresAt } = record;
+  if (id !== '') {
+    const dueAt = expiresAt === null ? null : expiresAt + gateway.settings.keepExpiredMs;
+    const isDue = dueAt !== null && dueAt <= Date.now();
+    const isWanted = await gateway.cache.using(record, async (opened) => {
+      await tidy(opened);
+      return !isDue || (await opened.workspace.unextracted()).length > 0;
+    });
+    if (isWanted) {
+      const forBlobs = await gateway.cache.using(record, (opened) => sweepBlobs(gateway.blobs, opened));
+      const forExpiry = isDue ? Date.now() + UNEXTRACTED_RECHECK_MS : dueAt;
+      return forBlobs === undefined ? forExpiry : Math.min(forBlobs, forExpiry ?? forBlobs);
+    }
+  }
+  await gateway.removeWorkspace(record);
+  gateway.observer.log.info({ tenant, workspace: id }, 'swept away');
+  return null;
+}
+
+/** Gives back the quota that dead nodes and abandoned uploads hold, and applies the log's retention. */
+async function tidy({ store, workspace }: OpenWorkspace): Promise<void> {
+  await store.clearAbandonedHolds();
+  await store.transactor.run('write', () => dropExpiredUploads(store));
+  await pruneLog(workspace.core);
+}

@@ -1,0 +1,76 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { SluiceError } from '../../../base/errors.js';
+import { HttpProblem, noSuchWorkspace } from '../problems.js';
+import type { Registry, WorkspaceRecord } from './registry.js';
+import type { Principal } from './tokens.js';
+
+/** `owner` takes a tenant's token. `agent` takes that or an agent's. */
+export type Access = 'owner' | 'agent';
+
+export const WORKSPACE_ID = /^[A-Za-z0-9_-]{1,128}$/;
+
+export const bearerOf = (authorization = ''): string | undefined => /^Bearer +(\S+)$/i.exec(authorization)?.[1];
+
+interface Identity {
+  readonly principal: Principal;
+  readonly record: WorkspaceRecord | undefined;
+}
+
+/** Decides who is calling, and whether they may use a route. */
+export class Admission {
+  /** A token bucket for each tenant with a rate. It holds one second's worth. */
+  private readonly buckets = new Map<string, { left: number; at: number }>();
+  private readonly gathering = new Map<string, Promise<Identity>>();
+
+  constructor(private readonly registry: Registry) {}
+
+  async identify(authorization: string | undefined): Promise<Principal> {
+    const token = bearerOf(authorization);
+    const principal = token && (await this.registry.tokens.authenticate(token));
+    if (principal) return principal;
+    throw new HttpProblem(
+      401,
+      'EACCES',
+      token ? 'The token is unknown, has expired or was revoked.' : 'This needs a token.',
+      'Send Authorization: Bearer TOKEN. Make one: sluice token create --tenant NAME',
+    ).with({ 'WWW-Authenticate': 'Bearer' });
+  }
+
+  /**
+   * Requests that arrive together with the same token share one look at the registry. It begins after the last of
+   * them has arrived, so no answer is ever stale.
+   */
+  lookUp(authorization: string | undefined, id: string | undefined): Promise<Identity> {
+    const key = JSON.stringify([authorization, id]);
+    let looking = this.gathering.get(key);
+    if (!looking) {
+      looking = nextTurn().then(async () => {
+        this.gathering.delete(key);
+        const principal = await this.identify(authorization);
+        const record = id && WORKSPACE_ID.test(id) ? await this.registry.find(principal.tenant, id) : undefined;
+        return { principal, record };
+      });
+      this.gathering.set(key, looking);
+    }
+    return looking;
+  }
+
+  /** `id` is the workspace that the route names, if it names one. */
+  admit({ principal, record }: Identity, access: Access, id: string | undefined): void {
+    this.countRequest(principal);
+    if (id !== undefined && (!record || (principal.workspace ?? record.key) !== record.key)) throw noSuchWorkspace();
+    if (access === 'owner' && principal.agent !== null)
+      throw new SluiceError('EACCES', "Only the workspace's owner may do this.", "Use the tenant's token.");
+  }
+
+  private countRequest({ tenant, rate }: Principal): void {
+    if (rate === null) return;
+    const at = performance.now();
+    const before = this.buckets.get(tenant) ?? { left: rate, at };
+    const left = Math.min(rate, before.left + ((at - before.at) / 1000) * rate);
+    this.buckets.set(tenant, { left: left < 1 ? left : left - 1, at });
+    if (left >= 1) return;
+    const cause = `The tenant may make ${rate} requests a second.`;
+    throw new HttpProblem(429, 'EAGAIN', cause, 'Try again in a second.').with({ 'Retry-After': '1' });
+  }
+}

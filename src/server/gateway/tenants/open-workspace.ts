@@ -1,0 +1,79 @@
+import { setMaxListeners } from 'node:events';
+import { isWithin } from '../../../base/paths.js';
+import { Behaviour, NO_BASELINE } from '../../../fs/gate/behaviour.js';
+import type { Actor } from '../../../fs/paths/actor.js';
+import { heedingLocks } from '../../../fs/paths/locks.js';
+import type { Decide } from '../../../fs/policy/policy.js';
+import type { Store } from '../../../fs/store/store.js';
+import { Workspace } from '../../../sdk/node/workspace.js';
+import { SqliteFile } from '../../../storage/sqlite/file.js';
+import type { OpenOptions } from '../../../workspace/local.js';
+import type { PolicyInput } from '../../../workspace/policy/input.js';
+import type { WorkspaceRecord } from './registry.js';
+
+/** Many are open at once, and the system caches their files anyway. */
+const SQLITE_CACHE_KIB = 2048;
+const MAX_ACTORS = 1000;
+
+export interface AccessConfigChange extends Pick<OpenOptions, 'scope' | 'ttl'> {
+  readonly policy?: PolicyInput | undefined;
+}
+
+/** A workspace that this node has open, and its volumes. */
+export class OpenWorkspace {
+  readonly store: Store;
+  /** Aborts when those who could use it for ever, as a subscriber does, should let go. */
+  readonly retired = new AbortController();
+  private readonly actors = new Map<string | undefined, Actor>();
+
+  private constructor(
+    readonly record: WorkspaceRecord,
+    readonly workspace: Workspace,
+    private readonly homes: Map<string, string>,
+  ) {
+    this.store = workspace.core.store;
+    setMaxListeners(0, this.retired.signal);
+  }
+
+  static async open(
+    record: WorkspaceRecord,
+    options: OpenOptions,
+    accessConfig?: AccessConfigChange,
+  ): Promise<OpenWorkspace> {
+    const homes = new Map<string, string>();
+    const decide: Decide = ({ agent, op, path }) =>
+      op === 'read' || op === 'list' || isWithin(path, homes.get(agent) ?? '/') ? 'allow' : 'deny';
+    const isNew = accessConfig !== undefined;
+    const workspace = await Workspace.open({
+      ...options,
+      ...accessConfig,
+      id: record.id,
+      create: isNew,
+      // Large files go to the blob store, and small pages make a small commit cheaper and an empty file smaller.
+      geometry: { pageSize: 4096 },
+      channel: isNew,
+      policy: { ...accessConfig?.policy, decide },
+    });
+    const { driver } = workspace.core.store.transactor;
+    if (driver instanceof SqliteFile) {
+      driver.run(`PRAGMA cache_size = -${SQLITE_CACHE_KIB}`);
+      // Making the tables leaves a megabyte of pages that nothing reads again.
+      driver.run('PRAGMA shrink_memory');
+    }
+    return new OpenWorkspace(record, workspace, homes);
+  }
+
+  /** Without an agent, the owner. All live tokens of one agent have the same home. */
+  actor(agent?: string, home: string | null = null): Actor {
+    if (agent !== undefined && home !== null) this.homes.set(agent, home);
+    else if (agent !== undefined) this.homes.delete(agent);
+    let actor = this.actors.get(agent);
+    if (!actor) {
+      const behaviour = agent === undefined ? undefined : new Behaviour(NO_BASELINE, false);
+      actor = heedingLocks(this.workspace.core.actor({ agent, behaviour }));
+      if (this.actors.size >= MAX_ACTORS) this.actors.delete(this.actors.keys().next().value);
+      this.actors.set(agent, actor);
+    }
+    return actor;
+  }
+}

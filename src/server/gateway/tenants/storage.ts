@@ -1,0 +1,61 @@
+import { mkdir, rm } from 'node:fs/promises';
+import { dirname, join, resolve } from 'node:path';
+import { SluiceError } from '../../../base/errors.js';
+import type { Postgres } from '../../../storage/postgres/postgres.js';
+import { FILE_SUFFIXES } from '../../../storage/sqlite/file.js';
+import { sluiceHome } from '../../../workspace/catalog/home.js';
+import type { OpenOptions } from '../../../workspace/local.js';
+import { Registry, type WorkspaceRecord } from './registry.js';
+import { postgresSql, sqliteSql } from './sql.js';
+
+export interface StorageOptions {
+  /** A directory for SQLite files, and for blobs unless they go elsewhere. */
+  readonly data?: string | undefined;
+  /** A PostgreSQL URL, to use in place of SQLite files. */
+  readonly store?: string | undefined;
+}
+
+/** Where the registry and the workspaces are kept. Closing the registry closes it. */
+export interface Storage {
+  readonly registry: Registry;
+  readonly postgres?: Postgres;
+  /** Makes room for a new workspace, and resolves to its record's `number`. */
+  allocate(key: string): Promise<number | null>;
+  locate(record: WorkspaceRecord): Pick<OpenOptions, 'path' | 'backend'>;
+  /** Removing what isn't there succeeds. */
+  remove(record: WorkspaceRecord): Promise<void>;
+}
+
+const dataDirectory = ({ data }: StorageOptions): string => resolve(data ?? join(sluiceHome(), 'gateway'));
+
+export const blobLocation = (options: StorageOptions & { readonly blobs?: string | undefined }): string =>
+  options.blobs ?? join(dataDirectory(options), 'blobs');
+
+export function openStorage(options: StorageOptions): Promise<Storage> {
+  return options.store === undefined ? inFiles(dataDirectory(options)) : inPostgres(options.store);
+}
+
+async function inFiles(directory: string): Promise<Storage> {
+  const pathOf = (key: string): string => join(directory, 'workspaces', key.slice(0, 2), `${key}.db`);
+  return {
+    registry: await Registry.open(sqliteSql(directory)),
+    allocate: (key) => mkdir(dirname(pathOf(key)), { recursive: true, mode: 0o700 }).then(() => null),
+    locate: ({ key }) => ({ path: pathOf(key) }),
+    async remove({ key }) {
+      for (const suffix of FILE_SUFFIXES) await rm(pathOf(key) + suffix, { force: true });
+    },
+  };
+}
+
+async function inPostgres(url: string): Promise<Storage> {
+  if (!/^postgres(ql)?:\/\//.test(url))
+    throw new SluiceError('usage', '--store takes a PostgreSQL URL.', 'Write it like postgres://user@host/database.');
+  const postgres = await (await import('../../../storage/postgres/postgres.js')).Postgres.connect(url);
+  return {
+    registry: await Registry.open(postgresSql(postgres)),
+    postgres,
+    allocate: () => postgres.createWorkspace(),
+    locate: ({ number }) => ({ backend: { driver: postgres.driver(number as number), holders: postgres.holders() } }),
+    remove: ({ number }) => postgres.deleteWorkspace(number as number),
+  };
+}

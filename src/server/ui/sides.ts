@@ -1,0 +1,42 @@
+import { isUtf8 } from 'node:buffer';
+import { decodeName } from '../../base/names.js';
+import { isBinary } from '../../base/text.js';
+import { isDirectory, isFile, isSymlink, PERMISSIONS } from '../../fs/mode.js';
+import { readWhole, type Version } from '../../review/diff/change.js';
+import type { Workspace } from '../../sdk/node/workspace.js';
+import type { Content, Side, Sides } from './protocol.js';
+
+const MAX_TEXT_BYTES = 2 ** 20;
+const MAX_IMAGE_BYTES = 8 * 2 ** 20;
+/** By their first bytes, in hex. SVG is not among them: it can hold a program, so it is shown as text. */
+const IMAGES = Object.entries({
+  png: /^89504e470d0a1a0a/,
+  jpeg: /^ffd8ff/,
+  gif: /^474946383[79]61/,
+  webp: /^52494646.{8}57454250/,
+});
+
+/** Neither side, if nothing has changed there. */
+export async function sidesOf(workspace: Workspace, path: string): Promise<Sides> {
+  const { before, after } = (await workspace.difference(path)) ?? {};
+  return { before: await toSide(before), after: await toSide(after) };
+}
+
+async function toSide(version: Version | undefined): Promise<Side | null> {
+  return version ? { ...(await contentOf(version)), size: version.size, mode: version.mode & PERMISSIONS } : null;
+}
+
+async function contentOf(version: Version): Promise<Content> {
+  if (isDirectory(version)) return { kind: 'directory' };
+  if (!isFile(version) && !isSymlink(version)) return { kind: 'special' };
+  if (version.size > MAX_IMAGE_BYTES) return { kind: 'huge' };
+  const bytes = await readWhole(version);
+  if (!bytes) return { kind: 'lost' };
+  if (isSymlink(version)) return { kind: 'symlink', text: decodeName(bytes) };
+  // A script can start with the letters of a GIF, and must not pass for one.
+  const [type] = IMAGES.find(([, start]) => start.test(bytes.toString('hex', 0, 12))) ?? [];
+  if (type && isBinary(bytes) && !isUtf8(bytes))
+    return { kind: 'image', url: `data:image/${type};base64,${bytes.toString('base64')}` };
+  if (isBinary(bytes)) return { kind: 'binary' };
+  return bytes.length > MAX_TEXT_BYTES ? { kind: 'huge' } : { kind: 'text', text: decodeName(bytes) };
+}

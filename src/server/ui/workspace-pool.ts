@@ -1,0 +1,78 @@
+import { existsSync } from 'node:fs';
+import { SluiceError } from '../../base/errors.js';
+import { listLive } from '../../mount/registry.js';
+import type { Workspace } from '../../sdk/node/workspace.js';
+import {
+  type Entry,
+  lastUsed,
+  listWorkspaces,
+  projectOf,
+  protectionOf,
+  sizeOnDisk,
+} from '../../workspace/catalog/catalog.js';
+import type { Listing } from './protocol.js';
+
+/** The workspaces that the page may use: those that `sluice ls` lists, and the one that it was started on. */
+export class WorkspacePool {
+  private readonly lent = new Map<string, { workspace: Promise<Workspace>; users: number }>();
+  private readonly uses = new Set<Promise<unknown>>();
+
+  constructor(
+    private readonly first: Entry | undefined,
+    private readonly open: (entry: Entry) => Promise<Workspace>,
+  ) {}
+
+  list(): Listing {
+    const live = new Set(listLive().map(({ workspace }) => workspace));
+    const workspaces = this.entries().map(({ id, path }) => ({
+      id,
+      path,
+      base: projectOf(path) ?? null,
+      isEncrypted: protectionOf(path) === 'encrypted',
+      isLive: live.has(path),
+      size: sizeOnDisk(path),
+      usedAt: lastUsed(path).toISOString(),
+    }));
+    return { workspaces, first: this.first?.path ?? null };
+  }
+
+  /** A file is open only while calls use it, so a page that is left open keeps nobody from moving or removing it. */
+  use<T>(path: string, work: (workspace: Workspace) => Promise<T>): Promise<T> {
+    const use = this.lend(path, work).finally(() => this.uses.delete(use));
+    this.uses.add(use);
+    return use;
+  }
+
+  /** Waits for the calls that are under way. */
+  async idle(): Promise<void> {
+    await Promise.allSettled(this.uses);
+  }
+
+  private async lend<T>(path: string, work: (workspace: Workspace) => Promise<T>): Promise<T> {
+    const loan = this.lent.get(path) ?? { workspace: this.open(this.find(path)), users: 0 };
+    this.lent.set(path, loan);
+    loan.users++;
+    try {
+      return await work(await loan.workspace);
+    } finally {
+      if (--loan.users === 0) {
+        this.lent.delete(path);
+        await (await loan.workspace).close();
+      }
+    }
+  }
+
+  private find(path: string): Entry {
+    const entry = this.entries().find((known) => known.path === path);
+    if (entry) return entry;
+    throw new SluiceError('unknown-workspace', `There is no workspace ${path}.`, 'Choose one from the list.');
+  }
+
+  private entries(): Entry[] {
+    const { first } = this;
+    const listed = listWorkspaces();
+    return first && existsSync(first.path) && !listed.some(({ path }) => path === first.path)
+      ? [first, ...listed]
+      : listed;
+  }
+}

@@ -1,9 +1,0 @@
-import { createHash, hash } from 'node:crypto';
-import type { Hashing } from '../vfs/hashing.js';
-import { HashThread } from './hash-thread.js';
-
-export const nodeHashing: Hashing = {
-  of: (data) => hash('sha256', data),
-  start: () => createHash('sha256'),
-  startInBackground: HashThread.start,
-};

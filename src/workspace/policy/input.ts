@@ -1,0 +1,183 @@
+import { SluiceError } from '../../base/errors.js';
+import { type Decide, OPS, type Op, type Policy, type Rule, underWorkspace } from '../../fs/policy/policy.js';
+import type { Quota } from '../../fs/store/usage.js';
+import { normalizeGlob, normalizePrefix } from './paths.js';
+import { parseDuration, parseSize } from './quantities.js';
+import { type Fault, type JsonPath, list, object, optional, shape, text, toDotPath, word } from './shapes.js';
+
+export type { JsonPath };
+
+const MAX_RULES = 1000;
+const MAX_QUOTAS = 1000;
+const MAX_PATH_LENGTH = 4096;
+/** Every process that opens the workspace compiles them. */
+const MAX_GLOB_CHARACTERS = 65_536;
+
+/** A policy as people write it, in a file or for the SDK. */
+export interface PolicyInput {
+  readonly rules?: readonly {
+    /** `/workspace/input`. A rule has either this or `glob`. */
+    readonly prefix?: string;
+    readonly glob?: string;
+    readonly ops: readonly Op[];
+    /** Granted only with the owner's approval. */
+    readonly ask?: readonly Op[];
+  }[];
+  readonly quotas?: readonly {
+    /** The whole workspace by default. */
+    readonly prefix?: string;
+    /** A number of bytes, or a size such as `1GiB`. */
+    readonly bytes?: number | string;
+    readonly inodes?: number;
+    readonly openFiles?: number;
+    /** The fraction of a limit at which to warn. 0.8 by default. */
+    readonly warnAt?: number;
+  }[];
+  readonly openFiles?: number;
+  /** What the agents' recorded tool calls may come to: a number, or a size such as `1GiB`. */
+  readonly toolCallBytes?: number | string;
+  /** Agents are refused while the log holds this many events. */
+  readonly logEvents?: number;
+  readonly anomalies?: 'log' | 'ask';
+  /** How long audit events are kept: seconds, or a duration such as `30d`. */
+  readonly retention?: number | string;
+  /** For the SDK alone. It is never stored, so `parsePolicy` leaves it out of its result. */
+  readonly decide?: Decide;
+}
+
+const count = optional(
+  shape<number>('a whole number, 0 or more', (value) => Number.isSafeInteger(value) && (value as number) >= 0),
+);
+const quantity = optional(
+  shape<string | number>(
+    'a number, or a string with a unit',
+    (value) => typeof value === 'string' || Number.isFinite(value),
+  ),
+);
+const path = optional(text(MAX_PATH_LENGTH));
+const ops = list(word(OPS), 'a list of ops, such as ["read", "list"] or []');
+const warnAt = optional(
+  shape<number>(
+    'a fraction above 0 and up to 1, such as 0.8',
+    (value) => typeof value === 'number' && value > 0 && value <= 1,
+  ),
+);
+
+const RULE = object({ prefix: path, glob: path, ops, ask: optional(ops) });
+const QUOTA = object({ prefix: path, bytes: quantity, inodes: count, openFiles: count, warnAt });
+const FIELDS = {
+  rules: optional(list(RULE, 'a list', MAX_RULES)),
+  quotas: optional(list(QUOTA, 'a list', MAX_QUOTAS)),
+  openFiles: count,
+  toolCallBytes: quantity,
+  logEvents: count,
+  anomalies: optional(word(['log', 'ask'])),
+  retention: quantity,
+};
+const IN_FILE = object(FIELDS);
+const IN_CODE = object({ ...FIELDS, decide: optional(shape('a function', (value) => typeof value === 'function')) });
+
+export interface PolicyDocument {
+  value: unknown;
+  /** `file:line:column` of a value or its key, or of what holds it if it is missing. */
+  place(path: JsonPath): string;
+}
+
+/** Names a place in the input for an error. */
+type Place = (path: JsonPath) => string;
+
+/** Checks all of a policy and puts it in one spelling. An error names its place as a JSON path. */
+export function parsePolicy(input: unknown): Policy {
+  return normalize(IN_CODE, input, (path) => toDotPath(['policy', ...path]));
+}
+
+/** Like `parsePolicy`, for what a file holds. An error names its line and column. */
+export function parsePolicyDocument({ value, place }: PolicyDocument): Policy {
+  return normalize(IN_FILE, value, (path) => (path.length > 0 ? `${place(path)}: ${toDotPath(path)}` : place(path)));
+}
+
+function normalize(read: typeof IN_FILE, input: unknown, place: Place): Policy {
+  const faults: Fault[] = [];
+  const checked = read(input, [], faults);
+  // A misspelled key also makes the right one missing. The misspelling is the cause.
+  const fault = faults.find(({ isUnknownKey }) => isUnknownKey) ?? faults[0];
+  if (fault) throw new SluiceError('bad-policy', `${place(fault.path)}: ${fault.message}.`);
+  const { rules = [], quotas = [], openFiles, toolCallBytes, logEvents, anomalies, retention } = checked;
+  if (rules.reduce((sum, { glob = '' }) => sum + glob.length, 0) > MAX_GLOB_CHARACTERS) {
+    throw new SluiceError(
+      'bad-policy',
+      `${place(['rules'])}: the globs have over ${MAX_GLOB_CHARACTERS} characters in all.`,
+    );
+  }
+  const policy = withoutUndefined({
+    rules: rules.map((rule, index) => normalizeRule(rule, (path) => place(['rules', index, ...path]))),
+    quotas: quotas.map((quota, index) => normalizeQuota(quota, (path) => place(['quotas', index, ...path]))),
+    openFiles,
+    toolCallBytes: convert(toolCallBytes, (value) => parseSize(value, 'the size'), place, 'toolCallBytes'),
+    logEvents,
+    anomalies,
+    retentionMs: convert(retention, (value) => parseDuration(value, 'the duration'), place, 'retention'),
+  });
+  for (const kind of ['rules', 'quotas'] as const) {
+    const first = new Map<string, number>();
+    for (const [index, { prefix }] of policy[kind].entries()) {
+      if (prefix === undefined) continue;
+      const earlier = first.get(prefix);
+      if (earlier !== undefined) {
+        const cause = `${place([kind, index])}: there are two ${kind} for ${underWorkspace(prefix)}.`;
+        throw new SluiceError('bad-policy', cause, `Merge it with the other, at ${place([kind, earlier])}.`);
+      }
+      first.set(prefix, index);
+    }
+  }
+  return { ...policy, rules: policy.rules.flatMap(inBothSpellings) };
+}
+
+/** An accented name looks the same composed and decomposed. A glob only takes away, so it can safely cover both. */
+function inBothSpellings(rule: Rule): Rule[] {
+  const { glob } = rule;
+  if (glob === undefined) return [rule];
+  return [...new Set([glob.normalize('NFC'), glob.normalize('NFD'), glob])].map((glob) => ({ ...rule, glob }));
+}
+
+function normalizeRule({ prefix, glob, ops, ask = [] }: ReturnType<typeof RULE>, place: Place): Rule {
+  if ((prefix === undefined) === (glob === undefined)) {
+    throw new SluiceError('bad-policy', `${place([])}: a rule needs exactly one of "prefix" and "glob".`);
+  }
+  return withoutUndefined({
+    prefix: convert(prefix, normalizePrefix, place, 'prefix'),
+    glob: convert(glob, normalizeGlob, place, 'glob'),
+    ops: OPS.filter((op) => ops.includes(op) && !ask.includes(op)),
+    ask: ask.length > 0 ? OPS.filter((op) => ask.includes(op)) : undefined,
+  });
+}
+
+function normalizeQuota({ prefix, ...limits }: ReturnType<typeof QUOTA>, place: Place): Quota {
+  if (Object.values(limits).every((limit) => limit === undefined)) {
+    throw new SluiceError('bad-policy', `${place([])}: a quota needs "bytes", "inodes" or "openFiles".`);
+  }
+  return withoutUndefined({
+    prefix: convert(prefix, normalizePrefix, place, 'prefix') ?? '/',
+    ...limits,
+    bytes: convert(limits.bytes, (value) => parseSize(value, 'the size'), place, 'bytes'),
+  });
+}
+
+/** Converts the value of `key` if there is one, and adds its place to an error. */
+function convert<From, To>(
+  value: From | undefined,
+  parse: (value: From) => To,
+  place: Place,
+  key: string,
+): To | undefined {
+  try {
+    return value === undefined ? undefined : parse(value);
+  } catch (error) {
+    if (!(error instanceof SluiceError)) throw error;
+    throw new SluiceError('bad-policy', `${place([key])}: ${error.message}`, ...error.cures);
+  }
+}
+
+function withoutUndefined<Value extends object>(value: Value): Value {
+  return Object.fromEntries(Object.entries(value).filter(([, entry]) => entry !== undefined)) as Value;
+}

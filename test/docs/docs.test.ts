@@ -1,0 +1,29 @@
+// Every fenced block of the README and the manual is taken from its page by a test in docs/, or is listed here.
+import { expect, test } from 'vitest';
+import { BLOCKS, blocksOf, claimed } from './examples.js';
+import './elsewhere.js';
+import './gateway.js';
+import './grammar.js';
+import './programs.js';
+import './shell.js';
+
+const GUEST = 'nfs-linux.test.ts does the like with a kernel of its own';
+const NOT_RUN = {
+  'README#Install': 'It builds the checkout and runs these tests. install.test.ts tries the packed package.',
+  'performance#Running it': 'The benchmark takes minutes, and needs an idle machine.',
+  "channel#A mount as a container's volume": 'It needs Docker.',
+  'network-and-limits#What the machine needs': 'It needs systemd.',
+  'nfs#NFS': `It needs an NFS client in the kernel; ${GUEST}.`,
+  'nfs#QEMU': `It needs the reader's own virtual machine; ${GUEST}.`,
+  'nfs#QEMU 2': `It runs in that machine; ${GUEST}.`,
+  'nfs#Firecracker': "It changes the machine's network, for Firecracker, which needs KVM.",
+};
+
+test('every block of every page is run by a test, or listed with the reason why it is not', () => {
+  expect([...BLOCKS.keys()].filter((name) => !claimed.has(name)).sort()).toEqual(Object.keys(NOT_RUN).sort());
+});
+
+test('a block is found however it is fenced, and a comment in it is no heading', () => {
+  const page = '# A\n```sh\n# comment\n```\n- item\n  ~~~\n  b\n  ~~~\n## B\n````md\n```\n````\n';
+  expect(Object.fromEntries(blocksOf('p', page))).toEqual({ 'p#A': '# comment\n', 'p#A 2': '  b\n', 'p#B': '```\n' });
+});

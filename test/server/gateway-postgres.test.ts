@@ -1,0 +1,119 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { sweep } from '../../src/server/gateway/sweep.js';
+import { caller, makeWorkspace, spawnGateway, subscribe, testGateway } from '../support/gateway.js';
+import { startPostgres } from '../support/postgres.js';
+import { makeProject } from '../support/sluice.js';
+
+const MIB = 2 ** 20;
+let postgres: Awaited<ReturnType<typeof startPostgres>>;
+beforeAll(async () => {
+  postgres = await startPostgres();
+});
+afterAll(() => postgres?.stop());
+
+const through = (gateway, { url, token }) => caller(gateway.url + new URL(url).pathname, token);
+const usedBytes = async (owner) => (await owner.get()).json.quotas.find(({ prefix }) => prefix === '/').usedBytes;
+
+/** Appends numbered lines until the quota is full. It retries through the next gateway, as a client would. */
+function load(nodes, name) {
+  const acknowledged = [];
+  let retries = 0;
+  async function append(line, first) {
+    for (let attempt = first; ; attempt++, retries++) {
+      const sent = nodes[attempt % nodes.length].put(`/files/artifacts/${name}?append`, `${line}\n`, {
+        'Idempotency-Key': line,
+      });
+      const { status } = await sent.catch(() => ({ status: 503 }));
+      if (status !== 503) return status;
+      await sleep(20);
+    }
+  }
+  async function write(writer) {
+    for (let count = 0; ; count++) {
+      const line = `${writer}-${count}`.padEnd(9, '.');
+      const status = await append(line, writer + count);
+      if (status !== 200) return status;
+      acknowledged.push(line);
+    }
+  }
+  return { acknowledged, retries: () => retries, ended: Promise.all([0, 1, 2, 3, 4, 5].map(write)) };
+}
+
+async function expectExactly(owner, name, { acknowledged, ended }, lines) {
+  expect(new Set(await ended)).toEqual(new Set([507]));
+  expect((await owner.get(`/files/artifacts/${name}`)).text.trim().split('\n').sort()).toEqual(acknowledged.sort());
+  expect([acknowledged.length, await usedBytes(owner)]).toEqual([lines, lines * 10]);
+  expect((await owner.get('/audit/verify')).json.ok).toBe(true);
+}
+
+test('when one of two gateways is killed under load, no write is lost or doubled and no quota is passed', async () => {
+  const [survivor, doomed] = await Promise.all([
+    testGateway({ store: postgres.url }),
+    spawnGateway(makeProject(), ['--store', postgres.url]),
+  ]);
+  const owner = await survivor.workspace('killed', { policy: { quotas: [{ bytes: 1205 }] } });
+  const agent = await owner.agent();
+  const events = await subscribe(owner, '/scratch');
+  await through(doomed, agent).put('/files/scratch/hello', 'x');
+  expect(await events.next()).toMatchObject({ path: '/scratch/hello' });
+
+  const writing = load([agent, through(doomed, agent)], 'log');
+  await vi.waitUntil(() => writing.acknowledged.length >= 30, { timeout: 60_000, interval: 1 });
+  doomed.child.kill('SIGKILL');
+  await expectExactly(owner, 'log', writing, 120);
+  expect(writing.retries()).toBeGreaterThan(0);
+});
+
+test("two gateways share keys, locks and a tenant's quota", async () => {
+  const [one, two] = [await testGateway({ store: postgres.url }), await testGateway({ store: postgres.url })];
+  const tenant = await one.tenant('shared');
+  await one.gateway.registry.setLimits('shared', { maxWorkspaces: 3 });
+  const both = [tenant, caller(two.url, tenant.token)];
+  const make = async (ids) =>
+    (await Promise.all(ids.map((id, i) => both[i % 2].post('/v1/workspaces', { id }))))
+      .map(({ status }) => status)
+      .sort();
+  expect(await make(['same', 'same'])).toEqual([201, 409]);
+  expect(await make(['a', 'b', 'c', 'd'])).toEqual([201, 201, 507, 507]);
+
+  const owner = caller(`${one.url}/v1/workspaces/same`, tenant.token);
+  const append = (who) => who.put('/files/scratch/f?append', 'x', { 'Idempotency-Key': 'k' });
+  expect((await Promise.all([append(owner), append(through(two, owner))])).map(({ json }) => json.size)).toEqual([
+    1, 1,
+  ]);
+  const agent = through(two, { url: owner.url, token: (await owner.post('/tokens', { agent: 'a' })).json.token });
+  await owner.put('/locks/scratch/f', { ttl: '10m' });
+  expect((await append(agent)).status).toBe(423);
+  await owner.delete();
+  expect((await append(through(two, owner))).status).toBe(404);
+  await sweep(two.gateway);
+  expect((await two.gateway.registry.tenants()).find(({ name }) => name === 'shared').workspaces).toBe(2);
+});
+
+test('gateways answer 503 while PostgreSQL is down, and go on when it is back', async () => {
+  const [one, two] = [await testGateway({ store: postgres.url }), await testGateway({ store: postgres.url })];
+  const tenant = await one.tenant();
+  const owner = await makeWorkspace(tenant, 'restarted', { policy: { quotas: [{ bytes: 800 }] } });
+  const roomy = await makeWorkspace(tenant, 'roomy');
+  const { readable, writable } = new TransformStream();
+  const body = writable.getWriter();
+  const streaming = roomy.put('/files/artifacts/half', readable);
+  await body.write(new Uint8Array(MIB));
+  await vi.waitUntil(async () => (await usedBytes(roomy)) === MIB, 60_000);
+  const writing = load([owner, through(two, owner)], 'log');
+  await vi.waitUntil(() => writing.acknowledged.length >= 20, { timeout: 60_000, interval: 1 });
+
+  await postgres.crash();
+  await body.close();
+  expect((await streaming).json).toMatchObject({ status: 503, code: 'EAGAIN' });
+  expect([(await tenant.get('/healthz')).status, (await tenant.get('/readyz')).status]).toEqual([200, 503]);
+  await postgres.start();
+
+  await expectExactly(owner, 'log', writing, 80);
+  await sweep(one.gateway);
+  expect([await usedBytes(roomy), (await roomy.get('/files/artifacts/half')).status]).toEqual([0, 404]);
+  const events = await subscribe(through(two, roomy));
+  await roomy.put('/files/scratch/after', 'x');
+  expect(await events.next()).toMatchObject({ path: '/scratch/after' });
+});
