@@ -4,8 +4,8 @@ import { installedTool, ROOT, succeeds } from '../scripts/commands.js';
 import { chartOf } from './chart.js';
 import { SUITES } from './plan.js';
 
-const PAGE = join(ROOT, 'docs/performance.md');
-const CHART = join(ROOT, 'docs/performance.svg');
+const PAGE = join(ROOT, 'docs/reference/performance.md');
+const CHART = join(ROOT, 'docs/reference/performance.svg');
 /** The rows on the page, kept so that a run can replace some of them. */
 const RESULTS = join(ROOT, 'bench/results.json');
 const FIGURES = /(<!-- figures -->\n).*?(<!-- end of figures -->)/s;

@@ -9,7 +9,7 @@ import { succeeds } from '../support/expectations.js';
 
 export const inCheckout = (path: string) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 
-/** A block is named `PAGE#HEADING`. Later ones under the same heading add ` 2`, ` 3` and so on. */
+/** A block is named `PAGE#HEADING`, without the page's folder. Later ones under the same heading add ` 2`, ` 3` and so on. */
 export function blocksOf(page: string, text: string): Map<string, string> {
   const blocks = new Map<string, string>();
   let heading = page;
@@ -22,10 +22,12 @@ export function blocksOf(page: string, text: string): Map<string, string> {
   return blocks;
 }
 
-const manual = readdirSync(inCheckout('docs')).flatMap((name) => (name.endsWith('.md') ? `docs/${name}` : []));
+export const MANUAL = readdirSync(inCheckout('docs'), { recursive: true, encoding: 'utf8' })
+  .filter((path) => path.endsWith('.md'))
+  .map((path) => `docs/${path}`);
 export const BLOCKS = new Map(
-  ['README.md', 'examples/gateway/README.md', ...manual].flatMap((path) => [
-    ...blocksOf(path.replace(/^docs\/|\.md$/g, ''), readFileSync(inCheckout(path), 'utf8')),
+  ['README.md', 'examples/gateway/README.md', ...MANUAL].flatMap((path) => [
+    ...blocksOf(path.replace(/^docs\/\w+\/|\.md$/g, ''), readFileSync(inCheckout(path), 'utf8')),
   ]),
 );
 export const claimed = new Set<string>();

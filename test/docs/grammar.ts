@@ -34,7 +34,9 @@ test('the help of every command and subcommand has examples of it, with flags th
 });
 
 test('the manual has a section for every command, with its subcommands and flags', () => {
-  const [conventions, ...sections] = readFileSync(inCheckout('docs/commands.md'), 'utf8').split(/^### (?=[a-z])/m);
+  const [conventions, ...sections] = readFileSync(inCheckout('docs/reference/commands.md'), 'utf8').split(
+    /^### (?=[a-z])/m,
+  );
   const aliases = { 'mcp-server': 'serve', nfs: 'serve' };
   const shared = ['--key', '--key-file', '--cipher', '--token-file'];
   expect(flagsIn(conventions)).toEqual(expect.arrayContaining(shared));

@@ -1,4 +1,4 @@
-// The limits of docs/limits.md that are quick to reach. `npm run torture -- limits` has the others.
+// The limits of docs/reference/limits.md that are quick to reach. `npm run torture -- limits` has the others.
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { Workspace } from '../../src/index.js';

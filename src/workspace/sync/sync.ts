@@ -1,4 +1,4 @@
-// Keeps a workspace in step with a Turso database. docs/sync.md says how.
+// Keeps a workspace in step with a Turso database. docs/guides/sync.md says how.
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { errorCode, SluiceError } from '../../base/errors.js';
