@@ -10,6 +10,7 @@ const PACKAGES = {
   run: [
     { program: 'bwrap', name: 'bubblewrap' },
     { program: 'fusermount3', name: 'fuse3' },
+    { program: 'perl', name: 'perl' },
     { program: 'socat', name: 'socat' },
     // These two build the SQLite module where no prebuilt one fits.
     { program: 'make', name: 'make' },
@@ -25,7 +26,6 @@ const PACKAGES = {
     { program: 'git', name: 'git' },
     { program: 'nfs-ls', name: 'libnfs-utils', pacman: 'libnfs' },
     { program: 'qemu-system-x86_64', name: 'qemu-system-x86' },
-    { program: 'perl', name: 'perl' },
     { program: 'initdb', name: 'postgresql', dnf: 'postgresql-server' },
     { program: 'sqlite3', name: 'sqlite3', dnf: 'sqlite', pacman: 'sqlite' },
     { program: 'tmux', name: 'tmux' },

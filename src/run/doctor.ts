@@ -6,7 +6,7 @@ import { IS_LINUX, IS_MAC } from '../platform/platform.js';
 import { probe } from '../platform/programs.js';
 import { connectSqlite } from '../storage/sqlite/library.js';
 import { ENV, findBubblewrap, isSetuid, probeSandbox } from './sandbox/bubblewrap/bubblewrap.js';
-import { hasPerl } from './sandbox/bubblewrap/launcher.js';
+import { hasPerl, PERL } from './sandbox/bubblewrap/launcher.js';
 
 export interface Finding {
   name: string;
@@ -57,8 +57,11 @@ async function diagnoseSandbox(): Promise<Finding[]> {
       failed('user namespaces', 'They cannot be tried without bubblewrap.', install('bubblewrap')),
     ];
   }
-  return Promise.all([bubblewrap(bwrap), namespaces(bwrap)]);
+  return Promise.all([bubblewrap(bwrap), namespaces(bwrap), perl()]);
 }
+
+const perl = (): Finding =>
+  hasPerl() ? passed('Perl', PERL) : failed('Perl', `${PERL}, which starts the command, is missing.`, install('perl'));
 
 function tried(name: string, detail: string, check: () => unknown): Finding {
   try {
@@ -135,8 +138,8 @@ async function namespaces(bwrap: string): Promise<Finding> {
 }
 
 function abstractSockets(): string {
-  const lack = !hasLandlockScopes() ? 'Landlock of Linux 6.12' : hasPerl() ? undefined : '/usr/bin/perl';
-  return lack ? `but without ${lack} only --net none blocks abstract sockets` : 'and abstract sockets are blocked';
+  if (hasLandlockScopes()) return 'and abstract sockets are blocked';
+  return 'but without Landlock of Linux 6.12 only --net none blocks abstract sockets';
 }
 
 function sysctl(name: string): string | undefined {

@@ -54,6 +54,7 @@ describe('a machine that lacks something', { timeout: 60_000 }, () => {
       /turned off.*sysctl user\.max_user_namespaces.*need no sandbox/s,
     ],
     ['bubblewrap', 'ln -s "$(command -v fusermount3)" /tmp/bin; PATH=/tmp/bin', /apt install bubblewrap/],
+    ['Perl', 'mount --bind /dev/null /usr/bin/perl', /perl.* is missing.*apt install perl/s],
   ])('without %s, names the cause and runs nothing', async (_, deprive, cause) => {
     const script = `${deprive}
       sluice run -- /bin/echo ran || echo "run $?"; sluice doctor > /tmp/report || echo "doctor $?"`;
@@ -66,13 +67,6 @@ describe('a machine that lacks something', { timeout: 60_000 }, () => {
     const script = 'sluice run --output out -- echo ran';
     const result = await inNamespaces(makeProject(), '--user --map-root-user --mount', script);
     expect(result).toMatchObject({ status: 125, stdout: '', stderr: expect.stringContaining('must not run as root') });
-  });
-
-  test('without Perl, still runs a command, and says what is lost', async () => {
-    const script = `mount --bind /dev/null /usr/bin/perl
-      sluice run -- echo ran; sluice doctor | grep -o 'only --net none'`;
-    const result = await inNamespaces(makeProject(), '--user --map-root-user --mount', script);
-    expect(result.stdout, result.stderr).toBe('ran\nonly --net none\n');
   });
 
   test('refuses a runtime directory that others could write', async () => {

@@ -3,8 +3,9 @@ import type { Engine, Prepared } from '../engine.js';
 import type { Reach } from '../reach.js';
 import type { RunSpec } from '../spec.js';
 import { findBubblewrap, withoutDeadMounts } from './bubblewrap.js';
-import { chooseLauncher } from './launcher.js';
+import { hasPerl } from './launcher.js';
 import { layOut, type Mount } from './layout.js';
+import { explainMissingCommand } from './missing-command.js';
 import { startSandbox } from './process.js';
 import { projectStage } from './project-stage.js';
 
@@ -12,7 +13,7 @@ const explainFailedStart = async (): Promise<Error> => (await import('../../doct
 
 export async function bubblewrapEngine(spec: RunSpec): Promise<Engine> {
   const bwrap = findBubblewrap();
-  if (bwrap === undefined) throw await explainFailedStart();
+  if (bwrap === undefined || !hasPerl()) throw await explainFailedStart();
   return {
     openView: async ({ secrets }) =>
       spec.direct
@@ -27,7 +28,6 @@ async function prepare(spec: RunSpec, bwrap: string, reach: Reach, view: View): 
   const stage = spec.channel
     ? await (await import('./channel-stage.js')).channelStage(spec, spec.channel, view.mountpoint)
     : await projectStage(spec, reach, view.scratch, bwrap);
-  const launcher = chooseLauncher(spec.channel !== undefined);
   const world = await withoutDeadMounts(stage.mounts);
   let mounts: Mount[] = [];
   return {
@@ -44,12 +44,11 @@ async function prepare(spec: RunSpec, bwrap: string, reach: Reach, view: View): 
         mounts,
         cwd: spec.cwd,
         env: { ...stage.env, ...variables, AGENTFS_SANDBOX: 'linux-namespace' },
-        launcher,
+        isChannel: spec.channel !== undefined,
         confinement,
         stdio: spec.stdio ?? ['inherit', 'inherit', 'inherit'],
       });
     },
-    explainMissing: async () =>
-      launcher.isSilent ? (await import('./missing-command.js')).explainMissingCommand(spec, stage, mounts) : undefined,
+    explainMissing: () => explainMissingCommand(spec, stage, mounts),
   };
 }

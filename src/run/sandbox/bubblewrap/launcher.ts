@@ -1,7 +1,6 @@
 import { statSync } from 'node:fs';
-import { ENV } from './bubblewrap.js';
 
-const PERL = '/usr/bin/perl';
+export const PERL = '/usr/bin/perl';
 /** What a process is called until it has become the command. */
 export const LAUNCHER_NAMES: readonly string[] = ['bwrap', 'env', 'setpriv', 'sluice-start'];
 
@@ -26,38 +25,17 @@ exit($! == 2 ? 127 : 126);`;
 /** close_range(2), for what this process inherited beyond the standard streams. */
 const CLOSE_OTHERS = 'syscall 436, 3, 2**31 - 1, 0;';
 
-/** The last step inside the sandbox, which becomes the command. */
-export interface Launcher {
-  env: Record<string, string>;
-  /** `ignored` are signals that the command must get back. */
-  wrap(command: readonly string[], ignored: readonly string[]): string[];
-  /** Whether it says nothing when it exits with 126 or 127. */
-  isSilent: boolean;
-}
+/** Without this, Perl complains of a locale that is not installed. The script unsets it again. */
+export const LAUNCHER_ENV = { PERL_SKIP_LOCALE_INIT: '1' };
 
 export const hasPerl = (): boolean => statSync(PERL, { throwIfNoEntry: false })?.isFile() === true;
 
-export function chooseLauncher(isChannel: boolean): Launcher {
-  if (hasPerl()) {
-    const script = isChannel ? `${CLOSE_OTHERS}\n${SCRIPT}` : SCRIPT;
-    return {
-      // Or it would complain of a locale that is not installed.
-      env: { PERL_SKIP_LOCALE_INIT: '1' },
-      // With -t it ignores PERL5OPT and PERL5LIB.
-      wrap: (command, ignored) => [PERL, '-t', '-e', script, ignored.join(',').replaceAll('SIG', ''), ...command],
-      isSilent: true,
-    };
-  }
-  return {
-    env: {},
-    wrap: (command, ignored) => [
-      ENV,
-      ...(ignored.length > 0 ? [`--default-signal=${ignored.join(',')}`] : []),
-      '--',
-      // env would take `a=b` for a variable and `-` for an option.
-      ...(/=|^-$/.test(command[0] ?? '') ? ['/bin/sh', '-c', 'exec "$@"', 'sh'] : []),
-      ...command,
-    ],
-    isSilent: false,
-  };
+/**
+ * The last step inside the sandbox, which becomes `command`, or exits silently with 126 or 127 if it can't.
+ * `ignored` are signals that the command must get back.
+ */
+export function withLauncher(command: readonly string[], ignored: readonly string[], isChannel: boolean): string[] {
+  const script = isChannel ? `${CLOSE_OTHERS}\n${SCRIPT}` : SCRIPT;
+  // With -t, Perl ignores PERL5OPT and PERL5LIB.
+  return [PERL, '-t', '-e', script, ignored.join(',').replaceAll('SIG', ''), ...command];
 }

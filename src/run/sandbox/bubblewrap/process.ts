@@ -19,7 +19,7 @@ import {
 import type { Stdio } from '../spec.js';
 import { checkArgumentCount, commandTooLong, withinArgumentLimit } from './argument-limit.js';
 import { ENV, ISOLATION, mountOptions } from './bubblewrap.js';
-import { LAUNCHER_NAMES, type Launcher } from './launcher.js';
+import { LAUNCHER_ENV, LAUNCHER_NAMES, withLauncher } from './launcher.js';
 import type { Mount } from './layout.js';
 import { terminalFilter } from './seccomp.js';
 import type { Stage } from './stage.js';
@@ -33,7 +33,7 @@ interface Launch extends Pick<Stage, 'command' | 'env' | 'inheritsEnv' | 'user'>
   bwrap: string;
   mounts: readonly Mount[];
   cwd: string;
-  launcher: Launcher;
+  isChannel: boolean;
   confinement: Pick<Confinement, 'hasHostNetwork' | 'network' | 'limits'>;
   stdio: Stdio;
 }
@@ -96,11 +96,11 @@ export function startSandbox(launch: Launch): Sandbox {
 }
 
 function spawnBubblewrap(launch: Launch, onTerminal: boolean): ChildProcess {
-  const { bwrap, mounts, cwd, launcher, inheritsEnv, stdio } = launch;
+  const { bwrap, mounts, cwd, isChannel, inheritsEnv, stdio } = launch;
   const command = withinArgumentLimit(launch.command);
   const { hasHostNetwork, network, limits } = launch.confinement;
   const change = launch.user?.change;
-  const env = { ...launch.env, ...network?.env, ...launcher.env };
+  const env = { ...launch.env, ...network?.env, ...LAUNCHER_ENV };
   const filter = terminalFilter(onTerminal);
   const options = [
     ...ISOLATION,
@@ -113,7 +113,9 @@ function spawnBubblewrap(launch: Launch, onTerminal: boolean): ChildProcess {
     ...['--chdir', cwd, '--json-status-fd', `${STATUS_FD}`],
   ];
   // Each of these steps becomes the next, so the command is process 2.
-  let argv = onTerminal ? launcher.wrap(withJobControl(command), COMMAND_SIGNALS) : launcher.wrap(command, []);
+  let argv = onTerminal
+    ? withLauncher(withJobControl(command), COMMAND_SIGNALS, isChannel)
+    : withLauncher(command, [], isChannel);
   argv = network?.wrap(argv) ?? argv;
   argv = change?.wrap(argv, env) ?? argv;
   argv = [bwrap, '--args', `${OPTIONS_FD}`, '--', ...argv];
