@@ -8,7 +8,8 @@ import { channelJob, FITTED, nodeProject } from './projects.js';
 
 testOf(['README#Sluice'], 'the first example shows its change, logs it and applies it', async ([code]) => {
   const project = nodeProject();
-  expect(await runShell(project, 'ln -s project ../my-project; cd ..', code)).toMatch(
+  const job = filledIn(code, { claude: "sh -c 'npm ci && npm test && sed -i s/old/new/ src/a.ts'" });
+  expect(await runShell(project, 'ln -s project ../my-project; cd ..', job)).toMatch(
     /-old\n\+new\n.*rename .*a\.ts.*Applied/s,
   );
   expect(project.read('src/a.ts')).toBe('new\n');
@@ -52,6 +53,20 @@ testOf(
     expect(printed).toMatch(/Updated fix.*Made the branch fix.*\nMy own work\nfirst\nnew\n$/s);
   },
 );
+
+testOf(['audit-log#The audit log'], "the log shows a run's events, and verifies", async ([code]) => {
+  const printed = await runShell(nodeProject(), 'sluice run -- rm package.json src/a.ts', code);
+  expect(printed.match(/delete +\S+/g).map((line) => line.split(/ +/)[1])).toEqual([
+    '/package.json',
+    '/src/a.ts',
+    '/src/a.ts',
+  ]);
+  expect(printed).toMatch(/[0-9a-f]{64}/);
+});
+
+testOf(['sandbox#The sandbox'], 'an allowed cache is written on the host', async ([code]) => {
+  expect(await runShell(nodeProject(), code, 'ls ~/.npm')).toContain('_logs');
+});
 
 testOf(['network-and-limits#Network and limits'], 'a command runs under all the limits at once', async ([code]) => {
   expect(await runShell(nodeProject(), code)).toContain('old\n');
