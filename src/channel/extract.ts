@@ -1,22 +1,19 @@
 import { sleep } from '../base/clock.js';
 import { errorCode, errorMessage, SluiceError } from '../base/errors.js';
+import { inLanes } from '../base/lanes.js';
 import { allAbove } from '../base/paths.js';
-import type { Store } from '../fs/store/store.js';
-import type { Attr } from '../fs/vfs.js';
-import { BeingChanged, stateOf, storedContent } from '../review/diff/stored.js';
-import type { LocalWorkspace } from '../workspace/local.js';
-import { Delivery, type Extracted } from './delivery.js';
-import { endTaskIfDone, hasWorked, recordExtracted, type Skipped, surveyOutput } from './handover.js';
-
-const FOLLOW_POLL_MS = 200;
-
-export type { Extracted };
+import { isDirectory } from '../fs/mode.js';
+import { BeingChanged } from '../review/diff/stored.js';
+import type { Channel, Extracted, OutputEntry, Skipped } from './channel.js';
+import { Destination } from './destination.js';
 
 export interface ExtractOptions {
   /** Goes on delivering files as they finish, until `signal` aborts. */
   readonly follow?: boolean | undefined;
   readonly signal?: AbortSignal | undefined;
   readonly onFile?: ((file: Extracted) => void) | undefined;
+  /** Told the bytes copied so far, and how many have been found to copy. */
+  readonly onProgress?: ((bytes: number, total: number) => void) | undefined;
   /** Ends the task even if something in `output/` was left behind. */
   readonly force?: boolean | undefined;
 }
@@ -28,90 +25,88 @@ export interface ExtractResult {
   readonly taskEnded: boolean;
 }
 
-/** Hands the finished files of `output/` over to a host directory. Each appears there whole or not at all. */
-export class Extraction {
-  private readonly store: Store;
-  private readonly files: Extracted[] = [];
-  private readonly delivered = new Map<string, string>();
-  private skipped: Skipped[] = [];
+/** Copies the finished files of `output/` to a host directory. Each appears there whole or not at all. */
+export async function extract<Entry extends OutputEntry>(
+  channel: Channel<Entry>,
+  directory: string,
+  { follow, signal, force, onFile, onProgress }: ExtractOptions = {},
+): Promise<ExtractResult> {
+  const files: Extracted[] = [];
+  const copiedVersions = new Map<string, string>();
+  let destination: Destination | undefined;
+  let [bytes, total] = [0, 0];
 
-  constructor(
-    private readonly local: LocalWorkspace,
-    private readonly options: ExtractOptions,
-  ) {
-    this.store = local.store;
-  }
-
-  async run(directory: string): Promise<ExtractResult> {
-    const { follow, signal, force } = this.options;
-    const { store } = this;
-    try {
-      const delivery = new Delivery(directory, this.local.privatePaths());
-      for (let isLast = false, seen = -1; !isLast; ) {
-        isLast = !follow || Boolean(signal?.aborted);
-        // Every change to a file, and every close of one, leaves an event.
-        const { seq } = await store.transactor.run('read', () => store.audit.last());
-        if (seq !== seen || isLast || this.skipped.length > 0) await this.pass(delivery);
-        seen = seq;
-        if (!isLast) await sleep(FOLLOW_POLL_MS);
-      }
-    } catch (error) {
-      throw this.failure(error, directory);
-    }
-    const isWorkDone = await hasWorked(store, this.files.length);
-    const taskEnded = await store.transactor.run('write', () => endTaskIfDone(this.local.core, isWorkDone, force));
-    return { files: this.files, skipped: this.skipped, taskEnded };
-  }
-
-  private failure(error: unknown, place: string): unknown {
-    const code = errorCode(error);
-    if (error instanceof SluiceError || code === undefined) return error;
-    return new SluiceError(
-      code,
-      `${place} could not be written (${errorMessage(error)}). The output is still in the workspace.`,
-      `Mend that, or choose another place: sluice extract ${this.local.id} DIR`,
+  function fail(what: string, error: unknown): never {
+    const cure = `Mend that, or choose another place: sluice extract ${channel.name} DIR`;
+    throw new SluiceError(
+      errorCode(error) ?? 'EIO',
+      `${what} (${errorMessage(error).replace(/\.$/, '')}). The output is still in the workspace.`,
+      ...(error instanceof SluiceError ? error.cures : [cure]),
     );
   }
 
-  private async pass(delivery: Delivery): Promise<void> {
-    const { store } = this;
-    const { finished, skipped } = await store.transactor.run('read', () => surveyOutput(store));
-    this.skipped = skipped;
-    const fresh = finished.filter(([path, attr]) => this.delivered.get(path) !== stateOf(attr));
-    // A consumer may have taken away a directory that was delivered earlier.
-    const paths = fresh.map(([path]) => path);
-    const wanted = new Set([...paths, ...allAbove(paths)]);
-    const done: [Extracted, Attr][] = [];
-    for (const [path, attr] of finished.filter(([each]) => wanted.has(each))) {
-      const outcome = await this.deliver(delivery, path, attr);
-      if (typeof outcome === 'string') {
-        this.skipped.push({ path, reason: outcome });
-        continue;
-      }
-      this.delivered.set(path, stateOf(attr));
-      if (outcome) done.push([outcome, attr]);
-    }
-    if (done.length > 0) await this.record(delivery, done);
-  }
-
-  private async deliver(delivery: Delivery, path: string, attr: Attr): Promise<Extracted | string | undefined> {
+  function onHost<T>(work: () => T): T {
     try {
-      return await delivery.deliver(path, attr, () => storedContent(this.store, path, attr));
+      return work();
     } catch (error) {
-      if (error instanceof BeingChanged) return 'it is still being changed';
-      throw this.failure(error, delivery.destinationOf(path));
+      if (error instanceof SluiceError) throw error;
+      return fail(`${directory} could not be written`, error);
     }
   }
 
-  private async record(delivery: Delivery, done: readonly [Extracted, Attr][]): Promise<void> {
-    const { store, core } = this.local;
-    delivery.flush(done.map(([file]) => file));
-    await store.transactor.run('write', async () => {
-      for (const [file, attr] of done) await recordExtracted(core, attr, file);
-    });
-    for (const [file] of done) {
-      this.files.push(file);
-      this.options.onFile?.(file);
+  async function* contentOf(entry: Entry): AsyncGenerator<Uint8Array> {
+    for await (const piece of channel.read(entry)) {
+      bytes += piece.length;
+      onProgress?.(bytes, total);
+      yield piece;
     }
   }
+
+  /** Resolves to what `Destination.write` gave for each entry. */
+  async function copy(entries: readonly Entry[], to: Destination) {
+    const outcomes = new Map<Entry, Extracted | string | undefined>();
+    const copyOne = async (entry: Entry): Promise<void> => {
+      const outcome = await to.write(entry, contentOf(entry)).catch((error: unknown) => {
+        if (error instanceof BeingChanged) return 'it is still being changed';
+        return fail(`${entry.path} could not be extracted to ${directory}`, error);
+      });
+      outcomes.set(entry, outcome);
+    };
+    const contents = entries.filter((entry) => !isDirectory(entry));
+    total += contents.reduce((sum, { size }) => sum + size, 0);
+    for (const entry of entries.filter(isDirectory)) await copyOne(entry);
+    await inLanes(contents, ({ size }) => size, copyOne);
+    return outcomes;
+  }
+
+  async function pass(isLast: boolean): Promise<ExtractResult> {
+    const { finished, skipped } = await channel.listOutput();
+    destination ??= onHost(() => new Destination(directory, channel.privatePaths));
+    const to = destination;
+    const changed = finished.filter((each) => copiedVersions.get(each.path) !== each.version).map(({ path }) => path);
+    // A consumer may have taken away a directory that was copied earlier.
+    const wanted = new Set([...changed, ...allAbove(changed.filter((path) => path.startsWith('/')))]);
+    const entries = finished.filter(({ path }) => wanted.has(path));
+    const outcomes = await copy(entries, to);
+    const copies: [Entry, Extracted][] = [];
+    for (const entry of entries) {
+      const outcome = outcomes.get(entry);
+      if (typeof outcome === 'string') skipped.push({ path: entry.path, reason: outcome });
+      else copiedVersions.set(entry.path, entry.version);
+      if (typeof outcome === 'object') copies.push([entry, outcome]);
+    }
+    if (copies.length > 0) onHost(() => to.flush(copies.map(([, file]) => file)));
+    const end = isLast ? { force, extractedFiles: files.length + copies.length } : undefined;
+    const { outdated, taskEnded } = await channel.acknowledge(copies, end);
+    for (const path of outdated) skipped.push({ path, reason: 'it has changed since it was copied' });
+    for (const [, file] of copies) {
+      files.push(file);
+      onFile?.(file);
+    }
+    return { files, skipped, taskEnded };
+  }
+
+  for (let hasSkipped = false; follow && !signal?.aborted; await sleep(channel.pollMs))
+    if ((await channel.mayHaveChanged()) || hasSkipped) hasSkipped = (await pass(false)).skipped.length > 0;
+  return pass(true);
 }

@@ -4,7 +4,8 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { startMinio } from '../../scripts/minio.js';
-import { extractFrom } from '../../src/channel/remote-extract.js';
+import { extract } from '../../src/channel/extract.js';
+import { remoteChannel } from '../../src/channel/remote.js';
 import { connect } from '../../src/client/index.js';
 import { testGateway } from '../support/gateway.js';
 import { startPostgres } from '../support/postgres.js';
@@ -102,7 +103,7 @@ test('an extract writes nothing outside its directory, whatever the server lists
   await once(server, 'listening');
   const root = temporaryDirectory();
   const workspace = connect(`http://127.0.0.1:${server.address().port}/v1/workspaces/w`, { token: 't' });
-  const { skipped } = await extractFrom(workspace, join(root, 'out'), [], {});
+  const { skipped } = await extract(remoteChannel(workspace, []), join(root, 'out'));
   expect([readdirSync(root), readdirSync(join(root, 'out'))]).toEqual([['out'], ['good', 'here']]);
   expect(skipped).toHaveLength(8);
   expect(statSync(join(root, 'out/good')).mode & 0o7777).toBe(0o775);

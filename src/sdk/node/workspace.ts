@@ -239,20 +239,22 @@ export class Workspace extends PortableWorkspace {
   async inject(sources: readonly string[], options: InjectOptions = {}): Promise<Injected[]> {
     this.#local.requireChannel();
     await this.#local.beginRun();
-    return new (await import('../../channel/inject.js')).Injection(this.#local, options).run(sources);
+    const { localChannel } = await import('../../channel/local.js');
+    return (await import('../../channel/inject.js')).inject(localChannel(this.#local), sources, options);
   }
 
   /** Hands a channel's finished output over. If it delivers all there is, and no run is live, the task ends. */
   async extract(directory: string, options: ExtractOptions = {}): Promise<ExtractResult> {
     this.#local.requireChannel();
     await this.#local.checkNoDirectRun();
-    return new (await import('../../channel/extract.js')).Extraction(this.#local, options).run(directory);
+    const { localChannel } = await import('../../channel/local.js');
+    return (await import('../../channel/extract.js')).extract(localChannel(this.#local), directory, options);
   }
 
   /** What is in a channel's `output/` and has not been extracted as it is now. */
   async unextracted(): Promise<string[]> {
     const { store, isChannel } = this.#local;
-    const { unextracted } = await import('../../channel/handover.js');
+    const { unextracted } = await import('../../channel/output.js');
     return isChannel ? store.transactor.run('read', () => unextracted(store)) : [];
   }
 

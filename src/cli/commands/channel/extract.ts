@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { ExtractOptions } from '../../../channel/extract.js';
 import { listLive } from '../../../mount/registry.js';
 import type { Workspace } from '../../../sdk/node/workspace.js';
 import { findWorkspace } from '../../../workspace/catalog/catalog.js';
@@ -18,8 +19,6 @@ interface Options extends TokenOptions {
   json?: boolean;
 }
 
-type ExtractOptions = NonNullable<Parameters<Workspace['extract']>[1]>;
-
 export async function extract(
   reference: string,
   directory: string,
@@ -27,7 +26,7 @@ export async function extract(
 ): Promise<void> {
   const options: ExtractOptions = {
     force,
-    // Delivery goes on even if the reader of this list has left.
+    // The extract goes on even if the reader of stdout has left.
     onFile: (file) => void write(`${json ? printableJson(file) : printableName(file.destination)}\n`).catch(() => {}),
   };
   if (isUrl(reference)) {
@@ -60,7 +59,7 @@ async function followRun(workspace: Workspace, directory: string, options: Extra
     .extract(directory, { ...options, follow: true, signal: stop.signal })
     .finally(() => stop.abort());
   if (workspace.isChannel) notice(`Following the output of ${workspace.id}, until a run ends or you press Ctrl-C.`);
-  // Neither may outlive the workspace, whichever fails.
+  // Both must end before the workspace is closed, whichever fails.
   await Promise.allSettled([watching, extracting]);
   await watching;
   return extracting;
@@ -71,7 +70,7 @@ async function untilRunEnds(workspace: Workspace, signal: AbortSignal): Promise<
   let sawRun = false;
   let after = 0;
   for (; !signal.aborted; await sleep(POLL_MS)) {
-    // A short run can come and go between two looks, but not without a trace in the log.
+    // A short run can come and go between two polls, but not without a trace in the log.
     for await (const { seq, op, time } of workspace.events({ after })) {
       after = seq;
       sawRun ||= op === 'exit' && Date.parse(time) >= startedAt;
@@ -79,7 +78,7 @@ async function untilRunEnds(workspace: Workspace, signal: AbortSignal): Promise<
     const { inUse, ended, expired } = await workspace.status();
     const live = listLive().filter((mount) => mount.workspace === workspace.path);
     if (live.some(({ kind }) => kind !== 'mount')) sawRun = true;
-    // A run leaves the list just before its last files are closed. A plain mount may stay for ever.
+    // A run leaves the list of live mounts just before its last files are closed. A plain mount may stay for ever.
     else if (sawRun ? live.length > 0 || !inUse : ended || expired) return;
   }
 }

@@ -1,9 +1,9 @@
 // What `run`, `inject` and `extract` share when the workspace is a gateway's.
 
 import { existsSync, realpathSync } from 'node:fs';
-import type { Injected } from '../../../channel/inject.js';
-import { extractFrom, type RemoteExtractOptions } from '../../../channel/remote-extract.js';
-import { injectInto } from '../../../channel/remote-inject.js';
+import { type ExtractOptions, extract } from '../../../channel/extract.js';
+import { type Injected, inject } from '../../../channel/inject.js';
+import { remoteChannel } from '../../../channel/remote.js';
 import type { RemoteWorkspace } from '../../../client/workspace.js';
 import { sluiceHome } from '../../../workspace/catalog/home.js';
 import type { TokenOptions } from '../../remote.js';
@@ -12,7 +12,7 @@ import { notice } from '../../terminal/output.js';
 import { sizeOf } from '../../terminal/words.js';
 import { amount, skipLines } from './transfers.js';
 
-/** What is neither sent, overwritten nor shown to a command. */
+/** The host paths that are never injected, overwritten or shown to a command. */
 export function privatePaths({ tokenFile }: TokenOptions): string[] {
   const paths = tokenFile === undefined ? [sluiceHome()] : [sluiceHome(), tokenFile];
   // A pipe, such as /dev/fd/63, has no real path.
@@ -26,29 +26,25 @@ export function injectRemotely(
   paths: string[],
   options: TokenOptions,
 ): Promise<Injected[]> {
-  return withProgress(
-    'Injecting',
-    (onProgress) => injectInto(workspace, paths, privatePaths(options), onProgress),
-    sizeOf,
-  );
+  const channel = remoteChannel(workspace, privatePaths(options));
+  return withProgress('Injecting', (onProgress) => inject(channel, paths, { onProgress }), sizeOf);
 }
 
 export async function extractRemotely(
   workspace: RemoteWorkspace,
   directory: string,
-  options: TokenOptions & RemoteExtractOptions,
+  options: TokenOptions & ExtractOptions,
 ): Promise<void> {
+  const channel = remoteChannel(workspace, privatePaths(options));
   const result = await withProgress(
     'Extracting',
-    (onProgress, clear) =>
-      extractFrom(workspace, directory, privatePaths(options), {
-        ...options,
-        onProgress,
-        onFile(file): void {
-          clear();
-          options.onFile?.(file);
-        },
-      }),
+    (onProgress, clear) => {
+      const onFile: ExtractOptions['onFile'] = (file) => {
+        clear();
+        options.onFile?.(file);
+      };
+      return extract(channel, directory, { ...options, onProgress, onFile });
+    },
     sizeOf,
   );
   notice(`Extracted ${amount(result.files)} to ${directory}`, skipLines(result));

@@ -1,6 +1,6 @@
 // The caller fetches the files as any others, and then says which versions it has.
 import { z } from '@hono/zod-openapi';
-import { endTaskIfDone, hasWorked, recordExtracted, surveyOutput } from '../../../channel/handover.js';
+import { endTaskIfDone, hasWorked, listOutput, recordExtracted } from '../../../channel/output.js';
 import { isDirectory } from '../../../fs/mode.js';
 import { type Api, WORKSPACE } from '../api.js';
 import type { Call } from '../call.js';
@@ -25,9 +25,9 @@ async function record(call: Call<unknown, z.infer<typeof RECEIPT>>): Promise<z.i
   const { store, workspace } = place.opened;
   const isWorkDone = end && (await hasWorked(store, files.length));
   const outcome = await call.change(place, 'extract', async () => {
-    const survey = await surveyOutput(store);
-    const finished = new Map(survey.finished);
-    const skipped = new Map(survey.skipped.map(({ path, reason }) => [path, reason]));
+    const listing = await listOutput(store);
+    const finished = new Map(listing.finished);
+    const skipped = new Map(listing.skipped.map(({ path, reason }) => [path, reason]));
     const recorded: string[] = [];
     let isAllRecorded = true;
     for (const { path: given, etag, sha256, destination = 'gateway' } of files) {
@@ -63,7 +63,7 @@ export function addExtractRoutes(api: Api): void {
     async (call) => {
       const place = await channelOf(call);
       return call.read(place, 'extract', async (ops) => {
-        const { finished, skipped } = await surveyOutput(place.opened.store);
+        const { finished, skipped } = await listOutput(place.opened.store);
         const files = [];
         for (const [path, attr] of finished) files.push({ path, ...(await statOf(ops, attr, place)) });
         return { files, skipped };

@@ -1,6 +1,6 @@
 import { z } from '@hono/zod-openapi';
 import { errorCode, SluiceError } from '../../../base/errors.js';
-import { injectedMode } from '../../../channel/inject.js';
+import { injectedMode } from '../../../channel/host-input.js';
 import { commitUpload } from '../../../fs/paths/uploads.js';
 import { measure } from '../../../storage/blobs/blob-store.js';
 import { type Api, BYTES, CHANGE_HEADERS, WORKSPACE } from '../api.js';

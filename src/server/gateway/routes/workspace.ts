@@ -1,7 +1,7 @@
 import { z } from '@hono/zod-openapi';
 import { isoTime } from '../../../base/clock.js';
 import { errorCode, SluiceError } from '../../../base/errors.js';
-import { unextracted } from '../../../channel/handover.js';
+import { unextracted } from '../../../channel/output.js';
 import type { Core } from '../../../workspace/core.js';
 import { channelVariables } from '../../../workspace/policy/channel-variables.js';
 import type { PolicyInput } from '../../../workspace/policy/input.js';

@@ -1,6 +1,6 @@
 import { z } from '@hono/zod-openapi';
 import { errorCode, errorMessage, SluiceError } from '../../../base/errors.js';
-import { injectedMode } from '../../../channel/inject.js';
+import { injectedMode } from '../../../channel/host-input.js';
 import { commitUpload, dropUpload, findUpload } from '../../../fs/paths/uploads.js';
 import { UPLOADS, type Upload } from '../../../fs/store/tables.js';
 import {

@@ -1,4 +1,5 @@
-// The rules of extracting, wherever the files go: what is finished, what is recorded, and when the task ends.
+// The store's side of an extract, local or on a gateway: what is finished, what is recorded, and when the task ends.
+// All but `hasWorked` run inside the caller's transaction.
 
 import { isDirectory, isFile, isSymlink } from '../fs/mode.js';
 import { dropUpload } from '../fs/paths/uploads.js';
@@ -11,14 +12,10 @@ import { stateOf, storedBelow } from '../review/diff/stored.js';
 import type { Core } from '../workspace/core.js';
 import { readEvents } from '../workspace/events.js';
 import { endTask } from '../workspace/policy/channel-layout.js';
-import { LEADS_OUT, staysInside } from './delivery.js';
+import type { Skipped } from './channel.js';
+import { LEADS_OUT, staysInside } from './destination.js';
 
-export interface Skipped {
-  readonly path: string;
-  readonly reason: string;
-}
-
-async function whyNot({ tree: { inodes } }: Store, path: string, attr: Attr): Promise<string | undefined> {
+async function reasonToSkip({ tree: { inodes } }: Store, path: string, attr: Attr): Promise<string | undefined> {
   if (/\.tmp(\/|$)/i.test(path)) return 'it is a temporary file';
   if (isSymlink(attr)) return staysInside(path, await inodes.target(attr.ino)) ? undefined : LEADS_OUT;
   if (!isFile(attr) && !isDirectory(attr)) return 'it is a special file';
@@ -26,19 +23,19 @@ async function whyNot({ tree: { inodes } }: Store, path: string, attr: Attr): Pr
   return (await inodes.holds.isOpenForWriting(attr.ino)) ? 'it is still open for writing' : undefined;
 }
 
-/** What may be handed over, parents first, and what may not. Only inside a transaction. */
-export async function surveyOutput(store: Store): Promise<{ finished: [string, Attr][]; skipped: Skipped[] }> {
+/** What may be extracted, parents first, and what may not. */
+export async function listOutput(store: Store): Promise<{ finished: [string, Attr][]; skipped: Skipped[] }> {
   const finished: [string, Attr][] = [];
   const skipped: Skipped[] = [];
   for (const [path, attr] of await storedBelow(store, CHANNEL.output)) {
-    const reason = await whyNot(store, path, attr);
+    const reason = await reasonToSkip(store, path, attr);
     if (!reason) finished.push([path, attr]);
     else if (!isDirectory(attr)) skipped.push({ path, reason });
   }
   return { finished, skipped };
 }
 
-/** What is in `output/` and has not been handed over as it is now. Only inside a transaction. */
+/** What is in `output/` and has not been extracted as it is now. */
 export async function unextracted(store: Store): Promise<string[]> {
   const left: string[] = [];
   for (const [path, attr] of await storedBelow(store, CHANNEL.output)) {
@@ -47,7 +44,7 @@ export async function unextracted(store: Store): Promise<string[]> {
   return left;
 }
 
-/** The file, as `attr` describes it, is safe elsewhere. Only inside a transaction. */
+/** The file, as `attr` describes it, has been copied out. */
 export async function recordExtracted(
   { store, owner }: Core,
   attr: Attr,
@@ -57,15 +54,15 @@ export async function recordExtracted(
   await store.audit.append(owner, { op: 'extract', path, size: attr.size, sha256, detail: { destination } });
 }
 
-/** An extract that comes before any work, as a poll might, ends nothing. Not inside a transaction. */
-export async function hasWorked(store: Store, deliveredFiles: number): Promise<boolean> {
-  if (deliveredFiles > 0) return true;
+/** An extract that comes before any work, as a poll might, ends nothing. */
+export async function hasWorked(store: Store, extractedFiles: number): Promise<boolean> {
+  if (extractedFiles > 0) return true;
   let hasRun = false;
   for await (const { op } of readEvents(store, {})) if (op === 'exit' || op === 'end') hasRun = op === 'exit';
   return hasRun;
 }
 
-/** With `force`, even if something in `output/` was left behind or is still being uploaded. Only inside a transaction. */
+/** With `force`, even if something in `output/` was left behind or is still being uploaded. */
 export async function endTaskIfDone(core: Core, isWorkDone: boolean, force = false): Promise<boolean> {
   const { store } = core;
   if (force) for (const upload of await store.rows.scan(UPLOADS, {})) await dropUpload(store, upload);

@@ -8,30 +8,28 @@ import {
   lstatSync,
   openSync,
   readdirSync,
+  readFileSync,
+  readlinkSync,
   readSync,
   realpathSync,
-  type Stats,
 } from 'node:fs';
 import { basename, resolve } from 'node:path';
 import { errorCode, errorMessage, SluiceError } from '../base/errors.js';
 import { decodeName } from '../base/names.js';
+import type { Source } from '../client/sources.js';
+import { isDirectory, typeOf } from '../fs/mode.js';
 import { hostPath } from '../fs/overlay/host-path.js';
 import { CHANNEL } from '../fs/policy/policy.js';
 import { mayBeWithin, READ_NO_LINK } from '../platform/files.js';
 import { LOCAL_DIRECTORY } from '../workspace/catalog/home.js';
+import type { InputItem } from './channel.js';
 
-const PIECE_BYTES = 4 * 2 ** 20;
-
-export interface Item {
-  /** Where it goes, from the workspace's root. */
-  readonly path: string;
-  readonly source: string;
-  readonly stats: Stats;
-}
+/** Without setuid and its like, and readable by the agent, who owns the file. */
+export const injectedMode = (mode: number): number => (mode & 0o777) | (isDirectory({ mode }) ? 0o700 : 0o400);
 
 /** Finds everything first, parents before children, so that a wrong path changes nothing. */
-export function listSources(sources: readonly string[], privatePaths: readonly string[]): Item[] {
-  const items: Item[] = [];
+export function listInput(sources: readonly string[], privatePaths: readonly string[]): InputItem[] {
+  const items: InputItem[] = [];
   const isPrivate = (source: string): boolean => privatePaths.some((secret) => mayBeWithin(source, secret));
   let current = '';
   const visit = (source: string, path: string): void => {
@@ -39,7 +37,7 @@ export function listSources(sources: readonly string[], privatePaths: readonly s
     const stats = lstatSync(hostPath(source));
     if (stats.isFile()) accessSync(hostPath(source), constants.R_OK);
     else if (!stats.isDirectory() && !stats.isSymbolicLink()) throw new Error('it is a pipe, a socket or a device');
-    items.push({ path, source, stats });
+    items.push({ path, source, mode: typeOf(stats) | injectedMode(stats.mode), size: stats.isFile() ? stats.size : 0 });
     for (const name of stats.isDirectory() ? readdirSync(hostPath(source), 'buffer').map(decodeName) : []) {
       if (name !== LOCAL_DIRECTORY && !isPrivate(`${source}/${name}`)) visit(`${source}/${name}`, `${path}/${name}`);
     }
@@ -68,20 +66,35 @@ export function listSources(sources: readonly string[], privatePaths: readonly s
   return items;
 }
 
-/** Throws at the end if the file was written meanwhile, since the pieces may then be of no one version. */
-export function* readSource({ source }: Item): Generator<Buffer> {
-  const fd = openSync(hostPath(source), READ_NO_LINK);
+export const readInputLink = ({ source }: InputItem): string => decodeName(readlinkSync(hostPath(source), 'buffer'));
+
+/** Reads to the end and not by size, since a file of /proc claims to be empty. */
+export function readInput(file: InputItem): Buffer {
+  const { fd, unchanged } = openUnchanging(file);
   try {
-    const before = fstatSync(fd);
-    for (let count = 1; count > 0; ) {
-      // A file of /proc claims to be empty.
-      const buffer = Buffer.allocUnsafe(Math.min(PIECE_BYTES, before.size || 4096));
-      count = readSync(fd, buffer);
-      if (count > 0) yield buffer.subarray(0, count);
-    }
-    const after = fstatSync(fd);
-    if (after.size !== before.size || after.mtimeMs !== before.mtimeMs) throw new Error('it changed while it was read');
+    return unchanged(readFileSync(fd));
   } finally {
     closeSync(fd);
   }
+}
+
+export function openInput(file: InputItem): Required<Source> {
+  const { fd, size, unchanged } = openUnchanging(file);
+  return {
+    size,
+    read: async (offset, into) => unchanged(readSync(fd, into, 0, into.length, offset)),
+    close: async () => closeSync(fd),
+  };
+}
+
+/** `unchanged` throws if the file was written since it was opened, since what was read may then mix two versions. */
+function openUnchanging({ source }: InputItem) {
+  const fd = openSync(hostPath(source), READ_NO_LINK);
+  const { size, mtimeMs } = fstatSync(fd);
+  const unchanged = <T>(result: T): T => {
+    const now = fstatSync(fd);
+    if (now.size === size && now.mtimeMs === mtimeMs) return result;
+    throw new Error('it changed while it was read');
+  };
+  return { fd, size, unchanged };
 }

@@ -11,30 +11,19 @@ import { hostKey, mayBeWithin } from '../platform/files.js';
 import { IS_MAC, refuseOnWindows } from '../platform/platform.js';
 import { flushToDisk, writeNewFile } from '../review/host-files.js';
 import { nodeHashing } from '../workspace/hashing/node.js';
+import type { Extracted, OutputEntry } from './channel.js';
 
-export interface Extracted {
-  /** From the workspace's root. */
-  readonly path: string;
-  readonly destination: string;
-  readonly size: number;
-  readonly sha256: string;
-}
-
-interface Node {
-  readonly mode: number;
-}
-
-/** Every directory above an entry is looked at again for it. */
+/** Each entry costs an lstat for every directory above it. */
 const MAX_LEVELS = 256;
 /** What a draft's name can add to a path. */
 const DRAFT_BYTES = 24;
 
 export const LEADS_OUT = 'it is a link that leads out of output/';
 
-/** Never setuid or writable by all, and never closed to whoever extracts it. */
-const hostMode = (node: Node): number => (node.mode & 0o775) | (isDirectory(node) ? 0o700 : 0o400);
+/** An extracted file is never setuid or writable by all, and its owner can always read it. */
+const hostMode = (entry: OutputEntry): number => (entry.mode & 0o775) | (isDirectory(entry) ? 0o700 : 0o400);
 
-/** With `..` only at its start, and every other link held to the same, no chain of links can climb out. */
+/** If every link's target has `..` only at its start, no chain of links can climb out of `output/`. */
 export function staysInside(path: string, target: string): boolean {
   const parts = pathParts(target).filter((part) => part !== '.');
   const climbs = parts.filter((part) => part === '..').length;
@@ -49,11 +38,11 @@ const isInOutput = (path: string): boolean =>
   decodeName(encodeName(path)) === path;
 
 /** Writes what is below `output/` into a host directory, and nowhere else. Each file appears whole or not at all. */
-export class Delivery {
+export class Destination {
   private readonly directory: string;
   /** Only these directories get their modes from the workspace. */
   private readonly made = new Set<string>();
-  /** What has come so far, where the disk may take two names for one. */
+  /** The first spelling of each path so far, on a disk that may ignore case and Unicode form. */
   private readonly spellings = IS_MAC ? new Map<string, string>() : undefined;
 
   constructor(
@@ -65,63 +54,60 @@ export class Delivery {
     this.directory = realpathSync(directory);
   }
 
-  destinationOf(path: string): string {
+  private hostPathOf(path: string): string {
     return this.directory + path.slice(CHANNEL.output.length);
   }
 
   /**
-   * Resolves to a file's record, to nothing for a directory, or to the reason that it was left. A directory must come
-   * before what it holds. A link's content is its target.
+   * Resolves to a file's record, to nothing for a directory, or to the reason for skipping the entry. A directory must
+   * be written before its contents. A link's content is its target.
    */
-  async deliver(
-    path: string,
-    node: Node,
-    content: () => AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
-  ): Promise<Extracted | string | undefined> {
+  async write(entry: OutputEntry, content: AsyncIterable<Uint8Array>): Promise<Extracted | string | undefined> {
+    const { path } = entry;
     if (!isInOutput(path)) return 'it is not a path in output/';
-    if (!isFile(node) && !isDirectory(node) && !isSymlink(node)) return 'it is a special file';
-    const destination = this.destinationOf(path);
+    if (!isFile(entry) && !isDirectory(entry) && !isSymlink(entry)) return 'it is a special file';
+    const destination = this.hostPathOf(path);
     if (longerThan(destination, PATH_MAX - DRAFT_BYTES) || pathParts(path).length > MAX_LEVELS)
       return 'it lies too deep';
     if (this.privatePaths.some((secret) => mayBeWithin(destination, secret)))
       return "Sluice's own files are in its place";
     // A link where a directory belongs is never followed.
     for (const above of [...ancestorsOf(path)].reverse().slice(1)) {
-      const stats = lstatSync(hostPath(this.destinationOf(above)), { throwIfNoEntry: false });
+      const stats = lstatSync(hostPath(this.hostPathOf(above)), { throwIfNoEntry: false });
       if (!stats?.isDirectory()) return 'its directory could not be made';
     }
-    const twin = this.twinOf(path);
-    if (twin !== undefined) return `the disk may take it for ${twin}`;
+    const other = this.collisionOf(path);
+    if (other !== undefined) return `the disk may take it for ${other}`;
     const target = hostPath(destination);
     const existing = lstatSync(target, { throwIfNoEntry: false });
-    if (existing && existing.isDirectory() !== isDirectory(node)) return `${destination} is in the way`;
-    if (isDirectory(node)) {
+    if (existing && existing.isDirectory() !== isDirectory(entry)) return `${destination} is in the way`;
+    if (isDirectory(entry)) {
       if (!existing) {
         mkdirSync(target, 0o700);
         this.made.add(path);
       }
-      if (this.made.has(path)) chmodSync(target, hostMode(node));
+      if (this.made.has(path)) chmodSync(target, hostMode(entry));
       return undefined;
     }
     const draft = hostPath(`${parentPath(destination)}/.sluice-${randomBytes(6).toString('hex')}.tmp`);
     const hash = nodeHashing.start();
     let size = 0;
     async function* hashed(): AsyncGenerator<Uint8Array> {
-      for await (const piece of content()) {
+      for await (const piece of content) {
         hash.update(piece);
         size += piece.length;
         yield piece;
       }
     }
     try {
-      if (isSymlink(node)) {
+      if (isSymlink(entry)) {
         for await (const linkTarget of hashed()) {
           if (!staysInside(path, decodeName(linkTarget))) return LEADS_OUT;
           symlinkSync(Buffer.from(linkTarget), draft);
         }
       } else {
         await writeNewFile(draft, hashed());
-        chmodSync(draft, hostMode(node));
+        chmodSync(draft, hostMode(entry));
       }
       renameSync(draft, target);
     } finally {
@@ -130,7 +116,7 @@ export class Delivery {
     return { path, destination, size, sha256: hash.digest('hex') };
   }
 
-  private twinOf(path: string): string | undefined {
+  private collisionOf(path: string): string | undefined {
     if (!this.spellings) return undefined;
     for (const part of [...ancestorsOf(path)].reverse().concat(path)) {
       const first = this.spellings.get(hostKey(part)) ?? part;
@@ -140,7 +126,7 @@ export class Delivery {
     return undefined;
   }
 
-  /** The copies must reach the disk before the workspace may let go of its own. */
+  /** The copies must reach the disk before the workspace may delete the originals. */
   flush(files: readonly Extracted[]): void {
     const destinations = files.map(({ destination }) => destination);
     const paths = [...destinations, ...new Set(destinations.map(parentPath))].map(hostPath).filter((path) => {

@@ -1,0 +1,89 @@
+import { readExactly } from '../client/sources.js';
+import { PERMISSIONS } from '../fs/mode.js';
+import { PathOps } from '../fs/paths/path-ops.js';
+import type { Store } from '../fs/store/store.js';
+import type { Attr } from '../fs/vfs.js';
+import { stateOf, storedContent } from '../review/diff/stored.js';
+import type { LocalWorkspace } from '../workspace/local.js';
+import type { Channel, InputWriter, OutputEntry } from './channel.js';
+import { endTaskIfDone, hasWorked, listOutput, recordExtracted } from './output.js';
+
+const PIECE_BYTES = 4 * 2 ** 20;
+
+type Transact = <T>(work: (ops: PathOps) => Promise<T>) => Promise<T>;
+
+export function localChannel(workspace: LocalWorkspace): Channel<OutputEntry & { readonly attr: Attr }> {
+  const { store, core } = workspace;
+  // Writes bypass the gate, so that the log has one inject event for a file and no others. Quotas still hold.
+  const transact: Transact = (work) =>
+    core.volume({}).transact(core.owner, 'write', () => work(new PathOps(core.gate.backing.vfs, core.owner)));
+  let lastSeq = -1;
+  return {
+    name: workspace.id,
+    privatePaths: workspace.privatePaths(),
+    input: inputWriter(store, transact),
+    isBatchAtomic: true,
+    writeBatch: (items, write) =>
+      transact(async (ops) => {
+        const input = inputWriter(store, (work) => work(ops));
+        for (const item of items) await write(input, item);
+      }),
+    pollMs: 200,
+    // Every change to a file, and every close of one, leaves an event.
+    async mayHaveChanged() {
+      const before = lastSeq;
+      lastSeq = (await store.transactor.run('read', () => store.audit.last())).seq;
+      return lastSeq !== before;
+    },
+    async listOutput() {
+      const { finished, skipped } = await store.transactor.run('read', () => listOutput(store));
+      return { finished: finished.map(([path, attr]) => ({ ...attr, path, attr, version: stateOf(attr) })), skipped };
+    },
+    read: ({ path, attr }) => storedContent(store, path, attr),
+    async acknowledge(copies, end) {
+      if (copies.length === 0 && !end) return { outdated: [], taskEnded: false };
+      const isWorkDone = end !== undefined && (await hasWorked(store, end.extractedFiles));
+      return store.transactor.run('write', async () => {
+        for (const [{ attr }, file] of copies) await recordExtracted(core, attr, file);
+        return { outdated: [], taskEnded: end !== undefined && (await endTaskIfDone(core, isWorkDone, end.force)) };
+      });
+    },
+  };
+}
+
+function inputWriter({ audit, hashing }: Store, transact: Transact): InputWriter {
+  return {
+    lstat: (path) => transact((ops) => ops.stat(path, false)),
+    unlink: (path) => transact((ops) => ops.unlink(path)),
+    mkdir: ({ path, mode }) => transact((ops) => ops.mkdir(path, false, mode)),
+    symlink: ({ path, source }, target) =>
+      transact(async (ops) => {
+        await ops.symlink(target, path);
+        await audit.append(ops.caller, { op: 'inject', path, detail: { source, target } });
+      }),
+    async writeFile({ path, source, mode }, content, onProgress) {
+      const { size } = content;
+      const draft = await transact(async (ops) => ops.vfs.draft(ops.caller, await ops.entry(path), mode & PERMISSIONS));
+      try {
+        const hash = hashing.start();
+        for (let offset = 0; offset < size; offset += PIECE_BYTES) {
+          const piece = await readExactly(content, offset, Buffer.allocUnsafe(Math.min(PIECE_BYTES, size - offset)));
+          await transact((ops) => ops.vfs.write(draft, 'end', piece));
+          hash.update(piece);
+          onProgress?.(offset + piece.length);
+        }
+        const sha256 = hash.digest('hex');
+        await transact(async (ops) => {
+          await ops.vfs.publish(ops.caller, draft, await ops.entry(path));
+          await audit.append(ops.caller, { op: 'inject', path, size, sha256, detail: { source } });
+          await ops.vfs.release(draft);
+        });
+        return sha256;
+      } catch (error) {
+        // If this fails too, closing the workspace drops the draft.
+        await transact((ops) => ops.vfs.release(draft)).catch(() => {});
+        throw error;
+      }
+    },
+  };
+}

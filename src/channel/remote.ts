@@ -1,0 +1,92 @@
+import { errorCode, FsError } from '../base/errors.js';
+import { inLanes } from '../base/lanes.js';
+import { encodeName } from '../base/names.js';
+import type { FileRoutes } from '../client/file-routes.js';
+import { type RemoteStat, statFrom, type WireStat } from '../client/wire.js';
+import type { RemoteWorkspace } from '../client/workspace.js';
+import { isFile, isSymlink } from '../fs/mode.js';
+import { BeingChanged } from '../review/diff/stored.js';
+import type { Channel, InputWriter, OutputEntry, Skipped } from './channel.js';
+
+/** Keeps a receipt within what the gateway takes as one body. */
+const RECEIPT_FILES = 500;
+
+type RemoteEntry = OutputEntry & RemoteStat;
+
+/** The workspace must have been connected to with the tenant's token. */
+export function remoteChannel({ url, fs, routes }: RemoteWorkspace, privatePaths: readonly string[]): Channel {
+  const { transport } = routes;
+  const input: InputWriter = {
+    lstat: (path) => fs.lstat(path),
+    unlink: (path) => fs.unlink(path),
+    mkdir: ({ path, mode }) => fs.mkdir(path, { mode: mode & 0o777 }),
+    symlink: ({ path }, target) => fs.symlink(target, path),
+    async writeFile({ path, source, mode }, content, onProgress) {
+      const send = () => routes.write(path, content, { inject: source, mode, onProgress });
+      const { sha256 = '' } = await send().catch(async (error: unknown) => {
+        // The gateway refuses to inject over a link.
+        if (errorCode(error) !== 'ELOOP' || !(await fs.lstat(path)).isSymbolicLink()) throw error;
+        return fs.unlink(path).then(send);
+      });
+      return sha256;
+    },
+  };
+  const channel: Channel<RemoteEntry> = {
+    name: url,
+    privatePaths,
+    input,
+    isBatchAtomic: false,
+    async writeBatch(items, write) {
+      for (const item of items) if (!isFile(item)) await write(input, item);
+      await inLanes(
+        items.filter(isFile),
+        ({ size }) => size,
+        (file) => write(input, file),
+      );
+    },
+    pollMs: 500,
+    mayHaveChanged: async () => true,
+    async listOutput() {
+      type Listing = { files: (WireStat & { path: string })[]; skipped: Skipped[] };
+      const { files, skipped } = await transport.json<Listing>('GET', '/extract');
+      return {
+        finished: files.map((file) => ({ ...statFrom(file), path: String(file.path), version: file.etag })),
+        skipped: skipped.map(({ path, reason }) => ({ path: String(path), reason: String(reason) })),
+      };
+    },
+    read: (entry) => read(routes, entry),
+    // Only the last receipt may end the task, and the gateway counts it as work only if it names a file.
+    async acknowledge(copies, end) {
+      const outdated: string[] = [];
+      let taskEnded = false;
+      for (let next = 0; next < copies.length || (end && next === 0); next += RECEIPT_FILES) {
+        const files = copies
+          .slice(next, next + RECEIPT_FILES)
+          .map(([{ etag }, { path, sha256, destination }]) => ({ path, etag, sha256, destination }));
+        const json = { files, end: end !== undefined && next + RECEIPT_FILES >= copies.length, force: end?.force };
+        const answer = await transport.json<{ recorded: string[]; taskEnded: boolean }>('POST', '/extract', { json });
+        const recorded = new Set(answer.recorded);
+        outdated.push(...files.map(({ path }) => path).filter((path) => !recorded.has(path)));
+        taskEnded = answer.taskEnded === true;
+      }
+      return { outdated, taskEnded };
+    },
+  };
+  return channel;
+}
+
+async function* read(routes: FileRoutes, entry: RemoteEntry): AsyncGenerator<Uint8Array> {
+  if (isSymlink(entry)) return yield encodeName(entry.target ?? '');
+  let size = 0;
+  try {
+    for await (const piece of routes.read(entry.path, { ifMatch: entry.etag })) {
+      size += piece.length;
+      if (size > entry.size) break;
+      yield piece;
+    }
+  } catch (error) {
+    throw errorCode(error) === 'ESTALE' || errorCode(error) === 'ENOENT' ? new BeingChanged(entry.path) : error;
+  }
+  if (size !== entry.size)
+    throw new FsError('EIO', `the server sent another length than the ${entry.size} bytes it listed`);
+}
