@@ -1,79 +1,55 @@
 // `node browser.js DIRECTORY` builds `sluicefs` for browsers. It imports no package, so that a user's bundler needs no
 // set-up, and Node's users install nothing for it. SQLite's own files lie beside it.
-import { copyFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { copyFileSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { build } from 'rolldown';
+import { build } from 'esbuild';
 import { ROOT } from './commands.js';
-import { leanPicomatch } from './lean-picomatch.js';
-import { shortPrivateNames } from './private-names.js';
+import { licencesOf } from './licences.js';
 
 const SQLITE = '@sqlite.org/sqlite-wasm';
+const VERSION_CHECK = 'apiVersionCheck().then(';
 const sqliteFiles = dirname(fileURLToPath(import.meta.resolve(`${SQLITE}/sqlite3.wasm`)));
-const BUFFER = join(ROOT, 'src/sdk/browser/buffer.ts');
 const target = process.argv[2];
 
-/** Resolves to the modules that went in. */
-async function bundle(input, options = {}, output = {}) {
-  const built = await build({
-    cwd: ROOT,
-    input,
-    platform: 'browser',
-    checks: { ineffectiveDynamicImport: false, bundlerTimings: false },
-    treeshake: { moduleSideEffects: false },
+const bundle = (name, options) =>
+  build({
+    absWorkingDir: ROOT,
+    outfile: join(target, name),
+    bundle: true,
+    format: 'esm',
+    target: 'es2023',
+    minify: true,
+    legalComments: 'none',
+    metafile: true,
     ...options,
-    output: { dir: target, chunkFileNames: '[name].chunk.js', minify: true, comments: false, ...output },
   });
-  const modules = built.output.flatMap((chunk) => Object.entries(chunk.modules));
-  return modules.flatMap(([path, { renderedLength }]) => (renderedLength > 0 ? [path] : []));
+
+// SQLite's pool starts by making a file, to tell browsers that are too old for Sluice anyway, and no option stops it.
+// In full storage that fails, and no workspace could be opened to save or trim it.
+function withoutVersionCheck({ path }) {
+  const source = readFileSync(path, 'utf8');
+  if (!source.includes(VERSION_CHECK)) throw new Error(`${SQLITE} has changed. See whether it still needs this patch.`);
+  return { contents: source.replace(VERSION_CHECK, 'Promise.resolve().then(') };
 }
 
-function licencesOf(modules) {
-  const packages = new Set(modules.flatMap((path) => path.match(/^.*node_modules\/((?:@[^/]+\/)?[^/]+)/)?.[0] ?? []));
-  return [...packages].sort().map((directory) => {
-    const home = directory.endsWith(SQLITE) ? sqliteFiles : directory;
-    const licence = readdirSync(home).find((name) => /^licen[cs]e/i.test(name));
-    return `${directory.split('node_modules/').at(-1)}\n\n${readFileSync(join(home, licence), 'utf8')}`;
-  });
-}
-
-const modules = await Promise.all([
-  bundle(
-    'src/sdk/browser/index.ts',
-    {
-      transform: {
-        inject: { 'Buffer.from': [BUFFER, 'from'], 'Buffer.allocUnsafe': [BUFFER, 'allocUnsafe'] },
-        define: { 'globalThis.process': 'undefined' },
-      },
-      plugins: [shortPrivateNames(), leanPicomatch],
-    },
-    {
-      // Each chunk is compressed alone, so few are smaller than many.
-      codeSplitting: {
-        groups: [
-          { name: 'core', tags: ['$initial'] },
-          { name: 'policy', test: /(rules|policy-input|quantities)\.ts$/ },
-        ],
-      },
-    },
-  ),
-  bundle('src/sdk/browser/sluice-worker.ts', { external: [SQLITE] }, { paths: { [SQLITE]: './sqlite3.js' } }),
-  bundle(
-    { sqlite3: 'loader' },
-    {
-      plugins: [
-        {
-          resolveId: (id) => (id === 'loader' ? id : null),
-          // The pool starts by making a file, to tell browsers that are too old for Sluice anyway. In full storage that
-          // fails, and no workspace could be opened to save or trim it.
-          transform: (code) => code.replace('apiVersionCheck().then(', 'Promise.resolve().then('),
-          load: (id) => (id === 'loader' ? `export { default } from '${join(sqliteFiles, 'index.mjs')}';` : null),
-        },
-      ],
-    },
-  ),
+const builds = await Promise.all([
+  bundle('index.js', {
+    entryPoints: ['src/sdk/browser/index.ts'],
+    inject: ['src/sdk/browser/node-globals.ts'],
+    define: { 'globalThis.process': 'undefined' },
+  }),
+  bundle('sluice-worker.js', {
+    entryPoints: ['src/sdk/browser/sluice-worker.ts'],
+    alias: { [SQLITE]: './sqlite3.js' },
+    external: ['./sqlite3.js'],
+  }),
+  bundle('sqlite3.js', {
+    stdin: { contents: `export { default } from '${SQLITE}';`, resolveDir: ROOT },
+    plugins: [{ name: 'sqlite', setup: (hooks) => hooks.onLoad({ filter: /bundler-friendly/ }, withoutVersionCheck) }],
+  }),
 ]);
 // Sluice never starts the proxy, but SQLite's loader names it, and bundlers follow that.
 for (const name of ['sqlite3.wasm', 'sqlite3-opfs-async-proxy.js'])
   copyFileSync(join(sqliteFiles, name), join(target, name));
-writeFileSync(join(target, 'LICENSES.txt'), licencesOf(modules.flat()).join('\n\n'));
+writeFileSync(join(target, 'LICENSES.txt'), licencesOf(...builds));

@@ -11,46 +11,56 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { dirname, join, relative } from 'node:path';
+import { dirname, join } from 'node:path';
 import { installedTool, ROOT, SLUICE, succeeds } from './commands.js';
 import { buildPage } from './page.js';
 
 const DIST = join(ROOT, 'dist');
 
-/** Checks the types and brings dist/ up to date, even if they are wrong. Returns whether they were right. */
-export function compile() {
-  const fresh = mkdtempSync(join(tmpdir(), 'sluice-build-'));
-  try {
-    const typesHold = succeeds([installedTool('tsc'), '--outDir', fresh]);
+const script = (name, target) => succeeds([process.execPath, `scripts/${name}.js`, target]);
+
+/** Each writes its part of dist/ to `out`, and returns whether each of its steps succeeded. */
+const PARTS = {
+  node: (out, tsc) => [
+    tsc(),
     // The adapters' frameworks are not installed here; scripts/frameworks.js checks their types.
-    const adapters = ['--project', 'src/integrations/frameworks', '--noCheck', '--noResolve'];
-    const adaptersBuilt = succeeds([installedTool('tsc'), ...adapters, '--outDir', fresh]);
-    const bundled = succeeds([process.execPath, 'scripts/bundle.js', join(fresh, relative(DIST, SLUICE))]);
-    const browserTypesHold = succeeds([installedTool('tsc'), '--project', 'src/sdk/browser', '--outDir', fresh]);
-    const browserBuilt =
-      succeeds([process.execPath, 'scripts/browser.js', join(fresh, 'sdk/browser')]) && browserTypesHold;
-    const pageBuilt = buildPage(join(fresh, 'web'));
-    const entries = readdirSync(fresh, { recursive: true });
-    if (entries.length > 0) publish(fresh, new Set(entries));
-    return typesHold && adaptersBuilt && bundled && browserBuilt && pageBuilt;
+    tsc('--project', 'src/integrations/frameworks', '--noCheck', '--noResolve'),
+    script('bundle', join(out, 'cli')),
+  ],
+  browser: (out, tsc) => [tsc('--project', 'src/sdk/browser'), script('browser', join(out, 'sdk/browser'))],
+  page: (out) => [buildPage(join(out, 'web'))],
+};
+
+const partOf = (entry) => (/^web(\/|$)/.test(entry) ? 'page' : /^sdk\/browser(\/|$)/.test(entry) ? 'browser' : 'node');
+
+/** Brings these parts of dist/ up to date, even if their types are wrong. Returns whether all was right. */
+export function compile({ parts = Object.keys(PARTS), checksTypes = true } = {}) {
+  const fresh = mkdtempSync(join(tmpdir(), 'sluice-build-'));
+  const tsc = (...args) =>
+    succeeds([installedTool('tsc'), ...args, '--outDir', fresh, ...(checksTypes ? [] : ['--noCheck'])]);
+  const entriesIn = (directory) =>
+    readdirSync(directory, { recursive: true }).filter((entry) => parts.includes(partOf(entry)));
+  try {
+    const steps = parts.flatMap((part) => PARTS[part](fresh, tsc));
+    const entries = new Set(entriesIn(fresh));
+    if (entries.size === 0) return false;
+    for (const entry of entries) publish(join(fresh, entry), join(DIST, entry));
+    if (parts.includes('node')) chmodSync(SLUICE, 0o755);
+    for (const entry of entriesIn(DIST)) {
+      if (!entries.has(entry)) rmSync(join(DIST, entry), { recursive: true, force: true });
+    }
+    return steps.every(Boolean);
   } finally {
     rmSync(fresh, { recursive: true });
   }
 }
 
 // Programs may be running from dist/, so a file there is never missing or half written.
-function publish(fresh, entries) {
-  for (const entry of entries) {
-    if (statSync(join(fresh, entry)).isDirectory()) continue;
-    const target = join(DIST, entry);
-    const content = readFileSync(join(fresh, entry));
-    if (existsSync(target) && content.equals(readFileSync(target))) continue;
-    mkdirSync(dirname(target), { recursive: true });
-    writeFileSync(`${target}.${process.pid}`, content);
-    renameSync(`${target}.${process.pid}`, target);
-  }
-  chmodSync(SLUICE, 0o755);
-  for (const entry of readdirSync(DIST, { recursive: true })) {
-    if (!entries.has(entry)) rmSync(join(DIST, entry), { recursive: true, force: true });
-  }
+function publish(source, target) {
+  if (statSync(source).isDirectory()) return;
+  const content = readFileSync(source);
+  if (existsSync(target) && content.equals(readFileSync(target))) return;
+  mkdirSync(dirname(target), { recursive: true });
+  writeFileSync(`${target}.${process.pid}`, content);
+  renameSync(`${target}.${process.pid}`, target);
 }

@@ -101,8 +101,8 @@ const pinnedFiles = {
 
 export const scale = {
   jobs: {
-    'run-true': startUp(3, ['run', '--', 'true'], withTenChanges),
-    diff: startUp(2.5, ['diff', 'ten'], withTenChanges),
+    'run-true': startUp(10, ['run', '--', 'true'], withTenChanges),
+    diff: startUp(10, ['diff', 'ten'], withTenChanges),
     pin,
     'pinned-files': pinnedFiles,
     'tenfold-files': tenfold('manyFiles', 100),

@@ -45,7 +45,7 @@ test('the packed package does the job outside the checkout, and holds only what 
   expect(imported.stdout, imported.stderr).toBe('function\n');
 
   const built = readdirSync(join(installed, 'dist'), { recursive: true, encoding: 'utf8' }).filter(
-    (path) => !/^(cli\/main\.bundle$|web(\/|$)|browser\/(.*\.chunk\.js|sqlite3|LICENSES))/.test(path),
+    (path) => !/^(cli\/LICENSES|web(\/|$)|sdk\/browser\/(sqlite3|LICENSES))/.test(path),
   );
   expect(existsSync(join(installed, 'dist/web/index.html'))).toBe(true);
   const sourceOf = (path: string) => join(CHECKOUT, 'src', path.replace(/\.(js|d\.ts)$/, '.ts'));

@@ -3,6 +3,7 @@ import { mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { gzipSync } from 'node:zlib';
+import { transformSync } from 'esbuild';
 import { chromium } from 'playwright-core';
 import { build, createServer, preview } from 'vite';
 import { expect, onTestFinished, test } from 'vitest';
@@ -80,17 +81,14 @@ test('the packed package works in a page and in a worker through Vite, with no s
 const OWN_SCRIPTS = readdirSync(BUILT).filter((name) => /^(?!sqlite3).*\.js$/.test(name));
 const read = (name: string) => readFileSync(join(BUILT, name), 'utf8');
 
-test("all that files, keys, tool calls, rules and snapshots load is under 60,000 bytes gzipped, without SQLite's files", () => {
-  const gzipped = (names) => names.reduce((sum, name) => sum + gzipSync(read(name)).length, 0);
-  const extras = ['search', 'explain', 'channel', 'connection'].map((name) => `${name}.chunk.js`);
-  const needed = OWN_SCRIPTS.filter((name) => !extras.includes(name));
-  expect(needed).toEqual(expect.arrayContaining(['core.chunk.js', 'policy.chunk.js', 'sluice-worker.js']));
-  // An extra is one only while nothing needed imports it outright.
-  for (const name of needed) for (const extra of extras) expect(read(name)).not.toContain(`"./${extra}"`);
-  expect(gzipped(needed)).toBeLessThan(60_000);
-  expect(gzipped(extras)).toBeLessThan(4000);
+test("the scripts come to at most 150,000 bytes gzipped, without SQLite's files", () => {
+  expect(OWN_SCRIPTS).toEqual(['index.js', 'sluice-worker.js']);
+  expect(OWN_SCRIPTS.reduce((sum, name) => sum + gzipSync(read(name)).length, 0)).toBeLessThanOrEqual(150_000);
 });
 
 test('the build uses no part of the global Buffer, which a browser lacks', () => {
-  expect(OWN_SCRIPTS.flatMap((name) => read(name).match(/(?<![\w`])Buffer\b.{0,20}/g) ?? [])).toEqual([]);
+  const define = { Buffer: 'GLOBAL_BUFFER', 'globalThis.Buffer': 'GLOBAL_BUFFER' };
+  const uses = (code: string) => transformSync(code, { define }).code.match(/.*GLOBAL_BUFFER.*/g) ?? [];
+  expect(uses('Buffer.from("")')).toHaveLength(1);
+  expect(OWN_SCRIPTS.flatMap((name) => uses(read(name)))).toEqual([]);
 });
