@@ -112,7 +112,7 @@ test('a run says why nothing came in: another branch, a conflict, or commits of 
   await host('git checkout -q main; git merge -q other');
   expect(await said()).toContain('w was not updated: both sides changed /a.');
   await agent('git commit -qam Agent');
-  expect(await said()).toContain('git merge sluice/project');
+  expect(await said()).toContain('git merge --autostash sluice/project');
 });
 
 test("a workspace that has merged the project's ref is applied as a fast-forward, with its own resolution", async () => {

@@ -1,6 +1,7 @@
 import { readlinkSync } from 'node:fs';
 import { readXattrs } from '../linux/file-calls.js';
 import { isGitIndex } from '../overlay/git-index.js';
+import { PinnedFileLost } from '../overlay/pin/pinned-project.js';
 import { isHole } from '../overlay/steady-read.js';
 import { isUserXattr } from '../store/xattrs.js';
 import { FsError } from '../vfs/errors.js';
@@ -177,7 +178,7 @@ export class Changes {
   private async hasSameContents(found: Found, { ino, size }: Attr): Promise<boolean> {
     if (size !== found.attr.size || size > MAX_COMPARED_BYTES) return false;
     const handle = await this.current.open(this.caller, ino, { read: true, write: false }).catch((error: unknown) => {
-      if (error instanceof FsError) return undefined;
+      if (error instanceof FsError || error instanceof PinnedFileLost) return undefined;
       throw error;
     });
     if (!handle) return false;

@@ -60,8 +60,9 @@ export async function beginDirectRun(local: LocalWorkspace, options: DirectOptio
   try {
     const hidden = [...local.privatePaths(), ...secrets, ...(local.base ? [join(local.base, LOCAL_DIRECTORY)] : [])];
     const written = [...(await new WriteOut(local, directory, user).run(hidden))];
-    await transactor.sync();
     const scan = local.layers && scanProject(local.layers.project);
+    await pinForRun(local, hidden);
+    await transactor.sync();
     directory.saveManifest({
       agent,
       run,
@@ -105,6 +106,16 @@ export async function gatherAbandoned(
   // It may be live in another container, whose directories can't be seen from here.
   if (isCopy || !(await transactor.run('read', () => tree.inodes.holds.isOpen(ROOT))))
     await forget(local, record.directory);
+}
+
+/**
+ * The kernel doesn't say which version of a file the command began from. So a checkout is pinned until the changes are
+ * gathered, and they count as changes to what it held at the start.
+ */
+async function pinForRun({ store, layers }: LocalWorkspace, hidden: readonly string[]): Promise<void> {
+  for (const path of hidden) layers?.host.hide(path);
+  const pin = await layers?.pins?.capture();
+  if (pin) await store.transactor.run('write', async () => layers?.pins?.switchTo(pin));
 }
 
 function createDirectory(): RunDirectory {
@@ -160,6 +171,8 @@ function forget({ store, core, layers }: LocalWorkspace, directory: string): Pro
     const record = await readDirectRecord(store);
     if (record?.directory !== directory) return;
     if (layers) await noteDirectPeriod(store, record.claimedAt);
+    await layers?.pins?.switchTo(undefined);
+    await layers?.pins?.sweep();
     await saveDirectRecord(core, undefined);
   });
 }

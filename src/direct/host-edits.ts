@@ -8,7 +8,8 @@ import type { Manifest } from './run-directory.js';
 
 /**
  * What the person has changed in the project since a run began. Nobody saw the command's reads, so it must be taken
- * to have worked from the older version.
+ * to have worked from the older version. This matters only where no pin shows that version: for ignored files, and
+ * in a project without git.
  */
 export class HostEdits {
   /** What the command would have deleted, had it been there from the start. */

@@ -1,16 +1,18 @@
 import { createHash } from 'node:crypto';
+import { checkoutAt } from '../overlay/checkouts.js';
+import { GitIndex, INDEX_LIMIT, isGitIndex } from '../overlay/git-index.js';
 import type { Layers } from '../overlay/layers.js';
 import { invalidArgument } from '../vfs/errors.js';
-import { isDirectory } from '../vfs/mode.js';
-import { allAbove, ancestorsOf, canonicalPath, isWithin, OUTSIDE_GIT } from '../vfs/paths.js';
+import { isDirectory, isFile } from '../vfs/mode.js';
+import { allAbove, ancestorsOf, canonicalPath, childPath, isWithin, OUTSIDE_GIT } from '../vfs/paths.js';
 import { Areas } from './areas.js';
 import { type Difference, versionOf } from './change.js';
 import type { Comparison, Departure } from './comparison.js';
 import { isSetting, Repositories } from './git-repositories.js';
 import { hunksGone, withHunks } from './hunks.js';
-import { Ignored } from './ignored.js';
+import { Ignored, type OwnIndexes } from './ignored.js';
 import { findRenamesByContent } from './renames.js';
-import { stateOf } from './stored.js';
+import { stateOf, storedBytes } from './stored.js';
 
 export interface Choice {
   readonly all: Departure[];
@@ -36,7 +38,7 @@ export async function findIgnored(
   paths: readonly string[],
 ): Promise<Set<string>> {
   if (differences.length === 0) return new Set();
-  const rules = await Ignored.in(layers);
+  const rules = await Ignored.in(layers, await ownIndexes(layers, differences));
   const byPath = new Map(differences.map((difference) => [difference.path, difference]));
   const isIgnored = (path: string): boolean => {
     const { before, after } = byPath.get(path) ?? {};
@@ -57,6 +59,19 @@ export async function findIgnored(
     else for (const { after, path: each } of above) if (!after) ignored.add(each);
   }
   return ignored;
+}
+
+function ownIndexes({ store, project }: Layers, differences: readonly Difference[]): Promise<OwnIndexes> {
+  const top = childPath(checkoutAt(project, '/')?.gitDir ?? '/.git', 'index');
+  return store.transactor.run('read', async () => {
+    const indexes = new Map<string, GitIndex>();
+    for (const path of new Set([top, ...differences.map(({ path }) => path).filter(isGitIndex)])) {
+      const attr = await store.tree.entries.at(path);
+      const index = attr && isFile(attr) && attr.size <= INDEX_LIMIT && GitIndex.parse(await storedBytes(store, attr));
+      if (index) indexes.set(path, index);
+    }
+    return indexes;
+  });
 }
 
 /** What some paths stand for. Rejects if they split a repository. */

@@ -18,6 +18,7 @@ import { findDamaged, hashStored } from './stored.js';
 const BOTH = 'changed here and in the project';
 const DAMAGED = 'is marked as damaged, since a repair or a power cut may have cost it bytes';
 const REVERTED = 'would undo what the project has taken meanwhile: git put an older state back here';
+export const OVERWRITTEN_UNSEEN = 'was changed in the project after it was last read here, and then overwritten here';
 const SPANS_NAMED = 5;
 
 /** A file, link or FIFO to put in the project. */
@@ -88,6 +89,10 @@ export interface Facts {
   readonly merged?: ReadonlySet<string>;
   /** The workspace's change to these only undoes the project's. */
   readonly reverted?: ReadonlySet<string>;
+  /** The project's history has these just as the workspace does, so the project's later version stands. */
+  readonly taken?: ReadonlySet<string>;
+  /** Whether git ignores a host's entry. As in git, such an entry keeps a deleted directory in place. */
+  readonly isIgnored?: (path: string) => boolean;
   /** Why a host's file must not be replaced or deleted now, if it must not. */
   readonly whyBusy?: (path: string, current: HostStat) => string | undefined;
 }
@@ -121,7 +126,7 @@ export class Planner {
     for (const { path, stored } of all) if (stored && isDirectory(stored)) this.storedModes.set(path, stored.mode);
     for (const { path } of heldBack) plan.declined.add(path);
     plan.settled.push(...heldBack);
-    const wanted = chosen.filter(({ path }) => !plan.declined.has(path));
+    const wanted = chosen.filter(({ path }) => !plan.declined.has(path) && !this.facts.taken?.has(path));
     for (const { path } of wanted) this.chosenPaths.add(path);
     for (const departure of wanted) {
       const source = byPath.get(departure.from ?? '');
@@ -137,6 +142,7 @@ export class Planner {
     }
     this.checkEmptied();
     const halves = this.halvesLeft(wanted);
+    for (const { path } of chosen) if (this.facts.taken?.has(path)) plan.declined.add(path);
     if (halves.length === 0) return plan;
     return new Planner(this.comparison, this.repositories, this.resolution, this.facts).make(all, chosen, [
       ...heldBack,
@@ -283,7 +289,7 @@ export class Planner {
     const hasBase = before && !isUnseen && !this.sources.has(path) && isFile(before) && before.size <= MERGE_LIMIT;
     const base = hasBase && typeof texts !== 'string' ? await readWhole(before) : undefined;
     let reason = typeof texts === 'string' ? texts : `${BOTH}, and its old text is not known`;
-    if (isUnseen) reason = 'was changed in the project after it was last read here, and then overwritten here';
+    if (isUnseen) reason = OVERWRITTEN_UNSEEN;
     else if (this.sources.has(path)) reason = `was replaced here by ${departure.from}, and changed in the project`;
     else if (!original) reason = 'was added here and in the project';
     if (typeof texts !== 'string' && base) {
@@ -360,10 +366,19 @@ export class Planner {
     const { removals, placements, conflicts, declined, settled } = this.plan;
     const conflicting = new Set(conflicts.map(({ path }) => path));
     const placed = new Set(placements.map(({ path }) => path));
+    const holdingIgnored = new Set<string>();
     for (const [path, stat] of [...removals].reverse()) {
       if (!isDirectory(stat)) continue;
       const inside = this.comparison.host.listAll(path).map((name) => childPath(path, name));
-      const kept = inside.find((child) => !removals.has(child));
+      const left = inside.filter((child) => !removals.has(child));
+      const mayStay = (child: string): boolean =>
+        !placed.has(path) && (holdingIgnored.has(child) || (this.facts.isIgnored?.(child) ?? false));
+      const kept = left.find((child) => !mayStay(child));
+      if (kept === undefined && left.length > 0) {
+        holdingIgnored.add(path);
+        declined.add(path);
+        removals.delete(path);
+      }
       if (kept === undefined || conflicting.has(kept)) continue;
       const reason = `was deleted here, but in the project it holds ${kept}`;
       if (this.resolution === 'theirs' && !placed.has(path) && !this.isGits(path)) {

@@ -1,5 +1,5 @@
 import type { Layers } from '../overlay/layers.js';
-import { typeOf } from '../vfs/mode.js';
+import { isDirectory, typeOf } from '../vfs/mode.js';
 import { BranchPlan, type NewBranch } from './apply-branch.js';
 import { type Choice, choose, cutToHunks, digestOf } from './apply-choice.js';
 import { busyFiles, checkWritable } from './apply-obstacles.js';
@@ -10,6 +10,7 @@ import type { HeadMove } from './git-delivery.js';
 import { GitPlan } from './git-plan.js';
 import { findUntrusted } from './git-trust.js';
 import { readAttributes } from './host-attributes.js';
+import { Ignored } from './ignored.js';
 import type { Resolution } from './merge.js';
 import type { Objection } from './refusal.js';
 
@@ -72,9 +73,12 @@ async function forCheckout(comparison: Comparison, choice: Choice, options: Prop
   const parts = await cutToHunks(choice, options.hunks ?? {});
   const git = await GitPlan.make(comparison, choice);
   const writes = git.writes.map((write) => parts.get(write.path) ?? write);
+  const deletesDirectory = writes.some(({ before, after }) => isDirectory(before) && !after);
+  const ignored = deletesDirectory ? await Ignored.in(comparison) : undefined;
   const plan = await new Planner(comparison, repositories, options.conflicts, {
     ...git.facts,
     whyBusy: busyFiles(host),
+    isIgnored: (path) => ignored?.has(path, isDirectory(host.stat(path))) ?? false,
   }).make(all, writes);
   const skipped = new Set(plan.skipped.map(({ path }) => path));
   const accepted = writes.filter(({ path }) => !plan.declined.has(path) && !skipped.has(path));

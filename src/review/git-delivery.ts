@@ -11,9 +11,9 @@ import { isSetting, type Repositories } from './git-repositories.js';
 import { isHead, OBJECT, objectIds, readText, targetOf } from './git-scratch.js';
 import { PROJECT_REF, type RepositorySides } from './git-sides.js';
 
-const LOOSE_OBJECT = /^objects\/[0-9a-f]{2}\/[0-9a-f]+$/;
+export const LOOSE_OBJECT = /^objects\/[0-9a-f]{2}\/[0-9a-f]+$/;
 /** What git only leaves behind as a convenience. Where both sides wrote one, the person's stays. */
-const LEFTOVER = /^(worktrees\/[^/]+\/)?((ORIG|FETCH|REBASE)_HEAD|AUTO_MERGE|\w+_EDITMSG|gc\.log|info\/refs)$/;
+export const LEFTOVER = /^(worktrees\/[^/]+\/)?((ORIG|FETCH|REBASE)_HEAD|AUTO_MERGE|\w+_EDITMSG|gc\.log|info\/refs)$/;
 /** Each checkout has its own of these. */
 const PER_CHECKOUT = /^([A-Z_]+|index|logs\/HEAD|config\.worktree|(rebase-\w+|sequencer)(\/.*)?)$/s;
 

@@ -12,6 +12,7 @@ import { isSetting, type Repositories } from './git-repositories.js';
 import { readText } from './git-scratch.js';
 import { RepositorySides } from './git-sides.js';
 import { StaleWork, undoesChange } from './git-stale.js';
+import { takenByProject } from './git-taken.js';
 import type { Objection } from './refusal.js';
 
 /** The repositories that both sides have, and whose refs, index or objects the workspace has changed. */
@@ -32,7 +33,7 @@ export class GitPlan {
   readonly diverged: DivergedRepository[] = [];
   readonly headMoves: HeadMove[] = [];
   readonly conflicts: Objection[] = [];
-  readonly facts = { merged: new Set<string>(), reverted: new Set<string>() };
+  readonly facts = { merged: new Set<string>(), reverted: new Set<string>(), taken: new Set<string>() };
   /** The repositories whose state is being applied. */
   readonly delivered: string[] = [];
   private readonly chosen: ReadonlyMap<string, Departure>;
@@ -77,6 +78,7 @@ export class GitPlan {
     const { all, repositories } = this.choice;
     const { repository } = sides;
     for (const path of await sides.mergedWithGit(this.comparison.host)) this.facts.merged.add(path);
+    for (const path of await takenByProject(sides, all)) this.facts.taken.add(path);
     const stale = await StaleWork.in(sides, all);
     for (const path of (await stale?.revertedFiles([...this.chosen.values()])) ?? []) this.facts.reverted.add(path);
     // Once the file is applied, nothing would show any more what the commit does.

@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { records, tryGit } from '../host/git.js';
 import { type Checkout, checkoutAt, dotGitOf, nameIn } from '../overlay/checkouts.js';
@@ -18,6 +19,7 @@ import {
   ScratchRepository,
   type Side,
   STASH,
+  targetOf,
 } from './git-scratch.js';
 
 /** Where an update leaves the project's HEAD for a workspace that has commits of its own. No apply delivers it. */
@@ -42,6 +44,8 @@ export class RepositorySides {
   readonly checkout: Checkout | undefined;
   /** Where in the repository that checkout's HEAD and index are: empty, or `worktrees/ID/`. */
   readonly own: string;
+  /** Set if the project has merged the workspace's commits: the commit that they began from. */
+  mergedSince: string | undefined;
 
   private constructor(
     readonly comparison: Comparison,
@@ -82,6 +86,7 @@ export class RepositorySides {
           refFiles: refFilesIn(host, repository),
         }),
       ]);
+      await sides.noteMergedCommits();
       return await work(sides);
     } finally {
       scratch.remove();
@@ -162,8 +167,12 @@ export class RepositorySides {
     return committed.filter((name) => !dirty.has(name)).map((name) => childPath(checkout.root, name));
   }
 
-  async index({ side }: RepositoryState): Promise<GitIndex | undefined> {
-    return GitIndex.parse(await readSmall(side.file(`${this.own}index`), INDEX_LIMIT));
+  async index(state: RepositoryState): Promise<GitIndex | undefined> {
+    if (state !== this.base || this.mergedSince === undefined)
+      return GitIndex.parse(await readSmall(state.side.file(`${this.own}index`), INDEX_LIMIT));
+    const env = { GIT_INDEX_FILE: this.scratch.newPath() };
+    await this.host.git.git(['read-tree', state.commit as string], '', env);
+    return GitIndex.parse(readFileSync(env.GIT_INDEX_FILE));
   }
 
   /** Whether the project's index has just the files of its HEAD. */
@@ -212,6 +221,17 @@ export class RepositorySides {
       stored: undefined,
       isChange: true,
     };
+  }
+
+  /** Commits that the project's branch has merged are common ground, and no longer the workspace's own. */
+  private async noteMergedCommits(): Promise<void> {
+    const { base, workspace, host } = this;
+    const [branch, start, commit] = [targetOf(base.head), base.commit, workspace.commit];
+    if (!branch || !start || !commit || workspace.head !== base.head || host.head !== base.head) return;
+    if (commit === start || host.commit === start || !(await workspace.git.isAncestor(start, commit))) return;
+    if (!(await workspace.git.isAncestor(commit, host.commit))) return;
+    this.mergedSince = start;
+    this.base = { ...base, commit, refs: new Map([...base.refs, [branch, commit]]) };
   }
 
   private async stateOf(side: Side): Promise<RepositoryState> {

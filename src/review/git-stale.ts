@@ -1,6 +1,5 @@
 // A workspace that follows its project sees the person's new commits, but keeps its own older index and files. Git
 // then takes the difference for the agent's wish, and commits, checks out or cleans the person's work away.
-import { createHash } from 'node:crypto';
 import { nameIn } from '../overlay/checkouts.js';
 import type { GitIndex } from '../overlay/git-index.js';
 import { MERGE_LIMIT, wasNeverSeen } from '../overlay/originals.js';
@@ -10,6 +9,7 @@ import { readSmall, type Version } from './change.js';
 import type { Departure } from './comparison.js';
 import { objectIds } from './git-scratch.js';
 import type { RepositorySides } from './git-sides.js';
+import { blobId } from './git-taken.js';
 import { mergeText } from './merge.js';
 
 export const undoesChange = (path: string): string => `has a commit here that undoes the project's change to ${path}`;
@@ -117,10 +117,7 @@ export class StaleWork {
     return hasEdits(old, parent, now) && !hasEdits(old, parent, committed);
   }
 
-  private async blobId(version: Version | undefined): Promise<string | undefined> {
-    if (!version || isDirectory(version)) return undefined;
-    const hash = createHash(this.sides.scratch.objectFormat).update(`blob ${version.size}\0`);
-    for await (const piece of (await version.content()) ?? []) hash.update(piece);
-    return hash.digest('hex');
+  private blobId(version: Version | undefined): Promise<string | undefined> {
+    return blobId(this.sides.scratch.objectFormat, version);
   }
 }

@@ -2,17 +2,18 @@ import { readFileSync } from 'node:fs';
 import { git, records } from '../host/git.js';
 import { type Checkout, nameIn } from '../overlay/checkouts.js';
 import { GITLINK, GitIndex } from '../overlay/git-index.js';
-import { isDirectory, isFile, isSymlink, S_IFLNK, S_IFREG } from '../vfs/mode.js';
+import { wasNeverSeen } from '../overlay/originals.js';
+import { isDirectory, isFile, isSymlink } from '../vfs/mode.js';
 import { childPath } from '../vfs/paths.js';
+import { OVERWRITTEN_UNSEEN } from './apply-plan.js';
 import type { Version } from './change.js';
 import type { Departure } from './comparison.js';
 import type { RepositorySides } from './git-sides.js';
+import { gitMode } from './git-taken.js';
 import { writeNewFile } from './host-files.js';
 import { mergeText } from './merge.js';
 import type { Objection } from './refusal.js';
 
-const gitMode = (version: Version): number =>
-  isSymlink(version) ? S_IFLNK : S_IFREG | (version.mode & 0o100 ? 0o755 : 0o644);
 export const blobOf = (version: Version | undefined): Version | undefined =>
   isFile(version) || isSymlink(version) ? version : undefined;
 
@@ -39,12 +40,10 @@ export class TreeBuilder {
     const wanted = files.filter(
       ({ path, isChange, leftOutBy }) => isChange || (!leftOutBy && committed.has(this.nameOf(path))),
     );
-    const isPlain = ({ path }: Departure): boolean => committed.has(this.nameOf(path));
+    const isCommitted = ({ path }: Departure): boolean => committed.has(this.nameOf(path));
     const sourceOf = (departure: Departure): Departure => this.byPath.get(departure.from ?? '') ?? departure;
     const afterIds = await this.store(wanted.map(({ path, after }) => [path, blobOf(after)]));
-    const beforeIds = await this.store(
-      wanted.map(sourceOf).map((source) => [source.path, isPlain(source) ? undefined : blobOf(source.before)]),
-    );
+    const beforeIds = await this.store(wanted.map(sourceOf).map(({ path, before }) => [path, blobOf(before)]));
     const sparse = await sides.index(workspace);
     const removed = [...committed.keys()].filter((name) => {
       const path = childPath(checkout.root, name);
@@ -55,14 +54,18 @@ export class TreeBuilder {
       const [source, name] = [sourceOf(departure), this.nameOf(departure.path)];
       const [entry, oldId] = [head.find(this.nameOf(source.path)), beforeIds[i]];
       let id = afterIds[i];
-      if (entry && oldId !== entry.id && !isPlain(source) && entry.mode !== GITLINK)
+      if (id !== entry?.id && source.original && wasNeverSeen(source.original))
+        this.conflicts.push({ path: source.path, reason: OVERWRITTEN_UNSEEN });
+      else if (entry && id && id !== entry.id && isCommitted(source))
+        id = await this.uncommittedEdits(committed.get(this.nameOf(source.path))?.[0], oldId, entry.id, id);
+      else if (entry && oldId !== entry.id && !isCommitted(source) && entry.mode !== GITLINK)
         id = await this.withoutOthersEdits(source, oldId, entry.id, id);
       if (id === undefined) {
         if (!isDirectory(departure.after) || blobOf(departure.before)) lines.unshift(sides.scratch.indexLine(name));
         continue;
       }
       const mode = gitMode(departure.after as Version);
-      const isModeKept = entry && source.before && !isPlain(source) && gitMode(source.before) === mode;
+      const isModeKept = entry && source.before && !isCommitted(source) && gitMode(source.before) === mode;
       lines.push(sides.scratch.indexLine(name, { mode: isModeKept ? entry.mode : mode, id }));
     }
     for (const [path, commit] of submodules)
@@ -70,6 +73,25 @@ export class TreeBuilder {
         lines.push(sides.scratch.indexLine(this.nameOf(path), { mode: GITLINK, id: commit }));
     await workspace.git.git(['update-index', '-z', '--index-info'], lines.join(''), env);
     return (await workspace.git.git(['write-tree', '--missing-ok'], '', env)).toString().trim();
+  }
+
+  /**
+   * For a file that the workspace has committed, and that differs from that commit. The difference may be only the
+   * person's own uncommitted edits, from `baseId` to `oldId`, which an update has merged in.
+   */
+  private async uncommittedEdits(
+    baseId: string | undefined,
+    oldId: string | undefined,
+    headId: string,
+    id: string,
+  ): Promise<string> {
+    if (baseId === oldId) return id;
+    const { git } = this.sides.workspace;
+    const [base, old, head, text] = await Promise.all([baseId, oldId, headId, id].map((each) => git.blob(each)));
+    if (!base || !old || !head || !text) return id;
+    const withPersons = mergeText(base, head, old);
+    const result = 'merged' in withPersons && mergeText(withPersons.merged, text, head);
+    return result && 'merged' in result ? git.addBlob(result.merged) : id;
   }
 
   /** The workspace began from a file that differs from HEAD's, so only its own edits are put on that. */

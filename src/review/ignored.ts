@@ -6,6 +6,9 @@ import type { Layers } from '../overlay/layers.js';
 import { Project } from '../overlay/project.js';
 import { baseName, childPath, isWithin, OUTSIDE, parentPath } from '../vfs/paths.js';
 
+/** The workspace's own git indexes, by path. What it has added with git is in its commits, so it must be reviewed. */
+export type OwnIndexes = ReadonlyMap<string, GitIndex>;
+
 /** What git ignores in one state of a project. */
 class IgnoredPaths {
   readonly #rules: IgnoreRules;
@@ -16,6 +19,7 @@ class IgnoredPaths {
   constructor(
     private readonly project: Project,
     personal: string,
+    private readonly ownIndexes: OwnIndexes = new Map(),
   ) {
     this.#rules = new IgnoreRules({
       readFile: (path, limit) => project.readFile(path, limit),
@@ -49,7 +53,10 @@ class IgnoredPaths {
     const checkout = this.#checkoutAround(parentPath(path));
     if (!checkout || (checkout.root !== '/' && this.has(checkout.root, true))) return false;
     const name = nameIn(checkout.root, path);
-    return this.#indexesOf(checkout).some((index) => index.find(name) || index.hasDirectory(name));
+    const own = this.ownIndexes.get(childPath(checkout.gitDir, 'index')) ?? [];
+    return this.#indexesOf(checkout)
+      .concat(own)
+      .some((index) => index.find(name) || index.hasDirectory(name));
   }
 
   /** A split index has most of its names in a second file. */
@@ -79,13 +86,13 @@ export class Ignored {
   private constructor(private readonly tests: readonly ((path: string, isDirectory: boolean) => boolean)[]) {}
 
   /** By the project's rules as they are now, and as they were pinned. */
-  static async in({ host, project }: Pick<Layers, 'host' | 'project'>): Promise<Ignored> {
+  static async in({ host, project }: Pick<Layers, 'host' | 'project'>, ownIndexes?: OwnIndexes): Promise<Ignored> {
     const [personal, workTree] = await Promise.all([
       personalExcludes(host.root),
       host.stat('/.git') ? undefined : findWorkTree(host.root),
     ]);
     const tests = [...new Set([host, project])].map((each) => {
-      const paths = new IgnoredPaths(each, personal);
+      const paths = new IgnoredPaths(each, personal, ownIndexes);
       return (path: string, isDirectory: boolean) => paths.has(path, isDirectory);
     });
     // The rules above a project count too, unless they would leave nothing of it.

@@ -1,12 +1,14 @@
 import { existsSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
+import { records } from '../host/git.js';
 import type { GitIndex } from '../overlay/git-index.js';
 import type { Departure } from './comparison.js';
+import { LEFTOVER, LOOSE_OBJECT } from './git-delivery.js';
 import { copyTo } from './git-scratch.js';
 import { PROJECT_REF, type RepositorySides } from './git-sides.js';
 import { mergeText } from './merge.js';
 
-const UNFINISHED = /^((MERGE|CHERRY_PICK|REVERT)_HEAD|rebase-merge|rebase-apply|sequencer)$/;
+export const UNFINISHED = /^((MERGE|CHERRY_PICK|REVERT)_HEAD|rebase-merge|rebase-apply|sequencer)$/;
 const REASON = 'sluice update';
 
 /** What an update does to the workspace's changes in git directories. */
@@ -47,6 +49,7 @@ export class RepositoryUpdate {
   /** Puts the workspace's refs, stashes and staged changes on top of the project's. `isStale` tells where that has changed. */
   async merge(sides: RepositorySides, isStale: (departure: Departure) => boolean): Promise<void> {
     this.restoreObjects(sides);
+    await this.dropMergedObjects(sides);
     const refFiles = [...sides.departures].filter(([name]) => sides.holdsSharedRefs(name));
     if (refFiles.some(([name, departure]) => isStale(departure) || sides.wouldHideRefs(name))) {
       this.drops.push(...refFiles.map(([, departure]) => departure));
@@ -65,6 +68,19 @@ export class RepositoryUpdate {
   private restoreObjects({ departures }: RepositorySides): void {
     for (const [name, departure] of departures)
       if (name.startsWith('objects/') && !departure.after) this.drops.push(departure);
+  }
+
+  /** What is left of commits that the project has merged would otherwise count as changes for ever. */
+  private async dropMergedObjects({ departures, host, base, mergedSince }: RepositorySides): Promise<void> {
+    if (mergedSince === undefined) return;
+    const listed = await host.git.git(['rev-list', '--objects', '--no-object-names', `${mergedSince}..${base.commit}`]);
+    const merged = new Set(records(listed, '\n').map((id) => `objects/${id.slice(0, 2)}/${id.slice(2)}`));
+    const kept = [...departures.keys()].filter((name) => LOOSE_OBJECT.test(name) && !merged.has(name));
+    const needed = new Set(kept.map((name) => dirname(name)));
+    for (const [name, departure] of departures) {
+      const isEmptied = /^objects\/[0-9a-f]{2}$/.test(name) && !needed.has(name);
+      if (departure.after && (merged.has(name) || isEmptied || LEFTOVER.test(name))) this.drops.push(departure);
+    }
   }
 
   private async mergeIndex(sides: RepositorySides, departure: Departure): Promise<void> {

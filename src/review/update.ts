@@ -8,7 +8,6 @@ import { ORIGINALS } from '../store/tables.js';
 import { sleep } from '../vfs/clock.js';
 import { invalidArgument, SluiceError } from '../vfs/errors.js';
 import { isDirectory } from '../vfs/mode.js';
-import { childPath } from '../vfs/paths.js';
 import { type Caller, ROOT } from '../vfs/vfs.js';
 import { digestOf, findIgnored } from './apply-choice.js';
 import { emptyPlan, type Plan, Planner } from './apply-plan.js';
@@ -16,13 +15,14 @@ import { Comparison, type Departure } from './comparison.js';
 import { sharedRepositories } from './git-plan.js';
 import { Repositories } from './git-repositories.js';
 import { PROJECT_REF, RepositorySides } from './git-sides.js';
+import { takenByProject } from './git-taken.js';
 import { RESOLUTIONS, type Resolution } from './merge.js';
 import { type Objection, UpdateRefused } from './refusal.js';
 import { findRenamesByContent } from './renames.js';
 import { followBelow } from './settle.js';
 import { BeingChanged } from './stored.js';
 import { FileUpdate } from './update-files.js';
-import { RepositoryUpdate } from './update-repository.js';
+import { RepositoryUpdate, UNFINISHED } from './update-repository.js';
 
 const ATTEMPTS = 10;
 const RETRY_MS = 200;
@@ -48,10 +48,10 @@ export type UpdateResult =
       /** Files that are newly too large to pin. Each can be read only until it changes in the project. */
       readonly unpinned: string[];
     }
-  /** The workspace has commits of its own, so its files stay. The project's commits, if it has new ones, are at `ref`. */
+  /** The workspace has commits or a branch of its own, so its files stay. The project's commits, if it has new ones, are at `ref`. */
   | { readonly outcome: 'own-commits'; readonly ref?: string | undefined }
   /** An update at a run's start does nothing unless it is safe. */
-  | { readonly outcome: 'other-branch'; readonly branch: string | undefined }
+  | { readonly outcome: 'other-branch'; readonly branch: string | undefined; readonly hasOwnCommits?: boolean }
   | { readonly outcome: 'conflict'; readonly conflicts: Objection[] }
   | { readonly outcome: 'merging' | 'in-use' }
   | { readonly outcome: 'failed'; readonly error: SluiceError };
@@ -123,9 +123,7 @@ export class Update {
     const next = pin ?? host;
     if (isAutomatic && pin?.id === old?.id && !(await this.hasStaleOriginals(next))) return { outcome: 'current' };
     if (isAutomatic && isMounted) return { outcome: 'in-use' };
-    if (isAutomatic && pin?.stat(childPath(pin.top.gitDir, 'MERGE_HEAD'))) return { outcome: 'merging' };
-    if (isAutomatic && old && pin && !isOnSameBranch(old, pin))
-      return { outcome: 'other-branch', branch: pin.top.branch };
+    if (isAutomatic && pin?.list(pin.top.gitDir).some((name) => UNFINISHED.test(name))) return { outcome: 'merging' };
 
     const comparison = new Comparison(store, layers, next);
     const found = await comparison.departures(['/']);
@@ -137,7 +135,7 @@ export class Update {
 
     const shared = sharedRepositories(comparison, repositories, all);
     const [merging, offering] = [new RepositoryUpdate(), new RepositoryUpdate()];
-    const mergedWithGit = new Set<string>();
+    const facts = { merged: new Set<string>(), taken: new Set<string>() };
     let [isBehind, hasRef] = [false, false];
     for (const repository of shared) {
       await RepositorySides.use(comparison, repository, all, async (sides) => {
@@ -146,10 +144,13 @@ export class Update {
           hasRef = (await offering.offerRef(sides)) || hasRef;
           return;
         }
-        for (const path of await sides.mergedWithGit(host)) mergedWithGit.add(path);
+        for (const path of await sides.mergedWithGit(host)) facts.merged.add(path);
+        for (const path of await takenByProject(sides, all)) facts.taken.add(path);
         await merging.merge(sides, isStale);
       });
     }
+    if (isAutomatic && old && pin && !isOnSameBranch(old, pin))
+      return { outcome: 'other-branch', branch: pin.top.branch, ...(isBehind && { hasOwnCommits: true }) };
     const inGit = all.filter(({ path }) => isInGit(path));
     if (isBehind) {
       const work = { digest: digestOf(inGit), files: [], plan: emptyPlan(), repositories: offering };
@@ -164,7 +165,7 @@ export class Update {
     const isDeletedDirectory = ({ path, before, after }: Departure): boolean =>
       !after && isDirectory(before) && isDirectory(next.stat(path));
     const changes = reviewed.filter((departure) => departure.isChange && !isDeletedDirectory(departure));
-    const plan = await new Planner(comparison, repositories, resolution, { merged: mergedWithGit }).make(all, changes);
+    const plan = await new Planner(comparison, repositories, resolution, facts).make(all, changes);
     if (plan.conflicts.length > 0) return { outcome: 'conflict', conflicts: plan.conflicts };
     const isAffected = (each: Departure): boolean =>
       isStale(each) || plan.merged.has(each.path) || plan.declined.has(each.path);

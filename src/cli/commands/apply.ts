@@ -34,7 +34,7 @@ interface Options {
   ignored?: boolean;
   branch?: string;
   digest?: string;
-  conflicts?: Resolution;
+  conflicts?: Resolution | undefined;
 }
 
 export async function apply(selection: Selection, options: Options): Promise<void> {
@@ -56,7 +56,9 @@ export async function apply(selection: Selection, options: Options): Promise<voi
     try {
       await applyChosen(workspace, await choosePaths(workspace, selection.paths, { mustMatch: true }), options);
     } catch (error) {
-      throw error instanceof ApplyRefused ? withCures(error, workspaceWord(entry), workspace.base, selection) : error;
+      throw error instanceof ApplyRefused
+        ? withCures(error, workspaceWord(entry), workspace.base, selection, options)
+        : error;
     }
   });
 }
@@ -144,7 +146,7 @@ function describeDiverged(
     `  The workspace's commits go on the branch ${branch}. Its files arrive as uncommitted edits.`,
     `  See them: ${git} log HEAD..${shellWord(branch ?? '')}`,
     `  To merge them, first commit those edits: ${git} add -A && ${git} commit`,
-    `  Then: ${git} merge ${shellWord(branch ?? '')}`,
+    `  Then: ${git} merge -X ours ${shellWord(branch ?? '')}`,
   ];
   return [
     `${cause}, so your HEAD, branches and index stay as they are.`,
@@ -169,7 +171,28 @@ async function undo(workspace: Workspace, { yes, dryRun }: Options): Promise<voi
   return print(`Would take back ${tally(undone)} from ${base}`);
 }
 
-function withCures(refusal: ApplyRefused, name: string, base: string | undefined, selection: Selection): SluiceError {
+/** The command that was refused. A cure without its options would apply something else, or somewhere else. */
+function repeated(name: string, { branch, ignored, trust, conflicts }: Options): string {
+  return [
+    `sluice apply ${name}`,
+    branch !== undefined && `--branch ${shellWord(branch)}`,
+    ignored && '--ignored',
+    trust && '--trust',
+    conflicts && `--conflicts ${conflicts}`,
+  ]
+    .filter(Boolean)
+    .join(' ');
+}
+
+function withCures(
+  refusal: ApplyRefused,
+  name: string,
+  base: string | undefined,
+  selection: Selection,
+  options: Options,
+): SluiceError {
+  const again = repeated(name, options);
+  const chosen = selection.paths.length > 0 ? ` -- ${selection.paths.map(shellWord).join(' ')}` : '';
   const needingTrust = refusal.untrusted.map(({ path, reason }) => ({ path, reason: `needs --trust (${reason})` }));
   const obstacles = [...refusal.conflicts, ...needingTrust];
   const [first] = obstacles;
@@ -186,14 +209,15 @@ function withCures(refusal: ApplyRefused, name: string, base: string | undefined
   cures.push(
     `${isOne ? 'Drop this one:' : 'Drop one:     '} sluice discard ${name} -- ${isInState ? pathWord(repository, base) : path}`,
   );
-  if (refusal.conflicts.length > 0 && !repository)
-    cures.push(`Settle them:   sluice apply ${name} --conflicts markers|ours|theirs (ours is your side)`);
+  if (refusal.conflicts.length > 0 && !repository && options.branch === undefined)
+    cures.push(
+      `Settle them:   ${repeated(name, { ...options, conflicts: undefined })} --conflicts markers|ours|theirs${chosen} (ours is your side)`,
+    );
   const [untrusted] = refusal.untrusted;
   if (untrusted) {
     // A patch leaves .git out, so `diff` can't show this.
-    const chosen = selection.paths.length > 0 ? ' -- PATH...' : '';
     cures.push(`Read it:       sluice run --session ${name} -- cat -v -- ${pathWord(untrusted.path, base)}`);
-    cures.push(`Accept it:     sluice apply ${name} --trust${chosen}`);
+    cures.push(`Accept it:     ${again} --trust${chosen}`);
   }
   const cause = isOne ? described[0] : `${count(obstacles.length, 'path')} can't be applied`;
   return new SluiceError(refusal.code, `${cause}. Nothing was applied.`, ...cures);

@@ -30,16 +30,20 @@ export function describeUpdate(result: UpdateResult, id: string, name: string): 
     }
     case 'own-commits':
       return held(
-        'it has commits of its own',
-        result.ref ? `In it, take yours with: git merge ${result.ref}` : `Apply it first: sluice apply ${name}`,
+        'it has commits or a branch of its own',
+        result.ref
+          ? `In it, take yours with: git merge --autostash ${result.ref}`
+          : `Apply it first: sluice apply ${name}`,
       );
     case 'other-branch':
       return held(
         `the project is now ${result.branch ? `on ${result.branch}` : 'on no branch'}`,
-        `Move it there: sluice update ${name}`,
+        result.hasOwnCommits
+          ? `To take its commits: sluice apply ${name} --branch NAME`
+          : `Move it there: sluice update ${name}`,
       );
     case 'merging':
-      return held('the project is in the middle of a merge', `After that: sluice update ${name}`);
+      return held('the project is in the middle of a merge or a rebase', `After that: sluice update ${name}`);
     case 'conflict':
       return held(
         `both sides changed ${named(result.conflicts.map(({ path }) => path))}`,
