@@ -239,7 +239,7 @@ test('a changed, renamed or restored file keeps its owner, group, ACL and xattrs
     diff <(describe {shared,acl}/plain{,.d}) <(describe {shared,acl}/new{,.d})
     after=$(describe changed moved); cat foreign; after+=$(describe foreign own)
     user sluice apply w --undo > /dev/null
-    diff <(echo "$before") <(describe changed renamed deleted foreign private)
+    diff <(echo "$before") <(echo "$(describe changed renamed deleted foreign private)")
     diff <(echo "$after") <(echo "$(describe changed renamed)$(describe foreign private)"); cat foreign`,
   );
   expect(result, result.stderr + result.stdout).toMatchObject({ status: 0, stdout: '1\n2\n1\n' });

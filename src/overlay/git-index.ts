@@ -108,6 +108,31 @@ export class GitIndex {
     return found;
   }
 
+  /** The names of the files whose inode changed after their last write, as by a chmod or a rename. */
+  *changedAfterWrite(): Generator<string> {
+    const { view } = this;
+    for (let position = 0; position < this.count; position++) {
+      const at = this.starts[position] as number;
+      const isSame =
+        view.getUint32(at) === view.getUint32(at + 8) && view.getUint32(at + 4) === view.getUint32(at + 12);
+      if (!isSame) yield this.name(position);
+    }
+  }
+
+  /** Every directory below one that holds a staged file. */
+  *directories(below = ''): Generator<string> {
+    const prefix = encodeName(below && `${below}/`);
+    for (let position = this.firstFrom(prefix); this.startsWith(position, prefix); position++) {
+      const name = this.nameBytes(position);
+      const slash = name.indexOf(SLASH, prefix.length);
+      if (slash < 0) continue;
+      const directory = decodeName(name.subarray(0, slash));
+      yield directory;
+      yield* this.directories(directory);
+      position = this.firstFrom(Buffer.concat([name.subarray(0, slash), Buffer.of(SLASH + 1)])) - 1;
+    }
+  }
+
   find(name: string): IndexEntry | undefined {
     const wanted = encodeName(name);
     const position = this.firstFrom(wanted);

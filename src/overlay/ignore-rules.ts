@@ -12,6 +12,8 @@ import type { Project } from './project.js';
 /** A larger ignore file is passed over. */
 const FILE_LIMIT = 2 ** 20;
 
+const OPTIONS = { ignorecase: false, allowRelativePaths: true };
+
 export interface RuleSource {
   /** The bytes of a directory's `.gitignore`. */
   readFile: Project['readFile'];
@@ -29,7 +31,7 @@ export class IgnoreRules {
   matches(path: string, isDirectory: boolean): boolean {
     for (let above = parentPath(path); ; above = parentPath(above)) {
       const { rules, isTop } = this.#rulesIn(above);
-      const verdict = rules?.test(nameIn(above, path) + (isDirectory ? '/' : ''));
+      const verdict = rules && verdictOn(rules, nameIn(above, path), isDirectory);
       if (verdict?.ignored || verdict?.unignored) return verdict.ignored;
       if (isTop || above === '/') return false;
     }
@@ -44,10 +46,20 @@ export class IgnoreRules {
       this.#rules.set(directory, known);
       const own = this.source.readFile(childPath(directory, '.gitignore'), FILE_LIMIT);
       const lines = [excludes ?? '', own ? decodeName(own) : ''].flatMap((text) => (text ? text.split(/\r?\n/) : []));
-      if (lines.length > 0) known.rules = ignore({ ignorecase: false, allowRelativePaths: true }).add(lines);
+      if (lines.length > 0) known.rules = ignore(OPTIONS).add(lines);
     }
     return known;
   }
+}
+
+/** On the path alone. The library also goes by its directories, which a nearer ignore file may have taken back in. */
+function verdictOn(rules: Ignore, name: string, isDirectory: boolean): ReturnType<Ignore['test']> {
+  const tested = isDirectory ? `${name}/` : name;
+  const verdict = rules.test(tested);
+  const directory = name.slice(0, name.lastIndexOf('/') + 1);
+  if (!verdict.ignored || directory === '' || !rules.ignores(directory)) return verdict;
+  const directoriesKept = [...directory.matchAll(/\//g)].map((_, depth) => `!/${'*/'.repeat(depth + 1)}`);
+  return ignore(OPTIONS).add(rules).add(directoriesKept).test(tested);
 }
 
 /** The rules in the file that `core.excludesFile` names for this host directory. */

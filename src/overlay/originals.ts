@@ -20,6 +20,7 @@ export const below = (path: string): Range => (path === '/' ? {} : { from: `${pa
 
 const UNSEEN = 'unseen ';
 const MERGED_KEY = 'merged-under-run';
+const APPLIED_KEY = 'applied-under-run';
 const READS_KEPT = 200_000;
 
 /** The person changed the file between the workspace's last read of it and its replacing it. */
@@ -38,6 +39,8 @@ export class Originals {
   private readonly behind = new Set<string>();
   /** Stored files into which an apply or an update has merged the person's edits, and which nobody has read since. */
   private merged: Set<string> | undefined;
+  /** For files that an apply took from under a live run, the stamp of the version that the run wrote. */
+  private applied: Map<string, string> | undefined;
 
   constructor(
     private readonly store: Store,
@@ -46,6 +49,7 @@ export class Originals {
     this.rows = store.rows;
     this.rows.onReset(() => {
       this.merged = undefined;
+      this.applied = undefined;
     });
   }
 
@@ -96,6 +100,13 @@ export class Originals {
     if (paths?.length !== 0) await this.saveMerged(new Set(paths && [...(await this.mergedPaths()), ...paths]));
   }
 
+  /** A live run knows these versions as if it had read them from the project. Without any, the list starts over. */
+  async noteAppliedUnderRun(stamps?: ReadonlyMap<string, string>): Promise<void> {
+    const applied = new Map(stamps && [...(await this.appliedStamps()), ...stamps]);
+    await this.store.saveSetting(APPLIED_KEY, applied.size > 0 ? [...applied] : undefined);
+    this.applied = applied;
+  }
+
   /** The project's entry, which shows in the workspace, is being deleted or replaced unread. */
   async takeOver(path: string, stat: HostStat, how: 'delete' | 'replace'): Promise<void> {
     if (await this.get(path)) return;
@@ -108,6 +119,7 @@ export class Originals {
     await this.forget(path);
     this.reads.delete(path);
     if (stat) await this.adopt(path, stat, isDeleted ? 'delete' : 'replace');
+    this.behind.delete(path);
     if (stat && isDeleted) await this.markDeleted(path);
   }
 
@@ -148,7 +160,7 @@ export class Originals {
     await this.rows.put(ORIGINALS, { path, mode, size, stamp, sha256: sha256 ?? null });
     const read = this.reads.get(path);
     if (read && this.reads.delete(path)) this.rows.onUndo(() => this.reads.set(path, read));
-    if (read && read !== stamp) this.behind.add(path);
+    if ((read ?? (await this.appliedStamps()).get(path) ?? stamp) !== stamp) this.behind.add(path);
     if (!bytes || (isBinary(bytes) && !isGitIndex(path))) return;
     this.store.transactor.reserve(bytes.length);
     await this.rows.put(ORIGINAL_TEXTS, { path, data: bytes }, bytes.length);
@@ -166,6 +178,11 @@ export class Originals {
 
   async forgetBelow(path: string): Promise<void> {
     for (const table of [WHITEOUTS, ORIGINALS, ORIGINAL_TEXTS]) await this.rows.deleteRange(table, below(path));
+  }
+
+  private async appliedStamps(): Promise<Map<string, string>> {
+    this.applied ??= new Map(await this.store.setting<[string, string][]>(APPLIED_KEY));
+    return this.applied;
   }
 
   private async mergedPaths(): Promise<Set<string>> {

@@ -9,6 +9,7 @@ import type { Choice } from './apply-choice.js';
 import type { Version } from './change.js';
 import type { Comparison, Departure } from './comparison.js';
 import { obstacleToAdding } from './git-arrival.js';
+import { findUntrustedInCommits } from './git-committed.js';
 import { hasAllObjects, newObjects, PRUNED } from './git-delivery.js';
 import { objectIds } from './git-scratch.js';
 import { checkoutOf, RepositorySides } from './git-sides.js';
@@ -24,6 +25,8 @@ export interface NewBranch {
   readonly commits: number;
   /** The last of them holds what the workspace had left uncommitted. */
   readonly hasUncommitted: boolean;
+  /** The files in that commit that hold the person's uncommitted work too, since the workspace's edits build on it. */
+  readonly withYourEdits: readonly string[];
 }
 
 /** Works out the objects and the ref that put a workspace's work on a new branch. Nothing in a checkout is written. */
@@ -34,6 +37,7 @@ export class BranchPlan {
   readonly branches: NewBranch[] = [];
   readonly conflicts: Objection[] = [];
   readonly skipped: Objection[] = [];
+  readonly untrusted: Objection[] = [];
   private readonly tops = new Map<string, string>([['/', '/']]);
   private readonly byPath: ReadonlyMap<string, Departure>;
 
@@ -87,13 +91,16 @@ export class BranchPlan {
       const changes = files.filter(({ isChange, before, after }) => isChange && (blobOf(before) ?? blobOf(after)));
       const submodules = await this.commitInSubmodules(checkout);
       if (!(await this.isSound(sides, changes))) return undefined;
-      const tree = await new TreeBuilder(sides, checkout, this.byPath, this.conflicts).build(files, submodules);
+      await this.noteOtherBranches(sides);
+      const builder = new TreeBuilder(sides, checkout, this.byPath, this.conflicts);
+      const tree = await builder.build(files, submodules);
       const parent = workspace.commit;
       const hasUncommitted = (await workspace.git.differences(parent, tree)).size > 0;
       if (!hasUncommitted && !sides.hasOwnHead) return undefined;
       const commit = hasUncommitted ? await this.commitTree(sides, checkout, tree, parent) : parent;
       if (commit === undefined) return undefined;
       this.refuseTaken(sides);
+      this.untrusted.push(...(await findUntrustedInCommits(sides, [parent])));
       const range = [commit, ...objectIds(host.refs.values()).map((id) => `^${id}`), ''].join('\n');
       await this.pack(sides, range);
       await host.git.update(new Map([[`refs/heads/${this.name}`, commit]]), `sluice apply ${this.comparison.store.id}`);
@@ -101,7 +108,13 @@ export class BranchPlan {
       this.writes.push(...newObjects(sides).filter(({ path }) => isWithin(path, sides.pathOf('lfs'))));
       this.applied.push(...changes);
       const commits = Number(await workspace.git.ask(['rev-list', '--count', '--stdin'], range));
-      this.branches.unshift({ name: this.name, path: checkout.root, commits, hasUncommitted });
+      this.branches.unshift({
+        name: this.name,
+        path: checkout.root,
+        commits,
+        hasUncommitted,
+        withYourEdits: builder.withPersonsEdits,
+      });
       return commit;
     });
   }
@@ -140,6 +153,15 @@ export class BranchPlan {
     else if (!(await hasAllObjects(sides, objectIds([sides.workspace.commit]))))
       this.conflicts.push({ path, reason: PRUNED });
     return !this.conflicts.some((conflict) => conflict.path === path);
+  }
+
+  private async noteOtherBranches(sides: RepositorySides): Promise<void> {
+    const { git, commit } = sides.workspace;
+    for (const [ref, id] of sides.movedRefs()) {
+      if (!ref.startsWith('refs/heads/') || (await git.isAncestor(id, commit))) continue;
+      const reason = `the workspace's HEAD lacks its branch ${ref.slice('refs/heads/'.length)}, which only an apply without --branch delivers`;
+      this.skipped.push({ path: sides.repository, reason });
+    }
   }
 
   private refuseTaken({ host }: RepositorySides): void {

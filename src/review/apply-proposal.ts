@@ -2,6 +2,7 @@ import type { Layers } from '../overlay/layers.js';
 import { isDirectory, typeOf } from '../vfs/mode.js';
 import { BranchPlan, type NewBranch } from './apply-branch.js';
 import { type Choice, choose, cutToHunks, digestOf } from './apply-choice.js';
+import { guardGroupRights } from './apply-groups.js';
 import { busyFiles, checkWritable } from './apply-obstacles.js';
 import { type Plan, Planner } from './apply-plan.js';
 import type { Comparison, Departure } from './comparison.js';
@@ -60,12 +61,13 @@ export async function propose(
   const proposal = await (branch === undefined
     ? forCheckout(comparison, choice, options)
     : forBranch(comparison, choice, branch, directory));
-  const untrusted = options.trust ? [] : await findUntrusted(proposal.applied, layers.host);
+  const found = options.trust ? [] : [...proposal.untrusted, ...(await findUntrusted(proposal.applied, layers.host))];
+  const untrusted = [...new Map(found.map((objection) => [objection.path, objection])).values()];
   if (proposal.conflicts.length + untrusted.length === 0) checkWritable(layers.host, proposal.plan);
   return { ...proposal, choice, untrusted };
 }
 
-type Outcome = Omit<Proposal, 'choice' | 'untrusted'>;
+type Outcome = Omit<Proposal, 'choice'>;
 
 async function forCheckout(comparison: Comparison, choice: Choice, options: ProposalOptions): Promise<Outcome> {
   const { all, chosen, repositories, unreviewed } = choice;
@@ -89,6 +91,7 @@ async function forCheckout(comparison: Comparison, choice: Choice, options: Prop
     // What is ignored is built, not a source. With today's time it could pass for newer than its sources.
     if (unreviewed.has(path) && !plan.merged.has(path)) plan.keepsTime.add(path);
   }
+  guardGroupRights(plan, host);
   const { diverged, headMoves } = git;
   // The person's side counts where it is merged or overruled.
   const personsSide = [...plan.merged, ...plan.settled.map(({ path }) => path)].map((path) => [
@@ -99,6 +102,7 @@ async function forCheckout(comparison: Comparison, choice: Choice, options: Prop
     plan,
     digest: digestOf(chosen, options.hunks, options.conflicts, personsSide, diverged, headMoves),
     conflicts: [...git.conflicts, ...plan.conflicts],
+    untrusted: git.untrusted,
     accepted,
     applied: accepted,
     done: chosen.filter(({ path }) => !skipped.has(path)),
@@ -112,7 +116,7 @@ async function forCheckout(comparison: Comparison, choice: Choice, options: Prop
 
 async function forBranch(comparison: Comparison, choice: Choice, name: string, directory: string): Promise<Outcome> {
   const { all, chosen, repositories } = choice;
-  const { writes, applied, branches, conflicts, skipped } = await new BranchPlan(
+  const { writes, applied, branches, conflicts, skipped, untrusted } = await new BranchPlan(
     comparison,
     choice,
     name,
@@ -124,6 +128,7 @@ async function forBranch(comparison: Comparison, choice: Choice, name: string, d
     plan,
     digest: digestOf([...chosen, ...all.filter(({ path }) => repositories.of(path) !== undefined)], name),
     conflicts: [...conflicts, ...plan.conflicts],
+    untrusted,
     accepted: writes,
     applied,
     done: [],

@@ -10,7 +10,14 @@ import type { Placement, Plan } from './apply-plan.js';
 import { DIRECTORY, newFile, type Step, signatureOf, stagingFor } from './apply-steps.js';
 import { timesFor } from './apply-times.js';
 import { readWhole } from './change.js';
-import { canGiveAway, giveAttributes, type HostAttributes, inheritFrom, readAttributes } from './host-attributes.js';
+import {
+  canGiveAway,
+  giveAttributes,
+  type HostAttributes,
+  inheritFrom,
+  readAttributes,
+  withoutGroupRights,
+} from './host-attributes.js';
 import { flushToDisk, writeNewFile } from './host-files.js';
 
 const OWNER_ACCESS = 0o700;
@@ -141,7 +148,7 @@ async function stageFiles(
 
 /** A group that can't be kept gets no more than everybody has. */
 function safeMode({ gid }: HostAttributes, mode: number): number {
-  return canGiveAway({ uid: process.geteuid?.() ?? 0, gid }) ? mode : mode & ~(0o070 & ~(mode << 3));
+  return canGiveAway({ uid: process.geteuid?.() ?? 0, gid }) ? mode : withoutGroupRights(mode);
 }
 
 /** Somebody else's file keeps its owner only if it is written in place. */

@@ -40,7 +40,7 @@ const agentSettings = settingsBut((key) => AGENT_PREFERENCE.test(key));
 const EDITOR_PREFERENCE = /^(editor|files|search|explorer|workbench|diffEditor|cSpell)\./;
 const isEditorPreference = (key: string, value: unknown): boolean =>
   EDITOR_PREFERENCE.test(key) ||
-  (/^\[.+\]$/.test(key) && Object.entries(value as Json).every((entry) => isEditorPreference(...entry)));
+  (/^\[.+\]$/.test(key) && Object.entries((value ?? {}) as Json).every((entry) => isEditorPreference(...entry)));
 
 /** A task runs by itself if it says so, and so does every task that such a one depends on. JSON can escape any letter. */
 const automaticTasks = (text: string): unknown => (/runOn|\\u00/i.test(text) ? text : undefined);
@@ -153,10 +153,7 @@ export async function judgeAutorun({ path, before, after }: Difference): Promise
   if (!MAY_MATCH.test(folded) || folded.includes('/node_modules/')) return undefined;
   if (
     isSymlink(after) &&
-    folded
-      .split('/')
-      .slice(-2)
-      .some((name) => DIRECTORIES.has(name) && name !== '.github' && name !== '.config')
+    folded.split('/').some((name) => DIRECTORIES.has(name) && name !== '.github' && name !== '.config')
   )
     return "a link among a tool's settings";
   const autorun = AUTORUNS[MATCHERS.findIndex((matches) => matches(folded.slice(1)))];

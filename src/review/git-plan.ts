@@ -6,6 +6,7 @@ import { baseName, childPath, OUTSIDE_GIT, parentPath } from '../vfs/paths.js';
 import type { Choice } from './apply-choice.js';
 import type { Comparison, Departure } from './comparison.js';
 import type { DivergedRepository } from './git-arrival.js';
+import { findUntrustedInCommits } from './git-committed.js';
 import { type HeadMove, RepositoryDelivery } from './git-delivery.js';
 import { GitLayout } from './git-layout.js';
 import { isSetting, type Repositories } from './git-repositories.js';
@@ -33,6 +34,7 @@ export class GitPlan {
   readonly diverged: DivergedRepository[] = [];
   readonly headMoves: HeadMove[] = [];
   readonly conflicts: Objection[] = [];
+  readonly untrusted: Objection[] = [];
   readonly facts = { merged: new Set<string>(), reverted: new Set<string>(), taken: new Set<string>() };
   /** The repositories whose state is being applied. */
   readonly delivered: string[] = [];
@@ -94,6 +96,10 @@ export class GitPlan {
     for (const path of this.chosen.keys()) if (repositories.of(path) === repository) this.byPath.delete(path);
     for (const write of writes) this.byPath.set(write.path, write);
     if (obstacle) this.conflicts.push({ path: repository, reason: obstacle });
+    else {
+      const moved = [...sides.movedRefs()].flatMap(([name, id]) => (/^refs\/heads\/|HEAD$/.test(name) ? id : []));
+      this.untrusted.push(...(await findUntrustedInCommits(sides, moved)));
+    }
     if (diverged) this.diverged.push(diverged);
     if (headMove) this.headMoves.push(headMove);
     this.delivered.push(repository);

@@ -163,8 +163,13 @@ export class RepositorySides {
     const cwd = host.locate(checkout.root);
     const status = await tryGit(['status', '--porcelain', '-z', '--no-renames', '-uno'], { cwd });
     const dirty = new Set(records(status ?? Buffer.alloc(0)).map((line) => line.slice(3)));
-    const committed = status ? [...(await this.host.git.differences(this.base.commit, this.host.commit)).keys()] : [];
-    return committed.filter((name) => !dirty.has(name)).map((name) => childPath(checkout.root, name));
+    // Git's status says nothing of these, nor of a file that is no longer tracked.
+    for (const { name } of (await this.index(this.host))?.unwatched() ?? []) dirty.add(name);
+    const committed = status ? await this.host.git.differences(this.base.commit, this.host.commit) : [];
+    return [...committed].flatMap(([name, [, id]]) => {
+      const path = childPath(checkout.root, name);
+      return dirty.has(name) || (id === undefined && host.stat(path)) ? [] : path;
+    });
   }
 
   async index(state: RepositoryState): Promise<GitIndex | undefined> {

@@ -10,15 +10,9 @@ import type { Departure } from './comparison.js';
 import { objectIds } from './git-scratch.js';
 import type { RepositorySides } from './git-sides.js';
 import { blobId } from './git-taken.js';
-import { mergeText } from './merge.js';
+import { hasEdits, mergeText } from './merge.js';
 
 export const undoesChange = (path: string): string => `has a commit here that undoes the project's change to ${path}`;
-
-/** Whether `text` has every edit that leads from `from` to `to`. */
-function hasEdits(from: Buffer, to: Buffer, text: Buffer): boolean {
-  const result = mergeText(from, to, text);
-  return 'merged' in result && result.merged.equals(text);
-}
 
 /** Finds the workspace's commits and changes that would undo what the project took while the workspace was at work. */
 export class StaleWork {
@@ -51,7 +45,7 @@ export class StaleWork {
     return stale;
   }
 
-  /** The changes that only put a file back to what the old index had, or delete one that it lacked. */
+  /** The changes that put lines of a file back to what the old index had, or delete one that it lacked. */
   async revertedFiles(changes: readonly Departure[]): Promise<string[]> {
     const reverted: string[] = [];
     for (const { path, before, after } of changes) {
@@ -59,7 +53,8 @@ export class StaleWork {
       if (!isWithin(path, this.root) || isDirectory(after ?? before) || !this.restaged.has(name)) continue;
       const old = this.oldIndex?.find(name)?.id;
       // If the workspace had the old version all along, the usual merge deals with it.
-      if ((await this.blobId(after)) === old && (await this.blobId(before)) !== old) reverted.push(path);
+      if ((await this.blobId(before)) === old) continue;
+      if ((await this.blobId(after)) === old || (await this.buildsOn(old, before, after))) reverted.push(path);
     }
     return reverted;
   }
@@ -82,6 +77,14 @@ export class StaleWork {
       }
     }
     return undone;
+  }
+
+  /** Whether `after` still has the old blob's lines in a place where `before` had newer ones. */
+  private async buildsOn(oldId: string | undefined, before?: Version, after?: Version): Promise<boolean> {
+    const [newer, text] = [await readSmall(before, MERGE_LIMIT), await readSmall(after, MERGE_LIMIT)];
+    const old = newer && text && (await this.sides.workspace.git.blob(oldId));
+    const result = old && mergeText(old, newer, text);
+    return !!result && 'merged' in result && !result.merged.equals(text);
   }
 
   private isFromOldIndex(name: string, committedId: string | undefined): boolean {

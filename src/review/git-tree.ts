@@ -1,12 +1,14 @@
-import { readFileSync } from 'node:fs';
+import { mkdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { git, records } from '../host/git.js';
 import { type Checkout, nameIn } from '../overlay/checkouts.js';
 import { GITLINK, GitIndex } from '../overlay/git-index.js';
+import { hostPath } from '../overlay/host-path.js';
 import { wasNeverSeen } from '../overlay/originals.js';
 import { isDirectory, isFile, isSymlink } from '../vfs/mode.js';
-import { childPath } from '../vfs/paths.js';
+import { allAbove, childPath, isWithin } from '../vfs/paths.js';
 import { OVERWRITTEN_UNSEEN } from './apply-plan.js';
-import type { Version } from './change.js';
+import { readWhole, type Version } from './change.js';
 import type { Departure } from './comparison.js';
 import type { RepositorySides } from './git-sides.js';
 import { gitMode } from './git-taken.js';
@@ -19,6 +21,8 @@ export const blobOf = (version: Version | undefined): Version | undefined =>
 
 /** Makes the tree of the workspace's HEAD with its uncommitted changes, but without the person's. */
 export class TreeBuilder {
+  /** The files whose edits could not be had without the person's uncommitted ones. */
+  readonly withPersonsEdits: string[] = [];
   private readonly env: Record<string, string>;
 
   constructor(
@@ -60,6 +64,7 @@ export class TreeBuilder {
         id = await this.uncommittedEdits(committed.get(this.nameOf(source.path))?.[0], oldId, entry.id, id);
       else if (entry && oldId !== entry.id && !isCommitted(source) && entry.mode !== GITLINK)
         id = await this.withoutOthersEdits(source, oldId, entry.id, id);
+      else if (!entry && id && oldId && !isCommitted(source)) this.withPersonsEdits.push(source.path);
       if (id === undefined) {
         if (!isDirectory(departure.after) || blobOf(departure.before)) lines.unshift(sides.scratch.indexLine(name));
         continue;
@@ -109,45 +114,49 @@ export class TreeBuilder {
     const [current, { original, path }] = [comparison.project.stat(source.path), source];
     if (current && !(original && comparison.isOriginal(path, current, original, comparison.project)))
       this.conflicts.push({ path, reason: 'changed here and in the project' });
+    else if (id !== undefined) this.withPersonsEdits.push(path);
     return id;
   }
 
   /** Stores files as `git add` would, through the person's filters. Resolves to their ids. */
   private async store(files: readonly [path: string, version: Version | undefined][]): Promise<(string | undefined)[]> {
     const { scratch, comparison, workspace } = this.sides;
-    const options = { cwd: comparison.host.locate(this.checkout.root), env: { GIT_OBJECT_DIRECTORY: scratch.objects } };
-    const input = files.map(([path]) => `${this.nameOf(path)}\0`).join('');
-    const attributes = records(
-      await git(['check-attr', '-z', '--stdin', 'filter', 'ident', 'working-tree-encoding'], { ...options, input }),
-    );
-    const filtered = new Set(
-      attributes.filter((_, i) => i % 3 === 0 && !/^un(specified|set)$/.test(attributes[i + 2] as string)),
-    );
-    const ids: (string | undefined)[] = [];
-    const plain = new Map<number, string>();
-    for (const [i, [path, version]] of files.entries()) {
-      const content = await version?.content();
-      if (!content) continue;
-      const [file, name] = [scratch.newPath(), this.nameOf(path)];
-      let hasReturns = false;
-      async function* scanned(pieces: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
-        for await (const piece of pieces) {
-          hasReturns ||= Buffer.from(piece.buffer, piece.byteOffset, piece.length).includes('\r\n');
-          yield piece;
-        }
-      }
-      await writeNewFile(file, scanned(content));
-      // Git is started for each file that it may convert, and once for all the others.
-      if (isSymlink(version) || !(hasReturns || filtered.has(name))) plain.set(i, file);
-      else
-        ids[i] = (await git(['-c', 'core.safecrlf=false', 'hash-object', '-w', `--path=${name}`, file], options))
-          .toString()
-          .trim();
+    const { host } = comparison;
+    // Git chooses a filter by a file's path, so the files go into a copy of their part of the checkout.
+    const workTree = scratch.newPath();
+    const ids = new Map<string, string | undefined>();
+    const written = new Set<string>();
+    const place = async (path: string, version: Version | undefined): Promise<boolean> => {
+      const [file, content] = [join(workTree, this.nameOf(path)), await version?.content()];
+      if (!content) return false;
+      mkdirSync(hostPath(dirname(file)), { recursive: true });
+      await writeNewFile(hostPath(file), content);
+      return true;
+    };
+    for (const [path, version] of new Map(files)) {
+      const target = isSymlink(version) && (await readWhole(version as Version));
+      if (target) ids.set(path, await workspace.git.addBlob(target));
+      else if (await place(path, version)) written.add(path);
     }
-    const list = [...plain.values()].map((file) => `${file}\n`).join('');
-    const stored = records(await workspace.git.git(['hash-object', '-w', '--no-filters', '--stdin-paths'], list), '\n');
-    for (const [position, i] of [...plain.keys()].entries()) ids[i] = stored[position];
-    return ids;
+    for (const directory of new Set(['/', ...allAbove([...written])])) {
+      const path = childPath(directory, '.gitattributes');
+      if (isWithin(directory, this.checkout.root) && !written.has(path) && isFile(host.stat(path)))
+        await place(path, comparison.inProject(path, host));
+    }
+    if (written.size > 0) {
+      const env = {
+        GIT_DIR: host.locate(this.checkout.gitDir),
+        GIT_WORK_TREE: workTree,
+        GIT_OBJECT_DIRECTORY: scratch.objects,
+      };
+      const input = [...written]
+        .map((path) => `"${this.nameOf(path).replace(/["\\]/g, '\\$&').replaceAll('\n', '\\n')}"\n`)
+        .join('');
+      const command = ['-c', 'core.safecrlf=false', 'hash-object', '-w', '--stdin-paths'];
+      const stored = records(await git(command, { cwd: workTree, env, input }), '\n');
+      for (const [position, path] of [...written].entries()) ids.set(path, stored[position]);
+    }
+    return files.map(([path]) => ids.get(path));
   }
 
   private nameOf(path: string): string {

@@ -39,6 +39,11 @@ export function readAttributes(project: Project, path: string): HostAttributes |
   return { uid: Number(stat.raw.uid), gid: Number(stat.raw.gid), xattrs };
 }
 
+export const hasAcl = (attributes: HostAttributes | undefined): boolean => attributes?.xattrs[ACCESS_ACL] !== undefined;
+
+/** Leaves the group no more than everybody has. */
+export const withoutGroupRights = (mode: number): number => mode & ~(0o070 & ~(mode << 3));
+
 /** Whether this process can give a file of its own to that owner and group. */
 export function canGiveAway({ uid, gid }: Pick<HostAttributes, 'uid' | 'gid'>): boolean {
   return (

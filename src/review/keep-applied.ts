@@ -1,28 +1,54 @@
 import type { Layers } from '../overlay/layers.js';
+import { MERGE_LIMIT } from '../overlay/originals.js';
 import { PastDriver } from '../store/past-driver.js';
 import type { Store } from '../store/store.js';
 import { AUDIT, ORIGINAL_TEXTS, ORIGINALS, PIN, PIN_KEY, type SnapshotRow } from '../store/tables.js';
-import { isFile } from '../vfs/mode.js';
+import { isDirectory, isFile, typeOf } from '../vfs/mode.js';
 import { compareNames } from '../vfs/names.js';
 import { ROOT } from '../vfs/vfs.js';
+import { Comparison } from './comparison.js';
 import { isSetting, Repositories } from './git-repositories.js';
+import { hasEdits } from './merge.js';
 import { discardArea, followBelow } from './settle.js';
+import { hashStored, storedBytes } from './stored.js';
 
 const PAGE_EVENTS = 1000;
+const REWINDS = new Set(['restore', 'discard']);
 
-/** The paths that were applied after a time, and not taken back. Only inside a transaction. */
-async function appliedSince({ rows }: Store, time: number): Promise<string[]> {
+/**
+ * The paths that were applied after a time, and not taken back. `wasDetour` says that work was dropped or rewound
+ * before such an apply, which then need not have held all that the workspace had at that time.
+ */
+async function appliedSince({ rows }: Store, time: number): Promise<{ paths: string[]; wasDetour: boolean }> {
+  let wasDetour = false;
   const standing = new Map<string, number>();
   for (let below: number | undefined; ; ) {
     const page = await rows.scan(AUDIT, { below, descending: true, limit: PAGE_EVENTS });
     for (const { op, path, time: at } of page) {
       if (at > time && path !== null && (op === 'apply' || op === 'undo-apply'))
         standing.set(path, (standing.get(path) ?? 0) + (op === 'apply' ? 1 : -1));
+      wasDetour ||= at >= time && standing.size > 0 && REWINDS.has(op);
     }
     const oldest = page.at(-1);
-    if (!oldest || oldest.time <= time) return [...standing].flatMap(([path, times]) => (times > 0 ? path : []));
+    if (!oldest || oldest.time < time)
+      return { paths: [...standing].flatMap(([path, times]) => (times > 0 ? path : [])).sort(compareNames), wasDetour };
     below = oldest.seq;
   }
+}
+
+/** Whether the project has all that the workspace has changed at a path. */
+async function isInProject(layers: Layers, path: string): Promise<boolean> {
+  const { store, tree, originals, host } = layers;
+  const [stored, current] = [await tree.entries.at(path), host.stat(path)];
+  if (!stored) return !current || !(await originals.isDeleted(path));
+  if (isDirectory(stored)) return true;
+  if (!current || typeOf(current) !== typeOf(stored)) return false;
+  const comparison = new Comparison(store, layers);
+  if (current.size === stored.size && comparison.hashInProject(path, current) === (await hashStored(store, stored)))
+    return true;
+  const [old, text] = [await originals.text(path), host.readFile(path, MERGE_LIMIT)];
+  if (!old || !text || !isFile(stored) || stored.size > MERGE_LIMIT) return false;
+  return hasEdits(Buffer.from(old), await storedBytes(store, stored), text);
 }
 
 /**
@@ -31,11 +57,17 @@ async function appliedSince({ rows }: Store, time: number): Promise<string[]> {
  */
 export async function keepApplied(layers: Layers, target: SnapshotRow, before: SnapshotRow): Promise<void> {
   const { store, tree, originals, pins } = layers;
-  const paths = (await appliedSince(store, target.takenAt)).sort(compareNames);
-  if (paths.length === 0) return;
+  const applied = await appliedSince(store, target.takenAt);
+  if (applied.paths.length === 0) return;
   await store.rows.flush();
   const past = new PastDriver(store, before);
   const finder = new Repositories(layers.host);
+  const paths: string[] = [];
+  for (const path of applied.paths) {
+    // What an undo goes back to has led to what was applied. Any other snapshot may hold work that never was.
+    const isInGit = finder.of(path) !== undefined;
+    if (before.kind === 'undo' || (isInGit ? !applied.wasDetour : await isInProject(layers, path))) paths.push(path);
+  }
   const repositories = new Set(
     paths.flatMap((path) => [finder.of(path) ?? []].flat().filter((each) => !isSetting(each, path))),
   );

@@ -114,3 +114,9 @@ function mark(ours: string, theirs: string): string {
   const ended = (text: string): string => (text === '' || text.endsWith('\n') ? text : text + newline);
   return `<<<<<<< project${newline}${ended(ours)}=======${newline}${ended(theirs)}>>>>>>> workspace${newline}`;
 }
+
+/** Whether `text` has every edit that leads from `from` to `to`. */
+export function hasEdits(from: Buffer, to: Buffer, text: Buffer): boolean {
+  const result = mergeText(from, to, text);
+  return 'merged' in result && result.merged.equals(text);
+}

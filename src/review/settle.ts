@@ -5,7 +5,7 @@ import { evict, evictChildren } from '../store/evict.js';
 import type { Store } from '../store/store.js';
 import { ORIGINALS } from '../store/tables.js';
 import { SluiceError } from '../vfs/errors.js';
-import { isDirectory } from '../vfs/mode.js';
+import { isDirectory, isFile } from '../vfs/mode.js';
 import { ancestorsOf, baseName, childPath, parentPath } from '../vfs/paths.js';
 import { type Attr, type Entry, ROOT } from '../vfs/vfs.js';
 import type { Departure } from './comparison.js';
@@ -71,6 +71,7 @@ export async function settle(layers: Layers, settlement: Settlement): Promise<vo
     const current = stored && (await tree.inodes.find(stored.ino));
     if (stored && current && isSameState(current, stored)) unchanged.add(stored);
   }
+  const handedOver = new Map<string, string>();
   for (const { path, stored, isChange } of done.toReversed()) {
     const found = await locate(store, path);
     if (!found) {
@@ -95,11 +96,14 @@ export async function settle(layers: Layers, settlement: Settlement): Promise<vo
     await originals.forget(path);
     const current = isFinished ? undefined : project.stat(path);
     const text = appliedTexts.get(path);
+    const stamp = isFinished && isMounted && isFile(attr) && !path.includes('/.git/') && project.stat(path)?.stamp;
+    if (stamp) handedOver.set(path, written.has(path) || !isChange ? stamp : '');
     if (isFinished) await detach(layers, path, found);
     else if (text && stored)
       await originals.record(path, { mode: stored.mode, size: text.length, stamp: '' }, store.hashing.of(text), text);
     else await originals.rebase(path, current);
   }
+  if (isMounted) await originals.noteAppliedUnderRun(handedOver);
   await (isMounted ? originals.noteMergedUnderRun(merged) : originals.revealAdditions());
   await pins?.sweep();
   store.transactor.feed.noteEverything();
@@ -128,6 +132,7 @@ export async function followProject(layers: Layers): Promise<void> {
   if (!(await tree.inodes.holds.isOpen(ROOT))) {
     await originals.revealAdditions();
     await originals.noteMergedUnderRun();
+    await originals.noteAppliedUnderRun();
   }
   for await (const { path, mode, size, stamp, sha256 } of store.rows.walk(ORIGINALS)) {
     const found = sha256 !== null && project.stat(path)?.stamp !== stamp && (await locate(store, path));

@@ -21,17 +21,21 @@ export class FileUpdate {
   ) {}
 
   /** `departures` are sorted by path: those at which the project has changed, and the deleted directories. */
-  async merge(departures: readonly Departure[], plan: Plan): Promise<void> {
+  async merge(departures: readonly Departure[], plan: Plan, all: readonly Departure[]): Promise<void> {
+    await this.carryModes(departures, all);
+    const followed: string[] = [];
     for (const { path, version } of plan.placements)
       if (plan.merged.has(path)) this.texts.set(path, (await readWhole(version)) as Buffer);
     const isMounted = await this.layers.tree.inodes.holds.isOpen(ROOT);
     for (const departure of departures.toReversed()) {
       const { path, stored, isChange } = departure;
-      if (!isChange || plan.declined.has(path)) await followBelow(this.layers, path, isMounted);
+      const follows = !isChange || plan.declined.has(path);
+      if (follows && isFile(stored) && !path.includes('/.git/')) followed.push(path);
+      if (follows) await followBelow(this.layers, path, isMounted);
       else if (stored) await this.keepStored(departure, stored);
       else await this.keepDeleted(path);
     }
-    if (isMounted) await this.layers.originals.noteMergedUnderRun([...this.texts.keys()]);
+    if (isMounted) await this.layers.originals.noteMergedUnderRun([...this.texts.keys(), ...followed]);
   }
 
   /** As the owner, and past the gate: a policy is for agents, and these are git's own files. */
@@ -44,6 +48,17 @@ export class FileUpdate {
     else await ops.unlink(path);
     // This process may have read an older version for an agent, which says nothing of this write.
     if (!wasChanged && below) await originals.rebase(path, below, !bytes);
+  }
+
+  /** The person's change of permissions under a file's old name goes to its new one. */
+  private async carryModes(affected: readonly Departure[], all: readonly Departure[]): Promise<void> {
+    const sources = new Map(affected.map(({ path, before }) => [path, before]));
+    for (const { from, isCopy, after, stored } of all) {
+      const before = from === undefined || isCopy ? undefined : sources.get(from);
+      const current = before && this.layers.project.stat(from as string);
+      if (current && after && stored && current.mode !== before.mode)
+        await this.layers.tree.setattr(this.owner, stored.ino, { mode: mergeModes(before, after, current) });
+    }
   }
 
   private async keepDeleted(path: string): Promise<void> {

@@ -224,7 +224,7 @@ export class Update {
       if (isUndoable) await store.snapshots.take(owner, 'update', { label: 'update' });
       await pins?.switchTo(pin);
       const writer = new FileUpdate(layers, comparison, owner);
-      await writer.merge(files, plan);
+      await writer.merge(files, plan, planned?.all ?? []);
       for (const { path } of repositories.drops.toReversed()) await followBelow(layers, path, isMounted);
       for (const { path } of repositories.rebases) await originals.rebase(path, layers.project.stat(path));
       for (const [path, bytes] of repositories.writes) await writer.write(path, bytes);

@@ -105,7 +105,7 @@ async function applyChosen(workspace: Workspace, given: string[] | undefined, op
 
 /** What a person would not expect from the list of changes alone. */
 async function remarks(result: ApplyResult, { base }: Workspace, { conflicts }: Options): Promise<string[]> {
-  const { settled, diverged, headMoves, ignored, canUndo } = result;
+  const { settled, diverged, headMoves, branches, ignored, canUndo } = result;
   const limit = `${UNDO_LIMIT / 2 ** 20} MiB`;
   return [
     ...settled.map((conflict) => describeSettled(conflict, conflicts)),
@@ -114,6 +114,11 @@ async function remarks(result: ApplyResult, { base }: Workspace, { conflicts }: 
       ({ path, from, to }) =>
         `This moves your HEAD${path === '/' ? '' : ` in ${printableName(path)}`} from ${from} to ${to}. With --branch NAME your checkout stays as it is.`,
     ),
+    ...branches
+      .flatMap(({ withYourEdits }) => withYourEdits)
+      .map(
+        (path) => `The branch has your uncommitted work in ${printableName(path)} too, since the agent built on it.`,
+      ),
     ...(ignored.length > 0
       ? [`Left in the workspace: ${await describeIgnored(ignored, base)}. Add --ignored to apply them.`]
       : []),

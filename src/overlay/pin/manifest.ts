@@ -28,4 +28,11 @@ export interface Manifest {
   /** The project's own comes first. */
   readonly checkouts: readonly PinnedCheckout[];
   readonly entries: readonly (readonly [path: string, entry: PinnedEntry])[];
+  /** Git keeps only whether a file is executable. These are the permissions that `umask` doesn't explain. */
+  readonly modes?: readonly (readonly [path: string, permissions: number])[];
+  readonly umask?: number;
 }
+
+/** What a checkout gives a file or a directory. */
+export const usualPermissions = (isExecutable: boolean, umask = 0o022): number =>
+  (isExecutable ? 0o777 : 0o666) & ~umask;

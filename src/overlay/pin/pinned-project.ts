@@ -9,9 +9,10 @@ import { IgnoreRules } from '../ignore-rules.js';
 import { type Contents, type HostFile, type HostStat, Project, parseStat, shortIno, toHostStat } from '../project.js';
 import { Blobs } from './blobs.js';
 import { damagedPin, type PinContents } from './contents.js';
-import type { Manifest, PinnedCheckout, PinnedEntry, PinnedFile } from './manifest.js';
+import { type Manifest, type PinnedCheckout, type PinnedEntry, type PinnedFile, usualPermissions } from './manifest.js';
 
 const EXECUTABLE = 0o111;
+const NEIGHBOURS_SEARCHED = 2000;
 
 /** A pinned file whose contents are gone from the host, and are neither stored nor in git. */
 export class PinnedFileLost extends SluiceError {
@@ -49,6 +50,7 @@ function isAsIndexed({ stat }: IndexEntry, { raw }: HostStat): boolean {
 export class PinnedProject extends Project {
   override readonly kind = 'pinned';
   readonly entries: ReadonlyMap<string, PinnedEntry>;
+  readonly modes: ReadonlyMap<string, number>;
   private readonly children = new Map<string, Name[]>();
   private readonly directories = new Map<string, 'directory' | 'follows'>([['/', 'directory']]);
   private readonly indexes = new Map<string | undefined, GitIndex | undefined>([[undefined, undefined]]);
@@ -66,6 +68,7 @@ export class PinnedProject extends Project {
   ) {
     super(host.root, host.outsideGit);
     this.entries = new Map(manifest.entries);
+    this.modes = new Map(manifest.modes);
     this.checkouts = manifest.checkouts.toSorted((a, b) => b.root.length - a.root.length);
     for (const path of this.entries.keys())
       this.children.get(parentPath(path))?.push(baseName(path)) ??
@@ -103,8 +106,10 @@ export class PinnedProject extends Project {
     if (typeof found === 'object' && 'stat' in found) return parseStat(found.stat);
     const current = this.host.stat(path);
     if (found === 'follows') return current;
-    if (found === 'directory') return isDirectory(current) ? current : this.vanishedDirectory();
-    return current && isAsIndexed(found.entry, current) ? current : indexedStat(found.entry, current);
+    if (found === 'directory') return isDirectory(current) ? current : this.vanishedDirectory(path);
+    return current && isAsIndexed(found.entry, current)
+      ? current
+      : indexedStat(found.entry, this.permissionsOf(path, (found.entry.mode & EXECUTABLE) !== 0), current);
   }
 
   override listAll(path: string): Name[] {
@@ -182,9 +187,13 @@ export class PinnedProject extends Project {
     return 'absent';
   }
 
-  private vanishedDirectory(): HostStat | undefined {
+  private permissionsOf(path: string, isExecutable: boolean): number {
+    return this.modes.get(path) ?? usualPermissions(isExecutable, this.manifest.umask);
+  }
+
+  private vanishedDirectory(path: string): HostStat | undefined {
     const top = this.host.stat('/');
-    return top && toHostStat({ ...top.raw, mode: BigInt(S_IFDIR | (top.mode & 0o777)) });
+    return top && toHostStat({ ...top.raw, mode: BigInt(S_IFDIR | this.permissionsOf(path, true)) });
   }
 
   private openOnHost(path: string, pinned: HostStat): HostFile | undefined {
@@ -202,7 +211,7 @@ export class PinnedProject extends Project {
       const { checkout, entry } = found;
       const blobs = this.blobs.get(checkout.root) ?? new Blobs(this.locate(checkout.root));
       this.blobs.set(checkout.root, blobs);
-      const contents = blobs.open(entry, () => this.changedOnHostIn(parentPath(path)));
+      const contents = blobs.open(entry, () => this.changedOnHostNear(path, checkout));
       if (!contents) throw new PinnedFileLost(path, "git can't give its earlier contents back");
       return contents;
     }
@@ -216,20 +225,26 @@ export class PinnedProject extends Project {
     return { read, close: () => {} };
   }
 
-  private *changedOnHostIn(directory: string): Generator<IndexEntry> {
-    for (const name of this.listAll(directory)) {
-      const path = childPath(directory, name);
-      const [found, current] = [this.resolve(path), this.host.stat(path)];
-      if (typeof found === 'object' && 'entry' in found && !(current && isAsIndexed(found.entry, current)))
-        yield found.entry;
+  /** The nearest first. */
+  private *changedOnHostNear(start: string, checkout: PinnedCheckout): Generator<IndexEntry> {
+    const [index, seen] = [this.indexOf(checkout), new Set([parentPath(start)])];
+    let searched = 0;
+    for (const directory of seen) {
+      for (const name of index?.list(nameIn(checkout.root, directory)) ?? []) {
+        const path = childPath(directory, name);
+        const found = this.resolve(path);
+        if (found === 'directory' && seen.size < NEIGHBOURS_SEARCHED) seen.add(path);
+        if (typeof found !== 'object' || !('entry' in found)) continue;
+        if (++searched > NEIGHBOURS_SEARCHED) return;
+        const current = this.host.stat(path);
+        if (!(current && isAsIndexed(found.entry, current))) yield found.entry;
+      }
+      if (directory !== checkout.root) seen.add(parentPath(directory));
     }
   }
 }
 
-/** Git keeps only whether a file is executable, so the other permissions are those of its successor. */
-function indexedStat({ mode, stat }: IndexEntry, successor: HostStat | undefined): HostStat {
-  const usual = successor && isFile(successor) ? successor.mode & 0o666 : 0o644;
-  const permissions = mode & EXECUTABLE ? usual | ((usual >> 2) & EXECUTABLE) : usual;
+function indexedStat({ mode, stat }: IndexEntry, permissions: number, successor: HostStat | undefined): HostStat {
   const full = isSymlink({ mode }) ? mode | 0o777 : S_IFREG | permissions;
   const nlink = successor && shortIno(successor.raw.ino) === stat.ino ? successor.raw.nlink : 1n;
   return toHostStat({ ...stat, mode: BigInt(full), nlink, rdev: 0n, atimeNs: stat.mtimeNs });

@@ -64,7 +64,7 @@ export class Pins {
           ...checkout,
           index: (entries.get(`${checkout.gitDir}/index`) as PinnedFile | undefined)?.content,
         }));
-        return this.save(checkouts, entries);
+        return this.save({ checkouts, modes: [...survey.modes], umask: survey.umask }, entries);
       }),
     );
   }
@@ -79,7 +79,9 @@ export class Pins {
     for (const above of allAbove(pinned)) if (!isDirectory(pin.stat(above))) survey.addEntry(above);
     for (const path of pinned) survey.addEntry(path);
     for (const [path, entry] of await this.storeFiles(survey)) entries.set(path, entry);
-    await this.switchTo(await this.save(pin.manifest.checkouts, entries));
+    await this.switchTo(
+      await this.save({ ...pin.manifest, modes: [...new Map([...pin.modes, ...survey.modes])] }, entries),
+    );
   }
 
   /** False if another process has cleared a captured pin away meanwhile. Only inside a transaction. */
@@ -113,8 +115,8 @@ export class Pins {
     await this.contents.keepOnly(used);
   }
 
-  private async save(checkouts: Manifest['checkouts'], entries: Map<string, PinnedEntry>): Promise<PinnedProject> {
-    const manifest = { checkouts, entries: [...entries].sort(([a], [b]) => compareNames(a, b)) };
+  private async save(rest: Omit<Manifest, 'entries'>, entries: Map<string, PinnedEntry>): Promise<PinnedProject> {
+    const manifest = { ...rest, entries: [...entries].sort(([a], [b]) => compareNames(a, b)) };
     const text = Buffer.from(JSON.stringify(manifest));
     const id = this.store.hashing.of(text);
     await this.contents.add(id, text);

@@ -1,20 +1,21 @@
-import { copyFileSync, mkdtempSync, readFileSync, rmSync, statSync, utimesSync } from 'node:fs';
+import { copyFileSync, lstatSync, mkdtempSync, readFileSync, rmSync, statSync, utimesSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { findWorkTree, git, records, type WorkTree } from '../../host/git.js';
 import { sleep } from '../../vfs/clock.js';
 import { errorCode, SluiceError } from '../../vfs/errors.js';
-import { isDirectory, isFile, isSymlink } from '../../vfs/mode.js';
+import { isDirectory, isFile, isSymlink, PERMISSIONS } from '../../vfs/mode.js';
 import { ancestorsOf, baseName, childPath, isWithin, OUTSIDE, parentPath } from '../../vfs/paths.js';
 import { type Checkout, checkoutAt } from '../checkouts.js';
 import { GitIndex, INDEX_LIMIT } from '../git-index.js';
 import { hostPath } from '../host-path.js';
 import { excludesOf, IgnoreRules, personalExcludes } from '../ignore-rules.js';
 import type { HostStat, Project } from '../project.js';
-import type { PinnedCheckout, PinnedEntry } from './manifest.js';
+import { type PinnedCheckout, type PinnedEntry, usualPermissions } from './manifest.js';
 
 /** Of changed and untracked entries together. */
 const MAX_ENTRIES = 250_000;
+const ALL_MODES_READ = 10_000;
 const ATTEMPTS = 5;
 /** How long to wait for a git that is at work in the project. After that its lock is taken for a stale one. */
 const LOCK_WAIT_MS = 3000;
@@ -42,6 +43,8 @@ export class Survey {
   readonly entries = new Map<string, Exclude<PinnedEntry, object> | 'file'>();
   /** By the path of the index file. */
   readonly indexes = new Map<string, SurveyedIndex>();
+  readonly modes = new Map<string, number>();
+  readonly umask = process.umask();
   private readonly rules: IgnoreRules;
 
   constructor(private readonly host: Project) {
@@ -74,6 +77,7 @@ export class Survey {
   /** Takes the host's entry at a path, without what is below it. */
   addEntry(path: string): HostStat | undefined {
     const stat = this.host.stat(path);
+    if (isDirectory(stat)) this.noteMode(path, stat);
     this.set(
       path,
       !stat ? 'absent' : isDirectory(stat) ? 'directory' : isFile(stat) || isSymlink(stat) ? 'file' : 'follows',
@@ -145,8 +149,29 @@ export class Survey {
       if (fields && line.charAt(3) !== '.') await this.addTracked(root, line.split(' ').slice(fields).join(' '));
     }
     for (const { name } of index?.unwatched() ?? []) await this.addTracked(root, name.replace(/\/$/, ''));
+    if (index) this.noteModes(root, index);
     for (const name of others) await this.addUntracked(childPath(root, name.replace(/\/$/, '')));
     return true;
+  }
+
+  /** In a large checkout, a file that nothing has touched since it was written is taken to be as a checkout makes it. */
+  private noteModes(root: string, index: GitIndex): void {
+    const files =
+      index.count <= ALL_MODES_READ ? [...index.entries()].map(({ name }) => name) : index.changedAfterWrite();
+    for (const path of [...index.directories(), ...files].map((name) => childPath(root, name))) {
+      try {
+        this.noteMode(path, lstatSync(hostPath(this.host.locate(path))));
+      } catch {
+        // Git's status lists it as changed.
+      }
+    }
+  }
+
+  private noteMode(path: string, stat: { mode: number } | undefined): void {
+    if (!stat || isSymlink(stat)) return;
+    const permissions = stat.mode & PERMISSIONS;
+    if (permissions !== usualPermissions(isDirectory(stat) || (permissions & 0o100) !== 0, this.umask))
+      this.modes.set(path, permissions);
   }
 
   /** Git gets a copy of the index, which it may refresh, so the project is only read. */
