@@ -1,15 +1,17 @@
 import { createHash } from 'node:crypto';
 import { invalidArgument } from '../../base/errors.js';
-import { allAbove, ancestorsOf, canonicalPath, isWithin, OUTSIDE_GIT } from '../../base/paths.js';
-import { isDirectory } from '../../fs/mode.js';
+import { allAbove, ancestorsOf, canonicalPath, childPath, isWithin, OUTSIDE_GIT } from '../../base/paths.js';
+import { isDirectory, isFile } from '../../fs/mode.js';
+import { checkoutAt } from '../../fs/overlay/git/checkouts.js';
+import { GitIndex, INDEX_LIMIT, isGitIndex } from '../../fs/overlay/git/git-index.js';
 import type { Layers } from '../../fs/overlay/layers.js';
 import { Areas } from '../areas.js';
 import { type Difference, versionOf } from '../diff/change.js';
 import type { Comparison, DiffEntry } from '../diff/comparison.js';
 import { hunksGone, withHunks } from '../diff/hunks.js';
-import { Ignored } from '../diff/ignored.js';
+import { Ignored, type OwnIndexes } from '../diff/ignored.js';
 import { findRenamesByContent } from '../diff/renames.js';
-import { stateOf } from '../diff/stored.js';
+import { stateOf, storedBytes } from '../diff/stored.js';
 import { isSetting, Repositories } from '../git/repositories.js';
 
 export interface Choice {
@@ -36,7 +38,7 @@ export async function findIgnored(
   paths: readonly string[],
 ): Promise<Set<string>> {
   if (differences.length === 0) return new Set();
-  const rules = await Ignored.in(layers);
+  const rules = await Ignored.in(layers, await ownIndexes(layers, differences));
   const byPath = new Map(differences.map((difference) => [difference.path, difference]));
   const isIgnored = (path: string): boolean => {
     const { before, after } = byPath.get(path) ?? {};
@@ -57,6 +59,19 @@ export async function findIgnored(
     else for (const { after, path: each } of above) if (!after) ignored.add(each);
   }
   return ignored;
+}
+
+function ownIndexes({ store, project }: Layers, differences: readonly Difference[]): Promise<OwnIndexes> {
+  const top = childPath(checkoutAt(project, '/')?.gitDir ?? '/.git', 'index');
+  return store.transactor.run('read', async () => {
+    const indexes = new Map<string, GitIndex>();
+    for (const path of new Set([top, ...differences.map(({ path }) => path).filter(isGitIndex)])) {
+      const attr = await store.tree.entries.at(path);
+      const index = attr && isFile(attr) && attr.size <= INDEX_LIMIT && GitIndex.parse(await storedBytes(store, attr));
+      if (index) indexes.set(path, index);
+    }
+    return indexes;
+  });
 }
 
 /** What some paths stand for. Rejects if they split a repository. */

@@ -1,6 +1,7 @@
-import { typeOf } from '../../fs/mode.js';
+import { isDirectory, typeOf } from '../../fs/mode.js';
 import type { Layers } from '../../fs/overlay/layers.js';
 import type { Comparison, DiffEntry } from '../diff/comparison.js';
+import { Ignored } from '../diff/ignored.js';
 import type { Resolution } from '../diff/merge.js';
 import type { DivergedRepository } from '../git/arrival.js';
 import type { HeadMove } from '../git/delivery.js';
@@ -8,6 +9,7 @@ import { GitPlan } from '../git/plan.js';
 import { findUntrusted } from '../git/trust.js';
 import { BranchPlan, type NewBranch } from './branch.js';
 import { type Choice, choose, cutToHunks, digestOf } from './choice.js';
+import { guardGroupRights } from './groups.js';
 import { readAttributes } from './host-attributes.js';
 import { busyFiles, checkWritable } from './obstacles.js';
 import { type Plan, Planner } from './plan.js';
@@ -59,12 +61,13 @@ export async function propose(
   const proposal = await (branch === undefined
     ? forCheckout(comparison, choice, options)
     : forBranch(comparison, choice, branch, directory));
-  const untrusted = options.trust ? [] : await findUntrusted(proposal.applied, layers.host);
+  const found = options.trust ? [] : [...proposal.untrusted, ...(await findUntrusted(proposal.applied, layers.host))];
+  const untrusted = [...new Map(found.map((objection) => [objection.path, objection])).values()];
   if (proposal.conflicts.length + untrusted.length === 0) checkWritable(layers.host, proposal.plan);
   return { ...proposal, choice, untrusted };
 }
 
-type Outcome = Omit<Proposal, 'choice' | 'untrusted'>;
+type Outcome = Omit<Proposal, 'choice'>;
 
 async function forCheckout(comparison: Comparison, choice: Choice, options: ProposalOptions): Promise<Outcome> {
   const { all, chosen, repositories, unreviewed } = choice;
@@ -72,9 +75,12 @@ async function forCheckout(comparison: Comparison, choice: Choice, options: Prop
   const parts = await cutToHunks(choice, options.hunks ?? {});
   const git = await GitPlan.make(comparison, choice);
   const writes = git.writes.map((write) => parts.get(write.path) ?? write);
+  const deletesDirectory = writes.some(({ before, after }) => isDirectory(before) && !after);
+  const ignored = deletesDirectory ? await Ignored.in(comparison) : undefined;
   const plan = await new Planner(comparison, repositories, options.conflicts, {
     ...git.facts,
     whyBusy: busyFiles(host),
+    isIgnored: (path) => ignored?.has(path, isDirectory(host.stat(path))) ?? false,
   }).make(all, writes);
   const skipped = new Set(plan.skipped.map(({ path }) => path));
   const accepted = writes.filter(({ path }) => !plan.declined.has(path) && !skipped.has(path));
@@ -85,6 +91,7 @@ async function forCheckout(comparison: Comparison, choice: Choice, options: Prop
     // What is ignored is built, not a source. With today's time it could pass for newer than its sources.
     if (unreviewed.has(path) && !plan.merged.has(path)) plan.keepsTime.add(path);
   }
+  guardGroupRights(plan, host);
   const { diverged, headMoves } = git;
   // The person's side counts where it is merged or overruled.
   const personsSide = [...plan.merged, ...plan.settled.map(({ path }) => path)].map((path) => [
@@ -95,6 +102,7 @@ async function forCheckout(comparison: Comparison, choice: Choice, options: Prop
     plan,
     digest: digestOf(chosen, options.hunks, options.conflicts, personsSide, diverged, headMoves),
     conflicts: [...git.conflicts, ...plan.conflicts],
+    untrusted: git.untrusted,
     accepted,
     applied: accepted,
     done: chosen.filter(({ path }) => !skipped.has(path)),
@@ -108,7 +116,7 @@ async function forCheckout(comparison: Comparison, choice: Choice, options: Prop
 
 async function forBranch(comparison: Comparison, choice: Choice, name: string, directory: string): Promise<Outcome> {
   const { all, chosen, repositories } = choice;
-  const { writes, applied, branches, conflicts, skipped } = await new BranchPlan(
+  const { writes, applied, branches, conflicts, skipped, untrusted } = await new BranchPlan(
     comparison,
     choice,
     name,
@@ -120,6 +128,7 @@ async function forBranch(comparison: Comparison, choice: Choice, name: string, d
     plan,
     digest: digestOf([...chosen, ...all.filter(({ path }) => repositories.of(path) !== undefined)], name),
     conflicts: [...conflicts, ...plan.conflicts],
+    untrusted,
     accepted: writes,
     applied,
     done: [],

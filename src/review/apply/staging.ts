@@ -8,7 +8,14 @@ import { hostPath } from '../../fs/overlay/host-path.js';
 import type { Project } from '../../fs/overlay/project.js';
 import { readWhole } from '../diff/change.js';
 import { flushToDisk, writeNewFile } from '../host-files.js';
-import { canGiveAway, giveAttributes, type HostAttributes, inheritFrom, readAttributes } from './host-attributes.js';
+import {
+  canGiveAway,
+  giveAttributes,
+  type HostAttributes,
+  inheritFrom,
+  readAttributes,
+  withoutGroupRights,
+} from './host-attributes.js';
 import type { Placement, Plan } from './plan.js';
 import { DIRECTORY, newFile, type Step, signatureOf, stagingFor } from './steps.js';
 import { timesFor } from './times.js';
@@ -141,7 +148,7 @@ async function stageFiles(
 
 /** A group that can't be kept gets no more than everybody has. */
 function safeMode({ gid }: HostAttributes, mode: number): number {
-  return canGiveAway({ uid: process.geteuid?.() ?? 0, gid }) ? mode : mode & ~(0o070 & ~(mode << 3));
+  return canGiveAway({ uid: process.geteuid?.() ?? 0, gid }) ? mode : withoutGroupRights(mode);
 }
 
 /** Somebody else's file keeps its owner only if it is written in place. */

@@ -7,12 +7,14 @@ import type { Choice } from '../apply/choice.js';
 import type { Objection } from '../apply/refusal.js';
 import type { Comparison, DiffEntry } from '../diff/comparison.js';
 import type { DivergedRepository } from './arrival.js';
+import { findUntrustedInCommits } from './committed.js';
 import { type HeadMove, RepositoryDelivery } from './delivery.js';
 import { GitLayout } from './layout.js';
 import { isSetting, type Repositories } from './repositories.js';
 import { readText } from './scratch.js';
 import { RepositorySides } from './sides.js';
 import { StaleWork, undoesChange } from './stale.js';
+import { takenByProject } from './taken.js';
 
 /** The repositories that both sides have, and whose refs, index or objects the workspace has changed. */
 export function sharedRepositories(
@@ -32,7 +34,8 @@ export class GitPlan {
   readonly diverged: DivergedRepository[] = [];
   readonly headMoves: HeadMove[] = [];
   readonly conflicts: Objection[] = [];
-  readonly facts = { merged: new Set<string>(), reverted: new Set<string>() };
+  readonly untrusted: Objection[] = [];
+  readonly facts = { merged: new Set<string>(), reverted: new Set<string>(), taken: new Set<string>() };
   /** The repositories whose state is being applied. */
   readonly delivered: string[] = [];
   private readonly chosen: ReadonlyMap<string, DiffEntry>;
@@ -77,6 +80,7 @@ export class GitPlan {
     const { all, repositories } = this.choice;
     const { repository } = sides;
     for (const path of await sides.mergedWithGit(this.comparison.host)) this.facts.merged.add(path);
+    for (const path of await takenByProject(sides, all)) this.facts.taken.add(path);
     const stale = await StaleWork.in(sides, all);
     for (const path of (await stale?.revertedFiles([...this.chosen.values()])) ?? []) this.facts.reverted.add(path);
     // Once the file is applied, nothing would show any more what the commit does.
@@ -92,6 +96,10 @@ export class GitPlan {
     for (const path of this.chosen.keys()) if (repositories.of(path) === repository) this.byPath.delete(path);
     for (const write of writes) this.byPath.set(write.path, write);
     if (obstacle) this.conflicts.push({ path: repository, reason: obstacle });
+    else {
+      const moved = [...sides.movedRefs()].flatMap(([name, id]) => (/^refs\/heads\/|HEAD$/.test(name) ? id : []));
+      this.untrusted.push(...(await findUntrustedInCommits(sides, moved)));
+    }
     if (diverged) this.diverged.push(diverged);
     if (headMove) this.headMoves.push(headMove);
     this.delivered.push(repository);

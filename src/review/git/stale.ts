@@ -1,6 +1,6 @@
 // A workspace that follows its project sees the person's new commits, but keeps its own older index and files. Git
 // then takes the difference for the agent's wish, and commits, checks out or cleans the person's work away.
-import { createHash } from 'node:crypto';
+
 import { childPath, isWithin } from '../../base/paths.js';
 import { isDirectory } from '../../fs/mode.js';
 import { nameIn } from '../../fs/overlay/git/checkouts.js';
@@ -8,17 +8,12 @@ import type { GitIndex } from '../../fs/overlay/git/git-index.js';
 import { MERGE_LIMIT, wasNeverSeen } from '../../fs/overlay/originals.js';
 import { readSmall, type Version } from '../diff/change.js';
 import type { DiffEntry } from '../diff/comparison.js';
-import { mergeText } from '../diff/merge.js';
+import { hasEdits, mergeText } from '../diff/merge.js';
 import { objectIds } from './scratch.js';
 import type { RepositorySides } from './sides.js';
+import { blobId } from './taken.js';
 
 export const undoesChange = (path: string): string => `has a commit here that undoes the project's change to ${path}`;
-
-/** Whether `text` has every edit that leads from `from` to `to`. */
-function hasEdits(from: Buffer, to: Buffer, text: Buffer): boolean {
-  const result = mergeText(from, to, text);
-  return 'merged' in result && result.merged.equals(text);
-}
 
 /** Finds the workspace's commits and changes that would undo what the project took while the workspace was at work. */
 export class StaleWork {
@@ -51,7 +46,7 @@ export class StaleWork {
     return stale;
   }
 
-  /** The changes that only put a file back to what the old index had, or delete one that it lacked. */
+  /** The changes that put lines of a file back to what the old index had, or delete one that it lacked. */
   async revertedFiles(changes: readonly DiffEntry[]): Promise<string[]> {
     const reverted: string[] = [];
     for (const { path, before, after } of changes) {
@@ -59,7 +54,8 @@ export class StaleWork {
       if (!isWithin(path, this.root) || isDirectory(after ?? before) || !this.restaged.has(name)) continue;
       const old = this.oldIndex?.find(name)?.id;
       // If the workspace had the old version all along, the usual merge deals with it.
-      if ((await this.blobId(after)) === old && (await this.blobId(before)) !== old) reverted.push(path);
+      if ((await this.blobId(before)) === old) continue;
+      if ((await this.blobId(after)) === old || (await this.buildsOn(old, before, after))) reverted.push(path);
     }
     return reverted;
   }
@@ -82,6 +78,14 @@ export class StaleWork {
       }
     }
     return undone;
+  }
+
+  /** Whether `after` still has the old blob's lines in a place where `before` had newer ones. */
+  private async buildsOn(oldId: string | undefined, before?: Version, after?: Version): Promise<boolean> {
+    const [newer, text] = [await readSmall(before, MERGE_LIMIT), await readSmall(after, MERGE_LIMIT)];
+    const old = newer && text && (await this.sides.workspace.git.blob(oldId));
+    const result = old && mergeText(old, newer, text);
+    return !!result && 'merged' in result && !result.merged.equals(text);
   }
 
   private isFromOldIndex(name: string, committedId: string | undefined): boolean {
@@ -117,10 +121,7 @@ export class StaleWork {
     return hasEdits(old, parent, now) && !hasEdits(old, parent, committed);
   }
 
-  private async blobId(version: Version | undefined): Promise<string | undefined> {
-    if (!version || isDirectory(version)) return undefined;
-    const hash = createHash(this.sides.scratch.objectFormat).update(`blob ${version.size}\0`);
-    for await (const piece of (await version.content()) ?? []) hash.update(piece);
-    return hash.digest('hex');
+  private blobId(version: Version | undefined): Promise<string | undefined> {
+    return blobId(this.sides.scratch.objectFormat, version);
   }
 }

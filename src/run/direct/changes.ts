@@ -4,6 +4,7 @@ import { decodeName } from '../../base/names.js';
 import { baseName, childPath, parentPath } from '../../base/paths.js';
 import { isDirectory, isFile, isSymlink, PERMISSIONS, typeOf } from '../../fs/mode.js';
 import { isGitIndex } from '../../fs/overlay/git/git-index.js';
+import { PinnedFileLost } from '../../fs/overlay/pin/pinned-project.js';
 import { isHole } from '../../fs/overlay/steady-read.js';
 import { isUserXattr } from '../../fs/store/tree/xattrs.js';
 import { type Attr, type Caller, type Entry, type Handle, type Ino, ROOT, type Vfs } from '../../fs/vfs.js';
@@ -177,7 +178,7 @@ export class Changes {
   private async hasSameContents(found: Found, { ino, size }: Attr): Promise<boolean> {
     if (size !== found.attr.size || size > MAX_COMPARED_BYTES) return false;
     const handle = await this.current.open(this.caller, ino, { read: true, write: false }).catch((error: unknown) => {
-      if (error instanceof FsError) return undefined;
+      if (error instanceof FsError || error instanceof PinnedFileLost) return undefined;
       throw error;
     });
     if (!handle) return false;
