@@ -19,7 +19,7 @@ export function remoteChannel({ url, fs, routes }: RemoteWorkspace, privatePaths
   const input: InputWriter = {
     lstat: (path) => fs.lstat(path),
     unlink: (path) => fs.unlink(path),
-    mkdir: ({ path, mode }) => fs.mkdir(path, { mode: mode & 0o777 }),
+    mkdir: ({ path, mode }) => fs.mkdir(path, { mode }),
     symlink: ({ path }, target) => fs.symlink(target, path),
     async writeFile({ path, source, mode }, content, onProgress) {
       const send = () => routes.write(path, content, { inject: source, mode, onProgress });

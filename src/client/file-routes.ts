@@ -1,5 +1,6 @@
 // The gateway's routes for files, one method each. `fs`, a mount, inject and extract are all built on these.
 
+import { FsError } from '../base/errors.js';
 import { checkNewName, compareNames } from '../base/names.js';
 import { PERMISSIONS } from '../fs/mode.js';
 import { type DownloadOptions, download, type Transferring } from './download.js';
@@ -11,13 +12,13 @@ import { badAnswer, encodePath, encodeText, pathOf, type RemoteStat, statFrom, t
 /** No more is held in memory for one request, whatever the gateway would take. */
 const MAX_DIRECT_BYTES = 64 * 2 ** 20;
 
-interface WriteHow extends Transferring {
+export interface WriteRequest extends Transferring {
   /** For a new file. */
   readonly mode?: number | undefined;
   readonly append?: boolean | undefined;
   readonly exclusive?: boolean | undefined;
   readonly ifMatch?: string | undefined;
-  /** Makes it an injection, and names its source for the log. */
+  /** Makes the write an inject, and names the file's source for the log. */
   readonly inject?: string | undefined;
 }
 
@@ -35,6 +36,17 @@ export class FileRoutes {
 
   async stat(path: string, follow: boolean): Promise<RemoteStat> {
     return statFrom(await this.transport.json<WireStat>('GET', `/stat${encodePath(path)}`, { query: { follow } }));
+  }
+
+  /** False too where the rules hide the path, which is for the write that follows to report. */
+  async exists(path: string, follow: boolean): Promise<boolean> {
+    try {
+      await this.stat(path, follow);
+      return true;
+    } catch (error) {
+      if (error instanceof FsError) return false;
+      throw error;
+    }
   }
 
   /** Sorted by bytes. */
@@ -55,8 +67,8 @@ export class FileRoutes {
     return download(this.transport, path, options);
   }
 
-  /** All or nothing, but for a large append, which shows as it goes. */
-  async write(path: string, source: Source, how: WriteHow = {}): Promise<Written> {
+  /** Atomic, except that a large append is sent, and becomes visible, in pieces. */
+  async write(path: string, source: Source, how: WriteRequest = {}): Promise<Written> {
     const { append, inject, signal, onProgress } = how;
     const mode = how.mode === undefined ? undefined : how.mode & PERMISSIONS;
     const route = `${inject === undefined ? '/files' : '/inject'}${encodePath(path)}`;
@@ -65,7 +77,8 @@ export class FileRoutes {
     if (source.size > limit && !append) {
       const stat = await upload(this.transport, source, {
         path: pathOf(path),
-        mode,
+        // An upload's mode would also replace that of an existing file.
+        mode: mode === undefined || inject !== undefined || !(await this.exists(path, true)) ? mode : undefined,
         inject,
         conditions,
         signal,
@@ -89,7 +102,7 @@ export class FileRoutes {
     }
   }
 
-  /** Rejects as a write would, and changes nothing: the gateway judges an upload when it is requested. */
+  /** Rejects as a write would, and changes nothing: the gateway applies the policy to an upload when it is requested. */
   async checkWritable(path: string): Promise<void> {
     const json = { path: pathOf(path), size: 0, sha256: await hashOf(sourceOf(new Uint8Array())) };
     const { id } = await this.transport.json<{ id: string }>('POST', '/uploads', { json });

@@ -1,6 +1,7 @@
 export { FsError, SluiceError } from '../base/errors.js';
 export type { DownloadOptions } from './download.js';
-export type { RemoteFilesystem, RemoteStats, RemoteWriteOptions } from './filesystem.js';
+export type { RemoteStats } from './file-ops.js';
+export type { RemoteFilesystem, RemoteWriteOptions } from './filesystem.js';
 export { Gateway, type NewWorkspace, type WorkspaceSummary } from './gateway.js';
 export type { RemoteKvStore } from './kv-store.js';
 export type { RemoteToolCalls } from './tool-calls.js';

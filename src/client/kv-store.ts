@@ -1,17 +1,19 @@
-import { invalidArgument, SluiceError } from '../base/errors.js';
-import type { StoredValue } from '../fs/paths/tool-calls.js';
+import { SluiceError } from '../base/errors.js';
+import { checkKey, valueToJson } from '../fs/paths/arguments.js';
+import type { StoredValue } from '../fs/paths/base-tool-calls.js';
+import type { KvStore } from '../fs/paths/kv-store.js';
 import type { Transport } from './transport.js';
 import { absentAsUndefined, encodeText } from './wire.js';
 
 function routeOf(key: string): string {
-  if (typeof key !== 'string' || !key.isWellFormed()) throw invalidArgument('A key must be a well-formed string.');
+  checkKey(key);
   if (key === '.' || key === '..')
     throw new SluiceError('EINVAL', `No URL can hold the key "${key}".`, 'Choose another.');
   return `/kv/${encodeText(key)}`;
 }
 
 /** The keys of a gateway's workspace. Values follow JSON's rules. */
-export class RemoteKvStore {
+export class RemoteKvStore implements Pick<KvStore, keyof KvStore> {
   /** @internal */
   constructor(private readonly transport: Transport) {}
 
@@ -20,9 +22,8 @@ export class RemoteKvStore {
   }
 
   async set(key: string, value: unknown): Promise<void> {
-    if (JSON.stringify(value) === undefined)
-      throw invalidArgument(`JSON has no ${typeof value}. To remove a key, use delete().`);
-    await this.transport.json('PUT', routeOf(key), { json: value });
+    const body = new TextEncoder().encode(valueToJson(value));
+    await this.transport.json('PUT', routeOf(key), { body, headers: { 'content-type': 'application/json' } });
   }
 
   async delete(key: string): Promise<void> {
@@ -31,6 +32,7 @@ export class RemoteKvStore {
 
   /** Sorted by key. */
   async list<T = StoredValue>(prefix = ''): Promise<{ key: string; value: T }[]> {
+    checkKey(prefix);
     return (await this.transport.json<{ entries: { key: string; value: T }[] }>('GET', '/kv', { query: { prefix } }))
       .entries;
   }

@@ -1,8 +1,10 @@
-// What is to be sent. It may be read more than once: to hash it, to send it, and to send it again.
-import { FsError, invalidArgument } from '../base/errors.js';
+// A file's bytes, readable at any offset: an upload reads them to hash them, to send them, and again to retry.
+import { FsError } from '../base/errors.js';
 import type { RunningHash } from '../base/hashing.js';
+import { type Pieces, toBytes } from '../fs/paths/arguments.js';
 
 const PIECE_BYTES = 2 ** 20;
+const STREAM_MEMORY_BYTES = 8 * 2 ** 20;
 
 export interface Source {
   readonly size: number;
@@ -10,8 +12,6 @@ export interface Source {
   read(offset: number, into: Uint8Array): Promise<number>;
   close?(): Promise<void>;
 }
-
-export type Content = string | Uint8Array | Blob | AsyncIterable<Uint8Array | string>;
 
 export function sourceOf(data: Uint8Array | Blob): Source {
   return {
@@ -50,31 +50,16 @@ export async function hashOf(source: Source, signal?: AbortSignal): Promise<stri
   return hash.digest('hex');
 }
 
-function bytesOf(piece: unknown, encoding: BufferEncoding | undefined): Uint8Array {
-  if (piece instanceof Uint8Array) return piece;
-  if (typeof piece !== 'string') throw invalidArgument('A stream must give strings or bytes.');
-  return encoding === undefined || /^utf-?8$/i.test(encoding)
-    ? new TextEncoder().encode(piece)
-    : Buffer.from(piece, encoding);
-}
-
-/** A stream can be read only once, so past `memoryBytes` it is kept in a temporary file, where there are files. */
-export async function importUpper(
-  content: Content,
-  encoding: BufferEncoding | undefined,
-  memoryBytes: number,
-): Promise<Source> {
-  if (content instanceof Blob) return sourceOf(content);
-  if (typeof content === 'string' || content instanceof Uint8Array) return sourceOf(bytesOf(content, encoding));
-  if (!content?.[Symbol.asyncIterator]) throw invalidArgument('The content must be a string, bytes or a stream.');
+/** A stream can be read only once, so it is kept: in memory, or if it is large and there is Node, in a temporary file. */
+export async function bufferStream(content: Pieces, encoding: BufferEncoding | undefined): Promise<Source> {
   const held: Uint8Array<ArrayBuffer>[] = [];
   let file: Awaited<ReturnType<typeof temporaryFile>>;
   let size = 0;
   try {
     for await (const given of content) {
-      const piece = bytesOf(given, encoding);
+      const piece = toBytes(given, encoding);
       size += piece.length;
-      if (size > memoryBytes) file ??= await temporaryFile();
+      if (size > STREAM_MEMORY_BYTES) file ??= await temporaryFile();
       // The stream may use its buffer again.
       if (!file) held.push(new Uint8Array(piece));
       else for (const each of [...held.splice(0), piece]) await file.appendFile(each);

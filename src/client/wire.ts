@@ -1,8 +1,10 @@
 // How names, stats and failures are spelled over HTTP.
-import { type Errno, errorCode, FsError, invalidArgument, SluiceError } from '../base/errors.js';
+import { type Errno, errorCode, FsError, SluiceError } from '../base/errors.js';
 import { encodeName } from '../base/names.js';
 import { canonicalPath } from '../base/paths.js';
 import { PERMISSIONS, S_IFDIR, S_IFIFO, S_IFLNK, S_IFREG } from '../fs/mode.js';
+import { checkPath } from '../fs/paths/arguments.js';
+import type { Attr, Timestamp } from '../fs/vfs.js';
 
 const MAX_JSON_BYTES = 256 * 2 ** 20;
 const TYPES = new Map([
@@ -44,7 +46,17 @@ export function statFrom({ ino, type, mode, nlink, size, mtimeMs, etag, target }
   return typeof target === 'string' ? { ...stat, target } : stat;
 }
 
-/** By bytes, since a name need not be UTF-8. */
+/** The gateway keeps no owners, and shows one time. */
+export function toAttr({ ino, mode, nlink, size, mtimeMs }: RemoteStat): Attr {
+  const sec = Math.floor(mtimeMs / 1000);
+  const nsec = Math.floor((mtimeMs - sec * 1000) * 1e6);
+  const times = { atime: sec, atimeNsec: nsec, mtime: sec, mtimeNsec: nsec, ctime: sec, ctimeNsec: nsec };
+  return { ino, mode, nlink, size, uid: 0, gid: 0, rdev: 0, ...times };
+}
+
+export const toMs = ({ sec, nsec }: Timestamp): number => sec * 1000 + nsec / 1e6;
+
+/** Percent-encodes bytes, since a name need not be UTF-8. */
 export function encodeText(text: string): string {
   if (text.isWellFormed()) return encodeURIComponent(text);
   return Array.from(encodeName(text), (byte) => `%${byte.toString(16).padStart(2, '0')}`).join('');
@@ -52,7 +64,7 @@ export function encodeText(text: string): string {
 
 /** `.` and `..` are resolved here, by the text, or they would lead the request to another route. */
 export function pathOf(path: string): string {
-  if (typeof path !== 'string') throw invalidArgument(`A path must be a string, not ${typeof path}.`);
+  checkPath(path);
   return canonicalPath(path);
 }
 
@@ -89,6 +101,8 @@ export async function failureOf(response: Response): Promise<Error> {
   const { code, detail, cures, syscall, path } = problem ?? {};
   if (typeof code !== 'string' || !/^E[A-Z]+$/.test(code) || typeof detail !== 'string')
     return new SluiceError(CODES_BY_STATUS[response.status] ?? 'EIO', `The server answered ${response.status}.`);
+  // An exclusive write is sent as If-None-Match, and the gateway's words are about that header.
+  if (response.status === 412 && code === 'EEXIST') return new FsError(code);
   if (Array.isArray(cures)) return new SluiceError(code, detail, ...cures.slice(0, 10).map(String));
   const error = Object.assign(new FsError(code as Errno), { message: detail });
   return typeof syscall === 'string' ? Object.assign(error, { syscall, path }) : error;

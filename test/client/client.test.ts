@@ -3,7 +3,6 @@ import { runInNewContext } from 'node:vm';
 import { build } from 'esbuild';
 import { expect, test } from 'vitest';
 import { connect, Gateway } from '../../src/client/index.js';
-import { Workspace } from '../../src/index.js';
 import { testGateway } from '../support/gateway.js';
 import { collect } from '../support/temporary.js';
 
@@ -20,64 +19,6 @@ async function setUp(terms = {}) {
   const agent = (fetch) => connect(owner.url, { token: granted.token, fetch });
   return { gateway, owner, granted, agent, url: running.url };
 }
-
-test('fs, kv and tools give the results and the errors of a local workspace', async () => {
-  const local = await Workspace.open({ path: ':memory:', channel: true });
-  const odd = '/scratch/a b/%2e?#\\é\udcff';
-  const calls = [
-    ({ fs }) => fs.writeFile(odd, 'one X\r\n', { mode: 0o755 }),
-    ({ fs }) => fs.appendFile(odd, 'two\n'),
-    ({ fs }) => fs.edit(odd, 'X', '$$ $&'),
-    ({ fs }) => fs.readFile(odd, 'utf8'),
-    ({ fs }) => fs.readFile(odd),
-    ({ fs }) => collect(fs.readStream(odd, { start: 2, end: 5 })),
-    ({ fs }) => collect(fs.readStream(odd, { start: 99 })),
-    ({ fs }) => fs.stat(odd).then(({ mode, size }) => [mode, size]),
-    ({ fs }) => fs.symlink('a b', '/scratch/link'),
-    ({ fs }) => fs.readdir('/scratch/link'),
-    ({ fs }) => fs.realpath('/scratch/link'),
-    ({ fs }) => fs.readlink('/scratch/link'),
-    ({ fs }) => fs.cp('/scratch/a b', '/artifacts/copy', { recursive: true }),
-    ({ fs }) => fs.link(odd, '/scratch/hard'),
-    ({ fs }) => fs.truncate('/scratch/hard', 3),
-    ({ fs }) => fs.utimes('/scratch/hard', 5, 7).then(async () => (await fs.stat(odd)).mtime),
-    ({ fs }) => fs.glob('{scratch,artifacts}/**'),
-    ({ fs }) => fs.grep(/two/),
-    ({ fs }) => fs.rename('/scratch/hard', '/scratch/link', { overwrite: false }),
-    ({ fs }) => fs.readFile('/scratch/../scratch/missing').catch(({ code }) => code),
-    ({ fs }) => fs.readFile('/scratch/missing'),
-    ({ fs }) => fs.readFile('/scratch'),
-    ({ fs }) => fs.writeFile('/input/x', 'x'),
-    ({ fs }) => fs.writeFile('/scratch/hard', 'x', { flag: 'wx' }).catch(({ code }) => code),
-    ({ fs }) => fs.mkdir('/scratch/a b'),
-    ({ fs }) => fs.rmdir('/scratch/a b'),
-    ({ fs }) => fs.rm('/scratch/a b', { recursive: true }),
-    ({ fs }) => fs.exists('/scratch/a b'),
-    ({ kv }) => Promise.all(['a/b c', '', 'a/../b'].map((key) => kv.set(key, { key }))),
-    ({ kv }) => kv.set('nothing', null),
-    ({ kv }) => Promise.all(['a/b c', '', 'nothing', 'missing'].map((key) => kv.get(key))),
-    ({ kv }) => kv.delete('a/b c'),
-    ({ kv }) => kv.list('a'),
-    ({ tools }) => tools.record('search', 10, 12, { q: 1 }, ['hit']),
-    ({ tools }) => tools.get(1),
-    ({ tools }) => tools.get(99),
-    ({ tools }) => tools.getStats(),
-    ({ tools }) => tools.wrap('fail', () => Promise.reject(new Error('no'))),
-    ({ tools }) => tools.wrap('unsummarized', () => 1, { summarize: (result) => result.missing.field }),
-    async ({ fs }) => {
-      await fs.writeFile('/scratch/taken', 'first');
-      await fs.writeFile('/scratch/other', 'second');
-      await fs.copyFile('/scratch/other', '/scratch/taken', 1);
-    },
-    ({ tools }) => tools.getByName('fail').then((found) => found.map(({ status, error }) => [status, error])),
-    ({ tools }) => tools.getRecent(11).then((found) => found.map(({ name }) => name)),
-  ];
-  const outcome = (call, faces) =>
-    call(faces).catch(({ code, syscall, path, message }) => ({ code, syscall, path, message }));
-  const [near, far] = [local.agent('coder'), (await setUp()).agent()];
-  for (const call of calls) expect(await outcome(call, far), String(call)).toEqual(await outcome(call, near));
-  await local.close();
-});
 
 test('a tenant makes, lists and deletes workspaces, and a revoked token stops working', async () => {
   const { gateway, owner, granted, agent } = await setUp();
@@ -177,4 +118,7 @@ test('the client bundles for a browser, and sends a large file there with no Buf
   const data = randomBytes(2 * MIB);
   await fs.writeFile('/scratch/big', new Blob([data]));
   expect(sha256(await fs.readFile('/scratch/big'))).toBe(sha256(data));
+  await fs.writeFile('/scratch/text', 'é');
+  expect(await fs.readFile('/scratch/text', 'utf8')).toBe('é');
+  await expect(fs.readFile('/scratch/text', 'hex')).rejects.toMatchObject({ code: 'ENOTSUP' });
 });

@@ -1,5 +1,4 @@
-import { FsError, invalidArgument } from '../../base/errors.js';
-import type { PathOps } from './path-ops.js';
+import { FsError } from '../../base/errors.js';
 
 const MAX_EDITED_BYTES = 64 * 2 ** 20;
 
@@ -7,19 +6,18 @@ const MAX_EDITED_BYTES = 64 * 2 ** 20;
 const asBytes = (text: string): string => Buffer.from(text).toString('latin1');
 const withCrlf = (text: string): string => text.replace(/\r?\n/g, '\r\n');
 
-/** Replaces exact text, and resolves to how often. In a file whose lines all end in CRLF, a line break means that. */
-export async function editFile(
-  ops: PathOps,
-  path: string,
+export function checkEditable(size: number): void {
+  if (size > MAX_EDITED_BYTES) throw new FsError('EFBIG', 'a file over 64 MiB cannot be edited');
+}
+
+/** Replaces exact text. In a file whose lines all end in CRLF, a line break in either text means CRLF. */
+export function replaceText(
+  bytes: Buffer,
   oldText: string,
   newText: string,
   all: boolean,
-): Promise<number> {
-  if (typeof oldText !== 'string' || typeof newText !== 'string')
-    throw invalidArgument('The old and the new text must be strings.');
-  if (oldText === '') throw new FsError('EINVAL', 'the text to replace is empty');
-  if ((await ops.stat(path)).size > MAX_EDITED_BYTES) throw new FsError('EFBIG', 'a file over 64 MiB cannot be edited');
-  const content = (await ops.readFile(path, Buffer.allocUnsafe)).toString('latin1');
+): { edited: Buffer; count: number } {
+  const content = bytes.toString('latin1');
   const usesCrlf = content.includes('\r\n') && !/(?<!\r)\n/.test(content);
   const [from, to] = [oldText, newText].map((text) => asBytes(usesCrlf ? withCrlf(text) : text)) as [string, string];
   const parts = content.split(from);
@@ -34,6 +32,5 @@ export async function editFile(
   }
   if (content.length + count * (to.length - from.length) > MAX_EDITED_BYTES)
     throw new FsError('EFBIG', 'the edit would take the file over 64 MiB');
-  await ops.writeFile(path, Buffer.from(parts.join(to), 'latin1'), { existing: 'truncate', makeParents: false });
-  return count;
+  return { edited: Buffer.from(parts.join(to), 'latin1'), count };
 }

@@ -1,18 +1,13 @@
-import { FsError, invalidArgument } from '../../base/errors.js';
+import { invalidArgument } from '../../base/errors.js';
 import type { Handle, Ino } from '../vfs.js';
+import { checkCount, MAX_READ_BYTES } from './arguments.js';
 import type { Step } from './path-call.js';
-import { MAX_READ_BYTES, type PathOps } from './path-ops.js';
+import type { PathOps } from './path-ops.js';
 import { type Stats, toStats } from './stats.js';
 
-export function checkCount(value: number, what: string): void {
-  if (typeof value !== 'number') throw invalidArgument(`The ${what} must be a number, not ${typeof value}.`);
-  if (!Number.isSafeInteger(value) || value < 0)
-    throw new FsError('EINVAL', `the ${what} must be a whole number from 0 up`);
-}
-
 /**
- * A file by identity, so it follows a rename. It holds nothing and needs no closing: each call is atomic and is judged
- * by itself, and once the file is deleted each fails with ESTALE.
+ * A file by inode, so the handle follows a rename. It keeps nothing open and needs no closing: each call is atomic and
+ * is checked against the policy by itself, and once the file is deleted each call fails with ESTALE.
  */
 export interface FileHandle {
   pread(offset: number, size: number): Promise<Buffer>;
@@ -24,7 +19,7 @@ export interface FileHandle {
 }
 
 export function fileHandle(ino: Ino, step: Step, fsync: () => Promise<void>): FileHandle {
-  const briefly = async <T>(ops: PathOps, write: boolean, work: (handle: Handle) => Promise<T>): Promise<T> =>
+  const whileOpen = async <T>(ops: PathOps, write: boolean, work: (handle: Handle) => Promise<T>): Promise<T> =>
     ops.using(await ops.vfs.open(ops.caller, ino, { read: !write, write, isBrief: true }), work);
   return {
     pread: (offset, size) =>
@@ -33,13 +28,13 @@ export function fileHandle(ino: Ino, step: Step, fsync: () => Promise<void>): Fi
         checkCount(size, 'size');
         const left = (await ops.vfs.getattr(ops.caller, ino)).size - offset;
         const bytes = Buffer.allocUnsafe(Math.max(0, Math.min(size, left, MAX_READ_BYTES)));
-        return bytes.subarray(0, await briefly(ops, false, (handle) => ops.vfs.read(handle, offset, bytes)));
+        return bytes.subarray(0, await whileOpen(ops, false, (handle) => ops.vfs.read(handle, offset, bytes)));
       }),
     pwrite: (offset, data) =>
       step('write', async (ops) => {
         checkCount(offset, 'offset');
         if (!(data instanceof Uint8Array)) throw invalidArgument('The data must be bytes.');
-        await briefly(ops, true, (handle) => ops.vfs.write(handle, offset, data));
+        await whileOpen(ops, true, (handle) => ops.vfs.write(handle, offset, data));
       }),
     truncate: (size) =>
       step('write', async (ops) => {

@@ -1,12 +1,8 @@
-import { invalidArgument } from '../../base/errors.js';
 import { checkKeyLength } from '../store/key-values.js';
 import { MAX_LISTED_BYTES } from '../store/tree/listing.js';
 import type { Actor } from './actor.js';
-import type { StoredValue } from './tool-calls.js';
-
-function checkKey(key: string): void {
-  if (typeof key !== 'string' || !key.isWellFormed()) throw invalidArgument('A key must be a well-formed string.');
-}
+import { checkKey, valueToJson } from './arguments.js';
+import type { StoredValue } from './base-tool-calls.js';
 
 /** A workspace's keys. Values follow JSON's rules. */
 export class KvStore {
@@ -22,8 +18,7 @@ export class KvStore {
   }
 
   async set(key: string, value: unknown): Promise<void> {
-    const json = JSON.stringify(value) as string | undefined;
-    if (json === undefined) throw invalidArgument(`JSON has no ${typeof value}. To remove a key, use delete().`);
+    const json = valueToJson(value);
     await this.call('write', 'kv_set', key, () => this.actor.store.keyValues.set(key, json));
   }
 

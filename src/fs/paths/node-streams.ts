@@ -1,7 +1,7 @@
 import { SluiceError } from '../../base/errors.js';
-import type { Pieces } from './streams.js';
+import type { Pieces } from './arguments.js';
 
-// Asked for on use, so that the files layer loads where Node's modules don't exist.
+// Loaded on use, so that this file can be imported where Node's modules don't exist.
 function nodeStream() {
   const module = globalThis.process?.getBuiltinModule?.('node:stream');
   if (module) return module;
@@ -15,12 +15,13 @@ export function toReadable(pieces: AsyncIterable<Uint8Array>, encoding: BufferEn
   return nodeStream().Readable.from(pieces, { objectMode: false, encoding });
 }
 
-/** It finishes only once `consume` has, and fails if that does. Destroying it fails the source that `consume` reads. */
-export function toWritable(consume: (source: Pieces) => Promise<void>): Writable {
+/** The stream finishes or fails when `consume` does. Destroying the stream fails the source that `consume` reads. */
+export function toWritable(consume: (source: Pieces) => Promise<void>, defaultEncoding?: BufferEncoding): Writable {
   const { PassThrough, Writable } = nodeStream();
   const source = new PassThrough().on('error', () => {});
   const consumed = consume(source.iterator({ destroyOnReturn: false }));
   const writable = new Writable({
+    defaultEncoding,
     write: (piece, _encoding, done) => void source.write(piece, done),
     final(done): void {
       source.end();

@@ -1,4 +1,4 @@
-import { FsError, invalidArgument } from '../../base/errors.js';
+import { FsError } from '../../base/errors.js';
 import { compareNames } from '../../base/names.js';
 import { childPath } from '../../base/paths.js';
 import { isDirectory, isFile, isSymlink, PERMISSIONS, S_IFDIR, S_IFLNK } from '../mode.js';
@@ -14,44 +14,56 @@ import {
   ROOT,
   type Vfs,
 } from '../vfs.js';
-import { type Resolved, type ResolveOptions, resolve } from './resolve.js';
+import { checkReadSize, type WriteHow } from './arguments.js';
+import type { FileOps } from './base-filesystem.js';
+import { checkEditable, replaceText } from './edit.js';
+import { namedEntry, newEntry, type Resolved, type ResolveOptions, resolve, writableEntry } from './resolve.js';
+import { type DirEntry, type Stats, toStats } from './stats.js';
 
-/** The most that is read into memory in one call. */
-export const MAX_READ_BYTES = 2 ** 31 - 1;
 const COPY_BYTES = 2 ** 20;
 export const READ: Access = { read: true, write: false };
 
-export interface WriteHow {
-  /** What to do with a file that is already there. */
-  readonly existing: 'truncate' | 'keep' | 'refuse';
-  readonly makeParents: boolean;
-  readonly mode?: number | undefined;
-}
-
-/** File operations by path, inside one transaction. Every volume that isn't a mount goes through these. */
-export class PathOps {
+/** File operations by path, inside one transaction. Every front end but a mount goes through them. */
+export class PathOps implements FileOps {
   constructor(
     readonly vfs: Vfs,
     readonly caller: Caller,
-    /** The directories from the root to where paths begin. */
-    private readonly way: readonly Ino[] = [ROOT],
+    /** The directories from the root down to the one that paths start from. */
+    private readonly ancestors: readonly Ino[] = [ROOT],
   ) {}
 
   resolve(path: string, options: ResolveOptions): Promise<Resolved> {
-    return resolve(this.vfs, this.caller, path, options, [...this.way]);
+    return resolve(this.vfs, this.caller, path, options, [...this.ancestors]);
   }
 
   /** The same operations, for paths from a directory. A walk down a tree then needn't start over at each level. */
   private async inside(path: string): Promise<PathOps> {
-    const way = [...this.way];
-    const { entry, attr } = await resolve(this.vfs, this.caller, path, { follow: true }, way);
-    return new PathOps(this.vfs, this.caller, entry && attr ? [...way, attr.ino] : way);
+    const ancestors = [...this.ancestors];
+    const { entry, attr } = await resolve(this.vfs, this.caller, path, { follow: true }, ancestors);
+    return new PathOps(this.vfs, this.caller, entry && attr ? [...ancestors, attr.ino] : ancestors);
   }
 
   async stat(path: string, follow = true): Promise<Attr> {
     const { attr } = await this.resolve(path, { follow: follow || path?.endsWith?.('/') });
     if (!attr) throw new FsError('ENOENT');
     return attr;
+  }
+
+  async stats(path: string, follow: boolean): Promise<Stats> {
+    return toStats(await this.stat(path, follow));
+  }
+
+  async readlink(path: string): Promise<string> {
+    return this.vfs.readlink(this.caller, (await this.stat(path, false)).ino);
+  }
+
+  async readdir(path: string): Promise<Name[]> {
+    return this.names((await this.stat(path)).ino);
+  }
+
+  async readdirPlus(path: string): Promise<DirEntry[]> {
+    const children = await this.children((await this.stat(path)).ino);
+    return children.map(({ name, attr }) => ({ name, stats: toStats(attr) }));
   }
 
   async realpath(path: string): Promise<string> {
@@ -75,7 +87,7 @@ export class PathOps {
     return children;
   }
 
-  /** On failure the transaction closes the handle, by taking its opening back. */
+  /** Closes the handle after `work`. If `work` fails, the transaction's rollback undoes the open. */
   async using<T>(handle: Handle, work: (handle: Handle) => Promise<T>): Promise<T> {
     const result = await work(handle);
     await this.vfs.release(handle);
@@ -85,7 +97,7 @@ export class PathOps {
   async readFile<Bytes extends Uint8Array>(path: string, allocate: (size: number) => Bytes): Promise<Bytes> {
     const { ino, size } = await this.stat(path);
     return this.using(await this.vfs.open(this.caller, ino, READ), async (handle) => {
-      if (size > MAX_READ_BYTES) throw new FsError('EFBIG', 'the file is over 2 GiB; read it as a stream');
+      checkReadSize(size);
       const bytes = allocate(size);
       return bytes.subarray(0, await this.vfs.read(handle, 0, bytes)) as Bytes;
     });
@@ -95,10 +107,8 @@ export class PathOps {
     path: string,
     { existing, makeParents }: WriteHow,
   ): Promise<{ entry: Entry; attr: Attr | undefined }> {
-    const { entry, attr, wantsDirectory } = await this.resolve(path, { follow: existing !== 'refuse', makeParents });
-    if (attr && existing === 'refuse') throw new FsError('EEXIST');
-    if (!entry || wantsDirectory || isDirectory(attr)) throw new FsError('EISDIR');
-    return { entry, attr };
+    const resolved = await this.resolve(path, { follow: existing !== 'refuse', makeParents });
+    return { entry: writableEntry(resolved, existing), attr: resolved.attr };
   }
 
   async openForWriting(path: string, how: WriteHow): Promise<Handle> {
@@ -113,7 +123,15 @@ export class PathOps {
     await this.using(await this.openForWriting(path, how), (handle) => this.vfs.write(handle, 'end', data));
   }
 
-  /** `there` resolves `to`. */
+  async edit(path: string, oldText: string, newText: string, all: boolean): Promise<number> {
+    if (oldText === '') throw new FsError('EINVAL', 'the text to replace is empty');
+    checkEditable((await this.stat(path)).size);
+    const { edited, count } = replaceText(await this.readFile(path, Buffer.allocUnsafe), oldText, newText, all);
+    await this.writeFile(path, edited, { existing: 'truncate', makeParents: false });
+    return count;
+  }
+
+  /** `to` is resolved by `there`, which may start from another directory. */
   async copyFile(
     from: string,
     to: string,
@@ -125,11 +143,13 @@ export class PathOps {
       throw new FsError('EINVAL', 'a file cannot be copied onto itself');
     }
     const how = { existing, makeParents: false, mode: source.mode & PERMISSIONS };
-    await this.using(await this.vfs.open(this.caller, source.ino, READ), (reader) => there.pour(reader, to, how));
+    await this.using(await this.vfs.open(this.caller, source.ino, READ), (reader) =>
+      there.copyFromHandle(reader, to, how),
+    );
   }
 
   /** Writes all of an open file to a path. */
-  async pour(reader: Handle, to: string, how: WriteHow): Promise<void> {
+  async copyFromHandle(reader: Handle, to: string, how: WriteHow): Promise<void> {
     const { size } = await this.vfs.getattr(this.caller, reader.ino);
     await this.using(await this.openForWriting(to, how), async (writer) => {
       const buffer = new Uint8Array(Math.min(size, COPY_BYTES));
@@ -138,6 +158,11 @@ export class PathOps {
         await this.vfs.write(writer, 'end', buffer.subarray(0, count));
       }
     });
+  }
+
+  async cp(from: string, to: string, recursive: boolean, overwrite: boolean): Promise<void> {
+    if (!recursive && isDirectory(await this.stat(from, false))) throw new FsError('EISDIR');
+    await this.copyTree(from, to, overwrite);
   }
 
   /** Merges into what is there. Links stay links, and special files are left out. */
@@ -152,7 +177,7 @@ export class PathOps {
     if (!isDirectory(source)) return;
     await there.mkdir(to, true, source.mode);
     const [sources, targets] = [await this.inside(from), await there.inside(to)];
-    if (targets.way.includes(source.ino)) throw new FsError('EINVAL', 'a directory cannot be copied into itself');
+    if (targets.ancestors.includes(source.ino)) throw new FsError('EINVAL', 'a directory cannot be copied into itself');
     for (const name of await this.names(source.ino)) await sources.copyTree(name, name, overwrite, targets);
   }
 
@@ -164,14 +189,13 @@ export class PathOps {
   }
 
   async symlink(target: string, path: string): Promise<void> {
-    if (typeof target !== 'string') throw invalidArgument("A link's target must be a string.");
-    const { parent, name } = await this.newEntry(path);
+    const { parent, name } = newEntry(await this.resolve(path, { follow: false }));
     await this.vfs.mknod(this.caller, parent, name, { mode: S_IFLNK | 0o777, target });
   }
 
   async link(existing: string, path: string): Promise<void> {
     const { ino } = await this.stat(existing, false);
-    const { parent, name } = await this.newEntry(path);
+    const { parent, name } = newEntry(await this.resolve(path, { follow: false }));
     await this.vfs.link(this.caller, ino, parent, name);
   }
 
@@ -183,6 +207,10 @@ export class PathOps {
   async rmdir(path: string): Promise<void> {
     const { parent, name } = await this.entry(path);
     await this.vfs.rmdir(this.caller, parent, name);
+  }
+
+  async remove(path: string, recursive: boolean): Promise<void> {
+    return recursive ? this.removeTree(await this.entry(path)) : this.unlink(path);
   }
 
   async removeTree({ parent, name }: Entry): Promise<void> {
@@ -206,15 +234,6 @@ export class PathOps {
 
   /** The name itself, never what it links to. */
   async entry(path: string): Promise<Entry> {
-    const { entry, attr } = await this.resolve(path, { follow: false });
-    if (!entry) throw attr?.ino === ROOT ? new FsError('EPERM') : new FsError('EINVAL');
-    return entry;
-  }
-
-  private async newEntry(path: string): Promise<Entry> {
-    const { entry, attr, wantsDirectory } = await this.resolve(path, { follow: false });
-    if (!entry || attr) throw new FsError('EEXIST');
-    if (wantsDirectory) throw new FsError('ENOENT');
-    return entry;
+    return namedEntry(await this.resolve(path, { follow: false }));
   }
 }

@@ -1,8 +1,10 @@
-import { FsError, invalidArgument } from '../../base/errors.js';
-import { longerThan, PATH_MAX } from '../../base/names.js';
+import { FsError } from '../../base/errors.js';
 import { MAX_LINKS_FOLLOWED, pathParts } from '../../base/paths.js';
 import { isDirectory, isSymlink, S_IFDIR } from '../mode.js';
 import { type Attr, type Caller, type Entry, ROOT, type Vfs } from '../vfs.js';
+import { checkPath, type WriteHow } from './arguments.js';
+
+export type Walkable = Pick<Vfs, 'lookup' | 'readlink' | 'getattr' | 'mknod'>;
 
 export interface Resolved {
   /** Where the last name is or would be. Absent when the path ends at the root, or in `.` or `..`. */
@@ -20,18 +22,16 @@ export interface ResolveOptions {
 
 /**
  * Walks a path as the kernel does. `..` stops at the root and absolute links start there, so nothing leads out.
- * `directories` is the way from the root to where the walk begins, and is left as the way to the last name.
+ * `directories` leads from the root to where the walk begins. The walk changes it to lead to the last name's parent.
  */
 export async function resolve(
-  vfs: Vfs,
+  vfs: Walkable,
   caller: Caller,
   path: string,
   options: ResolveOptions,
   directories = [ROOT],
 ): Promise<Resolved> {
-  if (typeof path !== 'string') throw invalidArgument(`A path must be a string, not ${typeof path}.`);
-  if (path.includes('\0')) throw new FsError('EINVAL', 'a path cannot hold a NUL');
-  if (longerThan(path, PATH_MAX)) throw new FsError('ENAMETOOLONG');
+  checkPath(path);
   const remaining = pathParts(path).reverse();
   let wantsDirectory = path.endsWith('/');
   for (let links = 0, name = remaining.pop(); name !== undefined; name = remaining.pop()) {
@@ -57,4 +57,24 @@ export async function resolve(
     directories.push(attr.ino);
   }
   return { entry: undefined, attr: await vfs.getattr(caller, directories.at(-1) as number), wantsDirectory: true };
+}
+
+/** Where a file may be written. */
+export function writableEntry({ entry, attr, wantsDirectory }: Resolved, existing: WriteHow['existing']): Entry {
+  if (attr && existing === 'refuse') throw new FsError('EEXIST');
+  if (!entry || wantsDirectory || isDirectory(attr)) throw new FsError('EISDIR');
+  return entry;
+}
+
+/** Where a link may be made. */
+export function newEntry({ entry, attr, wantsDirectory }: Resolved): Entry {
+  if (!entry || attr) throw new FsError('EEXIST');
+  if (wantsDirectory) throw new FsError('ENOENT');
+  return entry;
+}
+
+/** A name that may be removed or renamed. */
+export function namedEntry({ entry, attr }: Resolved): Entry {
+  if (entry) return entry;
+  throw new FsError(attr?.ino === ROOT ? 'EPERM' : 'EINVAL');
 }

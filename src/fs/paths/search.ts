@@ -12,8 +12,8 @@ const MAX_ALTERNATIVES = 64;
 const MAX_GLOB_LENGTH = 1024;
 /** The rest of a longer line is not searched. */
 const MAX_LINE_CHARACTERS = 2 ** 20;
-/** What a search passes over: it is refused, lies too deep to be named, or has gone or changed since it was listed. */
-const PASSED_OVER = new Set(['EACCES', 'ENAMETOOLONG', 'ENOENT', 'ENOTDIR', 'ESTALE']);
+/** A search skips a path that is refused, lies too deep to be named, or has gone or changed since it was listed. */
+const SKIPPED_ERRORS = new Set(['EACCES', 'ENAMETOOLONG', 'ENOENT', 'ENOTDIR', 'ESTALE']);
 
 export interface SearchOptions {
   /** Where to look. The root by default. */
@@ -43,8 +43,8 @@ interface Node {
   readonly mode: number;
 }
 
-/** What a search needs of a workspace, near or far. */
-export interface Searched {
+/** What a search needs of a workspace, local or remote. */
+export interface SearchTree {
   /** Follows links. */
   locate(path: string): Promise<{ path: string; attr: Node }>;
   /** Sorted by name. */
@@ -52,7 +52,7 @@ export interface Searched {
   read(path: string): AsyncIterable<Uint8Array>;
 }
 
-export function searchedAs(actor: Actor): Searched {
+export function searchTreeOf(actor: Actor): SearchTree {
   const scan = (path: string): Step => stepsFor(actor, 'scandir', path);
   return {
     locate: (path) =>
@@ -62,12 +62,12 @@ export function searchedAs(actor: Actor): Searched {
   };
 }
 
-interface Wanted {
+interface GlobFilter {
   matches(relative: string): boolean;
   mayHold(relative: string): boolean;
 }
 
-function compileGlob(written: string): Wanted {
+function compileGlob(written: string): GlobFilter {
   if (typeof written !== 'string' || written === '')
     throw invalidArgument('A glob must be a string, such as src/**/*.ts.');
   const glob = written.replace(/^\.?\/+/, '') || '*';
@@ -107,9 +107,9 @@ function compileGlob(written: string): Wanted {
 
 /** Sorted, parents first, a directory to a transaction. It follows no link below `top`. */
 async function* walk(
-  tree: Searched,
+  tree: SearchTree,
   { path: top = '/', signal }: SearchOptions,
-  wanted: Wanted,
+  filter: GlobFilter,
   isCandidate: (node: Node) => boolean = () => true,
 ): AsyncGenerator<[string, Node]> {
   const start = await tree.locate(top);
@@ -118,11 +118,11 @@ async function* walk(
   const waiting = [{ ...start, relative: '' }];
   for (let next = waiting.pop(); next; next = waiting.pop()) {
     const { path, relative, attr } = next;
-    if (relative && isCandidate(attr) && wanted.matches(relative)) yield [path, attr];
-    if (relative && !(isDirectory(attr) && wanted.mayHold(relative))) continue;
+    if (relative && isCandidate(attr) && filter.matches(relative)) yield [path, attr];
+    if (relative && !(isDirectory(attr) && filter.mayHold(relative))) continue;
     signal?.throwIfAborted();
     const listing = tree.children(path, attr);
-    for (const child of ((await (relative ? listing.catch(passOver) : listing)) ?? []).toReversed()) {
+    for (const child of ((await (relative ? listing.catch(skipOrThrow) : listing)) ?? []).toReversed()) {
       const { name } = child;
       waiting.push({
         path: childPath(path, name),
@@ -133,11 +133,11 @@ async function* walk(
   }
 }
 
-function passOver(error: unknown): undefined {
-  if (!PASSED_OVER.has(errorCode(error) ?? '')) throw error;
+function skipOrThrow(error: unknown): undefined {
+  if (!SKIPPED_ERRORS.has(errorCode(error) ?? '')) throw error;
 }
 
-export async function glob(tree: Searched, pattern: string, options: SearchOptions): Promise<string[]> {
+export async function glob(tree: SearchTree, pattern: string, options: SearchOptions): Promise<string[]> {
   const paths: string[] = [];
   for await (const [path] of walk(tree, options, compileGlob(pattern))) {
     if (paths.length === options.limit) break;
@@ -159,15 +159,15 @@ async function* linesOf(pieces: AsyncIterable<Uint8Array>): AsyncGenerator<strin
   if (partial) yield [partial];
 }
 
-export async function grep(tree: Searched, pattern: LinePattern, options: GrepOptions): Promise<GrepMatch[]> {
+export async function grep(tree: SearchTree, pattern: LinePattern, options: GrepOptions): Promise<GrepMatch[]> {
   if (typeof pattern !== 'string' && typeof pattern?.test !== 'function')
     throw invalidArgument('A pattern must be a string or a RegExp.');
   // With the g or y flag, a RegExp would go on from where its last match ended.
   const matcher = pattern instanceof RegExp ? new RegExp(pattern, pattern.flags.replace(/[gy]/g, '')) : pattern;
   const { glob: files = '*', limit, signal } = options;
   const matches: GrepMatch[] = [];
-  const wanted = compileGlob(files.includes?.('/') ? files : `**/${files}`);
-  for await (const [path, attr] of walk(tree, options, wanted, isFile)) {
+  const filter = compileGlob(files.includes?.('/') ? files : `**/${files}`);
+  for await (const [path, attr] of walk(tree, options, filter, isFile)) {
     if (!isFile(attr)) continue;
     try {
       let line = 0;
@@ -183,7 +183,7 @@ export async function grep(tree: Searched, pattern: LinePattern, options: GrepOp
       }
     } catch (error) {
       if (options.path !== undefined && pathParts(options.path).length >= pathParts(path).length) throw error;
-      passOver(error);
+      skipOrThrow(error);
     }
   }
   return matches;

@@ -1,35 +1,27 @@
 // Files of any size, a piece to a transaction, so that a slow reader or writer holds nobody up.
-import { FsError, invalidArgument } from '../../base/errors.js';
+import { FsError } from '../../base/errors.js';
 import { PERMISSIONS } from '../mode.js';
 import type { Attr, Entry, Handle, Ino } from '../vfs.js';
-import { checkCount } from './file-handle.js';
+import { type ByteRange, checkRange, type Pieces, toBytes, type WriteHow } from './arguments.js';
 import type { Step } from './path-call.js';
-import { type PathOps, READ, type WriteHow } from './path-ops.js';
+import { type PathOps, READ } from './path-ops.js';
 
 const PIECE_BYTES = 2 ** 20;
 
-/** In bytes. `end` is the last one, as in `node:fs` and HTTP. */
-export interface ByteRange {
-  readonly start?: number | undefined;
-  readonly end?: number | undefined;
-}
-
-export type Pieces = AsyncIterable<Uint8Array | string>;
-
 const release = (step: Step, handle: Handle): Promise<void> => step('write', (ops) => ops.vfs.release(handle));
 
-interface Sighting {
+interface FileState {
   readonly attr: Attr;
   readonly paths: string;
 }
 
-const sight = async ({ vfs, caller }: PathOps, ino: Ino): Promise<Sighting> => ({
+const stateOf = async ({ vfs, caller }: PathOps, ino: Ino): Promise<FileState> => ({
   attr: await vfs.getattr(caller, ino),
   paths: (await vfs.paths(ino)).join('\0'),
 });
 
-/** A writer can put the modification time back, but not the change time. So a new one of those needs another cause. */
-function isSameContent({ attr: a, paths }: Sighting, { attr: b, paths: newPaths }: Sighting): boolean {
+/** A writer can set mtime back, but not ctime. So a new ctime means a write, unless a rename or the like explains it. */
+function isSameContent({ attr: a, paths }: FileState, { attr: b, paths: newPaths }: FileState): boolean {
   if (a.size !== b.size || a.mtime !== b.mtime || a.mtimeNsec !== b.mtimeNsec) return false;
   if (a.ctime === b.ctime && a.ctimeNsec === b.ctimeNsec) return true;
   return paths !== newPaths || a.nlink !== b.nlink || a.mode !== b.mode || a.uid !== b.uid || a.gid !== b.gid;
@@ -43,24 +35,23 @@ export async function* readPieces(step: Step, path: string, { start = 0, end }: 
   };
   // A write, so that other processes learn that the file is open, and keep it if they delete it.
   const { seen, handle, stop, first } = await step('write', async (ops) => {
-    checkCount(start, 'start');
-    if (end !== undefined && end !== Infinity) checkCount(end, 'end');
+    checkRange({ start, end });
     const attr = await ops.stat(path);
     const stop = Math.min(attr.size, (end ?? Infinity) + 1);
     const handle = await ops.vfs.open(ops.caller, attr.ino, READ);
     const first = await pieceAt(ops, handle, start, stop);
     if (stop - start > PIECE_BYTES)
-      return { seen: { attr, paths: (await sight(ops, attr.ino)).paths }, handle, stop, first };
+      return { seen: { attr, paths: (await stateOf(ops, attr.ino)).paths }, handle, stop, first };
     await ops.vfs.release(handle);
     return { stop, first };
   });
   try {
     if (first.length > 0) yield first;
     for (let offset = start + PIECE_BYTES, last = seen; handle && last && offset < stop; offset += PIECE_BYTES) {
-      const before: Sighting = last;
+      const before: FileState = last;
       const { piece, now } = await step('read', async (ops) => {
         const piece = await pieceAt(ops, handle, offset, stop);
-        const now = await sight(ops, handle.ino);
+        const now = await stateOf(ops, handle.ino);
         if (isSameContent(before, now)) return { piece, now };
         throw new FsError('ESTALE', 'the file changed while it was being read');
       });
@@ -72,14 +63,12 @@ export async function* readPieces(step: Step, path: string, { start = 0, end }: 
   }
 }
 
-/** Imports small pieces, since each write is a commit. What it yields is valid until the next. */
-async function* gathered(source: Pieces, encoding: BufferEncoding | undefined): AsyncGenerator<Uint8Array> {
+/** Joins small pieces, since each write is a commit. A yielded buffer is overwritten by the next one. */
+async function* coalesce(source: Pieces, encoding: BufferEncoding | undefined): AsyncGenerator<Uint8Array> {
   const buffer = Buffer.allocUnsafe(PIECE_BYTES);
   let filled = 0;
   for await (const given of source) {
-    if (typeof given !== 'string' && !(given instanceof Uint8Array))
-      throw invalidArgument('A stream must give strings or bytes.');
-    for (let rest = typeof given === 'string' ? Buffer.from(given, encoding) : given; rest.length > 0; ) {
+    for (let rest = toBytes(given, encoding); rest.length > 0; ) {
       const count = Math.min(rest.length, PIECE_BYTES - filled);
       buffer.set(rest.subarray(0, count), filled);
       [filled, rest] = [(filled + count) % PIECE_BYTES, rest.subarray(count)];
@@ -111,16 +100,16 @@ export async function writePieces(
       return ops.vfs.draft(ops.caller, entry, (attr?.mode ?? how.mode ?? 0o644) & PERMISSIONS);
     });
     draft = handle;
-    for await (const piece of gathered(source, encoding))
+    for await (const piece of coalesce(source, encoding))
       await step('write', (ops) => ops.vfs.write(handle, 'end', piece));
     await lastStep('write', async (ops) => {
       const { entry, attr } = await place(ops);
-      if (appends && attr) await ops.pour(handle, path, how);
+      if (appends && attr) await ops.copyFromHandle(handle, path, how);
       else await ops.vfs.publish(ops.caller, handle, entry);
       await ops.vfs.release(handle);
     });
   } catch (error) {
-    // If this fails too, closing the workspace lets go of it.
+    // If this fails too, closing the workspace drops the draft.
     if (draft) await release(step, draft).catch(() => {});
     throw error;
   }

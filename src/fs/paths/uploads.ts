@@ -1,11 +1,11 @@
-// Files whose bytes go straight to a blob store. Each step is part of the caller's transaction, behind its volume.
+// Files whose bytes go straight to a blob store. Each function runs in the caller's transaction, behind its gate.
 
 import { FsError, SluiceError } from '../../base/errors.js';
 import { PERMISSIONS } from '../mode.js';
 import type { Store } from '../store/store.js';
 import { UPLOADS, type Upload } from '../store/tables.js';
 import type { Attr, Entry, Handle } from '../vfs.js';
-import { checkCount } from './file-handle.js';
+import { checkCount } from './arguments.js';
 import type { PathOps } from './path-ops.js';
 
 const MAX_PENDING = 1000;
@@ -22,7 +22,7 @@ async function draftOf(
   return { handle, entry };
 }
 
-/** Judges the write and reserves its quota, by a nameless file of that size which is held until the upload expires. */
+/** Checks the write against the policy. Its quota is reserved by an unnamed file of that size, until the upload expires. */
 export async function beginUpload(store: Store, ops: PathOps, wanted: Omit<Upload, 'ino' | 'agent'>): Promise<Upload> {
   checkCount(wanted.size, 'size');
   await dropExpiredUploads(store);
@@ -36,7 +36,7 @@ export async function beginUpload(store: Store, ops: PathOps, wanted: Omit<Uploa
   return upload;
 }
 
-/** An agent finds only its own. */
+/** An agent finds only its own uploads. */
 export async function findUpload(store: Store, agent: string | undefined, id: string): Promise<Upload> {
   const upload = await store.rows.get(UPLOADS, id);
   if (upload && upload.expiresAt > Date.now() && (agent === undefined || upload.agent === agent)) return upload;
@@ -60,7 +60,7 @@ export async function dropUpload({ rows, tree }: Store, { id, ino, expiresAt }: 
   await tree.collect(ino);
 }
 
-/** Gives their quota back, and resolves to those that are still under way. */
+/** Gives back the quota of expired uploads, and resolves to the uploads that are still under way. */
 export async function dropExpiredUploads(store: Store): Promise<Upload[]> {
   const left: Upload[] = [];
   for (const upload of await store.rows.scan(UPLOADS, {})) {

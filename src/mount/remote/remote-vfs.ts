@@ -2,7 +2,7 @@ import { FsError } from '../../base/errors.js';
 import { childPath, isWithin } from '../../base/paths.js';
 import type { FileRoutes } from '../../client/file-routes.js';
 import { sourceOf } from '../../client/sources.js';
-import type { RemoteStat } from '../../client/wire.js';
+import { type RemoteStat, toAttr, toMs } from '../../client/wire.js';
 import { isDirectory, isFile, isSymlink, PERMISSIONS, S_IFREG, typeOf } from '../../fs/mode.js';
 import type * as vfs from '../../fs/vfs.js';
 import type { Attr, Caller, Entry, Handle, Ino, Name } from '../../fs/vfs.js';
@@ -22,7 +22,6 @@ export interface Appearance {
 }
 
 const unsupported = (): Promise<never> => Promise.reject(new FsError('ENOTSUP'));
-const toMs = ({ sec, nsec }: vfs.Timestamp): number => sec * 1000 + nsec / 1e6;
 
 /** Turns calls on inodes into the gateway's calls on paths. It judges nothing: every refusal is the gateway's. */
 export class RemoteVfs implements vfs.Vfs {
@@ -218,20 +217,7 @@ export class RemoteVfs implements vfs.Vfs {
   }
 
   private attrOf({ ino, stat, spool, isUnlinked }: Node): Attr {
-    const time = Math.floor(stat.mtimeMs / 1000);
-    const nsec = Math.floor((stat.mtimeMs - time * 1000) * 1e6);
     const { uid, gid } = this.appearance;
-    return {
-      ...{
-        ino,
-        uid,
-        gid,
-        mode: stat.mode,
-        nlink: isUnlinked ? 0 : stat.nlink,
-        size: spool?.size ?? stat.size,
-        rdev: 0,
-      },
-      ...{ atime: time, atimeNsec: nsec, mtime: time, mtimeNsec: nsec, ctime: time, ctimeNsec: nsec },
-    };
+    return { ...toAttr(stat), ino, uid, gid, nlink: isUnlinked ? 0 : stat.nlink, size: spool?.size ?? stat.size };
   }
 }

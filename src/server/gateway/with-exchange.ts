@@ -3,7 +3,7 @@ import { compareNames } from '../../base/names.js';
 import { canonicalPath, isWithin } from '../../base/paths.js';
 import type { Actor } from '../../fs/paths/actor.js';
 import { Filesystem } from '../../fs/paths/filesystem.js';
-import { glob, grep, type Searched, searchedAs } from '../../fs/paths/search.js';
+import { glob, grep, type SearchTree, searchTreeOf } from '../../fs/paths/search.js';
 import type { DirEntry } from '../../fs/paths/stats.js';
 import { acrossTheEdge, EXCHANGE } from './call.js';
 
@@ -58,12 +58,12 @@ export class WithExchange extends Filesystem {
     return stats ? [...others, { name: NAME, stats }].sort((a, b) => compareNames(a.name, b.name)) : others;
   }
 
-  private searched(): Searched {
+  private searched(): SearchTree {
     return {
       locate: async (path) => {
         const there = inExchange(path);
-        if (there === undefined) return searchedAs(this.own).locate(path);
-        const found = await searchedAs(await this.exchange()).locate(there);
+        if (there === undefined) return searchTreeOf(this.own).locate(path);
+        const found = await searchTreeOf(await this.exchange()).locate(there);
         return { ...found, path: canonicalPath(EXCHANGE + found.path) };
       },
       children: async (path) => (await this.readdirPlus(path)).map(({ name, stats }) => ({ name, attr: stats })),

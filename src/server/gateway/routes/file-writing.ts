@@ -1,6 +1,7 @@
 import { errorCode } from '../../../base/errors.js';
+import type { WriteHow } from '../../../fs/paths/arguments.js';
 import { type Step, stepsFor } from '../../../fs/paths/path-call.js';
-import type { PathOps, WriteHow } from '../../../fs/paths/path-ops.js';
+import type { PathOps } from '../../../fs/paths/path-ops.js';
 import { writePieces } from '../../../fs/paths/streams.js';
 import { batching } from '../batching.js';
 import type { Call, Place } from '../call.js';
