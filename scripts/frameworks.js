@@ -15,7 +15,7 @@ export function installFrameworks() {
 }
 
 /** Gives the examples the latest build. It is a copy, since through a link the adapters would find no frameworks. */
-function installBuild() {
+export function installBuild() {
   const installed = join(MODULES, 'sluicefs');
   rmSync(installed, { recursive: true, force: true });
   for (const entry of ['package.json', 'dist']) cpSync(join(ROOT, entry), join(installed, entry), { recursive: true });

@@ -1,8 +1,12 @@
+// Without arguments, runs every check. With some, such as a test file, runs only Vitest.
 import { fail, installedTool, say, succeeds } from './commands.js';
 import { compile } from './compile.js';
 import { checkFrameworkTypes, installFrameworks } from './frameworks.js';
 import { checkPageTypes } from './page.js';
 import { setUp } from './setup.js';
+
+const chosen = process.argv.slice(2);
+const vitest = (env) => succeeds([installedTool('vitest'), 'run', ...chosen], { env: { ...process.env, ...env } });
 
 const CHECKS = {
   'Types and build': compile,
@@ -10,10 +14,11 @@ const CHECKS = {
   'Types of the page': checkPageTypes,
   Biome: () => succeeds([installedTool('biome'), 'check', '--error-on-warnings']),
   publint: () => succeeds([installedTool('publint'), '--strict']),
-  Vitest: () => succeeds([installedTool('vitest'), 'run', ...process.argv.slice(2)]),
+  Vitest: () => vitest({ BUILT_FOR_TESTS: 'node browser page frameworks' }),
 };
 
 setUp('test');
+if (chosen.length > 0) process.exit(vitest() ? 0 : 1);
 installFrameworks();
 const failed = [];
 for (const [name, passes] of Object.entries(CHECKS)) {

@@ -1,9 +1,7 @@
-import { execFile } from 'node:child_process';
 import { copyFileSync, mkdirSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { promisify } from 'node:util';
-import Database from 'better-sqlite3-multiple-ciphers';
 import { expect, test } from 'vitest';
+import { query } from '../../test/support/query.js';
 import { temporaryDirectory } from '../../test/support/temporary.js';
 import { describeVfs } from '../../test/support/vfs-suite.js';
 import { Workspace } from '../index.js';
@@ -22,15 +20,6 @@ async function openCore(withProject) {
 describeVfs('the tree on SQLite', () => openCore(false));
 describeVfs('the overlay on SQLite', () => openCore(true));
 
-function query(path, sql) {
-  const database = new Database(path);
-  try {
-    return database.prepare(sql).raw().all();
-  } finally {
-    database.close();
-  }
-}
-
 test('a closed workspace is whole in its one file, with names as TEXT and chunks full but for the last', async () => {
   const directory = temporaryDirectory();
   const workspace = await Workspace.open({ path: join(directory, 'w.db') });
@@ -43,28 +32,6 @@ test('a closed workspace is whole in its one file, with names as TEXT and chunks
   copyFileSync(workspace.path, copy);
   expect(query(copy, 'SELECT typeof(name), hex(name) FROM fs_dentry')).toEqual([['text', '636166E9']]);
   expect(query(copy, 'SELECT length(data) FROM fs_data ORDER BY chunk_index')).toEqual([[65_536], [4467]]);
-});
-
-test('a crash leaves no orphan, and what was acknowledged is there', async () => {
-  const path = join(temporaryDirectory(), 'w.db');
-  const script = `
-    import { LocalWorkspace } from ${JSON.stringify(new URL('../../dist/workspace/local.js', import.meta.url).href)};
-    const { core } = await LocalWorkspace.open({ path: process.argv[1] });
-    await core.door({}).transact(core.owner, 'write', async (vfs) => {
-      for (const name of ['kept', 'orphan']) {
-        const { handle } = await vfs.create(core.owner, 1, name, 0o644, { read: true, write: true });
-        await vfs.write(handle, 0, Buffer.from(name));
-      }
-      await vfs.unlink(core.owner, 1, 'orphan');
-    });
-    process.kill(process.pid, 'SIGKILL');`;
-  await expect(promisify(execFile)('node', ['--input-type=module', '-e', script, path])).rejects.toMatchObject({
-    signal: 'SIGKILL',
-  });
-  expect(query(path, 'SELECT count(*) FROM fs_data')).toEqual([[2]]);
-  await (await Workspace.open({ path })).close();
-  expect(query(path, 'SELECT CAST(data AS TEXT) FROM fs_data')).toEqual([['kept']]);
-  expect(query(path, 'SELECT count(*) FROM fs_inode UNION ALL SELECT count(*) FROM sluice_hold')).toEqual([[2], [0]]);
 });
 
 test('two connections writing at once each see all that the other wrote', async () => {

@@ -1,26 +1,16 @@
-import { execFile, spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { copyFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { promisify } from 'node:util';
 import { connect } from '@tursodatabase/database';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { temporaryDirectory } from '../../../test/support/temporary.js';
 import { AgentFS, Filesystem, KvStore, ToolCalls } from '../../index.js';
 
-const BUILT = new URL('../../../dist/index.js', import.meta.url).href;
 const codeOf = (call) =>
   call.then(
     () => 'ok',
     (error) => error.code,
   );
 const times = (count, call) => Promise.all(Array.from({ length: count }, (_, i) => call(i)));
-const script = (path, body) => [
-  '--input-type=module',
-  '-e',
-  `const { AgentFS } = await import('${BUILT}'); const agent = await AgentFS.open({ path: '${path}' }); ${body}`,
-];
 
 describe.each([
   ['on its own file', (path) => AgentFS.open({ path })],
@@ -245,34 +235,4 @@ test("calls inside the program's own BEGIN stand and fall with it", async () => 
 test('an id or a path is needed', async () => {
   await expect(AgentFS.open({})).rejects.toThrow("AgentFS.open() requires at least 'id' or 'path'.");
   await expect(AgentFS.open({ id: '../up' })).rejects.toMatchObject({ code: 'usage' });
-});
-
-test('a file that is being overwritten is whole after kill -9', async () => {
-  const path = join(temporaryDirectory(), 'a.db');
-  for (let kill = 0; kill < 5; kill++) {
-    const loop = `for (let i = 0; ; i++) { await agent.fs.writeFile('/f', Buffer.alloc(65536, i)); if (i === ${kill}) console.log(); }`;
-    const child = spawn(process.execPath, script(path, loop));
-    await once(child.stdout, 'data');
-    child.kill('SIGKILL');
-    await once(child, 'exit');
-    await using agent = await AgentFS.open({ path });
-    const bytes = await agent.fs.readFile('/f');
-    expect(bytes).toEqual(Buffer.alloc(65_536, bytes[0]));
-  }
-});
-
-test('other processes can use an open file, and a closed one is whole by itself', async () => {
-  const directory = temporaryDirectory();
-  const path = join(directory, 'a.db');
-  const agent = await AgentFS.open({ path });
-  await agent.kv.set('k', 'from here');
-  await promisify(execFile)(
-    process.execPath,
-    script(path, `await agent.fs.writeFile('/f', await agent.kv.get('k')); await agent.close()`),
-  );
-  await agent.fs.appendFile('/f', ', and back');
-  await agent.close();
-  copyFileSync(path, join(directory, 'copy.db'));
-  await using copy = await AgentFS.open({ path: join(directory, 'copy.db') });
-  expect(await copy.fs.readFile('/f', 'utf8')).toBe('from here, and back');
 });

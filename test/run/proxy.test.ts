@@ -6,8 +6,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
-import { AllowedHosts } from './hosts.js';
-import { startProxy } from './proxy.js';
+import { AllowedHosts } from '../../src/run/network/hosts.js';
+import { startProxy } from '../../src/run/network/proxy.js';
 
 async function listen(server) {
   await once(server.listen(0, '127.0.0.1'), 'listening');

@@ -1,11 +1,11 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { startPostgres } from '../../../test/support/postgres.js';
-import { collect } from '../../../test/support/temporary.js';
-import { describeVfs } from '../../../test/support/vfs-suite.js';
-import { PathOps } from '../../fs/paths/path-ops.js';
-import { beginUpload, commitUpload, dropExpiredUploads, findUpload } from '../../fs/paths/uploads.js';
-import { Workspace } from '../../index.js';
-import { Postgres } from './postgres.js';
+import { PathOps } from '../../src/fs/paths/path-ops.js';
+import { beginUpload, commitUpload, dropExpiredUploads, findUpload } from '../../src/fs/paths/uploads.js';
+import { Workspace } from '../../src/index.js';
+import { Postgres } from '../../src/storage/postgres/postgres.js';
+import { startPostgres } from '../support/postgres.js';
+import { collect } from '../support/temporary.js';
+import { describeVfs } from '../support/vfs-suite.js';
 
 let [server, one, other] = [];
 beforeAll(async () => {

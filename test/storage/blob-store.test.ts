@@ -5,12 +5,12 @@ import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { startMinio } from '../../../scripts/minio.js';
-import { collect } from '../../../test/support/temporary.js';
-import { finishAndCheck, MIN_PART_BYTES, measure } from './blob-store.js';
-import { openBlobStore } from './open.js';
-import { BlockReader } from './reader.js';
-import { S3Blobs } from './s3.js';
+import { startMinio } from '../../scripts/minio.js';
+import { finishAndCheck, MIN_PART_BYTES, measure } from '../../src/storage/blobs/blob-store.js';
+import { openBlobStore } from '../../src/storage/blobs/open.js';
+import { BlockReader } from '../../src/storage/blobs/reader.js';
+import { S3Blobs } from '../../src/storage/blobs/s3.js';
+import { collect } from '../support/temporary.js';
 
 const hashOf = (bytes) => createHash('sha256').update(bytes).digest('hex');
 const soon = () => Date.now() + 600_000;

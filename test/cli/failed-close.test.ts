@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { makeProject } from '../../../../test/support/sluice.js';
-import { Workspace } from '../../../sdk/node/workspace.js';
-import { run } from './run.js';
+import { run } from '../../src/cli/commands/run/run.js';
+import { Workspace } from '../../src/sdk/node/workspace.js';
+import { makeProject } from '../support/sluice.js';
 
 test('a workspace that fails to close does not hide why its run failed', async () => {
   const project = makeProject();
