@@ -1,5 +1,5 @@
 import { errorCode, FsError } from '../base/errors.js';
-import { Interruption, interrupted, type Transport } from './transport.js';
+import { connectionFailure, TransientError, type Transport } from './transport.js';
 import { badAnswer, encodePath, failureOf, piecesOf } from './wire.js';
 
 export interface Transferring {
@@ -16,7 +16,7 @@ export interface DownloadOptions extends Transferring {
   readonly ifMatch?: string | undefined;
 }
 
-/** One version of a file. Where the connection breaks, it goes on from that byte. */
+/** One version of a file. If the connection breaks, the download resumes from that byte. */
 export async function* download(
   transport: Transport,
   path: string,
@@ -32,12 +32,15 @@ export async function* download(
     const range = offset > 0 || end < Infinity ? `bytes=${offset}-${end < Infinity ? end : ''}` : undefined;
     // A browser hides where a redirect leads, so there the bytes come through the gateway.
     const query = { redirect: globalThis.process?.versions?.node && !('location' in globalThis) ? undefined : false };
-    let response = await transport.once('GET', route, { query, headers: { range, 'if-match': etag }, signal });
+    let response = await transport.request('GET', route, { query, headers: { range, 'if-match': etag }, signal });
     etag ??= response.headers.get('etag')?.replace(/^W\//, '');
     const location = response.headers.get('location');
     if (response.status === 307 && location) {
       await response.body?.cancel();
-      response = await transport.bare('GET', signedUrl(transport, location), { headers: { range }, signal });
+      response = await transport.fetchWithoutToken('GET', signedUrl(transport, location), {
+        headers: { range },
+        signal,
+      });
     }
     if (!response.ok) throw await failureOf(response);
     const from =
@@ -52,7 +55,7 @@ export async function* download(
       const response = await request();
       const length = response.headers.has('content-encoding') ? null : response.headers.get('content-length');
       total ??= length === null ? undefined : Number(length);
-      for await (const whole of unbroken(response, transport.base)) {
+      for await (const whole of readBody(response, transport.base)) {
         const piece = whole.subarray(0, Math.min(whole.length, end + 1 - offset));
         offset += piece.length;
         failures = 0;
@@ -64,18 +67,18 @@ export async function* download(
     } catch (error) {
       // The range starts past the end.
       if (errorCode(error) === 'ERANGE') return;
-      if (error instanceof Interruption && offset > start && !etag)
+      if (error instanceof TransientError && offset > start && !etag)
         throw new FsError('ESTALE', 'the download broke off');
-      await transport.recover(error, failures, signal);
+      await transport.backOff(error, failures, signal);
     }
   }
 }
 
-export async function* unbroken(response: Response, url: string): AsyncGenerator<Uint8Array> {
+export async function* readBody(response: Response, url: string): AsyncGenerator<Uint8Array> {
   try {
     yield* piecesOf(response);
   } catch (error) {
-    throw interrupted(url, error);
+    throw connectionFailure(url, error);
   }
 }
 

@@ -102,7 +102,7 @@ export class FileRoutes {
     }
   }
 
-  /** Rejects as a write would, and changes nothing: the gateway applies the policy to an upload when it is requested. */
+  /** Rejects as a write would, and changes nothing: the gateway checks an upload when it is requested. */
   async checkWritable(path: string): Promise<void> {
     const json = { path: pathOf(path), size: 0, sha256: await hashOf(sourceOf(new Uint8Array())) };
     const { id } = await this.transport.json<{ id: string }>('POST', '/uploads', { json });

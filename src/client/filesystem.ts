@@ -35,7 +35,7 @@ function namingCall(error: unknown, syscall: string, path: string): unknown {
   return Object.assign(error, { syscall, path, message });
 }
 
-/** The files of a gateway's workspace. `glob` and `grep` walk from the client, and `grep` downloads what it searches. */
+/** A gateway workspace's files. `glob` and `grep` walk from the client, and `grep` downloads what it searches. */
 export class RemoteFilesystem extends BaseFilesystem<RemoteStats, DownloadOptions, RemoteWriteOptions> {
   private readonly ops: RemoteFileOps;
 

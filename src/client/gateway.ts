@@ -31,7 +31,7 @@ export class Gateway {
     return this.workspace(wanted.id);
   }
 
-  /** One that exists. Nothing is sent until its first call. */
+  /** A workspace that exists. Nothing is sent until its first call. */
   workspace(id: string): RemoteWorkspace {
     return new RemoteWorkspace(`${this.transport.base}/${encodeText(id)}`, this.#options);
   }

@@ -50,7 +50,7 @@ export async function hashOf(source: Source, signal?: AbortSignal): Promise<stri
   return hash.digest('hex');
 }
 
-/** A stream can be read only once, so it is kept: in memory, or if it is large and there is Node, in a temporary file. */
+/** A stream can be read only once, so it is kept in memory or, if large and on Node, in a temporary file. */
 export async function bufferStream(content: Pieces, encoding: BufferEncoding | undefined): Promise<Source> {
   const held: Uint8Array<ArrayBuffer>[] = [];
   let file: Awaited<ReturnType<typeof temporaryFile>>;

@@ -1,4 +1,4 @@
-// Requests to a gateway, with retries that are safe. Its token goes to its own routes and nowhere else.
+// Requests to a gateway, with retries that are safe. The token is sent to the gateway's routes and nowhere else.
 import { sleep } from '../base/clock.js';
 import { errorCode, errorMessage, invalidArgument, SluiceError } from '../base/errors.js';
 import { encodeText, failureOf, readJson } from './wire.js';
@@ -10,10 +10,10 @@ const FIRST_PAUSE_MS = 100;
 const MAX_PAUSE_MS = 5000;
 const MAX_RETRY_AFTER_MS = 60_000;
 /** Longer than an approval may take. */
-const PATIENCE_MS = 90_000;
+const TIMEOUT_MS = 90_000;
 const SLOWEST_BYTES_PER_MS = 8;
 const MAX_TIMER_MS = 2 ** 31 - 1;
-const PASSING = new Set([408, 429, 502, 503, 504]);
+const TRANSIENT_STATUSES = new Set([408, 429, 502, 503, 504]);
 
 export interface ClientOptions {
   /** A tenant's token, or an agent's. */
@@ -23,18 +23,18 @@ export interface ClientOptions {
   readonly fetch?: typeof fetch | undefined;
 }
 
-interface Call {
+interface RequestOptions {
   readonly query?: Record<string, string | number | boolean | undefined>;
   readonly headers?: Record<string, string | undefined>;
   readonly json?: unknown;
   readonly body?: Uint8Array | undefined;
   readonly signal?: AbortSignal | undefined;
-  /** How many bytes the answer waits for, if not the body's. */
+  /** How many bytes the server must process before it answers, if not the body's. The timeout grows with them. */
   readonly bytes?: number | undefined;
 }
 
-/** A failure that may pass. */
-export class Interruption extends SluiceError {
+/** A failure that a retry may get past. */
+export class TransientError extends SluiceError {
   constructor(
     cause: string,
     readonly pauseMs?: number,
@@ -43,16 +43,16 @@ export class Interruption extends SluiceError {
   }
 }
 
-function pauseAsked(response: Response): number | undefined {
+function retryAfterMs(response: Response): number | undefined {
   const text = response.headers.get('retry-after');
   if (!text) return undefined;
   const ms = /^\d+$/.test(text) ? Number(text) * 1000 : Date.parse(text) - Date.now();
   return Number.isNaN(ms) ? undefined : Math.min(Math.max(ms, 0), MAX_RETRY_AFTER_MS);
 }
 
-export function interrupted(url: string, error: unknown): Interruption {
+export function connectionFailure(url: string, error: unknown): TransientError {
   const cause = (error as { cause?: unknown } | undefined)?.cause ?? error;
-  return new Interruption(`${new URL(url).origin} did not answer: ${errorMessage(cause) || errorCode(cause)}.`);
+  return new TransientError(`${new URL(url).origin} did not answer: ${errorMessage(cause) || errorCode(cause)}.`);
 }
 
 export class Transport {
@@ -65,7 +65,7 @@ export class Transport {
     readonly base: string,
     options: ClientOptions,
   ) {
-    // Otherwise fetch would quote it in its complaint.
+    // Otherwise fetch would quote the token in its error.
     if (typeof options?.token !== 'string' || !/^[\x21-\x7e]+$/.test(options.token))
       throw invalidArgument('A token must be one word of printable ASCII.');
     this.#token = options.token;
@@ -75,28 +75,28 @@ export class Transport {
   }
 
   /** Every attempt carries the same Idempotency-Key, so a change has one effect however often it is sent. */
-  json<T>(method: string, route: string, call: Call = {}): Promise<T> {
+  json<T>(method: string, route: string, call: RequestOptions = {}): Promise<T> {
     const key = method === 'GET' ? undefined : randomKey();
     return this.retrying(async () => {
-      const response = await this.once(method, route, {
+      const response = await this.request(method, route, {
         ...call,
         headers: { ...call.headers, 'idempotency-key': key },
       });
       return (await readJson(response).catch((error: unknown) => {
-        throw error instanceof SluiceError ? error : interrupted(this.base, error);
+        throw error instanceof SluiceError ? error : connectionFailure(this.base, error);
       })) as T;
     }, call.signal);
   }
 
   /** Resolves to a success or a redirect, which is never followed with the token. */
-  async once(method: string, route: string, call: Call): Promise<Response> {
+  async request(method: string, route: string, call: RequestOptions): Promise<Response> {
     const query = Object.entries(call.query ?? {}).filter(([, value]) => value !== undefined);
     const search = query.map(([name, value]) => `${name}=${encodeText(String(value))}`).join('&');
     const isJson = call.json !== undefined;
     const body = isJson ? new TextEncoder().encode(JSON.stringify(call.json)) : call.body;
     const type = body && (isJson ? 'application/json' : 'application/octet-stream');
     const headers = { 'content-type': type, ...call.headers, authorization: `Bearer ${this.#token}` };
-    const response = await this.bare(method, `${this.base}${route}${search && `?${search}`}`, {
+    const response = await this.fetchWithoutToken(method, `${this.base}${route}${search && `?${search}`}`, {
       ...call,
       headers,
       body,
@@ -105,11 +105,15 @@ export class Transport {
     return response;
   }
 
-  /** Without the token, as for a presigned URL. Only a failure that may pass is thrown. */
-  async bare(method: string, url: string, { headers = {}, body, signal, bytes }: Call): Promise<Response> {
-    const patience = new AbortController();
-    const waitMs = Math.min(PATIENCE_MS + (bytes ?? body?.length ?? 0) / SLOWEST_BYTES_PER_MS, MAX_TIMER_MS);
-    const timer = setTimeout(() => patience.abort(new Error('it took too long')), waitMs);
+  /** Without the token, as for a presigned URL. Throws only a transient failure. */
+  async fetchWithoutToken(
+    method: string,
+    url: string,
+    { headers = {}, body, signal, bytes }: RequestOptions,
+  ): Promise<Response> {
+    const timeout = new AbortController();
+    const waitMs = Math.min(TIMEOUT_MS + (bytes ?? body?.length ?? 0) / SLOWEST_BYTES_PER_MS, MAX_TIMER_MS);
+    const timer = setTimeout(() => timeout.abort(new Error('it took too long')), waitMs);
     let response: Response;
     try {
       response = await this.fetch(url, {
@@ -118,18 +122,18 @@ export class Transport {
         body: body as Uint8Array<ArrayBuffer> | undefined,
         // Where a redirect could be followed, fetch keeps a second copy of the body.
         ...(body ? { redirect: 'error', window: null } : { redirect: 'manual' }),
-        signal: signal ? AbortSignal.any([signal, patience.signal]) : patience.signal,
+        signal: signal ? AbortSignal.any([signal, timeout.signal]) : timeout.signal,
       });
     } catch (error) {
       signal?.throwIfAborted();
-      throw interrupted(url, error);
+      throw connectionFailure(url, error);
     } finally {
       clearTimeout(timer);
     }
     this.hasAnswered = true;
-    const pauseMs = pauseAsked(response);
-    if (!PASSING.has(response.status) && (response.status < 400 || pauseMs === undefined)) return response;
-    throw new Interruption((await failureOf(response)).message, pauseMs);
+    const pauseMs = retryAfterMs(response);
+    if (!TRANSIENT_STATUSES.has(response.status) && (response.status < 400 || pauseMs === undefined)) return response;
+    throw new TransientError((await failureOf(response)).message, pauseMs);
   }
 
   async retrying<T>(attempt: () => Promise<T>, signal?: AbortSignal): Promise<T> {
@@ -137,16 +141,16 @@ export class Transport {
       try {
         return await attempt();
       } catch (error) {
-        await this.recover(error, failures, signal);
+        await this.backOff(error, failures, signal);
       }
     }
   }
 
   /** Waits before the next attempt, or throws if there should be none. */
-  async recover(error: unknown, failures: number, signal: AbortSignal | undefined): Promise<void> {
+  async backOff(error: unknown, failures: number, signal: AbortSignal | undefined): Promise<void> {
     signal?.throwIfAborted();
     const retries = this.retries ?? (this.hasAnswered ? RETRIES : RETRIES_BEFORE_CONTACT);
-    if (!(error instanceof Interruption) || failures >= retries) throw error;
+    if (!(error instanceof TransientError) || failures >= retries) throw error;
     const backoff = Math.min(FIRST_PAUSE_MS * 2 ** failures, MAX_PAUSE_MS) * (0.5 + Math.random() / 2);
     const until = Date.now() + Math.max(backoff, error.pauseMs ?? 0);
     while (Date.now() < until && !signal?.aborted) await sleep(Math.min(until - Date.now(), FIRST_PAUSE_MS));

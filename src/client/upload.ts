@@ -1,7 +1,7 @@
-// A large file goes around the gateway, in parts. A part that has arrived is never sent again.
+// A large file goes straight to the blob store, in parts. A part that has arrived is never sent again.
 import { signedUrl, type Transferring } from './download.js';
 import { hashOf, readExactly, type Source } from './sources.js';
-import { Interruption, type Transport } from './transport.js';
+import { TransientError, type Transport } from './transport.js';
 import { badAnswer, encodeText, failureOf, type WireStat } from './wire.js';
 
 const PART_BYTES = 8 * 2 ** 20;
@@ -71,14 +71,14 @@ export async function upload(
         await sendMissing();
         break;
       } catch (error) {
-        await transport.recover(error, failures, signal);
+        await transport.backOff(error, failures, signal);
         offer = await transport.json<Offer>('GET', route, { signal });
       }
     }
     return { ...(await transport.json<WireStat>('POST', `${route}/commit`, { headers, signal, bytes: size })), sha256 };
   } catch (error) {
     // Gives the quota back now. Otherwise that happens when the upload expires.
-    await transport.once('DELETE', route, {}).catch(() => {});
+    await transport.request('DELETE', route, {}).catch(() => {});
     throw error;
   }
 }
@@ -89,11 +89,11 @@ async function put(
   body: Uint8Array,
   signal?: AbortSignal,
 ): Promise<void> {
-  const response = await transport.bare('PUT', signedUrl(transport, url), { headers, body, signal });
+  const response = await transport.fetchWithoutToken('PUT', signedUrl(transport, url), { headers, body, signal });
   if (response.ok) return response.body?.cancel();
-  // S3 answers 400 to a body that stalled or was cut, and 403 to an expired URL. The next attempt has a fresh one.
+  // S3 answers 400 to a body that stalled or was cut, and 403 to an expired URL. The next attempt has a fresh URL.
   const isXml = /xml/.test(response.headers.get('content-type') ?? '');
   const wasCut = response.status === 400 && isXml && CUT_SHORT.test(await response.text().catch(() => ''));
   const failure = await failureOf(response);
-  throw wasCut || response.status === 403 || response.status === 500 ? new Interruption(failure.message) : failure;
+  throw wasCut || response.status === 403 || response.status === 500 ? new TransientError(failure.message) : failure;
 }

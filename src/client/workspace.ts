@@ -24,7 +24,7 @@ export interface WorkspaceInfo {
     usedBytes: number;
     usedInodes: number;
   }[];
-  /** Larger files go around the gateway. */
+  /** Larger files go straight to the blob store. */
   readonly largeFileBytes: number;
   /** Null for the tenant's token. */
   readonly agent: string | null;
@@ -48,7 +48,7 @@ export interface GrantedToken {
   readonly expiresAt: string | null;
 }
 
-/** Without a slash at its end. A URL is never quoted in the error, since a token may have been put in it. */
+/** Returns the URL without a trailing slash. The error never quotes the URL, which might hold a token. */
 export function checkedUrl(given: string, path: RegExp, example: string): string {
   const url = URL.canParse(given) ? new URL(given) : undefined;
   const pathname = url?.pathname.replace(/\/+$/, '') ?? '';

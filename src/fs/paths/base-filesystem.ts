@@ -1,4 +1,4 @@
-// The interface of `fs`, local or remote. Options, defaults and errors are decided here, so the two can't differ in them.
+// The interface of `fs`, local or remote. Options, defaults and errors are decided here, once for both.
 import { errorCode, FsError, invalidArgument, SluiceError } from '../../base/errors.js';
 import { COPYFILE_EXCL } from '../mode.js';
 import type { AttrChange } from '../vfs.js';

@@ -1,4 +1,4 @@
-// Leases on files. They bind every volume that is wrapped in `heedingLocks`, in the transaction of each change.
+// Locks on files, which expire. For an actor that `heedingLocks` wraps, each change checks them in its transaction.
 
 import { FsError, SluiceError } from '../../base/errors.js';
 import { isWithin } from '../../base/paths.js';
@@ -24,13 +24,13 @@ import type { PathOps } from './path-ops.js';
 
 const MAX_LOCKS = 1000;
 
-/** Most workspaces have no locks, and knowing that spares each write a query. Another process's commit resets it. */
-const knowledge = new WeakMap<Store, { hasNone: boolean }>();
+/** Knowing that a workspace has no locks spares each write a query. Another process's commit resets the flag. */
+const lockCaches = new WeakMap<Store, { hasNone: boolean }>();
 
-function knownOf(store: Store): { hasNone: boolean } {
-  const known = knowledge.get(store) ?? { hasNone: false };
-  if (!knowledge.has(store)) store.rows.onReset(() => Object.assign(known, { hasNone: false }));
-  knowledge.set(store, known);
+function lockCacheOf(store: Store): { hasNone: boolean } {
+  const known = lockCaches.get(store) ?? { hasNone: false };
+  if (!lockCaches.has(store)) store.rows.onReset(() => Object.assign(known, { hasNone: false }));
+  lockCaches.set(store, known);
   return known;
 }
 
@@ -56,12 +56,12 @@ export async function takeLock(store: Store, ops: PathOps, given: string, expire
   }
   if (others >= MAX_LOCKS) throw new FsError('EMFILE', `${MAX_LOCKS} files are already locked`);
   await store.rows.put(LOCKS, lock);
-  knownOf(store).hasNone = false;
+  lockCacheOf(store).hasNone = false;
   await store.audit.append(ops.caller, { op: 'lock', path: lock.path });
   return lock;
 }
 
-/** Releasing what isn't locked succeeds. The owner can release anybody's. */
+/** Releasing what isn't locked succeeds. The owner can release anybody's lock. */
 export async function releaseLock(store: Store, ops: PathOps, given: string): Promise<void> {
   let lock = await store.rows.get(LOCKS, given);
   const entry = lock ? undefined : (await ops.resolve(given, { follow: true })).entry;
@@ -74,11 +74,11 @@ export async function releaseLock(store: Store, ops: PathOps, given: string): Pr
 
 export const heedingLocks = (actor: Actor): Actor => ({
   ...actor,
-  transact: (mode, work) => actor.transact(mode, (vfs, caller) => work(new Locked(vfs, actor.store), caller)),
+  transact: (mode, work) => actor.transact(mode, (vfs, caller) => work(new LockCheckingVfs(vfs, actor.store), caller)),
 });
 
-/** For one transaction. A change is judged by where it really lands, so no link leads around a lock. */
-class Locked extends Forwarding {
+/** For one transaction. A change is checked at its real path, so no link leads around a lock. */
+class LockCheckingVfs extends Forwarding {
   private locks: Lock[] | undefined;
 
   constructor(
@@ -117,9 +117,9 @@ class Locked extends Forwarding {
     return this.changing(caller, [from, to], () => this.inner.rename(caller, from, to, mode));
   }
 
-  /** The rules speak first, so that only those who may change a file learn who holds it. */
+  /** The policy is checked first, so that only a caller who may change a file learns who has locked it. */
   private async changing<T>(caller: Caller, targets: (Ino | Entry)[], change: () => Promise<T>): Promise<T> {
-    const known = knownOf(this.store);
+    const known = lockCacheOf(this.store);
     if (known.hasNone) return change();
     this.locks ??= await this.store.rows.scan(LOCKS, {});
     known.hasNone = this.locks.length === 0;

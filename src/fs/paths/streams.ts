@@ -20,7 +20,7 @@ const stateOf = async ({ vfs, caller }: PathOps, ino: Ino): Promise<FileState> =
   paths: (await vfs.paths(ino)).join('\0'),
 });
 
-/** A writer can set mtime back, but not ctime. So a new ctime means a write, unless a rename or the like explains it. */
+/** A writer can set mtime back, but not ctime. So a new ctime means a write, unless a rename or such explains it. */
 function isSameContent({ attr: a, paths }: FileState, { attr: b, paths: newPaths }: FileState): boolean {
   if (a.size !== b.size || a.mtime !== b.mtime || a.mtimeNsec !== b.mtimeNsec) return false;
   if (a.ctime === b.ctime && a.ctimeNsec === b.ctimeNsec) return true;

@@ -22,7 +22,7 @@ async function draftOf(
   return { handle, entry };
 }
 
-/** Checks the write against the policy. Its quota is reserved by an unnamed file of that size, until the upload expires. */
+/** Checks the write against the policy. An unnamed file of that size reserves the quota until the upload expires. */
 export async function beginUpload(store: Store, ops: PathOps, wanted: Omit<Upload, 'ino' | 'agent'>): Promise<Upload> {
   checkCount(wanted.size, 'size');
   await dropExpiredUploads(store);

@@ -17,8 +17,8 @@ const CHANGING_OPS = new Set([
   'restore',
   'end',
 ]);
-/** These can change all that is below their path. */
-const SWEEPING_OPS = new Set(['rename', 'discard', 'restore', 'end']);
+/** Operations that can change everything below their path. */
+const RECURSIVE_OPS = new Set(['rename', 'discard', 'restore', 'end']);
 
 export interface FileEvent {
   /** Its place in the audit log. */
@@ -38,7 +38,7 @@ export interface WatchOptions {
 /** The changes at or below a path, by anybody in any process. An agent hears only of paths that it may see. */
 export function watch(actor: Actor, path: string, { signal, after }: WatchOptions): AsyncIterable<FileEvent> {
   const area = canonicalPath(path);
-  // Asked for at once, so that nothing done between this call and the first read is missed.
+  // The log's position is read at once, so that nothing done between this call and the first read is missed.
   const start = after ?? actor.transact('read', async () => (await actor.store.audit.last()).seq);
   Promise.resolve(start).catch(() => {});
   return (async function* () {
@@ -51,7 +51,7 @@ export function watch(actor: Actor, path: string, { signal, after }: WatchOption
           const known = [event.path, event.to].filter(
             (each): each is string => typeof each === 'string' && actor.mayKnow(each),
           );
-          if (!known.some((each) => isWithin(each, area) || (SWEEPING_OPS.has(op) && isWithin(area, each)))) return [];
+          if (!known.some((each) => isWithin(each, area) || (RECURSIVE_OPS.has(op) && isWithin(area, each)))) return [];
           const [first, to] = known as [string, string?];
           if (op !== 'rename' || to) return [{ seq, op, path: first, ...(to && { to }) }];
           return [{ seq, op: first === event.path ? 'delete' : 'create', path: first }];

@@ -10,24 +10,24 @@ import { Spool, type SpoolBudget } from './spool.js';
 const BLOCK_BYTES = 2 * 2 ** 20;
 const CACHED_BLOCKS = 16;
 
-/** Whatever changes a spool must be called under its node's mutex. */
+/** A method that changes a spool must be called with its node's mutex held. */
 export class Contents {
-  /** The least recently used comes first. */
+  /** The least recently used block comes first. */
   private readonly blocks = new Map<string, Promise<Uint8Array>>();
   private readonly budget: SpoolBudget = { used: 0 };
 
   constructor(private readonly routes: FileRoutes) {}
 
-  /** Always asks, so that the gateway judges and records each open. ESTALE says that there is another version. */
+  /** Bypasses the cache, so that the gateway checks and logs each open. ESTALE means that there is a newer version. */
   async checkReadable(node: Node): Promise<void> {
     const key = keyOf(node, 0);
-    this.keep(key, Promise.resolve(await this.fetchBlock(node, 0)));
+    this.cache(key, Promise.resolve(await this.fetchBlock(node, 0)));
   }
 
   async read(node: Node, offset: number, into: Uint8Array): Promise<number> {
     if (node.spool) {
-      const count = await node.exclusively(async () => {
-        if (node.spool && offset < node.spool.absent) await this.fetchWhole(node);
+      const count = await node.withLock(async () => {
+        if (node.spool && offset < node.spool.unfetched) await this.fetchWhole(node);
         return node.spool?.read(offset, into);
       });
       if (count !== undefined) return count;
@@ -50,7 +50,7 @@ export class Contents {
 
   async write(node: Node, offset: number | 'end', data: Uint8Array): Promise<number> {
     const spool = await this.spool(node);
-    if (offset !== 'end' && offset < spool.absent) await this.fetchWhole(node);
+    if (offset !== 'end' && offset < spool.unfetched) await this.fetchWhole(node);
     const start = await spool.write(offset, data);
     this.touch(node);
     return start;
@@ -58,15 +58,15 @@ export class Contents {
 
   async truncate(node: Node, size: number): Promise<void> {
     const spool = await this.spool(node);
-    if (size > 0 && size < spool.absent) await this.fetchWhole(node);
+    if (size > 0 && size < spool.unfetched) await this.fetchWhole(node);
     await spool.truncate(size);
     this.touch(node);
   }
 
   async fetchWhole(node: Node): Promise<void> {
     const spool = await this.spool(node);
-    if (spool.absent > 0)
-      await spool.fill(this.routes.read(node.path, { end: spool.absent - 1, ifMatch: node.stat.etag }));
+    if (spool.unfetched > 0)
+      await spool.fill(this.routes.read(node.path, { end: spool.unfetched - 1, ifMatch: node.stat.etag }));
   }
 
   /** Resolves once the gateway has all that was written. */
@@ -75,16 +75,16 @@ export class Contents {
     if (!spool || !node.isDirty || node.isUnlinked) return;
     if (!(await this.storeTail(node, spool))) {
       await this.fetchWhole(node);
-      const how = { mode: node.stat.mode & PERMISSIONS, exclusive: node.unstored?.exclusive };
-      node.learn(await this.routes.write(path, spool.from(0), how));
+      const how = { mode: node.stat.mode & PERMISSIONS, exclusive: node.pendingCreate?.exclusive };
+      node.setStat(await this.routes.write(path, spool.from(0), how));
     }
-    node.unstored = undefined;
+    node.pendingCreate = undefined;
     spool.stored();
     const { times } = node;
     node.times = undefined;
     if (!times) return;
     const stat = await this.routes.op('utimes', path, times);
-    if (stat.ino === node.stat.ino && stat.size === spool.size) node.learn(stat);
+    if (stat.ino === node.stat.ino && stat.size === spool.size) node.setStat(stat);
   }
 
   async close(node: Node): Promise<void> {
@@ -93,28 +93,28 @@ export class Contents {
     await spool?.close();
   }
 
-  /** A file that only grew is appended to. That needs no leave to read it, and a log isn't sent again and again. */
+  /** A file that only grew is appended to, which needs no read permission, and spares sending a whole log each time. */
   private async storeTail(node: Node, spool: Spool): Promise<boolean> {
-    const { dirtyFrom = 0, onlyAppends, absent, size } = spool;
-    if (node.unstored || dirtyFrom < node.stat.size || (dirtyFrom === 0 && !onlyAppends)) return false;
+    const { dirtyFrom = 0, onlyAppends, unfetched, size } = spool;
+    if (node.pendingCreate || dirtyFrom < node.stat.size || (dirtyFrom === 0 && !onlyAppends)) return false;
     const isOneStep = size - dirtyFrom <= (await this.routes.largeFileBytes());
-    if (!isOneStep && (absent === 0 || !onlyAppends)) return false;
+    if (!isOneStep && (unfetched === 0 || !onlyAppends)) return false;
     try {
       const ifMatch = onlyAppends ? undefined : node.stat.etag;
       const stat = await this.routes.write(node.path, spool.from(dirtyFrom), { append: true, ifMatch });
-      // If others have appended too, this copy is of no version. Its old tag gives the next open another inode.
-      node.learn(stat.size === size ? stat : { ...node.stat, size });
+      // If others have appended too, the spool matches no version. The old ETag gives the next open a new inode.
+      node.setStat(stat.size === size ? stat : { ...node.stat, size });
       return true;
     } catch (error) {
-      // It may have arrived all the same, so another attempt must name the version that it adds to.
+      // The append may have arrived all the same, so a retry must name the version that it adds to.
       spool.onlyAppends = false;
-      if (errorCode(error) === 'ESTALE' && absent === 0) return false;
+      if (errorCode(error) === 'ESTALE' && unfetched === 0) return false;
       throw error;
     }
   }
 
   private touch(node: Node): void {
-    node.learn({ ...node.stat, mtimeMs: Date.now() });
+    node.setStat({ ...node.stat, mtimeMs: Date.now() });
     node.times = undefined;
     node.isRefused = false;
   }
@@ -122,12 +122,12 @@ export class Contents {
   private block(node: Node, index: number): Promise<Uint8Array> {
     const key = keyOf(node, index);
     const block = this.blocks.get(key) ?? this.fetchBlock(node, index);
-    this.keep(key, block);
+    this.cache(key, block);
     block.catch(() => this.blocks.delete(key));
     return block;
   }
 
-  private keep(key: string, block: Promise<Uint8Array>): void {
+  private cache(key: string, block: Promise<Uint8Array>): void {
     this.blocks.delete(key);
     this.blocks.set(key, block);
     if (this.blocks.size > CACHED_BLOCKS) this.blocks.delete(this.blocks.keys().next().value as string);

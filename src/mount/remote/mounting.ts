@@ -23,7 +23,7 @@ export async function serveRemote(
   return mountVolume(volume, directory, { ...options, agent: DEFAULT_AGENT });
 }
 
-/** Mounts where `sluice ps` lists it, and where the next command clears it away after a crash. */
+/** Also registers the mount, so that it is listed as live, and is cleaned up after a crash. */
 export async function mountRemote(
   workspace: RemoteWorkspace,
   directory: string,

@@ -1,4 +1,4 @@
-// The gateway speaks of paths and the kernel of inodes. These numbers are this mount's own.
+// The gateway takes paths and the kernel gives inode numbers, so each mount numbers the files that it has seen.
 
 import { FsError } from '../../base/errors.js';
 import { mutex } from '../../base/mutex.js';
@@ -11,22 +11,22 @@ import type { Spool } from './spool.js';
 export class Node {
   readonly children = new Map<Name, Node>();
   /** A directory's last listing, kept just long enough to answer the lookups that follow it. */
-  listing: { readonly askedAt: number; readonly stats: Map<Name, RemoteStat> } | undefined;
-  /** When `stat` was last known to be right. An answer to an earlier question must not replace it. */
+  listing: { readonly requestedAt: number; readonly stats: Map<Name, RemoteStat> } | undefined;
+  /** When `stat` was last known to be right. The answer to an earlier request must not replace `stat`. */
   knownAt = performance.now();
   handles = 0;
   writers = 0;
   spool: Spool | undefined;
   /** Set until the gateway has the file. */
-  unstored: { readonly exclusive: boolean } | undefined;
-  /** Times that were set while writes were held back, and which storing those would undo. */
+  pendingCreate: { readonly exclusive: boolean } | undefined;
+  /** Times that were set while the file was dirty. They are sent after its contents, which would reset them. */
   times: { atimeMs: number; mtimeMs: number } | undefined;
-  /** Its writer has been told that what it holds was refused. */
+  /** The gateway refused the file's contents, and that has been reported. */
   isRefused = false;
-  /** Removed through this mount, so what is written to it goes nowhere. */
+  /** Removed through this mount, so later writes are never stored. */
   isUnlinked = false;
-  /** Calls on one file take turns. Those on others go on meanwhile. */
-  readonly exclusively = mutex();
+  /** The file's mutex. Calls on other files go on meanwhile. */
+  readonly withLock = mutex();
 
   constructor(
     readonly ino: Ino,
@@ -39,19 +39,19 @@ export class Node {
     return this.parent ? childPath(this.parent.path, this.name) : '/';
   }
 
-  /** It holds what the gateway has yet to get. */
+  /** The file has changes that the gateway has yet to get. */
   get isDirty(): boolean {
-    return this.unstored !== undefined || this.spool?.dirtyFrom !== undefined;
+    return this.pendingCreate !== undefined || this.spool?.dirtyFrom !== undefined;
   }
 
-  learn(stat: RemoteStat): void {
+  setStat(stat: RemoteStat): void {
     this.stat = stat;
     this.knownAt = performance.now();
   }
 }
 
 export class Nodes {
-  /** Those with open handles. */
+  /** The nodes with open handles. */
   readonly open = new Map<Ino, Node>();
   private readonly byIno = new Map<Ino, Node>();
   private nextIno = ROOT + 1;
@@ -75,12 +75,12 @@ export class Nodes {
   }
 
   /**
-   * Takes in what the gateway said of a name. An open file keeps its version, and a newer one gets another inode, since
-   * the kernel would mix the pages of the two.
+   * Records the gateway's stat of a name. An open file keeps its version, and a newer version gets another inode,
+   * since the kernel would mix the pages of the two.
    */
-  observe(parent: Node, name: Name, stat: RemoteStat | undefined, askedAt: number): Node | undefined {
+  update(parent: Node, name: Name, stat: RemoteStat | undefined, requestedAt: number): Node | undefined {
     const node = parent.children.get(name);
-    if (node && (node.isDirty || node.knownAt > askedAt)) return node;
+    if (node && (node.isDirty || node.knownAt > requestedAt)) return node;
     if (!stat) return void this.drop(parent, name);
     const isSame =
       node &&
@@ -88,7 +88,7 @@ export class Nodes {
       node.stat.target === stat.target &&
       !(isFile(stat) && node.handles > 0 && node.stat.etag !== stat.etag);
     const found = isSame ? node : this.add(parent, name, stat);
-    return Object.assign(found, { stat, knownAt: askedAt });
+    return Object.assign(found, { stat, knownAt: requestedAt });
   }
 
   place(node: Node, parent: Node, name: Name): void {

@@ -1,4 +1,4 @@
-// Close-to-open: each open asks the gateway for the file's version and for leave, and each close stores what was written.
+// Close-to-open consistency: an open checks version and permission with the gateway, and a close stores the writes.
 
 import { errorCode, errorMessage, FsError, SluiceError } from '../../base/errors.js';
 import { childPath } from '../../base/paths.js';
@@ -18,29 +18,29 @@ export class OpenFiles {
     private readonly routes: FileRoutes,
     private readonly nodes: Nodes,
     private readonly contents: Contents,
-    /** Hears of writes that were given up, since many programs never look at what `close` returns. */
+    /** Told of writes that could not be stored, since many programs never look at what `close` returns. */
     private readonly onLoss: (error: SluiceError) => void,
   ) {}
 
   async refresh(parent: Node, name: Name): Promise<Node | undefined> {
     const known = parent.children.get(name);
     if (known?.isDirty) return known;
-    const askedAt = performance.now();
+    const requestedAt = performance.now();
     const stat = await this.routes.stat(childPath(parent.path, name), false).catch((error: unknown) => {
       if (!MISSING.has(errorCode(error) ?? '')) throw error;
       return undefined;
     });
-    return this.nodes.observe(parent, name, stat, askedAt);
+    return this.nodes.update(parent, name, stat, requestedAt);
   }
 
   /** Nobody else sees the file before it is first closed. */
   async create(parent: Node, name: Name, mode: number, access: Access): Promise<Node> {
     await this.routes.checkWritable(childPath(parent.path, name));
     const node = this.nodes.add(parent, name, { ino: 0, mode, nlink: 1, size: 0, mtimeMs: Date.now(), etag: '' });
-    node.unstored = { exclusive: access.exclusive === true };
+    node.pendingCreate = { exclusive: access.exclusive === true };
     try {
       await this.contents.spool(node);
-      // Closing such a handle sends no flush.
+      // The kernel sends no flush when a read-only handle is closed.
       if (!access.write) await this.contents.store(node);
     } catch (error) {
       this.nodes.drop(parent, name);
@@ -51,29 +51,29 @@ export class OpenFiles {
     return node;
   }
 
-  /** ESTALE has the kernel look the name up again, and open what it then finds. */
+  /** On ESTALE, the kernel looks the name up again and opens the new inode. */
   open(node: Node, access: Access): Promise<void> {
-    return node.exclusively(async () => {
+    return node.withLock(async () => {
       const { write, truncate } = access;
-      const isOnlyHere = node.unstored || node.isUnlinked;
-      if (!isOnlyHere) await this.checkVersion(node, access.read && !(write && truncate));
-      if (!isOnlyHere && (write || truncate)) await this.routes.checkWritable(node.path);
+      const isLocalOnly = node.pendingCreate || node.isUnlinked;
+      if (!isLocalOnly) await this.checkVersion(node, access.read && !(write && truncate));
+      if (!isLocalOnly && (write || truncate)) await this.routes.checkWritable(node.path);
       if (truncate) await (write ? this.contents.truncate(node, 0) : this.truncateByName(node, 0));
       this.opened(node, access);
     });
   }
 
   flush(node: Node): Promise<void> {
-    return node.exclusively(() => this.store(node));
+    return node.withLock(() => this.store(node));
   }
 
-  /** What came through a mapping arrives after the last flush. */
+  /** Stores once more, since writes through mmap arrive after the last flush. */
   async release(ino: Ino, access: Access): Promise<void> {
     const node = this.nodes.open.get(ino);
-    await node?.exclusively(async () => {
+    await node?.withLock(async () => {
       if (access.write && --node.writers === 0) {
         if (!node.isRefused) await this.store(node).catch(() => {});
-        if (!node.isUnlinked) await this.letGo(node);
+        if (!node.isUnlinked) await this.closeSpool(node);
       }
       if (--node.handles > 0) return;
       this.nodes.open.delete(ino);
@@ -81,24 +81,24 @@ export class OpenFiles {
     });
   }
 
-  /** Under the node's mutex. */
+  /** The caller holds the node's mutex. */
   async truncateByName(node: Node, size: number): Promise<void> {
     if (node.writers > 0 || node.isUnlinked) {
       await this.contents.truncate(node, size);
       return this.store(node);
     }
-    node.learn(await this.routes.op('truncate', node.path, { size }));
+    node.setStat(await this.routes.op('truncate', node.path, { size }));
   }
 
-  /** A change of name, mode or time can change a file's tag, which an open file's reads are tied to. */
-  async change(node: Node, ask: () => Promise<RemoteStat>): Promise<RemoteStat> {
+  /** A change of name, mode or time can change a file's ETag, which an open file's reads must match. */
+  async change(node: Node, request: () => Promise<RemoteStat>): Promise<RemoteStat> {
     const isCurrent = node.handles === 0 || (await this.routes.stat(node.path, false)).etag === node.stat.etag;
-    const stat = await ask();
-    if (isCurrent) node.learn(stat);
+    const stat = await request();
+    if (isCurrent) node.setStat(stat);
     return stat;
   }
 
-  /** Under the node's mutex. If this fails, later reads do. */
+  /** Downloads an open file before its removal, or later reads fail. The caller holds the node's mutex. */
   async keepForReaders(node: Node | undefined): Promise<void> {
     if (node && node.handles > node.writers && node.stat.size <= MAX_KEPT_BYTES)
       await this.contents.fetchWhole(node).catch(() => {});
@@ -115,7 +115,7 @@ export class OpenFiles {
       } catch (error) {
         const code = errorCode(error) ?? '';
         if ((code !== 'ESTALE' && code !== 'EISDIR' && !MISSING.has(code)) || attempt === VERSIONS_TRIED) throw error;
-        // The refusal came from the version that is being overwritten here, so only the rules are left to ask.
+        // This mount is overwriting the file, so the gateway's version doesn't matter. Only the permission does.
         if (node.isDirty) return this.routes.checkReadable(node.path);
       }
     }
@@ -138,11 +138,11 @@ export class OpenFiles {
     }
   }
 
-  /** After a refusal, the name means the gateway's version again. */
-  private async letGo(node: Node): Promise<void> {
+  /** Writes that were refused are dropped, so the name leads to the gateway's version again. */
+  private async closeSpool(node: Node): Promise<void> {
     const { parent, name, isDirty } = node;
     if (isDirty && parent?.children.get(name) === node) this.nodes.drop(parent, name);
-    if (isDirty) Object.assign(node, { unstored: undefined, knownAt: 0 });
+    if (isDirty) Object.assign(node, { pendingCreate: undefined, knownAt: 0 });
     await this.contents.close(node);
   }
 }

@@ -14,7 +14,7 @@ const FRESH_MS = 500;
 /** A long listing takes the kernel longer to read. */
 const FRESH_MS_PER_NAME = 0.1;
 
-export interface Appearance {
+export interface MountInfo {
   /** The gateway keeps no owners, so every file has this one. */
   readonly uid: number;
   readonly gid: number;
@@ -23,14 +23,14 @@ export interface Appearance {
 
 const unsupported = (): Promise<never> => Promise.reject(new FsError('ENOTSUP'));
 
-/** Turns calls on inodes into the gateway's calls on paths. It judges nothing: every refusal is the gateway's. */
+/** Turns calls on inodes into the gateway's calls on paths. It applies no policy: the gateway does. */
 export class RemoteVfs implements vfs.Vfs {
   constructor(
     private readonly routes: FileRoutes,
     private readonly nodes: Nodes,
     private readonly contents: Contents,
     private readonly files: OpenFiles,
-    private readonly appearance: Appearance,
+    private readonly mountInfo: MountInfo,
   ) {}
 
   async lookup(_caller: Caller, parent: Ino, name: Name): Promise<Attr | undefined> {
@@ -39,7 +39,7 @@ export class RemoteVfs implements vfs.Vfs {
     const listed = listing?.stats.get(name);
     const node =
       listing && listed
-        ? this.nodes.observe(directory, name, listed, listing.askedAt)
+        ? this.nodes.update(directory, name, listed, listing.requestedAt)
         : await this.files.refresh(directory, name);
     return node && this.attrOf(node);
   }
@@ -54,40 +54,40 @@ export class RemoteVfs implements vfs.Vfs {
 
   async setattr(_caller: Caller, ino: Ino, change: vfs.AttrChange, handle?: Handle): Promise<Attr> {
     const node = this.nodes.get(ino);
-    const { size, mode, uid = this.appearance.uid, gid = this.appearance.gid, atime, mtime } = change;
-    if (uid !== this.appearance.uid || gid !== this.appearance.gid) throw new FsError('EPERM');
-    await node.exclusively(async () => {
-      const tell = async (op: string, details: object): Promise<void> => {
-        if (node.unstored || node.isUnlinked) return;
+    const { size, mode, uid = this.mountInfo.uid, gid = this.mountInfo.gid, atime, mtime } = change;
+    if (uid !== this.mountInfo.uid || gid !== this.mountInfo.gid) throw new FsError('EPERM');
+    await node.withLock(async () => {
+      const send = async (op: string, details: object): Promise<void> => {
+        if (node.pendingCreate || node.isUnlinked) return;
         await this.files.change(node, () => this.routes.op(op, node.path, details));
       };
       if (size !== undefined && handle?.access.write) await this.contents.truncate(node, size);
       else if (size !== undefined) await this.files.truncateByName(node, size);
       if (mode !== undefined && (mode & PERMISSIONS) !== (node.stat.mode & PERMISSIONS)) {
-        await tell('chmod', { mode: mode & PERMISSIONS });
-        node.learn({ ...node.stat, mode: typeOf(node.stat) | (mode & PERMISSIONS) });
+        await send('chmod', { mode: mode & PERMISSIONS });
+        node.setStat({ ...node.stat, mode: typeOf(node.stat) | (mode & PERMISSIONS) });
       }
       // The gateway would set the times of what a link points to.
       if (!mtime || size !== undefined || isSymlink(node.stat)) return;
       const times = { atimeMs: toMs(atime ?? mtime), mtimeMs: toMs(mtime) };
       if (node.isDirty) node.times = times;
-      else await tell('utimes', times);
-      node.learn({ ...node.stat, mtimeMs: times.mtimeMs });
+      else await send('utimes', times);
+      node.setStat({ ...node.stat, mtimeMs: times.mtimeMs });
     });
     return this.attrOf(node);
   }
 
   async readdir(_caller: Caller, ino: Ino): Promise<Name[]> {
     const directory = this.nodes.get(ino);
-    const listing = { askedAt: performance.now(), stats: new Map<Name, RemoteStat>() };
+    const listing = { requestedAt: performance.now(), stats: new Map<Name, RemoteStat>() };
     for await (const entry of this.routes.list(directory.path)) listing.stats.set(entry.name, entry);
     directory.listing = listing;
     const expire = (): void => {
       if (directory.listing === listing) directory.listing = undefined;
     };
     setTimeout(expire, FRESH_MS + FRESH_MS_PER_NAME * listing.stats.size).unref();
-    const unstored = [...directory.children.values()].filter((child) => child.unstored).map(({ name }) => name);
-    return [...new Set([...listing.stats.keys(), ...unstored])];
+    const pending = [...directory.children.values()].filter((child) => child.pendingCreate).map(({ name }) => name);
+    return [...new Set([...listing.stats.keys(), ...pending])];
   }
 
   async readlink(_caller: Caller, ino: Ino): Promise<string> {
@@ -118,7 +118,7 @@ export class RemoteVfs implements vfs.Vfs {
 
   async link(_caller: Caller, ino: Ino, parent: Ino, name: Name): Promise<Attr> {
     const node = this.nodes.get(ino);
-    return node.exclusively(async () => {
+    return node.withLock(async () => {
       await this.contents.store(node);
       return this.make(parent, name, (to) =>
         this.files.change(node, () => this.routes.op('link', to, { target: node.path })),
@@ -132,7 +132,7 @@ export class RemoteVfs implements vfs.Vfs {
     await this.withOpenFilesAt([path], async () => {
       const node = directory.children.get(name);
       await this.files.keepForReaders(node);
-      if (!node?.unstored) await this.routes.remove(path, false);
+      if (!node?.pendingCreate) await this.routes.remove(path, false);
       this.removed(directory, name);
     });
   }
@@ -140,7 +140,7 @@ export class RemoteVfs implements vfs.Vfs {
   async rmdir(_caller: Caller, parent: Ino, name: Name): Promise<void> {
     const directory = this.nodes.get(parent);
     const inside = [...(directory.children.get(name)?.children.values() ?? [])];
-    if (inside.some((child) => child.unstored)) throw new FsError('ENOTEMPTY');
+    if (inside.some((child) => child.pendingCreate)) throw new FsError('ENOTEMPTY');
     await this.routes.rmdir(childPath(directory.path, name));
     this.removed(directory, name);
   }
@@ -150,7 +150,7 @@ export class RemoteVfs implements vfs.Vfs {
     const [source, target] = [this.nodes.get(from.parent), this.nodes.get(to.parent)];
     const [path, toPath] = [childPath(source.path, from.name), childPath(target.path, to.name)];
     await this.withOpenFilesAt([path, toPath], async (open) => {
-      // The gateway must judge the move of all that was written, or a later close could put it anywhere.
+      // The gateway must check the rename with the data in place, or a later close could put that data anywhere.
       for (const node of open) if (isWithin(node.path, path)) await this.contents.store(node);
       const moved = source.children.get(from.name);
       await this.files.keepForReaders(target.children.get(to.name));
@@ -174,7 +174,7 @@ export class RemoteVfs implements vfs.Vfs {
 
   write({ ino }: Handle, offset: number | 'end', data: Uint8Array): Promise<number> {
     const node = this.nodes.get(ino);
-    return node.exclusively(() => this.contents.write(node, offset, data));
+    return node.withLock(() => this.contents.write(node, offset, data));
   }
 
   release({ ino, access }: Handle): Promise<void> {
@@ -193,12 +193,12 @@ export class RemoteVfs implements vfs.Vfs {
   readonly publish = unsupported;
 
   statfs(): Promise<vfs.Space> {
-    return this.appearance.space();
+    return this.mountInfo.space();
   }
 
-  private async make(parent: Ino, name: Name, ask: (path: string) => Promise<RemoteStat>): Promise<Attr> {
+  private async make(parent: Ino, name: Name, request: (path: string) => Promise<RemoteStat>): Promise<Attr> {
     const directory = this.nodes.get(parent);
-    return this.attrOf(this.nodes.add(directory, name, await ask(childPath(directory.path, name))));
+    return this.attrOf(this.nodes.add(directory, name, await request(childPath(directory.path, name))));
   }
 
   private removed(directory: Node, name: Name): void {
@@ -207,17 +207,17 @@ export class RemoteVfs implements vfs.Vfs {
     this.nodes.drop(directory, name);
   }
 
-  /** Keeps a file from being stored under a name while that is taken away. Turns are taken in one order. */
+  /** Keeps open files from being stored under a name that is going away. Locking in inode order avoids deadlock. */
   private withOpenFilesAt(paths: readonly string[], work: (open: Node[]) => Promise<void>): Promise<void> {
     const open = [...this.nodes.open.values()]
       .filter((node) => paths.some((path) => isWithin(node.path, path)))
       .sort((a, b) => a.ino - b.ino);
-    const from = (index: number): Promise<void> => open[index]?.exclusively(() => from(index + 1)) ?? work(open);
+    const from = (index: number): Promise<void> => open[index]?.withLock(() => from(index + 1)) ?? work(open);
     return from(0);
   }
 
   private attrOf({ ino, stat, spool, isUnlinked }: Node): Attr {
-    const { uid, gid } = this.appearance;
+    const { uid, gid } = this.mountInfo;
     return { ...toAttr(stat), ino, uid, gid, nlink: isUnlinked ? 0 : stat.nlink, size: spool?.size ?? stat.size };
   }
 }

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { FsError } from '../../base/errors.js';
 import type { Source } from '../../client/sources.js';
 
-/** All the files that one mount has open for writing. */
+/** For all the files that one mount has open for writing. */
 const MAX_SPOOLED_BYTES = 16 * 2 ** 30;
 
 export interface SpoolBudget {
@@ -17,8 +17,8 @@ export class Spool {
   /** The first byte that differs from what the gateway holds, if any does. */
   dirtyFrom: number | undefined;
   /** So many bytes at the start are only on the gateway, and are a hole here. */
-  absent: number;
-  /** Every write since the last store was an O_APPEND one, so it belongs at the end of any version. */
+  unfetched: number;
+  /** Every write since the last store was an O_APPEND one, so the new bytes belong at the end of any version. */
   onlyAppends = true;
   private charged = 0;
 
@@ -27,7 +27,7 @@ export class Spool {
     private readonly budget: SpoolBudget,
     public size: number,
   ) {
-    this.absent = size;
+    this.unfetched = size;
   }
 
   /** For a file of which the gateway holds `size` bytes. */
@@ -48,23 +48,23 @@ export class Spool {
   async write(offset: number | 'end', data: Uint8Array): Promise<number> {
     const start = offset === 'end' ? this.size : offset;
     const size = Math.max(this.size, start + data.length);
-    this.charge(size - this.absent);
+    this.charge(size - this.unfetched);
     await this.copyIn(start, data);
     this.changed(start, size);
     this.onlyAppends &&= offset === 'end';
     return start;
   }
 
-  /** Not to within the absent part, unless to nothing. */
+  /** `size` must be 0, or at least `unfetched`. */
   async truncate(size: number): Promise<void> {
-    if (size === 0) this.absent = 0;
-    this.charge(size - this.absent);
+    if (size === 0) this.unfetched = 0;
+    this.charge(size - this.unfetched);
     await this.file.truncate(size);
     this.changed(size, size);
     this.onlyAppends = false;
   }
 
-  /** Takes the absent part. */
+  /** Fills in the unfetched part. */
   async fill(pieces: AsyncIterable<Uint8Array>): Promise<void> {
     this.charge(this.size);
     let offset = 0;
@@ -72,7 +72,7 @@ export class Spool {
       await this.copyIn(offset, piece);
       offset += piece.length;
     }
-    this.absent = 0;
+    this.unfetched = 0;
   }
 
   from(start: number): Source {
