@@ -4,9 +4,9 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createContext, Script } from 'node:vm';
 import fc from 'fast-check';
+import picomatch from 'picomatch';
 import { SluiceError } from '../../dist/base/errors.js';
 import { Glob } from '../../dist/base/globs.js';
-import { linearMatcher } from '../../dist/base/linear-match.js';
 import { OPS } from '../../dist/fs/policy/policy.js';
 import { Rules } from '../../dist/fs/policy/rules.js';
 import { readPolicyFile } from '../../dist/workspace/policy/file.js';
@@ -16,6 +16,9 @@ import { damage, damaged } from './damage.js';
 
 /** It only ends a case that hangs, which no timer could. */
 const PATIENCE_MS = 20_000;
+const PICOMATCH = { dot: true, flags: 's', nonegate: true, fastpaths: false };
+/** Out of place, these leak into its regular expression. globs.test.ts compares them where they are well formed. */
+const ODD_IN_PICOMATCH = /[(|"]|\[.*[[/{]|\.\.|\*\*\*|[{,].*\*\*|\*\*\/?[{,]|\+\+/;
 const SIZES = { '': 1, b: 1, kB: 1e3, KiB: 2 ** 10, M: 2 ** 20, gb: 1e9, ' TiB': 2 ** 40 };
 const DURATIONS = { ms: 1, s: 1e3, m: 6e4, ' minutes': 6e4, h: 36e5, d: 864e5, w: 6048e5 };
 
@@ -92,11 +95,10 @@ function checkPolicy(policy, paths, longPath, note) {
     note(rules.at(`/${path}`).globs.length > 0 ? 'matched' : 'unmatched');
   }
   rules.at(`/${longPath}`.replace(/\/$/, ''));
-  // The regular expression is the oracle, while both it and the path are short.
-  for (const { glob } of policy.rules.filter(({ glob }) => glob?.length < 40)) {
-    const { pattern } = new Glob(glob);
-    const matches = linearMatcher(pattern);
-    for (const path of paths) assert.equal(matches(path), pattern.test(path), `${glob} on ${path}`);
+  // picomatch is the oracle, while both the glob and the path are short.
+  for (const { glob } of policy.rules.filter(({ glob }) => glob?.length < 40 && !ODD_IN_PICOMATCH.test(glob))) {
+    const [ours, theirs] = [new Glob(glob), picomatch.makeRe(glob, PICOMATCH)];
+    for (const path of paths) assert.equal(ours.matches(path), theirs.test(path), `${glob} on ${path}`);
   }
 }
 

@@ -23,30 +23,11 @@ interface Grant {
 }
 
 const GRANTS_KEPT = 20_000;
-const NO_GLOBS: readonly Rule[] = [];
 const grantedBy = (rule: Rule | undefined): Ops => setOf(rule?.ops) | setOf(rule?.ask);
 
-/** Many globs behind one test, since nearly every path matches none. */
-class GlobSet {
-  private readonly globs: { rule: Rule; glob: Glob }[];
-  private readonly safeLength: number;
-  private readonly any: RegExp | undefined;
-
-  constructor(patterns: [Rule, string][]) {
-    this.globs = patterns.map(([rule, text]) => ({ rule, glob: new Glob(text) }));
-    this.safeLength = Math.min(...this.globs.map(({ glob }) => glob.safeLength));
-    this.any =
-      patterns.length > 0 && this.safeLength > 0
-        ? new RegExp(this.globs.map(({ glob }) => glob.pattern.source).join('|'), 's')
-        : undefined;
-  }
-
-  matching(text: string): readonly Rule[] {
-    return text.length > this.safeLength || this.any?.test(text)
-      ? this.globs.filter(({ glob }) => glob.matches(text)).map(({ rule }) => rule)
-      : NO_GLOBS;
-  }
-}
+type GlobRule = readonly [Rule, Glob];
+const matching = (globs: readonly GlobRule[], text: string): Rule[] =>
+  globs.filter(([, glob]) => glob.matches(text)).map(([rule]) => rule);
 
 /** A policy's rules, ready to judge canonical paths. The longest prefix wins, and globs only take away. */
 export class Rules {
@@ -54,14 +35,12 @@ export class Rules {
   readonly isOpen: boolean;
   private readonly prefixes = new Map<string, Rule>();
   private readonly ways = new Set<string>(['/']);
-  private readonly nameGlobs: GlobSet;
-  private readonly pathGlobs: GlobSet;
+  private readonly nameGlobs: GlobRule[] = [];
+  private readonly pathGlobs: GlobRule[] = [];
   private readonly hasGlobs: boolean;
   private readonly grants = new Map<string, Grant>();
 
   constructor(rules: readonly Rule[]) {
-    const byName: [Rule, string][] = [];
-    const byPath: [Rule, string][] = [];
     for (const rule of rules) {
       const { prefix, glob } = rule;
       if (prefix !== undefined) this.prefixes.set(prefix, rule);
@@ -71,12 +50,10 @@ export class Rules {
       const name = glob.replace(/^\*\*\/(.+?)(\/\*\*)?$/s, (whole, middle: string) =>
         middle.includes('/') ? whole : middle,
       );
-      if (name.includes('/')) byPath.push([rule, glob.replace(/^\.\//, '')]);
-      else byName.push([rule, name]);
+      if (name.includes('/')) this.pathGlobs.push([rule, new Glob(glob)]);
+      else this.nameGlobs.push([rule, new Glob(name)]);
     }
-    this.nameGlobs = new GlobSet(byName);
-    this.pathGlobs = new GlobSet(byPath);
-    this.hasGlobs = byName.length + byPath.length > 0;
+    this.hasGlobs = this.nameGlobs.length + this.pathGlobs.length > 0;
     this.isOpen = this.prefixes.has('/') && rules.every((rule) => setOf(rule.ops) === ALL_OPS && !rule.ask?.length);
   }
 
@@ -105,8 +82,8 @@ export class Rules {
 
   private judge(path: string, above: Grant | undefined): Grant {
     const own = this.prefixes.get(path);
-    const byName = above ? this.nameGlobs.matching(baseName(path)) : NO_GLOBS;
-    const byPath = above ? this.pathGlobs.matching(path.slice(1)) : NO_GLOBS;
+    const byName = above ? matching(this.nameGlobs, baseName(path)) : [];
+    const byPath = above ? matching(this.pathGlobs, path.slice(1)) : [];
     const isWay = this.ways.has(path);
     if (above && !own && !isWay && !above.isOnTheWay && byName.length + byPath.length === 0) return above;
     const area = own ?? above?.area;
