@@ -1,15 +1,13 @@
+import { type $ZodIssue, toDotPath } from 'zod/v4/core';
 import { SluiceError } from '../../base/errors.js';
 import { type Decide, OPS, type Op, type Policy, type Rule, underWorkspace } from '../../fs/policy/policy.js';
 import type { Quota } from '../../fs/store/usage.js';
 import { normalizeGlob, normalizePrefix } from './paths.js';
 import { parseDuration, parseSize } from './quantities.js';
-import { type Fault, type JsonPath, list, object, optional, shape, text, toDotPath, word } from './shapes.js';
+import { POLICY_IN_CODE, POLICY_IN_FILE, type WrittenQuota, type WrittenRule } from './schema.js';
 
-export type { JsonPath };
+export type JsonPath = readonly (string | number)[];
 
-const MAX_RULES = 1000;
-const MAX_QUOTAS = 1000;
-const MAX_PATH_LENGTH = 4096;
 /** Every process that opens the workspace compiles them. */
 const MAX_GLOB_CHARACTERS = 65_536;
 
@@ -45,38 +43,6 @@ export interface PolicyInput {
   readonly decide?: Decide;
 }
 
-const count = optional(
-  shape<number>('a whole number, 0 or more', (value) => Number.isSafeInteger(value) && (value as number) >= 0),
-);
-const quantity = optional(
-  shape<string | number>(
-    'a number, or a string with a unit',
-    (value) => typeof value === 'string' || Number.isFinite(value),
-  ),
-);
-const path = optional(text(MAX_PATH_LENGTH));
-const ops = list(word(OPS), 'a list of ops, such as ["read", "list"] or []');
-const warnAt = optional(
-  shape<number>(
-    'a fraction above 0 and up to 1, such as 0.8',
-    (value) => typeof value === 'number' && value > 0 && value <= 1,
-  ),
-);
-
-const RULE = object({ prefix: path, glob: path, ops, ask: optional(ops) });
-const QUOTA = object({ prefix: path, bytes: quantity, inodes: count, openFiles: count, warnAt });
-const FIELDS = {
-  rules: optional(list(RULE, 'a list', MAX_RULES)),
-  quotas: optional(list(QUOTA, 'a list', MAX_QUOTAS)),
-  openFiles: count,
-  toolCallBytes: quantity,
-  logEvents: count,
-  anomalies: optional(word(['log', 'ask'])),
-  retention: quantity,
-};
-const IN_FILE = object(FIELDS);
-const IN_CODE = object({ ...FIELDS, decide: optional(shape('a function', (value) => typeof value === 'function')) });
-
 export interface PolicyDocument {
   value: unknown;
   /** `file:line:column` of a value or its key, or of what holds it if it is missing. */
@@ -88,20 +54,24 @@ type Place = (path: JsonPath) => string;
 
 /** Checks all of a policy and puts it in one spelling. An error names its place as a JSON path. */
 export function parsePolicy(input: unknown): Policy {
-  return normalize(IN_CODE, input, (path) => toDotPath(['policy', ...path]));
+  return normalize(POLICY_IN_CODE, input, (path) => toDotPath(['policy', ...path]));
 }
 
 /** Like `parsePolicy`, for what a file holds. An error names its line and column. */
 export function parsePolicyDocument({ value, place }: PolicyDocument): Policy {
-  return normalize(IN_FILE, value, (path) => (path.length > 0 ? `${place(path)}: ${toDotPath(path)}` : place(path)));
+  return normalize(POLICY_IN_FILE, value, (path) =>
+    path.length > 0 ? `${place(path)}: ${toDotPath(path)}` : place(path),
+  );
 }
 
-function normalize(read: typeof IN_FILE, input: unknown, place: Place): Policy {
-  const faults: Fault[] = [];
-  const checked = read(input, [], faults);
-  // A misspelled key also makes the right one missing. The misspelling is the cause.
-  const fault = faults.find(({ isUnknownKey }) => isUnknownKey) ?? faults[0];
-  if (fault) throw new SluiceError('bad-policy', `${place(fault.path)}: ${fault.message}.`);
+function normalize(schema: typeof POLICY_IN_FILE | typeof POLICY_IN_CODE, input: unknown, place: Place): Policy {
+  const { data: checked, error } = schema.safeParse(input);
+  if (error) {
+    // A misspelled key also makes the right one missing. The misspelling is the cause.
+    const issue = error.issues.find(({ code }) => code === 'unrecognized_keys') ?? (error.issues[0] as $ZodIssue);
+    const path = issue.code === 'unrecognized_keys' ? [...issue.path, issue.keys[0]] : issue.path;
+    throw new SluiceError('bad-policy', `${place(path as JsonPath)}: ${issue.message}.`);
+  }
   const { rules = [], quotas = [], openFiles, toolCallBytes, logEvents, anomalies, retention } = checked;
   if (rules.reduce((sum, { glob = '' }) => sum + glob.length, 0) > MAX_GLOB_CHARACTERS) {
     throw new SluiceError(
@@ -140,7 +110,7 @@ function inBothSpellings(rule: Rule): Rule[] {
   return [...new Set([glob.normalize('NFC'), glob.normalize('NFD'), glob])].map((glob) => ({ ...rule, glob }));
 }
 
-function normalizeRule({ prefix, glob, ops, ask = [] }: ReturnType<typeof RULE>, place: Place): Rule {
+function normalizeRule({ prefix, glob, ops, ask = [] }: WrittenRule, place: Place): Rule {
   if ((prefix === undefined) === (glob === undefined)) {
     throw new SluiceError('bad-policy', `${place([])}: a rule needs exactly one of "prefix" and "glob".`);
   }
@@ -152,7 +122,7 @@ function normalizeRule({ prefix, glob, ops, ask = [] }: ReturnType<typeof RULE>,
   });
 }
 
-function normalizeQuota({ prefix, ...limits }: ReturnType<typeof QUOTA>, place: Place): Quota {
+function normalizeQuota({ prefix, ...limits }: WrittenQuota, place: Place): Quota {
   if (Object.values(limits).every((limit) => limit === undefined)) {
     throw new SluiceError('bad-policy', `${place([])}: a quota needs "bytes", "inodes" or "openFiles".`);
   }

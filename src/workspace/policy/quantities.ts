@@ -28,10 +28,10 @@ export function parseDuration(value: string | number, what: string): number {
   const { text, refuse } = quantity(value, what, 'Write a duration such as 90s, 10m, 1h30m or 30d.');
   // The library passes over whatever it doesn't know, so it is given one term at a time.
   const spelled = BARE_NUMBER.test(text) ? `${text}s` : text;
-  const accessConfig = spelled.match(DURATION_TERM) ?? [];
-  if (accessConfig.length === 0 || accessConfig.join('') !== spelled) throw refuse('is not a duration');
+  const terms = spelled.match(DURATION_TERM) ?? [];
+  if (terms.length === 0 || terms.join('') !== spelled) throw refuse('is not a duration');
   let total = 0;
-  for (const term of accessConfig) {
+  for (const term of terms) {
     const ms = durationInMs(term);
     if (ms === null) throw refuse('has an unknown unit');
     total += ms;
