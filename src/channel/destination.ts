@@ -9,8 +9,8 @@ import { hostPath } from '../fs/overlay/host-path.js';
 import { CHANNEL } from '../fs/policy/policy.js';
 import { hostKey, mayBeWithin } from '../platform/files.js';
 import { IS_MAC, refuseOnWindows } from '../platform/platform.js';
-import { flushToDisk, writeNewFile } from '../review/host-files.js';
 import { nodeHashing } from '../workspace/hashing/node.js';
+import { flushToDisk, writeNewFile } from '../workspace/host-files.js';
 import type { Extracted, OutputEntry } from './channel.js';
 
 /** Each entry costs an lstat for every directory above it. */

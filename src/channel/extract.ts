@@ -3,7 +3,7 @@ import { errorCode, errorMessage, SluiceError } from '../base/errors.js';
 import { inLanes } from '../base/lanes.js';
 import { allAbove } from '../base/paths.js';
 import { isDirectory } from '../fs/mode.js';
-import { BeingChanged } from '../review/diff/stored.js';
+import { BeingChanged } from '../workspace/stored-files.js';
 import type { Channel, Extracted, OutputEntry, Skipped } from './channel.js';
 import { Destination } from './destination.js';
 

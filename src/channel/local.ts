@@ -3,8 +3,8 @@ import { PERMISSIONS } from '../fs/mode.js';
 import { PathOps } from '../fs/paths/path-ops.js';
 import type { Store } from '../fs/store/store.js';
 import type { Attr } from '../fs/vfs.js';
-import { stateOf, storedContent } from '../review/diff/stored.js';
 import type { LocalWorkspace } from '../workspace/local.js';
+import { stateOf, storedContent } from '../workspace/stored-files.js';
 import type { Channel, InputWriter, OutputEntry } from './channel.js';
 import { endTaskIfDone, hasWorked, listOutput, recordExtracted } from './output.js';
 
@@ -13,10 +13,12 @@ const PIECE_BYTES = 4 * 2 ** 20;
 type Transact = <T>(work: (ops: PathOps) => Promise<T>) => Promise<T>;
 
 export function localChannel(workspace: LocalWorkspace): Channel<OutputEntry & { readonly attr: Attr }> {
-  const { store, core } = workspace;
+  const { store } = workspace;
   // Writes bypass the gate, so that the log has one inject event for a file and no others. Quotas still hold.
   const transact: Transact = (work) =>
-    core.volume({}).transact(core.owner, 'write', () => work(new PathOps(core.gate.backing.vfs, core.owner)));
+    workspace
+      .volume({})
+      .transact(workspace.owner, 'write', () => work(new PathOps(workspace.gate.backing.vfs, workspace.owner)));
   let lastSeq = -1;
   return {
     name: workspace.id,
@@ -32,21 +34,24 @@ export function localChannel(workspace: LocalWorkspace): Channel<OutputEntry & {
     // Every change to a file, and every close of one, leaves an event.
     async mayHaveChanged() {
       const before = lastSeq;
-      lastSeq = (await store.transactor.run('read', () => store.audit.last())).seq;
+      lastSeq = (await workspace.read(() => store.audit.last())).seq;
       return lastSeq !== before;
     },
     async listOutput() {
-      const { finished, skipped } = await store.transactor.run('read', () => listOutput(store));
+      const { finished, skipped } = await workspace.read(() => listOutput(store), ['no-direct-run']);
       return { finished: finished.map(([path, attr]) => ({ ...attr, path, attr, version: stateOf(attr) })), skipped };
     },
-    read: ({ path, attr }) => storedContent(store, path, attr),
+    read: ({ path, attr }) => storedContent(workspace, path, attr),
     async acknowledge(copies, end) {
       if (copies.length === 0 && !end) return { outdated: [], taskEnded: false };
       const isWorkDone = end !== undefined && (await hasWorked(store, end.extractedFiles));
-      return store.transactor.run('write', async () => {
-        for (const [{ attr }, file] of copies) await recordExtracted(core, attr, file);
-        return { outdated: [], taskEnded: end !== undefined && (await endTaskIfDone(core, isWorkDone, end.force)) };
-      });
+      return workspace.write(async () => {
+        for (const [{ attr }, file] of copies) await recordExtracted(workspace, attr, file);
+        return {
+          outdated: [],
+          taskEnded: end !== undefined && (await endTaskIfDone(workspace, isWorkDone, end.force)),
+        };
+      }, ['no-direct-run']);
     },
   };
 }

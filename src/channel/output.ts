@@ -8,10 +8,10 @@ import type { Store } from '../fs/store/store.js';
 import { EXTRACTED, UPLOADS } from '../fs/store/tables.js';
 import { DAMAGED_MARK } from '../fs/store/tree/xattrs.js';
 import type { Attr } from '../fs/vfs.js';
-import { stateOf, storedBelow } from '../review/diff/stored.js';
-import type { Core } from '../workspace/core.js';
+import type { WorkspaceCore } from '../workspace/core.js';
 import { readEvents } from '../workspace/events.js';
 import { endTask } from '../workspace/policy/channel-layout.js';
+import { stateOf, storedBelow } from '../workspace/stored-files.js';
 import type { Skipped } from './channel.js';
 import { LEADS_OUT, staysInside } from './destination.js';
 
@@ -46,7 +46,7 @@ export async function unextracted(store: Store): Promise<string[]> {
 
 /** The file, as `attr` describes it, has been copied out. */
 export async function recordExtracted(
-  { store, owner }: Core,
+  { store, owner }: WorkspaceCore,
   attr: Attr,
   { path, sha256, destination }: { path: string; sha256: string; destination: string },
 ): Promise<void> {
@@ -63,10 +63,10 @@ export async function hasWorked(store: Store, extractedFiles: number): Promise<b
 }
 
 /** With `force`, even if something in `output/` was left behind or is still being uploaded. */
-export async function endTaskIfDone(core: Core, isWorkDone: boolean, force = false): Promise<boolean> {
+export async function endTaskIfDone(core: WorkspaceCore, isWorkDone: boolean, force = false): Promise<boolean> {
   const { store } = core;
   if (force) for (const upload of await store.rows.scan(UPLOADS, {})) await dropUpload(store, upload);
-  if (await store.tree.inodes.holds.isAnyOpen()) return false;
+  if (await store.leases.isInUse()) return false;
   if (!force && !(isWorkDone && (await unextracted(store)).length === 0)) return false;
   await endTask(core);
   return true;

@@ -5,7 +5,7 @@ import type { FileRoutes } from '../client/file-routes.js';
 import { type RemoteStat, statFrom, type WireStat } from '../client/wire.js';
 import type { RemoteWorkspace } from '../client/workspace.js';
 import { isFile, isSymlink } from '../fs/mode.js';
-import { BeingChanged } from '../review/diff/stored.js';
+import { BeingChanged } from '../workspace/stored-files.js';
 import type { Channel, InputWriter, OutputEntry, Skipped } from './channel.js';
 
 /** Keeps a receipt within what the gateway takes as one body. */

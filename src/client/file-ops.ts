@@ -1,7 +1,7 @@
 import { FsError } from '../base/errors.js';
 import { isDirectory } from '../fs/mode.js';
 import type { WriteHow } from '../fs/paths/arguments.js';
-import type { FileOps } from '../fs/paths/base-filesystem.js';
+import type { FileOps } from '../fs/paths/file-ops.js';
 import { namedEntry, newEntry, type Resolved, type ResolveOptions, writableEntry } from '../fs/paths/resolve.js';
 import { type DirEntry, type Stats, toStats } from '../fs/paths/stats.js';
 import type { AttrChange } from '../fs/vfs.js';

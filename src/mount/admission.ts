@@ -1,8 +1,6 @@
 import type { GatedVolume, VolumeOptions } from '../fs/gate/gated-volume.js';
 import { DEFAULT_AGENT } from '../fs/paths/actor.js';
-import { ROOT } from '../fs/vfs.js';
-import { learnFrom, watchBehaviour } from '../workspace/baselines.js';
-import { refuseDuringDirectRun } from '../workspace/direct-record.js';
+import { learnFrom } from '../workspace/baselines.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 
 interface AdmissionOptions extends Pick<VolumeOptions, 'resendsLostWrites'> {
@@ -21,21 +19,16 @@ interface Admission {
 
 /** Gives a filesystem server its agent's volume. The workspace counts as in use until the end. */
 export async function admit(local: LocalWorkspace, options: AdmissionOptions): Promise<Admission> {
-  const { store, base } = local;
-  const { holds } = store.tree.inodes;
-  const { agent = DEFAULT_AGENT, onNotice } = options;
-  const behaviour = watchBehaviour(agent, base);
-  await store.transactor.run('grouped-write', async () => {
-    await refuseDuringDirectRun(store);
-    holds.acquire(ROOT, false);
-  });
+  const { agent = DEFAULT_AGENT, onNotice, resendsLostWrites } = options;
+  const behaviour = local.behaviourOf(agent);
+  const lease = await local.lease('serve');
   return {
     agent,
-    volume: local.core.volume({ agent, behaviour, onNotice, resendsLostWrites: options.resendsLostWrites }),
-    async end(): Promise<void> {
+    volume: local.volume({ agent, behaviour, onNotice, resendsLostWrites }),
+    end(): Promise<void> {
       // A baseline names directories, in the clear.
-      if (options.run !== undefined && !local.file.isEncrypted) learnFrom(behaviour, agent, base);
-      await store.transactor.run('grouped-write', async () => holds.release(ROOT, false));
+      if (options.run !== undefined && !local.file.isEncrypted) learnFrom(behaviour, agent, local.base);
+      return lease.release();
     },
   };
 }

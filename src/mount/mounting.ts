@@ -8,30 +8,10 @@ import { IS_LINUX } from '../platform/platform.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 import { admit } from './admission.js';
 import { type Mount, mountVolume } from './fuse/mount.js';
+import type { MountOptions } from './options.js';
 import { showStoredAsOwn } from './ownership.js';
 import { registerMount } from './registry.js';
 import { runtimeDirectory } from './runtime-directory.js';
-
-export interface MountOptions {
-  /** `fuse` by default on Linux, where `nfs` needs root. On macOS there is only `nfs`. */
-  readonly backend?: 'fuse' | 'nfs' | undefined;
-  /** Whose calls these are, in the audit log. */
-  readonly agent?: string | undefined;
-  /** Lets other users in, subject to each file's permissions. */
-  readonly allowOther?: boolean | undefined;
-  readonly allowRoot?: boolean | undefined;
-  /** Unmounts even if this process is killed. */
-  readonly autoUnmount?: boolean | undefined;
-  /** Shown as the owner of every file. */
-  readonly uid?: number | undefined;
-  readonly gid?: number | undefined;
-  /** Hears of failures that programs on the mount see only as an errno, such as a damaged workspace. */
-  readonly onFault?: ((error: unknown) => void) | undefined;
-  /** Hears of waiting approvals, soft limits and unusual behaviour. The text can hold an agent's names. */
-  readonly onNotice?: ((text: string) => void) | undefined;
-  /** @internal */
-  readonly kind?: 'mount' | 'exec' | undefined;
-}
 
 /** Serves a workspace at a real path that the caller looks after. */
 export async function serve(
@@ -87,7 +67,7 @@ export async function mountListed(
 ): Promise<Mount> {
   if (![undefined, 'fuse', 'nfs'].includes(options.backend)) throw invalidArgument("The backend is 'fuse' or 'nfs'.");
   if (directory !== undefined) checkMountPoint(resolve(directory));
-  await local.beginRun();
+  await local.prepareForAgents();
   const listing = { workspace: local.path, kind: options.kind ?? 'mount', ...(directory && { mountpoint: directory }) };
   return whileListed(listing, (mountpoint) => serve(local, mountpoint, options));
 }

@@ -1,8 +1,6 @@
-import type { Layers } from '../fs/overlay/layers.js';
-import type { Store } from '../fs/store/store.js';
-import type { Caller } from '../fs/vfs.js';
+import { CONSISTENT, type ProjectWorkspace, type WorkspaceCore } from '../workspace/core.js';
+import { discardArea } from '../workspace/follow.js';
 import { choose, digestOf } from './apply/choice.js';
-import { discardArea } from './apply/drop-applied.js';
 import { changedSinceShown } from './apply/refusal.js';
 import { Areas } from './areas.js';
 import { type Change, toChange } from './diff/change.js';
@@ -19,11 +17,8 @@ export interface DiscardPlan {
 export class Discard {
   private readonly comparison: Comparison;
 
-  constructor(
-    private readonly store: Store,
-    private readonly layers: Layers | undefined,
-  ) {
-    this.comparison = new Comparison(store, layers);
+  constructor(private readonly workspace: WorkspaceCore) {
+    this.comparison = new Comparison(workspace);
   }
 
   async plan(paths: readonly string[]): Promise<DiscardPlan> {
@@ -32,10 +27,10 @@ export class Discard {
   }
 
   /** With a `digest`, rejects unless the plan is still that one. */
-  async run(owner: Caller, paths: readonly string[], digest: string | undefined): Promise<Change[]> {
-    const { store, layers } = this;
+  async run(paths: readonly string[], digest: string | undefined): Promise<Change[]> {
+    const { store, layers, owner } = this.workspace;
     const areas = await this.areasFor(paths);
-    return store.transactor.run('write', async () => {
+    return this.workspace.write(async () => {
       const plan = planOf(await this.comparison.list(areas), areas);
       if (digest !== undefined && digest !== plan.digest) throw changedSinceShown();
       for (const path of areas) {
@@ -43,12 +38,14 @@ export class Discard {
         await store.audit.append(owner, { op: 'discard', path });
       }
       return plan.changes;
-    });
+    }, CONSISTENT);
   }
 
   private async areasFor(paths: readonly string[]): Promise<readonly string[]> {
-    if (!this.layers || paths.includes('/')) return paths;
-    return (await choose(this.layers, this.comparison, paths, { verb: 'discard', withIgnored: true })).areas;
+    if (!this.workspace.layers || paths.includes('/')) return paths;
+    return (
+      await choose(this.workspace as ProjectWorkspace, this.comparison, paths, { verb: 'discard', withIgnored: true })
+    ).areas;
   }
 }
 

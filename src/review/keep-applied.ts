@@ -1,15 +1,14 @@
 import { compareNames } from '../base/names.js';
 import { isDirectory, isFile, typeOf } from '../fs/mode.js';
-import type { Layers } from '../fs/overlay/layers.js';
 import { MERGE_LIMIT } from '../fs/overlay/originals.js';
 import { PastDriver } from '../fs/store/snapshots/past-driver.js';
 import type { Store } from '../fs/store/store.js';
 import { AUDIT, ORIGINAL_TEXTS, ORIGINALS, PIN, PIN_KEY, type SnapshotRow } from '../fs/store/tables.js';
-import { ROOT } from '../fs/vfs.js';
-import { discardArea, followBelow } from './apply/drop-applied.js';
+import type { ProjectWorkspace } from '../workspace/core.js';
+import { discardArea, followBelow } from '../workspace/follow.js';
+import { hashStored, storedBytes } from '../workspace/stored-files.js';
 import { Comparison } from './diff/comparison.js';
 import { hasEdits } from './diff/merge.js';
-import { hashStored, storedBytes } from './diff/stored.js';
 import { isSetting, Repositories } from './git/repositories.js';
 
 const PAGE_EVENTS = 1000;
@@ -37,13 +36,13 @@ async function appliedSince({ rows }: Store, time: number): Promise<{ paths: str
 }
 
 /** Whether the project has all that the workspace has changed at a path. */
-async function isInProject(layers: Layers, path: string): Promise<boolean> {
-  const { store, tree, originals, host } = layers;
+async function isInProject(workspace: ProjectWorkspace, path: string): Promise<boolean> {
+  const { store, tree, originals, host } = workspace.layers;
   const [stored, current] = [await tree.entries.at(path), host.stat(path)];
   if (!stored) return !current || !(await originals.isDeleted(path));
   if (isDirectory(stored)) return true;
   if (!current || typeOf(current) !== typeOf(stored)) return false;
-  const comparison = new Comparison(store, layers);
+  const comparison = new Comparison(workspace);
   if (current.size === stored.size && comparison.hashInProject(path, current) === (await hashStored(store, stored)))
     return true;
   const [old, text] = [await originals.text(path), host.readFile(path, MERGE_LIMIT)];
@@ -55,7 +54,12 @@ async function isInProject(layers: Layers, path: string): Promise<boolean> {
  * After a restore to `target`: what has been applied since is the project's now, and must not become a change again.
  * `before` is the workspace just before the restore. Only inside that transaction.
  */
-export async function keepApplied(layers: Layers, target: SnapshotRow, before: SnapshotRow): Promise<void> {
+export async function keepApplied(
+  workspace: ProjectWorkspace,
+  target: SnapshotRow,
+  before: SnapshotRow,
+): Promise<void> {
+  const { layers } = workspace;
   const { store, tree, originals, pins } = layers;
   const applied = await appliedSince(store, target.takenAt);
   if (applied.paths.length === 0) return;
@@ -66,7 +70,7 @@ export async function keepApplied(layers: Layers, target: SnapshotRow, before: S
   for (const path of applied.paths) {
     // What an undo goes back to has led to what was applied. Any other snapshot may hold work that never was.
     const isInGit = finder.of(path) !== undefined;
-    if (before.kind === 'undo' || (isInGit ? !applied.wasDetour : await isInProject(layers, path))) paths.push(path);
+    if (before.kind === 'undo' || (isInGit ? !applied.wasDetour : await isInProject(workspace, path))) paths.push(path);
   }
   const repositories = new Set(
     paths.flatMap((path) => [finder.of(path) ?? []].flat().filter((each) => !isSetting(each, path))),
@@ -76,7 +80,7 @@ export async function keepApplied(layers: Layers, target: SnapshotRow, before: S
     await pins?.switchTo(manifest === undefined ? undefined : pins.load(manifest));
   } else await pins?.refresh(paths);
   for (const repository of repositories) await discardArea(store, layers, repository);
-  const isMounted = await tree.inodes.holds.isOpen(ROOT);
+  const isMounted = await store.leases.isHeld('serve');
   for (const path of paths.toReversed()) {
     // A file of which only some hunks were applied still has the others.
     const [original, text] = [await past.get(ORIGINALS, [path]), await past.get(ORIGINAL_TEXTS, [path])];

@@ -7,13 +7,7 @@ import { probe } from '../platform/programs.js';
 import { connectSqlite } from '../storage/sqlite/library.js';
 import { ENV, findBubblewrap, isSetuid, probeSandbox } from './sandbox/bubblewrap/bubblewrap.js';
 import { hasPerl, PERL } from './sandbox/bubblewrap/launcher.js';
-
-export interface Finding {
-  name: string;
-  ok: boolean;
-  detail: string;
-  cures: string[];
-}
+import type { Finding } from './sandbox/finding.js';
 
 const WITHOUT_SANDBOX =
   'These need no sandbox: sluice diff, apply, log, mount and exec, and the file calls of the SDK.';
@@ -39,6 +33,7 @@ export async function diagnose(): Promise<Finding[]> {
 
 /** Why the sandbox did not start. */
 export async function explainFailedStart(): Promise<SluiceError> {
+  if (IS_MAC) return (await import('./sandbox/seatbelt/seatbelt.js')).seatbeltFailure();
   const fault = (await diagnoseSandbox()).find(({ ok }) => !ok);
   const outcome = 'The sandbox could not start, so the command was not run';
   if (fault) return new SluiceError('no-sandbox', `${outcome}: ${fault.detail}`, ...fault.cures, WITHOUT_SANDBOX);

@@ -8,8 +8,8 @@ import { tryLock } from '../platform/linux/flock.js';
 import { mountTable } from '../platform/mounts.js';
 import { isSuspended } from '../platform/processes.js';
 import { realPath } from '../platform/real-path.js';
-import type { Mount } from './sandbox/bubblewrap/layout.js';
-import type { RunSpec } from './sandbox/spec.js';
+import type { ViewSpec } from './sandbox/spec.js';
+import type { RunTarget } from './target.js';
 
 const JOIN_TIMEOUT_MS = 30_000;
 const EVICTION_TIMEOUT_MS = 2_000;
@@ -17,12 +17,7 @@ const RETRY_MS = 10;
 const WATCH_MS = 100;
 
 /** The mount that all live runs of one workspace share, so that they share its locks and page cache too. */
-export interface View {
-  mountpoint: string;
-  /** What shows the workspace, where a bind of `mountpoint` won't do. */
-  mountsAt?(place: string): readonly Mount[];
-  /** A directory for this run's throwaway files. It goes with `close`. */
-  scratch: string;
+export interface View extends ViewSpec {
   joined: boolean;
   /** Aborts, with a SluiceError, when the run that serves a joined view is gone. */
   lost: AbortSignal;
@@ -36,12 +31,19 @@ export interface View {
 const guestsFile = (directory: string): string => join(directory, 'guests');
 
 /** Joins the workspace's live run, or else mounts it. */
-export async function openView(spec: RunSpec, secrets: readonly string[]): Promise<View> {
-  const workspace = realPath(spec.workspaceFile) ?? spec.workspaceFile;
+export async function openView(
+  target: RunTarget,
+  command: readonly string[],
+  secrets: readonly string[],
+  notice: (text: string) => void,
+): Promise<View> {
+  const workspace = realPath(target.key) ?? target.key;
   for (const deadline = Date.now() + JOIN_TIMEOUT_MS; Date.now() < deadline; await sleep(RETRY_MS)) {
     const view = withRegistryLock(() => {
       const server = listLive().find((live) => live.kind === 'run' && live.workspace === workspace);
-      return server ? tryJoin(server, spec) : serve(workspace, spec, secrets);
+      return server
+        ? tryJoin(server, target.id)
+        : serve({ workspace, kind: 'run', command, run: target.run }, target, secrets, notice);
     });
     if (view) return view;
   }
@@ -62,14 +64,19 @@ function withRegistryLock<T>(step: () => T): T | undefined {
   }
 }
 
-async function serve(workspace: string, spec: RunSpec, secrets: readonly string[]): Promise<View> {
-  const entry = registerMount({ workspace, kind: 'run', command: spec.command, run: spec.run });
+async function serve(
+  listing: Parameters<typeof registerMount>[0],
+  target: RunTarget,
+  secrets: readonly string[],
+  notice: (text: string) => void,
+): Promise<View> {
+  const entry = registerMount(listing);
   const guests = openSync(guestsFile(entry.directory), 'w');
   tryLock(guests, 'exclusive');
   const leave = (): Promise<void> => entry.close().finally(() => closeSync(guests));
   // The first await also ends the registry lock.
   const mount = await Promise.resolve(entry.mountpoint)
-    .then((mountpoint) => spec.mount(mountpoint, secrets))
+    .then((mountpoint) => target.mount(mountpoint, secrets))
     .catch(async (error: unknown) => {
       await leave();
       throw error;
@@ -86,7 +93,7 @@ async function serve(workspace: string, spec: RunSpec, secrets: readonly string[
     async release(giveUp) {
       if (tryLock(guests, 'exclusive')) return;
       if (!giveUp.aborted) {
-        spec.notice(`Another run has joined ${spec.workspaceId}. Serving it until it ends; Ctrl-C ends both.`);
+        notice(`Another run has joined ${target.id}. Serving it until it ends; Ctrl-C ends both.`);
       }
       await waitForGuests(giveUp);
       // Any that are left see this and end their commands, while the mount still answers.
@@ -97,19 +104,19 @@ async function serve(workspace: string, spec: RunSpec, secrets: readonly string[
   };
 }
 
-function tryJoin(server: LiveMount, spec: RunSpec): View | undefined {
+function tryJoin(server: LiveMount, workspaceId: string): View | undefined {
   const guests = openIfPresent(guestsFile(server.directory));
   if (guests === undefined) return undefined;
   let view: View | undefined;
   try {
-    if (tryLock(guests, 'shared') && isLive(server)) view = joinServer(server, guests, spec);
+    if (tryLock(guests, 'shared') && isLive(server)) view = joinServer(server, guests, workspaceId);
     return view;
   } finally {
     if (!view) closeSync(guests);
   }
 }
 
-function joinServer(server: LiveMount, guests: number, { workspaceId }: RunSpec): View {
+function joinServer(server: LiveMount, guests: number, workspaceId: string): View {
   const serving = `The run that serves ${workspaceId} (process ${server.pid})`;
   if (!mountTable().some(({ dir }) => dir === server.mountpoint)) {
     throw new SluiceError(

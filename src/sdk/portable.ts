@@ -7,9 +7,8 @@ import type { Store } from '../fs/store/store.js';
 import type { SnapshotRow } from '../fs/store/tables.js';
 import type { Caller } from '../fs/vfs.js';
 import type { Difference } from '../review/diff/change.js';
-import type { Core } from '../workspace/core.js';
+import { CONSISTENT, type Precondition, type WorkspaceCore } from '../workspace/core.js';
 import { type EventFilter, type LogVerdict, readEvents, verifyLog } from '../workspace/events.js';
-import type { Hosted } from '../workspace/hosted.js';
 import { readStatus, type WorkspaceStatus } from '../workspace/status.js';
 import { type Snapshot, type SnapshotReference, toSnapshot } from './snapshot.js';
 import { apiOf, type Filesystem, type KvStore, type ToolCalls, type WorkspaceApi } from './workspace-api.js';
@@ -35,20 +34,15 @@ export class PortableWorkspace {
   readonly tools: ToolCalls;
   /** @internal Hears what a person should know of an agent now, such as a call that waits for approval. */
   onNotice: ((text: string) => void) | undefined;
-  readonly #hosted: Hosted;
+  /** @internal For front ends that join a check, a change and a record in one transaction. */
+  readonly core: WorkspaceCore;
   readonly #agents = new Map<string, Agent>();
 
-  protected constructor(hosted: Hosted) {
-    const { core } = hosted;
-    this.#hosted = hosted;
-    this.id = core.store.id;
-    this.isChannel = core.gate.accessConfig.current.isChannel;
+  protected constructor(core: WorkspaceCore) {
+    this.core = core;
+    this.id = core.id;
+    this.isChannel = core.isChannel;
     ({ fs: this.fs, kv: this.kv, tools: this.tools } = apiOf(core.actor()));
-  }
-
-  /** @internal For front ends that join a check, a change and a record in one transaction. */
-  get core(): Core {
-    return this.#hosted.core;
   }
 
   agent(name: string): Agent {
@@ -56,10 +50,7 @@ export class PortableWorkspace {
     let agent = this.#agents.get(name);
     if (!agent) {
       const onNotice = (text: string): void => this.onNotice?.(text);
-      agent = this.newAgent(
-        name,
-        this.core.actor({ agent: name, behaviour: this.#hosted.behaviourOf(name), onNotice }),
-      );
+      agent = this.newAgent(name, this.core.actor({ agent: name, behaviour: this.core.behaviourOf(name), onNotice }));
       this.#agents.set(name, agent);
     }
     return agent;
@@ -75,51 +66,46 @@ export class PortableWorkspace {
 
   /** Of files, keys and the overlay's state, also during a FUSE run. It costs the same at any size. */
   async snapshot(name?: string): Promise<Snapshot> {
-    await this.#hosted.checkNoDirectRun?.();
-    return toSnapshot(await this.write(({ snapshots }, owner) => snapshots.take(owner, 'manual', { name })));
+    return toSnapshot(
+      await this.write(({ snapshots }, owner) => snapshots.take(owner, 'manual', { name }), ['no-direct-run']),
+    );
   }
 
   /** @internal A snapshot that `undo` goes back to. Resolves to its number. */
   async snapshotBeforeCall(label: string): Promise<number> {
-    await this.#hosted.checkNoDirectRun?.();
-    return (await this.write(({ snapshots }, owner) => snapshots.take(owner, 'call', { label }))).id;
+    return (await this.write(({ snapshots }, owner) => snapshots.take(owner, 'call', { label }), ['no-direct-run'])).id;
   }
 
   /** Oldest first. */
   async snapshots(): Promise<Snapshot[]> {
-    const { transactor, snapshots } = this.core.store;
-    return (await transactor.run('read', () => snapshots.list())).map(toSnapshot);
+    return (await this.core.read(() => this.core.store.snapshots.list())).map(toSnapshot);
   }
 
   /** Takes a snapshot first, and resolves to that. The log and the tool calls are never rewound. */
   async restore(snapshot: SnapshotReference): Promise<Snapshot> {
-    await this.#hosted.checkNoDirectRun?.();
-    await this.#hosted.checkNoInterruptedApply?.();
     return toSnapshot(
       await this.write(async ({ snapshots }, owner) => {
         const target = await snapshots.findWhole(snapshot);
         const before = await snapshots.restore(owner, target);
         await this.afterRestore(target, before);
         return before;
-      }),
+      }, CONSISTENT),
     );
   }
 
   /** Takes back the latest run, snapshotted tool call, update or restore that still stands. Restoring `redo` brings it back. */
   async undo(): Promise<{ undone: Snapshot; redo: Snapshot }> {
-    await this.#hosted.checkNoDirectRun?.();
-    await this.#hosted.checkNoInterruptedApply?.();
     const { target, before } = await this.write(async ({ snapshots }, owner) => {
       const undone = await snapshots.undo(owner);
       await this.afterRestore(undone.target, undone.before);
       return undone;
-    });
+    }, CONSISTENT);
     return { undone: toSnapshot(target), redo: toSnapshot(before) };
   }
 
   /** Files and keys as they were, to read. What the workspace had not changed shows as it was pinned, or else as it is today. */
   async at(snapshot: SnapshotReference): Promise<Pick<WorkspaceApi, 'fs' | 'kv'>> {
-    const { fs, kv } = apiOf((await this.#hosted.at(snapshot)).core.reader());
+    const { fs, kv } = apiOf((await this.core.at(snapshot)).reader());
     return { fs, kv };
   }
 
@@ -175,7 +161,7 @@ export class PortableWorkspace {
   }
 
   close(): Promise<void> {
-    return this.#hosted.close();
+    return this.core.close();
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -201,8 +187,10 @@ export class PortableWorkspace {
   }
 
   /** @internal */
-  protected write<T>(work: (store: Store, owner: Caller) => Promise<T>): Promise<T> {
-    const { store, owner } = this.core;
-    return store.transactor.run('write', () => work(store, owner));
+  protected write<T>(
+    work: (store: Store, owner: Caller) => Promise<T>,
+    preconditions?: readonly Precondition[],
+  ): Promise<T> {
+    return this.core.write(() => work(this.core.store, this.core.owner), preconditions);
   }
 }

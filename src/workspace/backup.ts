@@ -1,7 +1,7 @@
 import { closeSync, existsSync, openSync, renameSync, rmSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { flushToDisk } from '../review/host-files.js';
 import type { SqliteFile } from '../storage/sqlite/file.js';
+import { flushToDisk } from './host-files.js';
 
 /** `wanted`, or else `wanted-2` and so on. */
 export function unusedPath(wanted: string): string {

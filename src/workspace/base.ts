@@ -75,7 +75,7 @@ export async function isFrozen(store: Store): Promise<boolean> {
 /** Stores the project as it is now. Only inside a transaction. */
 export async function freeze(store: Store, host: Project): Promise<void> {
   if (await isFrozen(store)) return;
-  if (await store.tree.inodes.holds.isAnyOpen())
+  if (await store.leases.isInUse())
     throw new SluiceError(
       'EBUSY',
       `${store.id} is in use, so it can't be frozen now.`,

@@ -3,7 +3,7 @@ import { type Rows, WriteFailure } from '../fs/store/transactions/rows.js';
 import type { Caller, Vfs } from '../fs/vfs.js';
 
 /** Everybody else waits meanwhile, and another process gives up after 60 s. */
-const MAX_MS = 30_000;
+export const MAX_BATCH_MS = 30_000;
 
 /** The calls of one `transaction()`, run one at a time inside a transaction that is already open. */
 export class Batch {
@@ -17,17 +17,17 @@ export class Batch {
     private readonly vfs: Vfs,
   ) {}
 
-  async run<T>(work: () => Promise<T>): Promise<T> {
+  async run<T>(running: Promise<T>): Promise<T> {
     let timer: ReturnType<typeof setTimeout> | undefined;
     const tooLong = new Promise<never>((_, reject) => {
       const cure = 'Use only fs, kv and tools inside it, and do slow work before or after.';
       timer = setTimeout(
         () => reject(new SluiceError('ETIMEDOUT', 'A transaction took more than 30 s. Nothing of it was saved.', cure)),
-        MAX_MS,
+        MAX_BATCH_MS,
       );
     });
     try {
-      const result = await Promise.race([work(), tooLong]);
+      const result = await Promise.race([running, tooLong]);
       await this.drain();
       if (this.failure) throw this.failure.error;
       this.isOpen = false;

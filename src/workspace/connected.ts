@@ -1,12 +1,12 @@
-import { leasedHolders } from '../fs/store/tree/holds.js';
+import { expiringHolders } from '../fs/store/tree/holds.js';
 import type { Connection } from '../storage/sqlite/connection.js';
-import type { Core } from './core.js';
-import { openPortable } from './hosted.js';
+import type { WorkspaceCore } from './core.js';
+import { openPortable } from './open-portable.js';
 
 /** A connection has one transaction at a time, so all who use it share one core. */
-const cores = new WeakMap<Connection, Promise<Core>>();
+const cores = new WeakMap<Connection, Promise<WorkspaceCore>>();
 
-export function coreOn(connection: Connection): Promise<Core> {
+export function coreOn(connection: Connection): Promise<WorkspaceCore> {
   const known = cores.get(connection);
   if (known) return known;
   const opening = open(connection);
@@ -16,11 +16,11 @@ export function coreOn(connection: Connection): Promise<Core> {
 }
 
 /** For a connection that a core has lent out. */
-export function rememberCore(connection: Connection, core: Core): void {
+export function rememberCore(connection: Connection, core: WorkspaceCore): void {
   cores.set(connection, Promise.resolve(core));
 }
 
-async function open(connection: Connection): Promise<Core> {
+async function open(connection: Connection): Promise<WorkspaceCore> {
   const { driverOn } = await import('../storage/sqlite/connection.js');
-  return (await openPortable(await driverOn(connection), { id: 'default', holders: leasedHolders() })).core;
+  return openPortable(await driverOn(connection), { id: 'default', holders: expiringHolders() });
 }

@@ -1,12 +1,11 @@
-import { directRunBusy } from '../fs/gate/direct-run-guard.js';
-import type { Store } from '../fs/store/store.js';
-import type { Core } from './core.js';
+import { SluiceError } from '../base/errors.js';
+import type { Lease, WorkspaceCore } from './core.js';
 
 const KEY = 'direct-run';
 
-/** A direct run whose changes are not in the workspace yet. */
+/** A direct run whose changes are not in the workspace yet. Unlike the run's lease, the record outlives a kill. */
 export interface DirectRecord {
-  /** Where they are. */
+  /** Where the changes are. */
   readonly directory: string;
   /** The workspace's file, as it was named then. */
   readonly workspace: string;
@@ -14,15 +13,41 @@ export interface DirectRecord {
   readonly claimedAt: number;
 }
 
-/** Only inside a transaction, as is all here. */
-export const readDirectRecord = (store: Store): Promise<DirectRecord | undefined> => store.setting(KEY);
+/** Only inside a transaction. */
+export const readDirectRecord = ({ store }: WorkspaceCore): Promise<DirectRecord | undefined> => store.setting(KEY);
 
-/** Volumes learn of it from the access config, which they read anyway. */
-export async function saveDirectRecord({ store, gate }: Core, record: DirectRecord | undefined): Promise<void> {
+/** The gate learns of the run from the access config, which it reads anyway. Only inside a transaction. */
+export async function saveDirectRecord(
+  { store, gate }: WorkspaceCore,
+  record: DirectRecord | undefined,
+): Promise<void> {
   await store.saveSetting(KEY, record);
   await gate.accessConfig.change({ hasDirectRun: record && true });
 }
 
-export async function refuseDuringDirectRun(store: Store): Promise<void> {
-  if (await readDirectRecord(store)) throw directRunBusy(store.id);
+/** The exclusive lease. `isApplying` tells of an apply to the project, which may be another workspace's. */
+export async function leaseForDirectRun(
+  workspace: WorkspaceCore,
+  record: DirectRecord,
+  isApplying: () => boolean,
+): Promise<Lease> {
+  const { leases } = workspace.store;
+  const otherUser = async (): Promise<string | false> =>
+    isApplying() || (await leases.isHeld('task'))
+      ? 'an apply is under way, or an update or an export'
+      : (await leases.isHeld('serve')) && 'another run, a mount or a server is using it';
+  await workspace.write(async () => {
+    const user = await otherUser();
+    if (user) {
+      throw new SluiceError(
+        'workspace-in-use',
+        `A direct run needs ${workspace.id} to itself, and ${user}. Nothing was run.`,
+        'Let that end first, or leave out --mode direct.',
+        'See what is live: sluice ps',
+      );
+    }
+    await saveDirectRecord(workspace, record);
+    leases.take('direct');
+  }, ['no-direct-run']);
+  return { release: () => workspace.writeGrouped(async () => leases.release('direct')) };
 }

@@ -2,7 +2,7 @@ import { canonicalPath, isWithin } from '../base/paths.js';
 import { type AuditEvent, type Head, toAuditEvent } from '../fs/store/audit-log.js';
 import type { Store } from '../fs/store/store.js';
 import type { AuditRow } from '../fs/store/tables.js';
-import type { Core } from './core.js';
+import type { WorkspaceCore } from './core.js';
 
 export interface EventFilter {
   /** Events at or below this path, including renames to there. */
@@ -64,7 +64,7 @@ export async function verifyLog(store: Store): Promise<LogVerdict> {
 }
 
 /** Removes the events that are older than the policy keeps them, and resolves to their number. */
-export async function pruneLog(core: Core): Promise<number> {
+export async function pruneLog(core: WorkspaceCore): Promise<number> {
   const { store } = core;
   const { retentionMs } = (await core.accessConfig()).policy;
   if (retentionMs === undefined) return 0;
@@ -75,7 +75,7 @@ export async function pruneLog(core: Core): Promise<number> {
   }
   const through = last;
   if (!through) return 0;
-  await store.transactor.run('write', async () => {
+  await core.write(async () => {
     await store.audit.append(core.owner, { op: 'prune', detail: { events: count } });
     await store.audit.pruneThrough(through);
   });

@@ -4,10 +4,9 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { errorCode, SluiceError } from '../base/errors.js';
 import { APPROVALS } from '../fs/store/tables.js';
-import { flushToDisk } from '../review/host-files.js';
 import { FILE_SUFFIXES, IN_MEMORY } from '../storage/sqlite/file.js';
 import { localPath } from './catalog/catalog.js';
-import { refuseDuringDirectRun } from './direct-record.js';
+import { flushToDisk } from './host-files.js';
 import { LocalWorkspace } from './local.js';
 
 export interface ForkOptions {
@@ -41,21 +40,20 @@ async function copyFile(from: string, to: string): Promise<void> {
 export async function fork(source: LocalWorkspace, { id, path: wanted, at }: ForkOptions): Promise<string> {
   if (id === undefined && wanted === undefined) throw new SluiceError('usage', 'A fork needs an id or a path.');
   const path = wanted === undefined ? pathBeside(source.path, id as string) : resolve(wanted);
-  const { store, core, file } = source;
+  const { store, owner, file } = source;
   const taken = (): SluiceError => new SluiceError('EEXIST', `${path} already exists.`, 'Choose another id.');
   if (FILE_SUFFIXES.some((suffix) => existsSync(path + suffix))) throw taken();
   // A write, so that a live run commits what it has been told is done.
-  const snapshot = await store.transactor.run('write', async () => {
-    await refuseDuringDirectRun(store);
+  const snapshot = await source.write(async () => {
     const found = at === undefined ? undefined : await store.snapshots.findWhole(at);
-    await store.audit.append(core.owner, { op: 'fork', detail: { into: path, snapshot: found?.id } });
+    await store.audit.append(owner, { op: 'fork', detail: { into: path, snapshot: found?.id } });
     return found;
-  });
+  }, ['no-direct-run']);
   const draft = `${path}.${crypto.randomUUID().slice(0, 8)}.tmp`;
   mkdirSync(dirname(path), { recursive: true });
   closeSync(openSync(draft, 'wx', 0o600));
   try {
-    await store.transactor.between(async () =>
+    await source.betweenTransactions(async () =>
       source.path === IN_MEMORY
         ? file.run('VACUUM INTO ?', [draft])
         : file.whileWhole(() => copyFile(source.path, draft)),
@@ -68,10 +66,10 @@ export async function fork(source: LocalWorkspace, { id, path: wanted, at }: For
       isCopy: true,
     });
     try {
-      await copy.store.transactor.run('write', async () => {
+      await copy.write(async () => {
         await copy.store.rows.deleteRange(APPROVALS, {});
         if (!snapshot) return;
-        await copy.store.snapshots.restore(core.owner, await copy.store.snapshots.findWhole(snapshot.id));
+        await copy.store.snapshots.restore(owner, await copy.store.snapshots.findWhole(snapshot.id));
         await copy.store.snapshots.remove(({ id }) => id > snapshot.id);
       });
     } finally {

@@ -14,7 +14,7 @@ async function openCore(withProject) {
     path: join(directory, 'w.db'),
     base: withProject ? join(directory, 'project') : undefined,
   });
-  return { core: local.core, close: () => local.close() };
+  return { core: local, close: () => local.close() };
 }
 
 describeVfs('the tree on SQLite', () => openCore(false));

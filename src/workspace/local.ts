@@ -3,30 +3,28 @@ import { basename, join, resolve } from 'node:path';
 import { SluiceError } from '../base/errors.js';
 import type { OnApproval } from '../fs/gate/approvals.js';
 import type { Behaviour } from '../fs/gate/behaviour.js';
-import type { GateOptions } from '../fs/gate/gate.js';
-import type { Layers, Projects } from '../fs/overlay/layers.js';
+import type { Backing } from '../fs/gate/gate.js';
+import { Layers, type Projects } from '../fs/overlay/layers.js';
+import { Overlay } from '../fs/overlay/overlay.js';
 import { STAGING_NAME } from '../fs/overlay/project.js';
 import { Store } from '../fs/store/store.js';
-import { PIN, PIN_KEY } from '../fs/store/tables.js';
+import { PIN, PIN_KEY, type SnapshotRow } from '../fs/store/tables.js';
 import type { Driver } from '../fs/store/transactions/driver.js';
 import type { BlobReader } from '../fs/store/tree/blob-links.js';
 import type { Holders } from '../fs/store/tree/holds.js';
 import { localHolders } from '../platform/holders.js';
-import { followProject } from '../review/apply/drop-applied.js';
-import { INTERRUPTED_APPLY_CURES } from '../review/apply/refusal.js';
 import { IN_MEMORY, SqliteFile } from '../storage/sqlite/file.js';
-import { type Assembly, assemble } from './assembly.js';
+import { ApplyLock, INTERRUPTED_APPLY_CURES } from './apply-lock.js';
 import { adoptOriginals, checkBase, hasOriginals, realDirectory } from './base.js';
 import { watchBehaviour } from './baselines.js';
 import { notePlaceOf } from './catalog/known-places.js';
 import { locateFile, privatePaths } from './catalog/own-files.js';
-import type { Core } from './core.js';
-import { refuseDuringDirectRun } from './direct-record.js';
+import { CONSISTENT, type CoreOptions, type Precondition, type ProjectWorkspace, WorkspaceCore } from './core.js';
 import { pruneLog } from './events.js';
+import { followProject } from './follow.js';
 import { nodeHashing } from './hashing/node.js';
-import type { Hosted } from './hosted.js';
 import { type KeyOptions, readKey } from './key.js';
-import { channelVariables } from './policy/channel-variables.js';
+import { layOutChannel } from './policy/channel-layout.js';
 import { type AccessOptions, applyAccessOptions, readAccessOptions } from './policy/options.js';
 import { openProjects, resolveBase } from './projects.js';
 import { checkAdmitsAgents } from './status.js';
@@ -69,28 +67,39 @@ export interface OpenOptions extends AccessOptions, KeyOptions {
 interface Geometry {
   readonly chunkSize: number;
   readonly pageSize: number;
+  /** For one of many that are open at once. */
+  readonly cacheKib?: number;
 }
 
 export const GEOMETRY: Geometry = { chunkSize: 65_536, pageSize: 16_384 };
 
-/** A workspace in a file on this machine, with its project if it has one. */
-export class LocalWorkspace implements Hosted {
-  readonly core: Core;
-  readonly layers: Layers | undefined;
+function overlayOn(store: Store, projects: Projects | undefined): CoreOptions['overlay'] {
+  if (!projects) return undefined;
+  const layers = new Layers(store, projects);
+  const backing: Backing = {
+    vfs: new Overlay(layers),
+    get reportsAllChanges(): boolean {
+      return layers.watcher.isComplete;
+    },
+    watch: (listener) => layers.watcher.subscribe(listener),
+    forget: (ino) => layers.nodes.forget(ino),
+  };
+  return { layers, backing };
+}
+
+/** A workspace on Node: in a file or a database server, with its project if it has one. */
+export class LocalWorkspace extends WorkspaceCore {
   readonly base: string | undefined;
-  readonly id: string;
 
   private constructor(
     readonly path: string,
-    readonly store: Store,
+    store: Store,
     private readonly ownFile: SqliteFile | undefined,
     private readonly keyFile: string | undefined,
-    projects: Projects | undefined,
-    gateOptions: GateOptions,
+    options: CoreOptions,
   ) {
-    this.id = store.id;
-    this.base = projects?.host.root;
-    ({ core: this.core, layers: this.layers } = assemble(store, currentUser(), projects, gateOptions));
+    super(store, currentUser(), options);
+    this.base = this.layers?.host.root;
   }
 
   static async open(options: OpenOptions): Promise<LocalWorkspace> {
@@ -128,16 +137,22 @@ export class LocalWorkspace implements Hosted {
           privatePaths(path, keyFile),
           options,
         ));
-      const workspace = new LocalWorkspace(path, store, file, keyFile, projects, {
+      const workspace = new LocalWorkspace(path, store, file, keyFile, {
+        overlay: overlayOn(store, projects),
         decide,
         onApproval: options.onApproval,
         endpoint: options.endpoint,
       });
-      await applyAccessOptions(workspace.core, change, options.channel ?? false, workspace.base !== undefined);
-      await workspace.core.accessConfig();
+      await applyAccessOptions(workspace, change, options.channel ?? false);
+      await workspace.accessConfig();
       const { layers, base = '' } = workspace;
-      if (layers && existsSync(base) && !(await store.transactor.run('read', () => hasOriginals(store)))) {
-        await store.transactor.run('write', () => adoptOriginals(layers));
+      if (layers && existsSync(base) && !(await workspace.read(() => hasOriginals(store)))) {
+        await workspace.write(() => adoptOriginals(layers));
+      }
+      if (file && geometry.cacheKib !== undefined) {
+        file.run(`PRAGMA cache_size = -${geometry.cacheKib}`);
+        // Making the tables leaves a megabyte of pages that nothing reads again.
+        file.run('PRAGMA shrink_memory');
       }
       if (path !== IN_MEMORY) notePlaceOf(path);
       return workspace;
@@ -152,10 +167,6 @@ export class LocalWorkspace implements Hosted {
     throw new SluiceError('ENOTSUP', `This needs a workspace in a file, and ${this.id} is in a database server.`);
   }
 
-  get isChannel(): boolean {
-    return this.core.gate.accessConfig.current.isChannel;
-  }
-
   requireChannel(): void {
     if (this.isChannel) return;
     throw new SluiceError(
@@ -165,24 +176,17 @@ export class LocalWorkspace implements Hosted {
     );
   }
 
-  /** Rejects if agents are no longer let in. Resolves to the variables that describe a channel. */
-  async beginRun(): Promise<Record<string, string>> {
-    await checkAdmitsAgents(this.core);
-    await this.checkNoDirectRun();
-    await pruneLog(this.core);
-    const { layers } = this;
-    if (layers) {
-      await this.checkNoInterruptedApply();
-      await this.store.transactor.run('write', () => followProject(layers));
-    }
-    if (!this.isChannel) return {};
-    const { layOutChannel } = await import('./policy/channel-layout.js');
-    await this.store.transactor.run('write', () => layOutChannel(this.core));
-    const { policy, stored } = await this.core.accessConfig();
-    return channelVariables(this.id, policy.quotas, stored.expiresAt);
+  /** Readies the workspace for a run, a mount or a server. Rejects if agents are no longer let in. */
+  async prepareForAgents(): Promise<void> {
+    await checkAdmitsAgents(this);
+    await pruneLog(this);
+    await this.write(async () => {
+      if (this.layers) await followProject(this.layers);
+      if (this.isChannel) await layOutChannel(this);
+    }, CONSISTENT);
   }
 
-  behaviourOf(agent: string): Behaviour {
+  override behaviourOf(agent: string): Behaviour {
     return watchBehaviour(agent, this.base);
   }
 
@@ -191,47 +195,19 @@ export class LocalWorkspace implements Hosted {
     return privatePaths(this.path, this.keyFile);
   }
 
-  /** The workspace as it was at a snapshot, to be read only. */
-  async at(reference: string | number): Promise<Assembly> {
-    const snapshot = await this.store.transactor.run('read', () => this.store.snapshots.findWhole(reference));
-    const [past, { layers }] = [this.store.at(snapshot), this];
-    const manifest =
-      layers?.pins && (await past.transactor.run('read', async () => past.rows.get(PIN, PIN_KEY)))?.manifest;
-    const unpinned = manifest ? layers?.pins?.load(manifest) : layers?.pins ? layers.host : layers?.project;
-    return assemble(past, this.core.owner, layers && unpinned && { host: layers.host, unpinned });
-  }
-
   /** Throws if the project is no longer there. Only an apply needs a frozen one's. */
   checkProject(toWrite = false): void {
     if (this.base !== undefined && (toWrite || this.layers?.project.kind !== 'frozen')) checkBase(this.base, this.path);
   }
 
-  async hasInterruptedApply(): Promise<boolean> {
-    const project = this.layers?.host;
-    if (!project || !existsSync(join(project.root, STAGING_NAME))) return false;
-    return new (await import('../review/apply/journal.js')).ApplyJournal(project).isInterrupted();
-  }
-
-  /** Half of the changes are in the project then, so nothing may be judged by it or dropped. */
-  async checkNoInterruptedApply(): Promise<void> {
-    this.checkProject();
-    if (!(await this.hasInterruptedApply())) return;
-    throw new SluiceError(
-      'interrupted-apply',
-      `An apply to ${this.base} was interrupted, and the project holds only part of it.`,
-      ...INTERRUPTED_APPLY_CURES,
-    );
-  }
-
-  /** Its changes are not in the workspace yet, so nothing may be judged by what is, or change under it. */
-  async checkNoDirectRun(): Promise<void> {
-    await this.store.transactor.run('read', () => refuseDuringDirectRun(this.store));
+  get hasInterruptedApply(): boolean {
+    return this.base !== undefined && new ApplyLock(join(this.base, STAGING_NAME)).isInterrupted();
   }
 
   /** For work that makes no sense without a project. */
-  requireLayers(): Layers {
+  withProject(): ProjectWorkspace {
     this.checkProject();
-    if (this.layers) return this.layers;
+    if (this.layers) return this as ProjectWorkspace;
     throw new SluiceError(
       'no-base',
       `The workspace ${this.id} has no project.`,
@@ -239,12 +215,33 @@ export class LocalWorkspace implements Hosted {
     );
   }
 
-  async close(): Promise<void> {
+  override async close(): Promise<void> {
     try {
-      await this.store.close();
+      await super.close();
     } finally {
       this.layers?.nodes.closeAll();
     }
+  }
+
+  override async require(preconditions: readonly Precondition[]): Promise<void> {
+    await super.require(preconditions);
+    if (!preconditions.includes('no-interrupted-apply')) return;
+    this.checkProject();
+    if (!this.hasInterruptedApply) return;
+    throw new SluiceError(
+      'interrupted-apply',
+      `An apply to ${this.base} was interrupted, and the project holds only part of it.`,
+      ...INTERRUPTED_APPLY_CURES,
+    );
+  }
+
+  protected override async asOf(snapshot: SnapshotRow): Promise<WorkspaceCore> {
+    const [past, { layers }] = [this.store.at(snapshot), this];
+    const manifest =
+      layers?.pins && (await past.transactor.run('read', async () => past.rows.get(PIN, PIN_KEY)))?.manifest;
+    const unpinned = manifest ? layers?.pins?.load(manifest) : layers?.pins ? layers.host : layers?.project;
+    const overlay = overlayOn(past, layers && unpinned && { host: layers.host, unpinned });
+    return new WorkspaceCore(past, this.owner, { overlay });
   }
 }
 

@@ -1,7 +1,6 @@
 // SQL on a workspace's own connection, between its transactions.
 
 import { errorCode, errorMessage, SluiceError } from '../base/errors.js';
-import type { Store } from '../fs/store/store.js';
 import type { Value } from '../fs/store/transactions/driver.js';
 import { tooMuchToList } from '../fs/store/tree/listing.js';
 import type { Connection, PreparedStatement } from '../storage/sqlite/connection.js';
@@ -9,6 +8,7 @@ import { sizeOf } from '../storage/sqlite/dialect.js';
 import { explainSqliteError } from '../storage/sqlite/errors.js';
 import type { SqliteFile } from '../storage/sqlite/file.js';
 import { VIEWS } from '../storage/sqlite/views.js';
+import type { LocalWorkspace } from './local.js';
 
 const MAX_ROWS = 1_000_000;
 const MAX_RESULT_BYTES = 512 * 2 ** 20;
@@ -18,14 +18,9 @@ export interface SqlResult {
   readonly rows: Value[][];
 }
 
-export function select(
-  store: Store,
-  file: SqliteFile,
-  query: string,
-  parameters: readonly Value[],
-): Promise<SqlResult> {
-  return store.transactor.between(() =>
-    file.lend((database) => {
+export function select(local: LocalWorkspace, query: string, parameters: readonly Value[]): Promise<SqlResult> {
+  return local.betweenTransactions(() =>
+    local.file.lend((database) => {
       database.exec(VIEWS);
       try {
         // Only a query can stand in parentheses, so nothing else is even prepared. Some pragmas act at that step.
@@ -44,7 +39,7 @@ export function select(
         return { columns: statement.columns().map(({ name }) => name), rows };
       } catch (error) {
         if (errorCode(error) !== 'SQLITE_ERROR' && !(error instanceof RangeError))
-          throw explainSqliteError(error, store.id);
+          throw explainSqliteError(error, local.id);
         throw new SluiceError(
           'bad-query',
           `The query failed: ${errorMessage(error)}.`,
@@ -56,11 +51,11 @@ export function select(
 }
 
 /** For `getDatabase()`. What is written through it passes no gate. */
-export function asConnection(store: Store, file: SqliteFile, close: () => Promise<void>): Connection {
-  const lend: SqliteFile['lend'] = (work) => store.transactor.between(() => file.lend(work));
+export function asConnection(local: LocalWorkspace): Connection {
+  const lend: SqliteFile['lend'] = (work) => local.betweenTransactions(() => local.file.lend(work));
   return {
     exec: (sql) => lend((database) => void database.exec(sql)),
-    close,
+    close: () => local.close(),
     prepare: (sql): PreparedStatement => ({
       run: (...parameters) =>
         lend((database) => {

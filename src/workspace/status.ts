@@ -1,5 +1,5 @@
 import { SluiceError } from '../base/errors.js';
-import type { Core } from './core.js';
+import type { WorkspaceCore } from './core.js';
 
 export interface QuotaStatus {
   readonly prefix: string;
@@ -15,13 +15,14 @@ export interface WorkspaceStatus {
   readonly expired: boolean;
   /** Its task has ended, and only its log is left. */
   readonly ended: boolean;
-  /** Some process has it mounted, or has one of its files open. */
+  /** Some process has it mounted, is applying or exporting it, or has one of its files open. */
   readonly inUse: boolean;
   readonly quotas: QuotaStatus[];
 }
 
-export function readStatus({ store, gate }: Core): Promise<WorkspaceStatus> {
-  return store.transactor.run('read', async () => {
+export function readStatus(core: WorkspaceCore): Promise<WorkspaceStatus> {
+  const { store, gate } = core;
+  return core.read(async () => {
     const { stored, policy, hasExpired } = await gate.accessConfig.refresh();
     const quotas: QuotaStatus[] = [];
     for (const { prefix, bytes, inodes } of policy.quotas) {
@@ -33,13 +34,13 @@ export function readStatus({ store, gate }: Core): Promise<WorkspaceStatus> {
       expiresAt: stored.expiresAt === undefined ? undefined : new Date(stored.expiresAt),
       expired: hasExpired,
       ended: stored.hasEnded ?? false,
-      inUse: await store.tree.inodes.holds.isAnyOpen(),
+      inUse: await store.leases.isInUse(),
       quotas,
     };
   });
 }
 
-export async function checkAdmitsAgents(core: Core): Promise<void> {
+export async function checkAdmitsAgents(core: WorkspaceCore): Promise<void> {
   const { closure, stored } = await core.accessConfig();
   if (!closure) return;
   const extend = stored.hasEnded ? [] : ['Or give it more time, with --ttl.'];

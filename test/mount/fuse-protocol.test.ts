@@ -12,7 +12,7 @@ const [ROOT, STRANGER, O_RDONLY, O_RDWR] = [1n, 54_321, 0, 2];
 
 async function served({ minor = 38, flags = 2 ** 32 - 1, base, ...options } = {}) {
   const local = await LocalWorkspace.open({ path: ':memory:', base });
-  const volume = local.core.volume({ agent: 'tester' });
+  const volume = local.volume({ agent: 'tester' });
   const kernel = new FakeKernel(volume, options);
   onTestFinished(() => kernel.close().finally(() => local.close()));
   const send = (kind, node, fields, uid) => kernel.send(Opcode[kind], node, pack(fields), uid);

@@ -72,7 +72,7 @@ test('any arguments get a status or are called malformed, and never cause a faul
   });
   const [directory, file] = [await nfs.lookup(root, 'd'), await nfs.walk(root, 'd/f')];
   const handles = await local.store.transactor.run('read', () => Handles.load(local.store, '/'));
-  const served = { volume: local.core.volume({ agent: 'fuzz' }), gate: local.core.gate, layers: local.layers };
+  const served = { volume: local.volume({ agent: 'fuzz' }), workspace: local };
   const session = new Session(served, handles, {
     exportPath: '/',
     agent: 'fuzz',

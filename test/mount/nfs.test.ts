@@ -384,7 +384,7 @@ describe('durability', () => {
   test('a write that meets a busy file is to be sent again, not dropped', async () => {
     const { nfs, root, local } = await servedWorkspace({ files: { f: 'old' } });
     const file = await nfs.lookup(root, 'f');
-    vi.spyOn(local.core.gate.backing.vfs, 'write').mockRejectedValueOnce(keepsChanging());
+    vi.spyOn(local.gate.backing.vfs, 'write').mockRejectedValueOnce(keepsChanging());
     expect(await failure(nfs.write(file, 'new'))).toBe('JUKEBOX');
     await nfs.write(file, 'new');
     expect(await nfs.read(file)).toBe('new');

@@ -2,6 +2,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { PathOps } from '../../src/fs/paths/path-ops.js';
 import { beginUpload, commitUpload, dropExpiredUploads, findUpload } from '../../src/fs/paths/uploads.js';
 import { Workspace } from '../../src/index.js';
+import { PostgresDriver } from '../../src/storage/postgres/driver.js';
 import { Postgres } from '../../src/storage/postgres/postgres.js';
 import { startPostgres } from '../support/postgres.js';
 import { collect } from '../support/temporary.js';
@@ -18,7 +19,11 @@ afterAll(async () => {
 });
 
 const open = (node, number, options = {}) =>
-  Workspace.open({ id: 'w', backend: { driver: node.driver(number), holders: node.holders() }, ...options });
+  Workspace.open({
+    id: 'w',
+    backend: { driver: new PostgresDriver(node, number), holders: node.holders() },
+    ...options,
+  });
 
 async function openOnBoth(options = {}) {
   const number = await one.createWorkspace();

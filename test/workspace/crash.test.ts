@@ -10,7 +10,7 @@ test('a crash leaves no orphan, and what was acknowledged is there', async () =>
   const path = join(temporaryDirectory(), 'w.db');
   const script = `
     import { LocalWorkspace } from ${JSON.stringify(new URL('../../dist/workspace/local.js', import.meta.url).href)};
-    const { core } = await LocalWorkspace.open({ path: process.argv[1] });
+    const core = await LocalWorkspace.open({ path: process.argv[1] });
     await core.volume({}).transact(core.owner, 'write', async (vfs) => {
       for (const name of ['kept', 'orphan']) {
         const { handle } = await vfs.create(core.owner, 1, name, 0o644, { read: true, write: true });

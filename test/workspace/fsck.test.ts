@@ -47,7 +47,7 @@ async function filled(options = {}, directory = temporaryDirectory()) {
 test("an xattr of the root counts towards a quota in fsck's sum as in the store's", async () => {
   const local = await LocalWorkspace.open({ path: ':memory:', policy: { quotas: [{ bytes: '1GiB' }] } });
   onTestFinished(() => local.close());
-  await local.core
+  await local
     .actor()
     .transact('write', (vfs, caller) => vfs.setxattr(caller, 1, 'user.a', LARGE.subarray(0, 9), 'any'));
   expect((await checkStore(local.store, {})).problems).toEqual([]);

@@ -147,7 +147,7 @@ export function property(base, note) {
     const options = { path: ':memory:', ...(hasProject && { base }), ...(hasPolicy && { policy: POLICY }) };
     const local = await LocalWorkspace.open(options);
     try {
-      const kernel = new FakeKernel(local.core.volume({ agent: 'fuzz' }));
+      const kernel = new FakeKernel(local.volume({ agent: 'fuzz' }));
       await serve(kernel, requests, note).finally(() => kernel.close());
       assert.deepEqual((await checkStore(local.store, {})).problems, []);
     } finally {

@@ -135,7 +135,7 @@ export async function property(root, note, atEnd) {
   }
   const local = await LocalWorkspace.open({ path: ':memory:', base: root });
   atEnd(() => local.close());
-  const owner = local.core.actor();
+  const owner = local.actor();
 
   async function checkWalk(path, wantsLink) {
     // The callers follow a link that a slash follows, and take the empty path for the root.

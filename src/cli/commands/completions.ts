@@ -12,7 +12,7 @@ import {
 import { homedir } from 'node:os';
 import { basename, dirname, join } from 'node:path';
 import { SluiceError } from '../../base/errors.js';
-import { SHELLS } from '../syntax/completing.js';
+import { SHELLS } from '../shells.js';
 import { shellWord } from '../terminal/escape.js';
 import { print, write } from '../terminal/output.js';
 

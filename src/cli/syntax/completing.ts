@@ -1,7 +1,6 @@
 import { Argument, type Command } from 'commander';
+import { SHELLS } from '../shells.js';
 import { define } from './define.js';
-
-export const SHELLS = ['bash', 'zsh', 'fish'] as const;
 
 const ACTIONS = {
   install: 'set completion up for new shells',

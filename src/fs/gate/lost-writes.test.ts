@@ -1,12 +1,12 @@
 import { expect, test, vi } from 'vitest';
 import { SqliteFile } from '../../storage/sqlite/file.js';
-import { openPortable } from '../../workspace/hosted.js';
+import { openPortable } from '../../workspace/open-portable.js';
 import { S_IFDIR } from '../mode.js';
 import { ROOT } from '../vfs.js';
 
 test('once acknowledged changes are lost, a mount builds nothing on them, and each fsync says so', async () => {
   const file = await SqliteFile.open(':memory:', { create: true, pageSize: 4096 });
-  const { core, close } = await openPortable(file, { id: 'w' });
+  const core = await openPortable(file, { id: 'w' });
   const mkdir = (volume, name) =>
     volume.transact(core.owner, 'grouped-write', (vfs) => vfs.mknod(core.owner, ROOT, name, { mode: S_IFDIR }));
   const volume = core.volume({ agent: 'a' });
@@ -28,5 +28,5 @@ test('once acknowledged changes are lost, a mount builds nothing on them, and ea
     'anew',
     'kept',
   ]);
-  await close();
+  await core.close();
 });

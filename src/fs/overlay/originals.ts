@@ -162,7 +162,7 @@ export class Originals {
     if (read && this.reads.delete(path)) this.rows.onUndo(() => this.reads.set(path, read));
     if ((read ?? (await this.appliedStamps()).get(path) ?? stamp) !== stamp) this.behind.add(path);
     if (!bytes || (isBinary(bytes) && !isGitIndex(path))) return;
-    this.store.transactor.reserve(bytes.length);
+    this.store.reserve(bytes.length);
     await this.rows.put(ORIGINAL_TEXTS, { path, data: bytes }, bytes.length);
   }
 

@@ -15,8 +15,8 @@ import {
   type Vfs,
 } from '../vfs.js';
 import { checkReadSize, type WriteHow } from './arguments.js';
-import type { FileOps } from './base-filesystem.js';
 import { checkEditable, replaceText } from './edit.js';
+import type { FileOps } from './file-ops.js';
 import { namedEntry, newEntry, type Resolved, type ResolveOptions, resolve, writableEntry } from './resolve.js';
 import { type DirEntry, type Stats, toStats } from './stats.js';
 

@@ -31,7 +31,7 @@ export async function beginUpload(store: Store, ops: PathOps, wanted: Omit<Uploa
   const { handle } = await draftOf(ops, wanted.path, wanted.size, wanted.mode);
   const upload = { ...wanted, ino: handle.ino, agent: ops.caller.agent ?? null };
   store.rows.insert(UPLOADS, upload);
-  store.tree.inodes.holds.lease(upload.ino, upload.expiresAt);
+  store.tree.inodes.holds.holdUntil(upload.ino, upload.expiresAt);
   await ops.vfs.release(handle);
   return upload;
 }
@@ -48,7 +48,7 @@ export async function commitUpload(store: Store, ops: PathOps, upload: Upload, k
   const { path, size, sha256, mode } = upload;
   await dropUpload(store, upload);
   const { handle, entry } = await draftOf(ops, path, size, mode);
-  if (size > 0) store.tree.inodes.content.blobs.attach({ ino: handle.ino, key, sha256, length: size });
+  if (size > 0) store.blobs.attach({ ino: handle.ino, key, sha256, length: size });
   const attr = await ops.vfs.publish(ops.caller, handle, entry);
   await ops.vfs.release(handle);
   return attr;
@@ -56,7 +56,7 @@ export async function commitUpload(store: Store, ops: PathOps, upload: Upload, k
 
 export async function dropUpload({ rows, tree }: Store, { id, ino, expiresAt }: Upload): Promise<void> {
   await rows.delete(UPLOADS, id);
-  await tree.inodes.holds.endLease(ino, expiresAt);
+  await tree.inodes.holds.releaseEarly(ino, expiresAt);
   await tree.collect(ino);
 }
 

@@ -95,6 +95,6 @@ export class AccessConfigStore {
     if (JSON.stringify(after.policy.quotas) !== JSON.stringify(before.policy.quotas))
       await this.store.setQuotas(after.policy.quotas);
     // The kernel must ask again about all that it was shown.
-    this.store.transactor.feed.noteEverything();
+    this.store.invalidateCaches();
   }
 }

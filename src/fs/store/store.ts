@@ -1,9 +1,10 @@
 import { SluiceError } from '../../base/errors.js';
 import type { Hashing } from '../../base/hashing.js';
 import { S_IFDIR } from '../mode.js';
-import { type Caller, type Ino, ROOT } from '../vfs.js';
+import { type Attr, type Caller, type Ino, ROOT } from '../vfs.js';
 import { AuditLog } from './audit-log.js';
 import { KeyValues } from './key-values.js';
+import { Leases } from './leases.js';
 import { History } from './snapshots/history.js';
 import { PastDriver } from './snapshots/past-driver.js';
 import { Snapshots } from './snapshots/snapshots.js';
@@ -50,6 +51,8 @@ export class Store {
   readonly toolCalls: ToolCallLog;
   readonly audit: AuditLog;
   readonly usage: Usage;
+  readonly leases: Leases;
+  readonly blobs: BlobLinks;
   readonly history: History;
   readonly snapshots = new Snapshots(this);
   readonly hashing: Hashing;
@@ -70,8 +73,10 @@ export class Store {
       this.history,
       new Content(this.rows, chunkSize, new BlobLinks(this.rows, options.blobs)),
     );
-    // A mount holds the root, and only mounts read the feed.
-    transactor.feed.isReadElsewhere = () => inodes.holds.isHeldElsewhere(ROOT);
+    this.leases = new Leases(inodes.holds);
+    this.blobs = inodes.content.blobs;
+    // Only mounts read the feed.
+    transactor.feed.isReadElsewhere = () => this.leases.isHeldElsewhere('serve');
     this.usage = new Usage(this.rows);
     this.tree = new Tree(inodes, new Entries(this.rows, inodes, transactor.feed, this.usage), transactor);
     this.keyValues = new KeyValues(transactor, this.usage);
@@ -116,6 +121,30 @@ export class Store {
   /** The store as it was, to be read only. It needs no closing. */
   at(snapshot: SnapshotRow): Store {
     return new Store(new Transactor(new PastDriver(this, snapshot)), this.options, this.tree.inodes.content.chunkSize);
+  }
+
+  /** What is stored at a path. Nothing for an entry that only the project has. */
+  entryAt(path: string): Promise<Attr | undefined> {
+    return this.tree.entries.at(path);
+  }
+
+  async isStored(ino: Ino): Promise<boolean> {
+    return (await this.tree.inodes.find(ino)) !== undefined;
+  }
+
+  /** For a change that went past the tree's own calls: every mount must forget what it has cached. */
+  invalidateCaches(): void {
+    this.transactor.feed.noteEverything();
+  }
+
+  /** Throws ENOSPC unless the disk has room for so many more bytes in this transaction. */
+  reserve(bytes: number): void {
+    this.transactor.reserve(bytes);
+  }
+
+  /** Resolves once every transaction that was waiting has ended. */
+  whenIdle(): Promise<void> {
+    return this.transactor.between(async () => {});
   }
 
   async setting<T>(key: string): Promise<T | undefined> {

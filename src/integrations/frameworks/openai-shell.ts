@@ -1,6 +1,6 @@
 import { Writable } from 'node:stream';
 import type { Shell, ShellOutputResult } from '@openai/agents';
-import type { RunOptions } from '../../run/run.js';
+import type { RunOptions } from '../../run/options.js';
 import type { Workspace } from '../../sdk/node/workspace.js';
 
 export interface ShellOptions extends Omit<RunOptions, 'stdio' | 'forwardSignals' | 'timeoutMs'> {

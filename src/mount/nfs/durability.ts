@@ -1,7 +1,7 @@
 import { randomInt } from 'node:crypto';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { FsError } from '../../base/errors.js';
-import type { Transactor } from '../../fs/store/transactions/transactor.js';
+import type { WorkspaceCore } from '../../workspace/core.js';
 
 const VERIFIERS = 2 ** 47;
 const SYNC_DELAY_MS = 1000;
@@ -17,15 +17,15 @@ export class Durability {
   private lateSync: NodeJS.Timeout | undefined;
 
   constructor(
-    private readonly transactor: Transactor,
+    private readonly workspace: WorkspaceCore,
     private readonly onFault: (error: unknown) => void,
   ) {
-    this.reportedLosses = transactor.lostGroups;
+    this.reportedLosses = workspace.lostCommits;
   }
 
   /** Differs whenever unstable writes may have been lost, which makes a client send them again. */
   get verifier(): number {
-    return this.firstVerifier + this.transactor.lostGroups;
+    return this.firstVerifier + this.workspace.lostCommits;
   }
 
   /** Fails if what `change` did was lost with its group. */
@@ -54,11 +54,11 @@ export class Durability {
 
   private async store(firmness: Firmness): Promise<void> {
     try {
-      await this.transactor[firmness]();
+      await this.workspace[firmness]();
     } catch (error) {
-      if (this.reportedLosses === this.transactor.lostGroups) throw error;
+      if (this.reportedLosses === this.workspace.lostCommits) throw error;
       // Clients learn of a lost group from the verifier. What came after it is still to be stored.
-      this.reportedLosses = this.transactor.lostGroups;
+      this.reportedLosses = this.workspace.lostCommits;
       this.onFault(error);
       await this.store(firmness);
     }

@@ -12,7 +12,7 @@ import {
 import { whenKilled } from '../../platform/shell.js';
 import type { LocalWorkspace } from '../../workspace/local.js';
 import type { Mount } from '../fuse/mount.js';
-import type { MountOptions } from '../mounting.js';
+import type { MountOptions } from '../options.js';
 import { serveNfs } from './serve.js';
 
 const WATCH_MS = 500;

@@ -5,16 +5,22 @@ import { isDirectory } from '../../fs/mode.js';
 import { toAttr } from '../../fs/overlay/project.js';
 import { modifiedAt } from '../../fs/store/tree/inodes.js';
 import { type Attr, type Ino, type Name, ROOT, type Vfs } from '../../fs/vfs.js';
-import type { Reference } from './handles.js';
+import type { Export, NfsCaller, SessionOptions } from './export.js';
+import type { Handles, Reference } from './handles.js';
+import type { PathHints } from './path-hints.js';
 import { NO_TRAIL } from './path-hints.js';
 import { requireMode } from './permissions.js';
 import type { Changed, Found } from './results.js';
-import type { NfsCaller, Session } from './session.js';
 
 /** One call inside its transaction: from handles to inodes and back. Attributes are as clients see them. */
 export class Operation {
   constructor(
-    private readonly session: Session,
+    private readonly session: {
+      served: Export;
+      options: SessionOptions;
+      handles: Handles;
+      hints: PathHints | undefined;
+    },
     readonly vfs: Vfs,
     readonly caller: NfsCaller,
   ) {}
@@ -79,16 +85,16 @@ export class Operation {
   private async shown(stored: Attr): Promise<Attr> {
     const { options, served } = this.session;
     let attr = stored;
-    if (attr.ino === served.gate.accessConfig.current.stored.metaIno)
+    if (attr.ino === served.workspace.gate.accessConfig.current.stored.metaIno)
       attr = modifiedAt(attr, { sec: now().sec, nsec: 0 });
     else if (
       isDirectory(attr) &&
-      served.layers &&
-      served.layers.project.kind !== 'frozen' &&
-      (await served.layers.tree.inodes.find(attr.ino))
+      served.workspace.layers &&
+      served.workspace.layers.project.kind !== 'frozen' &&
+      (await served.workspace.layers.store.isStored(attr.ino))
     ) {
       // The person's edits show in a stored directory too.
-      const stat = served.layers.project.stat(await this.pathOf(attr));
+      const stat = served.workspace.layers.project.stat(await this.pathOf(attr));
       const host = stat && toAttr(attr.ino, stat);
       if (host && (host.ctime - attr.ctime || host.ctimeNsec - attr.ctimeNsec) > 0)
         attr = modifiedAt(attr, { sec: host.ctime, nsec: host.ctimeNsec });

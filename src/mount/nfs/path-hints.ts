@@ -45,14 +45,14 @@ export class PathHints {
 
   async hintOf(ino: Ino): Promise<Uint8Array> {
     if (ino < FIRST_PROJECT_INO) return NO_TRAIL;
-    const moved = (await this.layers.tree.inodes.find(ino)) && (await this.layers.store.setting<string>(movedKey(ino)));
+    const moved = (await this.layers.store.isStored(ino)) && (await this.layers.store.setting<string>(movedKey(ino)));
     return moved ? Buffer.from(moved, 'hex') : hintTo((await this.overlay.paths(ino))[0] ?? '/');
   }
 
   /** Makes the overlay know the entry again, if the project still has it. */
   async recall({ ino, hint }: Reference): Promise<void> {
     if (ino < FIRST_PROJECT_INO) return;
-    if (!this.layers.nodes.get(ino) && !(await this.layers.tree.inodes.find(ino))) await this.search(ino, hint);
+    if (!this.layers.nodes.get(ino) && !(await this.layers.store.isStored(ino))) await this.search(ino, hint);
     this.touch(ino);
   }
 

@@ -3,8 +3,9 @@ import type { LocalWorkspace } from '../../workspace/local.js';
 import { admit } from '../admission.js';
 import { runtimeDirectory } from '../runtime-directory.js';
 import { Clients } from './clients.js';
+import type { SessionOptions } from './export.js';
 import { listen } from './server.js';
-import type { SessionOptions } from './session.js';
+import type {} from './session.js';
 
 export interface NfsOptions {
   /** 0, the default, picks a free one. */
@@ -47,7 +48,7 @@ export async function serveNfs(local: LocalWorkspace, options: NfsOptions = {}):
   // It holds other runs' files, and mounts that may be waiting for this very server.
   if (process.platform !== 'win32') local.layers?.project.hide(runtimeDirectory());
   const { agent, volume, end } = await admit(local, { ...options, resendsLostWrites: true });
-  const served = { volume, gate: local.core.gate, layers: local.layers };
+  const served = { volume, workspace: local };
   // A client at another address may outlive this machine, and still hold the handle of a file that was lost.
   const syncsChanges = Boolean(options.allow?.length);
   const listening = await listen(served, { ...options, agent, port, bind, exportPath, clients, syncsChanges }).catch(

@@ -4,8 +4,9 @@ import { errorCode, errorMessage, SluiceError } from '../../base/errors.js';
 import type { Clients } from './clients.js';
 import { Connection } from './connection.js';
 import { Dispatcher } from './dispatch.js';
+import type { Export, SessionOptions } from './export.js';
 import { Handles } from './handles.js';
-import { type Export, Session, type SessionOptions } from './session.js';
+import { Session } from './session.js';
 
 const MAX_CONNECTIONS = 64;
 /** Frees the place of a guest that was switched off. */
@@ -27,8 +28,8 @@ interface Listening {
 
 /** Serves NFS and MOUNT on one TCP port. */
 export async function listen(served: Export, options: ServerOptions): Promise<Listening> {
-  const { store } = served.gate;
-  const handles = await store.transactor.run('write', () => Handles.load(store, options.exportPath));
+  const { workspace } = served;
+  const handles = await workspace.write(() => Handles.load(workspace.store, options.exportPath));
   const session = new Session(served, handles, options);
   const dispatcher = new Dispatcher(session);
   const connections = new Set<Connection>();

@@ -1,11 +1,9 @@
 import { FsError } from '../../base/errors.js';
 import { DirectoryPager } from '../../fs/directory-pager.js';
-import type { Gate } from '../../fs/gate/gate.js';
-import type { GatedVolume } from '../../fs/gate/gated-volume.js';
-import type { Layers } from '../../fs/overlay/layers.js';
 import type { AccessConfig } from '../../fs/policy/access-config.js';
-import type { Attr, Caller, Ino, TransactionMode } from '../../fs/vfs.js';
+import type { Ino, TransactionMode } from '../../fs/vfs.js';
 import { Durability } from './durability.js';
+import type { Export, NfsCaller, SessionOptions } from './export.js';
 import type { Handles } from './handles.js';
 import { MustRelease, OpenFiles } from './open-files.js';
 import { Operation } from './operation.js';
@@ -15,36 +13,6 @@ import type { Credentials } from './rpc.js';
 
 const FAULTS_KEPT = 100;
 
-/** What is served. */
-export interface Export {
-  readonly volume: GatedVolume;
-  readonly gate: Gate;
-  readonly layers: Layers | undefined;
-}
-
-export interface SessionOptions {
-  /** The path that clients mount. Any but `/` is kept secret. */
-  readonly exportPath: string;
-  /** Whose calls these are, in the audit log. */
-  readonly agent: string;
-  readonly run?: string | undefined;
-  readonly call?: number | undefined;
-  /** Shown as the owner of every file. */
-  readonly uid?: number | undefined;
-  readonly gid?: number | undefined;
-  /** Gives the attributes that are shown for those that are stored. */
-  readonly show?: ((attr: Attr) => Attr) | undefined;
-  /** Hears once of each failure that a status can't explain, such as a damaged workspace. */
-  readonly onFault?: ((error: unknown) => void) | undefined;
-  /** Asked at each MNT and each call on a file. A no gives EACCES. */
-  readonly admits?: ((call: { isMount: boolean; uid: number }) => boolean) | undefined;
-  /** Every change waits for the disk, as RFC 1813 asks. Clients that die with this machine can do without. */
-  readonly syncsChanges?: boolean | undefined;
-  /** How many of the project's entries stay in memory. */
-  readonly nodesKept?: number | undefined;
-}
-
-export type NfsCaller = Caller & Credentials;
 type Work<T> = (operation: Operation) => Promise<T>;
 
 /** The state of one server, which its connections share. */
@@ -61,10 +29,11 @@ export class Session {
     readonly handles: Handles,
     readonly options: SessionOptions,
   ) {
-    const { volume, gate, layers } = served;
+    const { volume, workspace } = served;
+    const { gate, layers } = workspace;
     const onFault = (error: unknown): void => this.noteFailure(error);
     this.files = new OpenFiles(volume, gate, onFault);
-    this.durability = new Durability(gate.store.transactor, onFault);
+    this.durability = new Durability(workspace, onFault);
     this.hints = layers && new PathHints(layers, gate.backing.vfs, options.nodesKept);
   }
 
@@ -109,7 +78,8 @@ export class Session {
 
   /** A listing that is under way ends with its policy, or when its directory moves behind a rule. Only inside a transaction. */
   async pagerFor(directory: Ino): Promise<DirectoryPager> {
-    const { volume, gate } = this.served;
+    const { volume, workspace } = this.served;
+    const { gate } = workspace;
     const accessConfig = gate.accessConfig.current;
     if (this.paging?.accessConfig !== accessConfig) this.paging = { accessConfig, pager: new DirectoryPager() };
     return (await volume.verdict(directory, 'list')) === 'deny' ? new DirectoryPager() : this.paging.pager;

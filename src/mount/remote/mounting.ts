@@ -3,7 +3,8 @@ import type { RemoteWorkspace } from '../../client/workspace.js';
 import { DEFAULT_AGENT } from '../../fs/paths/actor.js';
 import type { Space } from '../../fs/vfs.js';
 import { type Mount, mountVolume } from '../fuse/mount.js';
-import { checkMountPoint, type MountOptions, whileListed } from '../mounting.js';
+import { checkMountPoint, whileListed } from '../mounting.js';
+import type { MountOptions } from '../options.js';
 import { remoteVolume } from './volume.js';
 
 export async function serveRemote(

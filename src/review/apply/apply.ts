@@ -4,7 +4,8 @@ import { join } from 'node:path';
 import { errorCode, errorMessage, invalidArgument, SluiceError } from '../../base/errors.js';
 import { allAbove } from '../../base/paths.js';
 import type { Layers } from '../../fs/overlay/layers.js';
-import type { Caller } from '../../fs/vfs.js';
+import { INTERRUPTED_APPLY_CURES } from '../../workspace/apply-lock.js';
+import type { ProjectWorkspace } from '../../workspace/core.js';
 import { type Change, readWhole, toChange, type Version } from '../diff/change.js';
 import { Comparison, type DiffEntry } from '../diff/comparison.js';
 import { RESOLUTIONS } from '../diff/merge.js';
@@ -14,7 +15,7 @@ import type { NewBranch } from './branch.js';
 import { type Delivered, dropApplied } from './drop-applied.js';
 import { type Proposal, type ProposalOptions, propose } from './proposal.js';
 import { ApplyRecord, fitsUndoLimit, type LastApply, UNDO_LIMIT } from './record.js';
-import { ApplyRefused, changedSinceShown, INTERRUPTED_APPLY_CURES, type Objection } from './refusal.js';
+import { ApplyRefused, changedSinceShown, type Objection } from './refusal.js';
 import { Reinstatement } from './reinstate.js';
 import { ProjectChanged, type Step } from './steps.js';
 import { UndoPlanner } from './undo.js';
@@ -61,14 +62,13 @@ export class Apply {
   private readonly writer: ProjectWriter;
   private readonly comparison: Comparison;
   private readonly record: ApplyRecord;
+  private readonly layers: Layers;
 
-  constructor(
-    private readonly layers: Layers,
-    private readonly owner: Caller,
-  ) {
-    this.writer = new ProjectWriter(layers);
-    this.comparison = new Comparison(layers.store, layers);
-    this.record = new ApplyRecord(layers, this.comparison);
+  constructor(private readonly workspace: ProjectWorkspace) {
+    this.layers = workspace.layers;
+    this.writer = new ProjectWriter(workspace);
+    this.comparison = new Comparison(workspace);
+    this.record = new ApplyRecord(this.layers, this.comparison);
   }
 
   async run(areas: readonly string[], options: ApplyOptions): Promise<ApplyResult> {
@@ -79,7 +79,7 @@ export class Apply {
     return this.persist(options, async () => {
       const directory = mkdtempSync(join(tmpdir(), 'sluice-apply-'));
       try {
-        return await this.carryOut(await propose(this.layers, this.comparison, areas, options, directory), options);
+        return await this.carryOut(await propose(this.workspace, this.comparison, areas, options, directory), options);
       } finally {
         rmSync(directory, { recursive: true, force: true });
       }
@@ -92,14 +92,14 @@ export class Apply {
     const { undone } = await this.persist(options, async () => {
       const undoing = await new UndoPlanner(this.layers, this.comparison, this.record).make();
       const beforeCommit = async (): Promise<void> => {
-        await store.transactor.run('write', async () => {
+        await this.workspace.write(async () => {
           await store.snapshots.findWhole(undoing.snapshot.id);
           await new Reinstatement(this.layers, undoing).run();
           await this.record.forget();
           await this.log('undo-apply', undoing.undone);
         });
         // The workspace is about to have the only copy.
-        await store.transactor.sync();
+        await this.workspace.sync();
       };
       return options.dryRun || (await this.writer.write(undoing.plan, options, { beforeCommit })) ? undoing : undefined;
     });
@@ -108,11 +108,20 @@ export class Apply {
 
   /** Resolves to whether there was an interrupted apply to roll back. */
   recover(): Promise<boolean> {
-    return this.writer.recover();
+    return this.workspace.withLease(() => this.writer.recover());
+  }
+
+  /** The lease keeps a direct run out from the plan to the last step. A dry run writes nothing, not even that. */
+  private persist<T extends object>(
+    options: UndoApplyOptions,
+    attempt: () => Promise<T | undefined>,
+  ): Promise<T & { recovered: boolean }> {
+    const work = (): Promise<T & { recovered: boolean }> => this.retry(options, attempt);
+    return options.dryRun ? work() : this.workspace.withLease(work);
   }
 
   /** An attempt resolves to nothing if another apply came first. */
-  private async persist<T extends object>(
+  private async retry<T extends object>(
     { dryRun }: UndoApplyOptions,
     attempt: () => Promise<T | undefined>,
   ): Promise<T & { recovered: boolean }> {
@@ -124,7 +133,7 @@ export class Apply {
           ...INTERRUPTED_APPLY_CURES,
         );
       }
-      recovered = (await this.recover()) || recovered;
+      recovered = (await this.writer.recover()) || recovered;
       try {
         const result = await attempt();
         if (result) return { ...result, recovered };
@@ -155,20 +164,20 @@ export class Apply {
         if (!mustUndo) return;
         if (!(await this.remember(proposal, steps))) throw noRoomToSettle();
         // The workspace is about to have the only copy.
-        await layers.store.transactor.sync();
+        await this.workspace.sync();
       };
       const afterCommit = async (steps: readonly Step[]): Promise<void> => {
         if (!mustUndo && (branches.length > 0 || proposal.done.some(({ isChange }) => isChange))) {
-          await layers.store.transactor.run('write', () => this.record.forget());
+          await this.workspace.write(() => this.record.forget());
           canUndo &&= await this.remember(proposal, steps);
         }
         const pin = await this.pinAfter(proposal);
         // If this is lost, the next apply finds the project already as it should be.
-        await layers.store.transactor.run('write', async () => {
+        await this.workspace.write(async () => {
           if (options.branch === undefined) await dropApplied(layers, { ...delivered, pin });
           if (options.branch === undefined) await this.log('apply', applied);
           for (const { name, path } of branches)
-            await layers.store.audit.append(this.owner, { op: 'branch', path, detail: { name } });
+            await layers.store.audit.append(this.workspace.owner, { op: 'branch', path, detail: { name } });
         });
       };
       if (!(await this.writer.write(plan, options, { beforeCommit, afterCommit }))) return undefined;
@@ -229,9 +238,13 @@ export class Apply {
           state: await this.record.stateOf(path),
           hasDiverged: diverged.some((each) => each.path === path),
         });
-      await this.layers.store.transactor.run('write', async () => {
+      await this.workspace.write(async () => {
         await this.record.forget();
-        await this.record.save(this.owner, { plan, steps, done: withDirectoriesAbove(done, choice.all) }, states);
+        await this.record.save(
+          this.workspace.owner,
+          { plan, steps, done: withDirectoriesAbove(done, choice.all) },
+          states,
+        );
       });
       return true;
     } catch (error) {
@@ -243,7 +256,7 @@ export class Apply {
   private async log(op: 'apply' | 'undo-apply', changes: readonly Change[]): Promise<void> {
     const { audit, rows } = this.layers.store;
     for (const { path, status } of changes) {
-      await audit.append(this.owner, { op, path, detail: { change: status } });
+      await audit.append(this.workspace.owner, { op, path, detail: { change: status } });
       await rows.relieve();
     }
   }

@@ -4,14 +4,14 @@ import { allAbove, ancestorsOf, canonicalPath, childPath, isWithin, OUTSIDE_GIT 
 import { isDirectory, isFile } from '../../fs/mode.js';
 import { checkoutAt } from '../../fs/overlay/git/checkouts.js';
 import { GitIndex, INDEX_LIMIT, isGitIndex } from '../../fs/overlay/git/git-index.js';
-import type { Layers } from '../../fs/overlay/layers.js';
+import type { ProjectWorkspace } from '../../workspace/core.js';
+import { stateOf, storedBytes } from '../../workspace/stored-files.js';
 import { Areas } from '../areas.js';
 import { type Difference, versionOf } from '../diff/change.js';
 import type { Comparison, DiffEntry } from '../diff/comparison.js';
 import { hunksGone, withHunks } from '../diff/hunks.js';
 import { Ignored, type OwnIndexes } from '../diff/ignored.js';
 import { findRenamesByContent } from '../diff/renames.js';
-import { stateOf, storedBytes } from '../diff/stored.js';
 import { isSetting, Repositories } from '../git/repositories.js';
 
 export interface Choice {
@@ -33,12 +33,12 @@ export const withOutsideGit = (paths: readonly string[]): string[] =>
 
 /** The differences that stay out of a review unless they are asked for, by `paths` that name them or their ignored tree. */
 export async function findIgnored(
-  layers: Layers,
+  workspace: ProjectWorkspace,
   differences: readonly Difference[],
   paths: readonly string[],
 ): Promise<Set<string>> {
   if (differences.length === 0) return new Set();
-  const rules = await Ignored.in(layers, await ownIndexes(layers, differences));
+  const rules = await Ignored.in(workspace.layers, await ownIndexes(workspace, differences));
   const byPath = new Map(differences.map((difference) => [difference.path, difference]));
   const isIgnored = (path: string): boolean => {
     const { before, after } = byPath.get(path) ?? {};
@@ -61,9 +61,10 @@ export async function findIgnored(
   return ignored;
 }
 
-function ownIndexes({ store, project }: Layers, differences: readonly Difference[]): Promise<OwnIndexes> {
+function ownIndexes(workspace: ProjectWorkspace, differences: readonly Difference[]): Promise<OwnIndexes> {
+  const { store, project } = workspace.layers;
   const top = childPath(checkoutAt(project, '/')?.gitDir ?? '/.git', 'index');
-  return store.transactor.run('read', async () => {
+  return workspace.read(async () => {
     const indexes = new Map<string, GitIndex>();
     for (const path of new Set([top, ...differences.map(({ path }) => path).filter(isGitIndex)])) {
       const attr = await store.tree.entries.at(path);
@@ -76,25 +77,25 @@ function ownIndexes({ store, project }: Layers, differences: readonly Difference
 
 /** What some paths stand for. Rejects if they split a repository. */
 export async function choose(
-  layers: Layers,
+  workspace: ProjectWorkspace,
   comparison: Comparison,
   paths: readonly string[],
   { verb, withIgnored }: { verb: 'apply' | 'discard'; withIgnored: boolean },
 ): Promise<Choice> {
   const found = await comparison.diffEntries(['/']);
-  const repositories = new Repositories(layers.host, found);
+  const repositories = new Repositories(comparison.host, found);
   const all = await findRenamesByContent(comparison, found, (path) => repositories.of(path) === undefined);
   const changes = all.filter(({ isChange }) => isChange);
-  const widened = withOtherHalves(changes, layers.host.outsideGit === undefined ? paths : withOutsideGit(paths));
+  const widened = withOtherHalves(changes, comparison.host.outsideGit === undefined ? paths : withOutsideGit(paths));
   const areas = new Areas(widened);
-  const unreviewed = verb === 'apply' ? await findIgnored(layers, changes, []) : new Set<string>();
+  const unreviewed = verb === 'apply' ? await findIgnored(workspace, changes, []) : new Set<string>();
   const isWhole = paths.includes('/') && paths.length === 1;
   const leftOut =
     withIgnored || unreviewed.size === 0
       ? new Set<string>()
       : isWhole
         ? unreviewed
-        : await findIgnored(layers, changes, paths);
+        : await findIgnored(workspace, changes, paths);
   const whole = repositories.requireWhole(changes, areas, verb);
   const isInWhole = (path: string, repository = repositories.of(path)): boolean =>
     repository !== undefined && whole.has(repository) && !isSetting(repository, path);

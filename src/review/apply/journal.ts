@@ -4,8 +4,8 @@ import { errorCode, SluiceError } from '../../base/errors.js';
 import { OUTSIDE_GIT, parentPath } from '../../base/paths.js';
 import { hostPath } from '../../fs/overlay/host-path.js';
 import { type Project, STAGING_NAME } from '../../fs/overlay/project.js';
-import { flushToDisk } from '../host-files.js';
-import { ApplyLock } from './lock.js';
+import { ApplyLock, JOURNAL_NAME } from '../../workspace/apply-lock.js';
+import { flushToDisk } from '../../workspace/host-files.js';
 import { type Step, stagingFor, stagingParent, takeStep, undoStep } from './steps.js';
 
 const WAIT_MS = 120_000;
@@ -39,7 +39,7 @@ export class ApplyJournal {
   }
 
   hasSteps(): boolean {
-    return existsSync(this.file('journal'));
+    return existsSync(this.file(JOURNAL_NAME));
   }
 
   /** Waits out a live apply, and rolls back a dead one. Resolves to the steps of the latter. */
@@ -47,14 +47,14 @@ export class ApplyJournal {
     for (const deadline = Date.now() + WAIT_MS; Date.now() < deadline; await sleep(50)) {
       const state = this.lock.state();
       if (state.is === 'free') return [];
-      if (state.is === 'abandoned' && this.lock.takeOver(state.holder)) return this.rollBack();
+      if (state.is !== 'abandoned' || !this.lock.takeOver(state.holder)) continue;
+      try {
+        return this.rollBack();
+      } finally {
+        this.lock.leave();
+      }
     }
     throw new SluiceError('EBUSY', 'Another apply is writing to this project.', 'Wait for it to end.');
-  }
-
-  /** An apply died after it had begun to change the project. */
-  isInterrupted(): boolean {
-    return this.hasSteps() && this.lock.state().is === 'abandoned';
   }
 
   exists(): boolean {
@@ -66,7 +66,7 @@ export class ApplyJournal {
     const journal: Journal = { seal: this.seal(), steps };
     writeFileSync(this.file('draft'), JSON.stringify(journal));
     flushToDisk([this.file('draft')], this.directory);
-    renameSync(this.file('draft'), this.file('journal'));
+    renameSync(this.file('draft'), this.file(JOURNAL_NAME));
     flushToDisk([this.directory, this.project.root], this.directory);
     for (const [done, step] of steps.entries()) {
       takeStep(this.project, step);
@@ -77,7 +77,7 @@ export class ApplyJournal {
 
   /** The apply stands from here on. */
   commit(): void {
-    rmSync(this.file('journal'));
+    rmSync(this.file(JOURNAL_NAME));
   }
 
   /** Before what was displaced goes, or a power cut could bring back a list whose steps can't be undone. */
@@ -86,7 +86,7 @@ export class ApplyJournal {
   }
 
   rollBack(): readonly Step[] {
-    const text = lstatSync(this.directory).isDirectory() ? this.read('journal') : undefined;
+    const text = lstatSync(this.directory).isDirectory() ? this.read(JOURNAL_NAME) : undefined;
     const { seal, steps } = text === undefined ? { seal: undefined, steps: [] } : (JSON.parse(text) as Journal);
     if (seal !== undefined && seal !== this.seal()) {
       throw new SluiceError(

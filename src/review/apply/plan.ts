@@ -7,10 +7,10 @@ import { isDirectory, isFile, isSymlink, PERMISSIONS, S_IFIFO, S_ISGID, S_ISUID,
 import { MERGE_LIMIT, wasNeverSeen } from '../../fs/overlay/originals.js';
 import type { HostStat } from '../../fs/overlay/project.js';
 import type { Attr } from '../../fs/vfs.js';
+import { findDamaged, hashStored } from '../../workspace/stored-files.js';
 import { readSmall, readWhole, type Version, versionOf } from '../diff/change.js';
 import type { Comparison, DiffEntry } from '../diff/comparison.js';
 import { type Conflict, mergeText, type Resolution, resolveText } from '../diff/merge.js';
-import { findDamaged, hashStored } from '../diff/stored.js';
 import type { Repositories } from '../git/repositories.js';
 import type { HostAttributes } from './host-attributes.js';
 import type { Objection } from './refusal.js';
@@ -134,7 +134,7 @@ export class Planner {
       if (source && !source.after && !diffEntry.isCopy && this.chosenPaths.has(source.path))
         await this.carryEdits(source, diffEntry);
     }
-    const damaged = await findDamaged(this.comparison.store, wanted);
+    const damaged = await findDamaged(this.comparison.workspace, wanted);
     for (const diffEntry of wanted) {
       const { path } = diffEntry;
       if (damaged.has(diffEntry) && !this.overrules(path, DAMAGED)) continue;
@@ -275,7 +275,7 @@ export class Planner {
     const mayBeOriginal = original?.size === after.size && typeOf(original) === typeOf(after);
     if (current.size !== after.size && !mayBeOriginal) return false;
     const sha256 = stored
-      ? await store.transactor.run('read', () => hashStored(store, stored))
+      ? await this.comparison.workspace.read(() => hashStored(store, stored))
       : store.hashing.of((await readWhole(after)) as Buffer);
     if (mayBeOriginal && original.sha256 === sha256) return true;
     return current.size === after.size && this.comparison.hashInProject(path, current) === sha256;

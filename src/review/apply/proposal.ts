@@ -1,5 +1,5 @@
 import { isDirectory, typeOf } from '../../fs/mode.js';
-import type { Layers } from '../../fs/overlay/layers.js';
+import type { ProjectWorkspace } from '../../workspace/core.js';
 import type { Comparison, DiffEntry } from '../diff/comparison.js';
 import { Ignored } from '../diff/ignored.js';
 import type { Resolution } from '../diff/merge.js';
@@ -50,20 +50,22 @@ export interface Proposal {
 
 /** It writes nothing but to `directory`, which must last as long as the proposal. */
 export async function propose(
-  layers: Layers,
+  workspace: ProjectWorkspace,
   comparison: Comparison,
   areas: readonly string[],
   options: ProposalOptions,
   directory: string,
 ): Promise<Proposal> {
-  const choice = await choose(layers, comparison, areas, { verb: 'apply', withIgnored: options.ignored ?? false });
+  const choice = await choose(workspace, comparison, areas, { verb: 'apply', withIgnored: options.ignored ?? false });
   const { branch } = options;
   const proposal = await (branch === undefined
     ? forCheckout(comparison, choice, options)
     : forBranch(comparison, choice, branch, directory));
-  const found = options.trust ? [] : [...proposal.untrusted, ...(await findUntrusted(proposal.applied, layers.host))];
+  const found = options.trust
+    ? []
+    : [...proposal.untrusted, ...(await findUntrusted(proposal.applied, comparison.host))];
   const untrusted = [...new Map(found.map((objection) => [objection.path, objection])).values()];
-  if (proposal.conflicts.length + untrusted.length === 0) checkWritable(layers.host, proposal.plan);
+  if (proposal.conflicts.length + untrusted.length === 0) checkWritable(comparison.host, proposal.plan);
   return { ...proposal, choice, untrusted };
 }
 

@@ -8,6 +8,7 @@ import { type HostStat, Project } from '../../fs/overlay/project.js';
 import type { Store } from '../../fs/store/store.js';
 import { APPLIED, DISPLACED, type SnapshotRow } from '../../fs/store/tables.js';
 import type { Caller } from '../../fs/vfs.js';
+import { dropApplyRecord, LAST_APPLY_KEY } from '../../workspace/apply-record.js';
 import { readWhole, type Version } from '../diff/change.js';
 import type { Comparison, DiffEntry } from '../diff/comparison.js';
 import { isHead, refFilesIn } from '../git/scratch.js';
@@ -17,7 +18,6 @@ import { oldName, type Step, signatureOf, stagingFor } from './steps.js';
 
 /** Of the files that an apply replaces or deletes, together. */
 export const UNDO_LIMIT = 256 * 2 ** 20;
-const KEY = 'last_apply';
 
 export interface LastApply {
   /** The workspace just before its changes left it. */
@@ -65,22 +65,17 @@ export function fitsUndoLimit(plan: Plan): boolean {
   return bytes <= UNDO_LIMIT;
 }
 
-export async function dropRecord(store: Store): Promise<void> {
-  await store.saveSetting(KEY, undefined);
-  for (const table of [APPLIED, DISPLACED]) await store.rows.deleteRange(table, {});
-}
-
 /** The automatic snapshots, but for the one that can bring back a conflict's losing side. Only inside a transaction. */
 export async function prunableSnapshots(store: Store): Promise<SnapshotRow[]> {
-  const last = await store.setting<LastApply>(KEY);
+  const last = await store.setting<LastApply>(LAST_APPLY_KEY);
   const spared = last?.hasSettled ? last.snapshot : undefined;
   return (await store.snapshots.list()).filter(({ id, kind }) => kind !== 'manual' && id !== spared);
 }
 
 /** What an apply displaced is no use without its snapshot. Only inside a transaction. */
 export async function dropOrphanedRecord(store: Store): Promise<void> {
-  const last = await store.setting<LastApply>(KEY);
-  if (last && !(await store.snapshots.list()).some(({ id }) => id === last.snapshot)) await dropRecord(store);
+  const last = await store.setting<LastApply>(LAST_APPLY_KEY);
+  if (last && !(await store.snapshots.list()).some(({ id }) => id === last.snapshot)) await dropApplyRecord(store);
 }
 
 export class ApplyRecord {
@@ -103,7 +98,7 @@ export class ApplyRecord {
     const { rows, snapshots } = this.store;
     const { id } = await snapshots.take(owner, 'apply', { label: 'apply' });
     const last: LastApply = { snapshot: id, seal: this.seal(), hasSettled: plan.settled.length > 0, repositories };
-    await this.store.saveSetting(KEY, last);
+    await this.store.saveSetting(LAST_APPLY_KEY, last);
     const staged = new Map<string, string>();
     const attributes = new Map<string, HostAttributes | undefined>();
     for (const step of steps) {
@@ -145,14 +140,14 @@ export class ApplyRecord {
 
   /** Only inside a transaction. */
   async forget(): Promise<void> {
-    await dropRecord(this.store);
+    await dropApplyRecord(this.store);
     await this.store.snapshots.remove(({ kind }) => kind === 'apply');
   }
 
   /** Parents come before their children. */
   load(): Promise<{ last: LastApply; paths: AppliedPath[] } | undefined> {
-    return this.store.transactor.run('read', async () => {
-      const last = await this.store.setting<LastApply>(KEY);
+    return this.comparison.workspace.read(async () => {
+      const last = await this.store.setting<LastApply>(LAST_APPLY_KEY);
       if (last?.seal !== this.seal()) return undefined;
       const paths: AppliedPath[] = [];
       for await (const { path, facts } of this.store.rows.walk(APPLIED))
@@ -163,10 +158,11 @@ export class ApplyRecord {
 
   /** What a path held before the apply. */
   displaced(path: string, { mode, size }: { mode: number; size: number }): Version {
-    const { rows, transactor } = this.store;
+    const { workspace } = this.comparison;
+    const { rows } = this.store;
     async function* pieces(): AsyncGenerator<Uint8Array> {
       for (let start = 0; start < size; ) {
-        const piece = await transactor.run('read', async () => rows.get(DISPLACED, path, start));
+        const piece = await workspace.read(async () => rows.get(DISPLACED, path, start));
         if (!piece?.data.length) throw new Error(`The earlier contents of ${path} are missing from the workspace.`);
         yield piece.data;
         start += piece.data.length;
@@ -203,7 +199,7 @@ export class ApplyRecord {
     if (!stat || !(isFile(stat) || isSymlink(stat))) return;
     let start = 0;
     for (const piece of this.comparison.piecesInProject(name, stat, staging)) {
-      this.store.transactor.reserve(piece.length);
+      this.store.reserve(piece.length);
       this.store.rows.insert(DISPLACED, { path, start, data: new Uint8Array(piece) }, piece.length);
       start += piece.length;
       await this.store.rows.relieve();

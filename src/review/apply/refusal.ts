@@ -29,8 +29,6 @@ export const changedSinceShown = (): SluiceError =>
     'Let any run in this workspace end, and try again.',
   );
 
-export const INTERRUPTED_APPLY_CURES = ['Finish it: sluice apply', 'Undo it:   sluice apply --abort'];
-
 /** An update that changed nothing, because of conflicts. */
 export class UpdateRefused extends SluiceError {
   constructor(readonly conflicts: readonly Objection[]) {

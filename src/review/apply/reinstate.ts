@@ -16,7 +16,7 @@ import {
   XATTRS,
 } from '../../fs/store/tables.js';
 import { type Attr, type Ino, ROOT } from '../../fs/vfs.js';
-import { isSameState } from '../diff/stored.js';
+import { isSameState } from '../../workspace/stored-files.js';
 import type { AppliedPath } from './record.js';
 import type { Undoing } from './undo.js';
 
@@ -60,7 +60,7 @@ export class Reinstatement {
       if (move) await moves.put(path, move.source);
       await store.rows.relieve();
     }
-    store.transactor.feed.noteEverything();
+    store.invalidateCaches();
   }
 
   /** The changes come back on the project that they were made on, unless git has worked on a newer one since. */
@@ -99,13 +99,14 @@ export class Reinstatement {
     const attr = { ...then, ino: await inodes.allocate(), nlink: 1 };
     if (then.nlink > 1 && !isDirectory(then)) this.copies.set(then.ino, attr.ino);
     inodes.add(attr, (await this.past.get(SYMLINKS, [then.ino]))?.target);
-    const { rows, transactor } = this.layers.store;
+    const { store } = this.layers;
+    const { rows } = store;
     for (const xattr of await this.past.scan(XATTRS, { equal: [then.ino] }))
       await inodes.xattrs.set(attr.ino, xattr.name, xattr.value, 'create');
     for (let index = 0; isFile(then) && index * inodes.content.chunkSize < then.size; index++) {
       const chunk = await this.past.get(CHUNKS, [then.ino, index]);
       if (!chunk) continue;
-      transactor.reserve(chunk.data.length);
+      store.reserve(chunk.data.length);
       rows.insert(CHUNKS, { ...chunk, ino: attr.ino }, chunk.data.length);
       await rows.relieve();
     }

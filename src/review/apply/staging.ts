@@ -6,8 +6,8 @@ import { parentPath } from '../../base/paths.js';
 import { isDirectory, isFile, isSymlink, PERMISSIONS, S_IFDIR, typeOf } from '../../fs/mode.js';
 import { hostPath } from '../../fs/overlay/host-path.js';
 import type { Project } from '../../fs/overlay/project.js';
+import { flushToDisk, writeNewFile } from '../../workspace/host-files.js';
 import { readWhole } from '../diff/change.js';
-import { flushToDisk, writeNewFile } from '../host-files.js';
 import {
   canGiveAway,
   giveAttributes,

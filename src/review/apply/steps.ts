@@ -6,7 +6,7 @@ import { isDirectory, isFile, PERMISSIONS } from '../../fs/mode.js';
 import { hostPath } from '../../fs/overlay/host-path.js';
 import { type HostStat, type Project, STAGING_NAME } from '../../fs/overlay/project.js';
 import { flushSync } from '../../platform/files.js';
-import { isStartOf, rewriteInPlace } from '../host-files.js';
+import { isStartOf, rewriteInPlace } from '../../workspace/host-files.js';
 import { giveAttributes, type HostAttributes } from './host-attributes.js';
 
 /** One atomic change to the project. `expect` is the signature of what must be at the path, or null for nothing. */

@@ -3,11 +3,11 @@ import { canonicalPath, childPath, parentPath } from '../../base/paths.js';
 import { isDirectory, isFile, PERMISSIONS, S_ISGID, S_ISUID, typeOf } from '../../fs/mode.js';
 import type { Layers } from '../../fs/overlay/layers.js';
 import type { HostStat } from '../../fs/overlay/project.js';
-import type { Store } from '../../fs/store/store.js';
 import type { SnapshotRow } from '../../fs/store/tables.js';
+import type { WorkspaceCore } from '../../workspace/core.js';
+import { storedContent } from '../../workspace/stored-files.js';
 import { type Change, toChange } from '../diff/change.js';
 import type { Comparison, DiffEntry } from '../diff/comparison.js';
-import { storedContent } from '../diff/stored.js';
 import { busyFiles, checkWritable } from './obstacles.js';
 import { emptyPlan, isPlaceable, type Plan } from './plan.js';
 import type { AppliedPath, ApplyRecord, LastApply } from './record.js';
@@ -43,7 +43,7 @@ export class UndoPlanner {
   async make(): Promise<Undoing> {
     const { store } = this.layers;
     const { last, paths = [] } = (await this.record.load()) ?? {};
-    const snapshots = await store.transactor.run('read', () => store.snapshots.list());
+    const snapshots = await this.comparison.workspace.read(() => store.snapshots.list());
     const snapshot = snapshots.find(({ id, isVoid }) => id === last?.snapshot && !isVoid);
     if (!last || !snapshot) {
       throw new SluiceError(
@@ -52,7 +52,7 @@ export class UndoPlanner {
         'Only the last one can be, if it said nothing to the contrary and its snapshot is still there.',
       );
     }
-    const past = store.at(snapshot);
+    const past = await this.comparison.workspace.at(snapshot.id);
     const undone: Change[] = [];
     for (const { path, written } of paths) {
       if (!written) continue;
@@ -71,7 +71,7 @@ export class UndoPlanner {
   }
 
   /** Resolves to the reason against, if there is one. */
-  private async consider(path: string, written: Written, past: Store): Promise<string | undefined> {
+  private async consider(path: string, written: Written, past: WorkspaceCore): Promise<string | undefined> {
     const { host } = this.layers;
     const { before, after, isModeOnly } = written;
     if (path !== canonicalPath(path) || host.isHidden(path)) return 'is not a path of the project';
@@ -104,13 +104,13 @@ export class UndoPlanner {
     return undefined;
   }
 
-  private async isAsApplied(path: string, written: Written, current: HostStat, past: Store): Promise<boolean> {
+  private async isAsApplied(path: string, written: Written, current: HostStat, past: WorkspaceCore): Promise<boolean> {
     const { after, isModeOnly } = written;
     if (!after || typeOf(after) !== typeOf(current)) return false;
     if (after.stamp === current.stamp) return true;
     if (after.mode !== current.mode) return false;
     if (isModeOnly || isDirectory(current)) return true;
-    const stored = await past.transactor.run('read', () => past.tree.entries.at(path));
+    const stored = await past.read(() => past.store.entryAt(path));
     const applied = stored && { ...stored, content: async () => storedContent(past, path, stored) };
     const expected = after.fingerprint ?? (await this.record.fingerprint(path, applied));
     return expected === (await this.record.fingerprint(path, this.comparison.inProject(path, this.layers.host)));

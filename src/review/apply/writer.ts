@@ -2,13 +2,14 @@ import { existsSync } from 'node:fs';
 import { errorCode, errorMessage, SluiceError } from '../../base/errors.js';
 import type { Layers } from '../../fs/overlay/layers.js';
 import { ORIGINALS } from '../../fs/store/tables.js';
+import { INTERRUPTED_APPLY_CURES } from '../../workspace/apply-lock.js';
+import type { ProjectWorkspace } from '../../workspace/core.js';
 import { ApplyJournal } from './journal.js';
 import type { Plan } from './plan.js';
-import { INTERRUPTED_APPLY_CURES } from './refusal.js';
 import { stage } from './staging.js';
 import { type Step, signatureOf } from './steps.js';
 
-const STEPS_PER_TURN = 256;
+const STEPS_PER_SLICE = 256;
 
 export interface WriteOptions {
   /** Stops the work, which takes back what it has written and rejects. */
@@ -35,8 +36,11 @@ const halfApplied = (error: unknown): SluiceError =>
 export class ProjectWriter {
   readonly journal: ApplyJournal;
 
-  constructor(private readonly layers: Layers) {
-    this.journal = new ApplyJournal(layers.host);
+  private readonly layers: Layers;
+
+  constructor(private readonly workspace: ProjectWorkspace) {
+    this.layers = workspace.layers;
+    this.journal = new ApplyJournal(this.layers.host);
   }
 
   /** Resolves to whether there was an interrupted apply to roll back. */
@@ -62,7 +66,7 @@ export class ProjectWriter {
         );
       onProgress?.(Math.min(++progress, total), total);
       // A mount served by this process goes on meanwhile.
-      return progress % STEPS_PER_TURN === 0 ? new Promise(setImmediate) : undefined;
+      return progress % STEPS_PER_SLICE === 0 ? new Promise(setImmediate) : undefined;
     };
     let steps: Step[];
     try {
@@ -112,7 +116,7 @@ export class ProjectWriter {
   private async restamp(undone: readonly Step[]): Promise<void> {
     if (undone.length === 0) return;
     const { store, host: project, originals } = this.layers;
-    await store.transactor.run('write', async () => {
+    await this.workspace.write(async () => {
       for (const step of undone) {
         if (step.kind !== 'put' && step.kind !== 'remove') continue;
         const [original, current] = [await originals.get(step.path), project.stat(step.path)];

@@ -1,18 +1,11 @@
 import { compareNames } from '../../base/names.js';
 import { isFile, isSymlink } from '../../fs/mode.js';
-import type { Layers } from '../../fs/overlay/layers.js';
-import type { Store } from '../../fs/store/store.js';
+import type { WorkspaceCore } from '../../workspace/core.js';
+import { isSameState } from '../../workspace/stored-files.js';
 import type { Difference, Version } from './change.js';
 import { Comparison, type DiffEntry } from './comparison.js';
-import { isSameState } from './stored.js';
 
-/** A workspace now, or at a snapshot. */
-interface State {
-  readonly store: Store;
-  readonly layers: Layers | undefined;
-}
-
-async function hashOf({ store }: State, version: Version): Promise<string | undefined> {
+async function hashOf({ store }: WorkspaceCore, version: Version): Promise<string | undefined> {
   const content = await version.content();
   if (!content) return undefined;
   const hash = store.hashing.start();
@@ -21,8 +14,12 @@ async function hashOf({ store }: State, version: Version): Promise<string | unde
 }
 
 /** What differs from one state to another, sorted by path. */
-export async function differencesBetween(from: State, to: State, areas: readonly string[]): Promise<Difference[]> {
-  const [earlier, later] = [new Comparison(from.store, from.layers), new Comparison(to.store, to.layers)];
+export async function differencesBetween(
+  from: WorkspaceCore,
+  to: WorkspaceCore,
+  areas: readonly string[],
+): Promise<Difference[]> {
+  const [earlier, later] = [new Comparison(from), new Comparison(to)];
   const byPath = (diffEntries: DiffEntry[]): Map<string, DiffEntry> =>
     new Map(diffEntries.map((each) => [each.path, each]));
   const [olds, news] = [byPath(await earlier.diffEntries(areas)), byPath(await later.diffEntries(areas))];

@@ -10,9 +10,10 @@ import { piecesOf } from '../../fs/overlay/steady-read.js';
 import type { Store } from '../../fs/store/store.js';
 import { MOVES, ORIGINALS, type Original } from '../../fs/store/tables.js';
 import type { Attr } from '../../fs/vfs.js';
+import { CONSISTENT, type WorkspaceCore } from '../../workspace/core.js';
+import { hashStored, isRefreshedIndex, storedBelow, storedBytes, storedContent } from '../../workspace/stored-files.js';
 import { Areas } from '../areas.js';
 import { type Difference, readSmall, type Version } from './change.js';
-import { hashStored, isRefreshedIndex, storedBelow, storedBytes, storedContent } from './stored.js';
 
 /** A path at which the workspace departs from the project, with the rows behind its two versions. */
 export interface DiffEntry extends Difference {
@@ -32,13 +33,17 @@ interface SparseCheckout extends Checkout {
 
 /** Compares a workspace with what its project held. The cost follows the changes, not the project's size. */
 export class Comparison {
+  readonly store: Store;
+  /** Absent for a workspace without a project, where everything counts as added. */
+  private readonly layers: Layers | undefined;
+
   constructor(
-    readonly store: Store,
-    /** Absent for a workspace without a project, where everything counts as added. */
-    private readonly layers: Layers | undefined,
+    readonly workspace: WorkspaceCore,
     /** What the changes are to be merged with, if not the host's project. */
     private readonly target?: Project,
-  ) {}
+  ) {
+    ({ store: this.store, layers: this.layers } = workspace);
+  }
 
   /** What shows below the workspace's changes. */
   get project(): Project {
@@ -51,7 +56,7 @@ export class Comparison {
 
   /** All diff entries within `areas`, and at the directories on the way to them, sorted by path. */
   diffEntries(areas: readonly string[]): Promise<DiffEntry[]> {
-    return this.store.transactor.run('read', () => this.list(areas));
+    return this.workspace.read(() => this.list(areas), CONSISTENT);
   }
 
   /** Like `diffEntries`, inside a transaction. */
@@ -185,7 +190,7 @@ export class Comparison {
       after: stored && {
         mode: stored.mode,
         size: stored.size,
-        content: async () => storedContent(this.store, path, stored),
+        content: async () => storedContent(this.workspace, path, stored),
       },
       isChange: !original || !stored || !(await this.isAsItWas(original, stored)),
     };
@@ -208,7 +213,7 @@ export class Comparison {
 
   private async originalContent(original: Original): Promise<AsyncIterable<Uint8Array> | undefined> {
     const { originals, project } = this.layers as Layers;
-    const text = await this.store.transactor.run('read', () => originals.text(original.path));
+    const text = await this.workspace.read(() => originals.text(original.path));
     if (text) return copies([text]);
     const current = project.stat(original.path);
     const isThere = current && this.isOriginal(original.path, current, original, project);

@@ -1,6 +1,6 @@
 import { isFile } from '../../fs/mode.js';
+import { hashStored } from '../../workspace/stored-files.js';
 import type { Comparison, DiffEntry } from './comparison.js';
-import { hashStored } from './stored.js';
 
 /**
  * Adds the renames that the overlay didn't see, as in direct mode or by a copy and a deletion: a changed file that has
@@ -28,7 +28,7 @@ export async function findRenamesByContent(
     wantedSizes.add(original.size);
   }
   const found = new Map<string, string | undefined>();
-  await store.transactor.run('read', async () => {
+  await comparison.workspace.read(async () => {
     for (const { path, stored } of arrivals)
       if (stored && wantedSizes.has(stored.size)) found.set(path, sources.get(await hashStored(store, stored))?.pop());
   });

@@ -11,9 +11,9 @@ import { hostPath } from '../../fs/overlay/host-path.js';
 import { MERGE_LIMIT } from '../../fs/overlay/originals.js';
 import type { Project } from '../../fs/overlay/project.js';
 import { git, type ObjectFormat, records, tryGit } from '../../platform/git.js';
+import { writeNewFile } from '../../workspace/host-files.js';
 import { readSmall, type Version } from '../diff/change.js';
 import type { DiffEntry } from '../diff/comparison.js';
-import { writeNewFile } from '../host-files.js';
 import { parseConfig } from './config.js';
 
 /** Of `packed-refs`, a reftable and a reflog. */

@@ -7,12 +7,12 @@ import { GITLINK, GitIndex } from '../../fs/overlay/git/git-index.js';
 import { hostPath } from '../../fs/overlay/host-path.js';
 import { wasNeverSeen } from '../../fs/overlay/originals.js';
 import { git, records } from '../../platform/git.js';
+import { writeNewFile } from '../../workspace/host-files.js';
 import { OVERWRITTEN_UNSEEN } from '../apply/plan.js';
 import type { Objection } from '../apply/refusal.js';
 import { readWhole, type Version } from '../diff/change.js';
 import type { DiffEntry } from '../diff/comparison.js';
 import { mergeText } from '../diff/merge.js';
-import { writeNewFile } from '../host-files.js';
 import type { RepositorySides } from './sides.js';
 import { gitMode } from './taken.js';
 

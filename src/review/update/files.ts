@@ -4,11 +4,11 @@ import type { Layers } from '../../fs/overlay/layers.js';
 import { Overlay } from '../../fs/overlay/overlay.js';
 import { PathOps } from '../../fs/paths/path-ops.js';
 import { type Attr, type Caller, ROOT } from '../../fs/vfs.js';
-import { followBelow } from '../apply/drop-applied.js';
+import { followBelow } from '../../workspace/follow.js';
+import { hashStored } from '../../workspace/stored-files.js';
 import { mergeModes, type Plan } from '../apply/plan.js';
 import { readWhole } from '../diff/change.js';
 import type { Comparison, DiffEntry } from '../diff/comparison.js';
-import { hashStored } from '../diff/stored.js';
 
 /** Writes an update's outcome into the workspace. Only inside a transaction, once the newer project shows below it. */
 export class FileUpdate {
@@ -26,7 +26,7 @@ export class FileUpdate {
     const followed: string[] = [];
     for (const { path, version } of plan.placements)
       if (plan.merged.has(path)) this.texts.set(path, (await readWhole(version)) as Buffer);
-    const isMounted = await this.layers.tree.inodes.holds.isOpen(ROOT);
+    const isMounted = await this.layers.store.leases.isHeld('serve');
     for (const diffEntry of diffEntries.toReversed()) {
       const { path, stored, isChange } = diffEntry;
       const follows = !isChange || plan.declined.has(path);

@@ -7,16 +7,16 @@ import { filesChanged } from '../../fs/overlay/pin/changed-files.js';
 import type { PinnedProject } from '../../fs/overlay/pin/pinned-project.js';
 import type { Project } from '../../fs/overlay/project.js';
 import { ORIGINALS } from '../../fs/store/tables.js';
-import { type Caller, ROOT } from '../../fs/vfs.js';
 import { tryGit } from '../../platform/git.js';
+import { CONSISTENT, type ProjectWorkspace } from '../../workspace/core.js';
+import { followBelow } from '../../workspace/follow.js';
+import { BeingChanged } from '../../workspace/stored-files.js';
 import { digestOf, findIgnored } from '../apply/choice.js';
-import { followBelow } from '../apply/drop-applied.js';
 import { emptyPlan, type Plan, Planner } from '../apply/plan.js';
 import { type Objection, UpdateRefused } from '../apply/refusal.js';
 import { Comparison, type DiffEntry } from '../diff/comparison.js';
 import { RESOLUTIONS, type Resolution } from '../diff/merge.js';
 import { findRenamesByContent } from '../diff/renames.js';
-import { BeingChanged } from '../diff/stored.js';
 import { sharedRepositories } from '../git/plan.js';
 import { Repositories } from '../git/repositories.js';
 import { PROJECT_REF, RepositorySides } from '../git/sides.js';
@@ -66,10 +66,11 @@ interface Work {
 
 /** Merges the project's newer state into a workspace, by the plan that an apply would make. It changes all or nothing. */
 export class Update {
-  constructor(
-    private readonly layers: Layers,
-    private readonly owner: Caller,
-  ) {}
+  private readonly layers: Layers;
+
+  constructor(private readonly workspace: ProjectWorkspace) {
+    this.layers = workspace.layers;
+  }
 
   /** It can be undone like a run. Rejects with `UpdateRefused` for conflicts. */
   async run({ conflicts }: UpdateOptions): Promise<UpdateResult> {
@@ -111,7 +112,7 @@ export class Update {
   private async attempt(isAutomatic: boolean, resolution: Resolution | undefined): Promise<UpdateResult | undefined> {
     const { layers } = this;
     const { store, pins, host } = layers;
-    const isMounted = await store.transactor.run('read', () => store.tree.inodes.holds.isOpen(ROOT));
+    const isMounted = await this.workspace.read(() => store.leases.isHeld('serve'), CONSISTENT);
     const old = pins?.current;
     const pin = old && (await pins?.capture());
     if (old && !pin)
@@ -125,7 +126,7 @@ export class Update {
     if (isAutomatic && isMounted) return { outcome: 'in-use' };
     if (isAutomatic && pin?.list(pin.top.gitDir).some((name) => UNFINISHED.test(name))) return { outcome: 'merging' };
 
-    const comparison = new Comparison(store, layers, next);
+    const comparison = new Comparison(this.workspace, next);
     const found = await comparison.diffEntries(['/']);
     const repositories = new Repositories(next, found);
     const isInGit = (path: string): boolean => repositories.of(path) !== undefined;
@@ -160,7 +161,7 @@ export class Update {
     }
 
     const working = all.filter(({ path }) => !isInGit(path));
-    const ignored = await findIgnored(layers, working, []);
+    const ignored = await findIgnored(this.workspace, working, []);
     const reviewed = working.filter(({ path }) => !ignored.has(path));
     const isDeletedDirectory = ({ path, before, after }: DiffEntry): boolean =>
       !after && isDirectory(before) && isDirectory(next.stat(path));
@@ -205,10 +206,10 @@ export class Update {
     watched: readonly DiffEntry[],
     planned?: { all: readonly DiffEntry[]; arrived: readonly string[] },
   ): Promise<boolean> {
-    const { layers, owner } = this;
+    const { layers, owner } = this.workspace;
     const { store, pins, tree, originals } = layers;
-    return store.transactor.run('write', async () => {
-      const isMounted = await tree.inodes.holds.isOpen(ROOT);
+    return this.workspace.write(async () => {
+      const isMounted = await store.leases.isHeld('serve');
       const now = new Map((await comparison.list(['/'])).map((diffEntry) => [diffEntry.path, diffEntry]));
       const known = new Set(planned?.all.map(({ path }) => path));
       const isNew = (path: string): boolean => now.has(path) && !known.has(path);
@@ -230,16 +231,16 @@ export class Update {
       for (const [path, bytes] of repositories.writes) await writer.write(path, bytes);
       if (planned) await originals.revealAdditions();
       await pins?.sweep();
-      store.transactor.feed.noteEverything();
+      store.invalidateCaches();
       const detail = { commit: pin?.top.commit, merged: plan.merged.size };
       await store.audit.append(owner, { op: 'update', path: '/', detail });
       return true;
-    });
+    }, CONSISTENT);
   }
 
   private hasStaleOriginals(project: Project): Promise<boolean> {
-    const { rows, transactor } = this.layers.store;
-    return transactor.run('read', async () => {
+    const { rows } = this.layers.store;
+    return this.workspace.read(async () => {
       for await (const { path, stamp, mode } of rows.walk(ORIGINALS))
         if (!isDirectory({ mode }) && project.stat(path)?.stamp !== stamp) return true;
       return false;

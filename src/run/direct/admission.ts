@@ -40,8 +40,8 @@ export function checkKind({ isEncrypted, isFrozen }: { isEncrypted: boolean; isF
 /** Rejects if direct mode can't keep what this workspace promises. */
 export async function checkAdmitsDirect(local: LocalWorkspace): Promise<void> {
   checkKind({ isEncrypted: local.file.isEncrypted, isFrozen: local.layers?.project.kind === 'frozen' });
-  if (local.core.gate.options.decide) throw refusal("Direct mode can't enforce the policy's decide function.");
-  await checkPolicy((await local.core.accessConfig()).stored.policy, local.isChannel);
+  if (local.gate.options.decide) throw refusal("Direct mode can't enforce the policy's decide function.");
+  await checkPolicy((await local.accessConfig()).stored.policy, local.isChannel);
 
   const { base } = local;
   if (base === undefined) return;

@@ -49,8 +49,8 @@ export class Changes {
     private readonly manifest: Manifest,
   ) {
     const { agent, run, call } = manifest;
-    this.caller = { ...local.core.owner, agent, run, call };
-    this.current = local.core.gate.backing.vfs;
+    this.caller = { ...local.owner, agent, run, call };
+    this.current = local.gate.backing.vfs;
     this.edits = new HostEdits(local.layers, manifest);
     this.reader = new TreeReader(directory);
   }
@@ -151,7 +151,7 @@ export class Changes {
     if (old && isGitIndex(path) && (await this.isOnlyRefreshed(path, old))) return {};
     if (existing && !old) await this.removeTree(vfs, path, existing);
     // Its other names may now be other files. Those that aren't are linked to it again afterwards.
-    const isShared = old !== undefined && old.nlink > 1 && (await this.local.store.tree.inodes.find(old.ino));
+    const isShared = old !== undefined && old.nlink > 1 && (await this.local.store.isStored(old.ino));
     if (old && !isShared && (await this.hasSameContents(found, old))) {
       await this.noteKeptMode(found, old);
       await this.setAttributes(vfs, found, old);
@@ -169,7 +169,7 @@ export class Changes {
   /** Whether the project's git index shows here, and the command's stages what that did at the start, or does now. */
   private async isOnlyRefreshed(path: string, { ino }: Attr): Promise<boolean> {
     const { layers, store } = this.local;
-    if (!layers || (await store.tree.inodes.find(ino))) return false;
+    if (!layers || (await store.isStored(ino))) return false;
     const staged = stagedIn(this.directory.locate(path));
     if (staged === undefined) return false;
     return staged === this.manifest.staged?.[path] || staged === stagedInProject(layers.project, path);
@@ -203,7 +203,7 @@ export class Changes {
     if (isOwn && !isSymlink(attr) && existing.mode !== attr.mode)
       await vfs.setattr(this.caller, ino, { mode: attr.mode & PERMISSIONS });
     if (existing.mtime === attr.mtime && existing.mtimeNsec === attr.mtimeNsec) return;
-    const isStored = await this.local.store.tree.inodes.find(ino);
+    const isStored = await this.local.store.isStored(ino);
     if (!isStored && (isDirectory(attr) || (await this.edits.isTouched(path)))) return;
     const [atime, mtime] = [
       { sec: attr.atime, nsec: attr.atimeNsec },

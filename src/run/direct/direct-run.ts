@@ -3,15 +3,15 @@ import { join } from 'node:path';
 import { errorCode, errorMessage, SluiceError } from '../../base/errors.js';
 import { noteDirectPeriod } from '../../fs/overlay/direct-periods.js';
 import { STAGING_NAME } from '../../fs/overlay/project.js';
-import { ROOT } from '../../fs/vfs.js';
 import { LOCAL_DIRECTORY } from '../../workspace/catalog/home.js';
 import {
   type DirectRecord,
+  leaseForDirectRun,
   readDirectRecord,
-  refuseDuringDirectRun,
   saveDirectRecord,
 } from '../../workspace/direct-record.js';
 import type { LocalWorkspace } from '../../workspace/local.js';
+import type { DirectLayout } from '../sandbox/spec.js';
 import { describeLimits } from './admission.js';
 import { UpperImport } from './import-upper.js';
 import { scanProject } from './project-scan.js';
@@ -26,35 +26,26 @@ interface DirectOptions extends Pick<Manifest, 'agent' | 'run' | 'call'> {
   notice(text: string): void;
 }
 
-/** A workspace as plain directories, for the kernel to mount. */
-export interface DirectRun {
-  /** The upper directory of an overlay on the project, or the whole of a channel. */
-  readonly tree: string;
-  readonly work: string;
-  /** The same two, for an overlay on a repository outside the project. */
-  readonly outsideGit: { readonly upper: string; readonly work: string };
-  /** From the workspace's root. */
-  readonly readOnly: readonly string[];
+export interface DirectRun extends DirectLayout {
   /** Imports the changes. Only for when the sandbox is gone. */
   end(): Promise<void>;
 }
 
 export async function beginDirectRun(local: LocalWorkspace, options: DirectOptions): Promise<DirectRun> {
   const { agent, run, call, user, secrets, notice } = options;
-  const { transactor, tree } = local.store;
   const directory = createDirectory();
-  try {
-    await claimWorkspace(local, directory);
-  } catch (error) {
+  const record = { directory: directory.path, workspace: local.path, claimedAt: Date.now() };
+  const isApplying = (): boolean => local.base !== undefined && existsSync(join(local.base, STAGING_NAME));
+  const lease = await leaseForDirectRun(local, record, isApplying).catch(async (error) => {
     await directory.remove().finally(() => directory.close());
     throw error;
-  }
+  });
   const end = async (): Promise<void> => {
     try {
       for (const text of await finish(local, directory)) notice(text);
     } finally {
       directory.close();
-      await transactor.run('grouped-write', async () => tree.inodes.holds.release(ROOT, false));
+      await lease.release();
     }
   };
   try {
@@ -62,7 +53,7 @@ export async function beginDirectRun(local: LocalWorkspace, options: DirectOptio
     const written = [...(await new WriteOut(local, directory, user).run(hidden))];
     const scan = local.layers && scanProject(local.layers.project);
     await pinForRun(local, hidden);
-    await transactor.sync();
+    await local.sync();
     directory.saveManifest({
       agent,
       run,
@@ -102,20 +93,19 @@ export async function importAbandoned(
     for (const text of await finish(local, directory).finally(() => directory.close())) notice?.(text);
     return;
   }
-  const { transactor, tree } = local.store;
   // It may be live in another container, whose directories can't be seen from here.
-  if (isCopy || !(await transactor.run('read', () => tree.inodes.holds.isOpen(ROOT))))
-    await forget(local, record.directory);
+  if (isCopy || !(await local.read(() => local.store.leases.isHeld('direct')))) await forget(local, record.directory);
 }
 
 /**
  * The kernel doesn't say which version of a file the command began from. So a checkout is pinned until the changes are
  * imported, and they count as changes to what it held at the start.
  */
-async function pinForRun({ store, layers }: LocalWorkspace, hidden: readonly string[]): Promise<void> {
+async function pinForRun(local: LocalWorkspace, hidden: readonly string[]): Promise<void> {
+  const { layers } = local;
   for (const path of hidden) layers?.host.hide(path);
   const pin = await layers?.pins?.capture();
-  if (pin) await store.transactor.run('write', async () => layers?.pins?.switchTo(pin));
+  if (pin) await local.write(async () => layers?.pins?.switchTo(pin));
 }
 
 function createDirectory(): RunDirectory {
@@ -135,26 +125,6 @@ function cannotPrepare(error: unknown): SluiceError {
   );
 }
 
-/** Holding the root, as a mount does, makes the workspace count as in use. */
-function claimWorkspace({ store, core, id, path, base }: LocalWorkspace, directory: RunDirectory): Promise<void> {
-  const { holds } = store.tree.inodes;
-  return store.transactor.run('write', async () => {
-    await refuseDuringDirectRun(store);
-    const isApplying = base !== undefined && existsSync(join(base, STAGING_NAME));
-    if (isApplying || (await holds.isOpen(ROOT))) {
-      const user = isApplying ? 'an apply is under way' : 'another run, a mount or a server is using it';
-      throw new SluiceError(
-        'workspace-in-use',
-        `A direct run needs ${id} to itself, and ${user}. Nothing was run.`,
-        'Let that end first, or leave out --mode direct.',
-        'See what is live: sluice ps',
-      );
-    }
-    await saveDirectRecord(core, { directory: directory.path, workspace: path, claimedAt: Date.now() });
-    holds.acquire(ROOT, false);
-  });
-}
-
 async function finish(local: LocalWorkspace, directory: RunDirectory): Promise<string[]> {
   const manifest = directory.readManifest();
   if (manifest) directory.attachOutside();
@@ -166,13 +136,14 @@ async function finish(local: LocalWorkspace, directory: RunDirectory): Promise<s
   return notices;
 }
 
-function forget({ store, core, layers }: LocalWorkspace, directory: string): Promise<void> {
-  return store.transactor.run('write', async () => {
-    const record = await readDirectRecord(store);
+function forget(local: LocalWorkspace, directory: string): Promise<void> {
+  const { store, layers } = local;
+  return local.write(async () => {
+    const record = await readDirectRecord(local);
     if (record?.directory !== directory) return;
     if (layers) await noteDirectPeriod(store, record.claimedAt);
     await layers?.pins?.switchTo(undefined);
     await layers?.pins?.sweep();
-    await saveDirectRecord(core, undefined);
+    await saveDirectRecord(local, undefined);
   });
 }

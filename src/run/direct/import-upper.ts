@@ -39,17 +39,17 @@ export class UpperImport {
 
   private async importUpper(): Promise<string[]> {
     const { local, changes, manifest } = this;
-    const { core, isChannel } = local;
+    const { isChannel } = local;
     local.checkProject();
     for (const path of manifest.hidden) local.layers?.project.hide(path);
     const { removals, changed, links, strays } = new Survey(this.directory, new Map(manifest.written), isChannel);
 
     // The rules come too late for what has been done: deleting or linking in output/, or working past the expiry.
     // It is logged as the agent's all the same, and quotas hold.
-    const unruled = core.volume({ isImporting: true });
-    const agent = (await core.accessConfig()).closure
+    const unruled = local.volume({ isImporting: true });
+    const agent = (await local.accessConfig()).closure
       ? unruled
-      : core.volume({ agent: manifest.agent, isImporting: true });
+      : local.volume({ agent: manifest.agent, isImporting: true });
     const tidying = isChannel ? unruled : agent;
     const entries = changed.filter(({ path }) => !isChannel || path !== '/');
     // Removals come first, to make room in the quotas.
@@ -78,9 +78,9 @@ export class UpperImport {
   }
 
   private async markDamaged(path: string): Promise<void> {
-    const { store, core } = this.local;
-    const stored = await store.tree.entries.at(path);
-    if (stored) await store.tree.setxattr(core.owner, stored.ino, DAMAGED_MARK, new Uint8Array(0), 'any');
+    const { store, owner } = this.local;
+    const stored = await store.entryAt(path);
+    if (stored) await store.tree.setxattr(owner, stored.ino, DAMAGED_MARK, new Uint8Array(0), 'any');
   }
 
   private async inBatches<T>(

@@ -23,8 +23,8 @@ import { isDirectory, isFile, PERMISSIONS } from '../../fs/mode.js';
 import { hostPath } from '../../fs/overlay/host-path.js';
 import { type HostPath, mountId } from '../../platform/linux/file-calls.js';
 import { tryLock } from '../../platform/linux/flock.js';
-import { flushToDisk } from '../../review/host-files.js';
 import { sluiceHome } from '../../workspace/catalog/home.js';
+import { flushToDisk } from '../../workspace/host-files.js';
 
 import type { ProjectScan } from './project-scan.js';
 

@@ -1,30 +1,28 @@
-import { join } from 'node:path';
 import { SluiceError } from '../../base/errors.js';
 import { registerMount } from '../../mount/registry.js';
 import { runtimeDirectory, volatilePart } from '../../mount/runtime-directory.js';
 import { probe } from '../../platform/programs.js';
 import { realPath } from '../../platform/real-path.js';
-import { isSetuid, supportsOverlay } from '../sandbox/bubblewrap/bubblewrap.js';
-import type { Mount } from '../sandbox/bubblewrap/layout.js';
-import type { RunSpec } from '../sandbox/spec.js';
+import { findBubblewrap, isSetuid, supportsOverlay } from '../sandbox/bubblewrap/bubblewrap.js';
 import type { View } from '../shared-view.js';
+import type { RunTarget } from '../target.js';
 import type { DirectRun } from './direct-run.js';
 
 /** The workspace through kernel mounts alone. Closing it imports the changes. */
 export async function openDirectView(
-  spec: RunSpec,
-  begin: NonNullable<RunSpec['direct']>,
+  target: RunTarget,
+  command: readonly string[],
   secrets: readonly string[],
-  bwrap: string,
 ): Promise<View> {
-  const workspace = realPath(spec.workspaceFile) ?? spec.workspaceFile;
-  const entry = registerMount({ workspace, kind: 'run', command: spec.command, run: spec.run });
+  const bwrap = findBubblewrap() as string;
+  const workspace = realPath(target.key) ?? target.key;
+  const entry = registerMount({ workspace, kind: 'run', command, run: target.run });
   try {
-    if (!spec.channel && !(await supportsOverlay(bwrap, volatilePart(entry.directory)))) await checkVersion(bwrap);
-    const direct = await begin([...secrets, runtimeDirectory()]);
+    if (!target.isChannel && !(await supportsOverlay(bwrap, volatilePart(entry.directory)))) await checkVersion(bwrap);
+    const direct = (await target.writeOut?.([...secrets, runtimeDirectory()])) as DirectRun;
     return {
       mountpoint: direct.tree,
-      mountsAt: (place) => mountsOf(spec, direct, place),
+      direct,
       scratch: entry.directory,
       joined: false,
       lost: new AbortController().signal,
@@ -35,16 +33,6 @@ export async function openDirectView(
     await entry.close();
     throw error;
   }
-}
-
-function mountsOf({ root, channel }: RunSpec, { tree, work, outsideGit, readOnly }: DirectRun, place: string): Mount[] {
-  if (place !== root) return [{ kind: 'overlay', at: place, source: place, ...outsideGit }];
-  if (!channel) return [{ kind: 'overlay', at: root, source: root, upper: tree, work }];
-  // One bind for all that is writable, so that a rename from scratch/ to output/ stays atomic.
-  return [
-    { kind: 'view', at: root, source: tree },
-    ...readOnly.map((area): Mount => ({ kind: 'read-only', at: join(root, area), source: join(tree, area) })),
-  ];
 }
 
 /** A failed trial may only mean that /tmp can't hold an overlay, as in a container, and the run's own lies elsewhere. */

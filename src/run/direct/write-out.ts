@@ -8,9 +8,9 @@ import { CHANNEL, META_FILE } from '../../fs/policy/policy.js';
 import { type Attr, type Ino, ROOT } from '../../fs/vfs.js';
 import { makeNode, setTimes, writeXattr } from '../../platform/linux/file-calls.js';
 import { syncFilesystem } from '../../platform/linux/syncfs.js';
-import { storedBelow, storedContent } from '../../review/diff/stored.js';
-import { writeNewFile } from '../../review/host-files.js';
+import { writeNewFile } from '../../workspace/host-files.js';
 import type { LocalWorkspace } from '../../workspace/local.js';
+import { storedBelow, storedContent } from '../../workspace/stored-files.js';
 import { escapeXattr, WHITEOUT_MODE } from './overlay-format.js';
 import { type RunDirectory, stampOf, type Written } from './run-directory.js';
 
@@ -70,15 +70,15 @@ export class WriteOut {
   }
 
   private readStored(): Promise<Stored> {
-    const { store, layers, core } = this.local;
-    return store.transactor.run('read', async () => {
-      const entries = new Map([['/', await store.tree.inodes.get(ROOT)], ...(await storedBelow(store, '/'))]);
+    const { store, layers, owner } = this.local;
+    return this.local.read(async () => {
+      const entries = new Map([['/', await store.tree.getattr(owner, ROOT)], ...(await storedBelow(store, '/'))]);
       const xattrs: Stored['xattrs'] = new Map();
       for (const { ino } of entries.values()) {
-        const names = await store.tree.listxattr(core.owner, ino);
+        const names = await store.tree.listxattr(owner, ino);
         if (names.length > 0) xattrs.set(ino, []);
         for (const name of names)
-          xattrs.get(ino)?.push([name, (await store.tree.getxattr(core.owner, ino, name)) as Uint8Array]);
+          xattrs.get(ino)?.push([name, (await store.tree.getxattr(owner, ino, name)) as Uint8Array]);
       }
       return { entries, xattrs, deleted: (await layers?.originals.deletedBelow('/')) ?? [] };
     });
@@ -99,9 +99,9 @@ export class WriteOut {
       return;
     } else if (isFile(attr)) {
       const isMeta = isChannel && path === META_FILE;
-      await writeNewFile(file, isMeta ? [await this.describeChannel()] : storedContent(store, path, attr));
+      await writeNewFile(file, isMeta ? [await this.describeChannel()] : storedContent(this.local, path, attr));
     } else if (isSymlink(attr)) {
-      symlinkSync(hostPath(await store.transactor.run('read', () => store.tree.inodes.target(attr.ino))), file);
+      symlinkSync(hostPath(await this.local.read(() => store.tree.readlink(this.local.owner, attr.ino))), file);
     } else if (typeOf(attr) === S_IFIFO || typeOf(attr) === S_IFSOCK) {
       makeNode(file, typeOf(attr));
     } else {
@@ -116,10 +116,10 @@ export class WriteOut {
   }
 
   private describeChannel(): Promise<Uint8Array> {
-    const { core } = this.local;
-    return core
+    const { owner } = this.local;
+    return this.local
       .volume({})
-      .transact(core.owner, 'read', (vfs) => new PathOps(vfs, core.owner).readFile(META_FILE, Buffer.allocUnsafe));
+      .transact(owner, 'read', (vfs) => new PathOps(vfs, owner).readFile(META_FILE, Buffer.allocUnsafe));
   }
 
   /** Only where the project has the directory: anywhere else, the kernel would list the whiteout itself. */

@@ -5,11 +5,11 @@ import { isWithin } from '../../base/paths.js';
 import { volatilePart } from '../../mount/runtime-directory.js';
 import { mountTable } from '../../platform/mounts.js';
 import { realPath } from '../../platform/real-path.js';
-import { supportsOverlay } from '../sandbox/bubblewrap/bubblewrap.js';
-import { type Mount, rebuilt } from '../sandbox/bubblewrap/layout.js';
-import type { Reach } from '../sandbox/reach.js';
-import type { Mounted, RunSpec } from '../sandbox/spec.js';
+import { rebuilt } from '../sandbox/bubblewrap/layout.js';
+import type { Mount, Reach } from '../sandbox/spec.js';
+import type { Mounted } from '../target.js';
 import { CLAUDE_SETTINGS, KEPT_FILES, LAYERED_DIRECTORIES } from './files.js';
+import { mountThrowaway } from './throwaway.js';
 import { type KeptFile, prepareWriteBack } from './write-back.js';
 
 /** Each entry costs a mount. In a fuller home directory, only what exists already gets a layer. */
@@ -24,13 +24,13 @@ export class HomeLayer {
   #volatile: string | undefined;
 
   constructor(
-    private readonly spec: Pick<RunSpec, 'mountThrowaway' | 'notice' | 'direct'>,
     private readonly reach: Reach,
     private readonly scratch: string,
+    private readonly run: { readonly isDirect: boolean; notice(text: string): void },
   ) {}
 
-  /** Without bubblewrap there are no kernel overlays. */
-  async build(bwrap: string | undefined): Promise<void> {
+  /** Where the kernel can't overlay a directory, a throwaway workspace is mounted on it. */
+  async build(canOverlay: () => Promise<boolean>): Promise<void> {
     const home = realPath(homedir());
     if (home === undefined || home === '/' || home === '/tmp' || this.#isTaken(home)) return;
     const frame = rebuilt(home);
@@ -47,10 +47,10 @@ export class HomeLayer {
       if (!exists) {
         if (canAdd) layerRoot = this.#addEmpty(at, kept.length > 0);
       } else if (statSync(at).isDirectory() && !isWithin(this.scratch, at)) {
-        overlays ??= bwrap !== undefined && (await supportsOverlay(bwrap, this.#volatileScratch()));
+        overlays ??= await canOverlay();
         const holdsMount = hostMounts.some(({ dir }) => dir !== at && isWithin(dir, at));
         if (overlays && !holdsMount) layerRoot = this.#addOverlay(at);
-        else if (this.spec.direct) this.spec.notice(`The kernel can't overlay ${at}, so it stays read-only.`);
+        else if (this.run.isDirect) this.run.notice(`The kernel can't overlay ${at}, so it stays read-only.`);
         else layerRoot = await this.#addThrowaway(at, home);
       }
       if (layerRoot !== undefined) for (const path of kept) this.#keep({ hostRoot: at, layerRoot, path });
@@ -102,7 +102,7 @@ export class HomeLayer {
     if (!throwaway) {
       const dir = this.#newDirectory();
       const file = join(this.#volatileScratch(), `${basename(dir)}.db`);
-      throwaway = { dir, mounted: await this.spec.mountThrowaway(root, dir, file, this.reach.secrets) };
+      throwaway = { dir, mounted: await mountThrowaway(root, dir, file, this.reach.secrets) };
       this.#throwaways.set(root, throwaway);
     }
     const source = join(throwaway.dir, relative(root, at));
@@ -122,7 +122,7 @@ export class HomeLayer {
   }
 
   #keep(file: KeptFile): void {
-    this.#writeBacks.push(prepareWriteBack(file, (text) => this.spec.notice(text)));
+    this.#writeBacks.push(prepareWriteBack(file, (text) => this.run.notice(text)));
   }
 }
 

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { SluiceError } from '../../base/errors.js';
 import { IS_MAC } from '../../platform/platform.js';
 import { placesOnPath } from '../../platform/programs.js';
-import type { Mount } from '../sandbox/bubblewrap/layout.js';
+import type { Mount } from '../sandbox/spec.js';
 import { AllowedHosts } from './hosts.js';
 import { bridgeOnLoopback } from './loopback-bridge.js';
 import { type Refusal, startProxy } from './proxy.js';

@@ -1,24 +1,12 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { SluiceError } from '../../base/errors.js';
 import { ENV } from './bubblewrap/bubblewrap.js';
+import type { AgentUser } from './spec.js';
 
 const NOBODY = 65534;
 const SETPRIV = ['/usr/bin/setpriv', '/bin/setpriv'];
 /** These make the C library load or write files, so they must not reach setpriv, which starts as root. */
 const LOADER_VARIABLE = /^(LD_|MALLOC_|GLIBC_TUNABLES$|GCONV_PATH$|LOCPATH$|NLSPATH$)/;
-
-/** Who a channel's command is, inside the sandbox and on the host alike. */
-export interface AgentUser {
-  uid: number;
-  gid: number;
-  /** Set when Sluice runs as root, and so has to change user. */
-  change?: {
-    /** For bubblewrap. The change of user takes these capabilities away again. */
-    options: readonly string[];
-    isHeldBack(variable: string): boolean;
-    wrap(command: readonly string[], env: Record<string, string>): string[];
-  };
-}
 
 /** A user namespace won't do for root: whatever uid it shows, the kernel still lets that user read root's files. */
 export function agentUser(): AgentUser {

@@ -1,20 +1,19 @@
-import type { Confinement } from '../confinement.js';
-import type { View } from '../shared-view.js';
-import type { Stage } from './bubblewrap/stage.js';
-import type { Reach } from './reach.js';
 import type { Sandbox } from './sandbox-process.js';
+import type { Reach, SandboxSpec } from './spec.js';
 
-/** What confines one run's command: bubblewrap on Linux, Seatbelt on macOS. The rest of a run is the same on both. */
+/** What confines a command: bubblewrap on Linux, Seatbelt on macOS. The rest of a run is the same on both. */
 export interface Engine {
-  openView(reach: Reach): Promise<View>;
-  prepare(reach: Reach, view: View): Promise<Prepared>;
-  /** Why a command never ran. */
-  explainFailedStart(): Promise<Error>;
+  /** Whether the kernel can make overlays whose changes go into this directory. */
+  canOverlay(directory: string): Promise<boolean>;
+  /** What must not show through the home directory's layers. */
+  secretsOf(reach: Reach): readonly string[];
+  prepare(spec: SandboxSpec): Promise<Prepared>;
 }
 
-export interface Prepared extends Pick<Stage, 'keep' | 'close'> {
-  /** `variables` go over all others in the command's environment. */
-  start(confinement: Confinement, variables: Record<string, string>): Sandbox;
+export interface Prepared {
+  /** What the person should know before the command starts. */
+  readonly warning?: string | undefined;
+  start(): Sandbox;
   /** For status 126 or 127, where the sandbox itself says nothing. */
   explainMissing?(): Promise<string | undefined>;
 }

@@ -2,7 +2,6 @@
 import type { ChildProcess } from 'node:child_process';
 import { constants } from 'node:os';
 import type { Duplex } from 'node:stream';
-import { KEY_VARIABLES } from '../../workspace/key.js';
 import type { Stdio } from './spec.js';
 
 /** The signals that are meant for the command. Bubblewrap would die of each, and take the command along. */
@@ -17,9 +16,6 @@ export interface Sandbox {
 }
 
 export const statusOfSignal = (signal: NodeJS.Signals): number => 128 + constants.signals[signal];
-
-export const inheritedEnvironment = (): NodeJS.ProcessEnv =>
-  Object.fromEntries(Object.entries(process.env).filter(([name]) => !KEY_VARIABLES.includes(name)));
 
 export function standardStreams(stdio: Stdio): ('pipe' | 'inherit' | 'ignore' | number)[] {
   // Node makes a pipe non-blocking when it first uses it, for everyone who shares it, and a spawn undoes that.

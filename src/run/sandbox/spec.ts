@@ -1,16 +1,44 @@
+// The description of one sandbox. An engine needs nothing else, and calls nothing of the run's.
 import type { Readable, Writable } from 'node:stream';
-import type { NewEvent } from '../../fs/store/audit-log.js';
-import type { DirectRun } from '../direct/direct-run.js';
-import type { LimitOptions } from '../limits/limits.js';
-import type { AgentUser } from './agent-user.js';
 
 type Channel<Stream> = 'inherit' | 'ignore' | number | Stream;
 
 /** Standard input, output and error. A stream is piped to or from the command, and an output is left open. */
 export type Stdio = readonly [Channel<Readable>, Channel<Writable>, Channel<Writable>];
 
-export interface Mounted {
-  unmount(): Promise<void>;
+/** One piece of the file tree that a sandboxed command sees. */
+export type Mount = { at: string } & (
+  | { kind: 'read-only' | 'writable' | 'view'; source: string }
+  | { kind: 'overlay'; source: string; upper: string; work: string }
+  | { kind: 'link'; target: string }
+  /** `private` is empty and writable. `frame` holds only what is mounted in it, and is read-only. */
+  /** A `directory` is its owner's alone, and anyone can cross a `way`. */
+  | { kind: 'private' | 'frame' | 'directory' | 'way' | 'unreadable' | 'dev' | 'proc' }
+);
+
+/** What a run may and may not reach, as real paths. */
+export interface Reach {
+  root: string;
+  /** Absent if the command may write the real one. */
+  outsideGit?: string | undefined;
+  allowed: readonly string[];
+  /** Sluice's own files, which nothing can allow. */
+  hidden: readonly string[];
+  /** Hidden too, but for what is allowed in them by name. */
+  secrets: readonly string[];
+}
+
+/** Who a channel's command is, inside the sandbox and on the host alike. */
+export interface AgentUser {
+  uid: number;
+  gid: number;
+  /** Set when Sluice runs as root, and so has to change user. */
+  change?: {
+    /** For bubblewrap. The change of user takes these capabilities away again. */
+    options: readonly string[];
+    isHeldBack(variable: string): boolean;
+    wrap(command: readonly string[], env: Record<string, string>): string[];
+  };
 }
 
 export interface ChannelSpec {
@@ -21,48 +49,54 @@ export interface ChannelSpec {
   directories: readonly string[];
 }
 
-export interface RunSpec extends LimitOptions {
-  workspaceFile: string;
-  workspaceId: string;
-  run: string;
-  /** Where the workspace appears: its project's real path, or a channel's fixed place. */
-  root: string;
-  /** The real path of a repository outside the project, which the workspace has at `OUTSIDE_GIT`. */
-  outsideGit?: string | undefined;
-  channel?: ChannelSpec | undefined;
-  /** Within `root`. */
-  cwd: string;
-  command: readonly string[];
-  /** Paths that the command may really write. */
-  allow: readonly string[];
-  /** Whether tool caches and agents' settings in the home directory get their throwaway layer. */
-  defaultAllows: boolean;
-  /** Files and directories out of reach whatever `allow` says. Those inside `root` are the mount's to hide. */
-  hidden: readonly string[];
-  /** Added to this process's environment, or in a channel to a clean one. */
-  env?: Record<string, string> | undefined;
-  net?: 'host' | 'none' | undefined;
-  allowHosts?: readonly string[] | undefined;
-  timeoutMs?: number | undefined;
-  /** Inherited by default. */
-  stdio?: Stdio;
-  /** Kills the command. The run cleans up, then rejects with the signal's reason. */
-  signal?: AbortSignal;
-  /** Whether to take over this process's signals for the length of the run, and pass them to the command. */
-  forwardSignals: boolean;
-  notice(text: string): void;
-  onCommandEnd?: (() => void) | undefined;
-  /** Adds to the audit log. */
-  record(event: NewEvent): void;
-  /** Commits, so that a stopped server holds no write lock. */
-  beforeSuspend(): Promise<void>;
-  /**
-   * Makes the workspace appear at `dir`, without the host's `secrets`. This thread may be the server, so nothing here
-   * touches `dir` synchronously.
-   */
-  mount(dir: string, secrets: readonly string[]): Promise<Mounted>;
-  /** Set for direct mode, in which nothing is served: neither `mount` nor `mountThrowaway` is called. */
-  direct?: ((secrets: readonly string[]) => Promise<DirectRun>) | undefined;
-  /** Serves a copy-on-write view of `hostDir` at `dir`, with its changes in `scratchFile`. */
-  mountThrowaway(hostDir: string, dir: string, scratchFile: string, secrets: readonly string[]): Promise<Mounted>;
+/** A workspace as plain directories, for the kernel to mount in direct mode. */
+export interface DirectLayout {
+  /** The upper directory of an overlay on the project, or the whole of a channel. */
+  readonly tree: string;
+  readonly work: string;
+  /** The same two, for an overlay on a repository outside the project. */
+  readonly outsideGit: { readonly upper: string; readonly work: string };
+  /** From the workspace's root. */
+  readonly readOnly: readonly string[];
+}
+
+/** Where the workspace is on the host while the command runs. */
+export interface ViewSpec {
+  readonly mountpoint: string;
+  /** A directory for this run's throwaway files. */
+  readonly scratch: string;
+  readonly direct?: DirectLayout | undefined;
+}
+
+/** Puts a program in front of a command line, which becomes that command once it has done its part. */
+interface Wrapper {
+  wrap(argv: readonly string[]): string[];
+}
+
+export interface Confines {
+  readonly hasHostNetwork: boolean;
+  /** The way to a proxy, for a command that may reach some hosts. */
+  readonly network?:
+    | (Wrapper & { env: Record<string, string>; mounts: readonly Mount[]; port?: number | undefined })
+    | undefined;
+  readonly limits?: Wrapper | undefined;
+}
+
+export interface SandboxSpec {
+  readonly command: readonly string[];
+  /** Within `reach.root`. */
+  readonly cwd: string;
+  /** What a command in a project inherits. One in a channel starts from a clean environment. */
+  readonly inheritedEnv: NodeJS.ProcessEnv;
+  /** Added to either. */
+  readonly env: Record<string, string>;
+  /** These go over all others in the command's environment. */
+  readonly variables: Record<string, string>;
+  readonly stdio: Stdio;
+  readonly channel: ChannelSpec | undefined;
+  readonly reach: Reach;
+  readonly view: ViewSpec;
+  /** The layers of the home directory. */
+  readonly home: readonly Mount[];
+  readonly confines: Confines;
 }

@@ -2,8 +2,8 @@ import { SluiceError } from '../../base/errors.js';
 import type { Connection } from '../../storage/sqlite/connection.js';
 import { localPath } from '../../workspace/catalog/catalog.js';
 import { coreOn, rememberCore } from '../../workspace/connected.js';
-import { AGENTFS_CHUNK_SIZE } from '../../workspace/hosted.js';
 import type { OpenOptions } from '../../workspace/local.js';
+import { AGENTFS_CHUNK_SIZE } from '../../workspace/open-portable.js';
 import { asConnection } from '../../workspace/sql.js';
 import { openRecovered } from '../node/opening.js';
 import * as connected from './connected.js';
@@ -24,9 +24,9 @@ export class AgentFS extends connected.AgentFS {
       isHereOnly: true,
       geometry,
     });
-    const database = asConnection(local.store, local.file, () => local.close());
-    rememberCore(database, local.core);
-    return new AgentFS(local.core, database, database.close);
+    const database = asConnection(local);
+    rememberCore(database, local);
+    return new AgentFS(local, database, database.close);
   }
 
   static override async openWith(database: Connection): Promise<AgentFS> {

@@ -1,6 +1,6 @@
 import type { Connection } from '../../storage/sqlite/connection.js';
 import { coreOn } from '../../workspace/connected.js';
-import type { Core } from '../../workspace/core.js';
+import type { WorkspaceCore } from '../../workspace/core.js';
 import { apiOf, type Filesystem, type KvStore, type ToolCalls, type WorkspaceApi } from '../workspace-api.js';
 
 /** The owner's files, keys and tool calls, under the names that `agentfs-sdk` gives them. */
@@ -8,11 +8,11 @@ export class AgentFS {
   readonly fs: Filesystem;
   readonly kv: KvStore;
   readonly tools: ToolCalls;
-  readonly #core: Core;
+  readonly #core: WorkspaceCore;
   readonly #database: Connection;
   readonly #close: () => Promise<void>;
 
-  protected constructor(core: Core, database: Connection, close = (): Promise<void> => core.store.close()) {
+  protected constructor(core: WorkspaceCore, database: Connection, close = (): Promise<void> => core.store.close()) {
     ({ fs: this.fs, kv: this.kv, tools: this.tools } = apiOf(core.actor()));
     this.#core = core;
     this.#database = database;

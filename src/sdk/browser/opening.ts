@@ -1,7 +1,8 @@
 import { SluiceError } from '../../base/errors.js';
 import type { OnApproval } from '../../fs/gate/approvals.js';
 import { inspectSchema, requireCurrent } from '../../storage/sqlite/schema.js';
-import { checkOptions, type Hosted, openPortable } from '../../workspace/hosted.js';
+import type { WorkspaceCore } from '../../workspace/core.js';
+import { checkOptions, openPortable } from '../../workspace/open-portable.js';
 import type { AccessOptions } from '../../workspace/policy/options.js';
 import { BrowserDriver } from './driver.js';
 import { explain } from './errors.js';
@@ -23,7 +24,10 @@ const CHUNK_BYTES = 65_536;
 const MIN_PAGE_BYTES = 512;
 
 /** With `source`, makes the workspace from that file. A failure leaves the origin's workspaces as they were. */
-export async function openInBrowser(options: OpenOptions, source?: Blob): Promise<[Hosted, BrowserDriver]> {
+export async function openInBrowser(
+  options: OpenOptions,
+  source?: Blob,
+): Promise<[WorkspaceCore, BrowserDriver, unlock: () => void]> {
   checkOptions(options, 'create');
   const { id } = options;
   if (source) await checkHeader(source);
@@ -38,9 +42,9 @@ export async function openInBrowser(options: OpenOptions, source?: Blob): Promis
     driver = new BrowserDriver(id);
     await driver.call('open', directoryOf(id), source);
     await prepare(driver, id, source !== undefined);
-    const hosted = await openPortable(driver, { ...options, chunkSize: CHUNK_BYTES });
+    const core = await openPortable(driver, { ...options, chunkSize: CHUNK_BYTES });
     if (isNew) await finishMaking(id);
-    return [{ ...hosted, close: () => hosted.close().finally(unlock) }, driver];
+    return [core, driver, unlock];
   } catch (error) {
     await driver?.close();
     if (isNew) await remove(id).catch(() => {});

@@ -1,6 +1,6 @@
 import { invalidArgument } from '../../base/errors.js';
+import type { WorkspaceCore } from '../../workspace/core.js';
 import { pruneLog } from '../../workspace/events.js';
-import type { Hosted } from '../../workspace/hosted.js';
 import { PortableWorkspace } from '../portable.js';
 import type { BrowserDriver } from './driver.js';
 import { type LoadOptions, type OpenOptions, openInBrowser } from './opening.js';
@@ -9,10 +9,12 @@ import { listIds, lock, remove, unknownWorkspace } from './origin.js';
 /** A workspace in the browser's storage, as its owner sees it. One tab has it open at a time. */
 export class Workspace extends PortableWorkspace {
   readonly #driver: BrowserDriver;
+  readonly #unlock: () => void;
 
-  private constructor(hosted: Hosted, driver: BrowserDriver) {
-    super(hosted);
+  private constructor(core: WorkspaceCore, driver: BrowserDriver, unlock: () => void) {
+    super(core);
     this.#driver = driver;
+    this.#unlock = unlock;
   }
 
   static async open(options: OpenOptions): Promise<Workspace> {
@@ -44,14 +46,18 @@ export class Workspace extends PortableWorkspace {
 
   /** The whole workspace as `<id>.db`, which the command line opens and `load` takes. */
   async toFile(): Promise<File> {
-    const bytes = await this.core.store.transactor.between(() => this.#driver.call('read'));
+    const bytes = await this.core.betweenTransactions(() => this.#driver.call('read'));
     return new File([bytes], `${this.id}.db`, { type: 'application/vnd.sqlite3' });
   }
 
   /** Applies the policy's retention to the log, and drops the free space from the workspace's file. */
   async compact(): Promise<{ prunedEvents: number }> {
     const prunedEvents = await pruneLog(this.core);
-    await this.core.store.transactor.compact();
+    await this.core.compact();
     return { prunedEvents };
+  }
+
+  override close(): Promise<void> {
+    return super.close().finally(this.#unlock);
   }
 }

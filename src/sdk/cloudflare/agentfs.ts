@@ -1,7 +1,8 @@
 import type { Actor } from '../../fs/paths/actor.js';
 import { Filesystem } from '../../fs/paths/filesystem.js';
 import { type CloudflareStorage, storedChunkSize } from '../../storage/durable-object/storage.js';
-import { AGENTFS_CHUNK_SIZE, type Hosted } from '../../workspace/hosted.js';
+import type { WorkspaceCore } from '../../workspace/core.js';
+import { AGENTFS_CHUNK_SIZE } from '../../workspace/open-portable.js';
 import { type Agent, checkAgentName } from '../portable.js';
 import { apiOf, type FileSystem, type KvStore, type ToolCalls, type WorkspaceApi } from '../workspace-api.js';
 import { type OpenOptions, openOn, prepare } from './opening.js';
@@ -10,8 +11,8 @@ import { type OpenOptions, openOn, prepare } from './opening.js';
  * Opens at the first call, and again if that fails. Begun any sooner, it could be shut out by a
  * `blockConcurrencyWhile` that then waits for it.
  */
-function onFirstUse(open: () => Promise<Hosted>): () => Promise<Hosted> {
-  let opening: Promise<Hosted> | undefined;
+function onFirstUse(open: () => Promise<WorkspaceCore>): () => Promise<WorkspaceCore> {
+  let opening: Promise<WorkspaceCore> | undefined;
   return () => {
     opening ??= open().catch((error) => {
       opening = undefined;
@@ -21,11 +22,11 @@ function onFirstUse(open: () => Promise<Hosted>): () => Promise<Hosted> {
   };
 }
 
-function lateActor(hosted: () => Promise<Hosted>, agent?: string): Actor {
+function lateActor(openCore: () => Promise<WorkspaceCore>, agent?: string): Actor {
   let actor: Actor;
   const opened = async (): Promise<Actor> => {
-    const { core, behaviourOf } = await hosted();
-    actor ??= core.actor(agent === undefined ? {} : { agent, behaviour: behaviourOf(agent) });
+    const core = await openCore();
+    actor ??= core.actor(agent === undefined ? {} : { agent, behaviour: core.behaviourOf(agent) });
     return actor;
   };
   return {
@@ -46,15 +47,15 @@ export class AgentFS extends Filesystem implements FileSystem {
   readonly kv: KvStore;
   readonly tools: ToolCalls;
   readonly #storage: CloudflareStorage;
-  readonly #hosted: () => Promise<Hosted>;
+  readonly #openCore: () => Promise<WorkspaceCore>;
   readonly #agents = new Map<string, Agent>();
 
-  private constructor(storage: CloudflareStorage, hosted: () => Promise<Hosted>) {
-    const owner = lateActor(hosted);
+  private constructor(storage: CloudflareStorage, openCore: () => Promise<WorkspaceCore>) {
+    const owner = lateActor(openCore);
     super(owner);
     ({ kv: this.kv, tools: this.tools } = apiOf(owner));
     this.#storage = storage;
-    this.#hosted = hosted;
+    this.#openCore = openCore;
   }
 
   /** It can be called in a constructor. A fault in the options shows at the first call. */
@@ -69,7 +70,7 @@ export class AgentFS extends Filesystem implements FileSystem {
   /** Files, keys and tool calls behind the policy. */
   agent(name: string): Agent {
     checkAgentName(name);
-    const agent = this.#agents.get(name) ?? { name, ...apiOf(lateActor(this.#hosted, name)) };
+    const agent = this.#agents.get(name) ?? { name, ...apiOf(lateActor(this.#openCore, name)) };
     // The one call that can't wait for the store to open.
     agent.fs.getChunkSize = () => this.getChunkSize();
     this.#agents.set(name, agent);
@@ -78,7 +79,7 @@ export class AgentFS extends Filesystem implements FileSystem {
 
   /** As `Workspace.transaction`. */
   async transaction<T>(work: (api: WorkspaceApi) => T | Promise<T>): Promise<T> {
-    return (await this.#hosted()).core.transaction((actor) => work(apiOf(actor)));
+    return (await this.#openCore()).transaction((actor) => work(apiOf(actor)));
   }
 
   override getChunkSize(): number {

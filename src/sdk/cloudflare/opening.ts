@@ -1,7 +1,8 @@
 import { SluiceError } from '../../base/errors.js';
 import { DurableObjectDriver } from '../../storage/durable-object/driver.js';
 import { type CloudflareStorage, checkStorage, createFileTables } from '../../storage/durable-object/storage.js';
-import { checkOptions, type Hosted, openPortable, type PortableOptions } from '../../workspace/hosted.js';
+import type { WorkspaceCore } from '../../workspace/core.js';
+import { checkOptions, openPortable, type PortableOptions } from '../../workspace/open-portable.js';
 
 export interface OpenOptions extends Pick<PortableOptions, 'policy' | 'channel' | 'ttl' | 'onApproval'> {
   /** The workspace's name in the audit log. */
@@ -21,7 +22,7 @@ export function prepare(storage: CloudflareStorage): void {
   createFileTables(storage);
 }
 
-export async function openOn(storage: CloudflareStorage, given: OpenOptions): Promise<Hosted> {
+export async function openOn(storage: CloudflareStorage, given: OpenOptions): Promise<WorkspaceCore> {
   const options = { ...given };
   checkOptions(options);
   const driver = await DurableObjectDriver.open(storage);

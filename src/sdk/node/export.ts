@@ -25,7 +25,7 @@ import { hostPath } from '../../fs/overlay/host-path.js';
 import type { Filesystem } from '../../fs/paths/filesystem.js';
 import type { Stats } from '../../fs/paths/stats.js';
 import { refuseOnWindows } from '../../platform/platform.js';
-import { flushToDisk, writeNewFile } from '../../review/host-files.js';
+import { flushToDisk, writeNewFile } from '../../workspace/host-files.js';
 import type { SnapshotReference } from '../snapshot.js';
 
 const TAR = /\.(tar|tar\.gz|tgz)$/i;

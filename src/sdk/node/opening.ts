@@ -33,7 +33,7 @@ export async function openRecovered(options: OpenOptions): Promise<LocalWorkspac
   if (unknown !== undefined && !options.isHereOnly) throw invalidArgument(`A workspace has no option ${unknown}.`);
   const local = await LocalWorkspace.open(options);
   try {
-    const record = await local.store.transactor.run('read', () => readDirectRecord(local.store));
+    const record = await local.read(() => readDirectRecord(local));
     if (record) await (await import('../../run/direct/direct-run.js')).importAbandoned(local, record, options.onNotice);
     return local;
   } catch (error) {

@@ -4,10 +4,9 @@ import type { ExtractOptions, ExtractResult } from '../../channel/extract.js';
 import type { Injected, InjectOptions } from '../../channel/inject.js';
 import type { Actor } from '../../fs/paths/actor.js';
 import type { SnapshotRow } from '../../fs/store/tables.js';
-import { ROOT } from '../../fs/vfs.js';
 import type { Mount } from '../../mount/fuse/mount.js';
-import type { MountOptions } from '../../mount/mounting.js';
 import type { NfsOptions, NfsServer } from '../../mount/nfs/serve.js';
+import type { MountOptions } from '../../mount/options.js';
 import { findWorkTree } from '../../platform/git.js';
 import type { Apply, ApplyOptions, ApplyResult, UndoApplyOptions } from '../../review/apply/apply.js';
 import { Areas } from '../../review/areas.js';
@@ -17,8 +16,9 @@ import type { Hunk } from '../../review/diff/hunks.js';
 import type { FileStat, OmissionReason } from '../../review/diff/patch.js';
 import type { Discard, DiscardPlan } from '../../review/discard.js';
 import type { UpdateOptions, UpdateResult } from '../../review/update/update.js';
-import type { RunOptions, RunResult } from '../../run/run.js';
+import type { RunOptions, RunResult } from '../../run/options.js';
 import { realDirectory, saveBase } from '../../workspace/base.js';
+import { CONSISTENT } from '../../workspace/core.js';
 import { pruneLog } from '../../workspace/events.js';
 import type { ForkOptions } from '../../workspace/fork.js';
 import type { KeyOptions } from '../../workspace/key.js';
@@ -98,8 +98,8 @@ export class Workspace extends PortableWorkspace {
   static async rebase(path: string, base: string, options: KeyOptions = {}): Promise<void> {
     const local = await LocalWorkspace.open({ ...options, path, create: false });
     try {
-      if (!local.layers) local.requireLayers();
-      await local.store.transactor.run('write', () => saveBase(local.store, realDirectory(base)));
+      if (!local.layers) local.withProject();
+      await local.write(() => saveBase(local.store, realDirectory(base)));
     } finally {
       await local.close();
     }
@@ -112,12 +112,12 @@ export class Workspace extends PortableWorkspace {
 
   /** One SELECT, on the tables or on the views `files` and `events`. */
   async sql(query: string, ...parameters: (string | number | null)[]): Promise<SqlResult> {
-    return (await import('../../workspace/sql.js')).select(this.#local.store, this.#local.file, query, parameters);
+    return (await import('../../workspace/sql.js')).select(this.#local, query, parameters);
   }
 
   /** Runs a command in the sandbox, where it sees the project through this workspace. */
   async run(command: readonly string[], options: RunOptions = {}): Promise<RunResult> {
-    return (await import('../../run/run.js')).runCommand(this.#local, command, options);
+    return (await import('../../run/local-target.js')).runLocal(this.#local, command, options);
   }
 
   /**
@@ -134,15 +134,14 @@ export class Workspace extends PortableWorkspace {
 
   /** @internal Close the server before the workspace. */
   async serveNfs(options: NfsOptions): Promise<NfsServer> {
-    await this.#local.beginRun();
+    await this.#local.prepareForAgents();
     return (await import('../../mount/nfs/serve.js')).serveNfs(this.#local, options);
   }
 
   /** @internal For a server: readies the workspace for agents, and counts as a use of it until it is closed. */
-  async occupy(): Promise<void> {
-    const { transactor, tree } = this.#local.store;
-    await this.#local.beginRun();
-    await transactor.run('write', async () => tree.inodes.holds.acquire(ROOT, false));
+  async leaseForServer(): Promise<void> {
+    await this.#local.prepareForAgents();
+    await this.#local.lease('serve');
   }
 
   /** What differs from the project, sorted by path. */
@@ -158,10 +157,8 @@ export class Workspace extends PortableWorkspace {
 
   /** Merges the project's newer state in, also during a run. Rejects with `UpdateRefused`, having changed nothing. */
   async update(options: UpdateOptions = {}): Promise<UpdateResult> {
-    await this.#local.checkNoDirectRun();
-    await this.#local.checkNoInterruptedApply();
     const { Update } = await import('../../review/update/update.js');
-    return new Update(this.#local.requireLayers(), this.#local.core.owner).run(options);
+    return new Update(this.#local.withProject()).run(options);
   }
 
   /** @internal Both sides of the change at one path, if there is one. */
@@ -214,7 +211,7 @@ export class Workspace extends PortableWorkspace {
 
   /** Drops changes for good, ignored ones too, and resolves to them. */
   async discard(options: DiscardOptions = {}): Promise<Change[]> {
-    return (await this.#discarder()).run(this.#local.core.owner, areasOf(options), options.digest);
+    return (await this.#discarder()).run(areasOf(options), options.digest);
   }
 
   /** An independent copy, now or as of a snapshot. With an `id`, its file goes beside this one's. The caller closes it. */
@@ -226,10 +223,10 @@ export class Workspace extends PortableWorkspace {
   /** All that the workspace shows, as a new directory, a `.tar`, `.tar.gz` or `.tgz`, or a tar on a stream. */
   async export(destination: string | NodeJS.WritableStream, options: ExportOptions = {}): Promise<ExportResult> {
     const { at, signal } = options;
-    await this.#local.checkNoDirectRun();
-    await this.#local.checkNoInterruptedApply();
-    const { fs } = at === undefined ? this : await this.at(at);
-    const result = await new (await import('./export.js')).Export(fs, signal).to(destination);
+    const result = await this.#local.withLease(async () => {
+      const { fs } = at === undefined ? this : await this.at(at);
+      return new (await import('./export.js')).Export(fs, signal).to(destination);
+    }, CONSISTENT);
     const detail = { destination: typeof destination === 'string' ? resolve(destination) : '-', snapshot: at };
     await this.write(({ audit }, owner) => audit.append(owner, { op: 'export', path: '/', detail }));
     return result;
@@ -238,7 +235,7 @@ export class Workspace extends PortableWorkspace {
   /** Copies host files and directories into a channel's `input/`, also during a run. */
   async inject(sources: readonly string[], options: InjectOptions = {}): Promise<Injected[]> {
     this.#local.requireChannel();
-    await this.#local.beginRun();
+    await this.#local.prepareForAgents();
     const { localChannel } = await import('../../channel/local.js');
     return (await import('../../channel/inject.js')).inject(localChannel(this.#local), sources, options);
   }
@@ -246,7 +243,6 @@ export class Workspace extends PortableWorkspace {
   /** Hands a channel's finished output over. If it delivers all there is, and no run is live, the task ends. */
   async extract(directory: string, options: ExtractOptions = {}): Promise<ExtractResult> {
     this.#local.requireChannel();
-    await this.#local.checkNoDirectRun();
     const { localChannel } = await import('../../channel/local.js');
     return (await import('../../channel/extract.js')).extract(localChannel(this.#local), directory, options);
   }
@@ -255,18 +251,18 @@ export class Workspace extends PortableWorkspace {
   async unextracted(): Promise<string[]> {
     const { store, isChannel } = this.#local;
     const { unextracted } = await import('../../channel/output.js');
-    return isChannel ? store.transactor.run('read', () => unextracted(store)) : [];
+    return isChannel ? this.#local.read(() => unextracted(store)) : [];
   }
 
   override async status(): Promise<WorkspaceStatus & { readonly hasInterruptedApply: boolean }> {
-    return { ...(await super.status()), hasInterruptedApply: await this.#local.hasInterruptedApply() };
+    return { ...(await super.status()), hasInterruptedApply: this.#local.hasInterruptedApply };
   }
 
   /** Applies the policy's retention to the log and, unless the workspace is in use, returns free space to the disk. */
   async compact(): Promise<{ prunedEvents: number }> {
-    const prunedEvents = await pruneLog(this.#local.core);
+    const prunedEvents = await pruneLog(this.#local);
     await this.write(async () => this.#local.layers?.pins?.sweep());
-    if (!(await this.status()).inUse) await this.#local.store.transactor.compact();
+    if (!(await this.status()).inUse) await this.#local.compact();
     return { prunedEvents };
   }
 
@@ -286,8 +282,8 @@ export class Workspace extends PortableWorkspace {
 
   /** @internal */
   protected override async afterRestore(target: SnapshotRow, before: SnapshotRow): Promise<void> {
-    const { layers } = this.#local;
-    if (layers) await (await import('../../review/keep-applied.js')).keepApplied(layers, target, before);
+    if (this.#local.layers)
+      await (await import('../../review/keep-applied.js')).keepApplied(this.#local.withProject(), target, before);
   }
 
   /** @internal */
@@ -313,18 +309,18 @@ export class Workspace extends PortableWorkspace {
     ...selection
   }: Comparing): Promise<{ shown: Difference[]; ignored: Difference[] }> {
     const local = this.#local;
-    await local.checkNoDirectRun();
-    await local.checkNoInterruptedApply();
+    // A comparison checks only the state that it reads, which may be a snapshot's.
+    if (to !== undefined) await local.read(async () => {}, CONSISTENT);
     const choice = await import('../../review/apply/choice.js');
     const areas = choice.withOutsideGit(areasOf(selection));
     const later = to === undefined ? local : await local.at(to);
     const differences =
       from === undefined
-        ? (await new Comparison(later.store, later.layers).diffEntries(areas)).filter(({ isChange }) => isChange)
+        ? (await new Comparison(later).diffEntries(areas)).filter(({ isChange }) => isChange)
         : await (await import('../../review/diff/between.js')).differencesBetween(await local.at(from), later, areas);
     const within = new Areas(areas);
     const found = differences.filter(({ path }) => within.holds(path));
-    const left = local.layers && !ignored ? await choice.findIgnored(local.layers, found, areas) : new Set();
+    const left = local.layers && !ignored ? await choice.findIgnored(local.withProject(), found, areas) : new Set();
     return { shown: found.filter(({ path }) => !left.has(path)), ignored: found.filter(({ path }) => left.has(path)) };
   }
 
@@ -343,15 +339,12 @@ export class Workspace extends PortableWorkspace {
   }
 
   async #discarder(): Promise<Discard> {
-    await this.#local.checkNoDirectRun();
-    await this.#local.checkNoInterruptedApply();
-    return new (await import('../../review/discard.js')).Discard(this.#local.store, this.#local.layers);
+    return new (await import('../../review/discard.js')).Discard(this.#local);
   }
 
   async #applier(): Promise<Apply> {
     this.#local.checkProject(true);
-    await this.#local.checkNoDirectRun();
     const { Apply } = await import('../../review/apply/apply.js');
-    return new Apply(this.#local.requireLayers(), this.#local.core.owner);
+    return new Apply(this.#local.withProject());
   }
 }

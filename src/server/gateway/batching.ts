@@ -30,7 +30,7 @@ export function batching(actor: Actor): Actor {
   async function runTogether(mode: 'read' | 'write', works: Work[]): Promise<unknown[] | undefined> {
     await nextTurn();
     // More can join while the workspace is busy. If it has been closed, the work itself says so.
-    await actor.store.transactor.between(async () => {}).catch(() => {});
+    await actor.store.whenIdle().catch(() => {});
     if (gathering[mode]?.works === works) gathering[mode] = undefined;
     if (works.length === 1) return undefined;
     try {

@@ -57,8 +57,8 @@ async function visit(gateway: Gateway, record: WorkspaceRecord): Promise<number 
 }
 
 /** Gives back the quota that dead nodes and abandoned uploads hold, and applies the log's retention. */
-async function tidy({ store, workspace }: OpenWorkspace): Promise<void> {
+async function tidy({ store, core }: OpenWorkspace): Promise<void> {
   await store.clearAbandonedHolds();
-  await store.transactor.run('write', () => dropExpiredUploads(store));
-  await pruneLog(workspace.core);
+  await core.write(() => dropExpiredUploads(store));
+  await pruneLog(core);
 }

@@ -2,9 +2,7 @@ import pg from 'pg';
 import { sleep } from '../../base/clock.js';
 import { errorCode, errorMessage, FsError, SluiceError } from '../../base/errors.js';
 import { AGENTFS_TABLES, FORMAT_VERSION, SLUICE_TABLES } from '../../fs/store/tables.js';
-import type { Driver } from '../../fs/store/transactions/driver.js';
 import type { Holders } from '../../fs/store/tree/holds.js';
-import { PostgresDriver } from './driver.js';
 import { createTable } from './sql.js';
 
 const TABLES = [...AGENTFS_TABLES, ...SLUICE_TABLES];
@@ -121,10 +119,6 @@ export class Postgres {
       ...deletions,
     ].join('; ');
     await this.withClient((client) => this.ask(client, { text, query_timeout: REMOVAL_TIMEOUT_MS }));
-  }
-
-  driver(workspace: number): Driver {
-    return new PostgresDriver(this, workspace);
   }
 
   /** While this process can't hear from the database, everybody counts as alive. */

@@ -2,12 +2,12 @@ import { closeSync, constants, copyFileSync, existsSync, openSync, renameSync, r
 import { dirname } from 'node:path';
 import { errorCode, errorMessage, SluiceError } from '../../base/errors.js';
 import { Store } from '../../fs/store/store.js';
-import { flushToDisk } from '../../review/host-files.js';
 import type { Encryption } from '../../storage/sqlite/cipher.js';
 import { FILE_SUFFIXES, SqliteFile } from '../../storage/sqlite/file.js';
 import { backUp, unusedPath } from '../backup.js';
 import { idOf } from '../catalog/catalog.js';
 import { nodeHashing } from '../hashing/node.js';
+import { flushToDisk } from '../host-files.js';
 import { type KeyOptions, readKey } from '../key.js';
 import { GEOMETRY } from '../local.js';
 import type { Problem } from './inspection.js';

@@ -4,10 +4,10 @@ import { CHANNEL, META_FILE } from '../../fs/policy/policy.js';
 import { EXTRACTED } from '../../fs/store/tables.js';
 import { evictChildren } from '../../fs/store/transactions/evict.js';
 import { type Attr, ROOT } from '../../fs/vfs.js';
-import type { Core } from '../core.js';
+import type { WorkspaceCore } from '../core.js';
 
 /** Makes whatever is missing of the channel's layout. Only inside a transaction. */
-export async function layOutChannel({ store, owner, gate }: Core): Promise<void> {
+export async function layOutChannel({ store, owner, gate }: WorkspaceCore): Promise<void> {
   const { tree } = store;
   const ensure = async (path: string, mode: number): Promise<Attr> =>
     (await tree.entries.at(path)) ??
@@ -18,7 +18,7 @@ export async function layOutChannel({ store, owner, gate }: Core): Promise<void>
 }
 
 /** The output has been handed over. Only inside a transaction. */
-export async function endTask({ store, owner, gate }: Core): Promise<void> {
+export async function endTask({ store, owner, gate }: WorkspaceCore): Promise<void> {
   const isLast = (await gate.accessConfig.refresh()).stored.scope === 'task';
   const emptied = isLast ? ROOT : (await store.tree.entries.at(CHANNEL.scratch))?.ino;
   if (emptied !== undefined) await evictChildren(store, emptied);
@@ -28,6 +28,6 @@ export async function endTask({ store, owner, gate }: Core): Promise<void> {
   }
   // Snapshots would keep what was just removed.
   await store.snapshots.remove(({ kind }) => isLast || kind !== 'manual');
-  store.transactor.feed.noteEverything();
+  store.invalidateCaches();
   await store.audit.append(owner, { op: 'end', path: isLast ? '/' : CHANNEL.scratch });
 }

@@ -2,7 +2,7 @@ import { invalidArgument, SluiceError } from '../../base/errors.js';
 import type { StoredAccessConfig } from '../../fs/policy/access-config.js';
 import type { Decide, Policy } from '../../fs/policy/policy.js';
 import { ROOT } from '../../fs/vfs.js';
-import type { Core } from '../core.js';
+import type { WorkspaceCore } from '../core.js';
 import type { PolicyInput } from './input.js';
 
 export interface AccessOptions {
@@ -43,18 +43,17 @@ export async function readAccessOptions(
 }
 
 export async function applyAccessOptions(
-  core: Core,
+  core: WorkspaceCore,
   change: StoredAccessConfig,
   channel: boolean,
-  hasProject: boolean,
 ): Promise<void> {
   const { store, gate, owner } = core;
   const becomesChannel = channel && !(await core.accessConfig()).isChannel;
   if (!becomesChannel && Object.keys(change).length === 0) return;
-  await store.transactor.run('write', async () => {
+  await core.write(async () => {
     const before = await gate.accessConfig.refresh();
     if (becomesChannel && !before.isChannel) {
-      if (hasProject || !(await store.tree.entries.isEmpty(ROOT))) {
+      if (core.layers || !(await store.tree.entries.isEmpty(ROOT))) {
         throw new SluiceError(
           'not-a-channel',
           `${store.id} already has a project or files, so it can't become a channel.`,

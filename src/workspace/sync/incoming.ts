@@ -45,7 +45,7 @@ export async function checkPullable(
   isNew: boolean,
 ): Promise<void> {
   const { inodes } = local.store.tree;
-  if (await inodes.holds.isAnyOpen())
+  if (await local.store.leases.isInUse())
     throw new SluiceError(
       'workspace-in-use',
       `${local.id} is in use, so nothing was pulled.`,
@@ -65,7 +65,7 @@ export async function checkPullable(
 }
 
 /** Only inside a transaction, with both sides in the ledger. Resolves to the number of rows. */
-export async function takeRows({ store, core }: LocalWorkspace, there: RemoteState, ledger: Ledger): Promise<number> {
+export async function takeRows({ store, gate }: LocalWorkspace, there: RemoteState, ledger: Ledger): Promise<number> {
   const { rows, transactor } = store;
   let [count, bytes] = [0, 0];
   await rows.flush();
@@ -87,7 +87,7 @@ export async function takeRows({ store, core }: LocalWorkspace, there: RemoteSta
     // Reading all contents again is kept for what another program wrote.
     const harm = await findHarm(store, there.isForeign);
     if (harm) throw unsound(harm);
-    await core.gate.accessConfig.refresh();
+    await gate.accessConfig.refresh();
     if (there.isForeign) await store.rederive();
     return count;
   } catch (error) {

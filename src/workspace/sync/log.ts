@@ -28,7 +28,7 @@ async function* pagesAfter({ audit }: Store, seq: number): AsyncGenerator<AuditR
  * sync. Events up to `forked` are safe in a fork, and leave this log. Only inside a transaction.
  */
 export async function takeLog(
-  { store, core }: LocalWorkspace,
+  { store, gate }: LocalWorkspace,
   there: RemoteState,
   ledger: Ledger,
   synced: number,
@@ -46,7 +46,7 @@ export async function takeLog(
   const isJoined = ours !== undefined && ours === theirs;
   const shared = Math.max(forked, isJoined || isPruned ? common : 0);
   // Only the policy's retention removes events, whatever the remote says that it has dropped.
-  const { retentionMs = Infinity } = (await core.gate.accessConfig.refresh()).policy;
+  const { retentionMs = Infinity } = (await gate.accessConfig.refresh()).policy;
   const isOnlyHere = ({ seq, time }: AuditRow): boolean =>
     seq > shared || (seq <= there.log.start.seq && time > Date.now() - retentionMs);
   for await (const page of pagesAfter(store, there.log.start.seq > start.seq ? forked : shared))

@@ -2,8 +2,7 @@
 
 import { SluiceError } from '../../base/errors.js';
 import { HANDLE_SECRET_KEY } from '../../fs/store/tables.js';
-import { dropRecord } from '../../review/apply/record.js';
-import { refuseDuringDirectRun } from '../direct-record.js';
+import { dropApplyRecord } from '../apply-record.js';
 import type { LocalWorkspace } from '../local.js';
 import { localRows, type Row } from './content.js';
 import { checkPullable, takeRows } from './incoming.js';
@@ -35,8 +34,9 @@ export interface PullOptions {
 }
 
 /** Only inside a transaction. */
-export async function digestHere({ store }: LocalWorkspace, ledger: Ledger): Promise<string> {
-  await refuseDuringDirectRun(store);
+export async function digestHere(local: LocalWorkspace, ledger: Ledger): Promise<string> {
+  const { store } = local;
+  await local.require(['no-direct-run']);
   await store.rows.flush();
   return ledger.take('here', (table) => localRows(store.rows.transaction, table));
 }
@@ -65,19 +65,19 @@ export class Session {
     const { store } = local;
     let { base } = this;
     if (this.hasRemoteChanged) {
-      const here = await store.transactor.run('read', () => digestHere(local, ledger));
+      const here = await this.local.read(() => digestHere(local, ledger));
       if (here !== there.digest) return this.outcome(this.standingOf(here), 0);
       base = this.agreement(here);
     }
     // A write, which also makes a live run commit what it has been told is done.
-    await store.transactor.run('write', async () => {
+    await this.local.write(async () => {
       await takeLog(local, there, ledger, this.base?.event ?? 0);
       base = base && !there.isEmpty ? this.agreement(base.here) : base;
       await saveLink(local, { ...this.link, base, unanswered: this.stillUnanswered });
     });
 
     const outbox = new Outbox(this.remote, there);
-    const { pushed, prunedThrough } = await store.transactor.run('read', async () => {
+    const { pushed, prunedThrough } = await this.local.read(async () => {
       const here = await digestHere(local, ledger);
       await refuseDamaged(local);
       for (const { table, key, isGone } of ledger.differences('here'))
@@ -89,15 +89,15 @@ export class Session {
       return { pushed: { push: outbox.id, here, there: here, event }, prunedThrough: (await store.audit.start()).seq };
     });
     if (outbox.count === 0) {
-      await store.transactor.run('write', () => this.saveAgreement(this.agreement(pushed.here)));
+      await this.local.write(() => this.saveAgreement(this.agreement(pushed.here)));
       return this.outcome('level', 0);
     }
     const unanswered = [...this.stillUnanswered, pushed].slice(-UNANSWERED_KEPT);
-    await store.transactor.run('write', () => saveLink(local, { ...this.link, base, unanswered }));
+    await this.local.write(() => saveLink(local, { ...this.link, base, unanswered }));
     // Were this side to lose in a power cut what the remote then has, it would take the loss for a change.
-    await store.transactor.sync();
+    await this.local.sync();
     await outbox.commit(pushed.here, prunedThrough);
-    await store.transactor.run('write', () => this.saveAgreement(pushed));
+    await this.local.write(() => this.saveAgreement(pushed));
     return this.outcome('ahead', outbox.count);
   }
 
@@ -107,7 +107,7 @@ export class Session {
     const { store } = local;
     if (there.isEmpty) return this.outcome('ahead', 0);
     const forked = fork && (await this.forkIfNeeded(fork));
-    return store.transactor.run('write', async () => {
+    return this.local.write(async () => {
       let here = await digestHere(local, ledger);
       if (forked && forked.here !== here)
         throw new SluiceError(
@@ -122,7 +122,7 @@ export class Session {
         await checkPullable(local, there, this.link.url, isNew);
         rows = await takeRows(local, there, ledger);
         // Its snapshot has gone to the fork.
-        if (forked) await dropRecord(store);
+        if (forked) await dropApplyRecord(store);
         // Its inode numbers may now be those of other files.
         if (forked || there.isForeign) await store.saveSetting(HANDLE_SECRET_KEY, undefined);
         here = there.isForeign ? await digestHere(local, ledger) : there.digest;
@@ -130,7 +130,7 @@ export class Session {
       await takeLog(local, there, ledger, this.base?.event ?? 0, forked?.event);
       // No other event tells of what another program changed.
       if (rows > 0 && there.isForeign)
-        await store.audit.append(local.core.owner, { op: 'pull', detail: { source: this.link.url, rows } });
+        await store.audit.append(local.owner, { op: 'pull', detail: { source: this.link.url, rows } });
       if (standing !== 'ahead') await this.saveAgreement(this.agreement(here));
       else await this.saveAgreement(this.agreement(this.base?.here ?? ''), this.stillUnanswered);
       return this.outcome(standing, rows);
@@ -139,7 +139,7 @@ export class Session {
 
   private async forkIfNeeded(fork: () => Promise<void>): Promise<{ here: string; event: number } | undefined> {
     const { local } = this;
-    const state = await local.store.transactor.run('read', async () => {
+    const state = await local.read(async () => {
       const here = await digestHere(local, this.ledger);
       if (['level', 'behind'].includes(this.standingOf(here))) return undefined;
       await checkPullable(local, this.there, this.link.url, false);

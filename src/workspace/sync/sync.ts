@@ -79,7 +79,7 @@ export class Sync {
   /** Links a workspace that has just been made. What it holds so far is no work, so a pull may replace it. */
   async begin(): Promise<void> {
     const { local, ledger } = this;
-    await local.store.transactor.run('write', async () => {
+    await local.write(async () => {
       this.link = { ...this.link, base: { here: await digestHere(local, ledger), event: 0 } };
       await saveLink(local, this.link);
     });
@@ -90,7 +90,7 @@ export class Sync {
   }
 
   async pull(options: PullOptions): Promise<Outcome> {
-    if (await this.local.hasInterruptedApply()) await this.local.checkNoInterruptedApply();
+    if (this.local.hasInterruptedApply) await this.local.require(['no-interrupted-apply']);
     return this.inSession((session) => session.pull(options));
   }
 
@@ -98,7 +98,7 @@ export class Sync {
   async stats(): Promise<SyncStats> {
     const { local, ledger } = this;
     const { url, base, last } = this.link;
-    return local.store.transactor.run('read', async () => ({
+    return local.read(async () => ({
       remote: url,
       lastSync: last ? new Date(last.time).toISOString() : null,
       sentBytes: last?.sentBytes ?? 0,

@@ -145,7 +145,7 @@ async function push(context: Context, options: Options): Promise<void> {
 
 async function pull(context: Context, options: Options): Promise<void> {
   const { entry, local, synced, clear } = context;
-  const [id, before] = [options.fork, await local.core.accessConfig()];
+  const [id, before] = [options.fork, await local.accessConfig()];
   const forkIt = (): Promise<void> => {
     clear();
     return fork(entry.path, id as string, {});
@@ -159,7 +159,7 @@ async function pull(context: Context, options: Options): Promise<void> {
       ? `Pulled ${count(rows, 'row')} (${sizeOf(receivedBytes)}) from ${synced.url}`
       : 'Nothing to pull',
   );
-  const after = await local.core.accessConfig();
+  const after = await local.accessConfig();
   for (const [term, read] of Object.entries(TERMS)) {
     if (JSON.stringify(read(before)) !== JSON.stringify(read(after)))
       notice(`The ${term} of ${entry.id} has changed with this pull.`);

@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { constants } from 'node:os';
 import { isatty } from 'node:tty';
-import type { MountOptions } from '../../../mount/mounting.js';
+import type { MountOptions } from '../../../mount/options.js';
 import { ENTER_AND_RUN } from '../../../platform/shell.js';
 import { findWorkspace, markUsed } from '../../../workspace/catalog/catalog.js';
 import { withWorkspace } from '../../open.js';

@@ -1,7 +1,7 @@
 // What `sluice run` does and says once its command has ended.
 
 import { SluiceError } from '../../../base/errors.js';
-import type { RunResult } from '../../../run/run.js';
+import type { RunResult } from '../../../run/options.js';
 import type { Workspace } from '../../../sdk/node/workspace.js';
 import type { Entry } from '../../../workspace/catalog/catalog.js';
 import { workspaceWord } from '../../open.js';

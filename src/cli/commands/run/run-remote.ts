@@ -1,7 +1,7 @@
 import { errorMessage, SluiceError } from '../../../base/errors.js';
 import { DEFAULT_AGENT } from '../../../fs/paths/actor.js';
-import { runRemote } from '../../../run/remote.js';
-import type { RunOptions } from '../../../run/run.js';
+import type { RunOptions } from '../../../run/options.js';
+import { runRemote } from '../../../run/remote-target.js';
 import { connectTo, refuseWithUrl, type TokenOptions } from '../../remote.js';
 import type { AccessConfig } from '../../syntax/define.js';
 import { explain } from '../../terminal/failure.js';

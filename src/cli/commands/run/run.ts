@@ -4,7 +4,7 @@ import { errorCode, errorMessage, SluiceError } from '../../../base/errors.js';
 import { isWithin } from '../../../base/paths.js';
 import { CHANNEL, underWorkspace } from '../../../fs/policy/policy.js';
 import type { UpdateResult } from '../../../review/update/update.js';
-import type { RunOptions } from '../../../run/run.js';
+import type { RunOptions } from '../../../run/options.js';
 import type { Workspace } from '../../../sdk/node/workspace.js';
 import { realDirectory } from '../../../workspace/base.js';
 import {

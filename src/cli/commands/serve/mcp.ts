@@ -28,7 +28,7 @@ export async function serveMcp(reference: string, options: Options): Promise<voi
   return withWorkspace(entry, async (workspace) => {
     workspace.onNotice = notice;
     const service = new McpService(workspace, { tools, agent, snapshots });
-    await workspace.occupy();
+    await workspace.leaseForServer();
     markUsed(entry.path);
     if (token === undefined) {
       const { serveStdio } = await import('../../../server/mcp/stdio.js');

@@ -1,10 +1,13 @@
 import { FsError } from '../../../base/errors.js';
 import { compareNames } from '../../../base/names.js';
-import type { Store } from '../store.js';
 import { CHUNKS, HISTORY, SNAPSHOTS, type SnapshotRow } from '../tables.js';
 import type { Driver, Key, Range, Table, Transaction } from '../transactions/driver.js';
+import type { Rows } from '../transactions/rows.js';
 import type { KeyPart } from '../transactions/table-cache.js';
+import type { Transactor } from '../transactions/transactor.js';
+import type { History } from './history.js';
 import { fromPast, historyKey, isNewerThan, isVersioned, keyPartsOf, type PastRow } from './history.js';
+import type { Snapshots } from './snapshots.js';
 
 const compare = (a: KeyPart, b: KeyPart): number =>
   typeof a === 'number' ? a - (b as number) : compareNames(a, b as string);
@@ -40,7 +43,7 @@ export class PastDriver implements Driver, Transaction {
   private readonly loaded = new Map<Table, Map<string, PastRow>>();
 
   constructor(
-    private readonly store: Store,
+    private readonly store: { transactor: Transactor; rows: Rows; history: History; snapshots: Snapshots },
     private readonly snapshot: SnapshotRow,
   ) {}
 

@@ -1,6 +1,6 @@
 import { SluiceError } from '../../../base/errors.js';
 import type { Attr, Caller, Ino } from '../../vfs.js';
-import type { Store } from '../store.js';
+import type { AuditLog } from '../audit-log.js';
 import {
   BLOB_LINKS,
   CHUNKS,
@@ -16,6 +16,10 @@ import {
   type Used,
   XATTRS,
 } from '../tables.js';
+import type { Rows } from '../transactions/rows.js';
+import type { Tree } from '../tree/tree.js';
+import type { Quota, Usage } from '../usage.js';
+import type { History } from './history.js';
 import { fromPast, historyKey, isNewerThan } from './history.js';
 
 type SnapshotKind = SnapshotRow['kind'];
@@ -35,9 +39,22 @@ const NAME = /^(?!\d+$)[\p{L}\p{N}_][\p{L}\p{N}_.@:+ -]{0,127}$/u;
 const MAX_LABEL_LENGTH = 200;
 const SHOWN_IN_ERROR = 20;
 
+/** The parts of a store that snapshots cover. */
+interface VersionedStore {
+  readonly id: string;
+  readonly rows: Rows;
+  readonly history: History;
+  readonly tree: Tree;
+  readonly usage: Usage;
+  readonly audit: AuditLog;
+  setQuotas(quotas: readonly Quota[]): Promise<void>;
+  invalidateCaches(): void;
+  reserve(bytes: number): void;
+}
+
 /** Taking, restoring and removing snapshots. Only inside a transaction that isn't shared. */
 export class Snapshots {
-  constructor(private readonly store: Store) {}
+  constructor(private readonly store: VersionedStore) {}
 
   /** Oldest first. */
   list(): Promise<SnapshotRow[]> {
@@ -188,7 +205,7 @@ export class Snapshots {
   }
 
   private async goBack(target: SnapshotRow, until: number): Promise<void> {
-    const { rows, history, tree, transactor } = this.store;
+    const { rows, history, tree } = this.store;
     const spared = await this.openButNotIn(target);
     const seen = new Set<string>();
     const nameless: Ino[] = [];
@@ -197,7 +214,7 @@ export class Snapshots {
       if (seen.has(past.key) || isNewerThan(target.nextIno, first) || (table !== DENTRIES && spared.has(first as Ino)))
         continue;
       seen.add(past.key);
-      transactor.reserve(past.data?.length ?? 0);
+      this.store.reserve(past.data?.length ?? 0);
       await (row ? rows.put(table, row, past.data?.length) : rows.delete(table, first, second));
       if (table === INODES && (row as Attr | undefined)?.nlink === 0) nameless.push(first as Ino);
       else if (table === INODES) await rows.delete(ORPHANS, first);
@@ -215,7 +232,7 @@ export class Snapshots {
     rows.reset();
     for (const ino of nameless) await tree.collect(ino);
     await this.restoreCounts(target);
-    transactor.feed.noteEverything();
+    this.store.invalidateCaches();
   }
 
   /** A file that is open outlives a restore, as it would outlive its name. */

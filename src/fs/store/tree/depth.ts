@@ -4,7 +4,8 @@ import { longerThan } from '../../../base/names.js';
 import { childPath, pathParts } from '../../../base/paths.js';
 import { isDirectory } from '../../mode.js';
 import type { Attr } from '../../vfs.js';
-import type { Tree } from './tree.js';
+import type { Entries } from './entries.js';
+import type { Inodes } from './inodes.js';
 
 /** Both leave room for all that a path of 4,095 bytes can name. */
 const MAX_LEVELS = 2048;
@@ -21,7 +22,12 @@ export function checkDepth(path: string): void {
 }
 
 /** Refuses a move that would take a directory, or one below it, past those limits. */
-export async function checkMove({ entries, inodes }: Tree, moved: Attr, from: string, to: string): Promise<void> {
+export async function checkMove(
+  { entries, inodes }: { entries: Entries; inodes: Inodes },
+  moved: Attr,
+  from: string,
+  to: string,
+): Promise<void> {
   const [before, after] = [pathParts(from).length, pathParts(to).length];
   if (after <= before && (after <= UNWALKED_LEVELS || (after < before && to.length <= from.length))) return;
   const waiting = [{ directory: moved, path: to }];

@@ -11,13 +11,13 @@ export interface Holders {
   renew?(): void;
 }
 
-const LEASE = 'until ';
-const LEASE_MS = 24 * 3600_000;
+const UNTIL = 'until ';
+const DAY_MS = 24 * 3600_000;
 
 /** For users that can't see one another: each counts as alive for a day from when it began to hold anything. */
-export function leasedHolders(): Holders {
+export function expiringHolders(): Holders {
   // The fraction keeps apart those that begin in the same millisecond.
-  const name = (): string => `${LEASE}${Date.now() + LEASE_MS}.${crypto.getRandomValues(new Uint32Array(2)).join('')}`;
+  const name = (): string => `${UNTIL}${Date.now() + DAY_MS}.${crypto.getRandomValues(new Uint32Array(2)).join('')}`;
   const holders = {
     self: name(),
     isAlive: (): boolean => true,
@@ -83,10 +83,6 @@ export class Holds {
     return [...new Set([...this.own.keys(), ...foreign.map((hold) => hold.ino)])];
   }
 
-  async isAnyOpen(): Promise<boolean> {
-    return (await this.held()).length > 0;
-  }
-
   /** The holds of processes that died. */
   async abandoned(): Promise<Hold[]> {
     const holds = [...(await this.loadForeign()).values()].flat();
@@ -95,17 +91,17 @@ export class Holds {
   }
 
   /** Holds an inode until a time, whichever processes live or die. */
-  lease(ino: Ino, until: number): void {
-    this.rows.insert(HOLDS, { holder: LEASE + until, ino, writers: 1 });
+  holdUntil(ino: Ino, until: number): void {
+    this.rows.insert(HOLDS, { holder: UNTIL + until, ino, writers: 1 });
     this.foreign = undefined;
   }
 
-  endLease(ino: Ino, until: number): Promise<void> {
-    return this.drop({ holder: LEASE + until, ino, writers: 1 });
+  releaseEarly(ino: Ino, until: number): Promise<void> {
+    return this.drop({ holder: UNTIL + until, ino, writers: 1 });
   }
 
   private isAlive(holder: string): boolean {
-    return holder.startsWith(LEASE) ? Number(holder.slice(LEASE.length)) > Date.now() : this.holders.isAlive(holder);
+    return holder.startsWith(UNTIL) ? Number(holder.slice(UNTIL.length)) > Date.now() : this.holders.isAlive(holder);
   }
 
   async drop(hold: Hold): Promise<void> {

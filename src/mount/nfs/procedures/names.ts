@@ -58,7 +58,7 @@ const create: Handler<ReturnType<typeof decode.create>> = (request, { place, how
   make(request, place, reply, async (operation, directory) => {
     const { session, caller } = request;
     // Unchecked, so that the log names a refused create and not the look before it.
-    const old = await session.served.gate.backing.vfs.lookup(caller, directory.ino, place.name);
+    const old = await session.served.workspace.gate.backing.vfs.lookup(caller, directory.ino, place.name);
     if (!old) {
       const entry = { parent: directory.ino, name: place.name };
       const { attr } = await session.files.create(operation.vfs, caller, entry, wanted.mode ?? FILE_MODE);

@@ -1,4 +1,5 @@
-import type { NfsCaller, Session } from '../session.js';
+import type { NfsCaller } from '../export.js';
+import type { Session } from '../session.js';
 import type { XdrReader, XdrWriter } from '../xdr.js';
 
 export interface Request {

@@ -6,7 +6,8 @@ import { isWithin } from '../../../base/paths.js';
 import { runtimeDirectory } from '../../../mount/runtime-directory.js';
 import { mountTable } from '../../../platform/mounts.js';
 import { isProgram, placesOnPath, probe } from '../../../platform/programs.js';
-import { type Mount, machine } from './layout.js';
+import type { Mount } from '../spec.js';
+import { machine } from './layout.js';
 
 const SETUID = 0o4000;
 

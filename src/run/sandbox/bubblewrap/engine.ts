@@ -1,54 +1,67 @@
-import { openView, type View } from '../../shared-view.js';
+import { join } from 'node:path';
 import type { Engine, Prepared } from '../engine.js';
-import type { Reach } from '../reach.js';
-import type { RunSpec } from '../spec.js';
-import { findBubblewrap, withoutDeadMounts } from './bubblewrap.js';
+import type { DirectLayout, Mount, SandboxSpec } from '../spec.js';
+import { findBubblewrap, supportsOverlay, withoutDeadMounts } from './bubblewrap.js';
+import { channelStage } from './channel-stage.js';
 import { hasPerl } from './launcher.js';
-import { layOut, type Mount } from './layout.js';
+import { layOut, machine } from './layout.js';
 import { explainMissingCommand } from './missing-command.js';
 import { startSandbox } from './process.js';
-import { projectStage } from './project-stage.js';
+import type { Stage } from './stage.js';
 
-const explainFailedStart = async (): Promise<Error> => (await import('../../doctor.js')).explainFailedStart();
-
-export async function bubblewrapEngine(spec: RunSpec): Promise<Engine> {
+/** Nothing if a program that it needs is not installed. */
+export function bubblewrapEngine(): Engine | undefined {
   const bwrap = findBubblewrap();
-  if (bwrap === undefined || !hasPerl()) throw await explainFailedStart();
+  if (bwrap === undefined || !hasPerl()) return undefined;
   return {
-    openView: async ({ secrets }) =>
-      spec.direct
-        ? (await import('../../direct/view.js')).openDirectView(spec, spec.direct, secrets, bwrap)
-        : openView(spec, secrets),
-    prepare: (reach, view) => prepare(spec, bwrap, reach, view),
-    explainFailedStart,
+    canOverlay: (directory) => supportsOverlay(bwrap, directory),
+    secretsOf: ({ secrets }) => secrets,
+    prepare: (spec) => prepare(spec, bwrap),
   };
 }
 
-async function prepare(spec: RunSpec, bwrap: string, reach: Reach, view: View): Promise<Prepared> {
-  const stage = spec.channel
-    ? await (await import('./channel-stage.js')).channelStage(spec, spec.channel, view.mountpoint)
-    : await projectStage(spec, reach, view.scratch, bwrap);
-  const world = await withoutDeadMounts(stage.mounts);
-  let mounts: Mount[] = [];
+async function prepare(spec: SandboxSpec, bwrap: string): Promise<Prepared> {
+  const { cwd, stdio, channel, reach, view, confines, inheritedEnv } = spec;
+  const stage = channel ? await channelStage(spec, channel) : projectStage(spec);
+  const mounts = [
+    ...layOut(await withoutDeadMounts(stage.mounts), reach, view.mountpoint).flatMap((mount) =>
+      mount.kind === 'view' && view.direct ? directMounts(spec, view.direct, mount.at) : mount,
+    ),
+    ...(confines.network?.mounts ?? []),
+  ];
+  const env = { ...stage.env, ...spec.variables, AGENTFS_SANDBOX: 'linux-namespace' };
   return {
-    ...stage,
-    start(confinement, variables) {
-      const laidOut = layOut(world, reach, view.mountpoint);
-      mounts = [
-        ...laidOut.flatMap((mount) => (mount.kind === 'view' && view.mountsAt?.(mount.at)) || mount),
-        ...(confinement.network?.mounts ?? []),
-      ];
-      return startSandbox({
+    start: () =>
+      startSandbox({
         ...stage,
         bwrap,
         mounts,
-        cwd: spec.cwd,
-        env: { ...stage.env, ...variables, AGENTFS_SANDBOX: 'linux-namespace' },
-        isChannel: spec.channel !== undefined,
-        confinement,
-        stdio: spec.stdio ?? ['inherit', 'inherit', 'inherit'],
-      });
-    },
-    explainMissing: () => explainMissingCommand(spec, stage, mounts),
+        cwd,
+        env,
+        inheritedEnv,
+        isChannel: channel !== undefined,
+        confines,
+        stdio,
+      }),
+    explainMissing: () => explainMissingCommand(cwd, stage, mounts),
   };
+}
+
+/** The whole machine, read-only, with throwaway layers in the home directory. */
+function projectStage({ command, env, home }: SandboxSpec): Stage {
+  return { mounts: [...machine(), ...home], command, env: { TMPDIR: '/tmp', ...env }, inheritsEnv: true };
+}
+
+function directMounts(
+  { reach: { root }, channel }: SandboxSpec,
+  { tree, work, outsideGit, readOnly }: DirectLayout,
+  place: string,
+): Mount[] {
+  if (place !== root) return [{ kind: 'overlay', at: place, source: place, ...outsideGit }];
+  if (!channel) return [{ kind: 'overlay', at: root, source: root, upper: tree, work }];
+  // One bind for all that is writable, so that a rename from scratch/ to output/ stays atomic.
+  return [
+    { kind: 'view', at: root, source: tree },
+    ...readOnly.map((area): Mount => ({ kind: 'read-only', at: join(root, area), source: join(tree, area) })),
+  ];
 }

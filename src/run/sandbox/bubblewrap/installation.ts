@@ -3,7 +3,7 @@ import { basename, dirname, isAbsolute, join } from 'node:path';
 import { SluiceError } from '../../../base/errors.js';
 import { isWithin, MAX_LINKS_FOLLOWED, pathParts } from '../../../base/paths.js';
 import { isProgram, placesOnPath, probe } from '../../../platform/programs.js';
-import type { Mount } from './layout.js';
+import type { Mount } from '../spec.js';
 
 const MAX_INTERPRETERS = 4;
 const HEAD_BYTES = 4096;

@@ -2,17 +2,7 @@ import { lstatSync, mkdirSync, readdirSync, readlinkSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { ancestorsOf, isWithin, OUTSIDE_GIT } from '../../../base/paths.js';
 import { realPath } from '../../../platform/real-path.js';
-import type { Reach } from '../reach.js';
-
-/** One piece of the file tree that a sandboxed command sees. */
-export type Mount = { at: string } & (
-  | { kind: 'read-only' | 'writable' | 'view'; source: string }
-  | { kind: 'overlay'; source: string; upper: string; work: string }
-  | { kind: 'link'; target: string }
-  /** `private` is empty and writable. `frame` holds only what is mounted in it, and is read-only. */
-  /** A `directory` is its owner's alone, and anyone can cross a `way`. */
-  | { kind: 'private' | 'frame' | 'directory' | 'way' | 'unreadable' | 'dev' | 'proc' }
-);
+import type { Mount, Reach } from '../spec.js';
 
 export const PRIVATE: readonly Mount[] = [
   { kind: 'dev', at: '/dev' },

@@ -2,15 +2,14 @@ import { existsSync, type Stats } from 'node:fs';
 import { access, constants, open, stat } from 'node:fs/promises';
 import { join, relative, resolve } from 'node:path';
 import { isWithin } from '../../../base/paths.js';
-import type { RunSpec } from '../spec.js';
-import type { Mount } from './layout.js';
+import type { Mount } from '../spec.js';
 import type { Stage } from './stage.js';
 
 const FIRST_LINE_BYTES = 256;
 
 /** What to tell a person whose run ended with status 126 or 127, unless the command did run and chose that status. */
 export async function explainMissingCommand(
-  { cwd }: RunSpec,
+  cwd: string,
   { command, env }: Stage,
   mounts: readonly Mount[],
 ): Promise<string | undefined> {

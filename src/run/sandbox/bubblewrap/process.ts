@@ -5,22 +5,19 @@ import { errorCode } from '../../../base/errors.js';
 import { firstChildOfInit, processStat } from '../../../platform/linux/proc-stat.js';
 import { reclaimTerminal } from '../../../platform/linux/terminal.js';
 import { realPath } from '../../../platform/real-path.js';
-import type { Confinement } from '../../confinement.js';
 import {
   COMMAND_SIGNALS,
   channel,
   connectStreams,
-  inheritedEnvironment,
   type Sandbox,
   send,
   standardStreams,
   statusOfSignal,
 } from '../sandbox-process.js';
-import type { Stdio } from '../spec.js';
+import type { Confines, Mount, Stdio } from '../spec.js';
 import { checkArgumentCount, commandTooLong, withinArgumentLimit } from './argument-limit.js';
 import { ENV, ISOLATION, mountOptions } from './bubblewrap.js';
 import { LAUNCHER_ENV, LAUNCHER_NAMES, withLauncher } from './launcher.js';
-import type { Mount } from './layout.js';
 import { terminalFilter } from './seccomp.js';
 import type { Stage } from './stage.js';
 
@@ -33,8 +30,9 @@ interface Launch extends Pick<Stage, 'command' | 'env' | 'inheritsEnv' | 'user'>
   bwrap: string;
   mounts: readonly Mount[];
   cwd: string;
+  inheritedEnv: NodeJS.ProcessEnv;
   isChannel: boolean;
-  confinement: Pick<Confinement, 'hasHostNetwork' | 'network' | 'limits'>;
+  confines: Confines;
   stdio: Stdio;
 }
 
@@ -98,7 +96,7 @@ export function startSandbox(launch: Launch): Sandbox {
 function spawnBubblewrap(launch: Launch, onTerminal: boolean): ChildProcess {
   const { bwrap, mounts, cwd, isChannel, inheritsEnv, stdio } = launch;
   const command = withinArgumentLimit(launch.command);
-  const { hasHostNetwork, network, limits } = launch.confinement;
+  const { hasHostNetwork, network, limits } = launch.confines;
   const change = launch.user?.change;
   const env = { ...launch.env, ...network?.env, ...LAUNCHER_ENV };
   const filter = terminalFilter(onTerminal);
@@ -129,7 +127,7 @@ function spawnBubblewrap(launch: Launch, onTerminal: boolean): ChildProcess {
   try {
     child = spawn(argv[0] as string, argv.slice(1), {
       cwd: '/',
-      env: inheritedEnvironment(),
+      env: launch.inheritedEnv,
       stdio: [...standardStreams(stdio), 'pipe', 'pipe', filter ? 'pipe' : 'ignore'],
       detached: !onTerminal,
     });

@@ -1,5 +1,4 @@
-import type { AgentUser } from '../agent-user.js';
-import type { Mount } from './layout.js';
+import type { AgentUser, Mount } from '../spec.js';
 
 /** What differs between a project's run and a channel's: the world around the workspace. */
 export interface Stage {
@@ -9,7 +8,4 @@ export interface Stage {
   /** Whether `env` is added to this process's environment, or is all there is. */
   inheritsEnv: boolean;
   user?: AgentUser;
-  /** Only for when the sandbox is gone. */
-  keep?(): Promise<void>;
-  close?(): Promise<void>;
 }

@@ -4,57 +4,50 @@ import { SluiceError } from '../../../base/errors.js';
 import { isWithin } from '../../../base/paths.js';
 import { MOUNT_NFS, portsMounted } from '../../../platform/nfs-client.js';
 import { probe } from '../../../platform/programs.js';
-import type { Finding } from '../../doctor.js';
-import { openView, type View } from '../../shared-view.js';
 import type { Engine, Prepared } from '../engine.js';
-import type { Reach } from '../reach.js';
-import { inheritedEnvironment } from '../sandbox-process.js';
-import type { RunSpec } from '../spec.js';
+import type { Finding } from '../finding.js';
+import type { SandboxSpec } from '../spec.js';
 import { SANDBOX_EXEC, startSeatbelt } from './process.js';
 import { profileOptions } from './profile.js';
-import { seatbeltStage } from './stage.js';
+import { hiddenInProject, seatbeltStage } from './stage.js';
 
 const NOT_NESTED = 'Start Sluice outside any other sandbox: macOS allows no sandbox within one.';
 
-export function seatbeltEngine(spec: RunSpec): Engine {
-  return {
-    openView: ({ secrets }) => openView(spec, secrets),
-    prepare: (reach, view) => prepare(spec, reach, view),
-    explainFailedStart: async () =>
-      new SluiceError(
-        'no-sandbox',
-        'The sandbox could not start, so the command was not run. sandbox-exec gave its reason on standard error.',
-        NOT_NESTED,
-        'See what this machine lacks: sluice doctor',
-      ),
-  };
-}
+export const seatbeltEngine: Engine = { canOverlay: async () => false, secretsOf: hiddenInProject, prepare };
 
-async function prepare(spec: RunSpec, reach: Reach, view: View): Promise<Prepared> {
-  const stage = await seatbeltStage(spec, reach, view);
-  const misled = spec.command.find((word) => isWithin(word, spec.root));
-  if (misled !== undefined) {
-    const instead = relative(spec.root, misled) || '.';
-    spec.notice(`On macOS the workspace is not at ${spec.root} but at $WORKSPACE_ROOT. From there, use ${instead}`);
-  }
+export const seatbeltFailure = (): SluiceError =>
+  new SluiceError(
+    'no-sandbox',
+    'The sandbox could not start, so the command was not run. sandbox-exec gave its reason on standard error.',
+    NOT_NESTED,
+    'See what this machine lacks: sluice doctor',
+  );
+
+async function prepare(spec: SandboxSpec): Promise<Prepared> {
+  const { view, variables } = spec;
+  const [{ root }, { hasHostNetwork, network }] = [spec.reach, spec.confines];
+  const stage = await seatbeltStage(spec);
+  const misled = spec.command.find((word) => isWithin(word, root));
   return {
-    ...stage,
-    start({ hasHostNetwork, network }, variables) {
+    warning:
+      misled &&
+      `On macOS the workspace is not at ${root} but at $WORKSPACE_ROOT. From there, use ${relative(root, misled) || '.'}`,
+    start() {
       return startSeatbelt({
         options: profileOptions({
           ...stage,
           network: hasHostNetwork ? { allBut: [...portsMounted] } : { only: network?.port },
         }),
-        cwd: join(view.mountpoint, relative(spec.root, spec.cwd)),
+        cwd: join(view.mountpoint, relative(root, spec.cwd)),
         command: stage.command,
         env: {
-          ...(stage.inheritsEnv && inheritedEnvironment()),
+          ...(stage.inheritsEnv && spec.inheritedEnv),
           ...stage.env,
           ...network?.env,
           ...variables,
           AGENTFS_SANDBOX: 'macos-sandbox',
         },
-        stdio: spec.stdio ?? ['inherit', 'inherit', 'inherit'],
+        stdio: spec.stdio,
       });
     },
   };

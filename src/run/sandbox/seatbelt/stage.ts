@@ -5,12 +5,9 @@ import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { isWithin } from '../../../base/paths.js';
 import { realPath } from '../../../platform/real-path.js';
-import { HomeLayer } from '../../home/layer.js';
-import type { View } from '../../shared-view.js';
 import { channelStage } from '../bubblewrap/channel-stage.js';
 import type { Stage } from '../bubblewrap/stage.js';
-import type { Reach } from '../reach.js';
-import type { ChannelSpec, RunSpec } from '../spec.js';
+import type { ChannelSpec, Mount, Reach, SandboxSpec } from '../spec.js';
 import type { Grants } from './profile.js';
 
 interface SeatbeltStage extends Omit<Stage, 'mounts' | 'user'>, Omit<Grants, 'network'> {}
@@ -27,47 +24,41 @@ const SYSTEM = [
   ),
 ];
 
-export function seatbeltStage(spec: RunSpec, reach: Reach, view: View): Promise<SeatbeltStage> {
-  const temporary = join(view.scratch, 'tmp');
+export async function seatbeltStage(spec: SandboxSpec): Promise<SeatbeltStage> {
+  const temporary = join(spec.view.scratch, 'tmp');
   mkdirSync(temporary, { mode: 0o700 });
-  return spec.channel ? inChannel(spec, spec.channel, reach, view, temporary) : inProject(spec, reach, view, temporary);
+  return spec.channel ? inChannel(spec, spec.channel, temporary) : inProject(spec, temporary);
 }
 
-async function inProject(spec: RunSpec, reach: Reach, view: View, temporary: string): Promise<SeatbeltStage> {
-  // The real project is hidden too, or the command could read it past the rules and the log.
-  const hidden = [...reach.hidden, ...reach.secrets, reach.root];
+/** The real project is hidden too, or the command could read it past the rules and the log. */
+export const hiddenInProject = ({ hidden, secrets, root }: Reach): string[] => [...hidden, ...secrets, root];
+
+function inProject(spec: SandboxSpec, temporary: string): SeatbeltStage {
+  const { reach, view, home } = spec;
+  const hidden = hiddenInProject(reach);
   const inView = (path: string): string =>
     isWithin(path, reach.root) ? view.mountpoint + path.slice(reach.root.length) : path;
-  const path = spec.env?.PATH ?? process.env.PATH;
-  const home = new HomeLayer(spec, { ...reach, secrets: hidden }, view.scratch);
-  try {
-    if (spec.defaultAllows) await home.build(undefined);
-    const stand = standInHome(home, reach, join(view.scratch, 'home'));
-    return {
-      command: spec.command,
-      env: {
-        TMPDIR: temporary,
-        HOME: stand?.directory ?? inView(homedir()),
-        ...spec.env,
-        ...(path !== undefined && { PATH: path.split(':').map(inView).join(':') }),
-        WORKSPACE_ROOT: view.mountpoint,
-      },
-      inheritsEnv: true,
-      readable: ['/'],
-      writable: [...reach.allowed, view.mountpoint, temporary, ...(stand?.writable ?? [])],
-      hidden: reach.allowed.includes(TMP) ? hidden : [...hidden, TMP],
-      keep: () => home.writeBack(),
-      close: () => home.close(),
-    };
-  } catch (error) {
-    await home.close();
-    throw error;
-  }
+  const path = spec.env.PATH ?? process.env.PATH;
+  const stand = standInHome(home, reach, join(view.scratch, 'home'));
+  return {
+    command: spec.command,
+    env: {
+      TMPDIR: temporary,
+      HOME: stand?.directory ?? inView(homedir()),
+      ...spec.env,
+      ...(path !== undefined && { PATH: path.split(':').map(inView).join(':') }),
+      WORKSPACE_ROOT: view.mountpoint,
+    },
+    inheritsEnv: true,
+    readable: ['/'],
+    writable: [...reach.allowed, view.mountpoint, temporary, ...(stand?.writable ?? [])],
+    hidden: reach.allowed.includes(TMP) ? hidden : [...hidden, TMP],
+  };
 }
 
 /** A home directory of links: to the throwaway layers, and for all else to the real thing. */
 function standInHome(
-  { mounts }: HomeLayer,
+  mounts: readonly Mount[],
   { allowed }: Reach,
   directory: string,
 ): { directory: string; writable: string[] } | undefined {
@@ -88,14 +79,9 @@ function standInHome(
   return { directory, writable: [directory, ...layers.flatMap((layer) => ('source' in layer ? layer.source : []))] };
 }
 
-async function inChannel(
-  spec: RunSpec,
-  channel: ChannelSpec,
-  reach: Reach,
-  view: View,
-  temporary: string,
-): Promise<SeatbeltStage> {
-  const { command, env, installed } = await channelStage(spec, channel, view.mountpoint);
+async function inChannel(spec: SandboxSpec, channel: ChannelSpec, temporary: string): Promise<SeatbeltStage> {
+  const { reach, view } = spec;
+  const { command, env, installed } = await channelStage(spec, channel);
   const hidden = [...reach.hidden, ...reach.secrets];
   const own = installed.map(({ at }) => at).filter((at) => !hidden.some((path) => isWithin(at, path)));
   return {

@@ -34,7 +34,7 @@ async function record(call: Call<unknown, z.infer<typeof RECEIPT>>): Promise<z.i
       const path = checkedPath(given);
       const attr = finished.get(path);
       if (attr && isDirectory(attr)) continue;
-      const known = attr && (await store.tree.inodes.content.blobs.of(attr.ino))?.sha256;
+      const known = attr && (await store.blobs.of(attr.ino))?.sha256;
       if (attr && matchesTag(etag, attr) && (known ?? sha256) === sha256) {
         await recordExtracted(workspace.core, attr, { path, sha256, destination });
         recorded.push(path);

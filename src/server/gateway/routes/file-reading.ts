@@ -53,7 +53,7 @@ export async function sendFile(call: Call, place: Place, mayRedirect: boolean): 
     if (held !== undefined && place.path !== META_FILE && matchesTag(held, attr)) return { attr };
     const span = spanOf(call, attr);
     if (isHead) return { attr, span };
-    const link = mayRedirect ? await place.actor.store.tree.inodes.content.blobs.of(attr.ino) : undefined;
+    const link = mayRedirect ? await place.actor.store.blobs.of(attr.ino) : undefined;
     const blob = link?.sha256 && link.length === attr.size ? link.key : undefined;
     if (!blob && span.length > ONE_STEP_BYTES) return { attr, span };
     // A redirect is a read too, for the rules and the log.

@@ -28,24 +28,24 @@ export async function injectionPlace(call: Call, path: string): Promise<Place> {
   const place = await channelOf(call, path);
   if (place.mount || place.path === CHANNEL.input || !isWithin(place.path, CHANNEL.input))
     throw new SluiceError('EINVAL', 'Files are injected into input/.', 'Give the path from the root: input/NAME');
-  const { workspace, store } = place.opened;
-  await checkAdmitsAgents(workspace.core);
-  await store.transactor.run('read', () => refuseLinks(store, place.path));
+  const { core, store } = place.opened;
+  await checkAdmitsAgents(core);
+  await core.read(() => refuseLinks(store, place.path));
   return pastTheGate(place);
 }
 
 /** One inject event says it all, so nothing else is logged. Quotas still hold. */
 export function pastTheGate(place: Place): Place {
   const { actor, opened } = place;
-  const { vfs } = opened.workspace.core.gate.backing;
+  const { vfs } = opened.core.gate.backing;
   const transact: Actor['transact'] = (mode, work) => actor.transact(mode, (_gated, caller) => work(vfs, caller));
   return { ...place, actor: { ...actor, transact } };
 }
 
 /** A link left in `input/` must not send a file elsewhere. */
-async function refuseLinks({ tree }: Store, path: string): Promise<void> {
+async function refuseLinks(store: Store, path: string): Promise<void> {
   for (const each of [...ancestorsOf(path), path]) {
-    const attr = await tree.entries.at(each);
+    const attr = await store.entryAt(each);
     if (attr && isSymlink(attr))
       throw new SluiceError('ELOOP', `${each} is a link, and injecting follows none.`, 'Delete it first.');
   }
@@ -54,7 +54,7 @@ async function refuseLinks({ tree }: Store, path: string): Promise<void> {
 /** Only in the transaction that made the file, which it may yet refuse. */
 export async function recordInjection({ opened }: Place, { path, size, sha256, source }: Injected): Promise<void> {
   await refuseLinks(opened.store, path);
-  await opened.store.audit.append(opened.workspace.core.owner, {
+  await opened.store.audit.append(opened.core.owner, {
     op: 'inject',
     path,
     size,

@@ -2,7 +2,7 @@ import { z } from '@hono/zod-openapi';
 import { isoTime } from '../../../base/clock.js';
 import { errorCode, SluiceError } from '../../../base/errors.js';
 import { unextracted } from '../../../channel/output.js';
-import type { Core } from '../../../workspace/core.js';
+import type { WorkspaceCore } from '../../../workspace/core.js';
 import { channelVariables } from '../../../workspace/policy/channel-variables.js';
 import type { PolicyInput } from '../../../workspace/policy/input.js';
 import { type Api, duration, flag, isSet, pageSize, WORKSPACE } from '../api.js';
@@ -34,9 +34,9 @@ const summarize = ({ id, createdAt, expiresAt }: WorkspaceRecord): z.infer<typeo
 });
 
 /** In one step with the check, so that no write is acknowledged between that and the removal. */
-function shutAgentsOut({ store, gate }: Core, force: boolean): Promise<void> {
-  return store.transactor.run('write', async () => {
-    const { holds } = store.tree.inodes;
+function shutAgentsOut(core: WorkspaceCore, force: boolean): Promise<void> {
+  const { store, gate } = core;
+  return core.write(async () => {
     const [waiting] = force ? [] : await unextracted(store);
     if (waiting !== undefined)
       throw new SluiceError(
@@ -44,14 +44,12 @@ function shutAgentsOut({ store, gate }: Core, force: boolean): Promise<void> {
         `The workspace has output that was never extracted, such as ${waiting}.`,
         'Extract it, or add ?force to lose it.',
       );
-    for (const ino of force ? [] : await holds.held()) {
-      if (await holds.isOpenForWriting(ino))
-        throw new SluiceError(
-          'ENOTEMPTY',
-          'A file is being written or uploaded to the workspace.',
-          'Wait for it, or add ?force to lose it.',
-        );
-    }
+    if (!force && (await store.leases.isBeingWritten()))
+      throw new SluiceError(
+        'ENOTEMPTY',
+        'A file is being written or uploaded to the workspace.',
+        'Wait for it, or add ?force to lose it.',
+      );
     await gate.accessConfig.change({ hasEnded: true });
   });
 }
@@ -144,7 +142,7 @@ export function addWorkspaceRoutes(api: Api): void {
     },
     async (call) => {
       const force = isSet(call.query.force);
-      const shut = async (): Promise<void> => shutAgentsOut((await call.place()).opened.workspace.core, force);
+      const shut = async (): Promise<void> => shutAgentsOut((await call.place()).opened.core, force);
       // With force, even one that can no longer be opened goes.
       await (force ? shut().catch(() => {}) : shut());
       await call.gateway.removeWorkspace(call.record);

@@ -6,7 +6,7 @@ import { heedingLocks } from '../../../fs/paths/locks.js';
 import type { Decide } from '../../../fs/policy/policy.js';
 import type { Store } from '../../../fs/store/store.js';
 import { Workspace } from '../../../sdk/node/workspace.js';
-import { SqliteFile } from '../../../storage/sqlite/file.js';
+import type { WorkspaceCore } from '../../../workspace/core.js';
 import type { OpenOptions } from '../../../workspace/local.js';
 import type { PolicyInput } from '../../../workspace/policy/input.js';
 import type { WorkspaceRecord } from './registry.js';
@@ -21,6 +21,7 @@ export interface AccessConfigChange extends Pick<OpenOptions, 'scope' | 'ttl'> {
 
 /** A workspace that this node has open, and its volumes. */
 export class OpenWorkspace {
+  readonly core: WorkspaceCore;
   readonly store: Store;
   /** Aborts when those who could use it for ever, as a subscriber does, should let go. */
   readonly retired = new AbortController();
@@ -31,7 +32,8 @@ export class OpenWorkspace {
     readonly workspace: Workspace,
     private readonly homes: Map<string, string>,
   ) {
-    this.store = workspace.core.store;
+    this.core = workspace.core;
+    this.store = this.core.store;
     setMaxListeners(0, this.retired.signal);
   }
 
@@ -50,16 +52,10 @@ export class OpenWorkspace {
       id: record.id,
       create: isNew,
       // Large files go to the blob store, and small pages make a small commit cheaper and an empty file smaller.
-      geometry: { pageSize: 4096 },
+      geometry: { pageSize: 4096, cacheKib: SQLITE_CACHE_KIB },
       channel: isNew,
       policy: { ...accessConfig?.policy, decide },
     });
-    const { driver } = workspace.core.store.transactor;
-    if (driver instanceof SqliteFile) {
-      driver.run(`PRAGMA cache_size = -${SQLITE_CACHE_KIB}`);
-      // Making the tables leaves a megabyte of pages that nothing reads again.
-      driver.run('PRAGMA shrink_memory');
-    }
     return new OpenWorkspace(record, workspace, homes);
   }
 
@@ -70,7 +66,7 @@ export class OpenWorkspace {
     let actor = this.actors.get(agent);
     if (!actor) {
       const behaviour = agent === undefined ? undefined : new Behaviour(NO_BASELINE, false);
-      actor = heedingLocks(this.workspace.core.actor({ agent, behaviour }));
+      actor = heedingLocks(this.core.actor({ agent, behaviour }));
       if (this.actors.size >= MAX_ACTORS) this.actors.delete(this.actors.keys().next().value);
       this.actors.set(agent, actor);
     }

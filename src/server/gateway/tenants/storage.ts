@@ -1,6 +1,7 @@
 import { mkdir, rm } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { SluiceError } from '../../../base/errors.js';
+import { PostgresDriver } from '../../../storage/postgres/driver.js';
 import type { Postgres } from '../../../storage/postgres/postgres.js';
 import { FILE_SUFFIXES } from '../../../storage/sqlite/file.js';
 import { sluiceHome } from '../../../workspace/catalog/home.js';
@@ -55,7 +56,9 @@ async function inPostgres(url: string): Promise<Storage> {
     registry: await Registry.open(postgresSql(postgres)),
     postgres,
     allocate: () => postgres.createWorkspace(),
-    locate: ({ number }) => ({ backend: { driver: postgres.driver(number as number), holders: postgres.holders() } }),
+    locate: ({ number }) => ({
+      backend: { driver: new PostgresDriver(postgres, number as number), holders: postgres.holders() },
+    }),
     remove: ({ number }) => postgres.deleteWorkspace(number as number),
   };
 }

@@ -3,7 +3,7 @@ import type { BlobStore } from '../../../storage/blobs/blob-store.js';
 import type { OpenWorkspace } from '../tenants/open-workspace.js';
 import { blobKey, blobPrefix } from './blob-keys.js';
 
-/** Any volume can delete a file, and none tells the sweep. */
+/** Any front end can delete a file, and none tells the sweep. */
 const REVISIT_MS = 3_600_000;
 
 /**
@@ -12,12 +12,15 @@ const REVISIT_MS = 3_600_000;
  * An upload's row is there before its blob, and a commit turns the row into a file in one transaction. So a key
  * that was listed, and afterwards is neither an upload's nor a file's, can never be needed again.
  */
-export async function sweepBlobs(blobs: BlobStore, { record, store }: OpenWorkspace): Promise<number | undefined> {
+export async function sweepBlobs(
+  blobs: BlobStore,
+  { record, store, core }: OpenWorkspace,
+): Promise<number | undefined> {
   const listed: string[] = [];
   for await (const key of blobs.list(blobPrefix(record))) listed.push(key);
-  const { uploads, needed } = await store.transactor.run('write', async () => ({
+  const { uploads, needed } = await core.write(async () => ({
     uploads: await dropExpiredUploads(store),
-    needed: await store.tree.inodes.content.blobs.keysInUse(),
+    needed: await store.blobs.keysInUse(),
   }));
   for (const { id } of uploads) needed.add(blobKey(record, id));
   for (const key of listed) if (!needed.has(key)) await blobs.delete(key);

@@ -24,8 +24,12 @@ interface Reserving<Prepared, Result> {
 }
 
 /** Gives the quota back, and deletes the bytes. If that fails, the sweep takes them. */
-export async function abandon({ gateway }: Call, { opened: { store, record } }: Place, id: string): Promise<void> {
-  const wasPending = await store.transactor.run('write', async () => {
+export async function abandon(
+  { gateway }: Call,
+  { opened: { store, core, record } }: Place,
+  id: string,
+): Promise<void> {
+  const wasPending = await core.write(async () => {
     const upload = await store.rows.get(UPLOADS, id);
     if (upload) await dropUpload(store, upload);
     return upload !== undefined;
@@ -42,8 +46,8 @@ export async function reserving<Prepared, Result>(
   { wanted, prepare, conclude }: Reserving<Prepared, Result>,
 ): Promise<Result> {
   const { requestKey, gateway } = call;
-  const { store, record } = place.opened;
-  if (requestKey !== undefined && (await store.transactor.run('read', () => findRequest(store, requestKey))))
+  const { store, core, record } = place.opened;
+  if (requestKey !== undefined && (await core.read(() => findRequest(store, requestKey))))
     return call.change(place, 'upload', () => Promise.reject(keyWasReused()));
 
   const id = (place.mount ? IN_EXCHANGE : '') + randomBytes(16).toString('hex');

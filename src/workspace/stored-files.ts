@@ -1,15 +1,16 @@
 // The owner's direct view of what is stored, for handing it over.
 
-import { SluiceError } from '../../base/errors.js';
-import { compareNames, encodeName, isPossibleName } from '../../base/names.js';
-import { childPath } from '../../base/paths.js';
-import { isDirectory, isFile, isSymlink } from '../../fs/mode.js';
-import { INDEX_LIMIT, isGitIndex, stagesTheSame } from '../../fs/overlay/git/git-index.js';
-import { HOLE, isHole } from '../../fs/overlay/steady-read.js';
-import type { Store } from '../../fs/store/store.js';
-import { ORIGINAL_TEXTS } from '../../fs/store/tables.js';
-import { DAMAGED_MARK } from '../../fs/store/tree/xattrs.js';
-import type { Attr, Ino } from '../../fs/vfs.js';
+import { SluiceError } from '../base/errors.js';
+import { compareNames, encodeName, isPossibleName } from '../base/names.js';
+import { childPath } from '../base/paths.js';
+import { isDirectory, isFile, isSymlink } from '../fs/mode.js';
+import { INDEX_LIMIT, isGitIndex, stagesTheSame } from '../fs/overlay/git/git-index.js';
+import { HOLE, isHole } from '../fs/overlay/steady-read.js';
+import type { Store } from '../fs/store/store.js';
+import { ORIGINAL_TEXTS } from '../fs/store/tables.js';
+import { DAMAGED_MARK } from '../fs/store/tree/xattrs.js';
+import type { Attr, Ino } from '../fs/vfs.js';
+import type { WorkspaceCore } from './core.js';
 
 const PIECE_BYTES = HOLE.length;
 
@@ -48,8 +49,12 @@ export async function storedBelow(
 }
 
 /** Those whose file a repair has marked. */
-export function findDamaged<T extends { stored: Attr | undefined }>(store: Store, all: readonly T[]): Promise<Set<T>> {
-  return store.transactor.run('read', async () => {
+export function findDamaged<T extends { stored: Attr | undefined }>(
+  workspace: WorkspaceCore,
+  all: readonly T[],
+): Promise<Set<T>> {
+  const { store } = workspace;
+  return workspace.read(async () => {
     const damaged = new Set<T>();
     for (const each of all) {
       if (each.stored && (await store.tree.inodes.xattrs.list(each.stored.ino)).includes(DAMAGED_MARK))
@@ -81,13 +86,14 @@ export async function storedBytes(store: Store, attr: Attr): Promise<Buffer> {
 }
 
 /** A file's contents or a link's target. Each piece has its own transaction, so a slow reader holds nobody up. */
-export async function* storedContent(store: Store, path: string, attr: Attr): AsyncGenerator<Uint8Array> {
+export async function* storedContent(workspace: WorkspaceCore, path: string, attr: Attr): AsyncGenerator<Uint8Array> {
+  const { store } = workspace;
   for (let offset = 0, holeEnd = 0; offset < attr.size; offset += PIECE_BYTES) {
     if (offset + PIECE_BYTES < holeEnd) {
       yield HOLE;
       continue;
     }
-    yield await store.transactor.run('read', async () => {
+    yield await workspace.read(async () => {
       const current = await store.tree.inodes.find(attr.ino);
       if (!current || !isSameState(current, attr)) throw new BeingChanged(path);
       const piece = await pieceAt(store, attr, offset);

@@ -1,13 +1,18 @@
-import { lstatSync, mkdirSync, readdirSync, renameSync, writeFileSync } from 'node:fs';
-import { errorCode } from '../../base/errors.js';
-import { localHolders } from '../../platform/holders.js';
+import { existsSync, lstatSync, mkdirSync, readdirSync, renameSync, rmSync, unlinkSync, writeFileSync } from 'node:fs';
+import { errorCode } from '../base/errors.js';
+import { localHolders } from '../platform/holders.js';
 
 /** A holder's name follows the directory at once, so one without it for this long was left by a crash. */
 const UNCLAIMED_MS = 1000;
+const LOST_RACE = ['ENOENT', 'ENOTEMPTY', 'EEXIST', 'EISDIR'];
 
 /** The directories that this process is at work in. One that it gave up on still names it as the holder. */
 const claimed = new Set<string>();
 const holders = localHolders();
+
+export const INTERRUPTED_APPLY_CURES = ['Finish it: sluice apply', 'Undo it:   sluice apply --abort'];
+/** The list of an apply's steps, which exists only while they can be rolled back. */
+export const JOURNAL_NAME = 'journal';
 
 /** `holder` is absent if nobody has been named. */
 type State = { readonly is: 'free' | 'held' } | { readonly is: 'abandoned'; readonly holder?: string | undefined };
@@ -23,10 +28,7 @@ export class ApplyLock {
   /** False if another apply has the project. */
   claim(): boolean {
     if (!succeedsUnless('EEXIST', () => mkdirSync(this.directory, 0o700))) return false;
-    mkdirSync(this.names);
-    writeFileSync(`${this.names}/${holders.self}`, '');
-    claimed.add(this.directory);
-    return true;
+    return this.takeOver(undefined);
   }
 
   leave(): void {
@@ -48,10 +50,40 @@ export class ApplyLock {
     return isHeld ? { is: 'held' } : { is: 'abandoned', holder };
   }
 
+  /** An apply died after it had begun to change the project. */
+  isInterrupted(): boolean {
+    return existsSync(`${this.directory}/${JOURNAL_NAME}`) && this.state().is === 'abandoned';
+  }
+
   /** Only one process can rename a dead holder's file, and that takes no room on a full disk. */
   takeOver(holder: string | undefined): boolean {
-    if (holder === undefined) return true;
-    return succeedsUnless('ENOENT', () => renameSync(`${this.names}/${holder}`, `${this.names}/${holders.self}`));
+    const isTaken =
+      holder === undefined
+        ? this.nameFirstHolder()
+        : succeedsUnless('ENOENT', () => renameSync(`${this.names}/${holder}`, `${this.names}/${holders.self}`));
+    if (isTaken) claimed.add(this.directory);
+    return isTaken;
+  }
+
+  /** A rename can replace only an empty directory, so of those who try at once, one succeeds. */
+  private nameFirstHolder(): boolean {
+    const draft = `${this.names}.${holders.self}`;
+    try {
+      // What arrived with a clone can be a file or a link. Without it the project is free.
+      if (!lstatSync(this.directory).isDirectory()) {
+        unlinkSync(this.directory);
+        return false;
+      }
+      if (lstatSync(this.names, { throwIfNoEntry: false })?.isDirectory() === false) unlinkSync(this.names);
+      mkdirSync(draft);
+      writeFileSync(`${draft}/${holders.self}`, '');
+      renameSync(draft, this.names);
+      return true;
+    } catch (error) {
+      rmSync(draft, { recursive: true, force: true });
+      if (LOST_RACE.includes(errorCode(error) ?? '')) return false;
+      throw error;
+    }
   }
 
   /** A directory that arrived with a clone can hold a link in this place. */

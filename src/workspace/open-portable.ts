@@ -1,24 +1,12 @@
 import { invalidArgument } from '../base/errors.js';
 import type { Hashing } from '../base/hashing.js';
 import type { OnApproval } from '../fs/gate/approvals.js';
-import { Behaviour, NO_BASELINE } from '../fs/gate/behaviour.js';
 import { Store } from '../fs/store/store.js';
 import type { Driver } from '../fs/store/transactions/driver.js';
 import type { Holders } from '../fs/store/tree/holds.js';
-import { Core } from './core.js';
+import { WorkspaceCore } from './core.js';
 import { hashing } from './hashing/portable.js';
 import { type AccessOptions, applyAccessOptions, readAccessOptions } from './policy/options.js';
-
-/** An open workspace, with what depends on where it is kept. */
-export interface Hosted {
-  readonly core: Core;
-  behaviourOf(agent: string): Behaviour;
-  /** The workspace as it was at a snapshot, to be read only. */
-  at(reference: string | number): Promise<{ readonly core: Core }>;
-  checkNoDirectRun?(): Promise<void>;
-  checkNoInterruptedApply?(): Promise<void>;
-  close(): Promise<void>;
-}
 
 export interface PortableOptions extends AccessOptions {
   readonly id: string;
@@ -40,7 +28,7 @@ export function checkOptions(options: object, ...own: string[]): void {
 export const AGENTFS_CHUNK_SIZE = 4096;
 
 /** A workspace with no project, on any driver and any runtime. The driver is closed if this fails. */
-export async function openPortable(driver: Driver, options: PortableOptions): Promise<Hosted> {
+export async function openPortable(driver: Driver, options: PortableOptions): Promise<WorkspaceCore> {
   const owner = { uid: 0, gid: 0 };
   const store = await Store.open(driver, {
     id: options.id,
@@ -51,18 +39,10 @@ export async function openPortable(driver: Driver, options: PortableOptions): Pr
   });
   try {
     const { change, decide } = await readAccessOptions(options);
-    const core = new Core(store, owner, { decide, onApproval: options.onApproval });
-    await applyAccessOptions(core, change, options.channel ?? false, false);
+    const core = new WorkspaceCore(store, owner, { decide, onApproval: options.onApproval });
+    await applyAccessOptions(core, change, options.channel ?? false);
     await core.accessConfig();
-    return {
-      core,
-      behaviourOf: () => new Behaviour(NO_BASELINE, false),
-      at: async (reference) => {
-        const snapshot = await store.transactor.run('read', () => store.snapshots.findWhole(reference));
-        return { core: new Core(store.at(snapshot), owner) };
-      },
-      close: () => store.close(),
-    };
+    return core;
   } catch (error) {
     await store.close();
     throw error;

@@ -1,24 +1,18 @@
 import { dirname, join, resolve } from 'node:path';
-import { SluiceError } from '../../base/errors.js';
-import { isWithin } from '../../base/paths.js';
-import { memoryDirectory, runtimeDirectory } from '../../mount/runtime-directory.js';
-import { realPath } from '../../platform/real-path.js';
-import { findSecrets } from '../home/secrets.js';
-import type { RunSpec } from './spec.js';
+import { SluiceError } from '../base/errors.js';
+import { isWithin } from '../base/paths.js';
+import { memoryDirectory, runtimeDirectory } from '../mount/runtime-directory.js';
+import { realPath } from '../platform/real-path.js';
+import { findSecrets } from './home/secrets.js';
+import type { Reach } from './sandbox/spec.js';
+import type { Place } from './target.js';
 
-/** What a run may and may not reach, as real paths. */
-export interface Reach {
-  root: string;
-  /** Absent if the command may write the real one. */
-  outsideGit?: string | undefined;
-  allowed: readonly string[];
-  /** Sluice's own files, which nothing can allow. */
-  hidden: readonly string[];
-  /** Hidden too, but for what is allowed in them by name. */
-  secrets: readonly string[];
-}
-
-export function resolveReach({ root, outsideGit, channel, allow, hidden: hide, workspaceFile }: RunSpec): Reach {
+/** Works out what a run may and may not reach. */
+export function resolveReach(
+  { root, outsideGit, channel, hidden: hide }: Place,
+  allow: readonly string[],
+  workspaceFile: string,
+): Reach {
   if (root === '/') {
     throw new SluiceError('bad-project', 'The root directory cannot be a project.', 'Change into a project first.');
   }

@@ -1,0 +1,2 @@
+/** The shells that have Tab completion. */
+export const SHELLS = ['bash', 'zsh', 'fish'] as const;

@@ -1,0 +1,43 @@
+import type { Holds } from './tree/holds.js';
+
+/**
+ * How a process uses a workspace. `serve` is a mount or a server, whose agent may stand in any directory and remember
+ * any file. `task` is the owner's work that spans transactions, such as an apply. A `direct` run shares with neither.
+ */
+export type LeaseKind = 'serve' | 'task' | 'direct';
+
+/** A lease is kept like an open file, under a number that no inode has, and so it ends with its holder. */
+const NUMBERS: Record<LeaseKind, number> = { serve: 0, task: -1, direct: -2 };
+
+/** Who is using the workspace, and how. Only inside a transaction. */
+export class Leases {
+  constructor(private readonly holds: Holds) {}
+
+  take(kind: LeaseKind): void {
+    this.holds.acquire(NUMBERS[kind], false);
+  }
+
+  release(kind: LeaseKind): void {
+    this.holds.release(NUMBERS[kind], false);
+  }
+
+  isHeld(kind: LeaseKind): Promise<boolean> {
+    return this.holds.isOpen(NUMBERS[kind]);
+  }
+
+  /** By another process, alive or not. */
+  isHeldElsewhere(kind: LeaseKind): Promise<boolean> {
+    return this.holds.isHeldElsewhere(NUMBERS[kind]);
+  }
+
+  /** Whether anybody has a lease, or an open file. */
+  async isInUse(): Promise<boolean> {
+    return (await this.holds.held()).length > 0;
+  }
+
+  /** Whether any file is open for writing, or is being uploaded. */
+  async isBeingWritten(): Promise<boolean> {
+    for (const ino of await this.holds.held()) if (await this.holds.isOpenForWriting(ino)) return true;
+    return false;
+  }
+}

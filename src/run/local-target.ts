@@ -1,0 +1,157 @@
+import { resolve } from 'node:path';
+import { errorMessage, SluiceError } from '../base/errors.js';
+import { isWithin, OUTSIDE_GIT } from '../base/paths.js';
+import { outsideGitDirectory } from '../fs/overlay/git/checkouts.js';
+import { DEFAULT_AGENT } from '../fs/paths/actor.js';
+import { CHANNEL, underWorkspace } from '../fs/policy/policy.js';
+import type { NewEvent } from '../fs/store/audit-log.js';
+import { serve } from '../mount/mounting.js';
+import { IS_LINUX } from '../platform/platform.js';
+import { realPath } from '../platform/real-path.js';
+import { Update } from '../review/update/update.js';
+import type { LocalWorkspace } from '../workspace/local.js';
+import { channelVariables } from '../workspace/policy/channel-variables.js';
+import type { DirectRun } from './direct/direct-run.js';
+import type { RunOptions, RunResult } from './options.js';
+import { run } from './run.js';
+import { agentUser } from './sandbox/agent-user.js';
+import type { AgentUser } from './sandbox/spec.js';
+import { type Mounted, newRunId, type Place, type RunTarget } from './target.js';
+
+export const runLocal = (local: LocalWorkspace, command: readonly string[], options: RunOptions): Promise<RunResult> =>
+  run(new LocalTarget(local, command, options), command, options);
+
+/** A workspace on this machine, for one run. In its log the run is a tool call, to which each of its events belongs. */
+class LocalTarget implements RunTarget {
+  readonly id: string;
+  readonly isChannel: boolean;
+  readonly key: string;
+  readonly run = newRunId();
+  private readonly agent: string;
+  private call = 0;
+  private user: AgentUser | undefined;
+
+  constructor(
+    private readonly local: LocalWorkspace,
+    private readonly command: readonly string[],
+    private readonly options: RunOptions,
+  ) {
+    ({ id: this.id, isChannel: this.isChannel, path: this.key } = local);
+    this.agent = options.agent ?? DEFAULT_AGENT;
+  }
+
+  async admit(): Promise<void> {
+    const { local } = this;
+    if (this.options.mode === 'direct') await (await import('./direct/admission.js')).checkAdmitsDirect(local);
+    if (!this.isChannel) local.withProject();
+    await local.prepareForAgents();
+  }
+
+  async update(): Promise<void> {
+    const { local, id } = this;
+    const { update = true, follow, mode, onUpdate } = this.options;
+    const unpins = local.layers?.project.kind === 'pinned' && (follow || mode === 'direct');
+    if (!local.layers || (!update && !unpins)) return;
+    const result = await new Update(local.withProject()).runIfSafe();
+    onUpdate?.(result);
+    if (!unpins) return;
+    if (result.outcome !== 'current' && result.outcome !== 'updated') {
+      throw new SluiceError(
+        'pinned',
+        `${id} is pinned to an earlier state of the project, so it can't show the live one. Nothing was run.`,
+        `Bring it up to date first: sluice update ${id}`,
+        `Or leave out ${follow ? '--follow' : '--mode direct'}.`,
+      );
+    }
+    await local.write(async () => local.layers?.pins?.switchTo(undefined), ['no-direct-run']);
+    this.notice(`${id} is no longer pinned, and shows the live project from now on.`);
+  }
+
+  async describe(): Promise<Place> {
+    const { local, isChannel } = this;
+    const { rules, policy, stored } = await local.accessConfig();
+    const isShown = (path: string): boolean => rules?.at(path).ops !== 0;
+    const root = isChannel ? underWorkspace('/') : placeOfProject(local);
+    const place = { root, cwd: startingDirectory(root, this.options.cwd, isChannel), hidden: local.privatePaths() };
+    if (isChannel) {
+      this.user = agentUser();
+      const env = channelVariables(this.id, policy.quotas, stored.expiresAt);
+      // Looking at a hidden directory would be logged as a denial.
+      return { ...place, channel: { user: this.user, env, directories: Object.values(CHANNEL).filter(isShown) } };
+    }
+    const { host, project } = local.withProject().layers;
+    if (!IS_LINUX && outsideGitDirectory(host.root))
+      this.notice("Git can't commit here, since its directory is outside the project. Commit after the apply.");
+    return { ...place, outsideGit: project.stat(OUTSIDE_GIT) && isShown(OUTSIDE_GIT) ? host.outsideGit : undefined };
+  }
+
+  async begin(): Promise<void> {
+    const { local, command, agent } = this;
+    const { snapshots, toolCalls } = local.store;
+    await local.write(async () => {
+      await snapshots.take(local.owner, 'run', { label: command.join(' ') });
+      this.call = await toolCalls.add(undefined, 'run', JSON.stringify({ command, agent }), Date.now());
+      await this.log({ op: 'run', detail: { command, ...(this.options.mode === 'direct' && { mode: 'direct' }) } });
+    }, ['no-direct-run']);
+  }
+
+  mount(directory: string, secrets: readonly string[]): Promise<Mounted> {
+    const { local, agent, run, call, notice } = this;
+    const { uid, gid, change } = this.user ?? {};
+    // A project can hold the home directory.
+    for (const path of secrets) local.layers?.project.hide(path);
+    const [allowOther, onFault] = [change !== undefined, (error: unknown) => notice(errorMessage(error))];
+    return serve(local, directory, { agent, run, call, uid, gid, allowOther, onFault, onNotice: notice });
+  }
+
+  async writeOut(secrets: readonly string[]): Promise<DirectRun> {
+    const { local, agent, run, call, user, notice } = this;
+    return (await import('./direct/direct-run.js')).beginDirectRun(local, { agent, run, call, user, secrets, notice });
+  }
+
+  record(event: NewEvent): void {
+    this.local.writeGrouped(() => this.log(event)).catch((error) => this.notice(errorMessage(error)));
+  }
+
+  commit(): Promise<void> {
+    return this.local.commit();
+  }
+
+  async end(outcome: { result: RunResult } | { error: unknown }): Promise<void> {
+    const exitCode = 'result' in outcome ? outcome.result.exitCode : undefined;
+    const ending =
+      'error' in outcome
+        ? { error: errorMessage(outcome.error) }
+        : {
+            result: JSON.stringify({ exitCode, run: this.run }),
+            error: exitCode ? `exit code ${exitCode}` : undefined,
+          };
+    await this.local.writeGrouped(async () => {
+      if (exitCode !== undefined) await this.log({ op: 'exit', detail: { exitCode } });
+      await this.local.store.toolCalls.end(undefined, this.call, { ...ending, atMs: Date.now() });
+    });
+    await this.commit();
+  }
+
+  private readonly notice = (text: string): void => this.options.onNotice?.(text);
+
+  private log(event: NewEvent): Promise<void> {
+    const { local, agent, run, call } = this;
+    return local.store.audit.append({ ...local.owner, agent, run, call }, event);
+  }
+}
+
+/** A frozen project may be from another machine, and then shows in the current directory. */
+function placeOfProject(local: LocalWorkspace): string {
+  const { root } = local.withProject().layers.project;
+  return realPath(root) === root ? root : process.cwd();
+}
+
+function startingDirectory(root: string, wanted: string | undefined, isChannel: boolean): string {
+  if (wanted === undefined) return !isChannel && isWithin(process.cwd(), root) ? process.cwd() : root;
+  const path = resolve(root, wanted);
+  // Inside the workspace, the host's links say nothing.
+  const cwd = isWithin(path, root) || isChannel ? path : (realPath(path) ?? path);
+  if (isWithin(cwd, root)) return cwd;
+  throw new SluiceError('bad-cwd', `A command can't start in ${path}, outside the workspace.`, `Start in ${root}.`);
+}

@@ -1,0 +1,53 @@
+import { randomBytes } from 'node:crypto';
+import type { NewEvent } from '../fs/store/audit-log.js';
+import type { DirectRun } from './direct/direct-run.js';
+import type { RunResult } from './options.js';
+import type { ChannelSpec } from './sandbox/spec.js';
+
+export interface Mounted {
+  unmount(): Promise<void>;
+}
+
+/** Where a workspace shows to a command. */
+export interface Place {
+  /** Its project's real path, or a channel's fixed place. */
+  readonly root: string;
+  /** Within `root`. */
+  readonly cwd: string;
+  /** The real path of a repository outside the project, which the workspace has at `OUTSIDE_GIT`. */
+  readonly outsideGit?: string | undefined;
+  readonly channel?: ChannelSpec | undefined;
+  /** Files and directories out of reach whatever is allowed. Those inside `root` are the mount's to hide. */
+  readonly hidden: readonly string[];
+}
+
+/** The workspace of one run: on this machine, or behind a gateway. `run.ts` calls these in order. */
+export interface RunTarget {
+  readonly id: string;
+  readonly isChannel: boolean;
+  /** Live runs with the same key share one mount. For a local workspace it is the path of its file. */
+  readonly key: string;
+  /** The run's id in the audit log. */
+  readonly run: string;
+  /** Rejects if the workspace takes no such run now. */
+  admit(): Promise<void>;
+  /** Merges the project's newer state in, if that is safe. */
+  update?(): Promise<void>;
+  describe(): Promise<Place>;
+  /** Takes the snapshot that `undo` goes back to, and logs the run's start. */
+  begin?(): Promise<void>;
+  /**
+   * Takes a shared lease, and makes the workspace appear at `directory`, without the host's `secrets`. This thread may
+   * be the server, so nothing in a run touches that directory synchronously.
+   */
+  mount(directory: string, secrets: readonly string[]): Promise<Mounted>;
+  /** In place of `mount`, for direct mode: takes the exclusive lease, and writes the workspace out. */
+  writeOut?(secrets: readonly string[]): Promise<DirectRun>;
+  /** Adds to the audit log. */
+  record?(event: NewEvent): void;
+  commit?(): Promise<void>;
+  /** Logs how the run ended. */
+  end?(outcome: { result: RunResult } | { error: unknown }): Promise<void>;
+}
+
+export const newRunId = (): string => randomBytes(4).toString('hex');
