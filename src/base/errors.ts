@@ -62,16 +62,59 @@ export class FsError extends Error {
   }
 }
 
-/** A failure that a person can mend. `cures` are lines that say how, often commands. */
+/** What can be done about a failure. The command line knows the command for each (`cli/terminal/remedies.ts`). */
+export type Action =
+  | 'abort-apply'
+  | 'apply'
+  | 'apply-paths'
+  | 'continue-run'
+  | 'copy-in'
+  | 'delete-snapshot'
+  | 'doctor'
+  | 'export'
+  | 'extract'
+  | 'init-channel'
+  | 'init-overlay'
+  | 'list-approvals'
+  | 'list-live'
+  | 'list-snapshots'
+  | 'list-workspaces'
+  | 'migrate'
+  | 'pull-anew'
+  | 'push'
+  | 'rebase'
+  | 'rebase-here'
+  | 'repair'
+  | 'run'
+  | 'run-detached'
+  | 'snapshot'
+  | 'update';
+
+export interface Facts {
+  /** Its id, or the path of its file. */
+  readonly workspace?: string;
+  readonly url?: string;
+  readonly hasProject?: boolean;
+}
+
+/** A sentence, or advice without its full stop that an action carries out. */
+export type Cure = string | ({ readonly advice: string; readonly action: Action } & Facts);
+
+export const remedy = (advice: string, action: Action, facts?: Facts): Cure => ({ advice, action, ...facts });
+
+/** A failure that a person can mend. `cures` are lines that say how. */
 export class SluiceError extends Error {
   readonly code: string;
   readonly cures: readonly string[];
+  /** @internal The same, for a front end that can name a way to do each. */
+  readonly remedies: readonly Cure[];
 
-  constructor(code: string, cause: string, ...cures: string[]) {
+  constructor(code: string, cause: string, ...cures: Cure[]) {
     super(cause);
     this.name = 'SluiceError';
     this.code = code;
-    this.cures = cures;
+    this.cures = cures.map((cure) => (typeof cure === 'string' ? cure : `${cure.advice}.`));
+    this.remedies = cures;
   }
 }
 

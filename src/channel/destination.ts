@@ -5,9 +5,9 @@ import { chmodSync, lstatSync, mkdirSync, realpathSync, renameSync, rmSync, syml
 import { decodeName, encodeName, longerThan, PATH_MAX } from '../base/names.js';
 import { ancestorsOf, canonicalPath, parentPath, pathParts } from '../base/paths.js';
 import { isDirectory, isFile, isSymlink } from '../fs/mode.js';
-import { hostPath } from '../fs/overlay/host-path.js';
 import { CHANNEL } from '../fs/policy/policy.js';
 import { hostKey, mayBeWithin } from '../platform/files.js';
+import { hostPath } from '../platform/host-path.js';
 import { IS_MAC, refuseOnWindows } from '../platform/platform.js';
 import { nodeHashing } from '../workspace/hashing/node.js';
 import { flushToDisk, writeNewFile } from '../workspace/host-files.js';

@@ -1,5 +1,5 @@
 import { sleep } from '../base/clock.js';
-import { errorCode, errorMessage, SluiceError } from '../base/errors.js';
+import { errorCode, errorMessage, remedy, SluiceError } from '../base/errors.js';
 import { inLanes } from '../base/lanes.js';
 import { allAbove } from '../base/paths.js';
 import { isDirectory } from '../fs/mode.js';
@@ -37,11 +37,11 @@ export async function extract<Entry extends OutputEntry>(
   let [bytes, total] = [0, 0];
 
   function fail(what: string, error: unknown): never {
-    const cure = `Mend that, or choose another place: sluice extract ${channel.name} DIR`;
+    const cure = remedy('Mend that, or choose another place', 'extract', { workspace: channel.name });
     throw new SluiceError(
       errorCode(error) ?? 'EIO',
       `${what} (${errorMessage(error).replace(/\.$/, '')}). The output is still in the workspace.`,
-      ...(error instanceof SluiceError ? error.cures : [cure]),
+      ...(error instanceof SluiceError ? error.remedies : [cure]),
     );
   }
 

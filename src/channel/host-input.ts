@@ -18,9 +18,9 @@ import { errorCode, errorMessage, SluiceError } from '../base/errors.js';
 import { decodeName } from '../base/names.js';
 import type { Source } from '../client/sources.js';
 import { isDirectory, typeOf } from '../fs/mode.js';
-import { hostPath } from '../fs/overlay/host-path.js';
 import { CHANNEL } from '../fs/policy/policy.js';
 import { mayBeWithin, READ_NO_LINK } from '../platform/files.js';
+import { hostPath } from '../platform/host-path.js';
 import { LOCAL_DIRECTORY } from '../workspace/catalog/home.js';
 import type { InputItem } from './channel.js';
 

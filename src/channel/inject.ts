@@ -112,5 +112,5 @@ function failure({ source }: InputItem, error: unknown, keptFiles: number): Slui
   const kept = keptFiles === 0 ? 'No file was injected' : `Files injected before it: ${keptFiles}`;
   const cure = code === 'EDQUOT' ? 'Inject less, or raise the quota in the policy.' : 'Mend that, and inject again.';
   const cause = `Cannot inject ${source}: ${errorMessage(error).replace(/\.$/, '')}. ${kept}.`;
-  return new SluiceError(code, cause, ...(error instanceof SluiceError ? error.cures : [cure]));
+  return new SluiceError(code, cause, ...(error instanceof SluiceError ? error.remedies : [cure]));
 }

@@ -69,12 +69,12 @@ export async function learnProject(entry: Entry | undefined): Promise<void> {
   if (entry && protectionOf(entry.path) === 'encrypted') await withWorkspace(entry, async () => {});
 }
 
-/** The SDK's cures say `sluice apply`, since it doesn't know what the command would call the workspace. */
+/** The library doesn't know what a command would call the workspace. */
 export function namingWorkspace(error: unknown, entry: Entry): unknown {
-  const unnamed = /sluice apply(?=$| --abort$)/;
-  if (!(error instanceof SluiceError) || !error.cures.some((cure) => unnamed.test(cure))) return error;
-  const cures = error.cures.map((cure) => cure.replace(unnamed, (words) => `${words} ${workspaceWord(entry)}`));
-  return new SluiceError(error.code, error.message, ...cures);
+  if (!(error instanceof SluiceError) || error.remedies.every((cure) => typeof cure === 'string')) return error;
+  const workspace = referenceTo(entry);
+  const named = error.remedies.map((cure) => (typeof cure === 'string' ? cure : { ...cure, workspace }));
+  return new SluiceError(error.code, error.message, ...named);
 }
 
 /** How a suggested command names this workspace. */

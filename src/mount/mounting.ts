@@ -5,13 +5,13 @@ import { isWithin } from '../base/paths.js';
 import { ownMounts } from '../fs/overlay/project.js';
 import { sluiceMounts } from '../platform/mounts.js';
 import { IS_LINUX } from '../platform/platform.js';
+import { runtimeDirectory } from '../platform/runtime-directory.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 import { admit } from './admission.js';
 import { type Mount, mountVolume } from './fuse/mount.js';
 import type { MountOptions } from './options.js';
 import { showStoredAsOwn } from './ownership.js';
 import { registerMount } from './registry.js';
-import { runtimeDirectory } from './runtime-directory.js';
 
 /** Serves a workspace at a real path that the caller looks after. */
 export async function serve(

@@ -3,7 +3,7 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { isWithin } from '../base/paths.js';
 import { type HostMount, mountTable, sluiceMounts } from '../platform/mounts.js';
 import { realPath } from '../platform/real-path.js';
-import { claimAbandoned, createEntry, isAbandoned, listEntries, removeEntry } from './runtime-directory.js';
+import { claimAbandoned, createEntry, isAbandoned, listEntries, removeEntry } from '../platform/runtime-directory.js';
 
 export interface LiveMount {
   /** The path of the workspace's file. */

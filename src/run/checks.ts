@@ -1,7 +1,7 @@
 // What refuses a run before its command starts.
 import { lstat } from 'node:fs/promises';
 import { join, relative } from 'node:path';
-import { invalidArgument, SluiceError } from '../base/errors.js';
+import { invalidArgument, remedy, SluiceError } from '../base/errors.js';
 import { IS_LINUX, IS_MAC, refuseOnWindows } from '../platform/platform.js';
 import type { RunOptions } from './options.js';
 import type { ChannelSpec, ViewSpec } from './sandbox/spec.js';
@@ -29,7 +29,7 @@ function checkCommand(command: readonly string[], { cwd = '', env = {} }: RunOpt
   if (!Array.isArray(command) || command.length === 0 || !command.every((word) => typeof word === 'string')) {
     throw invalidArgument("A command is an array of strings, such as ['npm', 'test'].");
   }
-  if (!command[0]) throw new SluiceError('no-command', 'No command was given.', 'Name one: sluice run -- npm test');
+  if (!command[0]) throw new SluiceError('no-command', 'No command was given.', remedy('Name one', 'run'));
   // Options reach bubblewrap separated by NUL, so one inside a value would begin an option of its own.
   if ([...command, cwd, ...Object.entries(env).flat()].some((text) => text.includes('\0'))) {
     throw new SluiceError('bad-command', 'An argument or variable holds a NUL character.', 'Pass such data in a file.');

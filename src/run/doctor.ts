@@ -9,8 +9,7 @@ import { ENV, findBubblewrap, isSetuid, probeSandbox } from './sandbox/bubblewra
 import { hasPerl, PERL } from './sandbox/bubblewrap/launcher.js';
 import type { Finding } from './sandbox/finding.js';
 
-const WITHOUT_SANDBOX =
-  'These need no sandbox: sluice diff, apply, log, mount and exec, and the file calls of the SDK.';
+const WITHOUT_SANDBOX = 'Review, apply, the log, mounts and the file calls of the SDK need no sandbox.';
 
 const passed = (name: string, detail: string): Finding => ({ name, ok: true, detail, cures: [] });
 const failed = (name: string, detail: string, ...cures: string[]): Finding => ({ name, ok: false, detail, cures });

@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { errorMessage, SluiceError } from '../base/errors.js';
+import { errorMessage, remedy, SluiceError } from '../base/errors.js';
 import { isWithin, OUTSIDE_GIT } from '../base/paths.js';
 import { outsideGitDirectory } from '../fs/overlay/git/checkouts.js';
 import { DEFAULT_AGENT } from '../fs/paths/actor.js';
@@ -59,7 +59,7 @@ class LocalTarget implements RunTarget {
       throw new SluiceError(
         'pinned',
         `${id} is pinned to an earlier state of the project, so it can't show the live one. Nothing was run.`,
-        `Bring it up to date first: sluice update ${id}`,
+        remedy('Bring it up to date first', 'update', { workspace: id }),
         `Or leave out ${follow ? '--follow' : '--mode direct'}.`,
       );
     }

@@ -1,8 +1,8 @@
 import { dirname, join, resolve } from 'node:path';
 import { SluiceError } from '../base/errors.js';
 import { isWithin } from '../base/paths.js';
-import { memoryDirectory, runtimeDirectory } from '../mount/runtime-directory.js';
 import { realPath } from '../platform/real-path.js';
+import { memoryDirectory, runtimeDirectory } from '../platform/runtime-directory.js';
 import { findSecrets } from './home/secrets.js';
 import type { Reach } from './sandbox/spec.js';
 import type { Place } from './target.js';

@@ -1,6 +1,6 @@
 import { errorMessage } from '../base/errors.js';
-import { volatilePart } from '../mount/runtime-directory.js';
 import { IS_MAC } from '../platform/platform.js';
+import { volatilePart } from '../platform/runtime-directory.js';
 import { KEY_VARIABLES } from '../workspace/key.js';
 import { checkRun, checkView } from './checks.js';
 import { Confinement } from './confinement.js';

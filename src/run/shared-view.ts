@@ -1,13 +1,13 @@
 import { closeSync, openSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { SluiceError } from '../base/errors.js';
+import { remedy, SluiceError } from '../base/errors.js';
 import { isLive, type LiveMount, listLive, registerMount } from '../mount/registry.js';
-import { createEntry, openIfPresent, runtimeDirectory } from '../mount/runtime-directory.js';
 import { tryLock } from '../platform/linux/flock.js';
 import { mountTable } from '../platform/mounts.js';
 import { isSuspended } from '../platform/processes.js';
 import { realPath } from '../platform/real-path.js';
+import { createEntry, openIfPresent, runtimeDirectory } from '../platform/runtime-directory.js';
 import type { ViewSpec } from './sandbox/spec.js';
 import type { RunTarget } from './target.js';
 
@@ -50,7 +50,7 @@ export async function openView(
   throw new SluiceError(
     'run-busy',
     `Another run has been starting or ending for ${JOIN_TIMEOUT_MS / 1000} seconds, so this one could not begin.`,
-    'See which: sluice ps',
+    remedy('See which runs are live', 'list-live'),
   );
 }
 
@@ -132,7 +132,7 @@ function joinServer(server: LiveMount, guests: number, workspaceId: string): Vie
   const lost = new AbortController();
   const check = (): void => {
     if (isLive(server)) return;
-    const cure = `What it had saved is kept. Carry on: sluice run --session ${workspaceId} -- COMMAND`;
+    const cure = remedy('What it had saved is kept. Carry on', 'continue-run', { workspace: workspaceId });
     lost.abort(new SluiceError('run-lost', `${serving} has ended, and this command with it.`, cure));
   };
   const watch = setInterval(check, WATCH_MS);

@@ -1,5 +1,5 @@
 import { existsSync, lstatSync, mkdirSync, readdirSync, renameSync, rmSync, unlinkSync, writeFileSync } from 'node:fs';
-import { errorCode } from '../base/errors.js';
+import { errorCode, remedy } from '../base/errors.js';
 import { localHolders } from '../platform/holders.js';
 
 /** A holder's name follows the directory at once, so one without it for this long was left by a crash. */
@@ -10,7 +10,7 @@ const LOST_RACE = ['ENOENT', 'ENOTEMPTY', 'EEXIST', 'EISDIR'];
 const claimed = new Set<string>();
 const holders = localHolders();
 
-export const INTERRUPTED_APPLY_CURES = ['Finish it: sluice apply', 'Undo it:   sluice apply --abort'];
+export const INTERRUPTED_APPLY_CURES = [remedy('Finish it', 'apply'), remedy('Undo it', 'abort-apply')];
 /** The list of an apply's steps, which exists only while they can be rolled back. */
 export const JOURNAL_NAME = 'journal';
 

@@ -1,6 +1,6 @@
 import { realpathSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { SluiceError } from '../base/errors.js';
+import { remedy, SluiceError } from '../base/errors.js';
 import { childPath, OUTSIDE } from '../base/paths.js';
 import { isDirectory } from '../fs/mode.js';
 import { freezeTree } from '../fs/overlay/frozen-project.js';
@@ -30,7 +30,7 @@ export function checkBase(base: string, reference: string): void {
   throw new SluiceError(
     'missing-base',
     `The project of this workspace, ${base}, is gone or has moved. The workspace is intact.`,
-    `Say where it is now: sluice rebase ${reference} DIR`,
+    remedy('Say where it is now', 'rebase', { workspace: reference }),
   );
 }
 
@@ -79,7 +79,7 @@ export async function freeze(store: Store, host: Project): Promise<void> {
     throw new SluiceError(
       'EBUSY',
       `${store.id} is in use, so it can't be frozen now.`,
-      'End its runs and mounts first: sluice ps',
+      remedy('End its runs and mounts first', 'list-live'),
     );
   await freezeTree(store, host);
   await freezeTree(store, host, OUTSIDE);

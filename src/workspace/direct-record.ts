@@ -1,4 +1,4 @@
-import { SluiceError } from '../base/errors.js';
+import { remedy, SluiceError } from '../base/errors.js';
 import type { Lease, WorkspaceCore } from './core.js';
 
 const KEY = 'direct-run';
@@ -43,7 +43,7 @@ export async function leaseForDirectRun(
         'workspace-in-use',
         `A direct run needs ${workspace.id} to itself, and ${user}. Nothing was run.`,
         'Let that end first, or leave out --mode direct.',
-        'See what is live: sluice ps',
+        remedy('See what is live', 'list-live'),
       );
     }
     await saveDirectRecord(workspace, record);

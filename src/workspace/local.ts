@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { basename, join, resolve } from 'node:path';
-import { SluiceError } from '../base/errors.js';
+import { remedy, SluiceError } from '../base/errors.js';
 import type { OnApproval } from '../fs/gate/approvals.js';
 import type { Behaviour } from '../fs/gate/behaviour.js';
 import type { Backing } from '../fs/gate/gate.js';
@@ -172,7 +172,7 @@ export class LocalWorkspace extends WorkspaceCore {
     throw new SluiceError(
       'not-a-channel',
       `${this.id} is not a channel, so it has no input/ or output/.`,
-      'Make one: sluice init ID --channel',
+      remedy('Make one', 'init-channel'),
     );
   }
 
@@ -211,7 +211,7 @@ export class LocalWorkspace extends WorkspaceCore {
     throw new SluiceError(
       'no-base',
       `The workspace ${this.id} has no project.`,
-      'Make one that has: sluice init ID --base DIR',
+      remedy('Make one that has', 'init-overlay'),
     );
   }
 

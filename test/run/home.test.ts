@@ -1,7 +1,7 @@
 import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { runtimeDirectory } from '../../src/mount/runtime-directory.js';
+import { runtimeDirectory } from '../../src/platform/runtime-directory.js';
 import { makeProject } from '../support/sluice.js';
 
 function makeHome(files = {}) {

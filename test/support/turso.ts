@@ -117,7 +117,7 @@ export function withWorkspaces(project) {
   };
   const syncing = (work, url) =>
     withLocal(async (local) => {
-      const sync = await Sync.open(local, 'ws', url, { token: project.env.TURSO_DB_AUTH_TOKEN });
+      const sync = await Sync.open(local, url, { token: project.env.TURSO_DB_AUTH_TOKEN });
       return work(sync).finally(() => sync.close());
     });
   const exclusively = (action, expected) =>

@@ -146,9 +146,7 @@ test('two diverged copies are refused, and the fork that is offered loses nothin
   expect(JSON.stringify(await b.rows(EVENTS))).not.toContain('/of-b');
   expect([await b.problems(), await b.problems('ws-mine')]).toEqual([[], []]);
 
-  expect(await refusal(b.withLocal((local) => Sync.open(local, 'ws-mine', undefined, {}), 'ws-mine'))).toContain(
-    'has no remote',
-  );
+  expect(await refusal(b.withLocal((local) => Sync.open(local, undefined, {}), 'ws-mine'))).toContain('has no remote');
   const other = await startRemote();
   await succeeds(b.sluice(['sync', 'ws-mine', 'push', '--remote', other.url]));
   expect(await (await cloneOf(other)).get('/of-b')).toBe('b');

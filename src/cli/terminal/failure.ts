@@ -1,5 +1,6 @@
 import { errorCode, errorMessage, SluiceError } from '../../base/errors.js';
 import { notice } from './output.js';
+import { spellOut } from './remedies.js';
 
 const FREE_SPACE = 'Free some space and try again. `sluice ls` shows the size of each workspace.';
 const CURES_BY_CODE: Record<string, string> = {
@@ -10,9 +11,9 @@ const CURES_BY_CODE: Record<string, string> = {
   EROFS: 'Sluice keeps its own files in $SLUICE_HOME, which must be writable.',
 };
 
-/** Any error as a cause and its cures. */
+/** Any error as a cause and its cures, with the commands to type. */
 export function explain(error: unknown): SluiceError {
-  if (error instanceof SluiceError) return error;
+  if (error instanceof SluiceError) return new SluiceError(error.code, error.message, ...error.remedies.map(spellOut));
   const code = errorCode(error) ?? 'unexpected';
   const cure = CURES_BY_CODE[code] ?? 'To see where this came from, run it again with SLUICE_DEBUG=1.';
   return new SluiceError(code, errorMessage(error), cure);

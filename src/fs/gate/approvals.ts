@@ -1,5 +1,5 @@
 import { sleep } from '../../base/clock.js';
-import { SluiceError } from '../../base/errors.js';
+import { remedy, SluiceError } from '../../base/errors.js';
 import type { Question } from '../policy/refusal.js';
 import type { Store } from '../store/store.js';
 import { APPROVALS, type Approval } from '../store/tables.js';
@@ -56,7 +56,7 @@ export class Approvals {
         throw new SluiceError(
           'unknown-request',
           `No request ${id} is waiting. A request lasts 60 seconds.`,
-          'List them: sluice approvals',
+          remedy('List them', 'list-approvals'),
         );
       }
       rows.replace(APPROVALS, row, { ...row, answer });

@@ -1,4 +1,4 @@
-import { SluiceError } from '../../base/errors.js';
+import { remedy, SluiceError } from '../../base/errors.js';
 import type { Access, Caller, Handle, Ino, Vfs } from '../vfs.js';
 
 const HARMLESS: ReadonlySet<unknown> = new Set<keyof Vfs>([
@@ -19,7 +19,7 @@ export const directRunBusy = (id: string): SluiceError =>
     'workspace-in-use',
     `A direct run has ${id} to itself until its changes are gathered.`,
     'Let it end first. If it has ended, opening the workspace again gathers them.',
-    'See what is live: sluice ps',
+    remedy('See what is live', 'list-live'),
   );
 
 /** The files during a direct run: they can be read, but its import would overwrite any change. */

@@ -1,10 +1,10 @@
 import { type FSWatcher, statfsSync, watch } from 'node:fs';
 import { decodeName } from '../../base/names.js';
 import { childPath, isWithin } from '../../base/paths.js';
+import { hostPath } from '../../platform/host-path.js';
 import { IS_LINUX } from '../../platform/platform.js';
 import { isDirectory } from '../mode.js';
 import type { Ino, Invalidation } from '../vfs.js';
-import { hostPath } from './host-path.js';
 import type { Project } from './project.js';
 
 /** NFS, FUSE, 9p, CIFS and SMB2, by their statfs magic: inotify misses what other machines change on these. */

@@ -15,10 +15,10 @@ import { errorCode, FsError } from '../../base/errors.js';
 import { decodeName } from '../../base/names.js';
 import { childPath, isWithin, OUTSIDE, OUTSIDE_GIT, parentPath } from '../../base/paths.js';
 import { hostKey, READ_NO_LINK } from '../../platform/files.js';
+import { hostPath } from '../../platform/host-path.js';
 import { IS_MAC } from '../../platform/platform.js';
 import { isDirectory, isFile } from '../mode.js';
 import type { Attr, Ino, Name } from '../vfs.js';
-import { hostPath } from './host-path.js';
 import { Spellings } from './spellings.js';
 
 /** Where an apply prepares its files. It is never shown and never applied, at any depth. */

@@ -1,7 +1,7 @@
 import { lstatSync, readdirSync } from 'node:fs';
 import { decodeName } from '../../base/names.js';
 import { childPath, pathParts } from '../../base/paths.js';
-import { hostPath } from './host-path.js';
+import { hostPath } from '../../platform/host-path.js';
 
 const LISTINGS_KEPT = 1024;
 /** A listing taken within a tick of the directory's last change may miss another with the same stamp. */

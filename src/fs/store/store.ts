@@ -1,4 +1,4 @@
-import { SluiceError } from '../../base/errors.js';
+import { remedy, SluiceError } from '../../base/errors.js';
 import type { Hashing } from '../../base/hashing.js';
 import { S_IFDIR } from '../mode.js';
 import { type Attr, type Caller, type Ino, ROOT } from '../vfs.js';
@@ -239,6 +239,6 @@ async function readChunkSize(rows: Rows): Promise<number> {
   throw new SluiceError(
     'damaged',
     'The workspace is damaged: its root directory or its chunk size is missing.',
-    'It has not been changed. Mend it, with a copy kept: sluice fsck --repair WORKSPACE',
+    remedy('It has not been changed. Mend it, with a copy kept', 'repair'),
   );
 }

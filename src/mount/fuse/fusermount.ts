@@ -1,6 +1,6 @@
 import { type StdioOptions, spawn } from 'node:child_process';
 import { closeSync, openSync } from 'node:fs';
-import { errorCode, SluiceError } from '../../base/errors.js';
+import { errorCode, remedy, SluiceError } from '../../base/errors.js';
 import { ffi, libcFunction } from '../../platform/linux/libc.js';
 import { sluiceMounts } from '../../platform/mounts.js';
 
@@ -29,7 +29,7 @@ interface Attached {
   release(): void;
 }
 
-export const WITHOUT_FUSE = 'Without FUSE, sluice run --mode direct still works, as do review, apply and the SDK.';
+export const WITHOUT_FUSE = 'Without FUSE, a run in direct mode still works, as do review, apply and the SDK.';
 
 export function checkFuse(): void {
   if (process.platform !== 'linux') {
@@ -114,7 +114,7 @@ function fusermount(args: string[], stdio: StdioOptions): Promise<string> {
 function mountFailure(directory: string, complaint: string): SluiceError {
   const cure = complaint.includes('user_allow_other')
     ? 'Add the line user_allow_other to /etc/fuse.conf.'
-    : 'See what this machine lacks: sluice doctor';
+    : remedy('See what this machine lacks', 'doctor');
   return new SluiceError('mount-failed', `${directory} could not be mounted: ${complaint}`, cure);
 }
 

@@ -1,7 +1,7 @@
 import { canonicalPath } from '../../base/paths.js';
+import { runtimeDirectory } from '../../platform/runtime-directory.js';
 import type { LocalWorkspace } from '../../workspace/local.js';
 import { admit } from '../admission.js';
-import { runtimeDirectory } from '../runtime-directory.js';
 import { Clients } from './clients.js';
 import type { SessionOptions } from './export.js';
 import { listen } from './server.js';

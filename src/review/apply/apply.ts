@@ -1,7 +1,7 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { errorCode, errorMessage, invalidArgument, SluiceError } from '../../base/errors.js';
+import { errorCode, errorMessage, invalidArgument, remedy, SluiceError } from '../../base/errors.js';
 import { allAbove } from '../../base/paths.js';
 import type { Layers } from '../../fs/overlay/layers.js';
 import { INTERRUPTED_APPLY_CURES } from '../../workspace/apply-lock.js';
@@ -279,7 +279,7 @@ function tooLargeToSettle(id: string): SluiceError {
   return new SluiceError(
     'conflict',
     `${LOSES_A_SIDE}: it replaces or deletes over ${UNDO_LIMIT / 2 ** 20} MiB. Nothing was applied.`,
-    `Apply the large files first, without --conflicts: sluice apply ${id} -- PATH...`,
+    remedy('Apply the large files first, without --conflicts', 'apply-paths', { workspace: id }),
     'If a large file is itself in conflict, move yours out of the project first.',
   );
 }

@@ -2,8 +2,8 @@
 import { lchownSync, lstatSync } from 'node:fs';
 import { errorCode } from '../../base/errors.js';
 import { isDirectory, S_ISGID } from '../../fs/mode.js';
-import { hostPath } from '../../fs/overlay/host-path.js';
 import type { Project } from '../../fs/overlay/project.js';
+import { hostPath } from '../../platform/host-path.js';
 import { type HostPath, readXattrs, removeXattr, writeXattr } from '../../platform/linux/file-calls.js';
 import { IS_LINUX } from '../../platform/platform.js';
 

@@ -2,8 +2,8 @@ import { existsSync, lstatSync, readFileSync, renameSync, rmdirSync, rmSync, wri
 import { sleep } from '../../base/clock.js';
 import { errorCode, SluiceError } from '../../base/errors.js';
 import { OUTSIDE_GIT, parentPath } from '../../base/paths.js';
-import { hostPath } from '../../fs/overlay/host-path.js';
 import { type Project, STAGING_NAME } from '../../fs/overlay/project.js';
+import { hostPath } from '../../platform/host-path.js';
 import { ApplyLock, JOURNAL_NAME } from '../../workspace/apply-lock.js';
 import { flushToDisk } from '../../workspace/host-files.js';
 import { type Step, stagingFor, stagingParent, takeStep, undoStep } from './steps.js';

@@ -1,11 +1,11 @@
 // What would make an apply fail, or lose a host program's writes. It is found before anything is written.
 import { accessSync, constants, lstatSync, statfsSync } from 'node:fs';
-import { errorCode, SluiceError } from '../../base/errors.js';
+import { type Cure, errorCode, remedy, SluiceError } from '../../base/errors.js';
 import { ancestorsOf, isWithin, parentPath } from '../../base/paths.js';
 import { isDirectory, isFile } from '../../fs/mode.js';
-import { hostPath } from '../../fs/overlay/host-path.js';
 import type { HostStat, Project } from '../../fs/overlay/project.js';
 import { hostKey } from '../../platform/files.js';
+import { hostPath } from '../../platform/host-path.js';
 import { hasWriters, lockedInodes } from '../../platform/linux/lease.js';
 import { mountTable } from '../../platform/mounts.js';
 import type { Plan } from './plan.js';
@@ -42,7 +42,7 @@ export function busyFiles(host: Project): (path: string, current: HostStat) => s
   };
 }
 
-const obstacle = (code: string, cause: string, ...cures: string[]): SluiceError =>
+const obstacle = (code: string, cause: string, ...cures: Cure[]): SluiceError =>
   new SluiceError(code, `${cause}. Nothing was applied.`, ...cures);
 
 /** Throws for the first thing that the plan would fail on. */
@@ -97,7 +97,7 @@ function checkMounts(host: Project, paths: readonly string[]): void {
     throw obstacle(
       'EXDEV',
       `${path} is on another mount than the project, ${host.locate(mount)}`,
-      'Apply the other paths by name, and copy this one out of the workspace: sluice export, or sluice fs',
+      remedy('Apply the other paths by name, and copy this one out of the workspace', 'export'),
       'Or unmount that first.',
     );
   }

@@ -4,8 +4,8 @@ import { promisify } from 'node:util';
 import { sleep } from '../../base/clock.js';
 import { parentPath } from '../../base/paths.js';
 import { isDirectory, isFile, isSymlink, PERMISSIONS, S_IFDIR, typeOf } from '../../fs/mode.js';
-import { hostPath } from '../../fs/overlay/host-path.js';
 import type { Project } from '../../fs/overlay/project.js';
+import { hostPath } from '../../platform/host-path.js';
 import { flushToDisk, writeNewFile } from '../../workspace/host-files.js';
 import { readWhole } from '../diff/change.js';
 import {

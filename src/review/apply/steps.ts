@@ -3,9 +3,9 @@ import { errorCode, SluiceError } from '../../base/errors.js';
 import { hashName } from '../../base/names.js';
 import { isWithin, OUTSIDE_GIT, parentPath } from '../../base/paths.js';
 import { isDirectory, isFile, PERMISSIONS } from '../../fs/mode.js';
-import { hostPath } from '../../fs/overlay/host-path.js';
 import { type HostStat, type Project, STAGING_NAME } from '../../fs/overlay/project.js';
 import { flushSync } from '../../platform/files.js';
+import { hostPath } from '../../platform/host-path.js';
 import { isStartOf, rewriteInPlace } from '../../workspace/host-files.js';
 import { giveAttributes, type HostAttributes } from './host-attributes.js';
 

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { errorCode, errorMessage, SluiceError } from '../../base/errors.js';
+import { errorCode, errorMessage, remedy, SluiceError } from '../../base/errors.js';
 import type { Layers } from '../../fs/overlay/layers.js';
 import { ORIGINALS } from '../../fs/store/tables.js';
 import { INTERRUPTED_APPLY_CURES } from '../../workspace/apply-lock.js';
@@ -62,7 +62,7 @@ export class ProjectWriter {
         throw new SluiceError(
           'interrupted',
           'The apply was stopped. Nothing was applied.',
-          'The changes are still in the workspace: sluice apply',
+          remedy('The changes are still in the workspace', 'apply'),
         );
       onProgress?.(Math.min(++progress, total), total);
       // A mount served by this process goes on meanwhile.

@@ -2,9 +2,9 @@
 
 import { closeSync, fstatSync, openSync, readFileSync } from 'node:fs';
 import { INDEX_LIMIT, stagedDigest } from '../../fs/overlay/git/git-index.js';
-import { hostPath } from '../../fs/overlay/host-path.js';
 import type { Project } from '../../fs/overlay/project.js';
 import { READ_NO_LINK } from '../../platform/files.js';
+import { hostPath } from '../../platform/host-path.js';
 import type { HostPath } from '../../platform/linux/file-calls.js';
 
 /** Nothing for what can't be read as an index, which is then imported like any file. */

@@ -1,9 +1,9 @@
 import { lstatSync } from 'node:fs';
 import { parentPath } from '../../base/paths.js';
 import { isDirectory } from '../../fs/mode.js';
-import { hostPath } from '../../fs/overlay/host-path.js';
 import type { Layers } from '../../fs/overlay/layers.js';
 import type { HostStat } from '../../fs/overlay/project.js';
+import { hostPath } from '../../platform/host-path.js';
 import type { Manifest } from './run-directory.js';
 
 /**

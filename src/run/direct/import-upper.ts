@@ -123,7 +123,7 @@ export class UpperImport {
     const at = this.path === undefined ? '' : ` at ${this.path}`;
     const cures =
       error instanceof SluiceError
-        ? error.cures
+        ? error.remedies
         : code === 'EDQUOT'
           ? ['Delete some of them there, or give the workspace a larger quota with --policy.']
           : [code === 'ENOSPC' ? 'Free some space on the disk.' : 'Mend that.'];

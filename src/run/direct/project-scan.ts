@@ -2,8 +2,8 @@
 import { type Dirent, readdirSync } from 'node:fs';
 import { childPath, OUTSIDE_GIT } from '../../base/paths.js';
 import { isGitIndex } from '../../fs/overlay/git/git-index.js';
-import { hostPath } from '../../fs/overlay/host-path.js';
 import type { Project } from '../../fs/overlay/project.js';
+import { hostPath } from '../../platform/host-path.js';
 import { stagedInProject } from './git-indexes.js';
 
 /** Keeps the start quick in a large project. */

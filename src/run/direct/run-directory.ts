@@ -20,7 +20,7 @@ import { promisify } from 'node:util';
 import { errorCode } from '../../base/errors.js';
 import { OUTSIDE, OUTSIDE_GIT } from '../../base/paths.js';
 import { isDirectory, isFile, PERMISSIONS } from '../../fs/mode.js';
-import { hostPath } from '../../fs/overlay/host-path.js';
+import { hostPath } from '../../platform/host-path.js';
 import { type HostPath, mountId } from '../../platform/linux/file-calls.js';
 import { tryLock } from '../../platform/linux/flock.js';
 import { sluiceHome } from '../../workspace/catalog/home.js';

@@ -1,8 +1,8 @@
 import { SluiceError } from '../../base/errors.js';
 import { registerMount } from '../../mount/registry.js';
-import { runtimeDirectory, volatilePart } from '../../mount/runtime-directory.js';
 import { probe } from '../../platform/programs.js';
 import { realPath } from '../../platform/real-path.js';
+import { runtimeDirectory, volatilePart } from '../../platform/runtime-directory.js';
 import { findBubblewrap, isSetuid, supportsOverlay } from '../sandbox/bubblewrap/bubblewrap.js';
 import type { View } from '../shared-view.js';
 import type { RunTarget } from '../target.js';

@@ -1,11 +1,11 @@
 import { chmodSync, lchownSync, linkSync, lstatSync, mkdirSync, symlinkSync } from 'node:fs';
 import { ancestorsOf, isWithin, OUTSIDE, OUTSIDE_GIT, parentPath } from '../../base/paths.js';
 import { isDirectory, isFile, isSymlink, PERMISSIONS, S_IFIFO, S_IFSOCK, typeOf } from '../../fs/mode.js';
-import { hostPath } from '../../fs/overlay/host-path.js';
 import { type Project, STAGING_NAME, toAttr } from '../../fs/overlay/project.js';
 import { PathOps } from '../../fs/paths/path-ops.js';
 import { CHANNEL, META_FILE } from '../../fs/policy/policy.js';
 import { type Attr, type Ino, ROOT } from '../../fs/vfs.js';
+import { hostPath } from '../../platform/host-path.js';
 import { makeNode, setTimes, writeXattr } from '../../platform/linux/file-calls.js';
 import { syncFilesystem } from '../../platform/linux/syncfs.js';
 import { writeNewFile } from '../../workspace/host-files.js';

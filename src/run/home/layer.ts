@@ -2,9 +2,9 @@ import { copyFileSync, lstatSync, mkdirSync, statSync, writeFileSync } from 'nod
 import { homedir } from 'node:os';
 import { basename, dirname, join, relative } from 'node:path';
 import { isWithin } from '../../base/paths.js';
-import { volatilePart } from '../../mount/runtime-directory.js';
 import { mountTable } from '../../platform/mounts.js';
 import { realPath } from '../../platform/real-path.js';
+import { volatilePart } from '../../platform/runtime-directory.js';
 import { rebuilt } from '../sandbox/bubblewrap/layout.js';
 import type { Mount, Reach } from '../sandbox/spec.js';
 import type { Mounted } from '../target.js';

@@ -3,8 +3,8 @@ import { appendFileSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { isAbsolute, join } from 'node:path';
 import prettyBytes from 'pretty-bytes';
 import { errorMessage, SluiceError } from '../../base/errors.js';
-import { runtimeDirectory } from '../../mount/runtime-directory.js';
 import { processStat } from '../../platform/linux/proc-stat.js';
+import { runtimeDirectory } from '../../platform/runtime-directory.js';
 import {
   CPU_PERIOD_US,
   handsDown,

@@ -60,7 +60,7 @@ const notLoadable = (code: string, why: string): SluiceError =>
   new SluiceError(
     code,
     `The workspace ${why}, so a browser can't open it.`,
-    'Copy its files out with sluice export, and into a workspace from a plain sluice init.',
+    'Export its files, and copy them into a workspace that has no project.',
   );
 
 async function checkHeader(source: Blob): Promise<void> {

@@ -1,5 +1,5 @@
 import { closeSync, openSync, readSync } from 'node:fs';
-import { SluiceError } from '../../base/errors.js';
+import { remedy, SluiceError } from '../../base/errors.js';
 import { notAWorkspace } from './errors.js';
 
 export interface Encryption {
@@ -56,8 +56,7 @@ export function explainUnreadable(path: string, hasKey: boolean): SluiceError {
     return new SluiceError(
       'turso-encryption',
       `${path} is in Turso's own encryption, which Sluice can't read. It has not been changed.`,
-      'Mount it with AgentFS and its key, make a workspace with sluice init --key, and copy the files across:',
-      'sluice exec NEW -- cp -a OLD_MOUNT/. .',
+      remedy('Mount it with AgentFS and its key, and copy the files into a new encrypted workspace', 'copy-in'),
     );
   }
   if (hasKey && header.toString('latin1').startsWith('SQLite format 3')) {

@@ -1,10 +1,10 @@
-import { errorCode, errorMessage, SluiceError } from '../../base/errors.js';
+import { errorCode, errorMessage, remedy, SluiceError } from '../../base/errors.js';
 
 export function notAWorkspace(path: string): SluiceError {
   return new SluiceError(
     'not-a-workspace',
     `${path} is not a workspace. It has not been changed.`,
-    'List the workspaces: sluice ls',
+    remedy('List the workspaces', 'list-workspaces'),
   );
 }
 
@@ -27,7 +27,7 @@ export function explainSqliteError(error: unknown, path: string): unknown {
         new SluiceError(
           'damaged',
           `${path} is damaged (${errorMessage(error)}).`,
-          'Restore it from a backup, or save what is readable, with a copy kept: sluice fsck --repair FILE',
+          remedy('Restore it from a backup, or save what is readable, with a copy kept', 'repair'),
         ),
         { cause: error },
       );

@@ -1,7 +1,7 @@
 // AgentFS must still open the file, so no triggers, CHECK constraints, generated columns, partial indexes or
 // auto_vacuum: each makes its engine refuse or corrupt the database.
 
-import { SluiceError } from '../../base/errors.js';
+import { remedy, SluiceError } from '../../base/errors.js';
 import { FORMAT_VERSION, SEEN_BY_AGENTFS_KEY, SLUICE_TABLES } from '../../fs/store/tables.js';
 import type { ColumnKind, Table } from '../../fs/store/transactions/driver.js';
 import type { SqlEngine } from './dialect.js';
@@ -92,7 +92,7 @@ export function requireCurrent({ outdated }: SchemaState, path: string): void {
   throw new SluiceError(
     'old-format',
     `${path} has an older schema of AgentFS. It has not been changed.`,
-    `Bring it up to date, with a backup kept: sluice migrate ${path}`,
+    remedy('Bring it up to date, with a backup kept', 'migrate', { workspace: path }),
   );
 }
 

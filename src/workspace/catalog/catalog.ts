@@ -12,7 +12,7 @@ import {
 import { homedir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
 import type Sqlite from 'better-sqlite3-multiple-ciphers';
-import { errorCode, SluiceError } from '../../base/errors.js';
+import { errorCode, remedy, SluiceError } from '../../base/errors.js';
 import { hashName } from '../../base/names.js';
 import { ancestorsOf, isWithin } from '../../base/paths.js';
 import { FILE_SUFFIXES, SYNC_SUFFIX } from '../../storage/sqlite/file.js';
@@ -42,8 +42,8 @@ export function findWorkspace(reference: string | undefined, lookup: Lookup = {}
   throw new SluiceError(
     'unknown-workspace',
     reference === undefined ? `${process.cwd()} has no workspace yet.` : `There is no workspace ${reference}.`,
-    'List them: sluice ls',
-    'Start one: sluice run -- COMMAND',
+    remedy('List them', 'list-workspaces'),
+    remedy('Start one', 'run'),
   );
 }
 
@@ -252,7 +252,7 @@ export function latestWorkspace(here: string = process.cwd()): Entry | undefined
 function checkProject({ id, path }: Entry): void {
   const base = bindingProject(path);
   if (base === undefined || isWithin(process.cwd(), base)) return;
-  const rebase = `If the project has moved here: sluice rebase ${id} .`;
+  const rebase = remedy('If the project has moved here', 'rebase-here', { workspace: id });
   if (!existsSync(base)) throw new SluiceError('missing-base', `The project of ${id}, ${base}, is gone.`, rebase);
   throw new SluiceError(
     'other-project',

@@ -1,7 +1,7 @@
 // Where a workspace's own files are on this machine.
 import { closeSync, existsSync, mkdirSync, openSync, realpathSync, statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { errorCode, errorMessage, SluiceError } from '../../base/errors.js';
+import { errorCode, errorMessage, remedy, SluiceError } from '../../base/errors.js';
 import { FILE_SUFFIXES, IN_MEMORY } from '../../storage/sqlite/file.js';
 import { localPath, lookUpWorkspace } from './catalog.js';
 import { sluiceHome } from './home.js';
@@ -20,7 +20,11 @@ export function locateFile({ id, path, isHereOnly }: Place, create: boolean): st
   const file = (path === undefined && !isHereOnly && lookUpWorkspace(id as string)?.path) || ownPlace;
   if (existsSync(file)) return realpathSync(file);
   if (!create)
-    throw new SluiceError('unknown-workspace', `There is no workspace ${path ?? id}.`, 'List them: sluice ls');
+    throw new SluiceError(
+      'unknown-workspace',
+      `There is no workspace ${path ?? id}.`,
+      remedy('List them', 'list-workspaces'),
+    );
   try {
     if (path === undefined) mkdirSync(dirname(file), { recursive: true });
     closeSync(openSync(file, 'wx', 0o600));

@@ -144,7 +144,7 @@ function convert<From, To>(
     return value === undefined ? undefined : parse(value);
   } catch (error) {
     if (!(error instanceof SluiceError)) throw error;
-    throw new SluiceError('bad-policy', `${place([key])}: ${error.message}`, ...error.cures);
+    throw new SluiceError('bad-policy', `${place([key])}: ${error.message}`, ...error.remedies);
   }
 }
 

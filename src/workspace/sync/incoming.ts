@@ -1,6 +1,6 @@
 // Brings a remote's rows into the workspace. A remote is not trusted: it says nothing about this machine.
 
-import { errorCode, errorMessage, SluiceError } from '../../base/errors.js';
+import { errorCode, errorMessage, remedy, SluiceError } from '../../base/errors.js';
 import { CONFIG, FORMAT_VERSION, META, OVERLAY_CONFIG } from '../../fs/store/tables.js';
 import type { LocalWorkspace } from '../local.js';
 import { bytesOf, type Row } from './content.js';
@@ -24,7 +24,7 @@ export function checkProjects(url: string, hasProjectHere: boolean, hasProjectTh
     hasProjectThere
       ? 'The remote is a view of a project, and only you can say where that project is on this machine.'
       : 'The remote has no project, and this workspace has one.',
-    `Pull it into a new workspace: sluice init ID${hasProjectThere ? ' --base DIR' : ''} --sync-remote-url ${url}`,
+    remedy('Pull it into a new workspace', 'pull-anew', { url, hasProject: hasProjectThere }),
   );
 }
 
@@ -49,7 +49,7 @@ export async function checkPullable(
     throw new SluiceError(
       'workspace-in-use',
       `${local.id} is in use, so nothing was pulled.`,
-      'End its runs, mounts and NFS servers first. Runs and mounts are listed by: sluice ps',
+      remedy('End its runs, mounts and NFS servers first', 'list-live'),
     );
   checkProjects(url, local.base !== undefined, (await replica.get(OVERLAY_CONFIG, ['base_path'])) !== undefined);
   const chunkSize = Number(await settingIn(replica, CONFIG, 'chunk_size'));
@@ -60,7 +60,7 @@ export async function checkPullable(
   throw new SluiceError(
     'other-chunk-size',
     `The remote keeps files in chunks of ${chunkSize} bytes, and ${local.id} does not.`,
-    `Pull it into a new workspace: sluice init ID --sync-remote-url ${url}`,
+    remedy('Pull it into a new workspace', 'pull-anew', { url }),
   );
 }
 

@@ -1,6 +1,6 @@
 // One push or pull. Each side is compared with its digest at the last sync, so any change counts, whoever made it.
 
-import { SluiceError } from '../../base/errors.js';
+import { remedy, SluiceError } from '../../base/errors.js';
 import { HANDLE_SECRET_KEY } from '../../fs/store/tables.js';
 import { dropApplyRecord } from '../apply-record.js';
 import type { LocalWorkspace } from '../local.js';
@@ -45,7 +45,7 @@ export async function digestHere(local: LocalWorkspace, ledger: Ledger): Promise
 async function refuseDamaged({ store, id }: LocalWorkspace): Promise<void> {
   const harm = await findHarm(store, false);
   if (harm === undefined) return;
-  const cure = 'Mend it, with a copy kept: sluice fsck --repair WORKSPACE';
+  const cure = remedy('Mend it, with a copy kept', 'repair');
   throw new SluiceError('damaged', `${id} is damaged: ${harm}. Nothing was pushed.`, cure);
 }
 

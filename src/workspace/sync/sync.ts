@@ -1,7 +1,7 @@
 // Keeps a workspace in step with a Turso database. docs/guides/sync.md says how.
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { errorCode, SluiceError } from '../../base/errors.js';
+import { errorCode, remedy, SluiceError } from '../../base/errors.js';
 import { SYNC_SUFFIX } from '../../storage/sqlite/file.js';
 import type { LocalWorkspace } from '../local.js';
 import { checkProjects, checkVersion } from './incoming.js';
@@ -49,8 +49,8 @@ export class Sync {
     private readonly access: Access,
   ) {}
 
-  /** With a `url`, that becomes the workspace's remote once a push or a pull gets through. `word` names it in cures. */
-  static async open(local: LocalWorkspace, word: string, url: string | undefined, access: Access): Promise<Sync> {
+  /** With a `url`, that becomes the workspace's remote once a push or a pull gets through. */
+  static async open(local: LocalWorkspace, url: string | undefined, access: Access): Promise<Sync> {
     if (local.file.isEncrypted) refuseEncrypted();
     const wanted = url === undefined ? undefined : remoteUrl(url);
     const { path } = local;
@@ -61,7 +61,7 @@ export class Sync {
         found
           ? `${local.id} has no remote: it was forked, copied or moved from a workspace that syncs with ${found.url}.`
           : `${local.id} has no remote.`,
-        `Give it one: sluice sync ${word} push --remote URL`,
+        remedy('Give it one', 'push', { workspace: local.id }),
       );
     }
     const ledger = Ledger.open(path + SYNC_SUFFIX, local.id);

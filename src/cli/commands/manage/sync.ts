@@ -37,7 +37,7 @@ interface Context {
 const GOES_WITH: Record<keyof Options, Action[]> = { remote: ['push', 'pull'], fork: ['pull'], json: ['stats'] };
 
 /** What a pull can change that no diff shows. */
-const TERMS: Record<string, (accessConfig: AccessConfig) => unknown> = {
+const ACCESS_PARTS: Record<string, (accessConfig: AccessConfig) => unknown> = {
   policy: ({ policy }) => policy,
   scope: ({ stored }) => [stored.scope, stored.hasEnded],
   expiry: ({ stored }) => stored.expiresAt,
@@ -97,7 +97,7 @@ async function withSync<T>(entry: Entry, url: string | undefined, use: (context:
     return await withProgress(
       'Syncing',
       async (onProgress, clear) => {
-        const synced = await Sync.open(local, workspaceWord(entry), url, { token, onProgress });
+        const synced = await Sync.open(local, url, { token, onProgress });
         try {
           return await use({ entry, local, synced, clear });
         } finally {
@@ -160,7 +160,7 @@ async function pull(context: Context, options: Options): Promise<void> {
       : 'Nothing to pull',
   );
   const after = await local.accessConfig();
-  for (const [term, read] of Object.entries(TERMS)) {
+  for (const [term, read] of Object.entries(ACCESS_PARTS)) {
     if (JSON.stringify(read(before)) !== JSON.stringify(read(after)))
       notice(`The ${term} of ${entry.id} has changed with this pull.`);
   }

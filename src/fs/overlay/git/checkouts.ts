@@ -3,8 +3,8 @@ import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { decodeName } from '../../../base/names.js';
 import { childPath, isWithin } from '../../../base/paths.js';
+import { hostPath } from '../../../platform/host-path.js';
 import { isDirectory } from '../../mode.js';
-import { hostPath } from '../host-path.js';
 import type { Project } from '../project.js';
 
 const POINTER_LIMIT = 8192;

@@ -5,7 +5,7 @@ import ignore, { type Ignore } from 'ignore';
 import { decodeName } from '../../../base/names.js';
 import { childPath, parentPath } from '../../../base/paths.js';
 import { tryGit } from '../../../platform/git.js';
-import { hostPath } from '../host-path.js';
+import { hostPath } from '../../../platform/host-path.js';
 import type { Project } from '../project.js';
 import { nameIn } from './checkouts.js';
 

@@ -2,8 +2,8 @@ import { closeSync, lstatSync, mkdtempSync, openSync, readFileSync, readlinkSync
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { gitSync } from '../../../platform/git.js';
+import { hostPath } from '../../../platform/host-path.js';
 import type { IndexEntry } from '../git/git-index.js';
-import { hostPath } from '../host-path.js';
 import { type Contents, contentsIn, contentsOf } from '../project.js';
 
 /** A larger file is read from an unlinked temporary one. */

@@ -1,4 +1,4 @@
-import { SluiceError } from '../../../base/errors.js';
+import { remedy, SluiceError } from '../../../base/errors.js';
 import type { Store } from '../../store/store.js';
 import { PIN_DATA } from '../../store/tables.js';
 import type { SqlReader } from '../sql-reader.js';
@@ -6,7 +6,7 @@ import type { SqlReader } from '../sql-reader.js';
 const CHUNK_BYTES = 2 ** 17;
 
 export const damagedPin = (what: string): SluiceError =>
-  new SluiceError('EIO', `The workspace is damaged: ${what} is missing from its pin.`, 'Pin it anew: sluice update');
+  new SluiceError('EIO', `The workspace is damaged: ${what} is missing from its pin.`, remedy('Pin it anew', 'update'));
 
 /**
  * The bytes that pins hold, by id. They never change, so pins share them. Reads use SQL of their own, because the

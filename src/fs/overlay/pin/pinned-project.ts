@@ -1,4 +1,4 @@
-import { FsError, SluiceError } from '../../../base/errors.js';
+import { FsError, remedy, SluiceError } from '../../../base/errors.js';
 import { isPossibleName } from '../../../base/names.js';
 import { baseName, childPath, isWithin, OUTSIDE, parentPath } from '../../../base/paths.js';
 import { isDirectory, isFile, isSymlink, S_IFDIR, S_IFREG } from '../../mode.js';
@@ -20,7 +20,7 @@ export class PinnedFileLost extends SluiceError {
     super(
       'EIO',
       `${path} has changed in the project since it was pinned, and ${why}.`,
-      "Take the project's version: sluice update",
+      remedy("Take the project's version", 'update'),
     );
   }
 }

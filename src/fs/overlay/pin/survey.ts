@@ -5,11 +5,11 @@ import { sleep } from '../../../base/clock.js';
 import { errorCode, SluiceError } from '../../../base/errors.js';
 import { ancestorsOf, baseName, childPath, isWithin, OUTSIDE, parentPath } from '../../../base/paths.js';
 import { findWorkTree, git, records, type WorkTree } from '../../../platform/git.js';
+import { hostPath } from '../../../platform/host-path.js';
 import { isDirectory, isFile, isSymlink, PERMISSIONS } from '../../mode.js';
 import { type Checkout, checkoutAt } from '../git/checkouts.js';
 import { GitIndex, INDEX_LIMIT } from '../git/git-index.js';
 import { excludesOf, IgnoreRules, personalExcludes } from '../git/ignore-rules.js';
-import { hostPath } from '../host-path.js';
 import type { HostStat, Project } from '../project.js';
 import { type PinnedCheckout, type PinnedEntry, usualPermissions } from './manifest.js';
 

@@ -1,4 +1,4 @@
-import { SluiceError } from '../../../base/errors.js';
+import { remedy, SluiceError } from '../../../base/errors.js';
 import type { Attr, Caller, Ino } from '../../vfs.js';
 import type { AuditLog } from '../audit-log.js';
 import {
@@ -69,7 +69,7 @@ export class Snapshots {
     const known = all.slice(-SHOWN_IN_ERROR).map(({ id, name }) => (name === null ? id : `${id} (${name})`));
     const cure =
       all.length === 0
-        ? `It has none yet. Take one: sluice snapshot ${this.store.id}`
+        ? remedy('It has none yet. Take one', 'snapshot', { workspace: this.store.id })
         : `Its ${all.length > known.length ? 'latest' : 'snapshots'} are: ${known.join(', ')}`;
     throw new SluiceError('unknown-snapshot', `${this.store.id} has no snapshot ${reference}.`, cure);
   }
@@ -81,7 +81,7 @@ export class Snapshots {
     throw new SluiceError(
       'void-snapshot',
       `Snapshot ${reference} can't be used: since it was taken, AgentFS has opened the file or damage has cost it rows. Nothing was changed.`,
-      `Take a new one: sluice snapshot ${this.store.id}`,
+      remedy('Take a new one', 'snapshot', { workspace: this.store.id }),
     );
   }
 
@@ -121,7 +121,7 @@ export class Snapshots {
       throw new SluiceError(
         'nothing-to-undo',
         `${this.store.id} has no run left to take back.`,
-        `See what can be restored: sluice snapshots ${this.store.id}`,
+        remedy('See what can be restored', 'list-snapshots', { workspace: this.store.id }),
       );
     const target = await this.findWhole(latest.id);
     await this.store.rows.put(SNAPSHOTS, { ...target, isUndone: 1 });
@@ -175,7 +175,7 @@ export class Snapshots {
 
   private async checkNew(name: string | undefined): Promise<void> {
     const all = await this.list();
-    const prune = `Remove some: sluice snapshots ${this.store.id} --delete NAME`;
+    const prune = remedy('Remove some', 'delete-snapshot', { workspace: this.store.id });
     if (name !== undefined && (typeof name !== 'string' || !NAME.test(name))) {
       throw new SluiceError(
         'usage',

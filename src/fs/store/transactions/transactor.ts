@@ -248,7 +248,7 @@ export class Transactor {
       this.latestLoss = new SluiceError(
         'EIO',
         `The latest changes could not be saved: ${errorMessage(error)} All earlier work is intact.`,
-        ...(error instanceof SluiceError ? error.cures : []),
+        ...(error instanceof SluiceError ? error.remedies : []),
         'A FUSE mount opens and changes no more files until it is made anew.',
       );
       this.lostGroups++;

@@ -3,9 +3,9 @@ import { stat } from 'node:fs/promises';
 import { release } from 'node:os';
 import { join } from 'node:path';
 import { isWithin } from '../../../base/paths.js';
-import { runtimeDirectory } from '../../../mount/runtime-directory.js';
 import { mountTable } from '../../../platform/mounts.js';
 import { isProgram, placesOnPath, probe } from '../../../platform/programs.js';
+import { runtimeDirectory } from '../../../platform/runtime-directory.js';
 import type { Mount } from '../spec.js';
 import { machine } from './layout.js';
 

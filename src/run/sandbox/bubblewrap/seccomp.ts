@@ -1,5 +1,5 @@
 import { constants } from 'node:os';
-import { SluiceError } from '../../../base/errors.js';
+import { remedy, SluiceError } from '../../../base/errors.js';
 
 const BPF_LD_W_ABS = 0x20;
 const BPF_JMP_JEQ_K = 0x15;
@@ -41,7 +41,7 @@ export function terminalFilter(onTerminal: boolean): Buffer | undefined {
   if (!abis) {
     if (!onTerminal) return undefined;
     const cause = `Sluice cannot protect a terminal on ${process.arch} processors.`;
-    throw new SluiceError('no-sandbox', cause, 'Run it without one: setsid --wait sluice run ...');
+    throw new SluiceError('no-sandbox', cause, remedy('Run it without one', 'run-detached'));
   }
   const program = abis.flatMap(({ audit, ioctl, kill }) => [
     // These push keystrokes into the terminal, for the shell outside to run.

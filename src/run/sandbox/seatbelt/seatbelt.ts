@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import { SluiceError } from '../../../base/errors.js';
+import { remedy, SluiceError } from '../../../base/errors.js';
 import { isWithin } from '../../../base/paths.js';
 import { MOUNT_NFS, portsMounted } from '../../../platform/nfs-client.js';
 import { probe } from '../../../platform/programs.js';
@@ -20,7 +20,7 @@ export const seatbeltFailure = (): SluiceError =>
     'no-sandbox',
     'The sandbox could not start, so the command was not run. sandbox-exec gave its reason on standard error.',
     NOT_NESTED,
-    'See what this machine lacks: sluice doctor',
+    remedy('See what this machine lacks', 'doctor'),
   );
 
 async function prepare(spec: SandboxSpec): Promise<Prepared> {

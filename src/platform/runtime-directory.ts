@@ -14,10 +14,10 @@ import {
 import { basename, dirname, join } from 'node:path';
 import { errorCode, errorMessage, SluiceError } from '../base/errors.js';
 import { isWithin } from '../base/paths.js';
-import { tryLock } from '../platform/linux/flock.js';
-import { mountTable } from '../platform/mounts.js';
-import { IS_LINUX, IS_WINDOWS, refuseOnWindows } from '../platform/platform.js';
-import { startTimeOf } from '../platform/processes.js';
+import { tryLock } from './linux/flock.js';
+import { mountTable } from './mounts.js';
+import { IS_LINUX, IS_WINDOWS, refuseOnWindows } from './platform.js';
+import { startTimeOf } from './processes.js';
 
 const UID = process.geteuid?.() ?? 0;
 const ENTRY_NAME = /^(\d+)-(\d+)-\w+$/;
