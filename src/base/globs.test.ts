@@ -12,8 +12,9 @@ test.each([
   [`${'+('.repeat(30)}a${')'.repeat(30)}b`, 'a'.repeat(254)],
   ['x!(*a*a*a*a*a*a*c)b', `x${'a'.repeat(250)}`],
 ])('no name makes the glob %s slow', (text, start) => {
-  const glob = new Glob(text);
-  expect([glob.matches(`${start}b`), glob.matches(`${start}c`)]).toEqual([true, false]);
+  // In brackets, the last letter is no plain text that could be compared first.
+  for (const glob of [new Glob(text), new Glob(text.replace(/b$/, '[b]'))])
+    expect([glob.matches(`${start}b`), glob.matches(`${start}c`)]).toEqual([true, false]);
 });
 
 const words = (list) => fc.constantFrom(...list.split(' '));

@@ -5,14 +5,20 @@ import { matchingOffsets, START, type State } from './automaton.js';
 /** Matches a relative path, in time that is linear in the path's length. Wildcards match a leading dot too. */
 export class Glob {
   private readonly pattern: State;
+  /** The plain text at the glob's two ends, which rules out most paths at once. */
+  private readonly head: string = '';
+  private readonly tail: string = '';
 
   constructor(glob: string) {
     const plain = glob.replace(/^(\.\/)+/, '').replace(/(?<=^|\/)\*\*(\/\*\*)+(?=\/|$)/g, '**');
     this.pattern = new GlobReader(plain).alternatives(START);
+    if (plain.includes('|')) return;
+    this.head = /^[\w.-]+/.exec(plain)?.[0] ?? '';
+    this.tail = /(?<![\w.-])[\w.-]+$/.exec(plain)?.[0] ?? '';
   }
 
   matches(path: string): boolean {
-    return matchingOffsets(this.pattern, path).has(0);
+    return path.startsWith(this.head) && path.endsWith(this.tail) && matchingOffsets(this.pattern, path).has(0);
   }
 }
 
