@@ -11,7 +11,7 @@ import {
 import { verifyLog } from '../../../workspace/events.js';
 import type { LocalWorkspace } from '../../../workspace/local.js';
 import { probeRemote, refuseEncrypted, Sync } from '../../../workspace/sync/sync.js';
-import { keyFor, refuseIfLive, workspaceWord } from '../../open.js';
+import { keyFor, namingWorkspace, refuseIfLive, workspaceWord } from '../../open.js';
 import { printableJson, shellWord } from '../../terminal/escape.js';
 import { withProgress } from '../../terminal/interaction.js';
 import { notice, print, write } from '../../terminal/output.js';
@@ -106,6 +106,8 @@ async function withSync<T>(entry: Entry, url: string | undefined, use: (context:
       },
       sizeOf,
     );
+  } catch (error) {
+    throw namingWorkspace(error, entry);
   } finally {
     await local.close();
   }
