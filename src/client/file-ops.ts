@@ -56,8 +56,6 @@ export class RemoteFileOps implements FileOps<RemoteStats> {
     const { ifMatch, signal, onProgress } = options;
     const [append, exclusive] = [existing === 'keep', existing === 'refuse'];
     await this.checked(path, (found) => writableEntry(found, existing), { follow: !exclusive, makeParents: true });
-    // The gateway's If-None-Match follows links, so it would write through one that dangles.
-    if (exclusive && (await this.routes.exists(path, false))) throw new FsError('EEXIST');
     await this.routes.write(path, source, { mode, append, exclusive, ifMatch, signal, onProgress });
   }
 
@@ -90,17 +88,14 @@ export class RemoteFileOps implements FileOps<RemoteStats> {
     await this.routes.op('copy', source, { to: target, exclusive: existing === 'refuse' });
   }
 
-  /** Only the gateway's recursive copy keeps links and makes parents, so a single file is copied that way too. */
   async cp(from: string, to: string, recursive: boolean, overwrite: boolean): Promise<void> {
     const target = pathOf(to);
-    const isTree = (recursive && !wantsDirectory(to)) || isDirectory(await this.stat(from, false));
-    if (isTree && !recursive) throw new FsError('EISDIR');
-    if (!isTree && wantsDirectory(to)) {
+    if (wantsDirectory(to) && !isDirectory(await this.stat(from, false))) {
       const { attr } = await resolveRemotely(this.routes, to, { follow: false, makeParents: true });
       throw new FsError(attr && !isDirectory(attr) ? 'ENOTDIR' : 'EISDIR');
     }
     const source = wantsDirectory(from) ? await this.realpath(from) : from;
-    await this.routes.op('copy', source, { to: target, recursive: true, overwrite });
+    await this.routes.op('copy', source, { to: target, recursive, overwrite });
   }
 
   async symlink(target: string, path: string): Promise<void> {

@@ -1,6 +1,5 @@
 // The gateway's routes for files, one method each. `fs`, a mount, inject and extract are all built on these.
 
-import { FsError } from '../base/errors.js';
 import { checkNewName, compareNames } from '../base/names.js';
 import { PERMISSIONS } from '../fs/mode.js';
 import { type DownloadOptions, download, type Transferring } from './download.js';
@@ -38,17 +37,6 @@ export class FileRoutes {
     return statFrom(await this.transport.json<WireStat>('GET', `/stat${encodePath(path)}`, { query: { follow } }));
   }
 
-  /** False too where the rules hide the path, which is for the write that follows to report. */
-  async exists(path: string, follow: boolean): Promise<boolean> {
-    try {
-      await this.stat(path, follow);
-      return true;
-    } catch (error) {
-      if (error instanceof FsError) return false;
-      throw error;
-    }
-  }
-
   /** Sorted by bytes. */
   async *list(path: string): AsyncGenerator<RemoteStat & { name: string }> {
     for (let after: string | null = ''; after !== null; ) {
@@ -77,8 +65,7 @@ export class FileRoutes {
     if (source.size > limit && !append) {
       const stat = await upload(this.transport, source, {
         path: pathOf(path),
-        // An upload's mode would also replace that of an existing file.
-        mode: mode === undefined || inject !== undefined || !(await this.exists(path, true)) ? mode : undefined,
+        mode,
         inject,
         conditions,
         signal,

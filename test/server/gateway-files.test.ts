@@ -92,6 +92,23 @@ test('each op changes the tree as its system call does', async () => {
   expect(await op('shred', 'a')).toMatchObject({ status: 400, code: 'EINVAL' });
 });
 
+test('a plain copy keeps a link a link and makes the parents, as cp does', async () => {
+  const owner = await open();
+  await owner.post('/ops', { op: 'symlink', path: '/scratch/link', target: 'nowhere' });
+  const { json } = await owner.post('/ops', { op: 'copy', path: '/scratch/link', to: '/scratch/a/b' });
+  expect(json).toMatchObject({ type: 'symlink', target: 'nowhere' });
+});
+
+test('an exclusive write or upload does not go through a dangling link', async () => {
+  const owner = await open();
+  const exclusive = { 'If-None-Match': '*' };
+  await owner.post('/ops', { op: 'symlink', path: '/scratch/link', target: 'missing/file' });
+  const upload = { path: '/scratch/link', size: 1, sha256: '0'.repeat(64) };
+  expect((await owner.put('/files/scratch/link', 'x', exclusive)).json).toMatchObject({ status: 412, code: 'EEXIST' });
+  expect((await owner.post('/uploads', upload, exclusive)).json).toMatchObject({ status: 412, code: 'EEXIST' });
+  expect(await names(owner, '/scratch')).toEqual(['link']);
+});
+
 test.each([10, 2 * MIB])('of writers of %i bytes who name the same version, one wins', async (size) => {
   const owner = await open();
   const { etag } = (await owner.put('/files/artifacts/f', 'first', { 'If-None-Match': '*' })).json;

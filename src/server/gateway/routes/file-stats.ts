@@ -55,12 +55,13 @@ export async function checkConditions(
   follow = true,
 ): Promise<void> {
   const { 'if-match': wanted, 'if-none-match': unwanted } = headers;
-  if (wanted === undefined && unwanted === undefined) return;
-  const attr = await ops.stat(path, follow).catch((error) => {
-    if (errorCode(error) !== 'ENOENT') throw error;
-    return undefined;
-  });
-  if (wanted !== undefined && !matchesTag(wanted, attr)) throw changedMeanwhile();
-  if (unwanted !== undefined && matchesTag(unwanted, attr))
+  const find = (follows: boolean): Promise<Attr | undefined> =>
+    ops.stat(path, follows).catch((error) => {
+      if (errorCode(error) !== 'ENOENT') throw error;
+      return undefined;
+    });
+  if (wanted !== undefined && !matchesTag(wanted, await find(follow))) throw changedMeanwhile();
+  // `*` asks for an exclusive create. As with O_EXCL, a link takes the name even if it dangles.
+  if (unwanted !== undefined && matchesTag(unwanted, await find(follow && unwanted !== '*')))
     throw new HttpProblem(412, 'EEXIST', 'The file already exists.', 'Leave out If-None-Match to replace it.');
 }

@@ -17,7 +17,12 @@ const OP = z.discriminatedUnion('op', [
   op('rename', { to: path, overwrite: yes }),
   op('symlink', { target: z.string() }),
   op('link', { target: path.describe('The file that exists') }),
-  op('copy', { to: path, recursive: yes, overwrite: yes, exclusive: yes }),
+  op('copy', {
+    to: path,
+    recursive: yes,
+    overwrite: yes,
+    exclusive: yes.describe('If given, copies as copyFile, not cp'),
+  }),
   op('chmod', { mode }),
   op('utimes', { atimeMs: z.number().optional(), mtimeMs: z.number() }),
   op('truncate', { size: z.int().min(0) }),
@@ -37,7 +42,7 @@ function perform(fs: Filesystem, wanted: z.infer<typeof OP>, path: string, other
     case 'link':
       return fs.link(other, path);
     case 'copy':
-      return wanted.recursive || wanted.overwrite === false
+      return wanted.exclusive === undefined || wanted.recursive || wanted.overwrite === false
         ? fs.cp(path, other, { recursive: wanted.recursive, force: wanted.overwrite })
         : fs.copyFile(path, other, wanted.exclusive ? COPYFILE_EXCL : 0);
     case 'chmod':

@@ -30,7 +30,7 @@ const REQUEST = z.object({
   path: z.string().min(1),
   size: z.int().min(0).max(MAX_BLOB_BYTES),
   sha256: SHA256,
-  mode: z.int().min(0).max(0o7777).optional(),
+  mode: z.int().min(0).max(0o7777).optional().describe('For a new file, or an injection'),
   inject: SOURCE.optional().describe('Makes it an injection, and names its source for the log'),
   partBytes: z.int().min(MIN_PART_BYTES).max(MAX_PART_BYTES).optional().describe('Asks for a URL for each part'),
 });
@@ -118,10 +118,13 @@ async function request(call: Call<unknown, z.infer<typeof REQUEST>>): Promise<z.
   const expiresAt = Date.now() + (partBytes === undefined ? SHORT_UPLOAD_MS : LONG_UPLOAD_MS);
   let isNew = false;
   const id = await reserving(call, place, {
-    wanted: async () => ({ size, sha256, mode: isInjection ? injectedMode(mode ?? 0o644) : (mode ?? null), expiresAt }),
+    async wanted() {
+      // Before the reservation, which makes the file's directories.
+      await call.read(place, 'upload', (ops) => checkConditions(ops, place.path, call.incoming.headers));
+      return { size, sha256, mode: isInjection ? injectedMode(mode ?? 0o644) : (mode ?? null), expiresAt };
+    },
     prepare: (key) => call.gateway.blobs.begin({ key, size, sha256, partBytes: partBytes ?? size }),
-    async conclude(ops, upload, ticket) {
-      await checkConditions(ops, place.path, call.incoming.headers);
+    async conclude(_ops, upload, ticket) {
       const detail: Detail = { ticket, partBytes, inject };
       await place.opened.store.rows.put(UPLOADS, { ...upload, detail: JSON.stringify(detail) });
       isNew = true;
@@ -168,7 +171,10 @@ async function commit(call: Call): Promise<z.infer<typeof STAT>> {
     once(store, receipt, '', async () => {
       const upload = await find(place, id);
       await checkConditions(ops, upload.path, call.incoming.headers);
-      const attr = await commitUpload(store, ops, upload, blobKey(record, id));
+      // As in any write, a file that exists keeps its mode. Only an injection replaces it.
+      const { attr: existing } = await ops.resolve(upload.path, { follow: true, makeParents: true });
+      const mode = existing && inject === undefined ? null : upload.mode;
+      const attr = await commitUpload(store, ops, { ...upload, mode }, blobKey(record, id));
       if (inject !== undefined) await recordInjection(place, { ...upload, source: inject });
       return statOf(ops, attr, place);
     }),
