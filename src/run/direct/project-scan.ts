@@ -1,4 +1,4 @@
-// What import needs to know of the project as it was at a run's start.
+// What the import of a run's changes needs to know of the project as it was at a run's start.
 import { type Dirent, readdirSync } from 'node:fs';
 import { childPath, OUTSIDE_GIT } from '../../base/paths.js';
 import { isGitIndex } from '../../fs/overlay/git/git-index.js';

@@ -35,7 +35,7 @@ const MAX_PATH_CHARACTERS = 1000;
 /** How an entry of the tree looked before the command started. */
 export type Written = readonly [type: number, stamp: string];
 
-/** All that import needs to know. It exists from before the command starts until its changes are safe. */
+/** All that the import of the run's changes needs to know. It exists from before the command starts until its changes are safe. */
 export interface Manifest extends Partial<ProjectScan> {
   readonly agent: string;
   readonly run: string;
