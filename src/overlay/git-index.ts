@@ -119,18 +119,20 @@ export class GitIndex {
     }
   }
 
-  /** Every directory below one that holds a staged file. */
-  *directories(below = ''): Generator<string> {
-    const prefix = encodeName(below && `${below}/`);
-    for (let position = this.firstFrom(prefix); this.startsWith(position, prefix); position++) {
-      const name = this.nameBytes(position);
-      const slash = name.indexOf(SLASH, prefix.length);
-      if (slash < 0) continue;
-      const directory = decodeName(name.subarray(0, slash));
-      yield directory;
-      yield* this.directories(directory);
-      position = this.firstFrom(Buffer.concat([name.subarray(0, slash), Buffer.of(SLASH + 1)])) - 1;
+  /** Every directory that holds a staged file, at any depth. */
+  directories(): Set<string> {
+    const { names, nameStarts, nameEnds } = this;
+    const found = new Set<string>();
+    for (let position = 0, previous = 0, previousEnd = 0; position < this.count; position++) {
+      const [start, end] = [nameStarts[position] as number, nameEnds[position] as number];
+      // Names are sorted, so only a slash after the part that is shared with the name before begins anything new.
+      let at = start;
+      while (at < end && previous < previousEnd && names[at] === names[previous++]) at++;
+      for (; at < end; at++) if (names[at] === SLASH) found.add(decodeName(names.subarray(start, at)));
+      previous = start;
+      previousEnd = end;
     }
+    return found;
   }
 
   find(name: string): IndexEntry | undefined {

@@ -36,6 +36,10 @@ export interface SurveyedIndex {
   readonly isHostsOwn: boolean;
 }
 
+/** In a large checkout, a file that nothing has touched since it was written is taken to be as a checkout makes it. */
+const filesOfUnknownMode = (index: GitIndex): Iterable<string> =>
+  index.count <= ALL_MODES_READ ? [...index.entries()].map(({ name }) => name) : index.changedAfterWrite();
+
 /** Finds what a pin must hold: all that differs from the checkouts' indexes, and the state in their git directories. */
 export class Survey {
   readonly checkouts: PinnedCheckout[] = [];
@@ -149,16 +153,13 @@ export class Survey {
       if (fields && line.charAt(3) !== '.') await this.addTracked(root, line.split(' ').slice(fields).join(' '));
     }
     for (const { name } of index?.unwatched() ?? []) await this.addTracked(root, name.replace(/\/$/, ''));
-    if (index) this.noteModes(root, index);
+    if (index) this.noteModes(root, filesOfUnknownMode(index));
     for (const name of others) await this.addUntracked(childPath(root, name.replace(/\/$/, '')));
     return true;
   }
 
-  /** In a large checkout, a file that nothing has touched since it was written is taken to be as a checkout makes it. */
-  private noteModes(root: string, index: GitIndex): void {
-    const files =
-      index.count <= ALL_MODES_READ ? [...index.entries()].map(({ name }) => name) : index.changedAfterWrite();
-    for (const path of [...index.directories(), ...files].map((name) => childPath(root, name))) {
+  private noteModes(root: string, names: Iterable<string>): void {
+    for (const path of [...names].map((name) => childPath(root, name))) {
       try {
         this.noteMode(path, lstatSync(hostPath(this.host.locate(path))));
       } catch {
@@ -194,17 +195,22 @@ export class Survey {
       }
       const copied = hostStat && statSync(copy).ino;
       const options = { cwd: host.locate(root), env: { GIT_INDEX_FILE: copy, GIT_OPTIONAL_LOCKS: '1' } };
-      const [status, others] = await Promise.all([
-        git(STATUS, options),
-        git(['ls-files', '-z', '--others', '--directory'], options),
-      ]);
-      const bytes = hostStat && hostStat.size <= INDEX_LIMIT ? readFileSync(copy) : undefined;
-      const index = GitIndex.parse(bytes, [objectFormat === 'sha1' ? 20 : 32]);
+      const read = (): { bytes: Buffer | undefined; index: GitIndex | undefined } => {
+        const bytes = hostStat && hostStat.size <= INDEX_LIMIT ? readFileSync(copy) : undefined;
+        return { bytes, index: GitIndex.parse(bytes, [objectFormat === 'sha1' ? 20 : 32]) };
+      };
+      const answers = Promise.all([git(STATUS, options), git(['ls-files', '-z', '--others', '--directory'], options)]);
+      // Meanwhile, since git's refresh changes none of the index's names.
+      const first = read();
+      this.noteModes(root, first.index?.directories() ?? []);
+      const [status, others] = await answers;
+      const isHostsOwn = !hostStat || statSync(copy).ino === copied;
+      const { bytes, index } = isHostsOwn ? first : read();
       if (hostStat && (!index || index.extensions.has('link'))) {
         const cause = `${host.locate(path)} is not an index that can be pinned.`;
         throw new SluiceError('git', cause, 'See the live project instead, with --follow.');
       }
-      if (hostStat && bytes) this.indexes.set(path, { bytes, hostStat, isHostsOwn: statSync(copy).ino === copied });
+      if (hostStat && bytes) this.indexes.set(path, { bytes, hostStat, isHostsOwn });
       return { status: records(status), others: records(others), index };
     } finally {
       rmSync(directory, { recursive: true, force: true });
