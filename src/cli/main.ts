@@ -1,9 +1,9 @@
 #!/usr/bin/env node
 import { closeSync } from 'node:fs';
 import { isatty } from 'node:tty';
+import { setFlagsFromString } from 'node:v8';
 import { CommanderError } from 'commander';
 import { errorCode } from '../base/errors.js';
-import { keepHeapTight } from './heap.js';
 import { buildProgram } from './program.js';
 import { printFailure } from './terminal/failure.js';
 
@@ -24,7 +24,9 @@ process.on('exit', () => {
   for (const fd of terminals) if (!isatty(fd)) closeSync(fd);
 });
 
-keepHeapTight();
+// Where memory is plentiful, V8 lets the heap reach four times what is live, and a mount keeps a node for each file
+// that the kernel knows. Only the command sets this: a library leaves its host's settings alone.
+setFlagsFromString('--heap-growing-percent=30');
 await buildProgram().parseAsync().catch(fail);
 
 function fail(error: unknown): void {

@@ -1,7 +1,9 @@
-// The grammar of every command is in syntax/. Its implementation is in commands/, and is loaded only when it runs.
+// The grammar of every command is in syntax/. Its implementation is in commands/.
+// A command that needs a heavy package, such as a server, is imported only when it runs.
 
 import { Command } from 'commander';
 import { errorMessage } from '../base/errors.js';
+import { sweep } from '../mount/registry.js';
 import { version } from '../platform/version.js';
 import { LIKE_A_KEY, takeKeyFrom } from './given-key.js';
 import { takeTokens } from './remote.js';
@@ -59,18 +61,15 @@ export function buildProgram(): Command {
     .hook('preAction', (_program, command) => takeKeyFrom(command))
     .hook('preAction', cleanUpAfterCrashes)
     .hook('preAction', (_program, command) => announce(command));
-  for (const define of [
-    defineRunning,
-    defineReviewing,
-    defineSnapshotting,
-    defineSyncing,
-    defineChannel,
-    defineManaging,
-    defineInspecting,
-    defineMounting,
-    defineServing,
-  ])
-    define(program);
+  defineRunning(program);
+  defineReviewing(program);
+  defineSnapshotting(program);
+  defineSyncing(program);
+  defineChannel(program);
+  defineManaging(program);
+  defineInspecting(program);
+  defineMounting(program);
+  defineServing(program);
   defineCompleting(program);
   takeTokens(program);
   takeKeys(program);
@@ -90,9 +89,8 @@ function usageError(text: string): string {
 }
 
 async function cleanUpAfterCrashes(_program: Command, command: Command): Promise<void> {
-  // It does this itself, and says what it found.
+  // `sluice prune` sweeps by itself, and reports what it found.
   if (command.parent?.name() === 'prune') return;
-  const { sweep } = await import('../mount/registry.js');
   try {
     await sweep();
   } catch (error) {

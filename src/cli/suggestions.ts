@@ -1,15 +1,17 @@
 // Tab completion, read off the tree of commands.
+
 import type { Argument, Command, Option } from 'commander';
+import { listWorkspaces } from '../workspace/catalog/catalog.js';
 import { printLines } from './terminal/output.js';
 
 /** Prints what the last word could become. If that is nothing, the shell offers file names. */
 export async function printSuggestions(program: Command, words: readonly string[]): Promise<void> {
   const begun = words.at(-1) ?? '';
-  const candidates = await candidatesAfter(program, words.slice(0, -1), begun.startsWith('-'));
+  const candidates = candidatesAfter(program, words.slice(0, -1), begun.startsWith('-'));
   await printLines([...new Set(candidates)].filter((word) => word.startsWith(begun)));
 }
 
-async function candidatesAfter(program: Command, words: string[], wantsOption: boolean): Promise<readonly string[]> {
+function candidatesAfter(program: Command, words: string[], wantsOption: boolean): readonly string[] {
   let command = program;
   let awaitingValue: Option | undefined;
   let operands = 0;
@@ -32,7 +34,7 @@ async function candidatesAfter(program: Command, words: string[], wantsOption: b
   return argument ? valuesOf(argument, argument.name() === 'workspace') : [];
 }
 
-async function valuesOf({ argChoices }: Argument | Option, isWorkspace: boolean): Promise<readonly string[]> {
+function valuesOf({ argChoices }: Argument | Option, isWorkspace: boolean): readonly string[] {
   if (!isWorkspace) return argChoices ?? [];
-  return (await import('../workspace/catalog/catalog.js')).listWorkspaces().map(({ id }) => id);
+  return listWorkspaces().map(({ id }) => id);
 }

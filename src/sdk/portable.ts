@@ -2,6 +2,7 @@ import { invalidArgument } from '../base/errors.js';
 import type { ApprovalRequest } from '../fs/gate/approvals.js';
 import type { Actor } from '../fs/paths/actor.js';
 import type { Explanation } from '../fs/policy/explain.js';
+import { explainPolicy } from '../fs/policy/explain.js';
 import type { AuditEvent } from '../fs/store/audit-log.js';
 import type { Store } from '../fs/store/store.js';
 import type { SnapshotRow } from '../fs/store/tables.js';
@@ -112,7 +113,7 @@ export class PortableWorkspace {
   /** Which rule decides an op on a path. */
   async explain(path: string, op: string): Promise<Explanation> {
     const { stored, isChannel } = await this.core.accessConfig();
-    return (await import('../fs/policy/explain.js')).explainPolicy(stored.policy, isChannel, path, op);
+    return explainPolicy(stored.policy, isChannel, path, op);
   }
 
   /** The calls that wait for an answer, in any process. */

@@ -12,10 +12,10 @@ import {
 import { homedir } from 'node:os';
 import { basename, dirname, join } from 'node:path';
 import { SluiceError } from '../../base/errors.js';
-import { SHELLS } from '../shells.js';
 import { shellWord } from '../terminal/escape.js';
 import { print, write } from '../terminal/output.js';
 
+export const SHELLS = ['bash', 'zsh', 'fish'] as const;
 type Shell = (typeof SHELLS)[number];
 
 const MARK = '# sluice completions';

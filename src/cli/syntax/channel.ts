@@ -1,5 +1,9 @@
 import { Argument, type Command, Option } from 'commander';
 import { OPS } from '../../fs/policy/policy.js';
+import { extract } from '../commands/channel/extract.js';
+import { inject } from '../commands/channel/inject.js';
+import { answer, approvals } from '../commands/inspect/approvals.js';
+import { explain } from '../commands/inspect/policy.js';
 import { define, OPTIONAL_WORKSPACE, WORKSPACE } from './define.js';
 
 export function defineChannel(program: Command): void {
@@ -9,9 +13,7 @@ export function defineChannel(program: Command): void {
     .argument('<workspace>', WORKSPACE)
     .argument('<path...>', 'files and directories')
     .option('--json', 'print a JSON array')
-    .action(async (workspace, paths, options) =>
-      (await import('../commands/channel/inject.js')).inject(workspace, paths, options),
-    );
+    .action(inject);
 
   define(program, 'extract', "copy finished files out of a channel's output/", 'sluice extract job results/')
     .argument('<workspace>', WORKSPACE)
@@ -19,25 +21,19 @@ export function defineChannel(program: Command): void {
     .option('--follow', 'deliver files as they finish, until the run ends or you interrupt')
     .option('--force', 'end the task even if something is left in output/')
     .option('--json', 'print one JSON object a line')
-    .action(async (workspace, directory, options) =>
-      (await import('../commands/channel/extract.js')).extract(workspace, directory, options),
-    );
+    .action(extract);
 
   define(program, 'approvals', 'list the calls that wait for your answer', 'sluice approvals job')
     .argument('[workspace]', OPTIONAL_WORKSPACE)
     .option('--json', 'print a JSON array')
-    .action(async (workspace, options) =>
-      (await import('../commands/inspect/approvals.js')).approvals(workspace, options),
-    );
+    .action(approvals);
 
   const answers = { approve: 'let a waiting call go ahead', deny: 'refuse a waiting call' };
   for (const name of ['approve', 'deny'] as const) {
     define(program, name, answers[name], `sluice ${name} 3f9a1c2e`)
       .argument('<request>', 'its id, as `sluice approvals` lists it')
       .option('--workspace <workspace>', 'where it waits (default: look in all)')
-      .action(async (request, options) =>
-        (await import('../commands/inspect/approvals.js')).answer(name, request, options),
-      );
+      .action((request, options) => answer(name, request, options));
   }
 
   const example = 'sluice policy explain /workspace/.env read --policy policy.json';
@@ -48,5 +44,5 @@ export function defineChannel(program: Command): void {
     .option('--channel', "take a channel's defaults instead of a project's")
     .addOption(new Option('--session <workspace>', OPTIONAL_WORKSPACE).conflicts(['policy', 'channel']))
     .option('--json', 'print a JSON object')
-    .action(async (path, op, options) => (await import('../commands/inspect/policy.js')).explain(path, op, options));
+    .action(explain);
 }

@@ -1,25 +1,26 @@
 import { Argument, type Command } from 'commander';
-import { SHELLS } from '../shells.js';
+import { install, SHELLS, show, uninstall } from '../commands/completions.js';
+import { printSuggestions } from '../suggestions.js';
 import { define } from './define.js';
 
-const ACTIONS = {
-  install: 'set completion up for new shells',
-  uninstall: 'take it away again',
-  show: "print the shell's script",
-};
+const ACTIONS = [
+  ['install', 'set completion up for new shells', install],
+  ['uninstall', 'take it away again', uninstall],
+  ['show', "print the shell's script", show],
+] as const;
 
 export function defineCompleting(program: Command): void {
   program.commandsGroup('Help:');
 
   const completions = define(program, 'completions', 'complete commands with Tab', 'sluice completions install');
-  for (const action of ['install', 'uninstall', 'show'] as const) {
-    define(completions, action, ACTIONS[action], `sluice completions ${action} zsh`)
+  for (const [name, summary, action] of ACTIONS) {
+    define(completions, name, summary, `sluice completions ${name} zsh`)
       .addArgument(new Argument('[shell]', 'which shell, if not $SHELL').choices(SHELLS))
-      .action(async (shell) => (await import('../commands/completions.js'))[action](shell));
+      .action(action);
   }
   // What the scripts call, with the words up to the cursor.
   completions
     .command('suggest', { hidden: true })
     .argument('[word...]')
-    .action(async (words) => (await import('../suggestions.js')).printSuggestions(program, words));
+    .action((words) => printSuggestions(program, words));
 }

@@ -1,4 +1,7 @@
 import { Argument, type Command, Option } from 'commander';
+import { fs } from '../commands/inspect/fs.js';
+import { sql } from '../commands/inspect/sql.js';
+import { timeline } from '../commands/inspect/timeline.js';
 import { define, OPTIONAL_WORKSPACE, positiveInteger, WORKSPACE } from './define.js';
 
 export function defineInspecting(program: Command): void {
@@ -20,20 +23,13 @@ export function defineInspecting(program: Command): void {
     .argument('[text]', 'what to write (default: standard input)')
     .option('--json', 'list as a JSON array')
     .option('--at <snapshot>', 'list or read as it was at this snapshot')
-    .action(async (workspace, action, path, text, options, command) => {
+    .action((workspace, action, path, text, options, command) => {
       if (action !== 'ls' && path === undefined) command.error("missing required argument 'path'");
       if (action !== 'write' && text !== undefined) command.error(`${action} takes one path`);
       if (action !== 'ls' && options.json) command.error('--json is only for ls');
       const { json, at, tokenFile } = options;
       if (action === 'write' && at !== undefined) command.error('--at is only for ls and cat');
-      return (await import('../commands/inspect/fs.js')).fs(workspace, {
-        action,
-        path: path ?? '/',
-        text,
-        json,
-        at,
-        tokenFile,
-      });
+      return fs(workspace, { action, path: path ?? '/', text, json, at, tokenFile });
     });
 
   define(program, 'timeline', 'list tool calls, latest first', 'sluice timeline notes --status error')
@@ -43,15 +39,11 @@ export function defineInspecting(program: Command): void {
     .addOption(new Option('--status <status>', 'only calls in this state').choices(['pending', 'success', 'error']))
     .addOption(new Option('--format <format>', 'how to print them').choices(['table', 'json']).default('table'))
     .addOption(new Option('--json', 'the same as --format json').implies({ format: 'json' }))
-    .action(async (workspace, options) =>
-      (await import('../commands/inspect/timeline.js')).timeline(workspace, options),
-    );
+    .action(timeline);
 
   define(program, 'sql', 'run a read-only query', 'sluice sql notes "SELECT path, size FROM files ORDER BY size DESC"')
     .argument('<workspace>', WORKSPACE)
     .argument('<query>', 'one SELECT, on the tables or on the views files and events')
     .option('--json', 'print a JSON array')
-    .action(async (workspace, query, options) =>
-      (await import('../commands/inspect/sql.js')).sql(workspace, query, options),
-    );
+    .action(sql);
 }

@@ -1,11 +1,17 @@
 import { type Command, Option } from 'commander';
+import { ls } from '../commands/inspect/ls.js';
+import { gc } from '../commands/manage/gc.js';
+import { init } from '../commands/manage/init.js';
+import { migrate } from '../commands/manage/migrate.js';
+import { rebase } from '../commands/manage/rebase.js';
+import { rm } from '../commands/manage/rm.js';
 import { define, FREEZE, OPTIONAL_WORKSPACE, takeAccessOptions, WORKSPACE } from './define.js';
 import { backendOption } from './mounting.js';
 
 export function defineManaging(program: Command): void {
   program.commandsGroup('Workspaces:');
 
-  const init = define(
+  const command = define(
     program,
     'init',
     'make a workspace in ./.agentfs',
@@ -17,26 +23,26 @@ export function defineManaging(program: Command): void {
     .option('--base <dir>', 'make it a copy-on-write view of this directory')
     .option('--freeze', FREEZE)
     .addOption(new Option('--channel', 'give it input/, output/, scratch/ and artifacts/').conflicts('base'));
-  takeAccessOptions(init)
+  takeAccessOptions(command)
     .option('--sync-remote-url <url>', 'sync it with this Turso database, and pull what that holds')
     .option('--force', 'replace a workspace of the same id, losing what it holds')
     .option('-c, --command <command>', 'then run this shell command in a mount of it, as exec does')
     .addOption(backendOption())
-    .action(async (id, options) => (await import('../commands/manage/init.js')).init(id, options));
+    .action(init);
 
   define(program, 'ls', 'list workspaces, latest first', 'sluice ls --json')
     .option('--json', 'print a JSON array')
-    .action(async (options) => (await import('../commands/inspect/ls.js')).ls(options));
+    .action(ls);
 
   define(program, 'rm', 'delete a workspace and its log', 'sluice rm fix')
     .argument('<workspace>', WORKSPACE)
     .option('-f, --force', 'even if it has unapplied changes or unextracted output')
-    .action(async (workspace, options) => (await import('../commands/manage/rm.js')).rm(workspace, options));
+    .action(rm);
 
   define(program, 'gc', 'remove expired workspaces and automatic snapshots, and compact', 'sluice gc --dry-run')
     .option('-f, --force', 'even those with unapplied changes or unextracted output')
     .option('--dry-run', 'list what would be removed, and change nothing')
-    .action(async (options) => (await import('../commands/manage/gc.js')).gc(options));
+    .action(gc);
 
   define(
     program,
@@ -57,12 +63,10 @@ export function defineManaging(program: Command): void {
   define(program, 'migrate', 'bring a file of an older AgentFS up to date', 'sluice migrate notes --dry-run')
     .argument('<workspace>', WORKSPACE)
     .option('--dry-run', 'say what would be done, and change nothing')
-    .action(async (workspace, options) => (await import('../commands/manage/migrate.js')).migrate(workspace, options));
+    .action(migrate);
 
   define(program, 'rebase', 'point a workspace at a project that has moved', 'sluice rebase fix ~/code/new-name')
     .argument('<workspace>', WORKSPACE)
     .argument('<dir>', 'where the project is now')
-    .action(async (workspace, directory) =>
-      (await import('../commands/manage/rebase.js')).rebase(workspace, directory),
-    );
+    .action(rebase);
 }

@@ -1,4 +1,9 @@
 import { type Command, Option } from 'commander';
+import { pruneMounts } from '../commands/manage/prune.js';
+import { exec } from '../commands/run/exec.js';
+import { mount } from '../commands/run/mount.js';
+import { listMounts } from '../commands/run/ps.js';
+import { unmount } from '../commands/run/unmount.js';
 import { define, exitWith, numericId, WORKSPACE } from './define.js';
 
 export const backendOption = (): Option =>
@@ -20,21 +25,21 @@ export function defineMounting(program: Command): void {
     .option('--agent <name>', 'who the log says did it')
     .addOption(backendOption())
     .option('--json', 'list mounts as a JSON array')
-    .action(async (workspace, directory, options, command) => {
-      if (workspace === undefined) return (await import('../commands/run/ps.js')).listMounts(options);
+    .action((workspace, directory, options, command) => {
+      if (workspace === undefined) return listMounts(options);
       if (directory === undefined) command.error("missing required argument 'dir'");
-      return (await import('../commands/run/mount.js')).mount(workspace, directory, options);
+      return mount(workspace, directory, options);
     });
 
   define(program, 'unmount', 'unmount a workspace, and wait until all is saved', 'sluice unmount ~/notes')
     .alias('umount')
     .argument('<dir>', 'where it is mounted')
-    .action(async (directory) => (await import('../commands/run/unmount.js')).unmount(directory));
+    .action(unmount);
 
   const prune = define(program, 'prune', 'clear away mounts that are dead or unused', 'sluice prune mounts');
   define(prune, 'mounts', 'clear dead mounts, and unmount those that nothing is using', 'sluice prune mounts --force')
     .option('-f, --force', "don't ask")
-    .action(async (options) => (await import('../commands/manage/prune.js')).pruneMounts(options));
+    .action(pruneMounts);
 
   define(program, 'exec', 'run a command in a temporary mount of a workspace', 'sluice exec notes ls -l')
     .usage('[options] <workspace> [--] <command...>')
@@ -48,6 +53,6 @@ export function defineMounting(program: Command): void {
       const { operands: words, unknown } = command.parseOptions(rest);
       if (unknown.length > 0) command.error(`unknown option '${unknown[0]}'`);
       if (words.length === 0) command.error("missing required argument 'command'");
-      return exitWith(async () => (await import('../commands/run/exec.js')).exec(workspace, words, command.opts()));
+      return exitWith(() => exec(workspace, words, command.opts()));
     });
 }

@@ -1,4 +1,9 @@
 import { type Command, Option } from 'commander';
+import { log } from '../commands/inspect/log.js';
+import { apply } from '../commands/review/apply.js';
+import { diff } from '../commands/review/diff.js';
+import { discard } from '../commands/review/discard.js';
+import { update } from '../commands/review/update.js';
 import { define, OPTIONAL_WORKSPACE, selectionOf, takeSelection } from './define.js';
 
 const LOG_FILTERS = ['path', 'op', 'denied', 'agent', 'run', 'since', 'priority', 'follow'];
@@ -19,9 +24,7 @@ export function defineReviewing(program: Command): void {
     .option('--ignored', 'also show what git ignores')
     .option('--from <snapshot>', 'compare with this snapshot, instead of the project')
     .option('--to <snapshot>', 'show the workspace as it was at this snapshot')
-    .action(async (_workspace, _paths, options, command) =>
-      (await import('../commands/review/diff.js')).diff(selectionOf(command), options),
-    );
+    .action((_workspace, _paths, options, command) => diff(selectionOf(command), options));
 
   takeSelection(
     define(program, 'apply', 'write changes to the project', 'sluice apply fix', 'sluice apply fix -- src/a.ts'),
@@ -47,21 +50,17 @@ export function defineReviewing(program: Command): void {
     .addOption(
       new Option('--abort', 'only undo an apply that was interrupted').conflicts([...APPLYING, 'dryRun', 'undo']),
     )
-    .action(async (_workspace, _paths, options, command) =>
-      (await import('../commands/review/apply.js')).apply(selectionOf(command), options),
-    );
+    .action((_workspace, _paths, options, command) => apply(selectionOf(command), options));
 
   define(program, 'update', "merge the project's newer state into a workspace", 'sluice update fix')
     .argument('[workspace]', OPTIONAL_WORKSPACE)
     .addOption(conflictsOption())
-    .action(async (workspace, options) => (await import('../commands/review/update.js')).update(workspace, options));
+    .action(update);
 
   takeSelection(define(program, 'discard', 'drop changes from a workspace', 'sluice discard fix -- package-lock.json'))
     .option('-y, --yes', "don't ask")
     .option('-f, --force', "even a channel's output that was never extracted")
-    .action(async (_workspace, _paths, options, command) =>
-      (await import('../commands/review/discard.js')).discard(selectionOf(command), options),
-    );
+    .action((_workspace, _paths, options, command) => discard(selectionOf(command), options));
 
   define(program, 'log', 'show what happened to files, oldest first', 'sluice log fix --op delete --path src')
     .argument('[workspace]', OPTIONAL_WORKSPACE)
@@ -75,5 +74,5 @@ export function defineReviewing(program: Command): void {
     .addOption(new Option('--priority <priority>', 'only events that want your attention').choices(['high']))
     .option('-f, --follow', 'go on printing events as they happen')
     .addOption(new Option('--verify', "check the whole log's hash chain instead").conflicts(LOG_FILTERS))
-    .action(async (workspace, options) => (await import('../commands/inspect/log.js')).log(workspace, options));
+    .action(log);
 }

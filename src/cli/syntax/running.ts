@@ -1,10 +1,13 @@
 import { type Command, Option } from 'commander';
+import { doctor } from '../commands/run/doctor.js';
+import { ps } from '../commands/run/ps.js';
+import { run } from '../commands/run/run.js';
 import { define, exitWith, FREEZE, positiveInteger, positiveNumber, repeated, takeAccessOptions } from './define.js';
 
 export function defineRunning(program: Command): void {
   program.commandsGroup('Run:');
 
-  const run = define(
+  const command = define(
     program,
     'run',
     'run a command in a sandbox, keeping its changes in a workspace',
@@ -30,7 +33,7 @@ export function defineRunning(program: Command): void {
       new Option('--follow', 'show the live project, instead of pinning it').conflicts(['input', 'output', 'freeze']),
     )
     .option('--agent <name>', 'who the log says did it');
-  takeAccessOptions(run)
+  takeAccessOptions(command)
     .addOption(new Option('--freeze', FREEZE).conflicts(['input', 'output']))
     .option('--input <path>', 'run in a channel, with this in /workspace/input (repeatable)', repeated)
     .option('--output <dir>', 'run in a channel, and extract /workspace/output to here')
@@ -44,13 +47,13 @@ export function defineRunning(program: Command): void {
     .option('--pids <number>', 'limit processes and threads', positiveInteger)
     .option('--timeout <duration>', 'end the command after this long, such as 10m')
     .passThroughOptions()
-    .action((words, options) => exitWith(async () => (await import('../commands/run/run.js')).run(words, options)));
+    .action((words, options) => exitWith(() => run(words, options)));
 
   define(program, 'ps', 'list the runs and mounts that are live', 'sluice ps --json')
     .option('--json', 'print a JSON array')
-    .action(async (options) => (await import('../commands/run/ps.js')).ps(options));
+    .action(ps);
 
   define(program, 'doctor', 'check that this machine can run Sluice, and say how to mend it', 'sluice doctor')
     .option('--json', 'print a JSON array')
-    .action(async (options) => (await import('../commands/run/doctor.js')).doctor(options));
+    .action(doctor);
 }

@@ -1,4 +1,5 @@
 import { type Command, InvalidArgumentError } from 'commander';
+import { serveNfs } from '../commands/serve/nfs.js';
 import { define, numericId, OPTIONAL_WORKSPACE, WORKSPACE } from './define.js';
 import { defineGateway } from './gateway.js';
 
@@ -58,7 +59,7 @@ function takeNfs(command: Command): void {
     .option('--policy <file>', 'rules and quotas; the workspace keeps them')
     .option('--uid <uid>', 'show this user as the owner of every file', numericId)
     .option('--gid <gid>', 'show this group for every file', numericId)
-    .action(async (workspace, options) => (await import('../commands/serve/nfs.js')).serveNfs(workspace, options));
+    .action(serveNfs);
 }
 
 function nameList(text: string, earlier: string[] = []): string[] {

@@ -1,4 +1,8 @@
 import type { Command } from 'commander';
+import { fork } from '../commands/manage/fork.js';
+import { exportWorkspace } from '../commands/review/export.js';
+import { restore, undo } from '../commands/review/restore.js';
+import { snapshot, snapshots } from '../commands/review/snapshots.js';
 import { define, OPTIONAL_WORKSPACE, repeated, WORKSPACE } from './define.js';
 
 export function defineSnapshotting(program: Command): void {
@@ -6,36 +10,30 @@ export function defineSnapshotting(program: Command): void {
 
   define(program, 'undo', "take back a workspace's latest run, tool call or restore", 'sluice undo', 'sluice undo fix')
     .argument('[workspace]', OPTIONAL_WORKSPACE)
-    .action(async (workspace) => (await import('../commands/review/restore.js')).undo(workspace));
+    .action(undo);
 
   define(program, 'snapshot', "keep a workspace's files and keys as they are now", 'sluice snapshot fix tests-pass')
     .argument('<workspace>', WORKSPACE)
     .argument('[name]', 'a name to use beside its number')
-    .action(async (workspace, name) => (await import('../commands/review/snapshots.js')).snapshot(workspace, name));
+    .action(snapshot);
 
   define(program, 'snapshots', 'list or remove snapshots', 'sluice snapshots fix', 'sluice snapshots fix --prune')
     .argument('[workspace]', OPTIONAL_WORKSPACE)
     .option('--json', 'print a JSON array')
     .option('--delete <snapshot>', 'remove this one (repeatable)', repeated)
     .option('--prune', 'remove all automatic ones, which undo needs')
-    .action(async (workspace, options) =>
-      (await import('../commands/review/snapshots.js')).snapshots(workspace, options),
-    );
+    .action(snapshots);
 
   define(program, 'restore', 'put a workspace back as it was at a snapshot', 'sluice restore fix tests-pass')
     .argument('<workspace>', WORKSPACE)
     .argument('<snapshot>', 'its name or number')
-    .action(async (workspace, snapshot) =>
-      (await import('../commands/review/restore.js')).restore(workspace, snapshot),
-    );
+    .action(restore);
 
   define(program, 'fork', 'copy a workspace into an independent one', 'sluice fork fix other-way --at tests-pass')
     .argument('<workspace>', WORKSPACE)
     .argument('<new-id>', 'letters, digits, - and _')
     .option('--at <snapshot>', 'as it was at this snapshot')
-    .action(async (workspace, id, options) =>
-      (await import('../commands/manage/fork.js')).fork(workspace, id, options),
-    );
+    .action(fork);
 
   define(
     program,
@@ -48,7 +46,5 @@ export function defineSnapshotting(program: Command): void {
     .argument('<workspace>', WORKSPACE)
     .argument('<dest>', 'a new directory, a .tar, .tar.gz or .tgz file, or - for a tar on standard output')
     .option('--at <snapshot>', 'as it was at this snapshot')
-    .action(async (workspace, destination, options) =>
-      (await import('../commands/review/export.js')).exportWorkspace(workspace, destination, options),
-    );
+    .action(exportWorkspace);
 }

@@ -1,9 +1,11 @@
 // Tells a person that work which has nothing to count is still going on.
+import { Worker } from 'node:worker_threads';
+
 export const CLEAR_LINE = '\r\x1b[K';
 
 const [UNSEEN, DRAWING, SHOWN, OVER] = [0, 1, 2, 3];
 
-// It has a thread of its own, since SQLite can keep the main one for a long time.
+// The clock runs in a thread of its own, since SQLite can block the main thread for a long time.
 const CLOCK = `
 const { state, label } = process.getBuiltinModule('node:worker_threads').workerData;
 for (let seconds = 1, last = ${UNSEEN}; ; seconds++, last = ${SHOWN}) {
@@ -23,7 +25,6 @@ let current: Int32Array | undefined;
 export function showActivity(label: string): void {
   endActivity();
   if (!process.stderr.isTTY) return;
-  const { Worker } = process.getBuiltinModule('node:worker_threads');
   current = new Int32Array(new SharedArrayBuffer(Int32Array.BYTES_PER_ELEMENT));
   const workerData = { state: current, label: CLEAR_LINE + label };
   // The work matters more than its clock.

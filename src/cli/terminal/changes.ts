@@ -1,6 +1,7 @@
 import { shortList } from '../../base/errors.js';
 import { isWithin, parentPath } from '../../base/paths.js';
 import type { Change } from '../../review/diff/change.js';
+import { Ignored } from '../../review/diff/ignored.js';
 import { printableName } from './escape.js';
 import { count } from './words.js';
 
@@ -65,7 +66,7 @@ export async function groupByTree(
   project: string,
   chosen: readonly string[] = [],
 ): Promise<Map<string, Change[]>> {
-  const trees = await (await import('../../review/diff/ignored.js')).Ignored.of(project);
+  const trees = await Ignored.of(project);
   const groups = new Map<string, Change[]>();
   for (const change of changes) {
     const tree = trees.around(change.type === 'directory' ? change.path : parentPath(change.path));

@@ -1,3 +1,4 @@
+import { createInterface } from 'node:readline';
 import { CLEAR_LINE, endActivity } from './activity.js';
 
 const PROGRESS_INTERVAL_MS = 100;
@@ -10,7 +11,6 @@ export function canAsk(): boolean {
 
 /** Anything but yes is no, the end of input too. */
 export async function confirm(question: string): Promise<boolean> {
-  const { createInterface } = await import('node:readline');
   endActivity();
   process.stderr.write(`${question} [y/N] `);
   const answers = createInterface({ input: process.stdin, terminal: false });

@@ -1,5 +1,6 @@
 import { FsError } from '../../base/errors.js';
 import { type Difference, toChange } from '../../review/diff/change.js';
+import { diffStat, formatPatch } from '../../review/diff/patch.js';
 import { define, flagArgument, offsetArgument, pathArgument } from './definition.js';
 import { showName, textPage } from './pages.js';
 
@@ -13,7 +14,6 @@ function summaryOf(difference: Difference): string {
 
 /** A file at a time, so that a page costs only what comes before its end. What has no lines gets its summary. */
 async function* patchOf(differences: readonly Difference[]): AsyncGenerator<Uint8Array> {
-  const { diffStat, formatPatch } = await import('../../review/diff/patch.js');
   for (const difference of differences) {
     const [stat] = await diffStat([difference]);
     let isShown = false;

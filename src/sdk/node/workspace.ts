@@ -1,34 +1,51 @@
 import { resolve } from 'node:path';
 import { canonicalPath } from '../../base/paths.js';
 import type { ExtractOptions, ExtractResult } from '../../channel/extract.js';
+import { extract } from '../../channel/extract.js';
 import type { Injected, InjectOptions } from '../../channel/inject.js';
+import { inject } from '../../channel/inject.js';
+import { localChannel } from '../../channel/local.js';
+import { unextracted } from '../../channel/output.js';
 import type { Actor } from '../../fs/paths/actor.js';
 import type { SnapshotRow } from '../../fs/store/tables.js';
 import type { Mount } from '../../mount/fuse/mount.js';
 import type { NfsOptions, NfsServer } from '../../mount/nfs/serve.js';
 import type { MountOptions } from '../../mount/options.js';
 import { findWorkTree } from '../../platform/git.js';
-import type { Apply, ApplyOptions, ApplyResult, UndoApplyOptions } from '../../review/apply/apply.js';
+import type { ApplyOptions, ApplyResult, UndoApplyOptions } from '../../review/apply/apply.js';
+import { Apply } from '../../review/apply/apply.js';
+import { findIgnored, withOutsideGit } from '../../review/apply/choice.js';
+import { dropOrphanedRecord, prunableSnapshots } from '../../review/apply/record.js';
 import { Areas } from '../../review/areas.js';
+import { differencesBetween } from '../../review/diff/between.js';
 import { type Change, type Difference, toChange } from '../../review/diff/change.js';
 import { Comparison, type DiffEntry } from '../../review/diff/comparison.js';
 import type { Hunk } from '../../review/diff/hunks.js';
+import { hunksOf } from '../../review/diff/hunks.js';
 import type { FileStat, OmissionReason } from '../../review/diff/patch.js';
-import type { Discard, DiscardPlan } from '../../review/discard.js';
+import { diffStat, formatPatch } from '../../review/diff/patch.js';
+import type { DiscardPlan } from '../../review/discard.js';
+import { Discard } from '../../review/discard.js';
+import { keepApplied } from '../../review/keep-applied.js';
 import type { UpdateOptions, UpdateResult } from '../../review/update/update.js';
+import { Update } from '../../review/update/update.js';
 import type { RunOptions, RunResult } from '../../run/options.js';
 import { realDirectory, saveBase } from '../../workspace/base.js';
 import { CONSISTENT } from '../../workspace/core.js';
 import { pruneLog } from '../../workspace/events.js';
 import type { ForkOptions } from '../../workspace/fork.js';
+import { fork } from '../../workspace/fork.js';
 import type { KeyOptions } from '../../workspace/key.js';
 import { LocalWorkspace, type OpenOptions } from '../../workspace/local.js';
 import type { MigrateOptions, Migration } from '../../workspace/migrate.js';
+import { migrate } from '../../workspace/migrate.js';
 import type { SqlResult } from '../../workspace/sql.js';
+import { select } from '../../workspace/sql.js';
 import type { WorkspaceStatus } from '../../workspace/status.js';
 import { type Agent, PortableWorkspace } from '../portable.js';
 import type { SnapshotReference } from '../snapshot.js';
 import type { ExportOptions, ExportResult } from './export.js';
+import { Export } from './export.js';
 import { openRecovered } from './opening.js';
 
 export type { Agent };
@@ -107,12 +124,12 @@ export class Workspace extends PortableWorkspace {
 
   /** Brings a file of an older AgentFS up to date, and keeps a backup beside it. */
   static async migrate(path: string, options: MigrateOptions = {}): Promise<Migration> {
-    return (await import('../../workspace/migrate.js')).migrate(resolve(path), options);
+    return migrate(resolve(path), options);
   }
 
   /** One SELECT, on the tables or on the views `files` and `events`. */
   async sql(query: string, ...parameters: (string | number | null)[]): Promise<SqlResult> {
-    return (await import('../../workspace/sql.js')).select(this.#local, query, parameters);
+    return select(this.#local, query, parameters);
   }
 
   /** Runs a command in the sandbox, where it sees the project through this workspace. */
@@ -157,7 +174,6 @@ export class Workspace extends PortableWorkspace {
 
   /** Merges the project's newer state in, also during a run. Rejects with `UpdateRefused`, having changed nothing. */
   async update(options: UpdateOptions = {}): Promise<UpdateResult> {
-    const { Update } = await import('../../review/update/update.js');
     return new Update(this.#local.withProject()).run(options);
   }
 
@@ -169,26 +185,23 @@ export class Workspace extends PortableWorkspace {
 
   /** The changes as a patch that `git apply` takes. */
   async *patch(options: PatchOptions = {}): AsyncIterable<Uint8Array> {
-    const { formatPatch } = await import('../../review/diff/patch.js');
     const workTree = this.base === undefined ? undefined : await findWorkTree(this.base);
     yield* formatPatch(await this.#differences(options), options.onOmitted ?? (() => {}), workTree);
   }
 
   async diffStat(selection: Comparing = {}): Promise<FileStat[]> {
-    return (await import('../../review/diff/patch.js')).diffStat(await this.#differences(selection));
+    return diffStat(await this.#differences(selection));
   }
 
   /** Writes the changes to the project, merged with its own. Rejects with `ApplyRefused`, having written nothing. */
   async apply(options: ApplyOptions = {}): Promise<ApplyResult> {
-    return (await this.#applier()).run(areasOf(options), options);
+    return this.#applier().run(areasOf(options), options);
   }
 
   /** The hunks of an edited text file, for `apply({ hunks })`. Any other change has none. */
   async hunks(path: string): Promise<Hunk[]> {
-    const difference = (await this.#differences({ paths: [path], ignored: true })).find(
-      (each) => each.path === canonicalPath(path),
-    );
-    return difference ? (await import('../../review/diff/hunks.js')).hunksOf(difference) : [];
+    const difference = await this.difference(path);
+    return difference ? hunksOf(difference) : [];
   }
 
   /**
@@ -196,27 +209,27 @@ export class Workspace extends PortableWorkspace {
    * project. Rejects, having written nothing, if that would overwrite newer edits.
    */
   async undoApply(options: UndoApplyOptions = {}): Promise<Change[]> {
-    return (await this.#applier()).undo(options);
+    return this.#applier().undo(options);
   }
 
   /** Takes back an apply that was interrupted, and resolves to whether there was one. */
   async rollBackApply(): Promise<boolean> {
-    return (await this.#applier()).recover();
+    return this.#applier().recover();
   }
 
   /** What `discard` would drop. */
   async planDiscard(selection: Selection = {}): Promise<DiscardPlan> {
-    return (await this.#discarder()).plan(areasOf(selection));
+    return new Discard(this.#local).plan(areasOf(selection));
   }
 
   /** Drops changes for good, ignored ones too, and resolves to them. */
   async discard(options: DiscardOptions = {}): Promise<Change[]> {
-    return (await this.#discarder()).run(areasOf(options), options.digest);
+    return new Discard(this.#local).run(areasOf(options), options.digest);
   }
 
   /** An independent copy, now or as of a snapshot. With an `id`, its file goes beside this one's. The caller closes it. */
   async fork(options: ForkOptions): Promise<Workspace> {
-    const path = await (await import('../../workspace/fork.js')).fork(this.#local, options ?? {});
+    const path = await fork(this.#local, options ?? {});
     return Workspace.open({ ...this.#local.file.encryption, path, create: false });
   }
 
@@ -225,7 +238,7 @@ export class Workspace extends PortableWorkspace {
     const { at, signal } = options;
     const result = await this.#local.withLease(async () => {
       const { fs } = at === undefined ? this : await this.at(at);
-      return new (await import('./export.js')).Export(fs, signal).to(destination);
+      return new Export(fs, signal).to(destination);
     }, CONSISTENT);
     const detail = { destination: typeof destination === 'string' ? resolve(destination) : '-', snapshot: at };
     await this.write(({ audit }, owner) => audit.append(owner, { op: 'export', path: '/', detail }));
@@ -236,21 +249,18 @@ export class Workspace extends PortableWorkspace {
   async inject(sources: readonly string[], options: InjectOptions = {}): Promise<Injected[]> {
     this.#local.requireChannel();
     await this.#local.prepareForAgents();
-    const { localChannel } = await import('../../channel/local.js');
-    return (await import('../../channel/inject.js')).inject(localChannel(this.#local), sources, options);
+    return inject(localChannel(this.#local), sources, options);
   }
 
   /** Hands a channel's finished output over. If it delivers all there is, and no run is live, the task ends. */
   async extract(directory: string, options: ExtractOptions = {}): Promise<ExtractResult> {
     this.#local.requireChannel();
-    const { localChannel } = await import('../../channel/local.js');
-    return (await import('../../channel/extract.js')).extract(localChannel(this.#local), directory, options);
+    return extract(localChannel(this.#local), directory, options);
   }
 
   /** What is in a channel's `output/` and has not been extracted as it is now. */
   async unextracted(): Promise<string[]> {
     const { store, isChannel } = this.#local;
-    const { unextracted } = await import('../../channel/output.js');
     return isChannel ? this.#local.read(() => unextracted(store)) : [];
   }
 
@@ -282,19 +292,18 @@ export class Workspace extends PortableWorkspace {
 
   /** @internal */
   protected override async afterRestore(target: SnapshotRow, before: SnapshotRow): Promise<void> {
-    if (this.#local.layers)
-      await (await import('../../review/keep-applied.js')).keepApplied(this.#local.withProject(), target, before);
+    if (this.#local.layers) await keepApplied(this.#local.withProject(), target, before);
   }
 
   /** @internal */
   protected override async prunableSnapshots(): Promise<SnapshotRow[]> {
-    return (await import('../../review/apply/record.js')).prunableSnapshots(this.#local.store);
+    return prunableSnapshots(this.#local.store);
   }
 
   /** @internal */
   protected override async removeSnapshots(ids: ReadonlySet<number>): Promise<SnapshotRow[]> {
     const gone = await super.removeSnapshots(ids);
-    await (await import('../../review/apply/record.js')).dropOrphanedRecord(this.#local.store);
+    await dropOrphanedRecord(this.#local.store);
     return gone;
   }
 
@@ -302,25 +311,20 @@ export class Workspace extends PortableWorkspace {
     return (await this.#compare(selection)).shown;
   }
 
-  async #compare({
-    from,
-    to,
-    ignored,
-    ...selection
-  }: Comparing): Promise<{ shown: Difference[]; ignored: Difference[] }> {
+  async #compare(selection: Comparing): Promise<{ shown: Difference[]; ignored: Difference[] }> {
+    const { from, to, ignored } = selection;
     const local = this.#local;
     // A comparison checks only the state that it reads, which may be a snapshot's.
     if (to !== undefined) await local.read(async () => {}, CONSISTENT);
-    const choice = await import('../../review/apply/choice.js');
-    const areas = choice.withOutsideGit(areasOf(selection));
+    const areas = withOutsideGit(areasOf(selection));
     const later = to === undefined ? local : await local.at(to);
     const differences =
       from === undefined
         ? (await new Comparison(later).diffEntries(areas)).filter(({ isChange }) => isChange)
-        : await (await import('../../review/diff/between.js')).differencesBetween(await local.at(from), later, areas);
+        : await differencesBetween(await local.at(from), later, areas);
     const within = new Areas(areas);
     const found = differences.filter(({ path }) => within.holds(path));
-    const left = local.layers && !ignored ? await choice.findIgnored(local.withProject(), found, areas) : new Set();
+    const left = local.layers && !ignored ? await findIgnored(local.withProject(), found, areas) : new Set();
     return { shown: found.filter(({ path }) => !left.has(path)), ignored: found.filter(({ path }) => left.has(path)) };
   }
 
@@ -338,13 +342,8 @@ export class Workspace extends PortableWorkspace {
     });
   }
 
-  async #discarder(): Promise<Discard> {
-    return new (await import('../../review/discard.js')).Discard(this.#local);
-  }
-
-  async #applier(): Promise<Apply> {
+  #applier(): Apply {
     this.#local.checkProject(true);
-    const { Apply } = await import('../../review/apply/apply.js');
     return new Apply(this.#local.withProject());
   }
 }

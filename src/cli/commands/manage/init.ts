@@ -16,6 +16,7 @@ import { keyFor, openWorkspace, workspaceWord } from '../../open.js';
 import { millisecondsOption } from '../../option-values.js';
 import { type AccessConfig, exitWith, SCOPE_NEEDS_CHANNEL } from '../../syntax/define.js';
 import { notice, print } from '../../terminal/output.js';
+import { exec } from '../run/exec.js';
 
 interface Options extends AccessConfig {
   base?: string;
@@ -67,8 +68,7 @@ export async function init(chosenId: string | undefined, options: Options): Prom
     notice(`From here, run and apply need this workspace's path instead of its id.`);
   }
   const { command, backend } = options;
-  if (command !== undefined)
-    await exitWith(async () => (await import('../run/exec.js')).exec(path, ['/bin/sh', '-c', command], { backend }));
+  if (command !== undefined) await exitWith(() => exec(path, ['/bin/sh', '-c', command], { backend }));
 }
 
 async function refuseToLoseOutput(entry: Entry): Promise<void> {

@@ -44,7 +44,7 @@ const ACCESS_PARTS: Record<string, (accessConfig: AccessConfig) => unknown> = {
 };
 
 const token = process.env.TURSO_DB_AUTH_TOKEN?.trim() || undefined;
-// So that the command of `init -c` doesn't inherit it.
+// The command of `init -c` must not inherit the token. Other commands leave it alone, so they don't import this module.
 delete process.env.TURSO_DB_AUTH_TOKEN;
 
 export function sync(reference: string, action: Action, options: Options): Promise<void> {

@@ -20,6 +20,7 @@ import { canAsk, withProgress } from '../../terminal/interaction.js';
 import { notice, print, printLines } from '../../terminal/output.js';
 import { describeSettled } from '../../terminal/updates.js';
 import { count } from '../../terminal/words.js';
+import { pickChanges } from './apply-picking.js';
 
 const RECOVERED = 'An earlier apply had been interrupted, and was undone first.';
 const REFS_NAMED = 20;
@@ -69,7 +70,7 @@ async function applyChosen(workspace: Workspace, given: string[] | undefined, op
   let wanted: ApplyOptions = { paths: given, trust, conflicts, ignored, branch, digest: options.digest };
   const shown = new Set<string>();
   if (interactive) {
-    const picked = await (await import('./apply-picking.js')).pickChanges(workspace, wanted);
+    const picked = await pickChanges(workspace, wanted);
     if (!picked) return print('Nothing was chosen');
     wanted = picked;
   } else if (!options.yes && !dryRun && canAsk()) {

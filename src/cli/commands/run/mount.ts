@@ -10,6 +10,7 @@ import { connectTo, isUrl, refuseWithUrl, type TokenOptions, takeToken } from '.
 import { shellWord } from '../../terminal/escape.js';
 import { notice } from '../../terminal/output.js';
 import type { MountRequest } from './serve-mount.js';
+import { serveMount } from './serve-mount.js';
 
 type Options = MountRequest['options'] & TokenOptions & { foreground?: boolean };
 
@@ -23,7 +24,6 @@ export async function mount(reference: string, where: string, chosen: Options): 
   const request: MountRequest = { entry, directory: resolve(where), options };
   const announce = (ending: string) => notice(`Mounted ${request.entry.id} on ${request.directory}`, [ending]);
   if (foreground) {
-    const { serveMount } = await import('./serve-mount.js');
     return serveMount(request, () => announce('Press Ctrl-C to unmount.'), token);
   }
   await startServer(request, token);

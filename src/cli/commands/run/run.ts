@@ -4,6 +4,7 @@ import { errorCode, errorMessage, SluiceError } from '../../../base/errors.js';
 import { isWithin } from '../../../base/paths.js';
 import { CHANNEL, underWorkspace } from '../../../fs/policy/policy.js';
 import type { UpdateResult } from '../../../review/update/update.js';
+import { checkKind, checkPolicy } from '../../../run/direct/admission.js';
 import type { RunOptions } from '../../../run/options.js';
 import type { Workspace } from '../../../sdk/node/workspace.js';
 import { realDirectory } from '../../../workspace/base.js';
@@ -19,6 +20,7 @@ import {
   protectionOf,
 } from '../../../workspace/catalog/catalog.js';
 import { findProjectRoot, holdsHome } from '../../../workspace/catalog/project-root.js';
+import { readPolicyFile } from '../../../workspace/policy/file.js';
 import { givenKey } from '../../given-key.js';
 import { newId } from '../../new-id.js';
 import { learnProject, namingWorkspace, openWorkspace, withWorkspace, workspaceWord } from '../../open.js';
@@ -119,11 +121,9 @@ function sandboxOptions(options: Options): RunOptions {
 
 /** Before opening, which would store them for good. */
 async function checkDirectOptions({ policy, freeze = false }: Options, isNew: boolean): Promise<void> {
-  const { checkKind, checkPolicy } = await import('../../../run/direct/admission.js');
   const { key, keyFile } = givenKey();
   checkKind({ isEncrypted: isNew && (key ?? keyFile) !== undefined, isFrozen: freeze });
-  if (policy !== undefined)
-    await checkPolicy((await import('../../../workspace/policy/file.js')).readPolicyFile(policy), false);
+  if (policy !== undefined) await checkPolicy(readPolicyFile(policy), false);
 }
 
 function reportUpdate(update: UpdateResult, entry: Entry): void {
@@ -177,7 +177,7 @@ async function openForRun(options: Options): Promise<{ workspace: Workspace; isN
 async function projectAroundHere(policyFile: string | undefined): Promise<string> {
   const [here, root] = [process.cwd(), await findProjectRoot(process.cwd())];
   if (root === here || policyFile === undefined) return root;
-  const { rules, quotas } = (await import('../../../workspace/policy/file.js')).readPolicyFile(policyFile);
+  const { rules, quotas } = readPolicyFile(policyFile);
   const prefix = [...rules, ...quotas].find((rule) => rule.prefix !== undefined && rule.prefix !== '/')?.prefix;
   const glob = rules.find((rule) => rule.glob?.includes('/') && !rule.glob.startsWith('**/'))?.glob;
   if (prefix === undefined && glob === undefined) return root;

@@ -1,2 +1,0 @@
-/** The shells that have Tab completion. */
-export const SHELLS = ['bash', 'zsh', 'fish'] as const;
