@@ -3,11 +3,11 @@ import type { Command } from 'commander';
 import type { KeyOptions } from '../workspace/key.js';
 
 export interface GivenKey extends KeyOptions {
-  /** It is a default, and not meant for any one workspace. */
+  /** A key from the environment is a default, so an unencrypted workspace ignores it. */
   readonly isFromVariable?: boolean;
 }
 
-/** A key, where it doesn't belong. */
+/** Finds a key that was typed in the wrong place, so that no error message repeats it. */
 export const LIKE_A_KEY = /\b(?:0x)?(?:[0-9a-f]{32}){1,2}\b/i;
 
 let read = (): GivenKey => ({});

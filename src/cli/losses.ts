@@ -1,11 +1,15 @@
 // What every command that destroys something checks first.
 
-import { errorCode, errorMessage, SluiceError } from '../base/errors.js';
+import { errorCode, errorMessage, SluiceError, shortList } from '../base/errors.js';
+import type { Change } from '../review/diff/change.js';
 import type { Workspace } from '../sdk/node/workspace.js';
 import type { Entry } from '../workspace/catalog/catalog.js';
 import { ANY_KIND, refuseIfLive, withWorkspace, workspaceWord } from './open.js';
 import { tally } from './terminal/changes.js';
+import { printableName } from './terminal/escape.js';
 import { count } from './terminal/words.js';
+
+const FILES_NAMED = 5;
 
 /** Work that exists nowhere else. */
 export interface Loss {
@@ -24,7 +28,7 @@ export function lossOfOutput(entry: Entry, unextracted: readonly string[]): Loss
   };
 }
 
-/** What removing a workspace would lose. Rejects while it is in use or half applied, unless it can't even be read. */
+/** What removing a workspace would lose. Rejects if it is in use or half applied. An unreadable one is a loss. */
 export async function lossOnRemoval(entry: Entry): Promise<Loss | undefined> {
   refuseIfLive(entry);
   const unapplied = (cause: string): Loss => ({
@@ -41,7 +45,7 @@ export async function lossOnRemoval(entry: Entry): Promise<Loss | undefined> {
         if (workspace.isChannel) return lossOfOutput(entry, await workspace.unextracted());
         const changes = await workspace.changes({ ignored: true });
         return changes.length === 0
-          ? lossOfSettled(entry, workspace)
+          ? lossOfResolved(entry, workspace)
           : unapplied(`${entry.id} holds ${tally(changes)}, never applied.`);
       },
       ANY_KIND,
@@ -55,7 +59,7 @@ export async function lossOnRemoval(entry: Entry): Promise<Loss | undefined> {
 }
 
 /** Pruning spares an apply's snapshot only if the losing side of a conflict depends on it. */
-async function lossOfSettled(entry: Entry, workspace: Workspace): Promise<Loss | undefined> {
+async function lossOfResolved(entry: Entry, workspace: Workspace): Promise<Loss | undefined> {
   const apply = await undoableApply(workspace);
   if (apply === undefined) return undefined;
   const prunable = await workspace.deleteSnapshots('automatic', { dryRun: true });
@@ -91,4 +95,13 @@ export async function refuseIfInUse(entry: Entry, workspace: Workspace): Promise
     `The workspace ${entry.id} is in use: another process has it mounted, or has one of its files open.`,
     'Let that process end first.',
   );
+}
+
+/** Names the files that have no other copy. A renamed one gets its old name back. */
+export function describeLosses(discarded: readonly Change[]): string[] {
+  const added = discarded.filter(
+    ({ status, type, from }) => status === 'added' && type !== 'directory' && from === undefined,
+  );
+  const names = added.map(({ path }) => printableName(path));
+  return added.length === 0 ? [] : [`Lost for good, being only in the workspace: ${shortList(names, FILES_NAMED)}`];
 }

@@ -64,12 +64,12 @@ export async function withWorkspace<T>(
   return result;
 }
 
-/** Before the catalog judges by a workspace's project: of an encrypted one it has only a note, which may be old. */
+/** Refreshes the catalog's note of an encrypted workspace's project, which the catalog can't read without the key. */
 export async function learnProject(entry: Entry | undefined): Promise<void> {
   if (entry && protectionOf(entry.path) === 'encrypted') await withWorkspace(entry, async () => {});
 }
 
-/** The library doesn't know what a command would call the workspace. */
+/** Adds the workspace's command-line name, which the library doesn't know, to an error's cures. */
 export function namingWorkspace(error: unknown, entry: Entry): unknown {
   if (!(error instanceof SluiceError) || error.remedies.every((cure) => typeof cure === 'string')) return error;
   const workspace = referenceTo(entry);

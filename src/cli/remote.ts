@@ -20,7 +20,7 @@ export function takeTokens(program: Command): void {
   }
 }
 
-/** It leaves the environment, so that no child inherits it. */
+/** Also removes the token from the environment, so that no child inherits it. */
 export function takeToken({ tokenFile }: TokenOptions): string {
   let token = process.env.SLUICE_TOKEN;
   delete process.env.SLUICE_TOKEN;

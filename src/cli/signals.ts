@@ -1,6 +1,6 @@
 /**
- * Aborts when a signal asks this process to end, which it then has to do by itself. The same signal again kills
- * it, unless it `mustFinish`.
+ * Aborts when a signal asks this process to end, and leaves the ending to the caller. The same signal again kills
+ * the process, unless `mustFinish` is set.
  */
 export function interruption({ mustFinish = false } = {}): AbortSignal {
   const controller = new AbortController();

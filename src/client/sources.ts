@@ -52,7 +52,7 @@ export async function hashOf(source: Source, signal?: AbortSignal): Promise<stri
 
 /** A stream can be read only once, so it is kept in memory or, if large and on Node, in a temporary file. */
 export async function bufferStream(content: Pieces, encoding: BufferEncoding | undefined): Promise<Source> {
-  const held: Uint8Array<ArrayBuffer>[] = [];
+  const buffered: Uint8Array<ArrayBuffer>[] = [];
   let file: Awaited<ReturnType<typeof temporaryFile>>;
   let size = 0;
   try {
@@ -61,15 +61,15 @@ export async function bufferStream(content: Pieces, encoding: BufferEncoding | u
       size += piece.length;
       if (size > STREAM_MEMORY_BYTES) file ??= await temporaryFile();
       // The stream may use its buffer again.
-      if (!file) held.push(new Uint8Array(piece));
-      else for (const each of [...held.splice(0), piece]) await file.appendFile(each);
+      if (!file) buffered.push(new Uint8Array(piece));
+      else for (const each of [...buffered.splice(0), piece]) await file.appendFile(each);
     }
   } catch (error) {
     await file?.close();
     throw error;
   }
   const kept = file;
-  if (!kept) return sourceOf(new Blob(held));
+  if (!kept) return sourceOf(new Blob(buffered));
   return {
     size,
     read: async (offset, into) => (await kept.read(into, 0, into.length, offset)).bytesRead,

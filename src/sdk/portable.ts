@@ -1,8 +1,7 @@
 import { invalidArgument } from '../base/errors.js';
 import type { ApprovalRequest } from '../fs/gate/approvals.js';
 import type { Actor } from '../fs/paths/actor.js';
-import type { Explanation } from '../fs/policy/explain.js';
-import { explainPolicy } from '../fs/policy/explain.js';
+import { type Explanation, explainPolicy } from '../fs/policy/explain.js';
 import type { AuditEvent } from '../fs/store/audit-log.js';
 import type { Store } from '../fs/store/store.js';
 import type { SnapshotRow } from '../fs/store/tables.js';
@@ -65,7 +64,7 @@ export class PortableWorkspace {
     return this.core.transaction((actor) => work(apiOf(actor)));
   }
 
-  /** Of files, keys and the overlay's state, also during a FUSE run. It costs the same at any size. */
+  /** Captures files, keys and the overlay's state, also during a FUSE run. A snapshot costs the same at any size. */
   async snapshot(name?: string): Promise<Snapshot> {
     return toSnapshot(
       await this.write(({ snapshots }, owner) => snapshots.take(owner, 'manual', { name }), ['no-direct-run']),
@@ -140,7 +139,7 @@ export class PortableWorkspace {
   }
 
   /**
-   * Removes these snapshots, or with `'automatic'` all that nobody asked for, except that of an apply which settled
+   * Removes these snapshots, or with `'automatic'` all that nobody asked for, except that of an apply which resolved
    * conflicts. `compact` returns their space to the disk.
    */
   async deleteSnapshots(

@@ -1,4 +1,4 @@
-// The three faces, as they are exported: with the way that AgentFS gives to make each on a connection.
+// `fs`, `kv` and `tools` as they are exported, each with the `fromDatabase` that AgentFS's SDK has.
 
 import type { Actor } from '../fs/paths/actor.js';
 import * as files from '../fs/paths/filesystem.js';

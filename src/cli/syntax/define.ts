@@ -10,7 +10,7 @@ export const SCOPE_NEEDS_CHANNEL = 'Only a channel has output to extract, so --s
 const SLUICE_FAILED = 125;
 const MAX_USER_ID = 2 ** 32 - 2;
 
-/** Adds a command. None is without an example. */
+/** Adds a command, which must have at least one example. */
 export function define(program: Command, name: string, summary: string, ...examples: [string, ...string[]]): Command {
   const words = program.parent ? `${program.name()} ${name}` : name;
   return program
@@ -50,8 +50,8 @@ export function selectionOf(command: Command): Selection {
   return { workspace, paths };
 }
 
-/** What a workspace is made or resumed under. */
-export interface AccessConfig {
+/** The options that set a workspace's policy, scope and expiry. */
+export interface AccessOptions {
   policy?: string;
   scope?: 'session' | 'task';
   ttl?: string;

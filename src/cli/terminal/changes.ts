@@ -55,7 +55,7 @@ export function summarize(changes: readonly Row[]): string[] {
   return [...shown.map(changeLine), `... and ${tally(gravestFirst.slice(shown.length))}`];
 }
 
-/** The summary in a notice. It folds also without a terminal, or the few lines that fit would all be of node_modules. */
+/** The summary in a notice. A long list is folded even without a terminal, or node_modules would fill every line. */
 export async function overview(changes: readonly Change[], project: string | undefined): Promise<string[]> {
   return summarize(process.stderr.isTTY || changes.length > SUMMARY_LINES ? await fold(changes, project) : changes);
 }
@@ -89,14 +89,14 @@ async function fold(
   if (project === undefined) return changes;
   const replaced = new Map<Change, Row[]>();
   for (const [path, inside] of await groupByTree(changes, project, chosen)) {
-    const importUpper = (folded: Change[], status: Change['status']): void => {
+    const foldInto = (folded: Change[], status: Change['status']): void => {
       for (const [i, change] of folded.entries())
         replaced.set(change, i === 0 ? [{ path, status, type: 'directory', folded }] : []);
     };
     const deleted = inside.filter(({ status }) => status === 'deleted');
     const written = inside.filter((change) => change.status !== 'deleted' && !GIT_SETTING.test(change.path));
-    if (deleted.length > DELETIONS_NAMED) importUpper(deleted, 'deleted');
-    if (written.length > 1) importUpper(written, written[0]?.path === path ? written[0].status : 'modified');
+    if (deleted.length > DELETIONS_NAMED) foldInto(deleted, 'deleted');
+    if (written.length > 1) foldInto(written, written[0]?.path === path ? written[0].status : 'modified');
   }
   return joinRenames(changes.flatMap((change) => replaced.get(change) ?? change));
 }

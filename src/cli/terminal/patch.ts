@@ -10,7 +10,7 @@ const HUNK_COLOURS: Record<string, (text: string) => string> = {
 };
 
 /** A patch for a person to read: coloured, and with nothing in it that a terminal would act on. */
-export async function* readablePatch(patch: AsyncIterable<Uint8Array>): AsyncGenerator<string> {
+export async function* readablePatch(patch: AsyncIterable<Uint8Array> | Iterable<Uint8Array>): AsyncGenerator<string> {
   let inHeader = false;
   for await (const line of splitLines(patch)) {
     if (line.startsWith('diff ')) inHeader = true;
@@ -20,7 +20,7 @@ export async function* readablePatch(patch: AsyncIterable<Uint8Array>): AsyncGen
   }
 }
 
-async function* splitLines(pieces: AsyncIterable<Uint8Array>): AsyncGenerator<string> {
+async function* splitLines(pieces: AsyncIterable<Uint8Array> | Iterable<Uint8Array>): AsyncGenerator<string> {
   let unfinished: Uint8Array[] = [];
   for await (const piece of pieces) {
     let start = 0;

@@ -10,7 +10,7 @@ const OUTCOMES = { markers: 'Marked a conflict', ours: 'Kept your side', theirs:
 
 const named = (paths: readonly string[]): string => shortList(paths.map(printableName), PATHS_NAMED);
 
-export const describeSettled = ({ path, reason }: Objection, resolution: Resolution = 'markers'): string =>
+export const describeResolved = ({ path, reason }: Objection, resolution: Resolution = 'markers'): string =>
   `${OUTCOMES[resolution]}: ${printableName(path)} ${reason}`;
 
 export const describeUnpinned = (paths: readonly string[]): string =>
@@ -18,7 +18,7 @@ export const describeUnpinned = (paths: readonly string[]): string =>
 
 /** One line on what came in, or why nothing did. `name` is how a command names the workspace. */
 export function describeUpdate(result: UpdateResult, id: string, name: string): string {
-  const held = (why: string, cure: string): string => `${id} was not updated: ${why}. ${cure}`;
+  const notUpdated = (why: string, cure: string): string => `${id} was not updated: ${why}. ${cure}`;
   switch (result.outcome) {
     case 'current':
       return `${id} is up to date`;
@@ -29,29 +29,29 @@ export function describeUpdate(result: UpdateResult, id: string, name: string): 
       return `Updated ${id} from the project${branch ? `, now on ${branch}` : ''}: ${what}${merges}`;
     }
     case 'own-commits':
-      return held(
+      return notUpdated(
         'it has commits or a branch of its own',
         result.ref
           ? `In it, take yours with: git merge --autostash ${result.ref}`
           : `Apply it first: sluice apply ${name}`,
       );
     case 'other-branch':
-      return held(
+      return notUpdated(
         `the project is now ${result.branch ? `on ${result.branch}` : 'on no branch'}`,
         result.hasOwnCommits
           ? `To take its commits: sluice apply ${name} --branch NAME`
           : `Move it there: sluice update ${name}`,
       );
     case 'merging':
-      return held('the project is in the middle of a merge or a rebase', `After that: sluice update ${name}`);
+      return notUpdated('the project is in the middle of a merge or a rebase', `After that: sluice update ${name}`);
     case 'conflict':
-      return held(
+      return notUpdated(
         `both sides changed ${named(result.conflicts.map(({ path }) => path))}`,
         `See why: sluice update ${name}`,
       );
     case 'in-use':
-      return held('another run or mount is using it', `Update it all the same: sluice update ${name}`);
+      return notUpdated('another run or mount is using it', `Update it all the same: sluice update ${name}`);
     case 'failed':
-      return held(result.error.message.replace(/\.$/, ''), `Try again: sluice update ${name}`);
+      return notUpdated(result.error.message.replace(/\.$/, ''), `Try again: sluice update ${name}`);
   }
 }

@@ -72,7 +72,7 @@ async function list(fs: Filesystem, root: string, options: ListOptions): Promise
   return entries;
 }
 
-/** The workspace as the `filesystem` of a Mastra `Workspace`. Destroying that one leaves this one open. */
+/** The workspace as the `filesystem` of a Mastra `Workspace`. Destroying Mastra's leaves Sluice's open. */
 export function sluiceFilesystem(workspace: Workspace, options?: Pick<ToolOptions, 'agent'>): WorkspaceFilesystem {
   const { fs } = workspace.agent(options?.agent ?? DEFAULT_AGENT);
   const modifiedAt = async (path: string): Promise<Date> => new Date((await fs.stat(path)).mtimeMs);

@@ -1,6 +1,6 @@
 // Every answer is bounded. One that was cut ends in a line in brackets that says how to go on.
 
-/** Without that last line. */
+/** Not counting the line in brackets. */
 export const MAX_OUTPUT_BYTES = 50_000;
 export const MAX_ITEMS = 1000;
 /** How far a character's first byte can be from its last. */

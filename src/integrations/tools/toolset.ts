@@ -23,7 +23,7 @@ export interface ToolOptions {
   readonly snapshots?: boolean | undefined;
 }
 
-export interface ToolResult {
+interface ToolResult {
   readonly text: string;
   readonly isError: boolean;
 }
@@ -67,7 +67,7 @@ export function toolsFor(workspace: Workspace, options: ToolOptions = {}): Tool[
   return (snapshots ? undoable(workspace, chosen) : chosen).map((each) => bind(each, context));
 }
 
-/** A sandbox shows a channel at `/workspace`, so instructions that were written for one name it. */
+/** A sandbox shows a channel at `/workspace`, so prompts written for a sandbox start their paths with that. */
 export function contextOf(workspace: Workspace, agent: string): Context {
   return {
     agent: workspace.agent(agent),
@@ -78,8 +78,6 @@ export function contextOf(workspace: Workspace, agent: string): Context {
 function bind(definition: Definition, context: Context): Tool {
   const { name, description, readOnly } = definition;
   const input = z.strictObject(definition.shape);
-  /** Every call passes here, inside its record and before it has changed anything. */
-  const run = (args: unknown): Promise<string> => definition.run(parse(input, args), context);
   return {
     name,
     description,
@@ -87,7 +85,7 @@ function bind(definition: Definition, context: Context): Tool {
     readOnly,
     async call(args = {}, signal?: AbortSignal): Promise<ToolResult> {
       try {
-        const text = await context.agent.tools.wrap(name, () => run(args), {
+        const text = await context.agent.tools.wrap(name, () => definition.run(parse(input, args), context), {
           parameters: recordedArguments(args),
           signal,
           summarize: (answer) => (readOnly ? { bytes: Buffer.byteLength(answer) } : answer),

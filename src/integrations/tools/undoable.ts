@@ -2,7 +2,7 @@ import { mutex } from '../../base/mutex.js';
 import type { Workspace } from '../../sdk/node/workspace.js';
 import type { Definition } from './definition.js';
 
-/** The same tools, with a snapshot before each changing call. Those take turns, so that each can be undone alone. */
+/** Takes a snapshot before each changing call. Such calls run one at a time, so that each can be undone alone. */
 export function undoable(workspace: Workspace, definitions: readonly Definition[]): Definition[] {
   const exclusively = mutex();
 

@@ -10,7 +10,7 @@ import * as connected from './connected.js';
 
 export type AgentFSOptions = Pick<OpenOptions, 'id' | 'path' | 'base' | 'key' | 'keyFile' | 'cipher'>;
 
-/** On Node it also opens files. */
+/** On Node, `AgentFS` can also open a workspace's file. */
 export class AgentFS extends connected.AgentFS {
   static async open(options: AgentFSOptions): Promise<AgentFS> {
     const { id, path } = options ?? {};

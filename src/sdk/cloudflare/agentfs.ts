@@ -8,8 +8,8 @@ import { apiOf, type FileSystem, type KvStore, type ToolCalls, type WorkspaceApi
 import { type OpenOptions, openOn, prepare } from './opening.js';
 
 /**
- * Opens at the first call, and again if that fails. Begun any sooner, it could be shut out by a
- * `blockConcurrencyWhile` that then waits for it.
+ * Opens at the first call, and again if that fails. An opening that began in the constructor could be blocked by a
+ * `blockConcurrencyWhile` that itself waits for the opening.
  */
 function onFirstUse(open: () => Promise<WorkspaceCore>): () => Promise<WorkspaceCore> {
   let opening: Promise<WorkspaceCore> | undefined;

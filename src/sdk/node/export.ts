@@ -64,7 +64,7 @@ export class Export {
   /** The root first, and each directory before what it holds. */
   private readonly items: Item[] = [];
   private readonly skipped: string[] = [];
-  /** Those that have been made on the host. */
+  /** The directories made on the host so far. */
   private readonly directories: (string | Buffer)[] = [];
   private readonly firstNames = new Map<number, string>();
 
@@ -180,7 +180,7 @@ export class Export {
 
   private async writeTar(path: string, compresses: boolean): Promise<void> {
     const file = createWriteStream(path, { flags: 'wx', mode: 0o600, flush: true });
-    // Or a failure could come before the file does, and leave it behind.
+    // Otherwise the cleanup after an early failure could run before the file exists, and miss it.
     await once(file, 'open');
     await (compresses ? pipeline(this.tar(), createGzip(), file) : pipeline(this.tar(), file));
   }

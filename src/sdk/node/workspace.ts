@@ -1,9 +1,7 @@
 import { resolve } from 'node:path';
 import { canonicalPath } from '../../base/paths.js';
-import type { ExtractOptions, ExtractResult } from '../../channel/extract.js';
-import { extract } from '../../channel/extract.js';
-import type { Injected, InjectOptions } from '../../channel/inject.js';
-import { inject } from '../../channel/inject.js';
+import { type ExtractOptions, type ExtractResult, extract } from '../../channel/extract.js';
+import { type Injected, type InjectOptions, inject } from '../../channel/inject.js';
 import { localChannel } from '../../channel/local.js';
 import { unextracted } from '../../channel/output.js';
 import type { Actor } from '../../fs/paths/actor.js';
@@ -12,40 +10,31 @@ import type { Mount } from '../../mount/fuse/mount.js';
 import type { NfsOptions, NfsServer } from '../../mount/nfs/serve.js';
 import type { MountOptions } from '../../mount/options.js';
 import { findWorkTree } from '../../platform/git.js';
-import type { ApplyOptions, ApplyResult, UndoApplyOptions } from '../../review/apply/apply.js';
-import { Apply } from '../../review/apply/apply.js';
+import { Apply, type ApplyOptions, type ApplyResult, type UndoApplyOptions } from '../../review/apply/apply.js';
 import { findIgnored, withOutsideGit } from '../../review/apply/choice.js';
 import { dropOrphanedRecord, prunableSnapshots } from '../../review/apply/record.js';
 import { Areas } from '../../review/areas.js';
 import { differencesBetween } from '../../review/diff/between.js';
 import { type Change, type Difference, toChange } from '../../review/diff/change.js';
 import { Comparison, type DiffEntry } from '../../review/diff/comparison.js';
-import type { Hunk } from '../../review/diff/hunks.js';
-import { hunksOf } from '../../review/diff/hunks.js';
-import type { FileStat, OmissionReason } from '../../review/diff/patch.js';
-import { diffStat, formatPatch } from '../../review/diff/patch.js';
-import type { DiscardPlan } from '../../review/discard.js';
-import { Discard } from '../../review/discard.js';
+import { type Hunk, hunksOf } from '../../review/diff/hunks.js';
+import { diffStat, type FileStat, formatPatch, type OmissionReason } from '../../review/diff/patch.js';
+import { Discard, type DiscardPlan } from '../../review/discard.js';
 import { keepApplied } from '../../review/keep-applied.js';
-import type { UpdateOptions, UpdateResult } from '../../review/update/update.js';
-import { Update } from '../../review/update/update.js';
+import { Update, type UpdateOptions, type UpdateResult } from '../../review/update/update.js';
 import type { RunOptions, RunResult } from '../../run/options.js';
 import { realDirectory, saveBase } from '../../workspace/base.js';
 import { CONSISTENT } from '../../workspace/core.js';
 import { pruneLog } from '../../workspace/events.js';
-import type { ForkOptions } from '../../workspace/fork.js';
-import { fork } from '../../workspace/fork.js';
+import { type ForkOptions, fork } from '../../workspace/fork.js';
 import type { KeyOptions } from '../../workspace/key.js';
 import { LocalWorkspace, type OpenOptions } from '../../workspace/local.js';
-import type { MigrateOptions, Migration } from '../../workspace/migrate.js';
-import { migrate } from '../../workspace/migrate.js';
-import type { SqlResult } from '../../workspace/sql.js';
-import { select } from '../../workspace/sql.js';
+import { type MigrateOptions, type Migration, migrate } from '../../workspace/migrate.js';
+import { type SqlResult, select } from '../../workspace/sql.js';
 import type { WorkspaceStatus } from '../../workspace/status.js';
 import { type Agent, PortableWorkspace } from '../portable.js';
 import type { SnapshotReference } from '../snapshot.js';
-import type { ExportOptions, ExportResult } from './export.js';
-import { Export } from './export.js';
+import { Export, type ExportOptions, type ExportResult } from './export.js';
 import { openRecovered } from './opening.js';
 
 export type { Agent };
@@ -65,7 +54,7 @@ export interface Comparing extends Selection {
 }
 
 export interface DiscardOptions extends Selection {
-  /** The `digest` from `planDiscard` with the same paths. If the changes are others by now, nothing is dropped. */
+  /** The `digest` from `planDiscard` with the same paths. If the changes differ by now, nothing is dropped. */
   readonly digest?: string | undefined;
 }
 

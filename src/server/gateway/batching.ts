@@ -1,5 +1,5 @@
 // Small requests that one actor makes at the same moment share a transaction, since most of their cost is its commit.
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setImmediate } from 'node:timers/promises';
 import type { Actor } from '../../fs/paths/actor.js';
 import type { Caller, Vfs } from '../../fs/vfs.js';
 
@@ -9,11 +9,11 @@ type Work = (vfs: Vfs, caller: Caller) => Promise<unknown>;
 
 interface Batch {
   readonly works: Work[];
-  /** Nothing if the batch was taken back. */
+  /** Undefined if each work must run alone: there was only one, or the batch was rolled back. */
   readonly results: Promise<unknown[] | undefined>;
 }
 
-/** Hides a failure from the gate, which would log it or ask the owner. That happens when the work runs alone. */
+/** Hides a failure from the gate, which would log it or ask the owner. The gate sees it in the rerun. */
 class OneFailed extends Error {}
 
 const batched = new WeakMap<Actor, Actor>();
@@ -25,13 +25,13 @@ const batched = new WeakMap<Actor, Actor>();
 export function batching(actor: Actor): Actor {
   const known = batched.get(actor);
   if (known) return known;
-  const gathering: { read?: Batch | undefined; write?: Batch | undefined } = {};
+  const pending: { read?: Batch | undefined; write?: Batch | undefined } = {};
 
   async function runTogether(mode: 'read' | 'write', works: Work[]): Promise<unknown[] | undefined> {
-    await nextTurn();
+    await setImmediate();
     // More can join while the workspace is busy. If it has been closed, the work itself says so.
     await actor.store.whenIdle().catch(() => {});
-    if (gathering[mode]?.works === works) gathering[mode] = undefined;
+    if (pending[mode]?.works === works) pending[mode] = undefined;
     if (works.length === 1) return undefined;
     try {
       return await actor.transact(mode, async (vfs, caller) => {
@@ -47,11 +47,11 @@ export function batching(actor: Actor): Actor {
   }
 
   async function transact<T>(mode: 'read' | 'write', work: (vfs: Vfs, caller: Caller) => Promise<T>): Promise<T> {
-    let batch = gathering[mode];
+    let batch = pending[mode];
     if (!batch || batch.works.length === MAX_BATCH) {
       const works: Work[] = [];
       batch = { works, results: runTogether(mode, works) };
-      gathering[mode] = batch;
+      pending[mode] = batch;
     }
     const index = batch.works.push(work) - 1;
     const results = await batch.results;

@@ -17,10 +17,10 @@ import { checkedPath } from './url-paths.js';
 export const EXCHANGE = '/shared';
 const IDEMPOTENCY_KEY = /^[\x20-\x7e]{1,255}$/;
 
-export const acrossTheEdge = (): SluiceError =>
+export const crossesExchange = (): SluiceError =>
   new SluiceError('EXDEV', 'The exchange area is another workspace.', 'Read the file, and write it there.');
 
-/** A path in the workspace that really holds it, and the caller's volume to that workspace. */
+/** A path in the workspace that really holds it, and the caller's actor in that workspace. */
 export interface Place {
   readonly opened: OpenWorkspace;
   readonly actor: Actor;
@@ -86,14 +86,14 @@ export class Call<Query = unknown, Body = unknown> {
     return { opened, actor, path: path.slice(EXCHANGE.length) || '/', mount: EXCHANGE };
   }
 
-  /** One transaction behind the caller's volume, which it may share with other requests. */
+  /** One read transaction as the caller, which other requests of the same actor may share. */
   read<T>(place: Place, syscall: string, work: (ops: PathOps) => Promise<T>): Promise<T> {
     return stepsFor(batching(place.actor), syscall, place.mount + place.path)('read', work);
   }
 
   /**
    * The transaction that holds this request's effect; a request has one. A retry with the same Idempotency-Key
-   * resolves to what the first did, so that must be JSON.
+   * resolves to what the first did, so the result must be JSON.
    */
   change<T>(place: Place, syscall: string, work: (ops: PathOps) => Promise<T>): Promise<T> {
     const { requestKey } = this;

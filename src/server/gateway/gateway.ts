@@ -57,7 +57,7 @@ export class Gateway {
     this.cache = new WorkspaceCache(settings.maxOpen, open, (error) => observer.failure(error, 'closing a workspace'));
   }
 
-  /** It has no id until it is whole, so nobody finds it half made. */
+  /** A workspace gets its id only once it is complete, so nobody finds it half made. */
   async createWorkspace(
     wanted: Pick<WorkspaceRecord, 'tenant' | 'id' | 'exchange' | 'request'>,
     accessConfig: AccessConfigChange,
@@ -75,7 +75,7 @@ export class Gateway {
       const { expiresAt } = await opened.workspace.status().finally(release);
       record = { ...reserved, expiresAt: expiresAt?.getTime() ?? null };
     } catch (error) {
-      // If this fails too, the sweep does it.
+      // If this fails too, the sweep removes the workspace.
       await this.discard(reserved).catch(() => {});
       throw error;
     }

@@ -4,7 +4,7 @@ import { SluiceError } from '../../base/errors.js';
 import { HttpProblem } from './problems.js';
 
 /** A body may take this many times as long as it may be silent. */
-const PATIENCE = 20;
+const TOTAL_TIME_FACTOR = 20;
 
 const tooSlow = (): Error =>
   new HttpProblem(408, 'ETIMEDOUT', 'The body came too slowly.', 'Send it again.').with({ Connection: 'close' });
@@ -42,7 +42,7 @@ export class RequestBody {
   private async *read(limit: number, tooLarge: () => Error): AsyncGenerator<Buffer> {
     const { incoming } = this;
     const hash = createHash('sha256');
-    const deadline = Date.now() + PATIENCE * this.silenceMs;
+    const deadline = Date.now() + TOTAL_TIME_FACTOR * this.silenceMs;
     for (let size = 0; ; ) {
       const piece = incoming.read() as Buffer | null;
       if (piece) {
@@ -64,13 +64,13 @@ export class RequestBody {
   /** Resolves to whether something happened in time. */
   private arrival(withinMs: number): Promise<boolean> {
     return new Promise((resolve) => {
-      const settle = (isInTime: boolean): void => {
+      const finish = (isInTime: boolean): void => {
         clearTimeout(timer);
         this.incoming.off('readable', arrive).off('close', arrive);
         resolve(isInTime);
       };
-      const arrive = (): void => settle(true);
-      const timer = setTimeout(settle, withinMs, false);
+      const arrive = (): void => finish(true);
+      const timer = setTimeout(finish, withinMs, false);
       this.incoming.on('readable', arrive).on('close', arrive);
     });
   }

@@ -92,7 +92,7 @@ function drainer(server: Server): () => Promise<void> {
   server.on('connection', (socket) => sockets.add(socket.once('close', () => sockets.delete(socket))));
   function closeIdle(): void {
     server.closeIdleConnections();
-    // To Node, one that has yet to send its first request is busy. Clients and load balancers keep such spares.
+    // To Node, a connection without a first request is busy. Clients and load balancers keep such spares.
     for (const socket of sockets) if (socket.bytesRead === 0) socket.destroy();
   }
   return async () => {

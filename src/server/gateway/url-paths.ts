@@ -10,7 +10,7 @@ const badPath = (fault: string): SluiceError =>
     "Give it from the workspace's root, and percent-encode each name.",
   );
 
-/** For the path as it was sent. A URL parser would resolve these, and the request would mean another route. */
+/** For the path as it was sent. A URL parser would resolve dot segments, and the request would mean another route. */
 export function checkRequestPath(path: string): void {
   if (DOT_SEGMENT.test(path)) throw badPath('a "." or ".." in it, or a backslash that is not encoded');
 }

@@ -5,7 +5,7 @@ import type { Actor } from '../../fs/paths/actor.js';
 import { Filesystem } from '../../fs/paths/filesystem.js';
 import { glob, grep, type SearchTree, searchTreeOf } from '../../fs/paths/search.js';
 import type { DirEntry } from '../../fs/paths/stats.js';
-import { acrossTheEdge, EXCHANGE } from './call.js';
+import { crossesExchange, EXCHANGE } from './call.js';
 
 const NAME = EXCHANGE.slice(1);
 
@@ -35,7 +35,7 @@ export class WithExchange extends Filesystem {
   override grep: Filesystem['grep'] = (pattern, options = {}) => grep(this.searched(), pattern, options);
 
   override rename: Filesystem['rename'] = async (from, to, options) => {
-    if ((inExchange(from) === undefined) !== (inExchange(to) === undefined)) throw acrossTheEdge();
+    if ((inExchange(from) === undefined) !== (inExchange(to) === undefined)) throw crossesExchange();
     await this.at(from, (fs, there) => fs.rename(there, inExchange(to) ?? to, options));
   };
 

@@ -1,4 +1,4 @@
-// Files as resources. They pass the same volume as the tools, and are recorded as calls too.
+// Files as resources. They are read as the same agent as the tools use, and are recorded as calls too.
 import { isUtf8 } from 'node:buffer';
 import {
   ErrorCode,
@@ -46,7 +46,7 @@ function pathOf(uri: string): string {
   return decodeName(Buffer.from(bytes, 'latin1'));
 }
 
-function passOver(error: unknown): DirEntry[] {
+function skipUnlistable(error: unknown): DirEntry[] {
   if (['EACCES', 'ENAMETOOLONG', 'ENOENT', 'ENOTDIR'].includes(errorCode(error) ?? '')) return [];
   throw error;
 }
@@ -63,7 +63,7 @@ async function* filesAfter(fs: Filesystem, after: readonly string[]): AsyncGener
     }
     const passed = level === undefined ? undefined : after[level];
     const listing = fs.readdirPlus(path);
-    for (const { name, stats } of (await (path === '/' ? listing : listing.catch(passOver))).toReversed()) {
+    for (const { name, stats } of (await (path === '/' ? listing : listing.catch(skipUnlistable))).toReversed()) {
       const order = passed === undefined ? 1 : compareNames(name, passed);
       if (order >= 0 && stats.isDirectory())
         waiting.push({ path: childPath(path, name), level: order === 0 ? (level as number) + 1 : undefined });

@@ -1,4 +1,4 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setImmediate } from 'node:timers/promises';
 // The SDK's higher-level server checks arguments itself, so a wrong call would never be recorded.
 import { Server } from '@modelcontextprotocol/sdk/server/index.js';
 import {
@@ -67,9 +67,9 @@ export class McpService {
 
   /** Resolves once the calls that have arrived are done, and their answers have been handed to the transport. */
   async finished(): Promise<void> {
-    await nextTurn();
+    await setImmediate();
     await Promise.allSettled(this.underWay);
-    await nextTurn();
+    await setImmediate();
   }
 
   private async call(name: string, args: unknown, signal: AbortSignal): Promise<CallToolResult> {

@@ -13,15 +13,9 @@ export async function serveStdio(
   const ended = new Promise<void>((resolve, reject) => {
     process.stdin.once('end', resolve).once('error', reject);
     process.stdout.once('error', () => resolve());
-    // The transport closes by itself for no other reason.
-    server.onclose = () =>
-      reject(
-        new SluiceError(
-          'EFBIG',
-          'The client sent a message of over 16 MiB.',
-          'Write a large file in parts, with append.',
-        ),
-      );
+    // The transport closes by itself only when a message is too large.
+    const cure = 'Write a large file in parts, with append.';
+    server.onclose = () => reject(new SluiceError('EFBIG', 'The client sent a message of over 16 MiB.', cure));
   });
   await server.connect(new StdioServerTransport(process.stdin, process.stdout, { maxBufferSize: MAX_MESSAGE_BYTES }));
   try {

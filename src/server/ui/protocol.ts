@@ -87,7 +87,7 @@ export interface Some<T> {
 }
 
 export interface Preview {
-  /** Stands for exactly these changes. The action is refused if they are others by then. */
+  /** Stands for exactly these changes. The action is refused if they have changed since. */
   readonly fingerprint: string;
   readonly changes: Some<{ path: string; status: Status }>;
   readonly conflicts: Some<Objection>;

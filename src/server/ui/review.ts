@@ -15,7 +15,7 @@ const REST_FACTOR = 4;
 /** Rejects if these changes can't be discarded now, and otherwise says what would be lost with them. */
 export type CheckDiscard = (workspace: Workspace, changes: readonly Change[]) => Promise<string[]>;
 
-interface Known {
+interface CachedTree {
   readonly file: string;
   readonly version: string;
   readonly tree: Promise<ChangeTree>;
@@ -25,21 +25,21 @@ interface Known {
 const some = <T>(all: readonly T[]): Some<T> => ({ first: all.slice(0, MAX_LISTED), total: all.length });
 const NONE = some<never>([]);
 
-/** Listing, applying and discarding changes. Nothing is done that was not previewed just so. */
+/** Listing, applying and discarding changes. An action is refused unless it still matches its preview. */
 export class Review {
-  private known: Known | undefined;
+  private cached: CachedTree | undefined;
 
   constructor(private readonly checkDiscard: CheckDiscard) {}
 
   /** After the page itself has changed a workspace. */
   forget(): void {
-    this.known = undefined;
+    this.cached = undefined;
   }
 
   async tree(workspace: Workspace, { opened, offset, limit }: Input<'tree'>): Promise<TreePage> {
-    const known = this.current(workspace, await logVersion(workspace));
-    const tree = await known.tree;
-    return { version: known.version, tally: tree.tally, offset, ...tree.page(opened, offset, limit) };
+    const cached = this.current(workspace, await logVersion(workspace));
+    const tree = await cached.tree;
+    return { version: cached.version, tally: tree.tally, offset, ...tree.page(opened, offset, limit) };
   }
 
   async preview(workspace: Workspace, { action, chosen }: Input<'preview'>): Promise<Preview> {
@@ -77,9 +77,9 @@ export class Review {
     return { count: discarded.length };
   }
 
-  private current(workspace: Workspace, version: string): Known {
-    const { known } = this;
-    if (known?.file === workspace.path && (known.version === version || Date.now() < known.keptUntil)) return known;
+  private current(workspace: Workspace, version: string): CachedTree {
+    const { cached } = this;
+    if (cached?.file === workspace.path && (cached.version === version || Date.now() < cached.keptUntil)) return cached;
     const started = Date.now();
     const tree = workspace.changes().then((changes) => new ChangeTree(changes));
     const fresh = { file: workspace.path, version, tree, keptUntil: Infinity };
@@ -89,7 +89,7 @@ export class Review {
       },
       () => this.forget(),
     );
-    this.known = fresh;
+    this.cached = fresh;
     return fresh;
   }
 }

@@ -14,7 +14,7 @@ import type { Listing } from './protocol.js';
 
 /** The workspaces that the page may use: those that `sluice ls` lists, and the one that it was started on. */
 export class WorkspacePool {
-  private readonly lent = new Map<string, { workspace: Promise<Workspace>; users: number }>();
+  private readonly opened = new Map<string, { workspace: Promise<Workspace>; users: number }>();
   private readonly uses = new Set<Promise<unknown>>();
 
   constructor(
@@ -38,7 +38,7 @@ export class WorkspacePool {
 
   /** A file is open only while calls use it, so a page that is left open keeps nobody from moving or removing it. */
   use<T>(path: string, work: (workspace: Workspace) => Promise<T>): Promise<T> {
-    const use = this.lend(path, work).finally(() => this.uses.delete(use));
+    const use = this.withShared(path, work).finally(() => this.uses.delete(use));
     this.uses.add(use);
     return use;
   }
@@ -48,16 +48,16 @@ export class WorkspacePool {
     await Promise.allSettled(this.uses);
   }
 
-  private async lend<T>(path: string, work: (workspace: Workspace) => Promise<T>): Promise<T> {
-    const loan = this.lent.get(path) ?? { workspace: this.open(this.find(path)), users: 0 };
-    this.lent.set(path, loan);
-    loan.users++;
+  private async withShared<T>(path: string, work: (workspace: Workspace) => Promise<T>): Promise<T> {
+    const shared = this.opened.get(path) ?? { workspace: this.open(this.find(path)), users: 0 };
+    this.opened.set(path, shared);
+    shared.users++;
     try {
-      return await work(await loan.workspace);
+      return await work(await shared.workspace);
     } finally {
-      if (--loan.users === 0) {
-        this.lent.delete(path);
-        await (await loan.workspace).close();
+      if (--shared.users === 0) {
+        this.opened.delete(path);
+        await (await shared.workspace).close();
       }
     }
   }

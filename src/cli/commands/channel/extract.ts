@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { ExtractOptions } from '../../../channel/extract.js';
+import type { ExtractOptions, ExtractResult } from '../../../channel/extract.js';
 import { listLive } from '../../../mount/registry.js';
 import type { Workspace } from '../../../sdk/node/workspace.js';
 import { findWorkspace } from '../../../workspace/catalog/catalog.js';
@@ -9,7 +9,7 @@ import { interruption } from '../../signals.js';
 import { showActivity } from '../../terminal/activity.js';
 import { printableJson, printableName } from '../../terminal/escape.js';
 import { notice, write } from '../../terminal/output.js';
-import { amount, checkDestination, type Extraction, extractionLines } from './transfers.js';
+import { amount, checkDestination, extractionLines, extractRemotely } from './transfers.js';
 
 const POLL_MS = 100;
 
@@ -33,13 +33,8 @@ export async function extract(
     const workspace = await connectTo(reference, takeToken({ tokenFile }));
     checkDestination(directory);
     if (follow) notice(`Following the output of ${workspace.id}, until you press Ctrl-C.`);
-    const { extractRemotely } = await import('./remote-transfers.js');
-    return extractRemotely(workspace, directory, {
-      ...options,
-      tokenFile,
-      follow,
-      signal: follow ? interruption() : undefined,
-    });
+    const signal = follow ? interruption() : undefined;
+    return extractRemotely(workspace, directory, { ...options, tokenFile, follow, signal });
   }
   const entry = findWorkspace(reference, { unique: true });
   checkDestination(directory);
@@ -51,7 +46,7 @@ export async function extract(
   });
 }
 
-async function followRun(workspace: Workspace, directory: string, options: ExtractOptions): Promise<Extraction> {
+async function followRun(workspace: Workspace, directory: string, options: ExtractOptions): Promise<ExtractResult> {
   const stop = new AbortController();
   interruption().addEventListener('abort', () => stop.abort());
   const watching = untilRunEnds(workspace, stop.signal).finally(() => stop.abort());

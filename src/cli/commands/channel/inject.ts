@@ -3,7 +3,7 @@ import { withWorkspace } from '../../open.js';
 import { connectTo, isUrl, type TokenOptions, takeToken } from '../../remote.js';
 import { printableName } from '../../terminal/escape.js';
 import { notice, printJsonArray, printLines } from '../../terminal/output.js';
-import { amount, checkInput, injectWithProgress } from './transfers.js';
+import { amount, checkInput, injectRemotely, injectWithProgress } from './transfers.js';
 
 export async function inject(
   reference: string,
@@ -18,10 +18,7 @@ export async function inject(
   if (isUrl(reference)) {
     const workspace = await connectTo(reference, takeToken(options));
     for (const path of paths) checkInput(path);
-    return report(
-      await (await import('./remote-transfers.js')).injectRemotely(workspace, paths, options),
-      workspace.id,
-    );
+    return report(await injectRemotely(workspace, paths, options), workspace.id);
   }
   const entry = findWorkspace(reference, { unique: true });
   for (const path of paths) checkInput(path);

@@ -1,15 +1,21 @@
 // What `run`, `inject` and `extract` share.
-import { accessSync, constants, existsSync, statSync } from 'node:fs';
+
+import { accessSync, constants, existsSync, realpathSync, statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { errorCode, errorMessage, SluiceError } from '../../../base/errors.js';
+import { type ExtractOptions, type ExtractResult, extract } from '../../../channel/extract.js';
+import { type Injected, inject } from '../../../channel/inject.js';
+import { remoteChannel } from '../../../channel/remote.js';
+import type { RemoteWorkspace } from '../../../client/workspace.js';
 import type { Workspace } from '../../../sdk/node/workspace.js';
 import type { Entry } from '../../../workspace/catalog/catalog.js';
+import { sluiceHome } from '../../../workspace/catalog/home.js';
 import { workspaceWord } from '../../open.js';
+import type { TokenOptions } from '../../remote.js';
 import { printableName, shellWord } from '../../terminal/escape.js';
 import { withProgress } from '../../terminal/interaction.js';
+import { notice } from '../../terminal/output.js';
 import { count, sizeOf } from '../../terminal/words.js';
-
-export type Extraction = Awaited<ReturnType<Workspace['extract']>>;
 
 const SKIPS_NAMED = 10;
 
@@ -23,7 +29,7 @@ export async function extractionLines(
   workspace: Workspace,
   entry: Entry,
   directory: string,
-  extraction: Extraction,
+  extraction: ExtractResult,
 ): Promise<string[]> {
   const lines = skipLines(extraction);
   const { scope, inUse, ended } = await workspace.status();
@@ -37,13 +43,13 @@ export async function extractionLines(
   ];
 }
 
-export function skipLines({ skipped }: Extraction): string[] {
+function skipLines({ skipped }: ExtractResult): string[] {
   const lines = skipped.slice(0, SKIPS_NAMED).map(({ path, reason }) => `Left ${printableName(path)}: ${reason}`);
   return skipped.length > SKIPS_NAMED ? [...lines, `... and ${skipped.length - SKIPS_NAMED} more`] : lines;
 }
 
-export function injectWithProgress(workspace: Workspace, paths: readonly string[]): ReturnType<Workspace['inject']> {
-  return withProgress('Injecting', (onProgress) => workspace.inject([...paths], { onProgress }), sizeOf);
+export function injectWithProgress(workspace: Workspace, paths: readonly string[]): Promise<Injected[]> {
+  return withProgress('Injecting', (onProgress) => workspace.inject(paths, { onProgress }), sizeOf);
 }
 
 export function checkInput(path: string): void {
@@ -68,4 +74,42 @@ export function checkDestination(directory: string): void {
   } catch (error) {
     throw refusal(errorMessage(error));
   }
+}
+
+/** The host paths that are never injected, overwritten or shown to a command. */
+export function privatePaths({ tokenFile }: TokenOptions): string[] {
+  const paths = tokenFile === undefined ? [sluiceHome()] : [sluiceHome(), tokenFile];
+  // A pipe, such as /dev/fd/63, has no real path.
+  return paths.flatMap((path) =>
+    existsSync(path) && !/^\/(dev\/(fd|stdin)|proc)\b/.test(path) ? realpathSync(path) : [],
+  );
+}
+
+export function injectRemotely(
+  workspace: RemoteWorkspace,
+  paths: string[],
+  options: TokenOptions,
+): Promise<Injected[]> {
+  const channel = remoteChannel(workspace, privatePaths(options));
+  return withProgress('Injecting', (onProgress) => inject(channel, paths, { onProgress }), sizeOf);
+}
+
+export async function extractRemotely(
+  workspace: RemoteWorkspace,
+  directory: string,
+  options: TokenOptions & ExtractOptions,
+): Promise<void> {
+  const channel = remoteChannel(workspace, privatePaths(options));
+  const result = await withProgress(
+    'Extracting',
+    (onProgress, clear) => {
+      const onFile: ExtractOptions['onFile'] = (file) => {
+        clear();
+        options.onFile?.(file);
+      };
+      return extract(channel, directory, { ...options, onProgress, onFile });
+    },
+    sizeOf,
+  );
+  notice(`Extracted ${amount(result.files)} to ${directory}`, skipLines(result));
 }

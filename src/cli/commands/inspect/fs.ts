@@ -1,7 +1,9 @@
 import { errorCode, errorMessage, SluiceError } from '../../../base/errors.js';
 import { childPath } from '../../../base/paths.js';
-import type { Transferring } from '../../../client/download.js';
-import type { Filesystem } from '../../../sdk/workspace-api.js';
+import type { DownloadOptions, Transferring } from '../../../client/download.js';
+import type { RemoteWriteOptions } from '../../../client/filesystem.js';
+import type { BaseFilesystem } from '../../../fs/paths/base-filesystem.js';
+import type { Stats } from '../../../fs/paths/stats.js';
 import { findWorkspace } from '../../../workspace/catalog/catalog.js';
 import { withWorkspace, workspaceWord } from '../../open.js';
 import { connectTo, isUrl, refuseWithUrl, type TokenOptions, takeToken } from '../../remote.js';
@@ -12,14 +14,8 @@ import { sizeOf } from '../../terminal/words.js';
 
 const WRONG_PATH = new Set(['ENOENT', 'ENOTDIR', 'EISDIR', 'ELOOP', 'ENAMETOOLONG']);
 
-type Files = Pick<Filesystem, 'realpath' | 'stat' | 'readdirPlus'> & {
-  readStream(path: string, options: Transferring & { start?: number | undefined }): AsyncIterable<Uint8Array>;
-  writeFile(
-    path: string,
-    content: string | AsyncIterable<Uint8Array>,
-    options: Transferring & { mode?: number | undefined },
-  ): Promise<void>;
-};
+/** Local or remote. Only a remote filesystem reports progress. */
+type Files = BaseFilesystem<Stats, DownloadOptions, RemoteWriteOptions>;
 
 interface Request extends TokenOptions {
   readonly action: 'ls' | 'cat' | 'write';

@@ -12,7 +12,8 @@ import { eventLine } from '../../terminal/events.js';
 import { print, printLines, write } from '../../terminal/output.js';
 import { count } from '../../terminal/words.js';
 
-type Logged = Pick<Workspace, 'events' | 'verifyLog' | 'id' | 'base' | 'isChannel'>;
+/** A gateway's workspace has neither `base` nor `isChannel`: it is always a channel. */
+type Logged = Pick<Workspace, 'events' | 'verifyLog' | 'id'> & Partial<Pick<Workspace, 'base' | 'isChannel'>>;
 
 interface Options
   extends TokenOptions,
@@ -40,21 +41,15 @@ export async function log(
     for await (const line of lines()) await write(`${line}\n`);
   };
   if (!isUrl(reference)) return withWorkspace(findWorkspace(reference), show);
-  const remote = await connectTo(reference, takeToken({ tokenFile }));
-  return show({
-    id: remote.id,
-    base: undefined,
-    isChannel: true,
-    events: (filter) => remote.events(filter),
-    verifyLog: () => remote.verifyLog(),
-  });
+  return show(await connectTo(reference, takeToken({ tokenFile })));
 }
 
-/** The first meaning that the log knows of, or else the likeliest. */
+/** Of the paths that the argument could mean, the first that has events, or else the likeliest. */
 async function meantPath(workspace: Logged, argument: string): Promise<string | undefined> {
-  const meanings = meaningsOf(argument, workspace.base);
+  const { base, isChannel = true } = workspace;
+  const meanings = meaningsOf(argument, base);
   const asAgentsSpellIt = withoutWorkspaceRoot(argument);
-  if (asAgentsSpellIt !== undefined) meanings.splice(workspace.isChannel ? 0 : meanings.length, 0, asAgentsSpellIt);
+  if (asAgentsSpellIt !== undefined) meanings.splice(isChannel ? 0 : meanings.length, 0, asAgentsSpellIt);
   if (meanings.length > 1) {
     for (const path of meanings) for await (const _event of workspace.events({ path })) return path;
   }

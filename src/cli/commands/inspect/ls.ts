@@ -5,7 +5,7 @@ import { lastUsed, listWorkspaces, projectOf, protectionOf, sizeOnDisk } from '.
 import { notice, printJsonArray, printTable } from '../../terminal/output.js';
 import { localTime, sizeOf } from '../../terminal/words.js';
 
-/** Nothing is open here, so the header may be read to tell an encrypted file from one that is no database. */
+/** `ls` has no workspace open, so it can safely read a header to tell an encrypted file from a non-database. */
 const isEncrypted = (path: string): boolean =>
   protectionOf(path) === 'encrypted' && ['needs-key', 'turso-encryption'].includes(explainUnreadable(path, false).code);
 

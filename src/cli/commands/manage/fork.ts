@@ -13,7 +13,7 @@ import { notice, print } from '../../terminal/output.js';
 
 export function fork(reference: string, id: string, { at }: { at?: string }): Promise<void> {
   const entry = findWorkspace(reference, { unique: true });
-  // This refuses what is no id, which the lookup would take for a path.
+  // Throws for an invalid id, which the lookup below would take for a path.
   localPath(id);
   const taken = lookUpWorkspace(id);
   if (taken)
@@ -22,7 +22,7 @@ export function fork(reference: string, id: string, { at }: { at?: string }): Pr
       `The workspace ${id} already exists: ${taken.path}`,
       'Choose another id.',
     );
-  // Beside a file that only its path names, the new id would name nothing.
+  // A fork goes beside its source, but in a directory that the catalog doesn't list no id would find it.
   const isListed = listWorkspaces().some(({ path }) => path === entry.path);
   return withWorkspace(entry, async (workspace) => {
     const copy = await workspace.fork({ id, at, path: isListed ? undefined : newRunPath(id) });

@@ -30,7 +30,7 @@ export async function gc(options: Options): Promise<void> {
   if (!didSomething) await print('Nothing to remove');
 }
 
-/** Resolves to what it did, if anything. */
+/** Removes or compacts one workspace. Resolves to a line that says what was done, if anything. */
 async function collect(entry: Entry, { force, dryRun }: Options): Promise<string | undefined> {
   const size = sizeOnDisk(entry.path);
   const { expired } = await withWorkspace(entry, (workspace) => workspace.status(), ANY_KIND);
@@ -53,7 +53,7 @@ async function collect(entry: Entry, { force, dryRun }: Options): Promise<string
   return `Compacted ${entry.id}: ${removed}${count(prunedEvents, 'old event')} dropped, ${sizeOf(freed)} freed`;
 }
 
-/** They hold on to deleted files. Resolves to their number. */
+/** Automatic snapshots keep deleted files on disk. Resolves to how many snapshots go. */
 async function pruneSnapshots(workspace: Workspace, dryRun: boolean | undefined): Promise<number> {
   const { inUse, hasInterruptedApply } = await workspace.status();
   if (inUse || hasInterruptedApply) return 0;

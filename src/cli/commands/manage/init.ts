@@ -14,11 +14,11 @@ import {
 import { lossOnRemoval } from '../../losses.js';
 import { keyFor, openWorkspace, workspaceWord } from '../../open.js';
 import { millisecondsOption } from '../../option-values.js';
-import { type AccessConfig, exitWith, SCOPE_NEEDS_CHANNEL } from '../../syntax/define.js';
+import { type AccessOptions, exitWith, SCOPE_NEEDS_CHANNEL } from '../../syntax/define.js';
 import { notice, print } from '../../terminal/output.js';
 import { exec } from '../run/exec.js';
 
-interface Options extends AccessConfig {
+interface Options extends AccessOptions {
   base?: string;
   freeze?: boolean;
   channel?: boolean;
@@ -52,7 +52,7 @@ export async function init(chosenId: string | undefined, options: Options): Prom
   }
   mkdirSync(dirname(path), { recursive: true });
   const workspace = await openWorkspace({ ...settings, freeze, path }).catch((error) => {
-    // What is left would follow the live project.
+    // A half-frozen workspace would show the live project.
     if (freeze) deleteWorkspace(path);
     throw error;
   });

@@ -10,7 +10,7 @@ export async function rm(reference: string, options: { force?: boolean }): Promi
   // Outside Sluice's own directories, not even --force deletes a file that doesn't open as a workspace.
   if (!listWorkspaces().some(({ path }) => path === entry.path)) await withWorkspace(entry, async () => {});
   const loss = await lossOnRemoval(entry);
-  // One that can't be read is a loss already.
+  // A workspace that can't be read already counts as a loss.
   const endsUndo = (await withWorkspace(entry, undoableApply, ANY_KIND).catch(() => undefined)) !== undefined;
   if (endsUndo) notice(`Without ${entry.id}, its last apply can't be taken back.`);
   if (!options.force && (loss || endsUndo)) await getConsent(entry, loss);

@@ -30,7 +30,7 @@ interface Context {
   readonly entry: Entry;
   readonly local: LocalWorkspace;
   readonly synced: Sync;
-  /** Makes way for output. */
+  /** Clears the progress line. */
   readonly clear: () => void;
 }
 
@@ -82,7 +82,7 @@ export async function linkNew(entry: Entry, url: string): Promise<string> {
       return `${standing === 'ahead' ? 'to be pushed to' : 'pulled from'} ${synced.url}`;
     });
   } catch (error) {
-    // Either would mean that somebody else has begun to use it.
+    // Either code means that somebody else has begun to use the workspace.
     if (!(error instanceof SluiceError && ['diverged', 'workspace-in-use'].includes(error.code)))
       deleteWorkspace(entry.path);
     throw error;
@@ -162,9 +162,9 @@ async function pull(context: Context, options: Options): Promise<void> {
       : 'Nothing to pull',
   );
   const after = await local.accessConfig();
-  for (const [term, read] of Object.entries(ACCESS_PARTS)) {
+  for (const [part, read] of Object.entries(ACCESS_PARTS)) {
     if (JSON.stringify(read(before)) !== JSON.stringify(read(after)))
-      notice(`The ${term} of ${entry.id} has changed with this pull.`);
+      notice(`The ${part} of ${entry.id} has changed with this pull.`);
   }
   await warnOfLog(local);
 }

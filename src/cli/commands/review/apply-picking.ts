@@ -30,11 +30,8 @@ interface Picked {
 const say = (line: string): boolean => process.stderr.write(`${line}\n`);
 
 async function show(patch: AsyncIterable<Uint8Array> | Iterable<Uint8Array>): Promise<void> {
-  async function* pieces(): AsyncGenerator<Uint8Array> {
-    yield* patch;
-  }
   let hasBegun = false;
-  for await (const line of readablePatch(pieces())) {
+  for await (const line of readablePatch(patch)) {
     hasBegun ||= line.includes('@@ -');
     if (hasBegun) say(line);
   }
@@ -123,7 +120,7 @@ class Picker {
   }
 }
 
-/** Asks about each change, and resolves to the apply of just what was shown and chosen. Nothing if that is none. */
+/** Asks about each change, and resolves to options that apply just what was chosen, or to nothing if nothing was. */
 export async function pickChanges(workspace: Workspace, wanted: ApplyOptions): Promise<ApplyOptions | undefined> {
   const { paths, ignored } = wanted;
   const contents = async (): Promise<string> => (await workspace.planDiscard({ paths })).digest;
@@ -142,9 +139,9 @@ export async function pickChanges(workspace: Workspace, wanted: ApplyOptions): P
   // A directory's own change goes along once all that is in it does.
   const chosen = new Set(picker.picked.paths);
   const left = rows.filter((row) => !chosen.has(row.folded?.[0]?.path ?? row.path));
-  const held = new Set(left.flatMap(({ path }) => [path, ...ancestorsOf(path)]));
+  const withheld = new Set(left.flatMap(({ path }) => [path, ...ancestorsOf(path)]));
   const above = new Set([...chosen].flatMap((path) => [...ancestorsOf(path)]));
-  const directories = [...above].filter((path) => sizes.has(path) && !held.has(path));
+  const directories = [...above].filter((path) => sizes.has(path) && !withheld.has(path));
   const picked = { ...wanted, paths: [...chosen, ...directories], hunks: picker.picked.hunks };
   const { digest } = await workspace.apply({ ...picked, dryRun: true });
   if ((await contents()) !== asShown) throw changedSinceShown();

@@ -18,7 +18,7 @@ import { changeLine, describeIgnored, foldFor, tally } from '../../terminal/chan
 import { printable, printableName, shellWord } from '../../terminal/escape.js';
 import { canAsk, withProgress } from '../../terminal/interaction.js';
 import { notice, print, printLines } from '../../terminal/output.js';
-import { describeSettled } from '../../terminal/updates.js';
+import { describeResolved } from '../../terminal/updates.js';
 import { count } from '../../terminal/words.js';
 import { pickChanges } from './apply-picking.js';
 
@@ -50,7 +50,7 @@ export async function apply(selection: Selection, options: Options): Promise<voi
     if (options.abort) {
       return print((await workspace.rollBackApply()) ? 'Undid the interrupted apply' : 'No apply was interrupted');
     }
-    // Until then the changes can't be listed, neither to choose paths nor to ask.
+    // The changes can't be listed until an interrupted apply has been rolled back.
     if (!options.dryRun && (await workspace.status()).hasInterruptedApply && (await workspace.rollBackApply()))
       notice(RECOVERED);
     if (options.undo) return undo(workspace, options);
@@ -109,7 +109,7 @@ async function remarks(result: ApplyResult, { base }: Workspace, { conflicts }: 
   const { settled, diverged, headMoves, branches, ignored, canUndo } = result;
   const limit = `${UNDO_LIMIT / 2 ** 20} MiB`;
   return [
-    ...settled.map((conflict) => describeSettled(conflict, conflicts)),
+    ...settled.map((conflict) => describeResolved(conflict, conflicts)),
     ...diverged.flatMap((repository) => describeDiverged(repository, base)),
     ...headMoves.map(
       ({ path, from, to }) =>

@@ -35,12 +35,8 @@ interface Options {
 export function diff(selection: Selection, options: Options): Promise<void> {
   return withWorkspace(findWorkspace(selection.workspace), async (workspace) => {
     const { from, to, ignored } = options;
-    const chosen = {
-      from,
-      to,
-      ignored,
-      paths: await choosePaths(workspace, selection.paths, { mustMatch: false, from, to }),
-    };
+    const paths = await choosePaths(workspace, selection.paths, { mustMatch: false, from, to });
+    const chosen = { from, to, ignored, paths };
     const review = await workspace.review(chosen);
     await printChanges(workspace, chosen, review.changes, options);
     if (review.ignored.length > 0)

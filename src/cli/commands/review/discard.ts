@@ -3,7 +3,7 @@ import { isWithin } from '../../../base/paths.js';
 import type { Workspace } from '../../../sdk/node/workspace.js';
 import { type Entry, findWorkspace } from '../../../workspace/catalog/catalog.js';
 import { askAbout } from '../../consent.js';
-import { lossOfOutput, refuseIfInUse } from '../../losses.js';
+import { describeLosses, lossOfOutput, refuseIfInUse } from '../../losses.js';
 import { withWorkspace } from '../../open.js';
 import { choosePaths } from '../../path-arguments.js';
 import type { Selection } from '../../syntax/define.js';
@@ -11,7 +11,6 @@ import { tally } from '../../terminal/changes.js';
 import { printable } from '../../terminal/escape.js';
 import { canAsk } from '../../terminal/interaction.js';
 import { notice, print } from '../../terminal/output.js';
-import { describeLosses } from './discard-losses.js';
 
 export function discard(selection: Selection, options: { yes?: boolean; force?: boolean }): Promise<void> {
   const entry = findWorkspace(selection.workspace, { unique: true });

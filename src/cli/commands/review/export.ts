@@ -15,7 +15,7 @@ export function exportWorkspace(reference: string, destination: string, { at }: 
     throw new SluiceError('usage', "A tar can't be written to a terminal.", 'Pipe it on, or name a file: out.tar');
   const entry = findWorkspace(reference);
   return withWorkspace(entry, async (workspace) => {
-    // A file's draft must be taken away first; a pipe has none.
+    // An interrupted export must remove its temporary file before the process ends. A pipe has no such file.
     const signal = isPiped ? undefined : interruption({ mustFinish: true });
     const { files, bytes, skipped } = await workspace
       .export(isPiped ? process.stdout : destination, { at, signal })

@@ -37,7 +37,7 @@ async function report(workspace: Workspace, entry: Entry, target: Snapshot, befo
       wayBack,
     ]);
   } catch (error) {
-    // It is done, so this is no failure.
+    // The restore itself has succeeded, so the command must not fail.
     notice(`Could not list what was taken back: ${errorMessage(error)}`, [wayBack]);
   }
   if (await wasAppliedSince(workspace, target))

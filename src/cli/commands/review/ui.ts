@@ -8,11 +8,10 @@ import type { Workspace } from '../../../sdk/node/workspace.js';
 import { servePage } from '../../../server/ui/server.js';
 import { WorkspacePool } from '../../../server/ui/workspace-pool.js';
 import { findWorkspace, latestWorkspace, listWorkspaces, projectOf } from '../../../workspace/catalog/catalog.js';
-import { lossOfOutput, refuseIfInUse } from '../../losses.js';
+import { describeLosses, lossOfOutput, refuseIfInUse } from '../../losses.js';
 import { ANY_KIND, openWorkspace, withWorkspace } from '../../open.js';
 import { interruption } from '../../signals.js';
 import { notice, printLines } from '../../terminal/output.js';
-import { describeLosses } from './discard-losses.js';
 
 export async function ui(reference: string | undefined, { port = 0 }: { port?: number }): Promise<void> {
   const first = reference === undefined ? latestWorkspace() : findWorkspace(reference, { unique: true });

@@ -6,7 +6,7 @@ import { learnProject, withWorkspace, workspaceWord } from '../../open.js';
 import { showActivity } from '../../terminal/activity.js';
 import { printable, printableName } from '../../terminal/escape.js';
 import { notice, print, printLines } from '../../terminal/output.js';
-import { describeSettled, describeUnpinned, describeUpdate } from '../../terminal/updates.js';
+import { describeResolved, describeUnpinned, describeUpdate } from '../../terminal/updates.js';
 import { count } from '../../terminal/words.js';
 
 export async function update(reference: string | undefined, options: UpdateOptions): Promise<void> {
@@ -19,7 +19,7 @@ export async function update(reference: string | undefined, options: UpdateOptio
       throw error instanceof UpdateRefused ? withCures(error, name) : error;
     });
     if (result.outcome === 'updated') {
-      await printLines(result.settled.map((conflict) => printable(describeSettled(conflict, options.conflicts))));
+      await printLines(result.settled.map((conflict) => printable(describeResolved(conflict, options.conflicts))));
       if (result.unpinned.length > 0) notice(describeUnpinned(result.unpinned));
     }
     await print(printable(describeUpdate(result, entry.id, name)));

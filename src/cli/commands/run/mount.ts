@@ -9,8 +9,7 @@ import { keyFor } from '../../open.js';
 import { connectTo, isUrl, refuseWithUrl, type TokenOptions, takeToken } from '../../remote.js';
 import { shellWord } from '../../terminal/escape.js';
 import { notice } from '../../terminal/output.js';
-import type { MountRequest } from './serve-mount.js';
-import { serveMount } from './serve-mount.js';
+import { type MountRequest, serveMount } from './serve-mount.js';
 
 type Options = MountRequest['options'] & TokenOptions & { foreground?: boolean };
 

@@ -1,6 +1,7 @@
 // What `sluice run` does and says once its command has ended.
 
 import { SluiceError } from '../../../base/errors.js';
+import type { ExtractResult } from '../../../channel/extract.js';
 import type { RunResult } from '../../../run/options.js';
 import type { Workspace } from '../../../sdk/node/workspace.js';
 import type { Entry } from '../../../workspace/catalog/catalog.js';
@@ -9,9 +10,9 @@ import { describeIgnored, overview, tally } from '../../terminal/changes.js';
 import { explain } from '../../terminal/failure.js';
 import { notice } from '../../terminal/output.js';
 import { count } from '../../terminal/words.js';
-import { amount, type Extraction, extractionLines } from '../channel/transfers.js';
+import { amount, extractionLines } from '../channel/transfers.js';
 
-interface Delivery extends Extraction {
+interface Delivery extends ExtractResult {
   readonly directory: string;
 }
 

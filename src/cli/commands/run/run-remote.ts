@@ -3,12 +3,12 @@ import { DEFAULT_AGENT } from '../../../fs/paths/actor.js';
 import type { RunOptions } from '../../../run/options.js';
 import { runRemote } from '../../../run/remote-target.js';
 import { connectTo, refuseWithUrl, type TokenOptions } from '../../remote.js';
-import type { AccessConfig } from '../../syntax/define.js';
+import type { AccessOptions } from '../../syntax/define.js';
 import { explain } from '../../terminal/failure.js';
 import { notice } from '../../terminal/output.js';
-import { extractRemotely, injectRemotely, privatePaths } from '../channel/remote-transfers.js';
+import { extractRemotely, injectRemotely, privatePaths } from '../channel/transfers.js';
 
-interface Options extends AccessConfig, TokenOptions {
+interface Options extends AccessOptions, TokenOptions {
   freeze?: boolean;
   input?: string[];
   output?: string;
@@ -23,10 +23,15 @@ export async function runAt(
   sandbox: RunOptions,
 ): Promise<number> {
   const { input, output, policy, scope, ttl, freeze } = options;
-  const accessConfig = { '--policy': policy, '--scope': scope, '--ttl': ttl, '--freeze': freeze };
   refuseWithUrl(
-    { ...accessConfig, '--mode direct': sandbox.mode === 'direct' },
-    "The gateway keeps the workspace's terms. Leave it out.",
+    {
+      '--policy': policy,
+      '--scope': scope,
+      '--ttl': ttl,
+      '--freeze': freeze,
+      '--mode direct': sandbox.mode === 'direct',
+    },
+    "The gateway keeps the workspace's settings. Leave it out.",
   );
   const command = words.length > 0 ? words : [process.env.SHELL || '/bin/sh'];
   const hidden = privatePaths(options);

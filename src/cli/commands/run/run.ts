@@ -26,7 +26,7 @@ import { newId } from '../../new-id.js';
 import { learnProject, namingWorkspace, openWorkspace, withWorkspace, workspaceWord } from '../../open.js';
 import { bytesOption, environmentOption, millisecondsOption } from '../../option-values.js';
 import { isUrl, type TokenOptions, takeToken } from '../../remote.js';
-import { type AccessConfig, SCOPE_NEEDS_CHANNEL } from '../../syntax/define.js';
+import { type AccessOptions, SCOPE_NEEDS_CHANNEL } from '../../syntax/define.js';
 import { endActivity, showActivity } from '../../terminal/activity.js';
 import { shellWord } from '../../terminal/escape.js';
 import { printFailure } from '../../terminal/failure.js';
@@ -36,7 +36,7 @@ import { checkDestination, checkInput, injectWithProgress } from '../channel/tra
 import { deliverOutput, summarizeChannel, summarizeProject } from './run-ending.js';
 
 interface Options
-  extends AccessConfig,
+  extends AccessOptions,
     TokenOptions,
     Pick<RunOptions, 'mode' | 'agent' | 'allow' | 'defaultAllows' | 'net' | 'cpus' | 'pids' | 'follow'> {
   session?: string;
@@ -71,7 +71,7 @@ export async function run(words: string[], options: Options): Promise<number> {
     if (input.length > 0) await injectWithProgress(workspace, input);
     if (words.length === 0) notice(`Starting a shell in the workspace ${entry.id}. Leave it with exit.`);
     const command = words.length > 0 ? words : [process.env.SHELL || '/bin/sh'];
-    // Direct mode's own notice ends this, before the command starts.
+    // Direct mode's own notice ends this activity line, before the command starts.
     if (options.mode === 'direct') showActivity('Laying out the files');
     const result = await workspace.run(command, {
       ...sandbox,
@@ -119,7 +119,7 @@ function sandboxOptions(options: Options): RunOptions {
   };
 }
 
-/** Before opening, which would store them for good. */
+/** Runs before the workspace is opened, since opening stores the policy and the freeze for good. */
 async function checkDirectOptions({ policy, freeze = false }: Options, isNew: boolean): Promise<void> {
   const { key, keyFile } = givenKey();
   checkKind({ isEncrypted: isNew && (key ?? keyFile) !== undefined, isFrozen: freeze });
@@ -166,7 +166,7 @@ async function openForRun(options: Options): Promise<{ workspace: Workspace; isN
     if (workspace.unpinned.length > 0) notice(describeUnpinned(workspace.unpinned));
     return { workspace, isNew: true };
   } catch (error) {
-    // What a failed pin leaves would follow the live project.
+    // A workspace whose pinning failed would show the live project.
     const isOfPin = ['git', 'too-much-to-pin'].includes(errorCode(error) ?? '');
     if (session === undefined || isOfPin) deleteWorkspace(path);
     throw error;

@@ -1,9 +1,11 @@
+import { once } from 'node:events';
 import type { Mount } from '../../../mount/fuse/mount.js';
 import type { Workspace } from '../../../sdk/node/workspace.js';
 import { type Entry, markUsed } from '../../../workspace/catalog/catalog.js';
 import { withWorkspace } from '../../open.js';
 import { connectTo } from '../../remote.js';
 import { SERVER_TITLE } from '../../server-title.js';
+import { interruption } from '../../signals.js';
 import { printFailure } from '../../terminal/failure.js';
 import { notice } from '../../terminal/output.js';
 
@@ -20,9 +22,7 @@ export async function serveMount(
   token?: string,
 ): Promise<void> {
   process.title = `${SERVER_TITLE} ${entry.id}`;
-  const signalled = new Promise<void>((resolve) => {
-    for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => resolve());
-  });
+  const signalled = once(interruption({ mustFinish: true }), 'abort');
   const listening = { ...options, onFault: printFailure, onNotice: (text: string) => notice(text) };
   const serve = async (mount: Mount): Promise<void> => {
     try {

@@ -13,7 +13,7 @@ const POLL_MS = 10;
 const WAIT_SECONDS = 120;
 
 export async function unmount(directory: string): Promise<void> {
-  // Resolving links asks the mount itself, which may be stuck, so that comes second.
+  // Resolving links asks the mount itself, which may be stuck, so the path is first tried as given.
   const live = mountAt(resolve(directory)) ?? mountAt(await realpath(directory).catch(() => ''));
   if (!live)
     throw new SluiceError('not-mounted', `No workspace is mounted on ${directory}.`, 'List mounts: sluice mount');

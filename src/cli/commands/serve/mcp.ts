@@ -1,7 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { SluiceError } from '../../../base/errors.js';
+import { listenOnLoopback } from '../../../server/mcp/loopback.js';
 import { McpService } from '../../../server/mcp/service.js';
+import { serveStdio } from '../../../server/mcp/stdio.js';
 import { findWorkspace, markUsed } from '../../../workspace/catalog/catalog.js';
 import { openWorkspace, withWorkspace } from '../../open.js';
 import { interruption } from '../../signals.js';
@@ -31,16 +33,11 @@ export async function serveMcp(reference: string, options: Options): Promise<voi
     await workspace.leaseForServer();
     markUsed(entry.path);
     if (token === undefined) {
-      const { serveStdio } = await import('../../../server/mcp/stdio.js');
       return serveStdio(service, stopped, ({ message }) =>
         notice(`A message was passed over: ${message.slice(0, 200)}`),
       );
     }
-    const listening = await (await import('../../../server/mcp/loopback.js')).listenOnLoopback(
-      service,
-      port ?? 0,
-      token,
-    );
+    const listening = await listenOnLoopback(service, port ?? 0, token);
     try {
       await printLines(
         process.env.SLUICE_MCP_TOKEN ? [listening.url] : [listening.url, `Authorization: Bearer ${token}`],

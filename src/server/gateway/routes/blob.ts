@@ -21,7 +21,7 @@ export function addBlobRoutes(api: Api, { blobs, observer, settings }: Gateway):
   api.publicRoute(
     { ...route, method: 'put', summary: 'Send bytes to the signed URL of an upload', body: BYTES, status: 200 },
     async ({ req, env: { incoming, outgoing } }) => {
-      // It may take any time, as long as bytes keep coming.
+      // An upload may take any time, as long as bytes keep coming.
       outgoing.setTimeout(settings.silenceMs, () => incoming.complete || incoming.destroy());
       try {
         return await serve(req.raw);

@@ -61,7 +61,7 @@ export function addEventRoutes(api: Api, { settings }: Gateway): void {
     },
   );
 
-  /** However it ends, the client connects again with the last id, and is then told why if it can't go on. */
+  /** The stream ends without saying why. The client reconnects with the last id, and that request reports any error. */
   function messages(call: Call, { actor, opened, path, mount }: Place, after: number): AsyncGenerator<string> {
     const ending = new AbortController();
     const end = (): void => ending.abort();

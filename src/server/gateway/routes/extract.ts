@@ -1,4 +1,4 @@
-// The caller fetches the files as any others, and then says which versions it has.
+// A client lists output/, downloads each file by the usual route, and then reports which versions it has.
 import { z } from '@hono/zod-openapi';
 import { endTaskIfDone, hasWorked, listOutput, recordExtracted } from '../../../channel/output.js';
 import { isDirectory } from '../../../fs/mode.js';

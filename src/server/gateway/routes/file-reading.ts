@@ -47,10 +47,10 @@ export async function sendFile(call: Call, place: Place, mayRedirect: boolean): 
   const found = await call.read(place, 'open', async (ops) => {
     const attr = await ops.stat(place.path);
     requireFile(attr);
-    const { 'if-match': wanted, 'if-none-match': held } = incoming.headers;
+    const { 'if-match': wanted, 'if-none-match': cached } = incoming.headers;
     if (wanted !== undefined && !matchesTag(wanted, attr)) throw changedMeanwhile();
-    // That file's contents are made at each read, and its tag doesn't follow them.
-    if (held !== undefined && place.path !== META_FILE && matchesTag(held, attr)) return { attr };
+    // META_FILE is generated at each read, so its ETag doesn't change with its contents.
+    if (cached !== undefined && place.path !== META_FILE && matchesTag(cached, attr)) return { attr };
     const span = spanOf(call, attr);
     if (isHead) return { attr, span };
     const link = mayRedirect ? await place.actor.store.blobs.of(attr.ino) : undefined;

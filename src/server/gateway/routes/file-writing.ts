@@ -20,7 +20,7 @@ class Answered extends Error {
   }
 }
 
-/** Writes the request's body, all or nothing, with its conditions. `alsoDo` joins the transaction that shows it. */
+/** Writes the request's body, all or nothing, with its conditions. `alsoDo` joins the last transaction. */
 export async function writeBody(
   call: Call,
   place: Place,
@@ -30,8 +30,8 @@ export async function writeBody(
   const { content, gateway, incoming, requestKey } = call;
   const { actor, path, mount, opened } = place;
   const limit = gateway.settings.largeFileBytes;
-  const commit = (write: (ops: PathOps) => Promise<unknown>, volume = actor): Promise<FileStat> =>
-    call.change({ ...place, actor: volume }, 'open', async (ops) => {
+  const commit = (write: (ops: PathOps) => Promise<unknown>, writer = actor): Promise<FileStat> =>
+    call.change({ ...place, actor: writer }, 'open', async (ops) => {
       await checkConditions(ops, path, incoming.headers);
       await write(ops);
       const stat = await statOf(ops, await ops.stat(path), place);
@@ -39,7 +39,7 @@ export async function writeBody(
       return stat;
     });
 
-  // An append has no draft to import it, so it is imported here.
+  // An append has no draft to collect its bytes in, so its body is buffered in memory.
   if (how.existing === 'keep' || (content.length ?? Infinity) <= ONE_STEP_BYTES) {
     const data = await content.whole(limit, USE_AN_UPLOAD);
     return commit(

@@ -1,7 +1,7 @@
 import { z } from '@hono/zod-openapi';
 import { errorCode } from '../../../base/errors.js';
 import { compareNames } from '../../../base/names.js';
-import { type Attr, ROOT } from '../../../fs/vfs.js';
+import { ROOT } from '../../../fs/vfs.js';
 import { type Api, BYTES, CHANGE_HEADERS, flag, isSet, pageSize, WORKSPACE } from '../api.js';
 import { type Call, EXCHANGE } from '../call.js';
 import { jsonReply } from '../replies.js';
@@ -120,7 +120,7 @@ export function addFileRoutes(api: Api): void {
             entries.push({ name, ...exchange });
             continue;
           }
-          const attr: Attr | undefined = await ops.vfs.lookup(ops.caller, ino, name);
+          const attr = await ops.vfs.lookup(ops.caller, ino, name);
           if (attr) entries.push({ name, ...(await statOf(ops, attr, place)) });
         }
         return { entries, next: names.length > limit ? names[limit - 1] : null };

@@ -15,28 +15,24 @@ import { addServiceRoutes } from './service.js';
 import { addTokenRoutes } from './token.js';
 import { addWorkspaceRoutes } from './workspace.js';
 
-const ROUTES: ((api: Api, gateway: Gateway) => void)[] = [
-  addServiceRoutes,
-  addWorkspaceRoutes,
-  addTokenRoutes,
-  addFileRoutes,
-  addOpRoutes,
-  addKeyRoutes,
-  addToolCallRoutes,
-  addSnapshotRoutes,
-  addAuditRoutes,
-  addApprovalRoutes,
-  addLockRoutes,
-  addEventRoutes,
-  addMcpRoutes,
-  addUploadRoutes,
-  addBlobRoutes,
-  addInjectRoutes,
-  addExtractRoutes,
-];
-
 export function buildApi(gateway: Gateway): Api {
   const api = new Api(gateway);
-  for (const add of ROUTES) add(api, gateway);
+  addServiceRoutes(api, gateway);
+  addWorkspaceRoutes(api);
+  addTokenRoutes(api);
+  addFileRoutes(api);
+  addOpRoutes(api);
+  addKeyRoutes(api);
+  addToolCallRoutes(api);
+  addSnapshotRoutes(api);
+  addAuditRoutes(api);
+  addApprovalRoutes(api);
+  addLockRoutes(api);
+  addEventRoutes(api, gateway);
+  addMcpRoutes(api);
+  addUploadRoutes(api);
+  addBlobRoutes(api, gateway);
+  addInjectRoutes(api);
+  addExtractRoutes(api);
   return api;
 }

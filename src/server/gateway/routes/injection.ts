@@ -31,11 +31,11 @@ export async function injectionPlace(call: Call, path: string): Promise<Place> {
   const { core, store } = place.opened;
   await checkAdmitsAgents(core);
   await core.read(() => refuseLinks(store, place.path));
-  return pastTheGate(place);
+  return bypassingGate(place);
 }
 
-/** One inject event says it all, so nothing else is logged. Quotas still hold. */
-export function pastTheGate(place: Place): Place {
+/** Writes bypass the gate, so that the log has one inject event for a file and no others. Quotas still apply. */
+export function bypassingGate(place: Place): Place {
   const { actor, opened } = place;
   const { vfs } = opened.core.gate.backing;
   const transact: Actor['transact'] = (mode, work) => actor.transact(mode, (_gated, caller) => work(vfs, caller));
@@ -51,14 +51,8 @@ async function refuseLinks(store: Store, path: string): Promise<void> {
   }
 }
 
-/** Only in the transaction that made the file, which it may yet refuse. */
+/** Call this in the transaction that made the file: if a link has appeared in the path, the file is rolled back. */
 export async function recordInjection({ opened }: Place, { path, size, sha256, source }: Injected): Promise<void> {
   await refuseLinks(opened.store, path);
-  await opened.store.audit.append(opened.core.owner, {
-    op: 'inject',
-    path,
-    size,
-    sha256,
-    detail: { source },
-  });
+  await opened.store.audit.append(opened.core.owner, { op: 'inject', path, size, sha256, detail: { source } });
 }

@@ -32,7 +32,7 @@ export function addMcpRoutes(api: Api): void {
       const { opened, actor } = await call.place('/', name);
       let shared: Promise<Actor> | undefined;
       const exchange = (): Promise<Actor> => (shared ??= call.place(EXCHANGE, name).then((place) => place.actor));
-      // The same volume as the agent's other requests have, so that locks hold here too.
+      // The same actor as in the agent's other requests, so that file locks apply here too.
       const agent: Agent = {
         name,
         ...apiOf(actor),

@@ -2,7 +2,7 @@ import { z } from '@hono/zod-openapi';
 import { COPYFILE_EXCL } from '../../../fs/mode.js';
 import { Filesystem } from '../../../fs/paths/filesystem.js';
 import { type Api, CHANGE_HEADERS, WORKSPACE } from '../api.js';
-import { acrossTheEdge, within } from '../call.js';
+import { crossesExchange, within } from '../call.js';
 import { checkConditions, STAT, statOf } from './file-stats.js';
 
 const path = z.string();
@@ -72,7 +72,7 @@ export function addOpRoutes(api: Api): void {
       const place = await call.place(body.path);
       const otherPath = 'to' in body ? body.to : body.op === 'link' ? body.target : undefined;
       const other = otherPath === undefined ? place : await call.place(otherPath);
-      if (other.mount !== place.mount) throw acrossTheEdge();
+      if (other.mount !== place.mount) throw crossesExchange();
       return call.change(place, body.op, async (ops) => {
         await checkConditions(ops, place.path, call.incoming.headers);
         const replacements = await perform(new Filesystem(within(place.actor, ops)), body, place.path, other.path);

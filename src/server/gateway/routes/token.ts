@@ -27,7 +27,7 @@ const describe = ({ id, agent, home, expiresAt, revokedAt }: Token): object => (
   revokedAt: isoTime(revokedAt),
 });
 
-/** Resolves to where it really is, since that is what the gate judges. */
+/** Resolves to the home's real path, since the gate checks paths with their links resolved. */
 async function makeHome(call: Call, given: string): Promise<string> {
   const { opened, path, mount } = await call.place(fromWorkspace(given));
   if (mount) throw new SluiceError('EINVAL', "A home can't be in the exchange area.", 'Use one like /artifacts/NAME.');

@@ -33,7 +33,7 @@ const summarize = ({ id, createdAt, expiresAt }: WorkspaceRecord): z.infer<typeo
   expiresAt: isoTime(expiresAt),
 });
 
-/** In one step with the check, so that no write is acknowledged between that and the removal. */
+/** Checks for unsaved work and ends the task in one transaction, so that no write slips in before the removal. */
 function shutAgentsOut(core: WorkspaceCore, force: boolean): Promise<void> {
   const { store, gate } = core;
   return core.write(async () => {
@@ -143,7 +143,7 @@ export function addWorkspaceRoutes(api: Api): void {
     async (call) => {
       const force = isSet(call.query.force);
       const shut = async (): Promise<void> => shutAgentsOut((await call.place()).opened.core, force);
-      // With force, even one that can no longer be opened goes.
+      // With force, even a workspace that can no longer be opened goes.
       await (force ? shut().catch(() => {}) : shut());
       await call.gateway.removeWorkspace(call.record);
     },

@@ -1,4 +1,4 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setImmediate } from 'node:timers/promises';
 import { SluiceError } from '../../../base/errors.js';
 import { HttpProblem, noSuchWorkspace } from '../problems.js';
 import type { Registry, WorkspaceRecord } from './registry.js';
@@ -20,7 +20,7 @@ interface Identity {
 export class Admission {
   /** A token bucket for each tenant with a rate. It holds one second's worth. */
   private readonly buckets = new Map<string, { left: number; at: number }>();
-  private readonly gathering = new Map<string, Promise<Identity>>();
+  private readonly pendingLookups = new Map<string, Promise<Identity>>();
 
   constructor(private readonly registry: Registry) {}
 
@@ -42,17 +42,17 @@ export class Admission {
    */
   lookUp(authorization: string | undefined, id: string | undefined): Promise<Identity> {
     const key = JSON.stringify([authorization, id]);
-    let looking = this.gathering.get(key);
-    if (!looking) {
-      looking = nextTurn().then(async () => {
-        this.gathering.delete(key);
+    let lookup = this.pendingLookups.get(key);
+    if (!lookup) {
+      lookup = setImmediate().then(async () => {
+        this.pendingLookups.delete(key);
         const principal = await this.identify(authorization);
         const record = id && WORKSPACE_ID.test(id) ? await this.registry.find(principal.tenant, id) : undefined;
         return { principal, record };
       });
-      this.gathering.set(key, looking);
+      this.pendingLookups.set(key, lookup);
     }
-    return looking;
+    return lookup;
   }
 
   /** `id` is the workspace that the route names, if it names one. */

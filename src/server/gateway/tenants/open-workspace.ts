@@ -19,11 +19,11 @@ export interface AccessConfigChange extends Pick<OpenOptions, 'scope' | 'ttl'> {
   readonly policy?: PolicyInput | undefined;
 }
 
-/** A workspace that this node has open, and its volumes. */
+/** A workspace that this node has open, and its actors. */
 export class OpenWorkspace {
   readonly core: WorkspaceCore;
   readonly store: Store;
-  /** Aborts when those who could use it for ever, as a subscriber does, should let go. */
+  /** Aborts when the cache wants to close the workspace, so that event subscribers disconnect. */
   readonly retired = new AbortController();
   private readonly actors = new Map<string | undefined, Actor>();
 

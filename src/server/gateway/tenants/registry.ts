@@ -105,7 +105,7 @@ export class Registry {
   /** Resolves to false if the id is taken. */
   publish({ key, tenant, id, expiresAt }: WorkspaceRecord): Promise<boolean> {
     return this.sql.transaction(async (query) => {
-      // The tenant's row puts those who want the same id in a line.
+      // Locks the tenant's row, so that requests for the same id run one after another.
       await query('UPDATE gateway_tenant SET bytes = bytes WHERE name = $1', tenant);
       const named = await query(
         `UPDATE gateway_workspace SET id = $1, expires_at = $2, sweep_at = $2 WHERE key = $3
@@ -116,7 +116,7 @@ export class Registry {
     });
   }
 
-  /** Nobody can find it any more. Its contents are removed next, and then it is forgotten. */
+  /** Hides a workspace from lookups. The caller then removes its contents, and calls `forget`. */
   async withdraw(key: string): Promise<void> {
     const text = 'UPDATE gateway_workspace SET id = NULL, sweep_at = $1 WHERE key = $2';
     await this.sql.query(text, Date.now() + UNFINISHED_MS, key);
@@ -137,7 +137,7 @@ export class Registry {
     await this.sql.query(text, time, key);
   }
 
-  /** One workspace that is due for the sweep. No other node takes it meanwhile; `visited` ends the turn. */
+  /** One workspace that is due for the sweep. No other node takes it until `visited` ends the claim. */
   async claimDue(now: number): Promise<{ record: WorkspaceRecord; claim: number } | undefined> {
     const claim = now + UNFINISHED_MS;
     const [record] = await this.sql.query<WorkspaceRecord>(
@@ -149,7 +149,7 @@ export class Registry {
     return record && { record, claim };
   }
 
-  /** A visit that was asked for during this one stands. */
+  /** Schedules the next sweep, unless `visitBy` asked for one during this visit. */
   async visited(key: string, claim: number, next: number | null): Promise<void> {
     const text = 'UPDATE gateway_workspace SET sweep_at = $1 WHERE key = $2 AND sweep_at = $3 AND id IS NOT NULL';
     await this.sql.query(text, next, key, claim);

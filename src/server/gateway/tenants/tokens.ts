@@ -39,7 +39,7 @@ export class Tokens {
     const [hash, now] = [sha256(token), Date.now()];
     return this.sql.transaction(async (query) => {
       await query('INSERT INTO gateway_tenant (name) VALUES ($1) ON CONFLICT DO NOTHING', tenant);
-      // Takes the workspace's row, so that two requests can't give one agent two homes.
+      // Locks the workspace's row, so that two requests can't give one agent two homes.
       await query('UPDATE gateway_workspace SET bytes = bytes WHERE key = $1', workspace);
       const [other] = await query<Token>(
         `SELECT home FROM gateway_token WHERE ${IS_LIVE} AND workspace = $2 AND agent = $3 LIMIT 1`,

@@ -35,7 +35,7 @@ export class WorkspaceCache {
     return this.slots.size + this.retired.size;
   }
 
-  /** `accessConfig` are for a workspace that is yet to be made. */
+  /** With `accessConfig`, the workspace is created. */
   async acquire(record: WorkspaceRecord, accessConfig?: AccessConfigChange): Promise<Lease> {
     const { key, tenant } = record;
     if (!this.slots.get(key)?.users) this.inUse.check(tenant);

@@ -35,11 +35,11 @@ export async function abandon(
     return upload !== undefined;
   });
   await gateway.registry.visitBy(record.key, Date.now());
-  // One that is no longer pending may have been committed.
+  // An upload that is no longer pending may have been committed.
   if (wasPending) await gateway.blobs.delete(blobKey(record, id));
 }
 
-/** Judges the write and reserves its quota before the blob store hears of it. A failure or a retry reserves nothing. */
+/** Checks the write and reserves its quota before using the blob store. A failure or a retry reserves nothing. */
 export async function reserving<Prepared, Result>(
   call: Call,
   place: Place,

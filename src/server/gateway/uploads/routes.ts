@@ -19,7 +19,7 @@ import { type Call, EXCHANGE, type Place } from '../call.js';
 import { findRequest, once } from '../idempotency.js';
 import { HttpProblem } from '../problems.js';
 import { checkConditions, STAT, statOf } from '../routes/file-stats.js';
-import { injectionPlace, pastTheGate, recordInjection, SHA256, SOURCE } from '../routes/injection.js';
+import { bypassingGate, injectionPlace, recordInjection, SHA256, SOURCE } from '../routes/injection.js';
 import { sha256 } from '../tenants/tokens.js';
 import { blobKey, URL_LIFE_MS } from './blob-keys.js';
 import { abandon, IN_EXCHANGE, LONG_UPLOAD_MS, reserving, SHORT_UPLOAD_MS } from './reservation.js';
@@ -156,7 +156,7 @@ async function verify(call: Call, place: Place, upload: Upload): Promise<void> {
   );
 }
 
-/** It leaves a record of its own, so it can be repeated even without an Idempotency-Key. */
+/** A commit leaves a record of its own, so it can be repeated even without an Idempotency-Key. */
 async function commit(call: Call): Promise<z.infer<typeof STAT>> {
   const { place, id } = await named(call);
   const { store, record } = place.opened;
@@ -166,7 +166,7 @@ async function commit(call: Call): Promise<z.infer<typeof STAT>> {
   );
   if (pending) await verify(call, place, pending);
   const inject = pending && detailOf(pending).inject;
-  const target = { ...(inject === undefined ? place : pastTheGate(place)), path: pending?.path ?? '/' };
+  const target = { ...(inject === undefined ? place : bypassingGate(place)), path: pending?.path ?? '/' };
   return call.change(target, 'upload', (ops) =>
     once(store, receipt, '', async () => {
       const upload = await find(place, id);
