@@ -19,7 +19,7 @@ export function decodeName(bytes: Uint8Array): string {
     const lead = bytes[at] as number;
     const sequence = bytes.subarray(at, at + (lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : lead >= 0xc0 ? 2 : 1));
     const character = decoder.decode(sequence);
-    const valid = sameBytes(encoder.encode(character), sequence);
+    const valid = compareBytes(encoder.encode(character), sequence) === 0;
     name += valid ? character : String.fromCharCode(ESCAPE_BASE + lead);
     at += valid ? sequence.length : 1;
   }
@@ -32,10 +32,6 @@ export function encodeName(name: string): Uint8Array {
   return Uint8Array.from(
     parts.flatMap((part, i) => (i % 2 ? part.charCodeAt(0) - ESCAPE_BASE : [...encoder.encode(part)])),
   );
-}
-
-function sameBytes(a: Uint8Array, b: Uint8Array): boolean {
-  return a.length === b.length && a.every((byte, i) => byte === b[i]);
 }
 
 /** Orders by UTF-8 bytes, as SQLite and git do. */

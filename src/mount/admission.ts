@@ -3,11 +3,9 @@ import { DEFAULT_AGENT } from '../fs/paths/actor.js';
 import { learnFrom } from '../workspace/baselines.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 
-interface AdmissionOptions extends Pick<VolumeOptions, 'resendsLostWrites'> {
-  readonly agent?: string | undefined;
+interface AdmissionOptions extends Pick<VolumeOptions, 'agent' | 'onNotice' | 'resendsLostWrites'> {
   /** Only a run's behaviour is learnt from. */
   readonly run?: string | undefined;
-  readonly onNotice?: ((text: string) => void) | undefined;
 }
 
 interface Admission {

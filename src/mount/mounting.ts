@@ -9,6 +9,7 @@ import { runtimeDirectory } from '../platform/runtime-directory.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 import { admit } from './admission.js';
 import { type Mount, mountVolume } from './fuse/mount.js';
+import { mountOverNfs } from './nfs/mount.js';
 import type { MountOptions } from './options.js';
 import { showStoredAsOwn } from './ownership.js';
 import { registerMount } from './registry.js';
@@ -32,31 +33,21 @@ export async function serve(
   // The server would wait for ever on its own mount.
   layers?.project.hide(runtimeDirectory());
   ownMounts.add(directory);
-  const finish = async (): Promise<void> => void ownMounts.delete(directory);
   const isShared = options.allowOther || options.allowRoot;
   const served = { ...options, show: isShared ? undefined : showStoredAsOwn(layers !== undefined) };
-  try {
-    const mount =
-      (options.backend ?? (IS_LINUX ? 'fuse' : 'nfs')) === 'nfs'
-        ? await (await import('./nfs/mount.js')).mountOverNfs(local, directory, served)
-        : await mountOverFuse(local, directory, served);
+  const backend = (options.backend ?? (IS_LINUX ? 'fuse' : 'nfs')) === 'nfs' ? mountOverNfs : mountOverFuse;
+  const start = async (): Promise<Mount> => {
+    const mount = await backend(local, directory, served);
     // Two servers that looked into each other's mounts would both wait. The later one never does.
     for (const { dir } of sluiceMounts()) if (dir !== directory) layers?.project.hide(dir);
-    return withCleanUp(mount, finish);
-  } catch (error) {
-    await finish();
-    throw error;
-  }
+    return mount;
+  };
+  return withCleanUp(start(), async () => void ownMounts.delete(directory));
 }
 
 async function mountOverFuse(local: LocalWorkspace, directory: string, options: MountOptions): Promise<Mount> {
   const { agent, volume, end } = await admit(local, options);
-  try {
-    return withCleanUp(await mountVolume(volume, directory, { ...options, agent }), end);
-  } catch (error) {
-    await end();
-    throw error;
-  }
+  return withCleanUp(mountVolume(volume, directory, { ...options, agent }), end);
 }
 
 /** Mounts where `sluice ps` lists it, and where the next command clears it away after a crash. */
@@ -78,12 +69,7 @@ export async function whileListed(
   mount: (mountpoint: string) => Promise<Mount>,
 ): Promise<Mount> {
   const entry = registerMount(listing);
-  try {
-    return withCleanUp(await mount(entry.mountpoint), entry.close);
-  } catch (error) {
-    await entry.close();
-    throw error;
-  }
+  return withCleanUp(mount(entry.mountpoint), entry.close);
 }
 
 export function checkMountPoint(directory: string): void {
@@ -99,7 +85,12 @@ export function checkMountPoint(directory: string): void {
   }
 }
 
-function withCleanUp(mount: Mount, cleanUp: () => Promise<void>): Mount {
+/** Runs `cleanUp` once the mount has ended, or has failed to start. */
+async function withCleanUp(starting: Promise<Mount>, cleanUp: () => Promise<void>): Promise<Mount> {
+  const mount = await starting.catch(async (error) => {
+    await cleanUp();
+    throw error;
+  });
   const closed = mount.closed.finally(cleanUp);
   closed.catch(() => {});
   return { directory: mount.directory, closed, unmount: () => mount.unmount().finally(() => closed) };

@@ -1,3 +1,5 @@
+import type { Attr } from '../fs/vfs.js';
+
 export interface MountOptions {
   /** `fuse` by default on Linux, where `nfs` needs root. On macOS there is only `nfs`. */
   readonly backend?: 'fuse' | 'nfs' | undefined;
@@ -17,4 +19,14 @@ export interface MountOptions {
   readonly onNotice?: ((text: string) => void) | undefined;
   /** @internal */
   readonly kind?: 'mount' | 'exec' | undefined;
+}
+
+/** What a FUSE server and an NFS server are both given. */
+export interface ServingOptions extends Pick<MountOptions, 'uid' | 'gid' | 'onFault'> {
+  /** With `run` and `call`, whose calls these are in the audit log. */
+  readonly agent: string;
+  readonly run?: string | undefined;
+  readonly call?: number | undefined;
+  /** Gives the attributes that are shown for those that are stored. */
+  readonly show?: ((attr: Attr) => Attr) | undefined;
 }

@@ -2,8 +2,10 @@ import { closeSync, existsSync, mkdirSync, readFileSync, renameSync, rmSync, wri
 import { basename, dirname, join, resolve } from 'node:path';
 import { isWithin } from '../base/paths.js';
 import { type HostMount, mountTable, sluiceMounts } from '../platform/mounts.js';
+import { forceUnmount } from '../platform/nfs-client.js';
 import { realPath } from '../platform/real-path.js';
 import { claimAbandoned, createEntry, isAbandoned, listEntries, removeEntry } from '../platform/runtime-directory.js';
+import { detach } from './fuse/fusermount.js';
 
 export interface LiveMount {
   /** The path of the workspace's file. */
@@ -102,15 +104,10 @@ async function clear(directory: string): Promise<string[]> {
     sluiceMounts().filter(({ dir }) => isWithin(dir, directory) || (dir === mountpoint && !isServed(dir)));
   const found = leftovers();
   // A failure means that another sweep came first, or else leaves the entry for the next one.
-  await Promise.allSettled(found.map(detachDead));
+  await Promise.allSettled(found.map(({ dir, type }) => (type === 'nfs' ? forceUnmount(dir) : detach(dir))));
   if (leftovers().length > 0) return [];
   await removeEntry(directory);
   return found.map(({ dir }) => dir);
-}
-
-async function detachDead({ dir, type }: HostMount): Promise<void> {
-  if (type === 'nfs') await (await import('../platform/nfs-client.js')).forceUnmount(dir);
-  else await (await import('./fuse/fusermount.js')).detach(dir);
 }
 
 const isServed = (dir: string): boolean => listLive().some(({ mountpoint }) => mountpoint === dir);

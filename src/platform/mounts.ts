@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { mountTable as linuxMountTable } from './linux/mount-table.js';
 import { IS_LINUX, IS_MAC } from './platform.js';
 
@@ -14,7 +15,6 @@ export const NFS_SOURCE = { host: '127.0.0.1', pathPrefix: '/sluice-' } as const
 export function mountTable(): HostMount[] {
   if (IS_LINUX) return linuxMountTable();
   if (!IS_MAC) return [];
-  const { execFileSync } = process.getBuiltinModule('node:child_process');
   const lines = execFileSync('/sbin/mount', [], { cwd: '/', encoding: 'utf8' }).split('\n');
   return lines.flatMap((line) => {
     const [, source = '', dir, type = ''] = /^(.*?) on (\/.*) \((\w+)[^()]*\)$/s.exec(line) ?? [];
@@ -27,3 +27,5 @@ export const sluiceMounts = (): HostMount[] =>
     ({ type, source }) =>
       type === 'fuse.sluice' || (type === 'nfs' && source.startsWith(`${NFS_SOURCE.host}:${NFS_SOURCE.pathPrefix}`)),
   );
+
+export const isMounted = (directory: string): boolean => sluiceMounts().some(({ dir }) => dir === directory);

@@ -1,7 +1,7 @@
 // The system's own NFS client, pointed at a server on loopback.
 import { spawn } from 'node:child_process';
 import { SluiceError } from '../base/errors.js';
-import { NFS_SOURCE, sluiceMounts } from './mounts.js';
+import { isMounted, NFS_SOURCE } from './mounts.js';
 import { IS_LINUX, IS_MAC, refuseOnWindows } from './platform.js';
 
 type Command = [program: string, ...args: string[]];
@@ -39,8 +39,6 @@ export function unmountCommand(directory: string, force = false): Command {
   // With no helper and no resolving of the path, since both would ask the server.
   return ['umount', '-i', '-c', ...(force ? ['-f', '-l'] : []), directory];
 }
-
-export const isMounted = (directory: string): boolean => sluiceMounts().some(({ dir }) => dir === directory);
 
 export async function mountNfs(port: number, exportPath: string, directory: string): Promise<void> {
   // The mount could not be found again in what mount(8) prints.

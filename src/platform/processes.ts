@@ -1,5 +1,5 @@
-import { readFileSync } from 'node:fs';
-import { processStat } from './linux/proc-stat.js';
+import { spawnSync } from 'node:child_process';
+import { processStat, readProcessFile } from './linux/proc-stat.js';
 import { IS_LINUX } from './platform.js';
 
 /** With the pid, it names one process for good. Nothing if the process has ended, or the system has no /proc. */
@@ -9,13 +9,8 @@ export const isSuspended = (pid: number): boolean =>
   IS_LINUX ? processStat(pid)?.stopped === true : askPs('-o', 'state=', '-p', `${pid}`).startsWith('T');
 
 /** How a process appears in the process list; empty once it has ended. */
-export function titleOf(pid: number): string {
-  try {
-    return IS_LINUX ? readFileSync(`/proc/${pid}/cmdline`, 'utf8') : askPs('-o', 'command=', '-p', `${pid}`);
-  } catch {
-    return '';
-  }
-}
+export const titleOf = (pid: number): string =>
+  IS_LINUX ? readProcessFile(pid, 'cmdline') : askPs('-o', 'command=', '-p', `${pid}`);
 
 /** A process, then all that descend from it. */
 export function familyOf(pid: number): number[] {
@@ -28,6 +23,5 @@ export function familyOf(pid: number): number[] {
 }
 
 function askPs(...args: string[]): string {
-  const { spawnSync } = process.getBuiltinModule('node:child_process');
   return spawnSync('/bin/ps', args, { cwd: '/', encoding: 'utf8' }).stdout?.trim() ?? '';
 }

@@ -1,3 +1,4 @@
+import { execFile } from 'node:child_process';
 import {
   closeSync,
   existsSync,
@@ -11,6 +12,7 @@ import {
   type Stats,
   statfsSync,
 } from 'node:fs';
+import { rm } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { errorCode, errorMessage, SluiceError } from '../base/errors.js';
 import { isWithin } from '../base/paths.js';
@@ -153,12 +155,10 @@ function outOfReach(directory: string): string {
 }
 
 async function removeTree(directory: string): Promise<void> {
-  const { rm } = await import('node:fs/promises');
   try {
     await rm(directory, { recursive: true, force: true });
   } catch {
     // A command can leave read-only directories, as Go's module cache does, or a tree deeper than PATH_MAX.
-    const { execFile } = await import('node:child_process');
     const script = 'chmod -R u+rwx "$0"; rm -rf "$0"';
     await new Promise((resolve) => execFile('/bin/sh', ['-c', script, directory], { cwd: '/' }, resolve));
   }

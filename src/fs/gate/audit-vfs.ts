@@ -96,22 +96,15 @@ export class AuditVfs extends Forwarding {
   override async link(caller: Caller, ino: Ino, parent: Ino, name: Name): Promise<Attr> {
     const target = await this.placeOf(ino);
     const attr = await this.inner.link(caller, ino, parent, name);
-    await this.recorder.record(caller, {
-      op: 'link',
-      path: await this.pathOf({ parent, name }),
-      detail: { target },
-    });
+    await this.recorder.record(caller, { op: 'link', path: await this.pathOf({ parent, name }), detail: { target } });
     return attr;
   }
 
   override async unlink(caller: Caller, parent: Ino, name: Name): Promise<void> {
     const victim = await this.store.tree.entries.child(parent, name);
     await this.inner.unlink(caller, parent, name);
-    await this.recorder.record(
-      caller,
-      { op: 'delete', path: await this.store.tree.entries.pathOf({ parent, name }) },
-      victim?.ino,
-    );
+    const path = await this.store.tree.entries.pathOf({ parent, name });
+    await this.recorder.record(caller, { op: 'delete', path }, victim?.ino);
   }
 
   override async rmdir(caller: Caller, parent: Ino, name: Name): Promise<void> {

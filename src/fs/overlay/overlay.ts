@@ -59,9 +59,7 @@ export class Overlay implements Vfs {
   async getattr(_caller: Caller, ino: Ino): Promise<Attr> {
     const stored = this.tree.inodes.peek(ino) ?? (await this.tree.inodes.find(ino));
     if (stored) return stored;
-    const open = this.layers.nodes.get(ino)?.file?.stat();
-    if (open) return toAttr(ino, open, linkCount(open));
-    const { stat } = await this.layers.liveNode(ino);
+    const stat = this.layers.nodes.get(ino)?.file?.stat() ?? (await this.layers.liveNode(ino)).stat;
     return toAttr(ino, stat, linkCount(stat));
   }
 

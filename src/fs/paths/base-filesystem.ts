@@ -21,6 +21,7 @@ import {
 import type { FileOps } from './file-ops.js';
 import { type Readable, toReadable, toWritable, type Writable } from './node-streams.js';
 import type { GrepMatch, GrepOptions, LinePattern, SearchOptions, SearchTree } from './search.js';
+import { glob, grep } from './search.js';
 import type { DirEntry, Stats } from './stats.js';
 import type { FileEvent, WatchOptions } from './watch.js';
 
@@ -108,12 +109,12 @@ export abstract class BaseFilesystem<S extends Stats = Stats, Reading = unknown,
 
   /** The paths, from the root, that match a pattern relative to `options.path`. Dotfiles match too. */
   async glob(pattern: string, options?: SearchOptions): Promise<string[]> {
-    return (await import('./search.js')).glob(await this.searchTree(), pattern, options ?? {});
+    return glob(await this.searchTree(), pattern, options ?? {});
   }
 
   /** The matching lines of text files. It follows no links, and skips files that may not be read. */
   async grep(pattern: LinePattern, options?: GrepOptions): Promise<GrepMatch[]> {
-    return (await import('./search.js')).grep(await this.searchTree(), pattern, options ?? {});
+    return grep(await this.searchTree(), pattern, options ?? {});
   }
 
   /** Sorted by bytes. */

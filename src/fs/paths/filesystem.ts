@@ -6,6 +6,7 @@ import { type FileHandle, fileHandle } from './file-handle.js';
 import { stepsFor } from './path-call.js';
 import type { PathOps } from './path-ops.js';
 import type { SearchTree } from './search.js';
+import { searchTreeOf } from './search.js';
 import { readPieces, writePieces } from './streams.js';
 import { type FileEvent, type WatchOptions, watch } from './watch.js';
 
@@ -74,6 +75,6 @@ export class Filesystem extends BaseFilesystem {
   }
 
   protected async searchTree(): Promise<SearchTree> {
-    return (await import('./search.js')).searchTreeOf(this.actor);
+    return searchTreeOf(this.actor);
   }
 }

@@ -1,7 +1,7 @@
 import type { Store } from '../store/store.js';
 import type { Ino } from '../vfs.js';
 import { CHANNEL, META_FILE, type Policy, withDefaults } from './policy.js';
-import type { Rules } from './rules.js';
+import { Rules } from './rules.js';
 
 /** The conditions under which agents use a workspace, as stored in it. */
 export interface StoredAccessConfig {
@@ -21,19 +21,14 @@ const KEY = 'terms';
 const LAYOUT = new Set<string>([...Object.values(CHANNEL), META_FILE]);
 
 export class AccessConfig {
-  private constructor(
-    readonly stored: StoredAccessConfig,
-    readonly policy: Policy,
-    /** Absent when everything is allowed. */
-    readonly rules: Rules | undefined,
-  ) {}
+  readonly policy: Policy;
+  /** Absent when everything is allowed. */
+  readonly rules: Rules | undefined;
 
-  static async from(stored: StoredAccessConfig): Promise<AccessConfig> {
-    const policy = withDefaults(stored.policy, stored.metaIno !== undefined);
-    // Most workspaces have no rules, and start sooner without the glob library.
-    const hasRules = stored.policy !== undefined || stored.metaIno !== undefined;
-    const rules = hasRules ? new (await import('./rules.js')).Rules(policy.rules) : undefined;
-    return new AccessConfig(stored, policy, rules?.isOpen ? undefined : rules);
+  constructor(readonly stored: StoredAccessConfig) {
+    this.policy = withDefaults(stored.policy, this.isChannel);
+    const rules = new Rules(this.policy.rules);
+    this.rules = rules.isOpen ? undefined : rules;
   }
 
   get isChannel(): boolean {
@@ -79,7 +74,7 @@ export class AccessConfigStore {
   async refresh(): Promise<AccessConfig> {
     const stored = (await this.store.setting<StoredAccessConfig>(KEY)) ?? {};
     const json = JSON.stringify(stored);
-    if (json !== this.json) this.current = await AccessConfig.from(stored);
+    if (json !== this.json) this.current = new AccessConfig(stored);
     this.store.toolCalls.agentQuota = this.current.policy.toolCallBytes;
     if (this.current.policy.logEvents !== undefined) await this.store.audit.recount();
     this.json = json;

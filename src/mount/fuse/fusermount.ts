@@ -2,7 +2,8 @@ import { type StdioOptions, spawn } from 'node:child_process';
 import { closeSync, openSync } from 'node:fs';
 import { errorCode, remedy, SluiceError } from '../../base/errors.js';
 import { ffi, libcFunction } from '../../platform/linux/libc.js';
-import { sluiceMounts } from '../../platform/mounts.js';
+import { isMounted } from '../../platform/mounts.js';
+import type { MountOptions } from '../options.js';
 
 const AF_UNIX = 1;
 const SOCK_STREAM = 1;
@@ -16,12 +17,7 @@ const INSTALL = 'Install it: sudo apt-get install fuse3 (or dnf install fuse3, p
 const socketpair = libcFunction('int socketpair(int domain, int type, int protocol, void *pair)');
 const recvmsg = libcFunction('intptr_t recvmsg(int fd, void *message, int flags)');
 
-export interface AttachOptions {
-  readonly allowOther?: boolean | undefined;
-  readonly allowRoot?: boolean | undefined;
-  /** Leaves a helper behind that unmounts if this process dies. */
-  readonly autoUnmount?: boolean | undefined;
-}
+export type AttachOptions = Pick<MountOptions, 'allowOther' | 'allowRoot' | 'autoUnmount'>;
 
 interface Attached {
   readonly fd: number;
@@ -79,10 +75,9 @@ export async function attach(directory: string, options: AttachOptions): Promise
 
 /** Takes a mount out of the tree at once, even if it is in use or its server is dead. */
 export async function detach(directory: string): Promise<void> {
-  const isMounted = (): boolean => sluiceMounts().some(({ dir }) => dir === directory);
-  if (!isMounted()) return;
+  if (!isMounted(directory)) return;
   const complaint = await fusermount(['-u', '-z', '--', directory], ['ignore', 'ignore', 'pipe']);
-  if (complaint && isMounted()) {
+  if (complaint && isMounted(directory)) {
     throw new SluiceError(
       'unmount-failed',
       `${directory} could not be unmounted: ${complaint}`,

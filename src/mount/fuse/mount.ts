@@ -1,7 +1,7 @@
 import { statfs } from 'node:fs/promises';
 import { errorCode } from '../../base/errors.js';
 import type { Volume } from '../../fs/vfs.js';
-import { sluiceMounts } from '../../platform/mounts.js';
+import { isMounted } from '../../platform/mounts.js';
 import { type AttachOptions, attach, detach } from './fusermount.js';
 import { FuseServer, type ServerOptions } from './server.js';
 
@@ -14,7 +14,7 @@ export interface Mount {
 
 /** Another mount may have taken the place since. */
 async function isDead(directory: string): Promise<boolean> {
-  if (!sluiceMounts().some(({ dir }) => dir === directory)) return false;
+  if (!isMounted(directory)) return false;
   return statfs(directory).then(
     () => false,
     (error) => errorCode(error) === 'ENOTCONN',

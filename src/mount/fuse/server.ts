@@ -1,6 +1,7 @@
 import { constants } from 'node:os';
 import { errorCode, FsError } from '../../base/errors.js';
 import type { Volume } from '../../fs/vfs.js';
+import type { MountOptions, ServingOptions } from '../options.js';
 import { ATTRIBUTE_HANDLERS } from './attribute-handlers.js';
 import { Channel } from './channel.js';
 import { FILE_HANDLERS } from './file-handlers.js';
@@ -8,7 +9,7 @@ import { negotiate } from './handshake.js';
 import { KernelCache } from './kernel-cache.js';
 import { NAME_HANDLERS } from './name-handlers.js';
 import * as fuse from './protocol.js';
-import { type Handler, Session, type SessionOptions } from './session.js';
+import { type Handler, Session } from './session.js';
 import type { Reply, Request } from './wire.js';
 
 const { Opcode } = fuse;
@@ -25,13 +26,7 @@ const HANDLERS: Record<number, Handler | undefined> = {
   ...FILE_HANDLERS,
 };
 
-export interface ServerOptions extends SessionOptions {
-  /** Hears once of each failure that an errno can't explain, such as a damaged workspace. */
-  readonly onFault?: ((error: unknown) => void) | undefined;
-  /** The kernel can only let in everybody, so keeping out all but root and ourselves is up to the server. */
-  readonly allowRoot?: boolean | undefined;
-  readonly allowOther?: boolean | undefined;
-}
+export type ServerOptions = ServingOptions & Pick<MountOptions, 'allowRoot' | 'allowOther'>;
 
 /** Serves a volume on a mounted /dev/fuse descriptor, which it then owns. */
 export class FuseServer {
@@ -40,6 +35,7 @@ export class FuseServer {
   private readonly channel: Channel;
   private readonly session: Session;
   private readonly faults = new Set<string>();
+  /** The kernel can only let in everybody, so keeping out all but root and this user is up to the server. */
   private readonly onlyUid: number | undefined;
 
   constructor(

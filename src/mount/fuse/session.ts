@@ -3,6 +3,7 @@ import { DirectoryPager } from '../../fs/directory-pager.js';
 import { isDirectory } from '../../fs/mode.js';
 import type { Attr, Caller, Handle, Ino, ProcessInfo, Vfs, Volume } from '../../fs/vfs.js';
 import { isBeingStopped, ProcessNames } from '../../platform/linux/processes.js';
+import type { ServingOptions } from '../options.js';
 import type { KernelCache } from './kernel-cache.js';
 import { FOPEN_DIRECT_IO, FOPEN_KEEP_CACHE, FOPEN_NOFLUSH } from './protocol.js';
 import type { Reply, Request } from './wire.js';
@@ -11,18 +12,6 @@ import type { Reply, Request } from './wire.js';
 const LONG_CACHE_SECONDS = 3600;
 /** Also for names that don't exist: the kernel never says when it drops those, so they can't all be announced. */
 export const SHORT_CACHE_SECONDS = 1;
-
-export interface SessionOptions {
-  /** Whose calls these are, in the audit log. */
-  readonly agent: string;
-  readonly run?: string | undefined;
-  readonly call?: number | undefined;
-  /** Shown as the owner of every file. */
-  readonly uid?: number | undefined;
-  readonly gid?: number | undefined;
-  /** Gives the attributes that are shown for those that are stored. */
-  readonly show?: ((attr: Attr) => Attr) | undefined;
-}
 
 class MountCaller implements Caller {
   readonly agent: string;
@@ -64,7 +53,7 @@ export class Session {
   constructor(
     readonly volume: Volume,
     readonly cache: KernelCache,
-    readonly options: SessionOptions,
+    readonly options: ServingOptions,
   ) {}
 
   read<T>(request: Request, work: (vfs: Vfs, caller: Caller) => Promise<T>): Promise<T> {

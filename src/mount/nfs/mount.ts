@@ -1,14 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { errorMessage } from '../../base/errors.js';
-import { NFS_SOURCE } from '../../platform/mounts.js';
-import {
-  checkNfsClient,
-  isMounted,
-  mountNfs,
-  portsMounted,
-  unmountCommand,
-  unmountNfs,
-} from '../../platform/nfs-client.js';
+import { isMounted, NFS_SOURCE } from '../../platform/mounts.js';
+import { checkNfsClient, mountNfs, portsMounted, unmountCommand, unmountNfs } from '../../platform/nfs-client.js';
 import { whenKilled } from '../../platform/shell.js';
 import type { LocalWorkspace } from '../../workspace/local.js';
 import type { Mount } from '../fuse/mount.js';

@@ -41,7 +41,8 @@ export function firstChildOfInit(init: number): ProcessStat | undefined {
   return undefined;
 }
 
-function readProcessFile(pid: number, name: string): string {
+/** Empty once the process has ended. */
+export function readProcessFile(pid: number, name: string): string {
   try {
     return readFileSync(`/proc/${pid}/${name}`, 'utf8');
   } catch {

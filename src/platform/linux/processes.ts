@@ -1,5 +1,6 @@
 import { closeSync, openSync, readFileSync, readlinkSync, readSync } from 'node:fs';
 import { decodeName } from '../../base/names.js';
+import { readProcessFile } from './proc-stat.js';
 
 const THREADS_KEPT = 64;
 
@@ -55,12 +56,8 @@ const STOPPING_SIGNALS = 0b100_0001_0000_0010;
 
 /** Whether a thread that waits for us has been told to stop. It can't act on that until we answer. */
 export function isBeingStopped(tid: number): boolean {
-  try {
-    const pending = readFileSync(`/proc/${tid}/status`, 'utf8').matchAll(/^S(?:ig|hd)Pnd:\s*\w*(\w{4})$/gm);
-    return [...pending].some(([, bits]) => Number.parseInt(bits as string, 16) & STOPPING_SIGNALS);
-  } catch {
-    return false;
-  }
+  const pending = readProcessFile(tid, 'status').matchAll(/^S(?:ig|hd)Pnd:\s*\w*(\w{4})$/gm);
+  return [...pending].some(([, bits]) => Number.parseInt(bits as string, 16) & STOPPING_SIGNALS);
 }
 
 /** Process ids mean something only within one boot and one PID namespace. */

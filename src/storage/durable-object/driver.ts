@@ -138,7 +138,10 @@ class DeferredWrites implements Transaction {
   }
 }
 
-/** A workspace in a Durable Object's SQLite, beside the application's tables. An object may have several drivers. */
+/**
+ * A workspace in a Durable Object's SQLite, beside the application's tables. An object may have several drivers. No
+ * `sync` is needed: the object's output gate holds back every response until the writes before it are durable.
+ */
 export class DurableObjectDriver implements Driver {
   /** Whatever an earlier life of the object left open is abandoned. */
   readonly holders: Holders;
@@ -173,18 +176,6 @@ export class DurableObjectDriver implements Driver {
       }
     });
   }
-
-  isAwaited(): boolean {
-    return false;
-  }
-
-  /** The limit depends on the account's plan, and no call tells it. */
-  freeBytes(): number {
-    return Number.MAX_SAFE_INTEGER;
-  }
-
-  /** The object's output gate holds back every response until the writes before it are durable. */
-  async sync(): Promise<void> {}
 
   async close(): Promise<void> {}
 

@@ -119,18 +119,6 @@ export class PostgresDriver implements Driver {
     this.stopListening = this.server.listen(this.workspace, listener);
   }
 
-  /** PostgreSQL queues those who wait for a lock. */
-  isAwaited(): boolean {
-    return false;
-  }
-
-  freeBytes(): number {
-    return Number.MAX_SAFE_INTEGER;
-  }
-
-  /** A commit has reached the disk, unless the server is set otherwise. */
-  async sync(): Promise<void> {}
-
   async close(): Promise<void> {
     this.stopListening?.();
   }

@@ -82,17 +82,6 @@ class ConnectionDriver implements Driver, SqlEngine {
     }
   }
 
-  isAwaited(): boolean {
-    return false;
-  }
-
-  freeBytes(): number {
-    return Number.MAX_SAFE_INTEGER;
-  }
-
-  /** A commit is as durable as the program has set its connection to make it. */
-  async sync(): Promise<void> {}
-
   close(): Promise<void> {
     return this.connection.close();
   }

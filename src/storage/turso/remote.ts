@@ -113,19 +113,8 @@ export class TursoRemote implements Driver {
     return result;
   }
 
-  isAwaited(): boolean {
-    return false;
-  }
-
   /** Nothing tells of other clients' commits, but looking for them twenty times a second would cost too much. */
   onForeignCommit(): void {}
-
-  freeBytes(): number {
-    return Number.MAX_SAFE_INTEGER;
-  }
-
-  /** A commit is durable once the server has answered it. */
-  async sync(): Promise<void> {}
 
   async close(): Promise<void> {
     const { kept } = this;

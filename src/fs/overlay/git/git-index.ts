@@ -52,11 +52,9 @@ export class GitIndex {
     private readonly idBytes: number,
     readonly count: number,
   ) {
-    [this.starts, this.nameStarts, this.nameEnds] = [
-      new Uint32Array(count),
-      new Uint32Array(count),
-      new Uint32Array(count),
-    ];
+    this.starts = new Uint32Array(count);
+    this.nameStarts = new Uint32Array(count);
+    this.nameEnds = new Uint32Array(count);
     this.names = bytes;
     this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   }

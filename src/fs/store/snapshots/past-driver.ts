@@ -89,13 +89,7 @@ export class PastDriver implements Driver, Transaction {
   delete = readOnly;
   deleteRange = readOnly;
 
-  isAwaited(): boolean {
-    return false;
-  }
-
   freeBytes = readOnly;
-
-  async sync(): Promise<void> {}
 
   async close(): Promise<void> {}
 

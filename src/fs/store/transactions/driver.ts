@@ -51,13 +51,13 @@ export interface Driver {
   /** Commits if `work` resolves and rolls back if it rejects. Writers exclude each other, across processes too. */
   transaction<T>(write: boolean, work: (transaction: Transaction) => Promise<T>): Promise<T>;
   /** Whether another process is waiting to write, so that a long transaction should end. */
-  isAwaited(): boolean;
+  isAwaited?(): boolean;
   /** For a database that can tell of other connections' commits, and so need not be polled. */
   onForeignCommit?(listener: () => void): void;
-  /** Room left for new data, in bytes. */
-  freeBytes(): number;
-  /** A commit survives the death of the process; after this, it survives a power cut too. */
-  sync(): Promise<void>;
+  /** Room left for new data, in bytes, if the database can tell. */
+  freeBytes?(): number;
+  /** For a database whose commits survive only the death of the process: makes them survive a power cut too. */
+  sync?(): Promise<void>;
   /** Returns unused space to the disk, if the database doesn't by itself. */
   compact?(): Promise<void>;
   close(): Promise<void>;

@@ -85,9 +85,13 @@ export class Transactor {
     }
   }
 
+  measureFreeBytes(): number {
+    return this.driver.freeBytes?.() ?? Number.MAX_SAFE_INTEGER;
+  }
+
   /** Refuses new data early, while the caller can still be told and nothing is lost. */
   reserve(bytes: number): void {
-    this.freeBytes ??= this.driver.freeBytes();
+    this.freeBytes ??= this.measureFreeBytes();
     // Data is written twice: to the log, then to its place.
     if (2 * (this.rows.writtenBytes + bytes) + RESERVED_BYTES > this.freeBytes) throw new FsError('ENOSPC');
   }
@@ -112,7 +116,7 @@ export class Transactor {
   async sync(): Promise<void> {
     await this.exclusively(async () => {
       await this.endGroup();
-      if (!this.closed) await this.driver.sync();
+      if (!this.closed) await this.driver.sync?.();
     });
     this.reportLoss();
   }
@@ -136,7 +140,7 @@ export class Transactor {
       if (this.closed) return;
       this.closed = true;
       await this.endGroup();
-      await this.driver.sync().finally(() => this.driver.close());
+      await Promise.resolve(this.driver.sync?.()).finally(() => this.driver.close());
     });
     this.reportLoss();
   }
@@ -226,7 +230,7 @@ export class Transactor {
 
   private tick(): void {
     const group = this.group;
-    if (!group || (performance.now() < group.deadline && !(group.write && this.driver.isAwaited()))) return;
+    if (!group || (performance.now() < group.deadline && !(group.write && this.driver.isAwaited?.()))) return;
     clearInterval(this.groupTimer);
     void this.exclusively(() => (this.group === group ? this.endGroup() : Promise.resolve()));
   }

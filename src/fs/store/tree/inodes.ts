@@ -11,16 +11,10 @@ import type { Content } from './content.js';
 import type { Holds } from './holds.js';
 import { Xattrs } from './xattrs.js';
 
+type UntimedAttr = Omit<Attr, `${'a' | 'm' | 'c'}time${'' | 'Nsec'}`>;
+
 /** An inode made now. */
-export function blankAttr({
-  ino,
-  mode,
-  nlink,
-  uid,
-  gid,
-  size,
-  rdev,
-}: Omit<Attr, `${'a' | 'm' | 'c'}time${'' | 'Nsec'}`>): Attr {
+export function blankAttr({ ino, mode, nlink, uid, gid, size, rdev }: UntimedAttr): Attr {
   const { sec, nsec } = now();
   return {
     ino,

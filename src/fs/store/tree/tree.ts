@@ -218,7 +218,7 @@ export class Tree implements Vfs {
   }
 
   async statfs(): Promise<Space> {
-    const freeBytes = Math.max(0, this.transactor.driver.freeBytes());
+    const freeBytes = Math.max(0, this.transactor.measureFreeBytes());
     const freeInodes = Math.floor(freeBytes / BYTES_PER_INODE);
     return { bytes: freeBytes, freeBytes, inodes: freeInodes, freeInodes };
   }
