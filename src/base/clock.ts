@@ -28,7 +28,7 @@ export function now(): Timestamp {
 }
 
 /** A time out of range becomes the nearest one in it, as on Linux's own filesystems. */
-export function keepable({ sec, nsec }: Timestamp): [sec: number, nsec: number] {
+export function clampTime({ sec, nsec }: Timestamp): [sec: number, nsec: number] {
   if (nsec >= 1000 * NSEC_PER_MS) throw new FsError('EINVAL');
   return Math.abs(sec) < MAX_SECONDS ? [sec, nsec] : [Math.sign(sec) * MAX_SECONDS, 0];
 }

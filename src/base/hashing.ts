@@ -6,7 +6,7 @@ export interface Hashing {
   startInBackground?(): BackgroundHash | undefined;
 }
 
-/** It must be ended, by either call. */
+/** Must be ended by `digest` or `abandon`. */
 export interface BackgroundHash {
   update(data: Uint8Array): void;
   /** Nothing if its thread has failed. */

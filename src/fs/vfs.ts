@@ -1,3 +1,14 @@
+// The filesystem's interface. A front end (a mount, the SDK, the gateway) gets a `Volume`, and inside one of the
+// volume's transactions calls a `Vfs`. Each `Vfs` is a layer that wraps the next:
+//
+// - The gate (`gate/`) logs each call, and checks an agent's calls against the policy.
+// - The overlay (`overlay/`), if there is a project, shows the stored tree above that directory of the host. It only
+//   reads the project: a file is copied up into the tree before it changes, and a whiteout hides a deleted one.
+// - The tree (`store/`) keeps inodes, entries and contents as rows in a database.
+//
+// An inode is a file of any type, an entry is a name for one in a directory, and a handle is an open file. The owner
+// is whoever opened the workspace; an agent is a named caller, to whom the policy applies.
+
 import type { FileTimes, Timestamp } from '../base/clock.js';
 
 export type { Timestamp };
@@ -68,7 +79,7 @@ export interface Access {
   readonly isBrief?: boolean;
 }
 
-/** An open file. It outlives the file's last name, and is the only thing that a read or write is judged by. */
+/** An open file. It outlives the file's last name, and keeps the rights that were checked when it was opened. */
 export interface Handle {
   readonly ino: Ino;
   readonly access: Access;
@@ -97,7 +108,7 @@ export interface Space {
 }
 
 /**
- * A POSIX tree, by inode. Every layer implements it, and it is only used inside `Volume.transact`.
+ * A POSIX tree, by inode. It is only used inside `Volume.transact`.
  * Methods reject with an `FsError`; an inode that is gone gives `ESTALE`.
  * Mode bits are stored but not enforced here: on a mount the kernel checks them, at open.
  */

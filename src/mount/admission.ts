@@ -24,7 +24,7 @@ export async function admit(local: LocalWorkspace, options: AdmissionOptions): P
     agent,
     volume: local.volume({ agent, behaviour, onNotice, resendsLostWrites }),
     end(): Promise<void> {
-      // A baseline names directories, in the clear.
+      // A baseline would store an encrypted workspace's directory names in the clear.
       if (options.run !== undefined && !local.file.isEncrypted) learnFrom(behaviour, agent, local.base);
       return lease.release();
     },

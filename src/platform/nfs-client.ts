@@ -33,7 +33,7 @@ export function mountCommand(port: number, exportPath: string, directory: string
   return ['mount', '-t', 'nfs', '-o', `${common},${own}`, ...operands];
 }
 
-/** It writes out what the client holds, and fails if the mount is in use. With `force`, it needs no server. */
+/** Unmounting flushes the client's cache, and fails if the mount is in use. With `force`, it needs no server. */
 export function unmountCommand(directory: string, force = false): Command {
   if (IS_MAC) return ['/sbin/umount', ...(force ? ['-f'] : []), directory];
   // With no helper and no resolving of the path, since both would ask the server.
@@ -65,7 +65,10 @@ export async function forceUnmount(directory: string): Promise<void> {
   throw new SluiceError('unmount-failed', `${directory} could not be unmounted: ${complaint}`, cure);
 }
 
-/** Nothing if it succeeds. It has its own session, so that Ctrl-C can't stop it half-way. */
+/**
+ * Runs a command, and resolves to its error message if it fails. It has its own session, so that Ctrl-C can't stop it
+ * half-way.
+ */
 function complaintOf([program, ...args]: Command): Promise<string | undefined> {
   const child = spawn(program, args, { cwd: '/', detached: true, stdio: ['ignore', 'ignore', 'pipe'] });
   let said = '';

@@ -33,7 +33,9 @@ interface AuditedHandle extends Handle {
 
 export const modeName = ({ read, write }: Access): string => (read && write ? 'read-write' : write ? 'write' : 'read');
 
-/** The hashes in progress, by inode. Every volume of a workspace shares one, since each can spoil another's. */
+/**
+ * The hashes in progress, by inode. A workspace's volumes share them, since a write through any one affects the hash.
+ */
 export type WriteDigests = Map<Ino, WriteDigest>;
 
 /** Records what is done, in the same transaction. The owner's reads are the only thing left out. */
@@ -94,7 +96,7 @@ export class AuditVfs extends Forwarding {
   }
 
   override async link(caller: Caller, ino: Ino, parent: Ino, name: Name): Promise<Attr> {
-    const target = await this.placeOf(ino);
+    const target = await this.loggedPath(ino);
     const attr = await this.inner.link(caller, ino, parent, name);
     await this.recorder.record(caller, { op: 'link', path: await this.pathOf({ parent, name }), detail: { target } });
     return attr;
@@ -156,7 +158,7 @@ export class AuditVfs extends Forwarding {
       const sha256 =
         known ??
         (handle.access.isBrief ? undefined : await digest.finish(size, (into) => this.inner.read(inner, 0, into)));
-      const path = this.store.tree.entries.knownPath(ino) ?? (await this.placeOf(ino));
+      const path = this.store.tree.entries.knownPath(ino) ?? (await this.loggedPath(ino));
       await this.recorder.record(caller, { op: 'write', path, size, sha256, process }, ino);
     }
     await this.inner.release(inner);
@@ -176,7 +178,7 @@ export class AuditVfs extends Forwarding {
   private async opened(caller: Caller, inner: Handle, event: NewEvent | false): Promise<AuditedHandle> {
     const { ino, access, outdated = false } = inner;
     const process = caller.process?.();
-    const path = event ? (this.store.tree.entries.knownPath(ino) ?? (await this.placeOf(ino))) : undefined;
+    const path = event ? (this.store.tree.entries.knownPath(ino) ?? (await this.loggedPath(ino))) : undefined;
     if (event) await this.recorder.record(caller, { op: event.op, detail: event.detail, path, process });
     if (access.write) this.countWriter(ino, 1);
     return { ino, access, outdated, inner, caller, process, isDraft: false, wrote: false };
@@ -186,22 +188,22 @@ export class AuditVfs extends Forwarding {
     const digest = this.digests.get(ino) ?? new WriteDigest(this.store.hashing);
     digest.users += step;
     if (digest.users > 0) this.digests.set(ino, digest);
-    else if (this.digests.delete(ino)) digest.spoil();
+    else if (this.digests.delete(ino)) digest.invalidate();
     if (undoable) this.store.rows.onUndo(() => this.countWriter(ino, -step, false));
   }
 
-  /** A hash can't be wound back, so a failed transaction spoils it. */
+  /** A hash can't be rolled back, so a failed transaction invalidates it. */
   private digestOf(ino: Ino): WriteDigest | undefined {
     const digest = this.digests.get(ino);
-    if (digest) this.store.rows.onUndo(() => digest.spoil());
+    if (digest) this.store.rows.onUndo(() => digest.invalidate());
     return digest;
   }
 
   private async recordOn(caller: Caller, ino: Ino, event: NewEvent): Promise<void> {
-    await this.recorder.record(caller, { ...event, path: await this.placeOf(ino) });
+    await this.recorder.record(caller, { ...event, path: await this.loggedPath(ino) });
   }
 
-  private async placeOf(ino: Ino): Promise<string | undefined> {
+  private async loggedPath(ino: Ino): Promise<string | undefined> {
     const { entries, inodes } = this.store.tree;
     const stored = inodes.peek(ino);
     if (stored && stored.nlink > 2 && !isDirectory(stored)) return entries.firstPathOf(ino);

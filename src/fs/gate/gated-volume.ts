@@ -18,22 +18,25 @@ import { Recorder } from './recorder.js';
 import { refusing } from './refusing.js';
 
 export interface VolumeOptions {
-  /** Without one, this is the owner's volume: no rules apply. */
+  /** Without an agent, this is the owner's volume: no rules apply. */
   readonly agent?: string | undefined;
   /** This volume imports a direct run, and is the only one that can change files until that is done. */
   readonly isImporting?: boolean | undefined;
-  /** Its clients keep what isn't committed, and send it again if it is lost. */
+  /** The front end's clients keep uncommitted writes, and send them again if they are lost, as NFS clients do. */
   readonly resendsLostWrites?: boolean | undefined;
   readonly behaviour?: Behaviour | undefined;
   /** Hears of what a person should know now: a waiting request, a soft limit, an anomaly. */
   readonly onNotice?: ((text: string) => void) | undefined;
 }
 
-/** One way into a workspace. Each mount has its own, so that it hears of everyone's changes but its own. */
+/**
+ * A workspace as one agent, or the owner, reaches it. Each mount has its own, so that it hears of everyone's changes
+ * but its own. The methods that ask the policy, from `admit` to `requireGranted`, are only for inside `transact`.
+ */
 export class GatedVolume implements Volume {
   readonly recorder: Recorder;
   private readonly evaluator: PolicyEvaluator | undefined;
-  /** The layers in use depend on the access config, so that a workspace pays only for those that it has. */
+  /** The layers that suffice without a policy: only the audit. `guarded` adds those that check and limit calls. */
   private readonly open: Vfs;
   private guarded: { accessConfig: AccessConfig; vfs: Vfs } | undefined;
   /** Set while an anomaly awaits the owner's answer. */
@@ -61,7 +64,7 @@ export class GatedVolume implements Volume {
   async transact<T>(caller: Caller, mode: TransactionMode, work: (vfs: Vfs) => Promise<T>): Promise<T> {
     const { store, accessConfig } = this.gate;
     for (let approved: Set<string> | undefined; ; ) {
-      // A mount's call does one thing, so a failed one has read nothing.
+      // Reads to log again if this call fails. A mount's call does one thing, so a failed one has read nothing.
       const reads: NewEvent[] | undefined = this.evaluator && mode === 'write' ? [] : undefined;
       const attempt = async (): Promise<T> => {
         this.recorder.reads = reads;
@@ -89,13 +92,13 @@ export class GatedVolume implements Volume {
     }
   }
 
-  /** For work that doesn't go through the Vfs, such as keys. Only inside `transact`. */
+  /** Throws if the agent is shut out or paused. For work that doesn't go through the Vfs, such as keys. */
   admit(): void {
     const refusal = this.refusal();
     if (refusal) throw refusal;
   }
 
-  /** Whether the rules let this volume's agent know of a path. Only inside `transact`. */
+  /** Whether the rules let this volume's agent know of a path. */
   mayKnow(path: string): boolean {
     const { evaluator } = this;
     const parent = parentPath(path);
@@ -106,7 +109,7 @@ export class GatedVolume implements Volume {
     );
   }
 
-  /** Whether the agent could find a path by listing, and read it unasked under all of `names`. Only inside `transact`. */
+  /** Whether the agent could find a path by listing, and read it unasked under all of `names`. */
   mayBrowse(path: string, names: readonly string[]): boolean {
     const { evaluator } = this;
     if (!evaluator) return true;
@@ -120,7 +123,7 @@ export class GatedVolume implements Volume {
     return isListed && isReached && [path, ...names].every((name) => evaluator.verdict(name, 'read') === 'allow');
   }
 
-  /** The strictest of what the rules say to an op under an inode's names. Only inside `transact`. */
+  /** The strictest of what the rules say to an op under an inode's names. */
   async verdict(ino: Ino, op: Op): Promise<Verdict> {
     const { evaluator } = this;
     if (!evaluator?.isActive) return 'allow';
@@ -128,7 +131,7 @@ export class GatedVolume implements Volume {
     return verdicts.includes('deny') ? 'deny' : verdicts.includes('ask') ? 'ask' : 'allow';
   }
 
-  /** Refuses an inode that a lookup would now refuse, for clients that keep inodes for good. Only inside `transact`. */
+  /** Refuses an inode that a lookup would now refuse, for clients that keep inodes for good. */
   async requireGranted(attr: Attr): Promise<void> {
     const { evaluator } = this;
     if (!evaluator?.isActive) return;
@@ -158,7 +161,10 @@ export class GatedVolume implements Volume {
     return latestLoss === this.earlierLoss || this.options.resendsLostWrites ? undefined : latestLoss;
   }
 
-  /** Programs were told of changes that are gone. What they built on those would make a tree that never was. */
+  /**
+   * A commit failed after programs were told that their changes were made. Further changes could depend on the lost
+   * ones, so they are refused.
+   */
   private afterLoss(): Vfs {
     return refusing(this.currentVfs(), () => this.loss as Error);
   }
@@ -224,7 +230,7 @@ export class GatedVolume implements Volume {
     return this.pauseAnswer;
   }
 
-  /** Logs a refusal, whose own transaction has been taken back, and resolves to the error. */
+  /** Logs a refusal in a new transaction, since the refused one was rolled back. Resolves to the error. */
   private async recorded(caller: Caller, mode: TransactionMode, error: unknown): Promise<unknown> {
     let event: NewEvent;
     if (error instanceof Denied) {

@@ -23,7 +23,7 @@ import { Forwarding } from './forwarding.js';
 
 type Need = readonly [path: string, op: Op];
 
-/** What a rename or a link must never add. */
+/** The rights that a file must not gain by a rename or a link. */
 const CARRIED: readonly Op[] = ['read', 'write'];
 
 /** Says which ops each call needs, on the paths that its inodes really have at that moment. */
@@ -93,7 +93,7 @@ export class PolicyVfs extends Forwarding {
   }
 
   override async link(caller: Caller, ino: Ino, parent: Ino, name: Name): Promise<Attr> {
-    const [path, sources] = [await this.pathOf({ parent, name }), await this.placesOf(ino)];
+    const [path, sources] = [await this.pathOf({ parent, name }), await this.pathsToCheck(ino)];
     const needs = sources.flatMap((source): Need[] => [
       ...this.carried(source, path),
       this.evaluator.isSameArea(source, path) ? [source, 'write'] : [source, 'read'],
@@ -115,7 +115,7 @@ export class PolicyVfs extends Forwarding {
   override async rename(caller: Caller, from: Entry, to: Entry, mode: RenameMode): Promise<void> {
     const [path, toPath] = [await this.pathOf(from), await this.pathOf(to)];
     const attempt = { op: 'rename', path, detail: { to: toPath } };
-    this.refusePinned(attempt, path, toPath);
+    this.refuseLayoutChange(attempt, path, toPath);
     const [source, target] = [
       await this.lookup(caller, from.parent, from.name),
       await this.inner.lookup(caller, to.parent, to.name),
@@ -143,9 +143,9 @@ export class PolicyVfs extends Forwarding {
     return this.inner.getxattr(caller, ino, name);
   }
 
-  /** `ls` and `cp` ask unprompted, so an unreadable file just has none. */
+  /** `ls` and `cp` list attributes unprompted, so an unreadable file shows none instead of failing. */
   override async listxattr(caller: Caller, ino: Ino): Promise<string[]> {
-    const isReadable = (await this.placesOf(ino)).every((path) => this.evaluator.verdict(path, 'read') === 'allow');
+    const isReadable = (await this.pathsToCheck(ino)).every((path) => this.evaluator.verdict(path, 'read') === 'allow');
     return isReadable ? this.inner.listxattr(caller, ino) : [];
   }
 
@@ -165,8 +165,8 @@ export class PolicyVfs extends Forwarding {
       : this.entries.pathOf(entry);
   }
 
-  /** An unlinked file can be opened again through /proc, and is then judged by where it was. */
-  private async placesOf(ino: Ino): Promise<string[]> {
+  /** An unlinked file can be opened again through /proc, and is then checked at the path that it last had. */
+  private async pathsToCheck(ino: Ino): Promise<string[]> {
     const paths = await this.inner.paths(ino);
     if (paths.length > 0) return paths;
     const former = await this.entries.orphanPath(ino);
@@ -176,14 +176,14 @@ export class PolicyVfs extends Forwarding {
 
   private async requireOn(ino: Ino, attempt: Omit<Attempt, 'path'>, ops: readonly Op[]): Promise<void> {
     if (this.evaluator.allowsOutright(this.entries.knownPath(ino), ops)) return;
-    const paths = await this.placesOf(ino);
+    const paths = await this.pathsToCheck(ino);
     const needs = paths.flatMap((path) => ops.map((op): Need => [path, op]));
     this.evaluator.require({ ...attempt, path: paths[0] as string }, needs);
   }
 
   private async requireAt(entry: Entry, op: string, ops: readonly Op[]): Promise<void> {
     const path = await this.pathOf(entry);
-    if (op === 'delete') this.refusePinned({ op, path }, path);
+    if (op === 'delete') this.refuseLayoutChange({ op, path }, path);
     if (this.evaluator.allowsOutright(path, ops)) return;
     this.evaluator.require(
       { op, path },
@@ -191,7 +191,7 @@ export class PolicyVfs extends Forwarding {
     );
   }
 
-  /** The owner is asked once, at the end, when the file would change. */
+  /** For a draft. The owner is asked only when it is published, which is when the file would change. */
   private async requireReplacing(caller: Caller, entry: Entry, mayAsk: boolean): Promise<void> {
     const path = await this.pathOf(entry);
     const exists = await this.inner.lookup(caller, entry.parent, entry.name);
@@ -202,8 +202,8 @@ export class PolicyVfs extends Forwarding {
     this.evaluator.require({ op: exists ? 'write' : 'create', path }, needs);
   }
 
-  private refusePinned(attempt: Attempt, ...paths: string[]): void {
-    if (paths.some((path) => this.evaluator.isPinned(path)))
+  private refuseLayoutChange(attempt: Attempt, ...paths: string[]): void {
+    if (paths.some((path) => this.evaluator.isChannelLayout(path)))
       throw this.evaluator.denial(attempt, "it is part of the channel's layout");
   }
 
@@ -215,7 +215,7 @@ export class PolicyVfs extends Forwarding {
       );
   }
 
-  /** For everything that moves, hidden names included. */
+  /** Adds to `needs` the rights that a move takes, for the entry and all below it, hidden names included. */
   private async needsToMove(
     caller: Caller,
     attr: Attr | undefined,
@@ -226,7 +226,7 @@ export class PolicyVfs extends Forwarding {
     if (this.evaluator.isSameArea(from, to))
       needs.push([from, 'write'], [from, 'create'], [to, 'write'], [to, 'create']);
     else needs.push([from, 'read'], [from, 'delete'], [to, 'create']);
-    // Or a name that may not be deleted could be moved to one that may.
+    // Without `delete` here, a file that may not be deleted could be moved to a path where it may.
     needs.push(...this.carried(from, to, [...CARRIED, 'delete']));
     if (!attr || !isDirectory(attr) || !(this.evaluator.variesBelow(from) || this.evaluator.variesBelow(to))) return;
     for (const name of await this.inner.readdir(caller, attr.ino)) {

@@ -9,9 +9,11 @@ import type { Anomaly, Behaviour } from './behaviour.js';
 
 const DESTRUCTIVE_OPS = new Set(['delete', 'rename', 'write', 'truncate']);
 
-/** Writes one volume's events to the log, ranks them, and shows them to the behaviour watch. */
+/** Writes one volume's events to the log, sets their priority, and passes them to `Behaviour`. */
 export class Recorder {
-  /** The reads of the call in hand. Its failure takes their events back, but the agent may have learnt from them. */
+  /**
+   * The files that the current call has read. If the call fails, their events are rolled back and must be logged again.
+   */
   reads: NewEvent[] | undefined;
   /** Inodes from here up were made through this volume, or while it was open. */
   private firstOwnIno = FIRST_PROJECT_INO;

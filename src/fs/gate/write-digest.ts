@@ -19,7 +19,7 @@ export class WriteDigest {
   /** True when the file has just become so large that `moveToBackground` is worth its cost. */
   wrote(offset: number, data: Uint8Array): boolean {
     if (offset !== this.hashed) {
-      this.spoil();
+      this.invalidate();
       return false;
     }
     if (!this.background) this.hash ??= this.hashing.start();
@@ -38,11 +38,11 @@ export class WriteDigest {
 
   resized(size: number): void {
     if (size >= this.hashed && size > 0) return;
-    this.spoil();
+    this.invalidate();
     if (size === 0) this.hashed = 0;
   }
 
-  spoil(): void {
+  invalidate(): void {
     this.background?.abandon();
     this.hash = this.background = undefined;
     this.hashed = -1;
@@ -51,7 +51,7 @@ export class WriteDigest {
   async finish(size: number, readAll: ReadAll): Promise<string | undefined> {
     const running = this.hashed === size ? (this.background ?? this.hash ?? this.hashing.start()) : undefined;
     const digest = running?.digest('hex');
-    this.spoil();
+    this.invalidate();
     if (digest !== undefined || size > READ_BACK_LIMIT) return digest;
     const bytes = new Uint8Array(size);
     await readAll(bytes);

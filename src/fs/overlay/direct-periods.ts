@@ -2,7 +2,7 @@
 import type { Store } from '../store/store.js';
 
 const KEY = 'direct-periods';
-/** Beyond this the oldest are joined, which can only make a change look older. */
+/** Beyond this the oldest periods are joined, which can only make a change look older. */
 const PERIODS_KEPT = 1000;
 const NS_PER_MS = 1_000_000n;
 
@@ -11,7 +11,7 @@ type Period = readonly [from: number, until: number];
 
 const readPeriods = async (store: Store): Promise<Period[]> => (await store.setting<Period[]>(KEY)) ?? [];
 
-/** Only inside a transaction, once nothing more of the run will be stored. */
+/** Call once all of the run's changes have been stored. */
 export async function noteDirectPeriod(store: Store, startedAt: number): Promise<void> {
   const periods: Period[] = [...(await readPeriods(store)), [startedAt, Date.now() + 1]];
   const [first, second] = periods;

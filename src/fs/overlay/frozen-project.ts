@@ -64,17 +64,15 @@ export class FrozenProject extends Project {
     const count = Math.max(0, Math.min(into.length, size - offset));
     const sql = 'SELECT start, data FROM sluice_frozen_data WHERE path = CAST(? AS TEXT) AND start > ? AND start < ?';
     into.fill(0, 0, count);
-    for (const [start, data] of this.file.all(sql, [encodeName(path), offset - CHUNK_BYTES, offset + count]) as [
-      number,
-      Uint8Array,
-    ][]) {
+    const chunks = this.file.all(sql, [encodeName(path), offset - CHUNK_BYTES, offset + count]);
+    for (const [start, data] of chunks as [number, Uint8Array][]) {
       into.set(data.subarray(Math.max(0, offset - start), offset + count - start), Math.max(0, start - offset));
     }
     return count;
   }
 }
 
-/** Stores what the host has at a path now, in place of what was stored. Only inside a transaction. */
+/** Stores what the host has at a path now, in place of what was stored. */
 export async function freezeEntry(store: Store, host: Project, path: string): Promise<HostStat | undefined> {
   const { rows } = store;
   const [directory, name] = keyFor(path);

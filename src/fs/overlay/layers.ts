@@ -27,8 +27,11 @@ export interface Projects {
 }
 
 /**
- * The stored tree above the project. A stored path always stands over the same path of the project, as in
- * AgentFS's overlays, so a directory that moves is first copied up whole.
+ * The stored tree above the project. A stored path always stands over the same path of the project, as in AgentFS's
+ * overlays, so a directory that moves is first copied up whole.
+ *
+ * It owns the overlay's state, and borrows the store and the projects. Whatever in this folder touches the store runs
+ * only inside the caller's transaction, except `Pins.capture` and `earliestMadeNs`, which begin their own.
  */
 export class Layers {
   readonly originals: Originals;
@@ -118,13 +121,13 @@ export class Layers {
     await this.whiteout(path);
   }
 
-  /** The project's entry, which shows at this path, is about to be deleted or replaced. */
+  /** Records the original of the project's entry at a path, which is about to be deleted or replaced. */
   async takeOver(path: string, how: 'delete' | 'replace'): Promise<void> {
     const stat = this.project.stat(path);
     if (stat) await this.originals.takeOver(path, stat, how);
   }
 
-  /** Nothing is to show at this path any more. */
+  /** Hides the project's entry at a path, if there is one. */
   async whiteout(path: string): Promise<void> {
     if (this.statBelow(path)) await this.originals.markDeleted(path);
     else await this.originals.forget(path);
@@ -156,7 +159,7 @@ export class Layers {
     await this.store.rows.relieve();
   }
 
-  /** Spares the host a question about each name in a directory that only the workspace has. */
+  /** The project's entry at a path. Skips the system call inside a directory that the project is known not to have. */
   private statBelow(path: string): HostStat | undefined {
     return this.watcher.isKnownAbsent(parentPath(path)) ? undefined : this.project.stat(path);
   }

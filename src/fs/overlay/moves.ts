@@ -5,17 +5,13 @@ import { below } from './originals.js';
 type Move = NonNullable<typeof MOVES.row>;
 
 /**
- * Which of the project's entries each stored one was, before it was renamed. It goes by path, so it lasts through a
- * save that replaces the file. Only inside a transaction.
+ * Records the project's path from which each stored entry was renamed. The record is by path, not by inode, so it lasts
+ * through a save that replaces the file.
  */
 export class Moves {
   constructor(private readonly rows: Rows) {}
 
-  async sourceOf(path: string): Promise<string | undefined> {
-    return (await this.rows.get(MOVES, path))?.source;
-  }
-
-  /** What stands for the project's entry at this path is about to be renamed, by itself or with its directory. */
+  /** Call before the entry at a project's path is renamed, by itself or with its directory. */
   async noteMovedFrom(path: string): Promise<void> {
     if (!(await this.rows.get(MOVES, path))) this.rows.insert(MOVES, { path, source: path });
   }

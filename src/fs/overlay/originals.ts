@@ -95,12 +95,14 @@ export class Originals {
     await this.noteStoredRead(path);
   }
 
-  /** A live run may still hold the earlier text of these files. Without any, the list starts over. */
+  /** Notes files of which a live run may still have the text from before a merge. Without `paths`, clears the list. */
   async noteMergedUnderRun(paths?: readonly string[]): Promise<void> {
     if (paths?.length !== 0) await this.saveMerged(new Set(paths && [...(await this.mergedPaths()), ...paths]));
   }
 
-  /** A live run knows these versions as if it had read them from the project. Without any, the list starts over. */
+  /**
+   * Notes versions that a live run knows as if it had read them from the project. Without `stamps`, clears the list.
+   */
   async noteAppliedUnderRun(stamps?: ReadonlyMap<string, string>): Promise<void> {
     const applied = new Map(stamps && [...(await this.appliedStamps()), ...stamps]);
     await this.store.saveSetting(APPLIED_KEY, applied.size > 0 ? [...applied] : undefined);
@@ -114,7 +116,9 @@ export class Originals {
     await this.noteOverwrite(path);
   }
 
-  /** The workspace's change at a path counts from now on as one to this entry, or to none. */
+  /**
+   * Makes `stat` the original against which the workspace's change at a path is compared. Without it, the path is new.
+   */
   async rebase(path: string, stat: HostStat | undefined, isDeleted = false): Promise<void> {
     await this.forget(path);
     this.reads.delete(path);

@@ -51,7 +51,7 @@ export class Overlay implements Vfs {
         : undefined;
     if (stored) return stored;
     if (longerThan(name, NAME_MAX)) throw new FsError('ENAMETOOLONG');
-    // The host would resolve these, and `..` leads out of the project.
+    // The host would resolve a name such as `..`, which leads out of the project.
     if (!mayBeInProject || !isPossibleName(name)) return undefined;
     return this.layers.projectEntry(childPath(directory, name));
   }
@@ -93,14 +93,14 @@ export class Overlay implements Vfs {
   }
 
   async mknod(caller: Caller, parent: Ino, name: Name, node: NewNode): Promise<Attr> {
-    const path = await this.vacancy(caller, parent, name);
+    const path = await this.requireFreeName(caller, parent, name);
     const attr = await this.tree.mknod(caller, parent, name, node);
     await this.layers.cover(path, attr);
     return attr;
   }
 
   async create(caller: Caller, parent: Ino, name: Name, mode: number, access: Access): Promise<Created> {
-    const path = await this.vacancy(caller, parent, name);
+    const path = await this.requireFreeName(caller, parent, name);
     const created = await this.tree.create(caller, parent, name, mode, access);
     await this.layers.cover(path, created.attr);
     return created;
@@ -113,14 +113,14 @@ export class Overlay implements Vfs {
 
   async publish(caller: Caller, handle: Handle, entry: Entry): Promise<Attr> {
     if (await this.lookup(caller, entry.parent, entry.name)) await this.unlink(caller, entry.parent, entry.name);
-    const path = await this.vacancy(caller, entry.parent, entry.name);
+    const path = await this.requireFreeName(caller, entry.parent, entry.name);
     const attr = await this.tree.publish(caller, handle, entry);
     await this.layers.cover(path, attr);
     return attr;
   }
 
   async link(caller: Caller, ino: Ino, parent: Ino, name: Name): Promise<Attr> {
-    const path = await this.vacancy(caller, parent, name);
+    const path = await this.requireFreeName(caller, parent, name);
     await this.layers.copyUp(ino);
     const attr = await this.tree.link(caller, ino, parent, name);
     await this.layers.cover(path, attr);
@@ -249,18 +249,18 @@ export class Overlay implements Vfs {
     if (stored ? !isDirectory(stored) : this.node(ino).type !== S_IFDIR) throw new FsError('ENOTDIR');
     if (stored) return this.tree.entries.directoryPath(ino);
     const { path } = this.node(ino);
-    // It was deleted or replaced, and the caller still stands in it.
+    // The directory was deleted or replaced, and is still the caller's working directory.
     if (await this.layers.originals.get(path)) throw new FsError('ESTALE');
     return path;
   }
 
-  private async vacancy(caller: Caller, parent: Ino, name: Name): Promise<string> {
+  private async requireFreeName(caller: Caller, parent: Ino, name: Name): Promise<string> {
     if (await this.lookup(caller, parent, name)) throw new FsError('EEXIST');
     if (!this.tree.inodes.peek(parent)) await this.layers.copyUp(parent);
     return await this.tree.entries.pathOf({ parent, name });
   }
 
-  /** An open file outlives its name, which it can only do in the store. */
+  /** Prepares to remove a project's entry. An open file is copied up, since only a stored file can outlive its name. */
   private async displace(path: string, ino: Ino, how: 'delete' | 'replace'): Promise<void> {
     if (await this.isStored(ino)) return;
     if (await this.tree.inodes.holds.isOpen(ino)) await this.layers.copyUp(ino, 'move');

@@ -12,9 +12,9 @@ export interface ProjectNode {
   readonly type: number;
   /** Zero for a directory, which stays the same node when the host replaces it. */
   readonly hostIno: bigint;
-  /** The state in which the kernel may have cached it. */
+  /** The stamp that the file had when it was last opened, and so of the pages that the kernel may have cached. */
   stamp: string;
-  /** Shared by all of its handles. */
+  /** The open file, which all handles on this node share. */
   file: HostFile | undefined;
   handles: number;
 }
@@ -26,7 +26,7 @@ const identityOf = (stat: HostStat): bigint => (isDirectory(stat) ? 0n : shortIn
 export const isSameNode = (node: ProjectNode, stat: HostStat): boolean =>
   node.type === typeOf(stat) && node.hostIno === identityOf(stat);
 
-/** Those who have a pinned file open keep it through an update, so its newer version is another node. */
+/** A pinned file that is open keeps its contents through an update, so its newer version is another node. */
 export const isOutdatedCopy = ({ file }: ProjectNode, stat: HostStat): boolean =>
   file !== undefined && file.fd === undefined && file.stat().stamp !== stat.stamp;
 
@@ -51,7 +51,7 @@ export class ProjectNodes {
   async at(path: string, stat: HostStat): Promise<ProjectNode> {
     const hostIno = identityOf(stat);
     const hash = hashName(path, Number(hostIno) + typeOf(stat));
-    // git's index keeps the low 32 bits. With any others, its first look would read every file again.
+    // git's index keeps an inode number's low 32 bits. Unless they match the host's, git reads every file again.
     const first = hostIno === 0n ? hash : hash - (hash % TWO_32) + Number(hostIno);
     for (let ino = FIRST_PROJECT_INO + first; ; ino += TWO_32) {
       // The number is taken if the entry that had it was copied up and lives on under another name.

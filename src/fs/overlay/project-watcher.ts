@@ -14,7 +14,7 @@ const MAX_BURST = 8192;
 
 interface Watched {
   readonly ino: Ino;
-  /** If not, its parent's watcher sees one appear. */
+  /** Whether the project has this directory. If not, the parent's watcher reports when it appears. */
   readonly isInProject: boolean;
   /** Absent when the host has no such directory. */
   readonly watcher?: FSWatcher | undefined;
@@ -57,10 +57,10 @@ export class ProjectWatcher {
     return this.isComplete && watched?.isInProject === false;
   }
 
-  /** For a change that can't wait until inotify tells of it. */
+  /** Drops all watchers and has every cache emptied, for a change that can't wait until inotify reports it. */
   startOver(): void {
     this.stopWithin('/');
-    this.tell('everything');
+    this.notify('everything');
   }
 
   private start(path: string): Omit<Watched, 'ino'> {
@@ -80,7 +80,7 @@ export class ProjectWatcher {
 
   private giveUp(): void {
     this.isComplete = false;
-    this.tell('everything');
+    this.notify('everything');
   }
 
   private changed(directory: string, name: string): void {
@@ -91,11 +91,11 @@ export class ProjectWatcher {
     if (this.directories.has(path)) {
       // A directory came, went or moved, and took all below it along.
       this.stopWithin(path);
-      this.tell('everything');
+      this.notify('everything');
       return;
     }
     const child = this.inoAt(path);
-    this.tell({ inodes: child === undefined ? [parent] : [parent, child], entries: [{ parent, name }] });
+    this.notify({ inodes: child === undefined ? [parent] : [parent, child], entries: [{ parent, name }] });
   }
 
   private endBurst(): void {
@@ -111,7 +111,7 @@ export class ProjectWatcher {
     }
   }
 
-  private tell(change: Invalidation): void {
+  private notify(change: Invalidation): void {
     for (const listener of this.listeners) listener(change);
   }
 }

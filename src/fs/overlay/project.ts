@@ -90,7 +90,7 @@ function toFsError(error: unknown): FsError {
 
 /** A file of the project, open for reading. */
 export interface HostFile extends Contents {
-  /** Absent for one that can't change. */
+  /** Absent for a pinned or frozen file, which can't change. */
   readonly fd: number | undefined;
   stat(): HostStat;
 }
@@ -134,7 +134,7 @@ class LiveFile implements HostFile {
   }
 }
 
-/** Where this process serves mounts. It would wait for ever if it looked into one, so no project shows them. */
+/** The mount points that this process serves. No project shows them, since looking into one would deadlock. */
 export const ownMounts = new Set<string>();
 
 /** Read-only access to the project, by workspace path. No link is followed, so nothing outside can be reached. */
@@ -143,7 +143,7 @@ export class Project {
   readonly kind: 'live' | 'pinned' | 'frozen' = 'live';
   private readonly hidden = new Set<string>();
   private readonly spellings: Spellings | undefined;
-  /** Of one that was gone from the start, the workspace's own files can still be read out. */
+  /** Whether the project existed when it was opened. If not, the workspace's own files can still be read. */
   private readonly wasThere: boolean;
   /** When each directory was last found to be reached by no link. */
   private readonly checked = new Map<string, number>();
@@ -193,7 +193,7 @@ export class Project {
   stat(path: string): HostStat | undefined {
     if (this.isHidden(path)) return undefined;
     const found = this.find(path);
-    // Taken for empty, it would have programs make anew the files that they meant to change.
+    // If a vanished project looked empty, programs would create anew the files that they meant to change.
     if (!found && this.wasThere && !existsSync(this.root)) throw new FsError('EIO', 'the project is gone or has moved');
     return found;
   }

@@ -33,10 +33,10 @@ export class Spellings {
     const known = this.listings.get(directory);
     if (known?.stamp === stamp) return known.names;
     const tick = stats.ctimeNs % 1_000_000_000n === 0n ? TICK_MS.wholeSeconds : TICK_MS.fine;
-    const isSettled = Math.abs(Date.now() - Number(stats.ctimeMs)) > tick;
+    const isStable = Math.abs(Date.now() - Number(stats.ctimeMs)) > tick;
     const names = new Set(readdirSync(hostPath(directory), 'buffer').map(decodeName));
     if (this.listings.size >= LISTINGS_KEPT) this.listings.clear();
-    if (isSettled) this.listings.set(directory, { stamp, names });
+    if (isStable) this.listings.set(directory, { stamp, names });
     return names;
   }
 }

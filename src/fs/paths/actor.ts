@@ -4,16 +4,16 @@ import type { Caller, Vfs } from '../vfs.js';
 /** Who the rules and the log take an agent for, if it was given no name. */
 export const DEFAULT_AGENT = 'agent';
 
-/** Somebody using a workspace through the SDK: the owner, or a named agent behind the gate. */
+/**
+ * Somebody using a workspace through the SDK: the owner, or a named agent behind the gate. `admit`, `mayKnow` and
+ * `mayBrowse` are `GatedVolume`'s, and are only for inside `transact`.
+ */
 export interface Actor {
   readonly agent: string | undefined;
-  /** It may open on first use, so it is only certain to be there once `transact` has begun its work. */
+  /** The workspace may open on first use, so the store is only certain to be there inside `transact`. */
   readonly store: Store;
-  /** Rejects if this agent is shut out. Only inside `transact`, for work that doesn't use the Vfs. */
   admit(): void;
-  /** Whether the rules let this actor know of a path. Only inside `transact`. */
   mayKnow(path: string): boolean;
-  /** Whether it could find a path by listing, and read it unasked under all of `names`. Only inside `transact`. */
   mayBrowse(path: string, names: readonly string[]): boolean;
   /** An agent's reads are recorded, so they are writes too. */
   transact<T>(mode: 'read' | 'write', work: (vfs: Vfs, caller: Caller) => Promise<T>): Promise<T>;

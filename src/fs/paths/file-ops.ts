@@ -1,7 +1,7 @@
 import type { AttrChange } from '../vfs.js';
 import type { DirEntry, Stats } from './stats.js';
 
-/** What an implementation does for one call, with arguments that have been checked, but for the paths. */
+/** What an implementation does for one call. All arguments but the paths have been checked. */
 export interface FileOps<S extends Stats = Stats> {
   stats(path: string, follow: boolean): Promise<S>;
   readdir(path: string): Promise<string[]>;

@@ -228,8 +228,8 @@ export class PathOps implements FileOps {
     await this.vfs.rename(this.caller, source, await this.entry(to), overwrite ? 'replace' : 'noreplace');
   }
 
-  async setattr(path: string, change: AttrChange, follow = true): Promise<void> {
-    await this.vfs.setattr(this.caller, (await this.stat(path, follow)).ino, change);
+  async setattr(path: string, change: AttrChange): Promise<void> {
+    await this.vfs.setattr(this.caller, (await this.stat(path)).ino, change);
   }
 
   /** The name itself, never what it links to. */

@@ -90,7 +90,8 @@ export async function writePieces(
 ): Promise<void> {
   const appends = how.existing === 'keep';
   const place = (ops: PathOps): Promise<{ entry: Entry; attr: Attr | undefined }> => ops.placeToWrite(path, how);
-  // A Node stream that fails before anybody reads it would end the process. Reading it later meets the same error.
+  // Without a listener, a Node stream that fails before it is read would end the process. The read still gets the
+  // error.
   const stream = source as { on?(event: 'error', listener: () => void): unknown };
   stream.on?.('error', () => {});
   let draft: Handle | undefined;

@@ -1,6 +1,6 @@
 import type { Store } from '../store/store.js';
 import type { Ino } from '../vfs.js';
-import { CHANNEL, META_FILE, type Policy, withDefaults } from './policy.js';
+import { type Policy, withDefaults } from './policy.js';
 import { Rules } from './rules.js';
 
 /** The conditions under which agents use a workspace, as stored in it. */
@@ -18,7 +18,6 @@ export interface StoredAccessConfig {
 }
 
 const KEY = 'terms';
-const LAYOUT = new Set<string>([...Object.values(CHANNEL), META_FILE]);
 
 export class AccessConfig {
   readonly policy: Policy;
@@ -43,18 +42,13 @@ export class AccessConfig {
     return this.stored.expiresAt !== undefined && Date.now() >= this.stored.expiresAt;
   }
 
-  /** Why agents are no longer let in, if they aren't. */
+  /** Why agents are shut out, if they are. */
   get closure(): string | undefined {
     return this.stored.hasEnded
       ? "the workspace's task has ended"
       : this.hasExpired
         ? 'the workspace has expired'
         : undefined;
-  }
-
-  /** No policy lets an agent remove or replace a part of the channel's layout. */
-  isPinned(path: string): boolean {
-    return this.isChannel && LAYOUT.has(path);
   }
 }
 

@@ -21,7 +21,7 @@ export interface Explanation {
   readonly reason: string;
 }
 
-/** Judges a path as it is written, so it follows no links. `/workspace` at its start is optional. */
+/** Evaluates a path as it is written, so it follows no links. `/workspace` at its start is optional. */
 export function explainPolicy(
   policy: Policy | undefined,
   isChannel: boolean,

@@ -1,13 +1,15 @@
 import { isWithin } from '../../base/paths.js';
 import type { NewEvent } from '../store/audit-log.js';
 import type { AccessConfigStore } from './access-config.js';
-import { CHANNEL, type Decide, OPS, type Op, type Verdict } from './policy.js';
+import { CHANNEL, type Decide, META_FILE, OPS, type Op, type Verdict } from './policy.js';
 import { Denied, MustAsk, type Question, questionKey } from './refusal.js';
 
-/** The call being judged, as the log and an approval request name it. */
+const LAYOUT = new Set<string>([...Object.values(CHANNEL), META_FILE]);
+
+/** The call being checked, as the log and an approval request name it. */
 export type Attempt = NewEvent & { readonly path: string };
 
-/** Applies the rules, and a platform's own say, to one agent. */
+/** Applies the rules, and the embedding program's `decide` callback, to one agent. */
 export class PolicyEvaluator {
   /** What the owner has approved for the call in hand. */
   approved: ReadonlySet<string> | undefined;
@@ -27,10 +29,10 @@ export class PolicyEvaluator {
   verdict(path: string, op: Op): Verdict {
     const { rules, isChannel } = this.accessConfig.current;
     if (isChannel && op !== 'read' && op !== 'list' && isWithin(path, CHANNEL.meta)) return 'deny';
-    const ruled = rules?.verdict(path, op) ?? 'allow';
-    if (ruled === 'deny' || !this.decide) return ruled;
+    const byRules = rules?.verdict(path, op) ?? 'allow';
+    if (byRules === 'deny' || !this.decide) return byRules;
     const own = this.consult(this.decide, path, op);
-    return own === 'allow' ? ruled : own;
+    return own === 'allow' ? byRules : own;
   }
 
   /** Any granted op allows stat. */
@@ -43,8 +45,9 @@ export class PolicyEvaluator {
     return path === '/' || (this.accessConfig.current.rules?.at(path).isOnTheWay ?? false);
   }
 
-  isPinned(path: string): boolean {
-    return this.accessConfig.current.isPinned(path);
+  /** No policy lets an agent remove or replace a part of the channel's layout. */
+  isChannelLayout(path: string): boolean {
+    return this.accessConfig.current.isChannel && LAYOUT.has(path);
   }
 
   isSameArea(a: string, b: string): boolean {
@@ -56,7 +59,7 @@ export class PolicyEvaluator {
     return this.decide !== undefined || (this.accessConfig.current.rules?.variesBelow(path) ?? false);
   }
 
-  /** The common case, which needs no account of what was attempted. */
+  /** The fast path: true if every op is allowed, so that the caller need not build an `Attempt`. */
   allowsOutright(path: string | undefined, ops: readonly Op[]): boolean {
     return path !== undefined && ops.every((op) => this.verdict(path, op) === 'allow');
   }

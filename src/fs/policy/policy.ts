@@ -31,7 +31,7 @@ export interface Policy {
   readonly retentionMs?: number;
 }
 
-/** A platform's own say, asked after the rules. It can only take away, and may be asked more than once. */
+/** The embedding program's own check, asked after the rules. It can only take away, and may be asked more than once. */
 export type Decide = (request: { readonly path: string; readonly op: Op; readonly agent: string }) => Verdict;
 
 export const CHANNEL = {

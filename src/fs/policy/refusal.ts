@@ -17,7 +17,10 @@ export interface Question {
   readonly reason?: string | undefined;
 }
 
-/** With all that the owner was told, so that a call which changes while it waits is asked about again. */
+/**
+ * Identifies a question by all that the owner was told, so that a call which changes while it waits is asked about
+ * again.
+ */
 export const questionKey = ({ op, path, reason }: Question): string => JSON.stringify([op, path, reason]);
 
 /** A call that needs the owner's yes. Its transaction is taken back, so that others go on while it waits. */

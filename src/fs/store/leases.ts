@@ -1,4 +1,4 @@
-import type { Holds } from './tree/holds.js';
+import type { OpenReferences } from './tree/holds.js';
 
 /**
  * How a process uses a workspace. `serve` is a mount or a server, whose agent may stand in any directory and remember
@@ -6,12 +6,12 @@ import type { Holds } from './tree/holds.js';
  */
 export type LeaseKind = 'serve' | 'task' | 'direct';
 
-/** A lease is kept like an open file, under a number that no inode has, and so it ends with its holder. */
+/** A lease is kept as an open reference to a number that no inode has, so it ends when its holder does. */
 const NUMBERS: Record<LeaseKind, number> = { serve: 0, task: -1, direct: -2 };
 
-/** Who is using the workspace, and how. Only inside a transaction. */
+/** Who is using the workspace, and how. */
 export class Leases {
-  constructor(private readonly holds: Holds) {}
+  constructor(private readonly holds: OpenReferences) {}
 
   take(kind: LeaseKind): void {
     this.holds.acquire(NUMBERS[kind], false);

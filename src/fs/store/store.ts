@@ -26,7 +26,7 @@ import { Transactor } from './transactions/transactor.js';
 import { BlobLinks, type BlobReader } from './tree/blob-links.js';
 import { Content } from './tree/content.js';
 import { Entries } from './tree/entries.js';
-import { type Holders, Holds } from './tree/holds.js';
+import { type Holders, OpenReferences } from './tree/holds.js';
 import { blankAttr, Inodes } from './tree/inodes.js';
 import { Tree } from './tree/tree.js';
 import { type Quota, Usage } from './usage.js';
@@ -43,7 +43,13 @@ interface StoreOptions {
   readonly chunkSize: number;
 }
 
-/** Everything that a workspace keeps, over any driver. */
+/**
+ * Everything that a workspace keeps, over any driver. The store owns its driver and its parts, and `close` ends them.
+ *
+ * Whatever reads or changes rows, here or in a part, runs only inside `transactor.run`. Calls to `run` wait for a mutex
+ * and don't nest, so the methods that call `run` themselves are for outside a transaction: `open`, `inspect`, `close`,
+ * `whenIdle`, `clearAbandonedHolds` and `audit.pagesAfter`.
+ */
 export class Store {
   readonly rows: Rows;
   readonly tree: Tree;
@@ -69,7 +75,7 @@ export class Store {
     this.history = new History(this.rows);
     const inodes = new Inodes(
       transactor,
-      new Holds(transactor, options.holders),
+      new OpenReferences(transactor, options.holders),
       this.history,
       new Content(this.rows, chunkSize, new BlobLinks(this.rows, options.blobs)),
     );
@@ -109,7 +115,7 @@ export class Store {
     const { rows } = transactor;
     const holders = { self: 'check', isAlive: (): boolean => true };
     try {
-      // Failing the setting, the first chunk of a file that has a second is a full one.
+      // If the setting is lost, the chunk size is the length of the first chunk of a file that has a second.
       const chunkSize = await transactor.run('read', async () => (await storedChunkSize(rows)) ?? fullChunkSize(rows));
       return new Store(transactor, { ...options, holders, owner: { uid: 0, gid: 0 } }, chunkSize ?? options.chunkSize);
     } catch (error) {
@@ -132,7 +138,7 @@ export class Store {
     return (await this.tree.inodes.find(ino)) !== undefined;
   }
 
-  /** For a change that went past the tree's own calls: every mount must forget what it has cached. */
+  /** For a change that bypassed the tree's own calls: every mount must forget what it has cached. */
   invalidateCaches(): void {
     this.transactor.feed.noteEverything();
   }
@@ -182,7 +188,7 @@ export class Store {
     await this.keyValues.chargeEverything();
   }
 
-  /** AgentFS keeps none of our tables up to date, so what they say of its rows is worked out anew. */
+  /** AgentFS changes rows without updating our tables, so whatever we derive from those rows is worked out anew. */
   async rederive(): Promise<void> {
     await this.snapshots.voidAll();
     await this.setQuotas(await this.usage.all());

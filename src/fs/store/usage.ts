@@ -72,7 +72,7 @@ export class Usage {
     return this.among(this.quotas ?? (await this.all()), path);
   }
 
-  /** One file is charged many times in a row. */
+  /** Remembers its last answer, since one file is charged many times in a row. */
   private among(quotas: readonly Quota[], path: string): readonly Quota[] {
     if (this.latest?.quotas === quotas && this.latest.path === path) return this.latest.found;
     const found: Quota[] = [];

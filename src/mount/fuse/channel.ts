@@ -82,7 +82,7 @@ export class Channel {
     this.spare = undefined;
     this.current = exchange;
     this.unanswered++;
-    this.scheduleTurn();
+    this.scheduleSlice();
     void this.dispatch(exchange.request, exchange.reply.clear()).then((errno) => this.answer(exchange, errno));
   }
 
@@ -99,8 +99,8 @@ export class Channel {
     else if (this.current === exchange && performance.now() < this.sliceEnds) this.serveNext();
   }
 
-  /** This runs once the turn is over, or sooner if a request is waiting for something other than the processor. */
-  private scheduleTurn(): void {
+  /** The callback runs once the time slice is over, or sooner if a request is waiting for I/O. */
+  private scheduleSlice(): void {
     if (this.isSliceScheduled) return;
     this.isSliceScheduled = true;
     setImmediate(() => {

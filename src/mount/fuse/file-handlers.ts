@@ -57,12 +57,8 @@ const read: Handler = async (session, request, reply) => {
 };
 
 const write: Handler = async (session, request, reply) => {
-  const [handle, offset, size, flags] = [
-    session.handleFor('write', request.u64(0)),
-    request.u64(8),
-    request.u32(16),
-    request.u32(20),
-  ];
+  const handle = session.handleFor('write', request.u64(0));
+  const [offset, size, flags] = [request.u64(8), request.u32(16), request.u32(20)];
   // The kernel's idea of the end can be out of date. A write from the page cache has a true offset, though.
   const appends = request.u32(32) & O_APPEND && !(flags & fuse.FUSE_WRITE_CACHE);
   const start = await session.write(request, async (vfs, caller) => {

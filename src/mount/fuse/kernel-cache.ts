@@ -146,7 +146,7 @@ export class KernelCache {
   }
 
   private async sendAll(): Promise<void> {
-    // Lets the caller finish first, and a burst of changes import.
+    // Lets the caller finish first, and a burst of changes accumulate.
     await Promise.resolve();
     while (!this.closed && (this.everythingIsStale || this.staleInodes.size > 0)) {
       const entries = [...this.staleEntries.values()];

@@ -12,7 +12,7 @@ export interface Mount {
   unmount(): Promise<void>;
 }
 
-/** Another mount may have taken the place since. */
+/** Whether the mount at a path has lost its server. Another mount may have taken the place of ours. */
 async function isDead(directory: string): Promise<boolean> {
   if (!isMounted(directory)) return false;
   return statfs(directory).then(

@@ -76,7 +76,7 @@ export class FuseServer {
     const { opcode } = request;
     const handler = HANDLERS[opcode];
     if (opcode === Opcode.FLUSH && !this.session.volume.flush) return ENOSYS;
-    // Without it, the kernel shows its cached listings to anybody.
+    // Without OPENDIR requests, the kernel would show its cached listings to any user.
     if (opcode === Opcode.OPENDIR && this.session.canSkipOpendir && this.onlyUid === undefined) return ENOSYS;
     if (!handler) return this.dispatchOther(request);
     if (this.onlyUid !== undefined && request.uid !== 0 && request.uid !== this.onlyUid) return EACCES;

@@ -11,7 +11,7 @@ import { Accepted, accept, type Credentials, denyFlavor, denyVersion, RPC_VERSIO
 import type { Session } from './session.js';
 import { Malformed } from './xdr.js';
 
-/** What may pass has the client try again. At any other failure it drops the writes that it was holding. */
+/** JUKEBOX has the client try again later. At any other failure, the client drops its cached writes. */
 const STATUSES: Record<string, number | undefined> = { ...Status, EBUSY: Status.JUKEBOX, EMFILE: Status.JUKEBOX };
 const LONG_REPLIES: readonly number[] = [Nfs.READ, Nfs.READDIR, Nfs.READDIRPLUS];
 

@@ -7,12 +7,12 @@ const VERIFIERS = 2 ** 47;
 const SYNC_DELAY_MS = 1000;
 
 /** `commit` survives the server's death, and `sync` a power cut too. A sync follows each commit within a second. */
-type Firmness = 'commit' | 'sync';
+type FlushLevel = 'commit' | 'sync';
 
 /** Makes changes last before they are acknowledged. Calls that arrive together share one commit or sync. */
 export class Durability {
   private readonly firstVerifier = randomInt(VERIFIERS);
-  private readonly next: Partial<Record<Firmness, Promise<void> | undefined>> = {};
+  private readonly next: Partial<Record<FlushLevel, Promise<void> | undefined>> = {};
   private reportedLosses: number;
   private lateSync: NodeJS.Timeout | undefined;
 
@@ -29,38 +29,38 @@ export class Durability {
   }
 
   /** Fails if what `change` did was lost with its group. */
-  async firmly<T>(firmness: Firmness, change: () => Promise<T>): Promise<T> {
+  async durably<T>(level: FlushLevel, change: () => Promise<T>): Promise<T> {
     const { verifier } = this;
     const result = await change();
-    await this.flush(firmness);
+    await this.flush(level);
     if (this.verifier !== verifier) throw new FsError('EIO');
     return result;
   }
 
-  flush(firmness: Firmness): Promise<void> {
-    this.next[firmness] ??= nextTurn().then(() => {
-      this.next[firmness] = undefined;
-      if (firmness === 'sync') this.callOffLateSync();
+  flush(level: FlushLevel): Promise<void> {
+    this.next[level] ??= nextTurn().then(() => {
+      this.next[level] = undefined;
+      if (level === 'sync') this.cancelLateSync();
       else this.lateSync ??= setTimeout(() => this.flush('sync').catch(this.onFault), SYNC_DELAY_MS).unref();
-      return this.store(firmness);
+      return this.store(level);
     });
-    return this.next[firmness];
+    return this.next[level];
   }
 
-  callOffLateSync(): void {
+  cancelLateSync(): void {
     clearTimeout(this.lateSync);
     this.lateSync = undefined;
   }
 
-  private async store(firmness: Firmness): Promise<void> {
+  private async store(level: FlushLevel): Promise<void> {
     try {
-      await this.workspace[firmness]();
+      await this.workspace[level]();
     } catch (error) {
       if (this.reportedLosses === this.workspace.lostCommits) throw error;
       // Clients learn of a lost group from the verifier. What came after it is still to be stored.
       this.reportedLosses = this.workspace.lostCommits;
       this.onFault(error);
-      await this.store(firmness);
+      await this.store(level);
     }
   }
 }

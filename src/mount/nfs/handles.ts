@@ -9,7 +9,7 @@ const SECRET_SIZE = 32;
 const HANDLES_KEPT = 1024;
 const INO_SIZE = 8;
 const MAC_SIZE = 16;
-export const MAX_TRAIL_SIZE = NFS3_FHSIZE - INO_SIZE - MAC_SIZE;
+export const MAX_HINT_SIZE = NFS3_FHSIZE - INO_SIZE - MAC_SIZE;
 
 /** What a file handle says. */
 export interface Reference {

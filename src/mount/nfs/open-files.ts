@@ -5,7 +5,7 @@ import type { Caller, Created, Entry, Handle, Ino, Vfs } from '../../fs/vfs.js';
 import { NfsError } from './protocol.js';
 
 const IDLE_MS = 1000;
-/** Once released, such a file can't be read any more, and a client may need part of a page back. */
+/** For a file that the agent may write but not read. Once it is released, the client can't read back part of a page. */
 const READ_BACK_IDLE_MS = 5000;
 /** A client commits what it wrote when it closes the file, unless it has gone away. */
 const UNCOMMITTED_IDLE_MS = 30_000;
@@ -26,7 +26,9 @@ interface OpenFile {
   awaitsCommit?: boolean;
 }
 
-/** Ends an operation's transaction, which runs again once these are released. A release can't be taken back. */
+/**
+ * Thrown to end an operation's transaction, which runs again once `files` are released. A release can't be rolled back.
+ */
 export class MustRelease {
   constructor(readonly files: readonly OpenFile[]) {}
 }

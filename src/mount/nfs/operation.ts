@@ -8,7 +8,7 @@ import { type Attr, type Ino, type Name, ROOT, type Vfs } from '../../fs/vfs.js'
 import type { Export, NfsCaller, SessionOptions } from './export.js';
 import type { Handles, Reference } from './handles.js';
 import type { PathHints } from './path-hints.js';
-import { NO_TRAIL } from './path-hints.js';
+import { NO_HINT } from './path-hints.js';
 import { requireMode } from './permissions.js';
 import type { Changed, Found } from './results.js';
 
@@ -25,7 +25,7 @@ export class Operation {
     readonly caller: NfsCaller,
   ) {}
 
-  /** A handle outlives moves and policies, so each use is judged by where the file is now. */
+  /** A handle outlives moves and policies, so each use is checked against where the file is now. */
   async resolve(handle: Buffer | Reference): Promise<Attr> {
     const { handles, hints, served } = this.session;
     const reference = 'ino' in handle ? handle : handles.decode(handle);
@@ -59,7 +59,7 @@ export class Operation {
 
   async found(attr: Attr): Promise<Found> {
     const { handles, hints } = this.session;
-    return { attr, handle: handles.encode({ ino: attr.ino, hint: (await hints?.hintOf(attr.ino)) ?? NO_TRAIL }) };
+    return { attr, handle: handles.encode({ ino: attr.ino, hint: (await hints?.hintOf(attr.ino)) ?? NO_HINT }) };
   }
 
   async changed(before: Attr): Promise<Changed> {
@@ -84,17 +84,17 @@ export class Operation {
   /** A client keeps what it has read for as long as the times stay, so they must move with every change. */
   private async shown(stored: Attr): Promise<Attr> {
     const { options, served } = this.session;
+    const { gate, layers } = served.workspace;
     let attr = stored;
-    if (attr.ino === served.workspace.gate.accessConfig.current.stored.metaIno)
-      attr = modifiedAt(attr, { sec: now().sec, nsec: 0 });
+    if (attr.ino === gate.accessConfig.current.stored.metaIno) attr = modifiedAt(attr, { sec: now().sec, nsec: 0 });
     else if (
       isDirectory(attr) &&
-      served.workspace.layers &&
-      served.workspace.layers.project.kind !== 'frozen' &&
-      (await served.workspace.layers.store.isStored(attr.ino))
+      layers &&
+      layers.project.kind !== 'frozen' &&
+      (await layers.store.isStored(attr.ino))
     ) {
       // The person's edits show in a stored directory too.
-      const stat = served.workspace.layers.project.stat(await this.pathOf(attr));
+      const stat = layers.project.stat(await this.pathOf(attr));
       const host = stat && toAttr(attr.ino, stat);
       if (host && (host.ctime - attr.ctime || host.ctimeNsec - attr.ctimeNsec) > 0)
         attr = modifiedAt(attr, { sec: host.ctime, nsec: host.ctimeNsec });

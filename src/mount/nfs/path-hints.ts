@@ -4,9 +4,9 @@ import { isDirectory } from '../../fs/mode.js';
 import type { Layers } from '../../fs/overlay/layers.js';
 import { FIRST_PROJECT_INO } from '../../fs/store/tables.js';
 import type { Attr, Caller, Ino, Vfs } from '../../fs/vfs.js';
-import { MAX_TRAIL_SIZE, type Reference } from './handles.js';
+import { MAX_HINT_SIZE, type Reference } from './handles.js';
 
-export const NO_TRAIL = new Uint8Array(0);
+export const NO_HINT = new Uint8Array(0);
 const NODES_KEPT = 100_000;
 /** How many directories one search lists at most. It takes one for each level, unless two names share a hash. */
 const MAX_LISTINGS = 1024;
@@ -14,13 +14,13 @@ const MAX_DEPTH = 255;
 
 const movedKey = (ino: Ino): string => `nfs-trail:${ino}`;
 /** The bytes for each name. A deep path gets one, and the names that still don't fit get none. */
-const widthAt = (depth: number): number => (1 + 2 * depth <= MAX_TRAIL_SIZE ? 2 : 1);
+const widthAt = (depth: number): number => (1 + 2 * depth <= MAX_HINT_SIZE ? 2 : 1);
 const markOf = (name: string, width: number): number => hashName(name) % 256 ** width;
 
 function hintTo(path: string): Buffer {
   const names = pathParts(path);
   const width = widthAt(names.length);
-  const marked = names.slice(0, MAX_TRAIL_SIZE - 1);
+  const marked = names.slice(0, MAX_HINT_SIZE - 1);
   const hint = Buffer.alloc(1 + width * marked.length);
   hint[0] = Math.min(names.length, MAX_DEPTH);
   for (const [level, name] of marked.entries()) hint.writeUIntBE(markOf(name, width), 1 + width * level, width);
@@ -44,7 +44,7 @@ export class PathHints {
   ) {}
 
   async hintOf(ino: Ino): Promise<Uint8Array> {
-    if (ino < FIRST_PROJECT_INO) return NO_TRAIL;
+    if (ino < FIRST_PROJECT_INO) return NO_HINT;
     const moved = (await this.layers.store.isStored(ino)) && (await this.layers.store.setting<string>(movedKey(ino)));
     return moved ? Buffer.from(moved, 'hex') : hintTo((await this.overlay.paths(ino))[0] ?? '/');
   }

@@ -37,7 +37,7 @@ export const Nfs = {
 
 export const Mount = { NULL: 0, MNT: 1, DUMP: 2, UMNT: 3, UMNTALL: 4, EXPORT: 5 } as const;
 
-/** Those that have an errno go by its name. MOUNT uses the same numbers. */
+/** A status that matches an errno has that errno's name. MOUNT uses the same numbers. */
 export const Status = {
   OK: 0,
   EPERM: 1,

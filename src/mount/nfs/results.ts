@@ -4,7 +4,7 @@ import type { Attr } from '../../fs/vfs.js';
 import { FILE_TYPES } from './protocol.js';
 import type { XdrWriter } from './xdr.js';
 
-/** Of a fattr3. */
+/** The size of a fattr3. */
 export const ATTR_SIZE = 84;
 const FSID = 1;
 const MAX_U32 = 2 ** 32 - 1;

@@ -39,13 +39,13 @@ export interface NfsServer {
   close(): Promise<void>;
 }
 
-/** Serves a workspace over NFSv3. As with `serve`, the caller has readied it with `beginRun`. */
+/** Serves a workspace over NFSv3. The caller has prepared the workspace for agents. */
 export async function serveNfs(local: LocalWorkspace, options: NfsOptions = {}): Promise<NfsServer> {
   const { port = 0, bind = '127.0.0.1' } = options;
   const exportPath = canonicalPath(options.exportPath ?? '/');
   const clients = Clients.of(bind, options.allow);
   local.checkProject();
-  // It holds other runs' files, and mounts that may be waiting for this very server.
+  // The runtime directory holds other runs' files, and mounts that may be waiting for this very server.
   if (process.platform !== 'win32') local.layers?.project.hide(runtimeDirectory());
   const { agent, volume, end } = await admit(local, { ...options, resendsLostWrites: true });
   const served = { volume, workspace: local };

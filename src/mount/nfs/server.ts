@@ -63,7 +63,7 @@ export async function listen(served: Export, options: ServerOptions): Promise<Li
       for (const connection of connections) connection.close();
       await Promise.all([...connections].map(({ finished }) => finished));
       await session.files.close();
-      session.durability.callOffLateSync();
+      session.durability.cancelLateSync();
       await served.volume.sync();
     },
   };

@@ -54,7 +54,7 @@ export class Session {
 
   /** Resolves once the change is committed, since a client never sends an acknowledged one again. */
   change<T>(caller: NfsCaller, work: Work<T>): Promise<T> {
-    return this.durability.firmly(this.options.syncsChanges ? 'sync' : 'commit', () => this.write(caller, work));
+    return this.durability.durably(this.options.syncsChanges ? 'sync' : 'commit', () => this.write(caller, work));
   }
 
   /** `mode` is asked before each attempt. */

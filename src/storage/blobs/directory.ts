@@ -1,5 +1,5 @@
-// A blob is the file KEY. Its parts import in KEY.open/, which is renamed KEY.shut/ before they are joined: a PUT
-// that is still under way then has nowhere to put its part.
+// A blob is the file KEY. Its parts collect in KEY.open/, which is renamed KEY.shut/ before they are joined: a PUT that
+// is still under way then has nowhere to put its part.
 
 import { createHash, randomBytes, randomUUID } from 'node:crypto';
 import { createReadStream, existsSync } from 'node:fs';
@@ -177,7 +177,7 @@ export class DirectoryBlobs implements BlobStore {
   async delete(key: string): Promise<void> {
     for (const suffix of [OPEN, SHUT, ''])
       await rm(this.pathOf(key) + suffix, { recursive: true, force: true, maxRetries: 3 }).catch(explain);
-    // It stays while it has other blobs.
+    // Removing the directory fails while it has other blobs.
     if (key.includes('/')) await rmdir(dirname(this.pathOf(key))).catch(() => {});
   }
 

@@ -166,7 +166,7 @@ export class S3Blobs implements BlobStore {
     return textOf(await this.bucket.ask({ method: 'POST', key, query: { uploads: '' }, headers }), 'UploadId');
   }
 
-  /** Those of the right length. */
+  /** The parts that have arrived with the right length. */
   private async parts(transfer: Transfer): Promise<Part[]> {
     const query = { uploadId: transfer.ticket, 'max-parts': String(this.tuning.pageEntries) };
     const call = { method: 'GET', key: transfer.key, query } as const;

@@ -7,7 +7,7 @@ import { asStored, type CloudflareStorage, completeSchema, query } from './stora
 /** An object has 128 MB of memory. */
 const MAX_WAITING_BYTES = 4 * 2 ** 20;
 const MAX_WAITING_WRITES = 2000;
-/** Each is billed as a write. */
+/** A read replays its table's waiting writes and rolls them back, and each replay is billed as a write. */
 const MAX_REHEARSED_WRITES = 100;
 
 /** What all drivers on one object share. It is gone when the object is evicted. */
@@ -81,7 +81,7 @@ class DeferredWrites implements Transaction {
     });
   }
 
-  /** To be seen, the table's waiting writes are made and taken back again. */
+  /** So that the read sees the table's waiting writes, they are made and then rolled back. */
   private async read(table: Table, sql: string, parameters: readonly Value[]): Promise<Value[][]> {
     const writes = this.waiting.filter((write) => write.table === table);
     this.rehearsed += writes.length;

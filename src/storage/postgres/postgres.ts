@@ -7,6 +7,7 @@ import { createTable } from './sql.js';
 
 const TABLES = [...AGENTFS_TABLES, ...SLUICE_TABLES];
 const CHANNEL = 'sluice';
+const POOL_SIZE = 20;
 const CONNECT_TIMEOUT_MS = 5000;
 /** Also how long a gateway that has stopped dead can keep a workspace locked. */
 const STATEMENT_TIMEOUT_MS = 60_000;
@@ -34,8 +35,8 @@ const SCHEMA = [
 ];
 
 /**
- * By SQLSTATE: the connection, the login, a transaction that lost to another, resources, a lock's timeout, the operator,
- * the system, and a server that has become a standby.
+ * The failures that may pass, by SQLSTATE: the connection, the login, a transaction that lost to another, resources, a
+ * lock's timeout, the operator, the system, and a server that has become a standby.
  */
 const PASSING = /^(08|28|3D|40|53|55P03|57|58|25P03|25P04|25006)/;
 
@@ -61,7 +62,7 @@ function explain(error: unknown): unknown {
 
 /** A PostgreSQL database that holds many workspaces, as one process uses it. */
 export class Postgres {
-  /** Begins with its time of birth, so that others take it for alive before they have heard of it. */
+  /** This process's id. It begins with the start time, so that others count it as alive before its first heartbeat. */
   private readonly node = `${Date.now()}-${crypto.randomUUID().slice(0, 8)}`;
   private livingNodes = new Set<string>();
   private heardAt = 0;
@@ -74,7 +75,7 @@ export class Postgres {
   /** Statements sent so far, for measuring. */
   statements = 0;
 
-  private constructor(url: string, connections: number) {
+  private constructor(url: string) {
     this.settings = {
       connectionString: url,
       connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
@@ -85,14 +86,14 @@ export class Postgres {
       idle_in_transaction_session_timeout: STATEMENT_TIMEOUT_MS,
     };
     // A connection that breaks says so to the query that uses it, or else leaves the pool.
-    this.pool = new pg.Pool({ ...this.settings, max: connections, onConnect: (client) => client.query(READ_COMMITTED) })
+    this.pool = new pg.Pool({ ...this.settings, max: POOL_SIZE, onConnect: (client) => client.query(READ_COMMITTED) })
       .on('error', () => {})
       .on('connect', (client) => client.on('error', () => {}));
   }
 
   /** Makes the tables if they are missing. */
-  static async connect(url: string, connections = 20): Promise<Postgres> {
-    const server = new Postgres(url, connections);
+  static async connect(url: string): Promise<Postgres> {
+    const server = new Postgres(url);
     try {
       await server.prepareSchema();
       await server.beat();

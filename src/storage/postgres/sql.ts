@@ -4,7 +4,7 @@ import { decodeName, encodeName } from '../../base/names.js';
 import type { Column, Key, Range, Table, Value } from '../../fs/store/transactions/driver.js';
 import { keyColumns, rangeColumns } from '../columns.js';
 
-/** Imports a statement's parameters. */
+/** Collects a statement's parameters. */
 export class Parameters {
   readonly values: (number | Buffer | null)[] = [];
   bytes = 0;

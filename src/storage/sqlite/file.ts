@@ -42,7 +42,7 @@ export class SqliteFile implements Driver, SqlEngine {
   private readonly tables = new SqliteTables(this);
   private readonly flusher: LogFlusher | undefined;
   private readonly waitMarker: LockWaitMarker | undefined;
-  /** As it was found. */
+  /** The schema as it was when the file was opened. */
   schema!: SchemaState;
   private isInBorrowersTransaction = false;
   private dataVersion: unknown;
@@ -81,7 +81,7 @@ export class SqliteFile implements Driver, SqlEngine {
           unlocking === undefined ? undefined : encryption,
         );
         if (unlocking) file.database.exec(unlocking);
-        await (isDamaged ? file.seize() : file.inspect(create));
+        await (isDamaged ? file.lockExclusively() : file.inspect(create));
         return file;
       } catch (error) {
         await file?.close();
@@ -213,7 +213,7 @@ export class SqliteFile implements Driver, SqlEngine {
     this.database.close();
   }
 
-  private async seize(): Promise<void> {
+  private async lockExclusively(): Promise<void> {
     // With a writable schema, SQLite takes the file's length over what its header says.
     this.database.unsafeMode().exec('PRAGMA writable_schema = ON; PRAGMA locking_mode = EXCLUSIVE');
     this.database.exec('BEGIN EXCLUSIVE; ROLLBACK');

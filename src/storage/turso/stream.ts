@@ -55,7 +55,7 @@ function inlined({ sql, args }: Statement): string {
   return sql.replaceAll('?', () => literal(args[next++] as Value));
 }
 
-/** Servers' codes are not settled, and the client drops most of an HTTP error, so messages count too. */
+/** Servers differ in their error codes, and the client drops most of an HTTP error, so messages count too. */
 function explain(error: unknown, url: string): SluiceError {
   const message = errorMessage(error);
   const says = (pattern: RegExp): boolean => pattern.test(`${errorCode(error)} ${message}`);

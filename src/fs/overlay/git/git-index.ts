@@ -26,8 +26,6 @@ export interface IndexEntry {
   readonly name: string;
   readonly mode: number;
   readonly id: string;
-  /** Above zero during a conflict. */
-  readonly stage: number;
   /** A sparse checkout leaves the file out, or the person has told git not to look at it. */
   readonly skipsWorktree: boolean;
   /** What the file's lstat gave when git last found it unchanged. Sizes and inode numbers are cut to 32 bits. */
@@ -81,12 +79,10 @@ export class GitIndex {
     const at = this.starts[position] as number;
     const field = (index: number): bigint => BigInt(bytes.readUInt32BE(at + 4 * index));
     const time = (index: number): bigint => field(index) * 1_000_000_000n + field(index + 1);
-    const flags = this.flags(position);
     return {
       name: this.name(position),
       mode: this.mode(position),
       id: bytes.toString('hex', at + STAT_BYTES, at + STAT_BYTES + this.idBytes),
-      stage: (flags & STAGE) >> 12,
       skipsWorktree: this.skipsWorktree(position),
       stat: { ctimeNs: time(0), mtimeNs: time(2), ino: field(5), uid: field(7), gid: field(8), size: field(9) },
     };
@@ -181,7 +177,7 @@ export class GitIndex {
     return names;
   }
 
-  /** Of what is staged, without stat data and caches. */
+  /** A hash of what is staged, without stat data and caches. */
   digest(): string {
     const hash = createHash('sha256');
     for (let position = 0; position < this.count; position++) {

@@ -52,7 +52,10 @@ export class IgnoreRules {
   }
 }
 
-/** On the path alone. The library also goes by its directories, which a nearer ignore file may have taken back in. */
+/**
+ * Tests the path alone. The library would also ignore a path for its directory's sake, but a nearer ignore file may
+ * have included that directory again.
+ */
 function verdictOn(rules: Ignore, name: string, isDirectory: boolean): ReturnType<Ignore['test']> {
   const tested = isDirectory ? `${name}/` : name;
   const verdict = rules.test(tested);

@@ -22,7 +22,6 @@ export class PinContents {
     return (await this.store.rows.get(PIN_DATA, id, 0)) !== undefined;
   }
 
-  /** Only inside a transaction. */
   async add(id: string, bytes: Uint8Array): Promise<void> {
     const { rows, transactor } = this.store;
     if (await this.has(id)) return;
@@ -53,7 +52,6 @@ export class PinContents {
     return rows.length > 0 ? Buffer.concat(rows.map(([data]) => data as Uint8Array)) : undefined;
   }
 
-  /** Only inside a transaction. */
   async keepOnly(ids: ReadonlySet<string | undefined>): Promise<void> {
     for (const [id] of this.file.all('SELECT DISTINCT id FROM sluice_pin_data'))
       if (!ids.has(id as string)) await this.store.rows.deleteRange(PIN_DATA, { equal: [id as string] });

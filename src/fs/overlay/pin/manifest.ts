@@ -21,7 +21,7 @@ export interface PinnedFile {
   readonly content?: string | undefined;
 }
 
-/** What `follows` shows the host's entry as it is at each moment, with all below it. */
+/** A path marked `follows` is not pinned: it shows the host's current entry, with all below it. */
 export type PinnedEntry = PinnedFile | 'directory' | 'absent' | 'follows';
 
 export interface Manifest {

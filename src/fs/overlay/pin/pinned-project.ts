@@ -141,7 +141,7 @@ export class PinnedProject extends Project {
     if (typeof found === 'string' || !stat || !isFile(stat)) throw new FsError('ESTALE');
     const kept = (): Contents => this.keptContents(path, found, stat);
     const isStored = 'stat' in found && found.content !== undefined;
-    return { stat, file: new SteadyFile(stat, isStored ? undefined : this.openOnHost(path, stat), kept) };
+    return { stat, file: new PinnedHostFile(stat, isStored ? undefined : this.openOnHost(path, stat), kept) };
   }
 
   indexOf({ index: id, gitDir }: PinnedCheckout): GitIndex | undefined {
@@ -251,7 +251,7 @@ function indexedStat({ mode, stat }: IndexEntry, permissions: number, successor:
 }
 
 /** Reads the host's file for as long as that stays as it was pinned, even if it is rewritten while open. */
-class SteadyFile implements HostFile {
+class PinnedHostFile implements HostFile {
   readonly fd = undefined;
   private kept: Contents | undefined;
 

@@ -18,10 +18,10 @@ export const PINNED_FILE_LIMIT = 64 * 2 ** 20;
 const PINNED_TOTAL_LIMIT = 2 ** 30;
 const READ_ATTEMPTS = 3;
 
-/** The same for a file whose contents must be the same. */
+/** Two files with the same id have the same contents. */
 const contentId = ({ stamp, size }: HostStat): string => `${stamp}:${size}`;
 
-/** Makes pins, and knows which one a workspace has. Snapshots keep theirs, since the choice is a versioned row. */
+/** Makes pins, and knows which one a workspace has. That choice is a versioned row, so each snapshot keeps its pin. */
 export class Pins {
   private readonly contents: PinContents;
   private loaded: PinnedProject | undefined;
@@ -57,7 +57,7 @@ export class Pins {
   /** Stores the project as it is now, without switching to it. Nothing unless it is the top of a git checkout. */
   capture(): Promise<PinnedProject | undefined> {
     for (const { dir } of sluiceMounts()) this.host.hide(dir);
-    return Survey.steadily(this.host, (survey) =>
+    return Survey.untilStable(this.host, (survey) =>
       this.store.transactor.run('write', async () => {
         const entries = await this.storeFiles(survey);
         const checkouts = survey.checkouts.map((checkout) => ({
@@ -69,7 +69,7 @@ export class Pins {
     );
   }
 
-  /** Has the pin show the host's entries at these paths. Only inside a transaction. */
+  /** Has the pin show the host's entries at these paths. */
   async refresh(paths: readonly string[]): Promise<void> {
     const pin = this.current;
     if (!pin) return;
@@ -84,12 +84,12 @@ export class Pins {
     );
   }
 
-  /** False if another process has cleared a captured pin away meanwhile. Only inside a transaction. */
+  /** False if another process has cleared a captured pin away meanwhile. */
   has(pin: PinnedProject): Promise<boolean> {
     return this.contents.has(pin.id);
   }
 
-  /** Without a pin, the workspace follows the project. Only inside a transaction. */
+  /** Without a pin, the workspace follows the project. */
   async switchTo(pin: PinnedProject | undefined): Promise<void> {
     const { rows, transactor } = this.store;
     if (pin?.id === (await rows.get(PIN, PIN_KEY))?.manifest) return;
@@ -99,7 +99,7 @@ export class Pins {
     transactor.feed.noteEverything();
   }
 
-  /** Frees what neither the workspace nor a snapshot has pinned. Only inside a transaction. */
+  /** Frees what neither the workspace nor a snapshot has pinned. */
   async sweep(): Promise<void> {
     const { rows } = this.store;
     await rows.flush();
@@ -146,7 +146,7 @@ export class Pins {
     return stored;
   }
 
-  /** Of a file that never rests, such as a log, the last reading stands. */
+  /** If a file keeps changing, as a log does, the last attempt to read it is kept. */
   private async storeFile(path: string, limit: number): Promise<{ file: PinnedEntry; bytes: number }> {
     for (let attempt = 1; ; attempt++) {
       const stat = this.host.stat(path);

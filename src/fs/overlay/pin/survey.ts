@@ -13,7 +13,7 @@ import { excludesOf, IgnoreRules, personalExcludes } from '../git/ignore-rules.j
 import type { HostStat, Project } from '../project.js';
 import { type PinnedCheckout, type PinnedEntry, usualPermissions } from './manifest.js';
 
-/** Of changed and untracked entries together. */
+/** The limit for changed and untracked entries together. */
 const MAX_ENTRIES = 250_000;
 const ALL_MODES_READ = 10_000;
 const ATTEMPTS = 5;
@@ -68,7 +68,7 @@ export class Survey {
   }
 
   /** Repeats `attempt` until no git was at work in the project meanwhile, as its `survey` can tell. */
-  static async steadily<T>(host: Project, attempt: (survey: Survey) => Promise<T>): Promise<T | undefined> {
+  static async untilStable<T>(host: Project, attempt: (survey: Survey) => Promise<T>): Promise<T | undefined> {
     for (let attempts = 0; attempts < ATTEMPTS; attempts++) {
       const survey = await Survey.of(host);
       const result = survey && (await attempt(survey));

@@ -41,7 +41,7 @@ const EPOCH_KEY = 'epoch';
 /** Small, since each row can hold a blob. */
 const PAGE_ROWS = 128;
 
-/** The time since the latest snapshot, whose id it has. */
+/** The time since the latest snapshot. It has that snapshot's id. */
 interface Epoch {
   readonly id: number;
   /** Inodes from here up were made since, so the snapshot needs none of their rows. Zero without any snapshot. */
@@ -66,9 +66,8 @@ export const historyKey = (table: Table, first: KeyPart = '', second?: KeyPart):
   `${LETTERS.get(table)}${first}${second === undefined ? '' : `/${second}`}`;
 
 export function keyPartsOf(table: Table, row: object): [KeyPart, KeyPart?] {
-  return table.columns.slice(0, table.keyLength).map(({ field }) => (row as Record<string, KeyPart>)[field]) as [
-    KeyPart,
-  ];
+  const fields = row as Record<string, KeyPart>;
+  return table.columns.slice(0, table.keyLength).map(({ field }) => fields[field]) as [KeyPart];
 }
 
 const blobField = (table: Table): string | undefined => table.columns.find(({ kind }) => kind === 'blob')?.field;
@@ -91,8 +90,8 @@ export function fromPast({ key, fields, data }: Past): PastRow {
 }
 
 /**
- * Keeps what each row was before its first change in an epoch. So a row at a snapshot is its oldest past from that
- * snapshot's epoch on, or else the row as it is now, and a snapshot costs the same at any size.
+ * Keeps each row's old version (a `Past`) at its first change in an epoch. So a row at a snapshot is its oldest version
+ * from that snapshot's epoch on, or else the row as it is now, and taking a snapshot costs the same at any size.
  */
 export class History implements Keeper {
   private epoch: Epoch | undefined;
@@ -105,7 +104,7 @@ export class History implements Keeper {
   }
 
   async current(): Promise<Epoch> {
-    // Past the cache, since this is asked while the cache is being written out.
+    // Bypasses the row cache, since this is called while the cache is being flushed.
     this.epoch ??= JSON.parse(
       (await this.rows.transaction.get(META, [EPOCH_KEY]))?.value ?? '{"id":0,"nextIno":0}',
     ) as Epoch;
@@ -131,7 +130,7 @@ export class History implements Keeper {
     if (pasts.length > 0) await transaction.put(HISTORY, pasts, 'keep');
   }
 
-  /** It takes the rows away itself, a page at a time, which is also how it moves on. */
+  /** Also deletes the rows, a page at a time, so that each scan finds the next page. */
   async keepRange(transaction: Transaction, table: Table, range: Range): Promise<void> {
     const { nextIno } = await this.current();
     if (!isVersioned(table) || nextIno === 0 || isNewerThan(nextIno, range.equal?.[0] ?? '')) return;
@@ -162,7 +161,7 @@ export class History implements Keeper {
     }
   }
 
-  /** A key's oldest past in these epochs. */
+  /** A row's oldest kept version in the epochs from `from` up to `below`. */
   async oldest(key: string, from: number, below?: number): Promise<Past | undefined> {
     return (await this.rows.transaction.scan(HISTORY, { equal: [key], from, below, limit: 1 }))[0];
   }

@@ -13,13 +13,8 @@ const compare = (a: KeyPart, b: KeyPart): number =>
   typeof a === 'number' ? a - (b as number) : compareNames(a, b as string);
 
 function select<Row extends object>(table: Table<Row>, rows: readonly Row[], range: Range): Row[] {
-  const {
-    by = table.columns.slice(0, table.keyLength).map(({ field }) => field),
-    equal = [],
-    from,
-    above,
-    below,
-  } = range;
+  const { equal = [], from, above, below } = range;
+  const by = range.by ?? table.columns.slice(0, table.keyLength).map(({ field }) => field);
   const part = (row: Row, i: number): KeyPart => (row as Record<string, KeyPart>)[by[i] as string] as KeyPart;
   const isIn = (row: Row, next = part(row, equal.length)): boolean =>
     equal.every((value, i) => part(row, i) === value) &&
@@ -39,7 +34,7 @@ const readOnly = (): never => {
 /** A store's tables as they were at a snapshot, so that every layer can be put on top of them unchanged. */
 export class PastDriver implements Driver, Transaction {
   othersWrote = true;
-  /** The pasts of whole tables, for the length of one transaction. */
+  /** The old rows of whole tables, cached for the length of one transaction. */
   private readonly loaded = new Map<Table, Map<string, PastRow>>();
 
   constructor(
@@ -93,7 +88,10 @@ export class PastDriver implements Driver, Transaction {
 
   async close(): Promise<void> {}
 
-  /** One by one, since a file's pasts may not fit in memory. An open range is only ever a search for data after a hole. */
+  /**
+   * Reads chunks one by one, since a file's old versions may not fit in memory. A range without an end only comes from
+   * a search for data after a hole, and is answered as if there were no hole.
+   */
   private async chunks(ino: KeyPart, { from = 0, below }: Range): Promise<object[]> {
     if (below === undefined) return [{ ino, index: from, data: new Uint8Array(0) }];
     const found: object[] = [];

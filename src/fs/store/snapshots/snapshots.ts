@@ -52,7 +52,7 @@ interface VersionedStore {
   reserve(bytes: number): void;
 }
 
-/** Taking, restoring and removing snapshots. Only inside a transaction that isn't shared. */
+/** Taking, restoring and removing snapshots. Changes need a transaction of their own, not a grouped one. */
 export class Snapshots {
   constructor(private readonly store: VersionedStore) {}
 
@@ -74,7 +74,7 @@ export class Snapshots {
     throw new SluiceError('unknown-snapshot', `${this.store.id} has no snapshot ${reference}.`, cure);
   }
 
-  /** Like `find`, for one whose contents are wanted. */
+  /** Like `find`, but rejects a void snapshot, whose contents are lost. */
   async findWhole(reference: string | number): Promise<SnapshotRow> {
     const snapshot = await this.find(reference);
     if (!snapshot.isVoid) return snapshot;
@@ -128,7 +128,7 @@ export class Snapshots {
     return { target, before: await this.restore(caller, target, 'undo') };
   }
 
-  /** Somebody has written without keeping the history. */
+  /** Marks every snapshot unusable, after rows have changed without their old versions being kept. */
   async voidAll(): Promise<void> {
     for (const snapshot of await this.list()) await this.store.rows.put(SNAPSHOTS, { ...snapshot, isVoid: 1 });
   }
@@ -220,7 +220,7 @@ export class Snapshots {
       else if (table === INODES) await rows.delete(ORPHANS, first);
       await rows.relieve();
     }
-    // Their chunks stay where they are, for the snapshot that was just taken.
+    // Removes the inodes made since the target. Their chunks stay, for the snapshot that was taken before this restore.
     await tree.inodes.keepCounter();
     for (const table of [INODES, DENTRIES, SYMLINKS, XATTRS, BLOB_LINKS])
       await rows.deleteRange(table, { from: target.nextIno, below: FIRST_PROJECT_INO });
@@ -241,14 +241,10 @@ export class Snapshots {
     const spared = new Map<Ino, { attr: Attr; path: string }>();
     for (const ino of await tree.inodes.holds.held()) {
       const attr = await tree.inodes.find(ino);
-      if (
-        !attr ||
-        !(
-          isNewerThan(target.nextIno, ino) ||
-          (await history.oldest(historyKey(INODES, ino), target.id))?.fields === null
-        )
-      )
-        continue;
+      if (!attr) continue;
+      const isNew =
+        isNewerThan(target.nextIno, ino) || (await history.oldest(historyKey(INODES, ino), target.id))?.fields === null;
+      if (!isNew) continue;
       spared.set(ino, { attr, path: (await tree.paths(ino))[0] ?? (await tree.entries.orphanPath(ino)) ?? '/' });
     }
     return spared;
@@ -265,17 +261,16 @@ export class Snapshots {
     for (const used of then.used) await rows.put(USAGE, used);
   }
 
-  /** The snapshot before still needs a past in these epochs, if it has that row and no older past of it. */
+  /**
+   * Deletes the old row versions of a removed snapshot's epochs. A version stays if the `previous` snapshot reads it:
+   * the row existed then, and has no older version since.
+   */
   private async dropPasts(from: number, below: number, previous: SnapshotRow | undefined): Promise<void> {
     const { rows, history } = this.store;
     for await (const past of history.within(from, below)) {
       const { table, first } = fromPast(past);
-      if (
-        previous &&
-        !isNewerThan(previous.nextIno, first) &&
-        !(await history.oldest(past.key, previous.id, past.epoch))
-      )
-        continue;
+      const isInPrevious = previous && !isNewerThan(previous.nextIno, first);
+      if (isInPrevious && !(await history.oldest(past.key, previous.id, past.epoch))) continue;
       await rows.transaction.delete(HISTORY, [[past.key, past.epoch]]);
       if (table === INODES && (first as Ino) < FIRST_PROJECT_INO && !(await rows.get(INODES, first)))
         await this.dropChunks(first as Ino, past.key);

@@ -29,7 +29,10 @@ export const SNAPSHOTS = table<SnapshotRow>('sluice_snapshot', 1, true, {
   isVoid: 'integer',
 });
 
-/** What a row was before its first change in an epoch: its blob, and its other fields as JSON. Null for no row. */
+/**
+ * A past is an old version of a row: what it was before its first change in an epoch, the time between two snapshots.
+ * `data` is its blob and `fields` the rest as JSON, which is null if the row didn't exist.
+ */
 export interface Past {
   readonly key: string;
   readonly epoch: number;

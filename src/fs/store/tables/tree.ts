@@ -69,14 +69,18 @@ export const BLOB_LINKS = table<BlobLink>('sluice_blob', 1, true, {
   length: 'integer',
 });
 
-/** A file that some process has open. */
-export interface Hold {
+/** A file that some process, the holder, has open. */
+export interface OpenReference {
   readonly holder: string;
   readonly ino: Ino;
   readonly writers: number;
 }
 
-export const HOLDS = table<Hold>('sluice_hold', 2, false, { holder: 'text', ino: 'integer', writers: 'integer' });
+export const HOLDS = table<OpenReference>('sluice_hold', 2, false, {
+  holder: 'text',
+  ino: 'integer',
+  writers: 'integer',
+});
 
 /** Where an open file was when it lost its last name. Rules and quotas still place it there. */
 export const ORPHANS = table<{ ino: Ino; path: string }>('sluice_orphan', 1, true, { ino: 'integer', path: 'name' });

@@ -65,8 +65,8 @@ export class Feed {
     const hasGap = this.lastSeq - seen > commits.length;
     if (hasGap || commits.some(({ changes }) => changes === '"everything"'))
       for (const listener of this.sweepListeners) listener();
-    if (hasGap) this.tell('everything');
-    else for (const commit of commits) this.tell(JSON.parse(commit.changes) as Invalidation);
+    if (hasGap) this.notify('everything');
+    else for (const commit of commits) this.notify(JSON.parse(commit.changes) as Invalidation);
   }
 
   /** Just before a commit. */
@@ -82,7 +82,7 @@ export class Feed {
   finalize(committed: boolean): void {
     const change = committed && this.pending();
     if (committed && this.isPublished) this.lastSeq = (this.lastSeq ?? 0) + 1;
-    if (change) this.tell(change, this.origins);
+    if (change) this.notify(change, this.origins);
     this.isPublished = false;
     this.inodes.clear();
     this.entries = [];
@@ -90,7 +90,7 @@ export class Feed {
     this.origins = new Set();
   }
 
-  tell(change: Invalidation, origins?: ReadonlySet<unknown>): void {
+  notify(change: Invalidation, origins?: ReadonlySet<unknown>): void {
     for (const [listener, origin] of this.listeners) {
       if (origins?.size !== 1 || !origins.has(origin)) listener(change);
     }

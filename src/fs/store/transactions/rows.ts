@@ -192,7 +192,7 @@ export class Rows {
     return this.shared && this.restorable.has(table);
   }
 
-  /** Long operations call this as they go, to keep memory flat. */
+  /** Flushes if many rows are waiting or cached. Long operations call this as they go, to keep memory flat. */
   relieve(): Promise<void> | undefined {
     return this.pendingBytes > MAX_PENDING_BYTES || this.isCrowded ? this.flush() : undefined;
   }
@@ -250,7 +250,7 @@ export class Rows {
     this.writtenBytes += added;
   }
 
-  /** Apart from `change`, so that the closure doesn't keep the new row's blob alive. */
+  /** A method of its own, so that the closure doesn't keep the new row's blob alive. */
   private restorer(table: Table, first: KeyPart, second: KeyPart | undefined, old: object | undefined): () => void {
     if (old && !table.cached) this.restorable.add(table);
     return () => {

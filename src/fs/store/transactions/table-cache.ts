@@ -52,7 +52,7 @@ export class TableCache {
     return group;
   }
 
-  /** A new one is told what the database has. */
+  /** Finds or makes the slot for a key. `stored`, the row in the database, is used only for a new slot. */
   slot(first: KeyPart, second: KeyPart | undefined, stored: object | undefined): Slot {
     const { slots } = this.group(first);
     let slot = slots.get(second ?? first);

@@ -23,7 +23,10 @@ interface Group {
 const closedError = (): SluiceError =>
   new SluiceError('closed', 'The workspace has been closed.', 'Open it again to use it.');
 
-/** Runs operations one at a time, each atomically, in a transaction of its own or in a shared one. */
+/**
+ * Runs operations one at a time, each atomically. An operation has a transaction of its own, or shares one with its
+ * neighbours in a group, which commits after they have resolved.
+ */
 export class Transactor {
   readonly rows = new Rows();
   readonly feed = new Feed(this.rows);
@@ -256,7 +259,7 @@ export class Transactor {
         'A FUSE mount opens and changes no more files until it is made anew.',
       );
       this.lostGroups++;
-      this.feed.tell('everything');
+      this.feed.notify('everything');
     }
   }
 }

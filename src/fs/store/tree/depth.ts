@@ -7,13 +7,12 @@ import type { Attr } from '../../vfs.js';
 import type { Entries } from './entries.js';
 import type { Inodes } from './inodes.js';
 
-/** Both leave room for all that a path of 4,095 bytes can name. */
+/** Both limits leave room for all that a path of 4,095 bytes can name. */
 const MAX_LEVELS = 2048;
 const MAX_DIRECTORY_PATH = 16_384;
 /** New names up to this level can add only so much to a path, so such a rename stays instant. */
 const UNWALKED_LEVELS = 32;
 
-/** For a directory's path. */
 export function checkDepth(path: string): void {
   if (path.length > 2 * MAX_LEVELS && pathParts(path).length > MAX_LEVELS)
     throw new FsError('ENAMETOOLONG', `directories can be ${MAX_LEVELS} levels deep at most`);
@@ -34,7 +33,7 @@ export async function checkMove(
   for (let next = waiting.pop(); next; next = waiting.pop()) {
     const { directory, path } = next;
     checkDepth(path);
-    // Two links mean no subdirectories, and one that they are not counted.
+    // A link count of 2 means no subdirectories. A count of 1 means that they are not counted.
     if (directory.nlink === 2) continue;
     for (const { name, ino } of await entries.list(directory.ino)) {
       const attr = await inodes.get(ino);

@@ -97,7 +97,7 @@ export class Entries {
     for (const path of paths) if (path !== undefined) await this.usage.charge(path, bytes, 0);
   }
 
-  /** Counts all that is below a directory in, or out. */
+  /** Adds all that is below a directory to the quotas, or with a `sign` of -1 subtracts it. */
   async chargeBelow(directory: Ino, path: string, sign: 1 | -1, enforce = true): Promise<void> {
     for (const { name, ino } of await this.list(directory)) {
       const attr = await this.inodes.get(ino);

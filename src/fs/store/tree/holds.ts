@@ -1,5 +1,5 @@
 import type { Ino } from '../../vfs.js';
-import { HOLDS, type Hold } from '../tables.js';
+import { HOLDS, type OpenReference } from '../tables.js';
 import type { Rows } from '../transactions/rows.js';
 import type { Transactor } from '../transactions/transactor.js';
 
@@ -14,7 +14,7 @@ export interface Holders {
 const UNTIL = 'until ';
 const DAY_MS = 24 * 3600_000;
 
-/** For users that can't see one another: each counts as alive for a day from when it began to hold anything. */
+/** For processes that can't check on one another: each counts as alive for a day from when it first opened a file. */
 export function expiringHolders(): Holders {
   // The fraction keeps apart those that begin in the same millisecond.
   const name = (): string => `${UNTIL}${Date.now() + DAY_MS}.${crypto.getRandomValues(new Uint32Array(2)).join('')}`;
@@ -34,13 +34,13 @@ interface Counts {
 }
 
 /** Which inodes are open, here and in other processes. Only what is still open at a commit gets a row. */
-export class Holds {
+export class OpenReferences {
   private readonly rows: Rows;
   private readonly own = new Map<Ino, Counts>();
   /** Our rows' `writers`, as committed. */
   private readonly published = new Map<Ino, number>();
   private readonly changed = new Set<Ino>();
-  private foreign: Map<Ino, Hold[]> | undefined;
+  private foreign: Map<Ino, OpenReference[]> | undefined;
 
   constructor(
     transactor: Transactor,
@@ -83,14 +83,14 @@ export class Holds {
     return [...new Set([...this.own.keys(), ...foreign.map((hold) => hold.ino)])];
   }
 
-  /** The holds of processes that died. */
-  async abandoned(): Promise<Hold[]> {
+  /** The references of processes that died. */
+  async abandoned(): Promise<OpenReference[]> {
     const holds = [...(await this.loadForeign()).values()].flat();
     const dead = new Set([...new Set(holds.map((hold) => hold.holder))].filter((holder) => !this.isAlive(holder)));
     return holds.filter((hold) => dead.has(hold.holder));
   }
 
-  /** Holds an inode until a time, whichever processes live or die. */
+  /** Keeps an inode open until a time, whichever processes live or die. */
   holdUntil(ino: Ino, until: number): void {
     this.rows.insert(HOLDS, { holder: UNTIL + until, ino, writers: 1 });
     this.foreign = undefined;
@@ -104,7 +104,7 @@ export class Holds {
     return holder.startsWith(UNTIL) ? Number(holder.slice(UNTIL.length)) > Date.now() : this.holders.isAlive(holder);
   }
 
-  async drop(hold: Hold): Promise<void> {
+  async drop(hold: OpenReference): Promise<void> {
     await this.rows.delete(HOLDS, hold.holder, hold.ino);
     this.foreign = undefined;
   }
@@ -131,13 +131,13 @@ export class Holds {
     else this.changed.delete(ino);
   }
 
-  private async livingForeign(ino: Ino): Promise<Hold[]> {
+  private async livingForeign(ino: Ino): Promise<OpenReference[]> {
     const holds = (this.foreign ?? (await this.loadForeign())).get(ino);
     return holds?.filter((hold) => this.isAlive(hold.holder)) ?? [];
   }
 
-  private async loadForeign(): Promise<Map<Ino, Hold[]>> {
-    const foreign = new Map<Ino, Hold[]>();
+  private async loadForeign(): Promise<Map<Ino, OpenReference[]>> {
+    const foreign = new Map<Ino, OpenReference[]>();
     for (const hold of await this.rows.scan(HOLDS, {})) {
       if (hold.holder !== this.holders.self) foreign.set(hold.ino, [...(foreign.get(hold.ino) ?? []), hold]);
     }

@@ -8,7 +8,7 @@ import type { Awaitable } from '../transactions/driver.js';
 import type { Rows } from '../transactions/rows.js';
 import type { Transactor } from '../transactions/transactor.js';
 import type { Content } from './content.js';
-import type { Holds } from './holds.js';
+import type { OpenReferences } from './holds.js';
 import { Xattrs } from './xattrs.js';
 
 type UntimedAttr = Omit<Attr, `${'a' | 'm' | 'c'}time${'' | 'Nsec'}`>;
@@ -62,7 +62,7 @@ export function modifiedAt(attr: Attr, { sec, nsec }: Timestamp, size = attr.siz
 export class Inodes {
   readonly xattrs: Xattrs;
   private readonly rows: Rows;
-  /** It never goes back, even after a rollback, since the kernel may have seen the numbers. */
+  /** The next inode number. It never goes back, even after a rollback, since the kernel may have seen the numbers. */
   private next = 0;
   private nextIsCurrent = false;
   private nextIsSaved = true;
@@ -71,7 +71,7 @@ export class Inodes {
 
   constructor(
     private readonly transactor: Transactor,
-    readonly holds: Holds,
+    readonly holds: OpenReferences,
     private readonly history: History,
     readonly content: Content,
   ) {
@@ -119,7 +119,7 @@ export class Inodes {
     return this.next;
   }
 
-  /** Call before an inode goes. Until then, the highest row says as much as the counter. */
+  /** Call before deleting an inode, so that the counter is saved. Until then, the highest row tells the next number. */
   async keepCounter(): Promise<void> {
     if (!this.nextIsCurrent) await this.nextIno();
     this.nextIsSaved = false;
@@ -182,7 +182,7 @@ export class Inodes {
 
   async destroy(attr: Attr): Promise<void> {
     await this.keepCounter();
-    // A snapshot's file leaves its chunks in place. A project's can't, since its number may come again.
+    // A file that a snapshot has keeps its chunks. One that was copied up can't, since its number may be used again.
     if (isFile(attr) && attr.ino >= FIRST_PROJECT_INO) await this.content.resize(attr, 0);
     else if (isFile(attr) && isNewerThan((await this.history.current()).nextIno, attr.ino))
       await this.content.drop(attr);

@@ -1,4 +1,4 @@
-import { keepable, now } from '../../../base/clock.js';
+import { clampTime, now } from '../../../base/clock.js';
 import { FsError } from '../../../base/errors.js';
 import { checkNewName, encodeName, longerThan, NAME_MAX } from '../../../base/names.js';
 import { checkRemovable, checkTarget, planRename, requireFile } from '../../checks.js';
@@ -61,8 +61,8 @@ export class Tree implements Vfs {
     attr.uid = uid;
     attr.gid = gid;
     if (mode !== undefined) attr.mode = typeOf(old) | (mode & PERMISSIONS);
-    if (atime) [attr.atime, attr.atimeNsec] = keepable(atime);
-    if (mtime) [attr.mtime, attr.mtimeNsec] = keepable(mtime);
+    if (atime) [attr.atime, attr.atimeNsec] = clampTime(atime);
+    if (mtime) [attr.mtime, attr.mtimeNsec] = clampTime(mtime);
     return this.inodes.update(old, attr);
   }
 
@@ -81,7 +81,7 @@ export class Tree implements Vfs {
   }
 
   async mknod(caller: Caller, parent: Ino, name: Name, node: NewNode): Promise<Attr> {
-    const directory = await this.vacancy(parent, name);
+    const directory = await this.requireFreeName(parent, name);
     if (isDirectory(node)) checkDepth(await this.entries.pathOf({ parent, name }));
     const attr = await this.newInode(caller, directory, node, isDirectory(node) ? 2 : 1);
     await this.entries.add(parent, name, attr);
@@ -118,7 +118,7 @@ export class Tree implements Vfs {
 
   async link(_caller: Caller, ino: Ino, parent: Ino, name: Name): Promise<Attr> {
     const old = this.inodes.peek(ino) ?? (await this.inodes.get(ino));
-    await this.vacancy(parent, name);
+    await this.requireFreeName(parent, name);
     if (isDirectory(old)) throw new FsError('EPERM');
     if (old.nlink === 0) throw new FsError('ENOENT');
     if (old.nlink >= MAX_LINKS) throw new FsError('EMLINK');
@@ -277,7 +277,7 @@ export class Tree implements Vfs {
     return attr;
   }
 
-  private async vacancy(parent: Ino, name: Name): Promise<Attr> {
+  private async requireFreeName(parent: Ino, name: Name): Promise<Attr> {
     const directory = await this.directory(parent);
     checkNewName(name);
     if (await this.entries.child(parent, name)) throw new FsError('EEXIST');

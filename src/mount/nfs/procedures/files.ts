@@ -56,7 +56,7 @@ const write: Handler<ReturnType<typeof decode.write>> = async ({ session, caller
       if (!isStable) files.setAwaitsCommit(attr.ino, true);
       return operation.changed(attr);
     });
-  putChanged(reply.u32(Status.OK), await (isStable ? durability.firmly('sync', store) : store()));
+  putChanged(reply.u32(Status.OK), await (isStable ? durability.durably('sync', store) : store()));
   reply.u32(data.length).u32(isStable ? FILE_SYNC : UNSTABLE);
   reply.u64(verifier);
 };

@@ -57,7 +57,7 @@ function bearsVerifier(attr: Attr, { atime, mtime }: decode.Wanted): boolean {
 const create: Handler<ReturnType<typeof decode.create>> = (request, { place, how, wanted }, reply) =>
   make(request, place, reply, async (operation, directory) => {
     const { session, caller } = request;
-    // Unchecked, so that the log names a refused create and not the look before it.
+    // Bypasses the gate, so that the log names a refused create and not the lookup before it.
     const old = await session.served.workspace.gate.backing.vfs.lookup(caller, directory.ino, place.name);
     if (!old) {
       const entry = { parent: directory.ino, name: place.name };
@@ -135,10 +135,8 @@ const rename: Handler<ReturnType<typeof decode.rename>> = async ({ session, call
       session.files.requireNoWriters();
     }
     await session.hints?.keep(caller, moved, childPath(await operation.pathOf(source), from.name));
-    const [oldEntry, newEntry] = [
-      { parent: source.ino, name: from.name },
-      { parent: target.ino, name: to.name },
-    ];
+    const oldEntry = { parent: source.ino, name: from.name };
+    const newEntry = { parent: target.ino, name: to.name };
     await operation.vfs.rename(caller, oldEntry, newEntry, 'replace');
     return [await operation.changed(source), await operation.changed(target)];
   });
