@@ -72,6 +72,12 @@ testOf(['network-and-limits#Network and limits'], 'a command runs under all the 
   expect(await runShell(nodeProject(), code)).toContain('old\n');
 });
 
+testOf(['apply#Apply'], 'a change is shown, applied and taken back', async ([code]) => {
+  const project = nodeProject();
+  expect(await runShell(project, 'sluice run -- sed -i s/old/new/ src/a.ts', code)).toMatch(/\+new\n.*Applied/s);
+  expect(project.read('src/a.ts')).toBe('old\n');
+});
+
 testOf(
   ['apply#Git'],
   "the workspace's commits are merged after an apply to a branch that has moved",
