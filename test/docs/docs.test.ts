@@ -10,6 +10,7 @@ import './shell.js';
 const GUEST = 'nfs-linux.test.ts does the like with a kernel of its own';
 const NOT_RUN = {
   'README#Install': 'It builds the checkout and runs these tests. install.test.ts tries the packed package.',
+  'architecture#Architecture': 'It is a diagram.',
   'performance#Running it': 'The benchmark takes minutes, and needs an idle machine.',
   "channel#A mount as a container's volume": 'It needs Docker.',
   'network-and-limits#What the machine needs': 'It needs systemd.',
