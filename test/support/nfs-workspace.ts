@@ -25,7 +25,7 @@ export async function servedWorkspace({ files, serving = {}, ...accessConfig } =
     owner: await Workspace.open({ path, base, ...accessConfig }),
     async start(options = serving) {
       served.local = await LocalWorkspace.open({ path });
-      await served.local.beginRun();
+      await served.local.prepareForAgents();
       served.server = await serveNfs(served.local, { onFault: (error) => served.faults.push(error), ...options });
       served.nfs = await connectNfs(served.server.port);
       return served.nfs;

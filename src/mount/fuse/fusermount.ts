@@ -25,7 +25,7 @@ interface Attached {
   release(): void;
 }
 
-export const WITHOUT_FUSE = 'Without FUSE, a run in direct mode still works, as do review, apply and the SDK.';
+export const WITHOUT_FUSE = 'Without FUSE, a run with --mode direct still works, as do review, apply and the SDK.';
 
 export function checkFuse(): void {
   if (process.platform !== 'linux') {

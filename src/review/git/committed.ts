@@ -5,7 +5,7 @@ import { GITLINK } from '../../fs/overlay/git/git-index.js';
 import { records } from '../../platform/git.js';
 import type { Objection } from '../apply/refusal.js';
 import type { Difference, Version } from '../diff/change.js';
-import { objectIds } from './scratch.js';
+import { objectIds, type TreeEntry } from './scratch.js';
 import type { RepositorySides } from './sides.js';
 import { findUntrusted } from './trust.js';
 
@@ -31,25 +31,21 @@ async function committedFiles(
   const { git } = workspace;
   const known = objectIds(host.refs.values()).map((id) => `^${id}\n`);
   if ((await git.ask(['rev-list', '-1', '--stdin'], `${tip}\n${known.join('')}`)) === '') return [];
-  const start = (host.commit && (await git.ask(['merge-base', host.commit, tip]))) || (await git.ask(['mktree']));
-  const fields = records(await git.git(['diff-tree', '-r', '-z', '--no-renames', start as string, tip]));
-  const changes = fields.flatMap((line, at) =>
-    at % 2 === 0 ? { name: fields[at + 1] as string, sides: line.slice(1).split(' ') } : [],
+  const changes = await git.differences(host.commit && (await git.ask(['merge-base', host.commit, tip])), tip);
+  const ids = [...changes.values()].flatMap(({ before, after }) => objectIds([before?.id, after?.id]));
+  const listed = await git.git(['cat-file', '--batch-check=%(objectsize)'], ids.map((id) => `${id}\n`).join(''));
+  // A blob that a partial clone lacks has no size, and counts as too large to check.
+  const sizes = new Map(
+    records(listed, '\n').map((size, at) => [ids[at], /^\d+$/.test(size) ? Number(size) : Infinity]),
   );
-  const ids = changes.flatMap(({ sides }) => sides.slice(2, 4)).map((id) => `${id}\n`);
-  const sizes = records(await git.git(['cat-file', '--batch-check=%(objectsize)'], ids.join('')), '\n');
-  const versionAt = (change: number, side: 0 | 1): Version | undefined => {
-    const { sides } = changes[change] as (typeof changes)[number];
-    const [mode, id] = [Number.parseInt(sides[side] as string, 8), sides[side + 2] as string];
-    if (mode === 0 || mode === GITLINK) return undefined;
-    const content = async (): Promise<Readable> => Readable.from([await git.git(['cat-file', 'blob', id])]);
-    // One that a partial clone lacks counts as too large to check.
-    const size = Number(sizes[2 * change + side]);
-    return { mode, size: Number.isNaN(size) ? Infinity : size, content };
+  const versionOf = (entry: TreeEntry | undefined): Version | undefined => {
+    if (!entry || entry.mode === GITLINK) return undefined;
+    const content = async (): Promise<Readable> => Readable.from([await git.git(['cat-file', 'blob', entry.id])]);
+    return { mode: entry.mode, size: sizes.get(entry.id) as number, content };
   };
-  return changes.map(({ name }, at) => ({
+  return [...changes].map(([name, { before, after }]) => ({
     path: childPath(checkout.root, name),
-    before: versionAt(at, 0),
-    after: versionAt(at, 1),
+    before: versionOf(before),
+    after: versionOf(after),
   }));
 }

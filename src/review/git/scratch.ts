@@ -140,6 +140,9 @@ export async function copyTo(file: string, version: Version | undefined): Promis
   return true;
 }
 
+export type TreeEntry = { readonly mode: number; readonly id: string };
+export type TreeChange = { readonly before: TreeEntry | undefined; readonly after: TreeEntry | undefined };
+
 /** A repository with the refs of one side. Git may change them, and `written` then tells what that came to. */
 export class ScratchRepository {
   private readonly copied = new Map<string, Buffer>();
@@ -230,21 +233,23 @@ export class ScratchRepository {
     return (await this.ask(['merge-base', '--is-ancestor', earlier, later])) !== undefined;
   }
 
-  /** The paths at which two commits differ, each with the blob that either has there. */
-  async differences(
-    from: string | undefined,
-    to: string | undefined,
-  ): Promise<Map<string, [from?: string, to?: string]>> {
+  /** The files in which two commits differ, by name. Without a commit, a side is empty. */
+  async differences(from: string | undefined, to: string | undefined): Promise<Map<string, TreeChange>> {
     await this.scratch.addOwnObjects();
     const tree = async (commit: string | undefined): Promise<string> =>
       commit ?? ((await this.ask(['mktree'])) as string);
-    const fields = records(await this.git(['diff-tree', '-r', '-z', '--no-renames', await tree(from), await tree(to)]));
-    const found = new Map<string, [string?, string?]>();
-    for (let at = 0; at < fields.length; at += 2) {
-      const ids = (fields[at] as string).split(' ').slice(2, 4);
-      found.set(fields[at + 1] as string, ids.map((id) => (/[^0]/.test(id) ? id : undefined)) as [string?, string?]);
-    }
-    return found;
+    return new Map(await this.diffTree([await tree(from), await tree(to)]));
+  }
+
+  /** A name comes once for each commit that changes it. */
+  async diffTree(args: readonly string[], input?: Uint8Array): Promise<[name: string, TreeChange][]> {
+    const fields = records(await this.git(['diff-tree', '-r', '-z', '--no-renames', ...args], input));
+    const entry = (mode = '', id = ''): TreeEntry | undefined =>
+      /[^0]/.test(id) ? { mode: Number.parseInt(mode, 8), id } : undefined;
+    return Array.from({ length: fields.length / 2 }, (_, at) => {
+      const [oldMode, newMode, oldId, newId] = (fields[2 * at] as string).slice(1).split(' ');
+      return [fields[2 * at + 1] as string, { before: entry(oldMode, oldId), after: entry(newMode, newId) }];
+    });
   }
 
   /** Sets refs and HEADs. One without a value is deleted. */

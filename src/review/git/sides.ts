@@ -166,9 +166,9 @@ export class RepositorySides {
     // Git's status says nothing of these, nor of a file that is no longer tracked.
     for (const { name } of (await this.index(this.host))?.unwatched() ?? []) dirty.add(name);
     const committed = status ? await this.host.git.differences(this.base.commit, this.host.commit) : [];
-    return [...committed].flatMap(([name, [, id]]) => {
+    return [...committed].flatMap(([name, { after }]) => {
       const path = childPath(checkout.root, name);
-      return dirty.has(name) || (id === undefined && host.stat(path)) ? [] : path;
+      return dirty.has(name) || (!after && host.stat(path)) ? [] : path;
     });
   }
 

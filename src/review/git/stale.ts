@@ -72,8 +72,8 @@ export class StaleWork {
       const [start, ...others] = listed?.match(/(?<=^-)\w+/gm) ?? [];
       // A merge of several of the project's commits was made by git, from the commits themselves.
       if (start === undefined || others.length > 0) continue;
-      for (const [name, [parent, committed]] of await workspace.git.differences(start, tip)) {
-        if (this.isFromOldIndex(name, committed) || (await this.isFromOldFile(name, parent, committed)))
+      for (const [name, { before, after }] of await workspace.git.differences(start, tip)) {
+        if (this.isFromOldIndex(name, after?.id) || (await this.isFromOldFile(name, before?.id, after?.id)))
           undone.push(childPath(this.root, name));
       }
     }

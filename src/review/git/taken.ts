@@ -1,8 +1,9 @@
 // After `apply --branch` and a merge, the project has the workspace's work while the workspace still counts it as changes.
+
 import { createHash } from 'node:crypto';
 import { childPath } from '../../base/paths.js';
 import { isDirectory, isFile, isSymlink, S_IFLNK, S_IFREG } from '../../fs/mode.js';
-import { records } from '../../platform/git.js';
+import { nameIn } from '../../fs/overlay/git/checkouts.js';
 import type { Version } from '../diff/change.js';
 import type { DiffEntry } from '../diff/comparison.js';
 import type { RepositorySides } from './sides.js';
@@ -22,24 +23,18 @@ export async function blobId(objectFormat: string, version: Version | undefined)
 export async function takenByProject(sides: RepositorySides, all: readonly DiffEntry[]): Promise<string[]> {
   const { checkout, host, workspace, mergedSince, scratch } = sides;
   if (!checkout || mergedSince === undefined) return [];
-  const versions = new Map<string, Set<string>>();
-  const add = (output: Buffer): void => {
-    const fields = records(output);
-    for (let at = 0; at + 1 < fields.length; at += 2) {
-      const [, mode, , id] = (fields[at] as string).split(' ');
-      const path = childPath(checkout.root, fields[at + 1] as string);
-      versions.set(path, (versions.get(path) ?? new Set()).add(`${mode} ${id}`));
-    }
-  };
-  const raw = ['diff-tree', '-r', '-z', '--no-renames'];
-  add(await host.git.git([...raw, mergedSince, workspace.commit as string]));
   const later = await host.git.git(['rev-list', '--ancestry-path', `${workspace.commit}..${host.commit}`]);
-  add(await host.git.git([...raw, '--stdin', '--no-commit-id'], later));
+  const changes = [
+    ...(await host.git.differences(mergedSince, workspace.commit)),
+    ...(await host.git.diffTree(['--stdin', '--no-commit-id'], later)),
+  ];
+  const paths = new Set(changes.map(([name]) => childPath(checkout.root, name)));
+  const versions = new Set(changes.map(([name, { after }]) => `${after?.mode} ${after?.id} ${name}`));
   const taken: string[] = [];
   for (const { path, after, isChange } of all) {
-    if (!isChange || !versions.has(path) || !after || !(isFile(after) || isSymlink(after))) continue;
-    if (versions.get(path)?.has(`${gitMode(after).toString(8)} ${await blobId(scratch.objectFormat, after)}`))
-      taken.push(path);
+    if (!isChange || !paths.has(path) || !after || !(isFile(after) || isSymlink(after))) continue;
+    const version = `${gitMode(after)} ${await blobId(scratch.objectFormat, after)} ${nameIn(checkout.root, path)}`;
+    if (versions.has(version)) taken.push(path);
   }
   return taken;
 }

@@ -61,7 +61,7 @@ export class TreeBuilder {
       if (id !== entry?.id && source.original && wasNeverSeen(source.original))
         this.conflicts.push({ path: source.path, reason: OVERWRITTEN_UNSEEN });
       else if (entry && id && id !== entry.id && isCommitted(source))
-        id = await this.uncommittedEdits(committed.get(this.nameOf(source.path))?.[0], oldId, entry.id, id);
+        id = await this.uncommittedEdits(committed.get(this.nameOf(source.path))?.before?.id, oldId, entry.id, id);
       else if (entry && oldId !== entry.id && !isCommitted(source) && entry.mode !== GITLINK)
         id = await this.withoutOthersEdits(source, oldId, entry.id, id);
       else if (!entry && id && oldId && !isCommitted(source)) this.withPersonsEdits.push(source.path);

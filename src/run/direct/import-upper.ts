@@ -31,13 +31,13 @@ export class UpperImport {
   /** Resolves, once all is on the disk, to what the person should be told. */
   async run(): Promise<string[]> {
     try {
-      return await this.importUpper();
+      return await this.importAll();
     } catch (error) {
       throw this.failure(error);
     }
   }
 
-  private async importUpper(): Promise<string[]> {
+  private async importAll(): Promise<string[]> {
     const { local, changes, manifest } = this;
     const { isChannel } = local;
     local.checkProject();

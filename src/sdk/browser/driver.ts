@@ -64,18 +64,6 @@ export class BrowserDriver implements Driver, SqlEngine {
     }
   }
 
-  isAwaited(): boolean {
-    return false;
-  }
-
-  /** A browser tells only by refusing a write. */
-  freeBytes(): number {
-    return Number.MAX_SAFE_INTEGER;
-  }
-
-  /** Every commit is flushed. */
-  async sync(): Promise<void> {}
-
   async compact(): Promise<void> {
     await this.call('all', [['VACUUM', []]]);
   }

@@ -1,4 +1,4 @@
-// The thread behind `hash-thread.ts`. It hashes what appears in a ring of shared memory.
+// The thread behind `thread.ts`. It hashes what appears in a ring of shared memory.
 import { createHash } from 'node:crypto';
 import { workerData } from 'node:worker_threads';
 
