@@ -167,7 +167,7 @@ describe.concurrent('a direct run in a project', { timeout: 60_000 }, () => {
     expect(project.read('same/a')).toBe('a\nagent\n');
   });
 
-  test('gathers a git index only if the command staged something', async ({ onTestFinished }) => {
+  test('imports a git index only if the command staged something', async ({ onTestFinished }) => {
     const project = makeProject({ 'one/a': '', 'two/a': '', 'deep/three/a': '' }, onTestFinished);
     const inEach = (script) => `for d in one two deep/three; do (cd $d; ${script}); done`;
     succeeded(await project.sh(inEach(REPOSITORY)));
@@ -178,7 +178,7 @@ describe.concurrent('a direct run in a project', { timeout: 60_000 }, () => {
     expect(succeeded(await project.run('w', listing))).toBe('a\nmine\na\nmine\n\n');
   });
 
-  test('refuses writes, snapshots and forks until it is gathered, but not reads', async ({ onTestFinished }) => {
+  test('refuses writes, snapshots and forks until it is imported, but not reads', async ({ onTestFinished }) => {
     const project = makeProject({ a: 'a\n' }, onTestFinished);
     const script = `import { Workspace } from '${join(MAIN, '../../index.js')}';
       const own = await Workspace.open({ id: 'w', base: '.' });
@@ -199,11 +199,11 @@ describe.concurrent('a direct run in a project', { timeout: 60_000 }, () => {
       await other.close(); await own.close();`;
     const env = { SCRIPT: `import fs from 'node:fs'; ${script}`, SIGNALS: join(project.dir, '../signals') };
     const result = await project.sh('mkdir ../signals; node --input-type=module -e "$SCRIPT"', { env });
-    const refusals = 'A direct run has w to itself until its changes are gathered.\n'.repeat(13);
+    const refusals = 'A direct run has w to itself until its changes are imported.\n'.repeat(13);
     expect(succeeded(result)).toBe(`${refusals}"a\\n"\n"a\\nagent\\nlater"\n`);
   });
 
-  test('has the workspace to itself, and is gathered by the next command after kill -9', async ({ onTestFinished }) => {
+  test('has the workspace to itself, and is imported by the next command after kill -9', async ({ onTestFinished }) => {
     const project = makeProject({ a: 'a\n' }, onTestFinished);
     project.write('c', 'c\n');
     const run = await startAndWait(project, 'echo work > b; rm a c');
@@ -298,7 +298,7 @@ describe.concurrent('a direct run in a channel', { timeout: 60_000 }, () => {
     expect(result.stderr).toContain('output/ is not write-only');
   });
 
-  test('loses nothing past a quota, and finishes gathering once there is room', async ({ onTestFinished }) => {
+  test('loses nothing past a quota, and finishes importing once there is room', async ({ onTestFinished }) => {
     const project = makeProject({ data: '' }, onTestFinished);
     const script =
       'cd /workspace; echo done > output/result; seq 3000 | (cd artifacts; xargs touch); truncate -s 2G scratch/big';

@@ -17,8 +17,8 @@ const HARMLESS: ReadonlySet<unknown> = new Set<keyof Vfs>([
 export const directRunBusy = (id: string): SluiceError =>
   new SluiceError(
     'workspace-in-use',
-    `A direct run has ${id} to itself until its changes are gathered.`,
-    'Let it end first. If it has ended, opening the workspace again gathers them.',
+    `A direct run has ${id} to itself until its changes are imported.`,
+    'Let it end first. If it has ended, opening the workspace again imports them.',
     remedy('See what is live', 'list-live'),
   );
 

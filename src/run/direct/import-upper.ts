@@ -129,11 +129,11 @@ export class UpperImport {
           : [code === 'ENOSPC' ? 'Free some space on the disk.' : 'Mend that.'];
     return new SluiceError(
       code,
-      `The changes of a direct run could not be gathered into ${id}${at} (${errorMessage(error)}). ` +
+      `The changes of a direct run could not be imported into ${id}${at} (${errorMessage(error)}). ` +
         `Nothing is lost: the files are in ${tree}`,
       ...cures,
-      `The next command that opens ${id} then gathers them.`,
-      'To go on with only what was gathered so far, move that directory elsewhere.',
+      `The next command that opens ${id} then imports them.`,
+      'To go on with only what was imported so far, move that directory elsewhere.',
     );
   }
 }
