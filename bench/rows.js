@@ -34,7 +34,7 @@ export function rowsOf({ suite, samples, failures }, remark) {
       cpu.length > 0 && `CPU ${figure(median(cpu))}`,
       peak.length > 0 && `${figure(Math.max(...peak) / 1e6)} MB`,
       median(requests) > 0 && `${figure(median(requests))} requests a file`,
-      after.length > 0 && `then ${figure(median(after))} to ${target === 'sluice-direct' ? 'gather' : 'end'}`,
+      after.length > 0 && `then ${figure(median(after))} to ${target === 'sluice-direct' ? 'import' : 'end'}`,
     ].filter(Boolean);
   }
 

@@ -85,7 +85,7 @@ const ROLES = {
       say(i + 1);
     }
   },
-  /** What matters is the gathering that follows. */
+  /** What matters is the import that follows. */
   async direct() {
     for (const step of steps) perform(onHost, step);
     say('go');

@@ -4,7 +4,7 @@ import { JOBS } from '../jobs.js';
 import { program, quoted, run, shell, sluice } from '../processes.js';
 import { runOn, stateIn, TARGETS } from '../targets.js';
 
-/** Has `launch` run the scripts, which time the command themselves. What follows them is the gathering. */
+/** Has `launch` run the scripts, which time the command themselves. What follows them is the import. */
 async function timeInside(launch, { prepare = ':', command, check = ':' }) {
   const now = 'date +%s%6N';
   const printed = await launch(
@@ -24,7 +24,7 @@ const real = (job) => ({
   subject: 'sluice-direct',
   goal: atMost(1.1, 'overlayfs'),
   setUp: JOBS[job],
-  // Each job has a new mount and a new workspace, so it starts cold and only its own changes are gathered.
+  // Each job has a new mount and a new workspace, so it starts cold and only its own changes are imported.
   isAlone: true,
   async measure(_, scripts, context) {
     const { name, scratch, fixtures } = context;

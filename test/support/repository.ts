@@ -1,3 +1,4 @@
+import { realpathSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { condaProgram } from '../../scripts/conda.js';
 import { succeeds } from './expectations.js';
@@ -15,11 +16,15 @@ export const WAIT = 'echo waiting; until [ -e "$SIGNALS/go" ]; do sleep .05; don
 /** A project that `start` and `setup` make a repository of, with the workspace `w`. */
 export async function repository(setup = '', start = START, { currentGit = false } = {}) {
   const project = makeProject();
-  if (currentGit) project.env.PATH = `${dirname(condaProgram('git'))}:${project.env.PATH}`;
+  const programs = currentGit ? realpathSync(dirname(condaProgram('git'))) : undefined;
+  if (programs) project.env.PATH = `${programs}:${project.env.PATH}`;
+  // A checkout below /tmp has that git where a sandbox shows nothing.
+  const allowed = programs ? ['--allow', dirname(programs)] : [];
   project.env.SIGNALS = `${project.root}/signals`;
   const host = (script: string, options = {}) => succeeds(project.sh(script, options));
   await host(`mkdir "$SIGNALS"; ${start}\n${setup}`);
-  const agent = (script: string, options = {}) => succeeds(project.run('w', script, options));
+  const agent = (script: string, options = {}) =>
+    succeeds(project.sluice(['run', '--session', 'w', ...allowed, '--', 'bash', '-ec', script], options));
   /** Runs `before`, waits for the host to run `meanwhile`, and runs `after`. Resolves to what both sides printed. */
   const during = async (before: string, meanwhile: string, after: string, flags: string[] = []) => {
     const script = `${before}\n${WAIT}\n${after}`;
@@ -29,6 +34,7 @@ export async function repository(setup = '', start = START, { currentGit = false
       'w',
       '--allow',
       `${project.root}/signals`,
+      ...allowed,
       ...flags,
       '--',
       'bash',
