@@ -1,4 +1,5 @@
 // A real `turso --sync-server`, and a proxy in front of it that can fail in the ways that a network does.
+
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync } from 'node:fs';
@@ -8,6 +9,7 @@ import { dirname, join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished } from 'vitest';
+import { explain } from '../../src/cli/terminal/failure.js';
 import { Workspace } from '../../src/index.js';
 import { checkStore } from '../../src/workspace/fsck/store.js';
 import { LocalWorkspace } from '../../src/workspace/local.js';
@@ -164,7 +166,7 @@ export async function refusal(syncing) {
     name: 'SluiceError',
     cures: expect.arrayContaining([expect.any(String)]),
   });
-  return [error.message, ...error.cures].join('\n  ');
+  return [error.message, ...explain(error).cures].join('\n  ');
 }
 
 export const namesOn = async (remote) => (await remote.sql('SELECT name FROM fs_dentry ORDER BY name')).flat();
