@@ -1,4 +1,14 @@
-import { existsSync, lstatSync, mkdirSync, readdirSync, renameSync, rmSync, unlinkSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  renameSync,
+  rmdirSync,
+  rmSync,
+  unlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { errorCode, remedy } from '../base/errors.js';
 import { localHolders } from '../platform/holders.js';
 
@@ -29,6 +39,22 @@ export class ApplyLock {
   claim(): boolean {
     if (!succeedsUnless('EEXIST', () => mkdirSync(this.directory, 0o700))) return false;
     return this.takeOver(undefined);
+  }
+
+  /** Removes the directory, and the holder's name last. Whoever has named itself by then keeps what is left. */
+  remove(): void {
+    for (const [directory, kept] of [
+      [this.directory, 'holder'],
+      [this.names, holders.self],
+    ] as const)
+      for (const name of readdirSync(directory))
+        if (name !== kept) rmSync(`${directory}/${name}`, { recursive: true, force: true });
+    unlinkSync(`${this.names}/${holders.self}`);
+    try {
+      for (const directory of [this.names, this.directory]) rmdirSync(directory);
+    } catch (error) {
+      if (!LOST_RACE.includes(errorCode(error) ?? '')) throw error;
+    }
   }
 
   leave(): void {

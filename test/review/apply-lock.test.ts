@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
 import { MAIN, makeProject } from '../support/sluice.js';
 
-// Every other turn is left as a killed apply leaves it, under the name of a process that is gone.
+// Two turns in three are left as a killed apply leaves them: under the name of a process that is gone, or under none.
 const CONTENDER = `
 import * as fs from 'node:fs';
-import { ApplyJournal } from '${MAIN}/../../review/apply-journal.js';
+import { ApplyJournal } from '${MAIN}/../../review/apply/journal.js';
 const journal = new ApplyJournal({ root: process.cwd() });
 const inside = (name) => journal.directory + '/' + name;
 for (let turns = 0; turns < 150; ) {
@@ -15,9 +15,13 @@ for (let turns = 0; turns < 150; ) {
   await new Promise(setImmediate);
   fs.readFileSync(inside('new-0'));
   fs.rmdirSync('alone');
-  const [self] = turns++ % 2 ? fs.readdirSync(inside('holder')) : [];
-  if (self) fs.renameSync(inside('holder/' + self), inside('holder/dead ' + process.pid + ' ' + turns));
-  else journal.remove();
+  const [self] = fs.readdirSync(inside('holder'));
+  if (++turns % 3 === 0) journal.remove();
+  else if (turns % 3 === 1) fs.renameSync(inside('holder/' + self), inside('holder/dead ' + process.pid + ' ' + turns));
+  else {
+    fs.utimesSync(journal.directory, 0, 0);
+    fs.unlinkSync(inside('holder/' + self));
+  }
   journal.leave();
 }`;
 

@@ -86,7 +86,7 @@ export class ApplyJournal {
   }
 
   rollBack(): readonly Step[] {
-    const text = lstatSync(this.directory).isDirectory() ? this.read(JOURNAL_NAME) : undefined;
+    const text = this.read(JOURNAL_NAME);
     const { seal, steps } = text === undefined ? { seal: undefined, steps: [] } : (JSON.parse(text) as Journal);
     if (seal !== undefined && seal !== this.seal()) {
       throw new SluiceError(
@@ -115,7 +115,7 @@ export class ApplyJournal {
         // It was never made, or another checkout's apply has its files there.
       }
     }
-    rmSync(this.directory, { recursive: true, force: true });
+    this.lock.remove();
   }
 
   private flush(steps: readonly Step[]): void {
