@@ -106,7 +106,7 @@ export const remedy = (advice: string, action: Action, facts?: Facts): Cure => (
 export class SluiceError extends Error {
   readonly code: string;
   readonly cures: readonly string[];
-  /** @internal The same, for a front end that can name a way to do each. */
+  /** The same, with an action and its facts where a program or a command can carry the cure out. */
   readonly remedies: readonly Cure[];
 
   constructor(code: string, cause: string, ...cures: Cure[]) {

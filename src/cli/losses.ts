@@ -92,7 +92,7 @@ export async function refuseIfInUse(entry: Entry, workspace: Workspace): Promise
   if (!(await workspace.status()).inUse) return;
   throw new SluiceError(
     'workspace-in-use',
-    `The workspace ${entry.id} is in use: another process has it mounted, or has one of its files open.`,
+    `The workspace ${entry.id} is in use: another process has it mounted, is applying or exporting it, or has one of its files open.`,
     'Let that process end first.',
   );
 }

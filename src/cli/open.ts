@@ -1,6 +1,6 @@
 // Every command opens its workspace through here, with the key that it was given.
 import { realpathSync, statSync } from 'node:fs';
-import { SluiceError } from '../base/errors.js';
+import { type Facts, SluiceError } from '../base/errors.js';
 import { listLive } from '../mount/registry.js';
 import { Workspace } from '../sdk/node/workspace.js';
 import { type Entry, idOf, protectionOf, referenceTo, rememberProject } from '../workspace/catalog/catalog.js';
@@ -73,7 +73,10 @@ export async function learnProject(entry: Entry | undefined): Promise<void> {
 export function namingWorkspace(error: unknown, entry: Entry): unknown {
   if (!(error instanceof SluiceError) || error.remedies.every((cure) => typeof cure === 'string')) return error;
   const workspace = referenceTo(entry);
-  const named = error.remedies.map((cure) => (typeof cure === 'string' ? cure : { ...cure, workspace }));
+  const isOwn = ({ workspace: named = entry.id }: Facts): boolean => named === entry.id || named === entry.path;
+  const named = error.remedies.map((cure) =>
+    typeof cure === 'string' || !isOwn(cure) ? cure : { ...cure, workspace },
+  );
   return new SluiceError(error.code, error.message, ...named);
 }
 

@@ -29,7 +29,8 @@ function checkCommand(command: readonly string[], { cwd = '', env = {} }: RunOpt
   if (!Array.isArray(command) || command.length === 0 || !command.every((word) => typeof word === 'string')) {
     throw invalidArgument("A command is an array of strings, such as ['npm', 'test'].");
   }
-  if (!command[0]) throw new SluiceError('no-command', 'No command was given.', remedy('Name one', 'run'));
+  if (!command[0])
+    throw new SluiceError('no-command', 'No command was given.', remedy('Name the command to run', 'run'));
   // Options reach bubblewrap separated by NUL, so one inside a value would begin an option of its own.
   if ([...command, cwd, ...Object.entries(env).flat()].some((text) => text.includes('\0'))) {
     throw new SluiceError('bad-command', 'An argument or variable holds a NUL character.', 'Pass such data in a file.');

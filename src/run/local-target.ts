@@ -43,7 +43,8 @@ class LocalTarget implements RunTarget {
   async admit(): Promise<void> {
     const { local } = this;
     if (this.options.mode === 'direct') await (await import('./direct/admission.js')).checkAdmitsDirect(local);
-    if (!this.isChannel) local.withProject();
+    // Before the update, which a refused run should not leave behind.
+    this.directories();
     await local.prepareForAgents();
   }
 
@@ -59,7 +60,7 @@ class LocalTarget implements RunTarget {
       throw new SluiceError(
         'pinned',
         `${id} is pinned to an earlier state of the project, so it can't show the live one. Nothing was run.`,
-        remedy('Bring it up to date first', 'update', { workspace: id }),
+        remedy('Update it first', 'update', { workspace: id }),
         `Or leave out ${follow ? '--follow' : '--mode direct'}.`,
       );
     }
@@ -71,8 +72,7 @@ class LocalTarget implements RunTarget {
     const { local, isChannel } = this;
     const { rules, policy, stored } = await local.accessConfig();
     const isShown = (path: string): boolean => rules?.at(path).ops !== 0;
-    const root = isChannel ? underWorkspace('/') : placeOfProject(local);
-    const place = { root, cwd: startingDirectory(root, this.options.cwd, isChannel), hidden: local.privatePaths() };
+    const place = { ...this.directories(), hidden: local.privatePaths() };
     if (isChannel) {
       this.user = agentUser();
       const env = channelVariables(this.id, policy.quotas, stored.expiresAt);
@@ -134,6 +134,11 @@ class LocalTarget implements RunTarget {
   }
 
   private readonly notice = (text: string): void => this.options.onNotice?.(text);
+
+  private directories(): Pick<Place, 'root' | 'cwd'> {
+    const root = this.isChannel ? underWorkspace('/') : placeOfProject(this.local);
+    return { root, cwd: startingDirectory(root, this.options.cwd, this.isChannel) };
+  }
 
   private log(event: NewEvent): Promise<void> {
     const { local, agent, run, call } = this;

@@ -132,7 +132,9 @@ function joinServer(server: LiveMount, guests: number, workspaceId: string): Vie
   const lost = new AbortController();
   const check = (): void => {
     if (isLive(server)) return;
-    const cure = remedy('What it had saved is kept. Carry on', 'continue-run', { workspace: workspaceId });
+    const cure = remedy('What it had saved is kept. Carry on with a new run', 'continue-run', {
+      workspace: workspaceId,
+    });
     lost.abort(new SluiceError('run-lost', `${serving} has ended, and this command with it.`, cure));
   };
   const watch = setInterval(check, WATCH_MS);

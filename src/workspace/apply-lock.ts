@@ -9,18 +9,22 @@ import {
   unlinkSync,
   writeFileSync,
 } from 'node:fs';
-import { errorCode, remedy } from '../base/errors.js';
+import { type Cure, errorCode, type Facts, remedy } from '../base/errors.js';
 import { localHolders } from '../platform/holders.js';
 
 /** A holder's name follows the directory at once, so one without it for this long was left by a crash. */
 const UNCLAIMED_MS = 1000;
+const WORKSPACE_PREFIX = 'workspace-';
 const LOST_RACE = ['ENOENT', 'ENOTEMPTY', 'EEXIST', 'EISDIR'];
 
 /** The directories that this process is at work in. One that it gave up on still names it as the holder. */
 const claimed = new Set<string>();
 const holders = localHolders();
 
-export const INTERRUPTED_APPLY_CURES = [remedy('Finish it', 'apply'), remedy('Undo it', 'abort-apply')];
+export const interruptedApplyCures = (facts?: Facts): Cure[] => [
+  remedy('To finish it, apply again', 'apply', facts),
+  remedy('To undo it, roll it back', 'abort-apply', facts),
+];
 /** The list of an apply's steps, which exists only while they can be rolled back. */
 export const JOURNAL_NAME = 'journal';
 
@@ -74,6 +78,17 @@ export class ApplyLock {
           ? claimed.has(this.directory)
           : holders.isAlive(holder);
     return isHeld ? { is: 'held' } : { is: 'abandoned', holder };
+  }
+
+  /** Says whose apply this is, since only that workspace can finish it. */
+  noteWorkspace(id: string): void {
+    writeFileSync(`${this.directory}/${WORKSPACE_PREFIX}${encodeURIComponent(id).slice(0, 200)}`, '');
+  }
+
+  get workspace(): string | undefined {
+    return readdirSync(this.directory)
+      .find((name) => name.startsWith(WORKSPACE_PREFIX))
+      ?.slice(WORKSPACE_PREFIX.length);
   }
 
   /** An apply died after it had begun to change the project. */

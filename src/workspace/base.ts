@@ -30,7 +30,7 @@ export function checkBase(base: string, reference: string): void {
   throw new SluiceError(
     'missing-base',
     `The project of this workspace, ${base}, is gone or has moved. The workspace is intact.`,
-    remedy('Say where it is now', 'rebase', { workspace: reference }),
+    remedy('Rebase it onto the new place', 'rebase', { workspace: reference }),
   );
 }
 

@@ -1,4 +1,4 @@
-import { SluiceError } from '../base/errors.js';
+import { errorCode, SluiceError } from '../base/errors.js';
 import { Behaviour, NO_BASELINE } from '../fs/gate/behaviour.js';
 import { directRunBusy } from '../fs/gate/direct-run-guard.js';
 import { type Backing, Gate, type GateOptions } from '../fs/gate/gate.js';
@@ -115,13 +115,17 @@ export class WorkspaceCore {
 
   /** For the owner's work that spans transactions. */
   async withLease<T>(work: () => Promise<T>, preconditions?: readonly Precondition[]): Promise<T> {
-    const lease = await this.lease('task', preconditions);
+    const lease = await this.lease('task', preconditions).catch((error) => {
+      if (errorCode(error) !== 'ENOSPC') throw error;
+      // Work must get out of a workspace whose disk is full. No direct run can begin there either.
+      return this.read(async () => undefined, ['no-direct-run', ...(preconditions ?? [])]);
+    });
     try {
       return await work();
     } finally {
       // The work's outcome is what counts, and closing the workspace ends the lease in any case.
       await lease
-        .release()
+        ?.release()
         .then(() => this.commit())
         .catch(() => {});
     }

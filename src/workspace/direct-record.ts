@@ -34,7 +34,7 @@ export async function leaseForDirectRun(
   const { leases } = workspace.store;
   const otherUser = async (): Promise<string | false> =>
     isApplying() || (await leases.isHeld('task'))
-      ? 'an apply is under way, or an update or an export'
+      ? 'an apply is under way, or an export'
       : (await leases.isHeld('serve')) && 'another run, a mount or a server is using it';
   await workspace.write(async () => {
     const user = await otherUser();
@@ -43,7 +43,7 @@ export async function leaseForDirectRun(
         'workspace-in-use',
         `A direct run needs ${workspace.id} to itself, and ${user}. Nothing was run.`,
         'Let that end first, or leave out --mode direct.',
-        remedy('See what is live', 'list-live'),
+        remedy('See which runs and mounts are live', 'list-live'),
       );
     }
     await saveDirectRecord(workspace, record);

@@ -14,7 +14,7 @@ import type { BlobReader } from '../fs/store/tree/blob-links.js';
 import type { Holders } from '../fs/store/tree/holds.js';
 import { localHolders } from '../platform/holders.js';
 import { IN_MEMORY, SqliteFile } from '../storage/sqlite/file.js';
-import { ApplyLock, INTERRUPTED_APPLY_CURES } from './apply-lock.js';
+import { ApplyLock, interruptedApplyCures } from './apply-lock.js';
 import { adoptOriginals, checkBase, hasOriginals, realDirectory } from './base.js';
 import { watchBehaviour } from './baselines.js';
 import { notePlaceOf } from './catalog/known-places.js';
@@ -172,7 +172,7 @@ export class LocalWorkspace extends WorkspaceCore {
     throw new SluiceError(
       'not-a-channel',
       `${this.id} is not a channel, so it has no input/ or output/.`,
-      remedy('Make one', 'init-channel'),
+      remedy('Make a channel', 'init-channel'),
     );
   }
 
@@ -211,7 +211,7 @@ export class LocalWorkspace extends WorkspaceCore {
     throw new SluiceError(
       'no-base',
       `The workspace ${this.id} has no project.`,
-      remedy('Make one that has', 'init-overlay'),
+      remedy('Make a workspace with a base', 'init-overlay'),
     );
   }
 
@@ -228,10 +228,11 @@ export class LocalWorkspace extends WorkspaceCore {
     if (!preconditions.includes('no-interrupted-apply')) return;
     this.checkProject();
     if (!this.hasInterruptedApply) return;
+    const { workspace = this.id } = new ApplyLock(join(this.base as string, STAGING_NAME));
     throw new SluiceError(
       'interrupted-apply',
       `An apply to ${this.base} was interrupted, and the project holds only part of it.`,
-      ...INTERRUPTED_APPLY_CURES,
+      ...interruptedApplyCures(workspace === encodeURIComponent(this.id) ? undefined : { workspace }),
     );
   }
 

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { Workspace } from '../../src/index.js';
 import { fails, onTerminal, succeeds } from '../support/expectations.js';
+import { inNamespaces } from '../support/namespaces.js';
 import { makeProject } from '../support/sluice.js';
 
 test('diff lists real changes, counts lines, and prints a patch that git applies', async () => {
@@ -121,7 +122,22 @@ test('the cures for an apply that was stopped or killed name the workspace', asy
       kill -${signal} $!; wait $!`);
   expect(await fails(strike('TERM'))).toContain('still in the workspace: sluice apply w\n');
   await strike('KILL');
-  const cures = 'Finish it: sluice apply w\n  Undo it:   sluice apply w --abort\n';
+  const cures = 'To finish it, apply again: sluice apply w\n  To undo it, roll it back: sluice apply w --abort\n';
   expect(await fails(project.sluice(['diff']))).toContain(cures);
   expect(await fails(project.run('w', 'true'), 125)).toContain(cures);
+  expect(await fails(project.run('other', 'true'), 125)).toContain(cures);
+});
+
+test('on a full disk, a killed apply is still rolled back, and the work is still exported', async () => {
+  const script = `mkdir /tmp/disk; mount -t tmpfs -o size=40m tmpfs /tmp/disk; cd /tmp/disk; mkdir p; cd p
+    export SLUICE_HOME=/tmp/disk/state; for i in $(seq 1000 1799); do echo old > f$i; done
+    sluice run --session w -- sh -c 'for name in f*; do echo new > $name; done' 2> /dev/null
+    sluice apply w > /dev/null & line=old
+    while [ "$line" = old ] && kill -0 $!; do read line < f1100 || true; done 2> /dev/null
+    kill -KILL $!; wait $! 2> /dev/null || true
+    fill() { cat /dev/zero >> /tmp/disk/fill 2> /dev/null || true; }
+    fill; sluice log w > /dev/null; sluice apply w --abort > /dev/null 2>&1 || true; sort -u f*
+    # SQLite opens no file without room for the index of its log.
+    fill; truncate -s -32K /tmp/disk/fill; sluice export w /tmp/saved > /dev/null 2>&1 || true; sort -u /tmp/saved/f*`;
+  expect(await succeeds(inNamespaces(makeProject(), '--mount', script))).toBe('old\nnew\n');
 });

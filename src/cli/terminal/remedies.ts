@@ -3,7 +3,7 @@ import { shellWord } from './escape.js';
 
 /** Each gets the workspace as a word of the command line, and a placeholder if the failure doesn't name one. */
 const COMMANDS: Record<Action, (workspace: string, facts: Facts) => string> = {
-  'abort-apply': (workspace) => `  sluice apply ${workspace} --abort`,
+  'abort-apply': (workspace) => `sluice apply ${workspace} --abort`,
   apply: (workspace) => `sluice apply ${workspace}`,
   'apply-paths': (workspace) => `sluice apply ${workspace} -- PATH...`,
   'continue-run': (workspace) => `sluice run --session ${workspace} -- COMMAND`,

@@ -56,7 +56,7 @@ export class Approvals {
         throw new SluiceError(
           'unknown-request',
           `No request ${id} is waiting. A request lasts 60 seconds.`,
-          remedy('List them', 'list-approvals'),
+          remedy('List the requests that wait', 'list-approvals'),
         );
       }
       rows.replace(APPROVALS, row, { ...row, answer });

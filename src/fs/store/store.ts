@@ -1,4 +1,4 @@
-import { remedy, SluiceError } from '../../base/errors.js';
+import { errorCode, remedy, SluiceError } from '../../base/errors.js';
 import type { Hashing } from '../../base/hashing.js';
 import { S_IFDIR } from '../mode.js';
 import { type Attr, type Caller, type Ino, ROOT } from '../vfs.js';
@@ -207,11 +207,16 @@ export class Store {
   async clearAbandonedHolds(): Promise<void> {
     const { holds } = this.tree.inodes;
     if ((await this.transactor.run('read', () => holds.abandoned())).length === 0) return;
-    await this.transactor.run('write', async () => {
-      const abandoned = await holds.abandoned();
-      for (const hold of abandoned) await holds.drop(hold);
-      await this.collect(abandoned.map((hold) => hold.ino));
-    });
+    await this.transactor
+      .run('write', async () => {
+        const abandoned = await holds.abandoned();
+        for (const hold of abandoned) await holds.drop(hold);
+        await this.collect(abandoned.map((hold) => hold.ino));
+      })
+      .catch((error) => {
+        // It can wait, and a workspace on a full disk must still open.
+        if (errorCode(error) !== 'ENOSPC') throw error;
+      });
   }
 
   private async collect(inos: readonly Ino[]): Promise<void> {
@@ -245,6 +250,6 @@ async function readChunkSize(rows: Rows): Promise<number> {
   throw new SluiceError(
     'damaged',
     'The workspace is damaged: its root directory or its chunk size is missing.',
-    remedy('It has not been changed. Mend it, with a copy kept', 'repair'),
+    remedy('It has not been changed. Repair it, with a copy kept', 'repair'),
   );
 }

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { errorCode, errorMessage, invalidArgument, remedy, SluiceError } from '../../base/errors.js';
 import { allAbove } from '../../base/paths.js';
 import type { Layers } from '../../fs/overlay/layers.js';
-import { INTERRUPTED_APPLY_CURES } from '../../workspace/apply-lock.js';
+import { interruptedApplyCures } from '../../workspace/apply-lock.js';
 import type { ProjectWorkspace } from '../../workspace/core.js';
 import { type Change, readWhole, toChange, type Version } from '../diff/change.js';
 import { Comparison, type DiffEntry } from '../diff/comparison.js';
@@ -108,7 +108,7 @@ export class Apply {
 
   /** Resolves to whether there was an interrupted apply to roll back. */
   recover(): Promise<boolean> {
-    return this.workspace.withLease(() => this.writer.recover());
+    return this.writer.recover();
   }
 
   /** The lease keeps a direct run out from the plan to the last step. A dry run writes nothing, not even that. */
@@ -130,7 +130,7 @@ export class Apply {
         throw new SluiceError(
           'EBUSY',
           'An apply is under way in this project, or was interrupted.',
-          ...INTERRUPTED_APPLY_CURES,
+          ...interruptedApplyCures(),
         );
       }
       recovered = (await this.writer.recover()) || recovered;

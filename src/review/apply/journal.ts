@@ -22,7 +22,7 @@ interface Journal {
  */
 export class ApplyJournal {
   readonly directory: string;
-  private readonly lock: ApplyLock;
+  readonly lock: ApplyLock;
 
   constructor(private readonly project: Project) {
     this.directory = `${project.root}/${STAGING_NAME}`;

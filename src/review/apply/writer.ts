@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { errorCode, errorMessage, remedy, SluiceError } from '../../base/errors.js';
 import type { Layers } from '../../fs/overlay/layers.js';
 import { ORIGINALS } from '../../fs/store/tables.js';
-import { INTERRUPTED_APPLY_CURES } from '../../workspace/apply-lock.js';
+import { interruptedApplyCures } from '../../workspace/apply-lock.js';
 import type { ProjectWorkspace } from '../../workspace/core.js';
 import { ApplyJournal } from './journal.js';
 import type { Plan } from './plan.js';
@@ -29,7 +29,7 @@ const halfApplied = (error: unknown): SluiceError =>
     'interrupted-apply',
     `An apply failed and could not be taken back (${errorMessage(error)}), so the project holds only part of it.`,
     'Nothing is lost. Mend that, and leave .sluice-apply where it is. Then:',
-    ...INTERRUPTED_APPLY_CURES,
+    ...interruptedApplyCures(),
   );
 
 /** Carries out a plan through the journal: all of it or none. */
@@ -70,6 +70,7 @@ export class ProjectWriter {
     };
     let steps: Step[];
     try {
+      this.journal.lock.noteWorkspace(this.workspace.id);
       steps = await stage(plan, this.layers.host, advance);
       await this.journal.execute(steps, advance);
       await stages.beforeCommit?.(steps);

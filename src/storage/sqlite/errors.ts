@@ -27,7 +27,7 @@ export function explainSqliteError(error: unknown, path: string): unknown {
         new SluiceError(
           'damaged',
           `${path} is damaged (${errorMessage(error)}).`,
-          remedy('Restore it from a backup, or save what is readable, with a copy kept', 'repair'),
+          remedy('Restore it from a backup, or save what is readable, with a copy kept', 'repair', { workspace: path }),
         ),
         { cause: error },
       );

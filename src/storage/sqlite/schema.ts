@@ -92,7 +92,7 @@ export function requireCurrent({ outdated }: SchemaState, path: string): void {
   throw new SluiceError(
     'old-format',
     `${path} has an older schema of AgentFS. It has not been changed.`,
-    remedy('Bring it up to date, with a backup kept', 'migrate', { workspace: path }),
+    remedy('Migrate it, with a backup kept', 'migrate', { workspace: path }),
   );
 }
 

@@ -42,8 +42,8 @@ export function findWorkspace(reference: string | undefined, lookup: Lookup = {}
   throw new SluiceError(
     'unknown-workspace',
     reference === undefined ? `${process.cwd()} has no workspace yet.` : `There is no workspace ${reference}.`,
-    remedy('List them', 'list-workspaces'),
-    remedy('Start one', 'run'),
+    remedy('List the workspaces', 'list-workspaces'),
+    remedy('Start a run, which makes one', 'run'),
   );
 }
 
@@ -252,7 +252,7 @@ export function latestWorkspace(here: string = process.cwd()): Entry | undefined
 function checkProject({ id, path }: Entry): void {
   const base = bindingProject(path);
   if (base === undefined || isWithin(process.cwd(), base)) return;
-  const rebase = remedy('If the project has moved here', 'rebase-here', { workspace: id });
+  const rebase = remedy('If the project has moved here, rebase the workspace', 'rebase-here', { workspace: id });
   if (!existsSync(base)) throw new SluiceError('missing-base', `The project of ${id}, ${base}, is gone.`, rebase);
   throw new SluiceError(
     'other-project',

@@ -23,7 +23,7 @@ export function locateFile({ id, path, isHereOnly }: Place, create: boolean): st
     throw new SluiceError(
       'unknown-workspace',
       `There is no workspace ${path ?? id}.`,
-      remedy('List them', 'list-workspaces'),
+      remedy('List the workspaces', 'list-workspaces'),
     );
   try {
     if (path === undefined) mkdirSync(dirname(file), { recursive: true });

@@ -45,7 +45,7 @@ export async function digestHere(local: LocalWorkspace, ledger: Ledger): Promise
 async function refuseDamaged({ store, id }: LocalWorkspace): Promise<void> {
   const harm = await findHarm(store, false);
   if (harm === undefined) return;
-  const cure = remedy('Mend it, with a copy kept', 'repair');
+  const cure = remedy('Repair it, with a copy kept', 'repair');
   throw new SluiceError('damaged', `${id} is damaged: ${harm}. Nothing was pushed.`, cure);
 }
 

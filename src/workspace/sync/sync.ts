@@ -61,7 +61,7 @@ export class Sync {
         found
           ? `${local.id} has no remote: it was forked, copied or moved from a workspace that syncs with ${found.url}.`
           : `${local.id} has no remote.`,
-        remedy('Give it one', 'push', { workspace: local.id }),
+        remedy('Push it to a remote first', 'push', { workspace: local.id }),
       );
     }
     const ledger = Ledger.open(path + SYNC_SUFFIX, local.id);

@@ -6,7 +6,11 @@ import type { SqlReader } from '../sql-reader.js';
 const CHUNK_BYTES = 2 ** 17;
 
 export const damagedPin = (what: string): SluiceError =>
-  new SluiceError('EIO', `The workspace is damaged: ${what} is missing from its pin.`, remedy('Pin it anew', 'update'));
+  new SluiceError(
+    'EIO',
+    `The workspace is damaged: ${what} is missing from its pin.`,
+    remedy('Update it, which pins it anew', 'update'),
+  );
 
 /**
  * The bytes that pins hold, by id. They never change, so pins share them. Reads use SQL of their own, because the

@@ -20,7 +20,7 @@ export class PinnedFileLost extends SluiceError {
     super(
       'EIO',
       `${path} has changed in the project since it was pinned, and ${why}.`,
-      remedy("Take the project's version", 'update'),
+      remedy("Update the workspace to take the project's version", 'update'),
     );
   }
 }

@@ -81,7 +81,7 @@ export class Snapshots {
     throw new SluiceError(
       'void-snapshot',
       `Snapshot ${reference} can't be used: since it was taken, AgentFS has opened the file or damage has cost it rows. Nothing was changed.`,
-      remedy('Take a new one', 'snapshot', { workspace: this.store.id }),
+      remedy('Take a new snapshot', 'snapshot', { workspace: this.store.id }),
     );
   }
 
@@ -175,7 +175,7 @@ export class Snapshots {
 
   private async checkNew(name: string | undefined): Promise<void> {
     const all = await this.list();
-    const prune = remedy('Remove some', 'delete-snapshot', { workspace: this.store.id });
+    const prune = remedy('Delete some snapshots', 'delete-snapshot', { workspace: this.store.id });
     if (name !== undefined && (typeof name !== 'string' || !NAME.test(name))) {
       throw new SluiceError(
         'usage',
