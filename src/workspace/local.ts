@@ -7,6 +7,7 @@ import type { Backing } from '../fs/gate/gate.js';
 import { Layers, type Projects } from '../fs/overlay/layers.js';
 import { Overlay } from '../fs/overlay/overlay.js';
 import { STAGING_NAME } from '../fs/overlay/project.js';
+import type { Policy } from '../fs/policy/policy.js';
 import { Store } from '../fs/store/store.js';
 import { PIN, PIN_KEY, type SnapshotRow } from '../fs/store/tables.js';
 import type { Driver } from '../fs/store/transactions/driver.js';
@@ -73,6 +74,10 @@ interface Geometry {
 
 export const GEOMETRY: Geometry = { chunkSize: 65_536, pageSize: 16_384 };
 
+/** The schema library takes longer to load than most commands take to run. */
+export const loadPolicyFile = async (file: string): Promise<Policy> =>
+  (await import('./policy/file.js')).readPolicyFile(file);
+
 function overlayOn(store: Store, projects: Projects | undefined): CoreOptions['overlay'] {
   if (!projects) return undefined;
   const layers = new Layers(store, projects);
@@ -107,9 +112,7 @@ export class LocalWorkspace extends WorkspaceCore {
     const wantedBase = options.base === undefined ? undefined : realDirectory(options.base);
     if (options.channel && wantedBase)
       throw new SluiceError('usage', 'A channel has no project.', 'Give either a base or a channel.');
-    const { change, decide } = await readAccessOptions(options, async (file) =>
-      (await import('./policy/file.js')).readPolicyFile(file),
-    );
+    const { change, decide } = await readAccessOptions(options, loadPolicyFile);
     const encryption = readKey(options);
     const create = options.create ?? true;
     const { backend } = options;

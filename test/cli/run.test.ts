@@ -91,3 +91,9 @@ test("a run's summary gives an ignored tree one line", async () => {
   const { stderr } = await project.run('w', 'mkdir node_modules; touch node_modules/{1..20} work.ts');
   expect(stderr).toContain('  A f /work.ts\n  Left out: 21 changes that git ignores (/node_modules/)');
 });
+
+test('a run without a policy loads no package that only policies or servers need', async () => {
+  const { stderr } = await makeProject().sluice(['run', '--', 'true'], { env: { NODE_DEBUG: 'module' } });
+  expect(stderr).toContain('node_modules/koffi/');
+  expect(stderr.match(/node_modules\/(zod|hono|pg|pino|tar|re2js)\//)?.[0]).toBeUndefined();
+});

@@ -2,7 +2,7 @@ import { SluiceError } from '../../../base/errors.js';
 import { type Explanation, explainPolicy } from '../../../fs/policy/explain.js';
 import { OPS, type Op, underWorkspace } from '../../../fs/policy/policy.js';
 import { findWorkspace, latestWorkspace } from '../../../workspace/catalog/catalog.js';
-import { readPolicyFile } from '../../../workspace/policy/file.js';
+import { loadPolicyFile } from '../../../workspace/local.js';
 import { withWorkspace } from '../../open.js';
 import { meaningsOf, withoutWorkspaceRoot } from '../../path-arguments.js';
 import { colours } from '../../terminal/colours.js';
@@ -41,7 +41,7 @@ async function ask(argument: string, op: Op, options: Options): Promise<{ explan
     const explanation = await withWorkspace(entry, (workspace) => workspace.explain(pathIn(workspace.base), op));
     return { explanation, source: `that of the workspace ${entry.id}` };
   }
-  const policy = file === undefined ? undefined : await readPolicyFile(file);
+  const policy = file === undefined ? undefined : await loadPolicyFile(file);
   return {
     explanation: explainPolicy(policy, channel, pathIn(channel ? undefined : process.cwd()), op),
     source: file ?? `the default for a ${channel ? 'channel' : 'project'}`,

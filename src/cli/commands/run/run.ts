@@ -20,7 +20,7 @@ import {
   protectionOf,
 } from '../../../workspace/catalog/catalog.js';
 import { findProjectRoot, holdsHome } from '../../../workspace/catalog/project-root.js';
-import { readPolicyFile } from '../../../workspace/policy/file.js';
+import { loadPolicyFile } from '../../../workspace/local.js';
 import { givenKey } from '../../given-key.js';
 import { newId } from '../../new-id.js';
 import { learnProject, namingWorkspace, openWorkspace, withWorkspace, workspaceWord } from '../../open.js';
@@ -123,7 +123,7 @@ function sandboxOptions(options: Options): RunOptions {
 async function checkDirectOptions({ policy, freeze = false }: Options, isNew: boolean): Promise<void> {
   const { key, keyFile } = givenKey();
   checkKind({ isEncrypted: isNew && (key ?? keyFile) !== undefined, isFrozen: freeze });
-  if (policy !== undefined) await checkPolicy(readPolicyFile(policy), false);
+  if (policy !== undefined) await checkPolicy(await loadPolicyFile(policy), false);
 }
 
 function reportUpdate(update: UpdateResult, entry: Entry): void {
@@ -177,7 +177,7 @@ async function openForRun(options: Options): Promise<{ workspace: Workspace; isN
 async function projectAroundHere(policyFile: string | undefined): Promise<string> {
   const [here, root] = [process.cwd(), await findProjectRoot(process.cwd())];
   if (root === here || policyFile === undefined) return root;
-  const { rules, quotas } = readPolicyFile(policyFile);
+  const { rules, quotas } = await loadPolicyFile(policyFile);
   const prefix = [...rules, ...quotas].find((rule) => rule.prefix !== undefined && rule.prefix !== '/')?.prefix;
   const glob = rules.find((rule) => rule.glob?.includes('/') && !rule.glob.startsWith('**/'))?.glob;
   if (prefix === undefined && glob === undefined) return root;
