@@ -97,3 +97,17 @@ test("a direct run doesn't bring back a file that the person deletes meanwhile",
   await during('sed -i s/^2$/agent/ a', 'git rm -q a; git commit -qm Remove', 'true', ['--mode', 'direct']);
   expect(await fails(project.sh('sluice apply w'))).toContain('deleted in the project');
 });
+
+test("an undo doesn't claim to have taken back what was applied", async () => {
+  const { host, agent } = await repository();
+  await agent('echo one >> a');
+  await agent('echo two >> a; echo new > c');
+  const said = await host('sluice apply w -- a > /dev/null; sluice undo w 2>&1');
+  expect(said).toMatch(/Took back 1 change.*\n {2}A f \/c\n/);
+});
+
+test("a direct run works in a checkout that can't be pinned", async () => {
+  const { host } = await repository('echo damaged > .git/index');
+  await host("sluice run --session w --mode direct -- sh -c 'echo more >> b'; sluice apply w");
+  expect(await host('cat b')).toBe('b\nmore\n');
+});

@@ -4,6 +4,7 @@ import { errorCode, errorMessage, SluiceError } from '../../base/errors.js';
 import { noteDirectPeriod } from '../../fs/overlay/direct-periods.js';
 import { STAGING_NAME } from '../../fs/overlay/project.js';
 import { LOCAL_DIRECTORY } from '../../workspace/catalog/home.js';
+import { holdsHome } from '../../workspace/catalog/project-root.js';
 import {
   type DirectRecord,
   leaseForDirectRun,
@@ -103,9 +104,13 @@ export async function importAbandoned(
  */
 async function pinForRun(local: LocalWorkspace, hidden: readonly string[]): Promise<void> {
   const { layers } = local;
-  for (const path of hidden) layers?.host.hide(path);
-  const pin = await layers?.pins?.capture();
-  if (pin) await local.write(async () => layers?.pins?.switchTo(pin));
+  if (!layers || holdsHome(layers.host.root)) return;
+  for (const path of hidden) layers.host.hide(path);
+  // Without a pin, as in a project without git, a file that both sides change is a conflict.
+  const pin = await layers.pins?.capture().catch((error) => {
+    if (!['git', 'too-much-to-pin'].includes(errorCode(error) ?? '')) throw error;
+  });
+  if (pin) await local.write(async () => layers.pins?.switchTo(pin));
 }
 
 function createDirectory(): RunDirectory {

@@ -31,7 +31,10 @@ async function report(workspace: Workspace, entry: Entry, target: Snapshot, befo
   const name = workspaceWord(entry);
   const wayBack = `Bring it back: sluice restore ${name} ${before.id}`;
   try {
-    const changes = await workspace.changes({ from: target.id, to: before.id, ignored: true });
+    // What was applied since the snapshot differs from it too, but stays.
+    const differing = new Set((await workspace.changes({ from: before.id, ignored: true })).map(({ path }) => path));
+    const since = await workspace.changes({ from: target.id, to: before.id, ignored: true });
+    const changes = since.filter(({ path }) => differing.has(path));
     notice(changes.length === 0 ? 'No file had changed since' : `Took back ${tally(changes)}`, [
       ...(await overview(changes, workspace.base)),
       wayBack,
