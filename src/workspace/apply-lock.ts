@@ -93,7 +93,8 @@ export class ApplyLock {
 
   /** An apply died after it had begun to change the project. */
   isInterrupted(): boolean {
-    return existsSync(`${this.directory}/${JOURNAL_NAME}`) && this.state().is === 'abandoned';
+    // In this order, since a holder that has just finished looks dead too, but has no journal by then.
+    return this.state().is === 'abandoned' && existsSync(`${this.directory}/${JOURNAL_NAME}`);
   }
 
   /** Only one process can rename a dead holder's file, and that takes no room on a full disk. */

@@ -6,6 +6,7 @@ import { allAbove } from '../../base/paths.js';
 import type { Layers } from '../../fs/overlay/layers.js';
 import { interruptedApplyCures } from '../../workspace/apply-lock.js';
 import type { ProjectWorkspace } from '../../workspace/core.js';
+import { BeingChanged } from '../../workspace/stored-files.js';
 import { type Change, readWhole, toChange, type Version } from '../diff/change.js';
 import { Comparison, type DiffEntry } from '../diff/comparison.js';
 import { RESOLUTIONS } from '../diff/merge.js';
@@ -138,7 +139,9 @@ export class Apply {
         const result = await attempt();
         if (result) return { ...result, recovered };
       } catch (error) {
-        if (!(error instanceof ProjectChanged) || attempts >= ATTEMPTS) throw this.explain(error);
+        // Another apply of this workspace may have dropped the stored files since the plan.
+        const mayPass = error instanceof ProjectChanged || error instanceof BeingChanged;
+        if (!mayPass || attempts >= ATTEMPTS) throw this.explain(error);
       }
     }
   }
