@@ -56,6 +56,12 @@ test.each([
   expect(await host('getfacl -c t')).toContain('group::---');
 });
 
+test("an ACL's mask doesn't become the group's rights in a copy in another directory", async () => {
+  const { host, agent } = await repository('mkdir d; echo s > d/s; chmod 600 d/s; setfacl -m u:nobody:rw d/s');
+  await agent('cp -p d/s t');
+  expect(await host('sluice apply w > /dev/null; getfacl -c t')).toContain('group::---');
+});
+
 test("the agent's own chmod for the group stands", async () => {
   const { host, agent } = await repository();
   await agent('echo new > new; chmod 640 new');
