@@ -16,6 +16,8 @@ import type { SqliteFile } from '../storage/sqlite/file.js';
 import { checkBase, freeze, isFrozen, readBase, saveBase } from './base.js';
 import { LOCAL_DIRECTORY } from './catalog/home.js';
 
+export { isUnpinnable } from '../fs/overlay/pin/survey.js';
+
 export async function resolveBase(store: Store, path: string, wanted: string | undefined): Promise<string | undefined> {
   let base = await store.transactor.run('read', () => readBase(store));
   if (base === undefined && wanted !== undefined) {

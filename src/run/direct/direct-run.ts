@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { errorCode, errorMessage, SluiceError } from '../../base/errors.js';
 import { noteDirectPeriod } from '../../fs/overlay/direct-periods.js';
+import { isUnpinnable } from '../../fs/overlay/pin/survey.js';
 import { STAGING_NAME } from '../../fs/overlay/project.js';
 import { LOCAL_DIRECTORY } from '../../workspace/catalog/home.js';
 import { holdsHome } from '../../workspace/catalog/project-root.js';
@@ -108,7 +109,7 @@ async function pinForRun(local: LocalWorkspace, hidden: readonly string[]): Prom
   for (const path of hidden) layers.host.hide(path);
   // Without a pin, as in a project without git, a file that both sides change is a conflict.
   const pin = await layers.pins?.capture().catch((error) => {
-    if (!['git', 'too-much-to-pin'].includes(errorCode(error) ?? '')) throw error;
+    if (!isUnpinnable(error)) throw error;
   });
   if (pin) await local.write(async () => layers.pins?.switchTo(pin));
 }

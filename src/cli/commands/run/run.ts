@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { relative, resolve } from 'node:path';
-import { errorCode, errorMessage, SluiceError } from '../../../base/errors.js';
+import { errorMessage, SluiceError } from '../../../base/errors.js';
 import { isWithin } from '../../../base/paths.js';
 import { CHANNEL, underWorkspace } from '../../../fs/policy/policy.js';
 import type { UpdateResult } from '../../../review/update/update.js';
@@ -21,6 +21,7 @@ import {
 } from '../../../workspace/catalog/catalog.js';
 import { findProjectRoot, holdsHome } from '../../../workspace/catalog/project-root.js';
 import { loadPolicyFile } from '../../../workspace/local.js';
+import { isUnpinnable } from '../../../workspace/projects.js';
 import { givenKey } from '../../given-key.js';
 import { newId } from '../../new-id.js';
 import { learnProject, namingWorkspace, openWorkspace, withWorkspace, workspaceWord } from '../../open.js';
@@ -167,8 +168,7 @@ async function openForRun(options: Options): Promise<{ workspace: Workspace; isN
     return { workspace, isNew: true };
   } catch (error) {
     // A workspace whose pinning failed would show the live project.
-    const isOfPin = ['git', 'too-much-to-pin'].includes(errorCode(error) ?? '');
-    if (session === undefined || isOfPin) deleteWorkspace(path);
+    if (session === undefined || isUnpinnable(error)) deleteWorkspace(path);
     throw error;
   }
 }

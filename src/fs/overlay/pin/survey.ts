@@ -29,6 +29,9 @@ const STATUS = [
   ...'status --porcelain=v2 -z --branch --no-ahead-behind --no-renames -uno --ignore-submodules=all'.split(' '),
 ];
 
+/** Whether a failure says that the checkout itself can't be pinned, so that trying again is no use. */
+export const isUnpinnable = (error: unknown): boolean => ['git', 'too-much-to-pin'].includes(errorCode(error) ?? '');
+
 export interface SurveyedIndex {
   /** With current stat data, so that it tells which files are still as they were. */
   readonly bytes: Buffer;
