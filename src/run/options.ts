@@ -16,14 +16,20 @@ export interface RunOptions {
   readonly agent?: string | undefined;
   /** Paths outside the project that the command may really write. */
   readonly allow?: readonly string[] | undefined;
+  /** Paths outside the project that the command may read. */
+  readonly read?: readonly string[] | undefined;
   /** False leaves tool caches and agents' settings in the home directory read-only. */
   readonly defaultAllows?: boolean | undefined;
   /** Added to this process's environment, or in a channel to a clean one. */
   readonly env?: Record<string, string> | undefined;
-  /** By default `host` in a project and `none` in a channel. */
-  readonly net?: 'host' | 'none' | undefined;
-  /** The only hosts that the command can reach, through a proxy. */
+  /** By default `proxy` in a project, which reaches outside hosts and logs each connection, and `none` in a channel. */
+  readonly net?: 'proxy' | 'host' | 'none' | undefined;
+  /** The only hosts that the command can reach, this machine's own too. With `net: 'proxy'`, outside hosts stay open. */
   readonly allowHosts?: readonly string[] | undefined;
+  /** The command's ports to show on the host's loopback, each as `PORT` or `'HOST_PORT:PORT'`. */
+  readonly publish?: readonly (number | string)[] | undefined;
+  /** Drops the network, paths and limits that the workspace remembers from earlier runs. */
+  readonly reset?: boolean | undefined;
   /** In bytes, for the command and all that it starts. A limit that can't be enforced is an error. */
   readonly memory?: number | undefined;
   readonly cpus?: number | undefined;
