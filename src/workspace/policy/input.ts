@@ -1,4 +1,4 @@
-import { type $ZodIssue, toDotPath } from 'zod/v4/core';
+import { type $ZodError, type $ZodIssue, toDotPath } from 'zod/v4/core';
 import { SluiceError } from '../../base/errors.js';
 import { type Decide, OPS, type Op, type Policy, type Rule, underWorkspace } from '../../fs/policy/policy.js';
 import type { Quota } from '../../fs/store/usage.js';
@@ -43,7 +43,7 @@ export interface PolicyInput {
   readonly decide?: Decide;
 }
 
-export interface PolicyDocument {
+export interface JsonDocument {
   value: unknown;
   /** `file:line:column` of a value or its key, or of what holds it if it is missing. */
   place(path: JsonPath): string;
@@ -58,20 +58,27 @@ export function parsePolicy(input: unknown): Policy {
 }
 
 /** Like `parsePolicy`, for what a file holds. An error names its line and column. */
-export function parsePolicyDocument({ value, place }: PolicyDocument): Policy {
-  return normalize(POLICY_IN_FILE, value, (path) =>
-    path.length > 0 ? `${place(path)}: ${toDotPath(path)}` : place(path),
-  );
+export function parsePolicyDocument(document: JsonDocument): Policy {
+  return normalize(POLICY_IN_FILE, document.value, placesIn(document));
+}
+
+/** Names a place by its line and column, and by its JSON path. */
+export const placesIn =
+  ({ place }: JsonDocument): Place =>
+  (path) =>
+    path.length > 0 ? `${place(path)}: ${toDotPath(path)}` : place(path);
+
+/** Why a value doesn't fit its schema, and where. */
+export function describeMisfit({ issues }: $ZodError, place: Place): string {
+  // A misspelled key also makes the right one missing. The misspelling is the cause.
+  const issue = issues.find(({ code }) => code === 'unrecognized_keys') ?? (issues[0] as $ZodIssue);
+  const path = issue.code === 'unrecognized_keys' ? [...issue.path, issue.keys[0]] : issue.path;
+  return `${place(path as JsonPath)}: ${issue.message}.`;
 }
 
 function normalize(schema: typeof POLICY_IN_FILE | typeof POLICY_IN_CODE, input: unknown, place: Place): Policy {
   const { data: checked, error } = schema.safeParse(input);
-  if (error) {
-    // A misspelled key also makes the right one missing. The misspelling is the cause.
-    const issue = error.issues.find(({ code }) => code === 'unrecognized_keys') ?? (error.issues[0] as $ZodIssue);
-    const path = issue.code === 'unrecognized_keys' ? [...issue.path, issue.keys[0]] : issue.path;
-    throw new SluiceError('bad-policy', `${place(path as JsonPath)}: ${issue.message}.`);
-  }
+  if (error) throw new SluiceError('bad-policy', describeMisfit(error, place));
   const { rules = [], quotas = [], openFiles, toolCallBytes, logEvents, anomalies, retention } = checked;
   if (rules.reduce((sum, { glob = '' }) => sum + glob.length, 0) > MAX_GLOB_CHARACTERS) {
     throw new SluiceError(

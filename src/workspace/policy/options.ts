@@ -47,7 +47,7 @@ export async function applyAccessOptions(
   change: StoredAccessConfig,
   channel: boolean,
 ): Promise<void> {
-  const { store, gate, owner } = core;
+  const { store, gate } = core;
   const becomesChannel = channel && !(await core.accessConfig()).isChannel;
   if (!becomesChannel && Object.keys(change).length === 0) return;
   await core.write(async () => {
@@ -62,8 +62,23 @@ export async function applyAccessOptions(
       }
       await (await import('./channel-layout.js')).layOutChannel(core);
     }
-    await gate.accessConfig.change(change);
-    if (JSON.stringify(gate.accessConfig.current.stored.policy) === JSON.stringify(before.stored.policy)) return;
-    await store.audit.append(owner, { op: 'policy', sha256: store.hashing.of(JSON.stringify(change.policy)) });
+    await changeAccess(core, change);
   });
+}
+
+/** Gives a policy to a workspace that has none. Resolves to whether it did. */
+export async function storeFirstPolicy(core: WorkspaceCore, policy: Policy): Promise<boolean> {
+  if ((await core.accessConfig()).stored.policy) return false;
+  return core.write(async () => {
+    if ((await core.gate.accessConfig.refresh()).stored.policy) return false;
+    await changeAccess(core, { policy });
+    return true;
+  }, ['no-direct-run']);
+}
+
+async function changeAccess({ store, gate, owner }: WorkspaceCore, change: StoredAccessConfig): Promise<void> {
+  const before = await gate.accessConfig.refresh();
+  await gate.accessConfig.change(change);
+  if (JSON.stringify(gate.accessConfig.current.stored.policy) === JSON.stringify(before.stored.policy)) return;
+  await store.audit.append(owner, { op: 'policy', sha256: store.hashing.of(JSON.stringify(change.policy)) });
 }

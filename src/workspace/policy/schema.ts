@@ -4,7 +4,7 @@ import { OPS } from '../../fs/policy/policy.js';
 
 const MAX_RULES = 1000;
 const MAX_QUOTAS = 1000;
-const MAX_PATH_LENGTH = 4096;
+export const MAX_PATH_LENGTH = 4096;
 
 function describe(value: unknown): string {
   if (typeof value === 'string') return JSON.stringify(value.slice(0, 40));
@@ -12,23 +12,23 @@ function describe(value: unknown): string {
   return Object(value) === value ? 'an object' : String(value);
 }
 
-const expected = (what: string) => ({
+export const expected = (what: string) => ({
   error: ({ input }: { input?: unknown }): string =>
     input === undefined ? `is missing: expected ${what}` : `expected ${what}, not ${describe(input)}`,
 });
 
-function object<Shape extends z.core.$ZodLooseShape>(shape: Shape) {
+export function object<Shape extends z.core.$ZodLooseShape>(shape: Shape) {
   const unknownKey = `unknown key; the keys here are ${Object.keys(shape).join(', ')}`;
   return z.strictObject(shape, {
     error: (issue) => (issue.code === 'unrecognized_keys' ? unknownKey : expected('an object').error(issue)),
   });
 }
 
-const list = <Item extends z.ZodMiniType>(item: Item, max: number) =>
+export const list = <Item extends z.ZodMiniType>(item: Item, max: number) =>
   z.optional(z.array(item, expected('a list')).check(z.maxLength(max, `has more than ${max} entries`)));
 
 /** In any case, and with any space around it. */
-const word = <const Word extends string>(words: readonly Word[]) =>
+export const word = <const Word extends string>(words: readonly Word[]) =>
   z.pipe(
     z.transform((value) => (typeof value === 'string' ? value.trim().toLowerCase() : value)),
     z.enum(words, expected(`one of ${words.join(', ')}`)),
@@ -38,7 +38,7 @@ const WHOLE = expected('a whole number, 0 or more');
 const FRACTION = expected('a fraction above 0 and up to 1, such as 0.8');
 const count = z.optional(z.int(WHOLE).check(z.gte(0, WHOLE)));
 const warnAt = z.optional(z.number(FRACTION).check(z.gt(0, FRACTION), z.lte(1, FRACTION)));
-const quantity = z.optional(z.union([z.string(), z.number()], expected('a number, or a string with a unit')));
+export const quantity = z.optional(z.union([z.string(), z.number()], expected('a number, or a string with a unit')));
 const path = z.optional(
   z.string(expected('a string')).check(z.maxLength(MAX_PATH_LENGTH, `is longer than ${MAX_PATH_LENGTH} characters`)),
 );
