@@ -4,12 +4,15 @@ import { isDeepStrictEqual } from 'node:util';
 import jsonc, { type ParseError } from 'jsonc-parser';
 import picomatch from 'picomatch';
 import { decodeName } from '../../base/names.js';
-import { isSymlink } from '../../fs/mode.js';
+import { isDirectory, isSymlink } from '../../fs/mode.js';
+import { resolveWritten } from '../../platform/written-path.js';
+import { PROJECT_SETTINGS } from '../../workspace/catalog/project-root.js';
 import { type Difference, readSmall, type Version } from '../diff/change.js';
 import { fold } from '../git/layout.js';
-import type { WatchedPaths } from '../git/watched.js';
+import { readHostFile, type WatchedPaths } from '../git/watched.js';
 
 const READ_LIMIT = 2 ** 20;
+const SANDBOX_SETTINGS = "Sluice's settings, which say what later runs may reach";
 
 interface Autorun {
   /** Below any directory, in lower case. */
@@ -131,6 +134,7 @@ const AUTORUNS: readonly Autorun[] = [
     files: ['.pre-commit-config.yaml', '{.,}lefthook{,-local}.{yml,yaml,toml,json}'],
     reason: 'the commands of git hooks',
   },
+  { files: [PROJECT_SETTINGS, '.config/sluice/config.json'], reason: SANDBOX_SETTINGS },
 ];
 
 const MATCHERS = AUTORUNS.map(({ files }) =>
@@ -144,19 +148,24 @@ const DIRECTORIES = new Set(
   AUTORUNS.flatMap(({ files }) => files.flatMap((file) => /^([^/]+)\//.exec(file)?.[1] ?? [])),
 );
 /** Spares nearly every path the globs. */
-const MAY_MATCH = /\/\.[^/]|opencode\.json|\.code-workspace$|mise\.|lefthook/;
+const MAY_MATCH = /\/\.[^/]|opencode\.json|\.code-workspace$|mise\.|lefthook|sluice\.json$/;
+
+const foldPath = (path: string): string => fold(path).replaceAll('\n', '?');
+/** Nobody opens a dependency as a project. */
+const mayMatch = (folded: string): boolean => MAY_MATCH.test(folded) && !folded.includes('/node_modules/');
+const findAutorun = (folded: string): Autorun | undefined =>
+  mayMatch(folded) ? AUTORUNS[MATCHERS.findIndex((matches) => matches(folded.slice(1)))] : undefined;
 
 /** Why a written file or link needs trust, if it does. */
 export async function judgeAutorun({ path, before, after }: Difference): Promise<string | undefined> {
-  const folded = fold(path).replaceAll('\n', '?');
-  // Nobody opens a dependency as a project.
-  if (!MAY_MATCH.test(folded) || folded.includes('/node_modules/')) return undefined;
+  const folded = foldPath(path);
+  if (!mayMatch(folded)) return undefined;
   if (
     isSymlink(after) &&
     folded.split('/').some((name) => DIRECTORIES.has(name) && name !== '.github' && name !== '.config')
   )
     return "a link among a tool's settings";
-  const autorun = AUTORUNS[MATCHERS.findIndex((matches) => matches(folded.slice(1)))];
+  const autorun = findAutorun(folded);
   if (!autorun?.riskyPart) return autorun?.reason;
   const { riskyPart, reason } = autorun;
   const read = async (version: Version | undefined): Promise<string | undefined> => {
@@ -167,6 +176,21 @@ export async function judgeAutorun({ path, before, after }: Difference): Promise
   if (text === undefined) return reason;
   const risky = text.trim() === '' ? undefined : riskyPart(text);
   return risky === undefined || (old !== undefined && isDeepStrictEqual(risky, riskyPart(old))) ? undefined : reason;
+}
+
+/** Why a removal needs trust, if it does. Without its settings, a strict sandbox falls back to the defaults. */
+export function judgeRemoval({ path, before }: Difference): string | undefined {
+  return before && !isDirectory(before) && findAutorun(foldPath(path))?.reason === SANDBOX_SETTINGS
+    ? SANDBOX_SETTINGS
+    : undefined;
+}
+
+/** A policy file that the project's settings name is a part of those settings. */
+export async function watchNamedPolicy(watched: WatchedPaths, root: string): Promise<void> {
+  const bytes = await readHostFile(join(root, PROJECT_SETTINGS));
+  const policy = bytes && (jsonc.parse(new TextDecoder().decode(bytes)) as Json | null | undefined)?.policy;
+  if (typeof policy === 'string')
+    watched.addFile(resolveWritten(policy, root), `the policy that ${PROJECT_SETTINGS} names`);
 }
 
 /** Where the project's own such files are links already, what they lead to counts in their place. */

@@ -271,3 +271,14 @@ test("a link can't stand in for a tool's settings, and what one leads to already
   expect(await untrustedAfter(':', 'mkdir other; ln -s other .claude')).toMatchObject([{ path: '/.claude' }]);
   expect(await untrustedAfter('touch env; ln -s env .envrc', 'echo x > env')).toMatchObject([{ path: '/env' }]);
 });
+
+test.each([
+  ['adding settings', ':', 'echo {} > sluice.json', '/sluice.json'],
+  ['changing them', 'echo {} > sluice.json', 'echo >> sluice.json', '/sluice.json'],
+  ['removing them', 'echo {} > sluice.json', 'rm sluice.json', '/sluice.json'],
+  ['moving them away', 'echo {} > sluice.json', 'mv sluice.json old.json', '/sluice.json'],
+  ['changing what they link to', 'echo {} > s; ln -s s sluice.json', 'echo >> s', '/s'],
+  ['changing their policy file', write('sluice.json', '\ufeff{"policy": "ci/p"} // x'), write('ci/p', '{}'), '/ci/p'],
+])('%s could loosen the sandbox, and needs trust', async (_, setup, change, path) => {
+  expect(await untrustedAfter(setup, change)).toMatchObject([{ path }]);
+});

@@ -6,7 +6,7 @@ import { baseName, childPath, parentPath } from '../../base/paths.js';
 import { isDirectory, isSymlink } from '../../fs/mode.js';
 import { GitIndex, INDEX_LIMIT } from '../../fs/overlay/git/git-index.js';
 import type { Project } from '../../fs/overlay/project.js';
-import { judgeAutorun, watchAutoruns } from '../apply/autorun.js';
+import { judgeAutorun, judgeRemoval, watchAutoruns, watchNamedPolicy } from '../apply/autorun.js';
 import { hostBytes, hostEntry } from '../apply/host-entries.js';
 import { type Difference, readSmall, type Version } from '../diff/change.js';
 import { type ConfigEntry, changedEntries, isHarmless, parseConfig } from './config.js';
@@ -28,16 +28,21 @@ const STRAY_PATH = /(^|\/)(\.{0,2}|\.git)(\/|$)/;
 const BUILT_IN_STRATEGY = /^(ort|recursive|resolve|octopus|ours|subtree)\n?$/;
 
 /**
- * The changes that could make the person's git, editor, shell or coding agent run a program unasked.
+ * The changes that could make the person's git, editor, shell or coding agent run a program unasked, or loosen
+ * the sandbox of later runs.
  * Scripts that an existing hook or setting merely calls are ordinary files of the project, and are not listed.
  */
 export async function findUntrusted(differences: readonly Difference[], project: Project): Promise<Untrusted[]> {
   const written = differences.filter(({ after }) => after);
-  if (written.length === 0) return [];
+  const untrusted = differences.flatMap((difference): Untrusted[] => {
+    const reason = difference.after ? undefined : judgeRemoval(difference);
+    return reason ? [{ path: difference.path, reason }] : [];
+  });
+  if (written.length === 0) return untrusted;
   const layout = new GitLayout(differences, project);
   const { watched, withHooks } = await watchRepositories(written, layout);
   watchAutoruns(watched, project.root);
-  const untrusted: Untrusted[] = [];
+  await watchNamedPolicy(watched, project.root);
   for (const difference of written) {
     const { path, after } = difference;
     let reason = await judgeAwakening(path, layout);

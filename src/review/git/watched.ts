@@ -45,6 +45,11 @@ export class WatchedPaths {
     return hasOwnHooks;
   }
 
+  /** Adds a host path, and where it leads. */
+  addFile(hostPath: string, reason: string): void {
+    this.#add(spellingsOf(hostPath), reason);
+  }
+
   /** Adds where a host path leads, if there are links on the way. */
   addLinked(hostPath: string, reason: string): void {
     this.#add(spellingsOf(hostPath).slice(1), reason);
@@ -108,7 +113,7 @@ export class WatchedPaths {
   }
 }
 
-async function readHostFile(hostPath: string): Promise<Buffer | undefined> {
+export async function readHostFile(hostPath: string): Promise<Buffer | undefined> {
   const path = hostBytes(hostPath);
   const entry = await stat(path).catch(() => undefined);
   return entry?.isFile() ? readFile(path).catch(() => undefined) : undefined;

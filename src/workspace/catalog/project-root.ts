@@ -3,6 +3,9 @@ import { homedir } from 'node:os';
 import { isWithin } from '../../base/paths.js';
 import { findWorkTree, tryGit } from '../../platform/git.js';
 
+/** In a project's root. It holds defaults for the project's runs. */
+export const PROJECT_SETTINGS = 'sluice.json';
+
 /** The project for work that starts in a real directory: the top of the git checkout around it, or else itself. */
 export async function findProjectRoot(directory: string): Promise<string> {
   if (existsSync(`${directory}/.git`)) return directory;
