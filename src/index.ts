@@ -15,6 +15,7 @@ export type { Hunk } from './review/diff/hunks.js';
 export type { DiscardPlan } from './review/discard.js';
 export type { UpdateOptions, UpdateResult } from './review/update/update.js';
 export type { RunOptions, RunResult } from './run/options.js';
+export type { TrustOptions, TrustResult } from './run/settings/trust.js';
 export { AgentFS, type AgentFSOptions } from './sdk/agentfs/agentfs.js';
 export type { ExportOptions, ExportResult } from './sdk/node/export.js';
 export { type Agent, Workspace } from './sdk/node/workspace.js';

@@ -18,6 +18,7 @@ import { defineRunning } from './syntax/running.js';
 import { defineServing } from './syntax/serving.js';
 import { defineSnapshotting } from './syntax/snapshotting.js';
 import { defineSyncing } from './syntax/syncing.js';
+import { defineTrusting } from './syntax/trusting.js';
 import { explainUnsupported } from './syntax/unsupported.js';
 import { showActivity } from './terminal/activity.js';
 import { printable } from './terminal/escape.js';
@@ -62,6 +63,7 @@ export function buildProgram(): Command {
     .hook('preAction', cleanUpAfterCrashes)
     .hook('preAction', (_program, command) => announce(command));
   defineRunning(program);
+  defineTrusting(program);
   defineReviewing(program);
   defineSnapshotting(program);
   defineSyncing(program);

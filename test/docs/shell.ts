@@ -72,6 +72,15 @@ testOf(['network-and-limits#Network and limits'], 'a command runs under all the 
   expect(await runShell(nodeProject(), code)).toContain('old\n');
 });
 
+testOf(
+  ['settings#Settings', 'settings#Settings 2'],
+  "the page's settings are read, and trusting them shows what they allow",
+  async ([settings, code]) => {
+    const printed = await runShell(nodeProject({ 'sluice.json': settings }), code);
+    expect(printed).toMatch(/\/datasets.*NPM_TOKEN.*is trusted/s);
+  },
+);
+
 testOf(['apply#Apply'], 'a change is shown, applied and taken back', async ([code]) => {
   const project = nodeProject();
   expect(await runShell(project, 'sluice run -- sed -i s/old/new/ src/a.ts', code)).toMatch(/\+new\n.*Applied/s);

@@ -10,6 +10,7 @@ import type { Mount } from '../../mount/fuse/mount.js';
 import type { NfsOptions, NfsServer } from '../../mount/nfs/serve.js';
 import type { MountOptions } from '../../mount/options.js';
 import { findWorkTree } from '../../platform/git.js';
+import { realPathOfFuture } from '../../platform/real-path.js';
 import { Apply, type ApplyOptions, type ApplyResult, type UndoApplyOptions } from '../../review/apply/apply.js';
 import { findIgnored, withOutsideGit } from '../../review/apply/choice.js';
 import { dropOrphanedRecord, prunableSnapshots } from '../../review/apply/record.js';
@@ -23,6 +24,7 @@ import { Discard, type DiscardPlan } from '../../review/discard.js';
 import { keepApplied } from '../../review/keep-applied.js';
 import { Update, type UpdateOptions, type UpdateResult } from '../../review/update/update.js';
 import type { RunOptions, RunResult } from '../../run/options.js';
+import type { TrustOptions, TrustResult } from '../../run/settings/trust.js';
 import { realDirectory, saveBase } from '../../workspace/base.js';
 import { CONSISTENT } from '../../workspace/core.js';
 import { pruneLog } from '../../workspace/events.js';
@@ -114,6 +116,16 @@ export class Workspace extends PortableWorkspace {
   /** Brings a file of an older AgentFS up to date, and keeps a backup beside it. */
   static async migrate(path: string, options: MigrateOptions = {}): Promise<Migration> {
     return migrate(resolve(path), options);
+  }
+
+  /** Lets a project's `sluice.json`, as it is now, widen the sandbox of that project's runs. */
+  static async trust(project: string, options: TrustOptions = {}): Promise<TrustResult> {
+    return (await import('../../run/settings/trust.js')).trust(realDirectory(project), options);
+  }
+
+  /** Takes that back, and resolves to whether there was any trust. */
+  static async revokeTrust(project: string): Promise<boolean> {
+    return (await import('../../run/settings/trust-records.js')).dropTrust(realPathOfFuture(resolve(project)));
   }
 
   /** One SELECT, on the tables or on the views `files` and `events`. */
