@@ -126,7 +126,7 @@ test('Linux mounts a private export, needs no second MNT, and unmounts with or w
   await server.stop();
   const local = await LocalWorkspace.open({ path: join(temporaryDirectory(), 'w.db') });
   let isOpen = true;
-  const own = await serveNfs(local, { port, exportPath: '/sluice-1', admits: ({ isMount }) => !isMount || isOpen });
+  const own = await serveNfs(local, { port, exportPath: '/sluice-1', isMountable: () => isOpen });
   onTestFinished(() => own.close().finally(() => local.close()));
   const mount = backendMount(port, '/sluice-1', '/mnt').join(' ').replaceAll('127.0.0.1', '10.0.2.100');
   const listed = "grep ' /mnt ' /proc/mounts || echo unmounted";

@@ -3,7 +3,7 @@ import { SluiceError } from '../../base/errors.js';
 
 const LOOPBACK = ['127.0.0.0/8', '::1'];
 
-/** Who may connect. NFS believes whatever a client says of its user, so the address is all there is to go by. */
+/** The addresses that may connect. */
 export class Clients {
   private readonly ranges = new BlockList();
 
@@ -16,8 +16,7 @@ export class Clients {
     if (!isIP(bind))
       throw new SluiceError('usage', `"${bind}" is not an IP address.`, 'Bind to one, such as 127.0.0.1.');
     if (allow.length > 0) return new Clients(allow);
-    const loopback = new Clients(LOOPBACK);
-    if (loopback.has(bind)) return loopback;
+    if (isLoopback(bind)) return new Clients(LOOPBACK);
     throw new SluiceError(
       'usage',
       `On ${bind}, whoever can reach this machine could use the workspace: NFS has no passwords.`,
@@ -39,5 +38,7 @@ export class Clients {
     this.ranges.addSubnet(address, Number(prefix ?? bits), familyOf(address));
   }
 }
+
+export const isLoopback = (address: string): boolean => new Clients(LOOPBACK).has(address);
 
 const familyOf = (address: string): 'ipv4' | 'ipv6' => (isIP(address) === 6 ? 'ipv6' : 'ipv4');

@@ -1,5 +1,6 @@
 import type { Socket } from 'node:net';
 import { type Dispatcher, replyBound } from './dispatch.js';
+import type { Peer } from './peer.js';
 import { RecordReader } from './records.js';
 import { Accepted, accept, parseCall, type RpcCall, seal } from './rpc.js';
 
@@ -11,7 +12,6 @@ const MAX_CALL_BYTES = 32 * 2 ** 20;
 export class Connection {
   /** Resolves when the socket has closed and its last call has ended. */
   readonly finished: Promise<void>;
-  private readonly address: string;
   private readonly reader = new RecordReader();
   private readonly waiting: Iterator<Buffer>[] = [];
   private readonly calls = new Set<Promise<void>>();
@@ -19,16 +19,14 @@ export class Connection {
 
   constructor(
     private readonly socket: Socket,
+    private readonly peer: Peer,
     private readonly dispatcher: Dispatcher,
   ) {
-    this.address = socket.remoteAddress ?? '';
     socket.on('data', (piece: Buffer) => {
       this.waiting.push(this.reader.take(piece));
       this.advance();
     });
     socket.on('drain', () => this.advance());
-    // A client that goes away is no fault, and 'close' follows.
-    socket.on('error', () => {});
     this.finished = new Promise((resolve) => socket.once('close', resolve)).then(async () => {
       await Promise.all(this.calls);
     });
@@ -73,7 +71,7 @@ export class Connection {
   private async answer(call: RpcCall): Promise<void> {
     const { socket } = this;
     try {
-      const reply = await this.dispatcher.answer(this.address, call);
+      const reply = await this.dispatcher.answer(this.peer, call);
       if (socket.writable) socket.write(reply);
     } catch {
       if (socket.writable) socket.end(seal(accept(call, Accepted.GARBAGE_ARGS)), () => socket.destroy());

@@ -1,4 +1,5 @@
 import { errorCode, FsError } from '../../base/errors.js';
+import type { Peer } from './peer.js';
 import { ATTRIBUTE_PROCEDURES } from './procedures/attributes.js';
 import { FILE_PROCEDURES } from './procedures/files.js';
 import { LISTING_PROCEDURES } from './procedures/listings.js';
@@ -37,7 +38,7 @@ export class Dispatcher {
   constructor(private readonly session: Session) {}
 
   /** Resolves to the reply's record. Rejects only with `Malformed`, for arguments that can't be decoded. */
-  async answer(address: string, call: RpcCall): Promise<Buffer> {
+  async answer(peer: Peer, call: RpcCall): Promise<Buffer> {
     const { credentials } = call;
     if (call.rpcVersion !== RPC_VERSION) return seal(denyVersion(call));
     if (!credentials) return seal(denyFlavor(call));
@@ -46,19 +47,19 @@ export class Dispatcher {
     if (call.version !== VERSION) return seal(accept(call, Accepted.PROG_MISMATCH).u32(VERSION).u32(VERSION));
     const procedure = program[call.procedure];
     if (!procedure) return seal(accept(call, Accepted.PROC_UNAVAIL));
-    const run = (): Promise<Buffer> => this.run(procedure, call, credentials);
-    return procedure.runsOnce ? this.replies.once(address, call, run) : run();
+    const run = (): Promise<Buffer> => this.run(procedure, call, credentials, peer);
+    return procedure.runsOnce ? this.replies.once(peer.address, call, run) : run();
   }
 
-  private async run(procedure: Procedure, call: RpcCall, credentials: Credentials): Promise<Buffer> {
+  private async run(procedure: Procedure, call: RpcCall, credentials: Credentials, { users }: Peer): Promise<Buffer> {
     const { session } = this;
     const reply = accept(call, Accepted.SUCCESS);
     const start = reply.length;
     try {
       const isMount = procedure === MOUNT_PROCEDURES[Mount.MNT];
       const isGuarded = isMount || (call.program === NFS_PROGRAM && procedure !== NO_OPERATION);
-      if (isGuarded && session.options.admits?.({ isMount, uid: credentials.uid }) === false)
-        throw new FsError('EACCES');
+      if (isGuarded && users?.includes(credentials.uid) === false) throw new FsError('EACCES');
+      if (isMount && session.options.isMountable?.() === false) throw new FsError('EACCES');
       await procedure.prepare(call.body)({ session, caller: session.callerFor(credentials) }, reply);
     } catch (error) {
       if (error instanceof Malformed) throw error;

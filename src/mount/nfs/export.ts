@@ -13,8 +13,8 @@ export interface Export {
 export interface SessionOptions extends ServingOptions {
   /** The path that clients mount. Any but `/` is kept secret. */
   readonly exportPath: string;
-  /** Asked at each MNT and each call on a file. A no gives EACCES. */
-  readonly admits?: ((call: { isMount: boolean; uid: number }) => boolean) | undefined;
+  /** Asked at each MNT. A no gives EACCES. */
+  readonly isMountable?: (() => boolean) | undefined;
   /** Every change waits for the disk, as RFC 1813 asks. Clients that die with this machine can do without. */
   readonly syncsChanges?: boolean | undefined;
   /** How many of the project's entries stay in memory. */

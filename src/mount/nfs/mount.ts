@@ -18,7 +18,6 @@ export async function mountOverNfs(
 ): Promise<Mount> {
   checkNfsClient();
   const exportPath = NFS_SOURCE.pathPrefix + randomBytes(16).toString('hex');
-  const users = options.allowOther ? undefined : [0, process.geteuid?.()];
   let isOpen = true;
   const server = await serveNfs(local, {
     ...options,
@@ -26,7 +25,8 @@ export async function mountOverNfs(
     bind: NFS_SOURCE.host,
     exportPath,
     // Anyone can read the path in the mount table. From then on only the kernel has handles, and it says who calls.
-    admits: ({ isMount, uid }) => (isMount ? isOpen : (users?.includes(uid) ?? true)),
+    isMountable: () => isOpen,
+    otherUsers: options.allowOther ? 'all' : [],
   });
   try {
     await mountNfs(server.port, exportPath, directory);

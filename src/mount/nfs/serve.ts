@@ -4,8 +4,8 @@ import type { LocalWorkspace } from '../../workspace/local.js';
 import { admit } from '../admission.js';
 import { Clients } from './clients.js';
 import type { SessionOptions } from './export.js';
+import type { PeerOptions } from './peer.js';
 import { listen } from './server.js';
-import type {} from './session.js';
 
 export interface NfsOptions {
   /** 0, the default, picks a free one. */
@@ -24,7 +24,9 @@ export interface NfsOptions {
   /** What clients mount: `/` by default. Any other path is never listed, so a random one works as a password. */
   readonly exportPath?: string | undefined;
   /** @internal */
-  readonly admits?: SessionOptions['admits'];
+  readonly isMountable?: SessionOptions['isMountable'];
+  /** On loopback: who may use a mount of this machine's kernel, besides this user and root. */
+  readonly otherUsers?: PeerOptions['otherUsers'];
   /** Hears of failures that clients see only as an errno, such as a damaged workspace. */
   readonly onFault?: ((error: unknown) => void) | undefined;
   /** Hears of waiting approvals, soft limits and unusual behaviour. The text can hold an agent's names. */

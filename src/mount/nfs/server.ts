@@ -1,11 +1,11 @@
 import { once } from 'node:events';
-import { type AddressInfo, createServer, type Server } from 'node:net';
+import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
 import { errorCode, errorMessage, SluiceError } from '../../base/errors.js';
-import type { Clients } from './clients.js';
 import { Connection } from './connection.js';
 import { Dispatcher } from './dispatch.js';
 import type { Export, SessionOptions } from './export.js';
 import { Handles } from './handles.js';
+import { identify, type PeerOptions } from './peer.js';
 import { Session } from './session.js';
 
 const MAX_CONNECTIONS = 64;
@@ -13,10 +13,8 @@ const MAX_CONNECTIONS = 64;
 const KEEP_ALIVE_MS = 60_000;
 const STRANGERS_NAMED = 16;
 
-interface ServerOptions extends SessionOptions {
-  readonly bind: string;
+interface ServerOptions extends SessionOptions, PeerOptions {
   readonly port: number;
-  readonly clients: Clients;
   readonly onNotice?: ((text: string) => void) | undefined;
 }
 
@@ -33,19 +31,28 @@ export async function listen(served: Export, options: ServerOptions): Promise<Li
   const session = new Session(served, handles, options);
   const dispatcher = new Dispatcher(session);
   const connections = new Set<Connection>();
-  const strangers = new Set<string>();
-  const server = createServer({ noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS }, (socket) => {
-    const address = socket.remoteAddress ?? '';
-    if (options.clients.has(address)) {
-      const connection = new Connection(socket, dispatcher);
-      connections.add(connection);
-      void connection.finished.then(() => connections.delete(connection));
-      return;
+  const refusals = new Set<string>();
+  const serve = async (socket: Socket): Promise<void> => {
+    const isNamed = socket.remoteAddress !== undefined;
+    const peer = await identify(socket, options);
+    if (typeof peer === 'string' || session.isEnding || socket.destroyed) {
+      socket.destroy();
+      if (typeof peer !== 'string' || !isNamed || refusals.has(peer) || refusals.size === STRANGERS_NAMED) return;
+      refusals.add(peer);
+      return options.onNotice?.(peer);
     }
-    socket.destroy();
-    if (address === '' || strangers.has(address) || strangers.size === STRANGERS_NAMED) return;
-    strangers.add(address);
-    options.onNotice?.(`${address} is not an allowed client, and was turned away.`);
+    const connection = new Connection(socket, peer, dispatcher);
+    connections.add(connection);
+    await connection.finished;
+    connections.delete(connection);
+  };
+  const server = createServer({ noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS }, (socket) => {
+    // A client that goes away is no fault, and 'close' follows.
+    socket.on('error', () => {});
+    serve(socket).catch((error) => {
+      socket.destroy();
+      session.noteFailure(error);
+    });
   });
   server.maxConnections = MAX_CONNECTIONS;
   try {

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { isIPv6 } from 'node:net';
+import { believesLocalUsers } from '../../../mount/nfs/peer.js';
 import { findWorkspace, markUsed } from '../../../workspace/catalog/catalog.js';
 import { openWorkspace, withWorkspace } from '../../open.js';
 import { interruption } from '../../signals.js';
@@ -24,7 +25,8 @@ export async function serveNfs(reference: string, options: Options): Promise<voi
   const stopped = once(interruption(), 'abort');
   const listeners = { onFault: printFailure, onNotice: (text: string) => notice(text) };
   return withWorkspace(entry, async (workspace) => {
-    const server = await workspace.serveNfs({ bind, port, allow, agent, uid, gid, ...listeners });
+    const otherUsers = uid === undefined ? [] : [uid];
+    const server = await workspace.serveNfs({ bind, port, allow, agent, uid, gid, otherUsers, ...listeners });
     try {
       markUsed(entry.path);
       const host = isIPv6(bind) ? `[${bind}]` : bind;
@@ -32,6 +34,8 @@ export async function serveNfs(reference: string, options: Options): Promise<voi
       await printLines([`nfs://${host}:${server.port}/`]);
       notice(`Serving ${entry.id} over NFS. Press Ctrl-C to stop.`);
       notice(`Mount it: mount -t nfs -o ${flags} ${bind === '0.0.0.0' || bind === '::' ? 'HOST' : host}:/ DIRECTORY`);
+      if (believesLocalUsers(bind))
+        notice("This system doesn't say whose a connection is, so another user's program can claim to be you.");
       await stopped;
     } finally {
       await server.close();
