@@ -1,5 +1,6 @@
 import { closeSync, existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
+import { errorCode } from '../base/errors.js';
 import { isWithin } from '../base/paths.js';
 import { type HostMount, mountTable, sluiceMounts } from '../platform/mounts.js';
 import { forceUnmount } from '../platform/nfs-client.js';
@@ -33,6 +34,7 @@ interface Registration {
 type MountInfo = Pick<LiveMount, 'workspace' | 'kind' | 'command' | 'run'> & { mountpoint?: string };
 
 const infoFile = (directory: string): string => join(directory, 'info.json');
+const unmountedFile = (directory: string): string => join(directory, 'unmounted');
 
 /** Records a mount that this process is about to serve. Without a mount point, it gets an empty directory. */
 export function registerMount(info: MountInfo): Registration {
@@ -73,6 +75,18 @@ export function listLive(): LiveMount[] {
 export function isLive({ directory }: LiveMount): boolean {
   return !isAbandoned(directory) && existsSync(infoFile(directory));
 }
+
+/** Tells a mount's server that the kernel found the mount unused, and took it away. */
+export function markUnmounted({ directory }: LiveMount): void {
+  try {
+    writeFileSync(unmountedFile(directory), '');
+  } catch (error) {
+    // The server has ended already.
+    if (errorCode(error) !== 'ENOENT') throw error;
+  }
+}
+
+export const isMarkedUnmounted = ({ directory }: LiveMount): boolean => existsSync(unmountedFile(directory));
 
 function readInfo(directory: string): LiveMount | undefined {
   try {

@@ -6,6 +6,8 @@ export interface HostMount {
   readonly dir: string;
   readonly type: string;
   readonly source: string;
+  /** On Linux. All binds of one filesystem share it. */
+  readonly device?: string;
 }
 
 /** How the source of each of Sluice's own NFS mounts begins. */
@@ -27,5 +29,13 @@ export const sluiceMounts = (): HostMount[] =>
     ({ type, source }) =>
       type === 'fuse.sluice' || (type === 'nfs' && source.startsWith(`${NFS_SOURCE.host}:${NFS_SOURCE.pathPrefix}`)),
   );
+
+/** The device of the topmost of Sluice's mounts on a directory. */
+export const deviceAt = (directory: string): string | undefined =>
+  sluiceMounts().findLast(({ dir }) => dir === directory)?.device;
+
+/** Where this process sees one of Sluice's filesystems, which may have been bound or moved. */
+export const placesOf = (device: string): string[] =>
+  sluiceMounts().flatMap((mount) => (mount.device === device ? mount.dir : []));
 
 export const isMounted = (directory: string): boolean => sluiceMounts().some(({ dir }) => dir === directory);

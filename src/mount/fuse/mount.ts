@@ -4,6 +4,7 @@ import type { Volume } from '../../fs/vfs.js';
 import { isMounted } from '../../platform/mounts.js';
 import { type AttachOptions, attach, detach } from './fusermount.js';
 import { FuseServer, type ServerOptions } from './server.js';
+import { endWhenUnmounted } from './unmounted.js';
 
 export interface Mount {
   readonly directory: string;
@@ -33,7 +34,9 @@ export async function mountVolume(
   const { fd, release } = await attach(directory, options);
   const server = new FuseServer(fd, volume, options);
   let isServing = true;
+  const unwatch = endWhenUnmounted(server, directory);
   const closed = server.finished.finally(async () => {
+    unwatch();
     isServing = false;
     // An abort, as by `umount -f` of a busy mount, ends the connection but leaves the mount.
     if (await isDead(directory)) await detach(directory).catch(() => {});

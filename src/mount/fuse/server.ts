@@ -49,6 +49,10 @@ export class FuseServer {
     this.finished = this.serve(volume.watch((change) => this.session.cache.invalidate(change)));
   }
 
+  get hasOpenFiles(): boolean {
+    return this.session.handles.size > 0;
+  }
+
   /** Whoever still uses the mount gets errors from now on. */
   async stop(): Promise<void> {
     this.session.isEnding = true;

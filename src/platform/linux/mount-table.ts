@@ -1,14 +1,14 @@
 import { readFileSync } from 'node:fs';
 
 /** The mounts that this process sees. Reading the table touches none of them. */
-export function mountTable(): { dir: string; type: string; source: string }[] {
+export function mountTable(): { dir: string; type: string; source: string; device: string }[] {
   return readFileSync('/proc/self/mountinfo', 'utf8')
     .split('\n')
     .filter(Boolean)
     .map((line) => {
       const fields = line.split(' ');
       const [type = '', source = ''] = fields.slice(fields.indexOf('-') + 1);
-      return { dir: unescapeOctal(fields[4] ?? ''), type, source };
+      return { dir: unescapeOctal(fields[4] ?? ''), type, source, device: fields[2] ?? '' };
     });
 }
 

@@ -4,8 +4,8 @@ import { resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { errorMessage, SluiceError } from '../../../base/errors.js';
-import { listLive } from '../../../mount/registry.js';
-import { sluiceMounts } from '../../../platform/mounts.js';
+import { listLive, markUnmounted } from '../../../mount/registry.js';
+import { deviceAt, placesOf, sluiceMounts } from '../../../platform/mounts.js';
 import { unmountCommand } from '../../../platform/nfs-client.js';
 import { isServer } from '../../server-title.js';
 
@@ -20,6 +20,7 @@ export async function unmount(directory: string): Promise<void> {
 
   const isNfs = sluiceMounts().some(({ dir, type }) => dir === live.mountpoint && type === 'nfs');
   const [program, ...args] = isNfs ? unmountCommand(live.mountpoint) : ['fusermount3', '-u', '--', live.mountpoint];
+  const device = isNfs ? undefined : deviceAt(live.mountpoint);
   await promisify(execFile)(program, args).catch((error: { stderr?: string }) => {
     const cause = error.stderr?.trim() || errorMessage(error);
     throw new SluiceError(
@@ -28,6 +29,12 @@ export async function unmount(directory: string): Promise<void> {
       'Close the files and leave the shells that are in it, then try again.',
     );
   });
+  const [bound] = device === undefined ? [] : placesOf(device);
+  if (bound !== undefined) {
+    const cause = `${directory} is unmounted, but the workspace is still served at ${bound}, which was bound to it.`;
+    throw new SluiceError('unmount-failed', cause, 'Unmount that too, with umount. The server then ends.');
+  }
+  markUnmounted(live);
 
   const deadline = Date.now() + WAIT_SECONDS * 1000;
   while (mountAt(live.mountpoint)?.pid === live.pid || isServer(live.pid)) {
