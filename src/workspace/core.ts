@@ -53,7 +53,7 @@ export class WorkspaceCore {
     const plain = { vfs: store.tree, reportsAllChanges: true, watch: () => () => {}, forget: () => {} };
     this.id = store.id;
     this.layers = overlay?.layers;
-    this.gate = new Gate(store, overlay?.backing ?? plain, owner, options);
+    this.gate = new Gate(store, overlay?.backing ?? plain, owner, options, this.layers?.links);
     store.transactor.beforeWaiting = () => {
       if (!this.batch.current?.isRunning) return;
       throw new SluiceError(

@@ -1,4 +1,4 @@
-import { renameSync, rmSync, writeFileSync } from 'node:fs';
+import { linkSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test, vi } from 'vitest';
 import { keepsChanging } from '../../src/fs/overlay/steady-read.js';
@@ -167,6 +167,15 @@ describe('permissions', () => {
       'OK',
     ]);
     expect(await failure(nfs.getattr(served.root))).toBe('ESTALE');
+  });
+
+  test('a file that is being read is refused once the host links a hidden name to it', async () => {
+    const policy = { rules: [{ glob: '.env', ops: [] }] };
+    const { nfs, root, base } = await servedWorkspace({ files: { a: 'text' }, policy });
+    const handle = await nfs.lookup(root, 'a');
+    expect(await failure(nfs.read(handle))).toBe('OK');
+    linkSync(join(base, 'a'), join(base, '.env'));
+    expect(await failure(nfs.read(handle))).toBe('EACCES');
   });
 
   test('a client that is not on the list is turned away, and the person is told', async () => {

@@ -1,4 +1,5 @@
 import { AccessConfigStore } from '../policy/access-config.js';
+import type { HostLinks } from '../policy/host-links.js';
 import type { Decide } from '../policy/policy.js';
 import type { Store } from '../store/store.js';
 import type { Caller, Ino, Invalidation, Vfs } from '../vfs.js';
@@ -34,6 +35,8 @@ export class Gate {
     readonly backing: Backing,
     owner: Caller,
     readonly options: GateOptions,
+    /** Absent without a project. */
+    readonly links?: HostLinks | undefined,
   ) {
     this.accessConfig = new AccessConfigStore(store);
     this.approvals = new Approvals(store, owner, options.onApproval);

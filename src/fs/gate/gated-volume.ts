@@ -52,7 +52,9 @@ export class GatedVolume implements Volume {
     const { store, accessConfig, backing } = gate;
     this.recorder = new Recorder(store, accessConfig, options.behaviour, (anomaly) => this.flagged(anomaly));
     this.evaluator =
-      options.agent === undefined ? undefined : new PolicyEvaluator(accessConfig, options.agent, gate.options.decide);
+      options.agent === undefined
+        ? undefined
+        : new PolicyEvaluator(accessConfig, options.agent, gate.options.decide, gate.links);
     this.earlierLoss = store.transactor.latestLoss;
     this.open = new AuditVfs(backing.vfs, store, this.recorder, gate.digests);
   }
@@ -120,7 +122,8 @@ export class GatedVolume implements Volume {
     const isReached = [...ancestorsOf(path)].every(
       (above) => evaluator.isGranted(above) || evaluator.isOnTheWay(above),
     );
-    return isListed && isReached && [path, ...names].every((name) => evaluator.verdict(name, 'read') === 'allow');
+    const isReadable = [path, ...names].every((name) => evaluator.verdict(name, 'read') === 'allow');
+    return isListed && isReached && isReadable && evaluator.limitedTwinsAt(path).length === 0;
   }
 
   /** The strictest of what the rules say to an op under an inode's names. */
@@ -128,6 +131,7 @@ export class GatedVolume implements Volume {
     const { evaluator } = this;
     if (!evaluator?.isActive) return 'allow';
     const verdicts = (await this.gate.backing.vfs.paths(ino)).map((path) => evaluator.verdict(path, op));
+    for (const twin of await evaluator.limitedTwinsOf(ino)) verdicts.push(evaluator.verdict(twin, 'read'));
     return verdicts.includes('deny') ? 'deny' : verdicts.includes('ask') ? 'ask' : 'allow';
   }
 

@@ -98,12 +98,17 @@ export class PolicyVfs extends Forwarding {
       ...this.carried(source, path),
       this.evaluator.isSameArea(source, path) ? [source, 'write'] : [source, 'read'],
     ]);
-    this.evaluator.require({ op: 'link', path, detail: { target: sources[0] } }, [[path, 'create'], ...needs]);
+    this.evaluator.require({ op: 'link', path, detail: { target: sources[0] } }, [
+      [path, 'create'],
+      ...needs,
+      ...(await this.twinNeeds(ino)),
+    ]);
     return this.inner.link(caller, ino, parent, name);
   }
 
   override async unlink(caller: Caller, parent: Ino, name: Name): Promise<void> {
-    await this.requireAt({ parent, name }, 'delete', ['delete']);
+    const victim = this.evaluator.mindsTwins ? await this.inner.lookup(caller, parent, name) : undefined;
+    await this.requireAt({ parent, name }, 'delete', ['delete'], await this.twinNeedsOf(victim));
     return this.inner.unlink(caller, parent, name);
   }
 
@@ -123,7 +128,7 @@ export class PolicyVfs extends Forwarding {
     const needs: Need[] = [];
     await this.needsToMove(caller, source, path, toPath, needs);
     if (target && mode === 'exchange') await this.needsToMove(caller, target, toPath, path, needs);
-    if (target && mode !== 'noreplace') needs.push([toPath, 'write']);
+    if (target && mode !== 'noreplace') needs.push([toPath, 'write'], ...(await this.twinNeedsOf(target)));
     if (target && mode === 'replace' && this.evaluator.verdict(toPath, 'delete') === 'ask')
       needs.push([toPath, 'delete']);
     this.evaluator.require(attempt, needs);
@@ -178,17 +183,27 @@ export class PolicyVfs extends Forwarding {
     if (this.evaluator.allowsOutright(this.entries.knownPath(ino), ops)) return;
     const paths = await this.pathsToCheck(ino);
     const needs = paths.flatMap((path) => ops.map((op): Need => [path, op]));
+    if (this.evaluator.mindsTwins) needs.push(...(await this.twinNeeds(ino)));
     this.evaluator.require({ ...attempt, path: paths[0] as string }, needs);
   }
 
-  private async requireAt(entry: Entry, op: string, ops: readonly Op[]): Promise<void> {
+  /**
+   * Any use of a project's file needs `read` on its twins. That goes for changes too, which copy the contents up or
+   * keep them for the diff.
+   */
+  private async twinNeeds(ino: Ino): Promise<Need[]> {
+    return (await this.evaluator.limitedTwinsOf(ino)).map((twin): Need => [twin, 'read']);
+  }
+
+  private async twinNeedsOf(attr: Attr | undefined): Promise<Need[]> {
+    return attr && attr.nlink > 1 ? this.twinNeeds(attr.ino) : [];
+  }
+
+  private async requireAt(entry: Entry, op: string, ops: readonly Op[], more: readonly Need[] = []): Promise<void> {
     const path = await this.pathOf(entry);
     if (op === 'delete') this.refuseLayoutChange({ op, path }, path);
-    if (this.evaluator.allowsOutright(path, ops)) return;
-    this.evaluator.require(
-      { op, path },
-      ops.map((needed): Need => [path, needed]),
-    );
+    if (more.length === 0 && this.evaluator.allowsOutright(path, ops)) return;
+    this.evaluator.require({ op, path }, [...ops.map((needed): Need => [path, needed]), ...more]);
   }
 
   /** For a draft. The owner is asked only when it is published, which is when the file would change. */
@@ -196,9 +211,9 @@ export class PolicyVfs extends Forwarding {
     const path = await this.pathOf(entry);
     const exists = await this.inner.lookup(caller, entry.parent, entry.name);
     const ops: Op[] = exists ? ['write'] : ['create', 'write'];
-    const needs = ops
-      .filter((op) => mayAsk || this.evaluator.verdict(path, op) === 'deny')
-      .map((op): Need => [path, op]);
+    const needs = [...ops.map((op): Need => [path, op]), ...(await this.twinNeedsOf(exists))].filter(
+      (need) => mayAsk || this.evaluator.verdict(...need) === 'deny',
+    );
     this.evaluator.require({ op: exists ? 'write' : 'create', path }, needs);
   }
 
@@ -228,7 +243,10 @@ export class PolicyVfs extends Forwarding {
     else needs.push([from, 'read'], [from, 'delete'], [to, 'create']);
     // Without `delete` here, a file that may not be deleted could be moved to a path where it may.
     needs.push(...this.carried(from, to, [...CARRIED, 'delete']));
-    if (!attr || !isDirectory(attr) || !(this.evaluator.variesBelow(from) || this.evaluator.variesBelow(to))) return;
+    needs.push(...(await this.twinNeedsOf(attr)));
+    if (!attr || !isDirectory(attr)) return;
+    const { evaluator } = this;
+    if (!evaluator.variesBelow(from) && !evaluator.variesBelow(to) && !evaluator.mayHaveTwinsBelow(from)) return;
     for (const name of await this.inner.readdir(caller, attr.ino)) {
       const child = await this.inner.lookup(caller, attr.ino, name);
       await this.needsToMove(caller, child, childPath(from, name), childPath(to, name), needs);

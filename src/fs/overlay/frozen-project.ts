@@ -45,6 +45,12 @@ export class FrozenProject extends Project {
     return rows.map(([name]) => decodeName(name as Uint8Array)).filter((name) => childPath(path, name) !== OUTSIDE);
   }
 
+  override *recordedPaths(): Iterable<string> {
+    const sql = "SELECT CAST(directory AS BLOB), CAST(name AS BLOB) FROM sluice_frozen WHERE name != ''";
+    for (const [directory, name] of this.file.all(sql) as [Uint8Array, Uint8Array][])
+      yield childPath(decodeName(directory), decodeName(name));
+  }
+
   override readlink(path: string): Uint8Array {
     const target = new Uint8Array(this.stat(path)?.size ?? 0);
     return target.subarray(0, this.read(path, target.length, 0, target));

@@ -5,6 +5,7 @@ import { isDirectory, isFile, isSymlink } from '../mode.js';
 import type { Store } from '../store/store.js';
 import type { Tree } from '../store/tree/tree.js';
 import type { Attr, Ino, Name } from '../vfs.js';
+import { ProjectLinks } from './links/project-links.js';
 import { Moves } from './moves.js';
 import { MERGE_LIMIT, Originals } from './originals.js';
 import type { Pins } from './pin/pins.js';
@@ -36,6 +37,7 @@ export interface Projects {
 export class Layers {
   readonly originals: Originals;
   readonly moves: Moves;
+  readonly links = new ProjectLinks(this);
   readonly host: Project;
   readonly pins: Pins | undefined;
   readonly nodes: ProjectNodes;

@@ -233,6 +233,23 @@ export class Project {
     }
   }
 
+  /** A directory's names on the host, hidden ones too, each with whether it is a directory. Cheaper than a stat of each. */
+  listKinds(path: string): (readonly [name: Name, isDirectory: boolean])[] {
+    try {
+      const entries = readdirSync(hostPath(this.locate(path)), { withFileTypes: true });
+      if (!entries.some(({ name }) => name.includes('\ufffd')))
+        return entries.map((entry) => [entry.name, entry.isDirectory()]);
+    } catch {
+      // Where a filesystem gives no kinds, Node takes a stat of each entry, and fails if one has gone.
+    }
+    return this.list(path).map((name) => [name, isDirectory(this.stat(childPath(path, name)))]);
+  }
+
+  /** The paths that this project has records of, whatever the host has now. */
+  recordedPaths(): Iterable<string> {
+    return [];
+  }
+
   readlink(path: string): Uint8Array {
     try {
       return readlinkSync(hostPath(this.locate(path)), 'buffer');

@@ -1,6 +1,8 @@
 import { isWithin } from '../../base/paths.js';
 import type { NewEvent } from '../store/audit-log.js';
+import type { Ino } from '../vfs.js';
 import type { AccessConfigStore } from './access-config.js';
+import { ANYWHERE, type HostLinks, type ReadLimits } from './host-links.js';
 import { CHANNEL, type Decide, META_FILE, OPS, type Op, type Verdict } from './policy.js';
 import { Denied, MustAsk, type Question, questionKey } from './refusal.js';
 
@@ -18,6 +20,7 @@ export class PolicyEvaluator {
     private readonly accessConfig: AccessConfigStore,
     private readonly agent: string,
     private readonly decide: Decide | undefined,
+    private readonly links?: HostLinks | undefined,
   ) {}
 
   /** False when nothing could be refused, so that paths need not even be found. */
@@ -59,6 +62,26 @@ export class PolicyEvaluator {
     return this.decide !== undefined || (this.accessConfig.current.rules?.variesBelow(path) ?? false);
   }
 
+  /** False when no file can have a twin that matters, so that none need be looked for. */
+  get mindsTwins(): boolean {
+    return this.readLimits !== undefined;
+  }
+
+  /** A twin is another hard link that the project has to a file. These are the twins that can't be read unasked. */
+  async limitedTwinsOf(ino: Ino): Promise<string[]> {
+    const limits = this.readLimits;
+    return this.limited(limits && (await this.links?.twinsOf(ino, limits)));
+  }
+
+  limitedTwinsAt(path: string): string[] {
+    const limits = this.readLimits;
+    return this.limited(limits && this.links?.twinsAt(path, limits));
+  }
+
+  mayHaveTwinsBelow(directory: string): boolean {
+    return this.mindsTwins && (this.links?.hasDirectory(directory) ?? false);
+  }
+
   /** The fast path: true if every op is allowed, so that the caller need not build an `Attempt`. */
   allowsOutright(path: string | undefined, ops: readonly Op[]): boolean {
     return path !== undefined && ops.every((op) => this.verdict(path, op) === 'allow');
@@ -83,6 +106,17 @@ export class PolicyEvaluator {
 
   denial(attempt: Attempt, reason: string): Denied {
     return new Denied({ ...attempt, detail: { ...attempt.detail, reason } });
+  }
+
+  private get readLimits(): ReadLimits | undefined {
+    if (!this.links) return undefined;
+    if (this.decide) return ANYWHERE;
+    const { rules } = this.accessConfig.current;
+    return rules?.mayLimitBelow('/') ? rules : undefined;
+  }
+
+  private limited(paths: readonly string[] = []): string[] {
+    return paths.filter((path) => this.verdict(path, 'read') !== 'allow');
   }
 
   /** Anything but a clear yes or ask is a no. */

@@ -1,5 +1,6 @@
 import { Glob } from '../../base/globs.js';
 import { ancestorsOf, baseName, isWithin, OUTSIDE, OUTSIDE_GIT, parentPath } from '../../base/paths.js';
+import type { ReadLimits } from './host-links.js';
 import { OPS, type Op, type Rule, type Verdict } from './policy.js';
 
 /** A set of ops, one bit each. */
@@ -24,13 +25,14 @@ interface Grant {
 
 const GRANTS_KEPT = 20_000;
 const grantedBy = (rule: Rule | undefined): Ops => setOf(rule?.ops) | setOf(rule?.ask);
+const limitsReading = (rule: Rule): boolean => !rule.ops?.includes('read') || !!rule.ask?.includes('read');
 
 type GlobRule = readonly [Rule, Glob];
 const matching = (globs: readonly GlobRule[], text: string): Rule[] =>
   globs.filter(([, glob]) => glob.matches(text)).map(([rule]) => rule);
 
 /** A policy's rules, ready to judge canonical paths. The longest prefix wins, and globs only take away. */
-export class Rules {
+export class Rules implements ReadLimits {
   /** Everything is allowed everywhere. */
   readonly isOpen: boolean;
   private readonly prefixes = new Map<string, Rule>();
@@ -38,6 +40,7 @@ export class Rules {
   private readonly nameGlobs: GlobRule[] = [];
   private readonly pathGlobs: GlobRule[] = [];
   private readonly hasGlobs: boolean;
+  private readonly readLimiting: readonly Rule[];
   private readonly grants = new Map<string, Grant>();
 
   constructor(rules: readonly Rule[]) {
@@ -54,6 +57,7 @@ export class Rules {
       else this.nameGlobs.push([rule, new Glob(name)]);
     }
     this.hasGlobs = this.nameGlobs.length + this.pathGlobs.length > 0;
+    this.readLimiting = rules.filter(limitsReading);
     this.isOpen = this.prefixes.has('/') && rules.every((rule) => setOf(rule.ops) === ALL_OPS && !rule.ask?.length);
   }
 
@@ -78,6 +82,18 @@ export class Rules {
   /** Whether something below this directory could be judged otherwise than the directory. */
   variesBelow(path: string): boolean {
     return this.hasGlobs || [...this.prefixes.keys()].some((prefix) => prefix !== path && isWithin(prefix, path));
+  }
+
+  mayLimit(path: string): boolean {
+    return this.verdict(path, 'read') !== 'allow';
+  }
+
+  mayLimitBelow(directory: string): boolean {
+    return (
+      this.mayLimit(directory) ||
+      isWithin(directory, OUTSIDE) ||
+      this.readLimiting.some(({ prefix }) => prefix === undefined || isWithin(prefix, directory))
+    );
   }
 
   private judge(path: string, above: Grant | undefined): Grant {

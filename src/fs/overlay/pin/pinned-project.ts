@@ -126,6 +126,15 @@ export class PinnedProject extends Project {
     });
   }
 
+  override *recordedPaths(): Iterable<string> {
+    for (const [path, entry] of this.entries) if (typeof entry === 'object') yield path;
+    for (const checkout of this.checkouts) {
+      const index = this.indexOf(checkout);
+      for (let position = 0; index && position < index.count; position++)
+        yield childPath(checkout.root, index.name(position).replace(/\/$/, ''));
+    }
+  }
+
   override readlink(path: string): Uint8Array {
     const [found, stat] = [this.resolve(path), this.stat(path)];
     if (!stat || typeof found === 'string' || this.host.stat(path)?.stamp === stat.stamp)
