@@ -22,6 +22,7 @@ const ID_BYTES = [20, 32];
 const CACHES = new Set(['TREE', 'UNTR', 'FSMN', 'EOIE', 'IEOT']);
 
 export interface IndexEntry {
+  readonly position: number;
   /** From the checkout's top, without a leading slash. */
   readonly name: string;
   readonly mode: number;
@@ -80,6 +81,7 @@ export class GitIndex {
     const field = (index: number): bigint => BigInt(bytes.readUInt32BE(at + 4 * index));
     const time = (index: number): bigint => field(index) * 1_000_000_000n + field(index + 1);
     return {
+      position,
       name: this.name(position),
       mode: this.mode(position),
       id: bytes.toString('hex', at + STAT_BYTES, at + STAT_BYTES + this.idBytes),
@@ -104,13 +106,14 @@ export class GitIndex {
 
   /** The names of the files whose inode changed after their last write, as by a chmod or a rename. */
   *changedAfterWrite(): Generator<string> {
+    for (let position = 0; position < this.count; position++)
+      if (this.isChangedAfterWrite(position)) yield this.name(position);
+  }
+
+  isChangedAfterWrite(position: number): boolean {
     const { view } = this;
-    for (let position = 0; position < this.count; position++) {
-      const at = this.starts[position] as number;
-      const isSame =
-        view.getUint32(at) === view.getUint32(at + 8) && view.getUint32(at + 4) === view.getUint32(at + 12);
-      if (!isSame) yield this.name(position);
-    }
+    const at = this.starts[position] as number;
+    return view.getUint32(at) !== view.getUint32(at + 8) || view.getUint32(at + 4) !== view.getUint32(at + 12);
   }
 
   /** Every directory that holds a staged file, at any depth. */

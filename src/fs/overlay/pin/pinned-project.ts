@@ -10,6 +10,7 @@ import { type Contents, type HostFile, type HostStat, Project, parseStat, shortI
 import { Blobs } from './blobs.js';
 import { damagedPin, type PinContents } from './contents.js';
 import { type Manifest, type PinnedCheckout, type PinnedEntry, type PinnedFile, usualPermissions } from './manifest.js';
+import { UnreadModes } from './unread-modes.js';
 
 const EXECUTABLE = 0o111;
 const NEIGHBOURS_SEARCHED = 2000;
@@ -55,6 +56,7 @@ export class PinnedProject extends Project {
   private readonly directories = new Map<string, 'directory' | 'follows'>([['/', 'directory']]);
   private readonly indexes = new Map<string | undefined, GitIndex | undefined>([[undefined, undefined]]);
   private readonly blobs = new Map<string, Blobs>();
+  private readonly unreadModes = new Map<PinnedCheckout, UnreadModes | undefined>();
   private readonly rules: IgnoreRules;
   /** Innermost first. */
   private readonly checkouts: readonly PinnedCheckout[];
@@ -107,9 +109,7 @@ export class PinnedProject extends Project {
     const current = this.host.stat(path);
     if (found === 'follows') return current;
     if (found === 'directory') return isDirectory(current) ? current : this.vanishedDirectory(path);
-    return current && isAsIndexed(found.entry, current)
-      ? current
-      : indexedStat(found.entry, this.permissionsOf(path, (found.entry.mode & EXECUTABLE) !== 0), current);
+    return this.trackedStat(path, found, current);
   }
 
   override listAll(path: string): Name[] {
@@ -194,6 +194,18 @@ export class PinnedProject extends Project {
     for (let at = path; at !== root; at = parentPath(at))
       if (this.rules.matches(at, at !== path || isDirectory(stat))) return 'follows';
     return 'absent';
+  }
+
+  private trackedStat(path: string, { checkout, entry }: Tracked, current: HostStat | undefined): HostStat {
+    if (!this.unreadModes.has(checkout))
+      this.unreadModes.set(checkout, UnreadModes.of(this.indexOf(checkout) as GitIndex));
+    const unread = this.unreadModes.get(checkout);
+    if (current && isAsIndexed(entry, current)) {
+      unread?.note(entry, current);
+      return current;
+    }
+    const recorded = this.permissionsOf(path, (entry.mode & EXECUTABLE) !== 0);
+    return indexedStat(entry, unread?.permissionsOf(entry, recorded, current) ?? recorded, current);
   }
 
   private permissionsOf(path: string, isExecutable: boolean): number {

@@ -12,10 +12,10 @@ import { GitIndex, INDEX_LIMIT } from '../git/git-index.js';
 import { excludesOf, IgnoreRules, personalExcludes } from '../git/ignore-rules.js';
 import type { HostStat, Project } from '../project.js';
 import { type PinnedCheckout, type PinnedEntry, usualPermissions } from './manifest.js';
+import { filesWithModeRead } from './unread-modes.js';
 
 /** The limit for changed and untracked entries together. */
 const MAX_ENTRIES = 250_000;
-const ALL_MODES_READ = 10_000;
 const ATTEMPTS = 5;
 /** How long to wait for a git that is at work in the project. After that its lock is taken for a stale one. */
 const LOCK_WAIT_MS = 3000;
@@ -38,10 +38,6 @@ export interface SurveyedIndex {
   readonly hostStat: HostStat;
   readonly isHostsOwn: boolean;
 }
-
-/** In a large checkout, a file that nothing has touched since it was written is taken to be as a checkout makes it. */
-const filesOfUnknownMode = (index: GitIndex): Iterable<string> =>
-  index.count <= ALL_MODES_READ ? [...index.entries()].map(({ name }) => name) : index.changedAfterWrite();
 
 /** Finds what a pin must hold: all that differs from the checkouts' indexes, and the state in their git directories. */
 export class Survey {
@@ -156,7 +152,7 @@ export class Survey {
       if (fields && line.charAt(3) !== '.') await this.addTracked(root, line.split(' ').slice(fields).join(' '));
     }
     for (const { name } of index?.unwatched() ?? []) await this.addTracked(root, name.replace(/\/$/, ''));
-    if (index) this.noteModes(root, filesOfUnknownMode(index));
+    if (index) this.noteModes(root, filesWithModeRead(index));
     for (const name of others) await this.addUntracked(childPath(root, name.replace(/\/$/, '')));
     return true;
   }
