@@ -5,6 +5,7 @@ import { changedSinceShown } from './apply/refusal.js';
 import { Areas } from './areas.js';
 import { type Change, toChange } from './diff/change.js';
 import { Comparison, type DiffEntry } from './diff/comparison.js';
+import { refuseToHideStaleCommits } from './git/stale-discard.js';
 
 export interface DiscardPlan {
   /** All that would be dropped, ignored files too. */
@@ -43,9 +44,10 @@ export class Discard {
 
   private async areasFor(paths: readonly string[]): Promise<readonly string[]> {
     if (!this.workspace.layers || paths.includes('/')) return paths;
-    return (
-      await choose(this.workspace as ProjectWorkspace, this.comparison, paths, { verb: 'discard', withIgnored: true })
-    ).areas;
+    const workspace = this.workspace as ProjectWorkspace;
+    const choice = await choose(workspace, this.comparison, paths, { verb: 'discard', withIgnored: true });
+    await refuseToHideStaleCommits(this.comparison, choice);
+    return choice.areas;
   }
 }
 

@@ -7,6 +7,7 @@ import type { Store } from '../fs/store/store.js';
 import { ORIGINALS } from '../fs/store/tables.js';
 import { evict, evictChildren } from '../fs/store/transactions/evict.js';
 import { type Attr, type Entry, ROOT } from '../fs/vfs.js';
+import { StagedFiles } from './staged-files.js';
 import { hashStored, isRefreshedIndex } from './stored-files.js';
 
 export async function locate(store: Store, path: string): Promise<(Entry & { attr: Attr }) | undefined> {
@@ -46,12 +47,15 @@ export async function followProject(layers: Layers): Promise<void> {
     await originals.noteMergedUnderRun();
     await originals.noteAppliedUnderRun();
   }
+  const staged = new StagedFiles(layers);
   for await (const { path, mode, size, stamp, sha256 } of store.rows.walk(ORIGINALS)) {
     const found = sha256 !== null && project.stat(path)?.stamp !== stamp && (await locate(store, path));
     if (!found || found.attr.nlink > 1 || (await tree.inodes.holds.isOpen(found.attr.ino))) continue;
     const { attr } = found;
     const isSame = attr.mode === mode && attr.size === size && (await hashStored(store, attr)) === sha256;
     if (!isSame && !(await isRefreshedIndex(store, path, attr))) continue;
+    // An apply needs the original to find a commit that put this old copy over the person's newer one.
+    if (await staged.has(path)) continue;
     await detach(layers, path, found);
     await originals.forget(path);
   }

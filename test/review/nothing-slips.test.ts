@@ -128,3 +128,37 @@ test("a link anywhere below a tool's directory needs trust, and a null setting i
   );
   expect(await fails(project.sh('sluice apply w'))).toMatch(/^sluice: \.claude\/skills\/s needs --trust/);
 });
+
+test('in a large checkout, a file that was made private is not opened to others by a move', async () => {
+  const { host, during } = await repository(
+    `mkdir many; (cd many; seq 10001 | xargs touch); (umask 077; echo 1 > private; echo 2 > edited); echo 3 > seen; echo 4 > open
+    git add .; git -c gc.auto=0 commit -qm Many`,
+  );
+  const { agent } = await during(
+    'test -e seen',
+    'rm private seen; echo more | tee -a edited >> open',
+    'stat -c %a private edited seen open; mv private moved',
+  );
+  expect(agent).toBe('600\n600\n644\n644\n');
+  expect(await host('sluice apply w --conflicts theirs > /dev/null; stat -c %a moved')).toBe('600\n');
+});
+
+test("a file can't be discarded from under a commit that would undo the person's", async () => {
+  const { project, host, during } = await repository();
+  await during('sed -i s/^2$/agent/ a; echo c > c', PERSON_COMMITS, 'git commit -qam Agent', ['--follow']);
+  expect(await fails(project.sh('sluice discard w -- a'))).toMatch(
+    /undoes the project's change to \/a.*Discard \/.git/s,
+  );
+  await host('sluice discard w -- c');
+  expect(await fails(project.sluice(['apply', 'w']))).toContain("undoes the project's change to /a");
+  expect(await host('sluice discard w -- a .git > /dev/null; sluice apply w > /dev/null; git log --format=%s')).toBe(
+    'Person\nStart\n',
+  );
+});
+
+test("a commit of a file that was only touched is still found to undo the person's after another run", async () => {
+  const { project, agent, during } = await repository();
+  await during('touch a', PERSON_COMMITS, 'git commit -qam Agent', ['--follow']);
+  await agent('true');
+  expect(await fails(project.sluice(['apply', 'w']))).toContain("undoes the project's change to /a");
+});
