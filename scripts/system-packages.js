@@ -11,7 +11,6 @@ const PACKAGES = {
     { program: 'bwrap', name: 'bubblewrap' },
     { program: 'fusermount3', name: 'fuse3' },
     { program: 'perl', name: 'perl' },
-    { program: 'socat', name: 'socat' },
     // These two build the SQLite module where no prebuilt one fits.
     { program: 'make', name: 'make' },
     { program: 'python3', name: 'python3', pacman: 'python' },
@@ -29,6 +28,9 @@ const PACKAGES = {
     { program: 'initdb', name: 'postgresql', dnf: 'postgresql-server' },
     { program: 'sqlite3', name: 'sqlite3', dnf: 'sqlite', pacman: 'sqlite' },
     { program: 'tmux', name: 'tmux' },
+    { program: 'socat', name: 'socat' },
+    { program: 'ip', name: 'iproute2', dnf: 'iproute' },
+    { program: 'ssh', name: 'openssh-client', dnf: 'openssh-clients', pacman: 'openssh' },
   ],
   bench: [
     { program: 'fuse-overlayfs', name: 'fuse-overlayfs' },

@@ -14,6 +14,7 @@ export type { Change } from './review/diff/change.js';
 export type { Hunk } from './review/diff/hunks.js';
 export type { DiscardPlan } from './review/discard.js';
 export type { UpdateOptions, UpdateResult } from './review/update/update.js';
+export type { Visibility } from './run/explain.js';
 export type { RunOptions, RunResult } from './run/options.js';
 export type { TrustOptions, TrustResult } from './run/settings/trust.js';
 export { AgentFS, type AgentFSOptions } from './sdk/agentfs/agentfs.js';

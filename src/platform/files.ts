@@ -1,4 +1,4 @@
-import { closeSync, constants, fsyncSync, openSync, statSync } from 'node:fs';
+import { closeSync, constants, fsyncSync, openSync, readFileSync, statSync } from 'node:fs';
 import { open, stat } from 'node:fs/promises';
 import { isWithin } from '../base/paths.js';
 import { IS_MAC, IS_WINDOWS } from './platform.js';
@@ -17,6 +17,18 @@ export function hostKey(path: string): string {
 }
 
 export const mayBeWithin = (path: string, area: string): boolean => isWithin(hostKey(path), hostKey(area));
+
+const MAX_SMALL_FILE_BYTES = 64 * 2 ** 20;
+
+/** The text of a file of settings. Nothing if it is missing, unreadable, huge or not a plain file. */
+export function readSmallFile(path: string): string | undefined {
+  try {
+    const stat = statSync(path, { throwIfNoEntry: false });
+    return stat?.isFile() && stat.size <= MAX_SMALL_FILE_BYTES ? readFileSync(path, 'utf8') : undefined;
+  } catch {
+    return undefined;
+  }
+}
 
 // Windows flushes only what is open for writing, and so no directory.
 const FLUSH_FLAG = IS_WINDOWS ? 'r+' : 'r';

@@ -24,8 +24,7 @@ import { startTimeOf } from './processes.js';
 const UID = process.geteuid?.() ?? 0;
 const ENTRY_NAME = /^(\d+)-(\d+)-\w+$/;
 
-// Not under $SLUICE_HOME: that lies in ~/.local, and the lower directory of a kernel overlay can hold neither a
-// mount nor the overlay's own upper directory.
+// Not under $SLUICE_HOME, which may be on a network filesystem, or lie in a directory that a run overlays.
 const LOCATION = `/tmp/sluice-${UID}`;
 
 const IN_MEMORY = `/dev/shm/sluice-${UID}`;
@@ -154,7 +153,7 @@ function outOfReach(directory: string): string {
   return `${directory}_`;
 }
 
-async function removeTree(directory: string): Promise<void> {
+export async function removeTree(directory: string): Promise<void> {
   try {
     await rm(directory, { recursive: true, force: true });
   } catch {

@@ -1,8 +1,10 @@
 // What refuses a run before its command starts.
+
 import { lstat } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import { invalidArgument, remedy, SluiceError } from '../base/errors.js';
 import { IS_LINUX, IS_MAC, refuseOnWindows } from '../platform/platform.js';
+import { networkKind, publishedPorts } from './network/choice.js';
 import type { RunOptions } from './options.js';
 import type { ChannelSpec, ViewSpec } from './sandbox/spec.js';
 import type { Place } from './target.js';
@@ -16,7 +18,7 @@ export function checkRun(command: readonly string[], options: RunOptions, isChan
   if (![undefined, 'fuse', 'direct'].includes(options.mode)) throw invalidArgument("The mode is 'fuse' or 'direct'.");
   checkCommand(command, options);
   checkAvailable(options, isChannel);
-  checkConfinement(options);
+  checkConfinement(options, isChannel);
 }
 
 /** Once the workspace shows at `view`. */
@@ -67,13 +69,10 @@ function checkAvailable(options: RunOptions, isChannel: boolean): void {
     throw new SluiceError('no-sandbox', "A channel's command must not run as root.", 'Start Sluice without sudo.');
 }
 
-function checkConfinement({ net, allowHosts, timeoutMs }: RunOptions): void {
-  if (net !== undefined && net !== 'host' && net !== 'none') {
-    throw new SluiceError('usage', `The network is "host" or "none", not ${JSON.stringify(net)}.`);
-  }
-  if (net === 'host' && allowHosts?.length) {
-    throw new SluiceError('usage', "A list of hosts can't hold on the host's network.", 'Leave out --net host.');
-  }
+function checkConfinement(options: RunOptions, isChannel: boolean): void {
+  const { timeoutMs } = options;
+  networkKind(options, isChannel);
+  publishedPorts(options);
   if (timeoutMs !== undefined && !(timeoutMs > 0 && timeoutMs <= MAX_TIMEOUT_MS)) {
     const cause = `A timeout is above zero and at most 24 days, and ${timeoutMs} ms is not.`;
     throw new SluiceError('usage', cause, 'For example: --timeout 10m');

@@ -1,15 +1,15 @@
 import type { NewEvent } from '../fs/store/audit-log.js';
 import type { Limits } from './limits/limits.js';
-import type { Network } from './network/network.js';
+import { Network } from './network/network.js';
 import type { RunOptions } from './options.js';
 import type { Sandbox } from './sandbox/sandbox-process.js';
+import type { Confines } from './sandbox/spec.js';
 
 const GRACE_MS = 2_000;
 
-/** The network, resources and time that a command gets. What a run does not ask for is never loaded. */
+/** The network, resources and time that a command gets. */
 export class Confinement {
-  readonly hasHostNetwork: boolean;
-  network: Network | undefined;
+  readonly network: Network;
   limits: Limits | undefined;
   hasTimedOut = false;
   #timer: NodeJS.Timeout | undefined;
@@ -19,21 +19,15 @@ export class Confinement {
     isChannel: boolean,
     private readonly record: (event: NewEvent) => void,
   ) {
-    this.hasHostNetwork = !options.allowHosts?.length && (options.net ?? (isChannel ? 'none' : 'host')) === 'host';
+    this.network = new Network(options, isChannel, record);
   }
 
-  async prepare(scratch: string): Promise<void> {
-    const { allowHosts, memory, cpus, pids } = this.options;
+  async prepare(scratch: string): Promise<Confines> {
+    const { memory, cpus, pids } = this.options;
     if ((memory ?? cpus ?? pids) !== undefined) {
       this.limits = await (await import('./limits/limits.js')).prepareLimits({ memory, cpus, pids });
     }
-    if (allowHosts?.length) {
-      this.network = await (await import('./network/network.js')).prepareNetwork({
-        allowHosts,
-        scratch,
-        onRefused: (refusal) => this.record({ op: 'connect', outcome: 'denied', detail: { ...refusal } }),
-      });
-    }
+    return { network: await this.network.prepare(scratch), limits: this.limits };
   }
 
   /** Starts the clock. */
@@ -50,8 +44,10 @@ export class Confinement {
   }
 
   /** The sandbox has ended. */
-  finish(): void {
+  finish(hasFailed: boolean): void {
     clearTimeout(this.#timer);
+    const strays = this.network.explainStrays(hasFailed);
+    if (strays) this.options.onNotice?.(strays);
     const reason = this.limits?.exceeded();
     if (reason === undefined) return;
     this.record({ op: 'limit', outcome: 'quota', detail: { reason } });
@@ -59,6 +55,6 @@ export class Confinement {
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.network?.close(), this.limits?.close()]);
+    await Promise.all([this.network.close(), this.limits?.close()]);
   }
 }

@@ -1,7 +1,8 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { errorMessage, SluiceError } from '../base/errors.js';
 import { checkFuse, WITHOUT_FUSE } from '../mount/fuse/fusermount.js';
 import { hasLandlockScopes } from '../platform/linux/landlock.js';
+import { sysctl } from '../platform/linux/proc-stat.js';
 import { IS_LINUX, IS_MAC } from '../platform/platform.js';
 import { probe } from '../platform/programs.js';
 import { connectSqlite } from '../storage/sqlite/library.js';
@@ -133,10 +134,5 @@ async function namespaces(bwrap: string): Promise<Finding> {
 
 function abstractSockets(): string {
   if (hasLandlockScopes()) return 'and abstract sockets are blocked';
-  return 'but without Landlock of Linux 6.12 only --net none blocks abstract sockets';
-}
-
-function sysctl(name: string): string | undefined {
-  const file = `/proc/sys/${name}`;
-  return existsSync(file) ? readFileSync(file, 'utf8').trim() : undefined;
+  return 'but without Landlock of Linux 6.12 --net host leaves abstract sockets open';
 }

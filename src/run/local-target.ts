@@ -11,15 +11,24 @@ import { realPath } from '../platform/real-path.js';
 import { Update } from '../review/update/update.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 import { channelVariables } from '../workspace/policy/channel-variables.js';
+import { privateHomeOf } from '../workspace/private-home.js';
 import type { DirectRun } from './direct/direct-run.js';
 import type { RunOptions, RunResult } from './options.js';
 import { run } from './run.js';
 import { agentUser } from './sandbox/agent-user.js';
 import type { AgentUser } from './sandbox/spec.js';
+import { remember } from './settings/remembered.js';
+import { withSettings } from './settings/with-settings.js';
 import { type Mounted, newRunId, type Place, type RunTarget } from './target.js';
 
-export const runLocal = (local: LocalWorkspace, command: readonly string[], options: RunOptions): Promise<RunResult> =>
-  run(new LocalTarget(local, command, options), command, options);
+export async function runLocal(
+  local: LocalWorkspace,
+  command: readonly string[],
+  given: RunOptions,
+): Promise<RunResult> {
+  const options = await withSettings(local, given);
+  return run(new LocalTarget(local, command, options, given), command, options);
+}
 
 /** A workspace on this machine, for one run. In its log the run is a tool call, to which each of its events belongs. */
 class LocalTarget implements RunTarget {
@@ -35,6 +44,8 @@ class LocalTarget implements RunTarget {
     private readonly local: LocalWorkspace,
     private readonly command: readonly string[],
     private readonly options: RunOptions,
+    /** The options without what the settings added. */
+    private readonly given: RunOptions,
   ) {
     ({ id: this.id, isChannel: this.isChannel, path: this.key } = local);
     this.agent = options.agent ?? DEFAULT_AGENT;
@@ -97,7 +108,9 @@ class LocalTarget implements RunTarget {
 
   mount(directory: string, secrets: readonly string[]): Promise<Mounted> {
     const { local, agent, run, call, notice } = this;
-    const { uid, gid, change } = this.user ?? {};
+    // Root may write anyone's project, but its command has no such power.
+    const asRoot = process.geteuid?.() === 0 && { uid: 0, gid: process.getegid?.() ?? 0 };
+    const { uid, gid, change }: Partial<AgentUser> = this.user ?? (asRoot || {});
     // A project can hold the home directory.
     for (const path of secrets) local.layers?.project.hide(path);
     const [allowOther, onFault] = [change !== undefined, (error: unknown) => notice(errorMessage(error))];
@@ -107,6 +120,14 @@ class LocalTarget implements RunTarget {
   async writeOut(secrets: readonly string[]): Promise<DirectRun> {
     const { local, agent, run, call, user, notice } = this;
     return (await import('./direct/direct-run.js')).beginDirectRun(local, { agent, run, call, user, secrets, notice });
+  }
+
+  home(): Promise<string | undefined> {
+    return privateHomeOf(this.local);
+  }
+
+  remember(): Promise<void> {
+    return remember(this.local, this.given);
   }
 
   record(event: NewEvent): void {

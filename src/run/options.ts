@@ -12,15 +12,15 @@ export interface RunOptions {
   readonly update?: boolean | undefined;
   /** Hears what that update brought, or why it brought nothing. */
   readonly onUpdate?: ((result: UpdateResult) => void) | undefined;
-  /** Whose run this is, in the audit log. */
+  /** Whose run this is, in the audit log. A known agent's name also gives the command that agent's login and settings. */
   readonly agent?: string | undefined;
   /** Paths outside the project that the command may really write. */
   readonly allow?: readonly string[] | undefined;
   /** Paths outside the project that the command may read. */
   readonly read?: readonly string[] | undefined;
-  /** False leaves tool caches and agents' settings in the home directory read-only. */
+  /** False makes the command's home directory read-only, with the caches in it. */
   readonly defaultAllows?: boolean | undefined;
-  /** Added to this process's environment, or in a channel to a clean one. */
+  /** Added to this process's environment without its secrets, or in a channel to a clean one. */
   readonly env?: Record<string, string> | undefined;
   /** By default `proxy` in a project, which reaches outside hosts and logs each connection, and `none` in a channel. */
   readonly net?: 'proxy' | 'host' | 'none' | undefined;

@@ -1,18 +1,22 @@
+import { join } from 'node:path';
 import { errorMessage } from '../base/errors.js';
 import { IS_MAC } from '../platform/platform.js';
 import { volatilePart } from '../platform/runtime-directory.js';
-import { KEY_VARIABLES } from '../workspace/key.js';
+import { describeAbsent, describeShared, describeWithheld } from './briefing.js';
 import { checkRun, checkView } from './checks.js';
 import { Confinement } from './confinement.js';
 import { explainFailedStart } from './doctor.js';
-import { HomeLayer } from './home/layer.js';
+import { Home } from './home/home.js';
+import { NoAnswer } from './network/namespace.js';
 import type { RunOptions, RunResult } from './options.js';
 import { resolveReach } from './reach.js';
 import { bubblewrapEngine } from './sandbox/bubblewrap/engine.js';
 import type { Prepared } from './sandbox/engine.js';
 import { statusOfSignal } from './sandbox/sandbox-process.js';
+import { sortVariables } from './secrets/variables.js';
 import { openView } from './shared-view.js';
 import { SignalRelay } from './signals.js';
+import { Surroundings } from './surroundings.js';
 import type { RunTarget } from './target.js';
 
 const TIMED_OUT = 124;
@@ -24,7 +28,7 @@ export async function run(target: RunTarget, command: readonly string[], options
   await target.admit();
   await target.update?.();
   const place = await target.describe();
-  const reach = resolveReach(place, options.allow ?? [], target.key);
+  const reach = resolveReach(place, options, target.key);
   const engine = IS_MAC ? (await import('./sandbox/seatbelt/seatbelt.js')).seatbeltEngine : bubblewrapEngine();
   if (!engine) throw await explainFailedStart();
   signal?.throwIfAborted();
@@ -42,36 +46,50 @@ export async function run(target: RunTarget, command: readonly string[], options
       ? await (await import('./direct/view.js')).openDirectView(target, command, reach.secrets)
       : await openView(target, command, reach.secrets, notice);
     // Closing a direct run's view imports its changes.
-    cleanUps.add(() => view.release(anyOf(signal, relay?.interrupted)).finally(() => view.close()));
-    await checkView(place, view, notice);
-
-    const home = new HomeLayer({ ...reach, secrets: engine.secretsOf(reach) }, view.scratch, { isDirect, notice });
-    cleanUps.add(() => home.close());
-    if (!place.channel && (options.defaultAllows ?? true))
-      await home.build(() => engine.canOverlay(volatilePart(view.scratch)));
-
+    cleanUps.add(() => view.close());
     const confinement = new Confinement(options, target.isChannel, (event) => target.record?.(event));
+    const { network } = confinement;
+    let home: Home | undefined;
+    cleanUps.add(() => home?.close());
+    // Runs that have joined use the home too.
+    cleanUps.add(() => view.release(anyOf(signal, relay?.interrupted)));
     cleanUps.add(() => confinement.close());
-    await confinement.prepare(view.scratch);
+    await checkView(place, view, notice);
+    const confines = await confinement.prepare(view.scratch);
 
-    const { hasHostNetwork, network, limits } = confinement;
+    const around = place.channel
+      ? undefined
+      : await Surroundings.find(command, { ...place, reach }, options, network.keys);
+    if (around) {
+      const directory = (await target.home?.()) ?? join(volatilePart(view.scratch), 'home');
+      home = new Home(directory, around, { ...options, scratch: view.scratch, canOverlay: engine.canOverlay, notice });
+      await home.build(network.keys);
+    }
+    const variables = around?.variables(network.hasProxy);
+
     const sandbox = await engine.prepare({
       command,
       cwd: place.cwd,
-      inheritedEnv: Object.fromEntries(Object.entries(process.env).filter(([name]) => !KEY_VARIABLES.includes(name))),
+      inheritedEnv: variables?.env ?? sortVariables(process.env, new Set()).passed,
       env: options.env ?? {},
       variables: { SLUICE_SESSION: target.id, AGENTFS: '1', AGENTFS_SESSION: target.id },
       stdio: options.stdio ?? ['inherit', 'inherit', 'inherit'],
       channel: place.channel,
       reach,
       view: { mountpoint: view.mountpoint, scratch: view.scratch, direct: view.direct },
-      home: home.mounts,
-      confines: { hasHostNetwork, network, limits },
+      home: home?.mounts ?? [],
+      confines,
     });
-    if (sandbox.warning) notice(sandbox.warning);
+    await target.remember?.();
+    const briefing = around && [
+      describeShared(around, network, options),
+      describeWithheld(around, variables?.withheld.keys() ?? []),
+    ];
+    for (const line of [...(briefing ?? []), sandbox.warning]) if (line) notice(line);
     const exitCode = await spawnAndWait(sandbox, confinement, relay, anyOf(signal, view.lost), options);
 
-    await home.writeBack();
+    const absent = exitCode && around && describeAbsent(around, command, place.cwd);
+    if (absent) notice(absent);
     await cleanUps.run();
     view.lost.throwIfAborted();
     signal?.throwIfAborted();
@@ -99,10 +117,16 @@ async function spawnAndWait(
   const sandbox = prepared.start();
   stop.addEventListener('abort', sandbox.kill);
   confinement.watch(sandbox);
+  const connected = confinement.network.connect().catch((error: unknown) => {
+    sandbox.kill();
+    return error instanceof NoAnswer ? undefined : error;
+  });
   await relay?.attach(sandbox);
   const status = await sandbox.ended;
   stop.removeEventListener('abort', sandbox.kill);
-  confinement.finish();
+  const failure = await connected;
+  confinement.finish(status !== 0);
+  if (failure) throw failure;
   onCommandEnd?.();
   if (confinement.hasTimedOut) return TIMED_OUT;
   const explanation = (status === 126 || status === 127) && !stop.aborted && (await prepared.explainMissing?.());

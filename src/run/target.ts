@@ -43,6 +43,10 @@ export interface RunTarget {
   mount(directory: string, secrets: readonly string[]): Promise<Mounted>;
   /** In place of `mount`, for direct mode: takes the exclusive lease, and writes the workspace out. */
   writeOut?(secrets: readonly string[]): Promise<DirectRun>;
+  /** The directory in which its private home lasts. Without one, the home ends with the run. */
+  home?(): Promise<string | undefined>;
+  /** Keeps the options for later runs, now that they have passed every check. */
+  remember?(): Promise<void>;
   /** Adds to the audit log. */
   record?(event: NewEvent): void;
   commit?(): Promise<void>;

@@ -18,7 +18,6 @@ import { IN_MEMORY, SqliteFile } from '../storage/sqlite/file.js';
 import { ApplyLock, interruptedApplyCures } from './apply-lock.js';
 import { adoptOriginals, checkBase, hasOriginals, realDirectory } from './base.js';
 import { watchBehaviour } from './baselines.js';
-import { notePlaceOf } from './catalog/known-places.js';
 import { locateFile, privatePaths } from './catalog/own-files.js';
 import { CONSISTENT, type CoreOptions, type Precondition, type ProjectWorkspace, WorkspaceCore } from './core.js';
 import { pruneLog } from './events.js';
@@ -157,7 +156,6 @@ export class LocalWorkspace extends WorkspaceCore {
         // Making the tables leaves a megabyte of pages that nothing reads again.
         file.run('PRAGMA shrink_memory');
       }
-      if (path !== IN_MEMORY) notePlaceOf(path);
       return workspace;
     } catch (error) {
       await store.close();

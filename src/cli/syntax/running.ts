@@ -32,20 +32,33 @@ export function defineRunning(program: Command): void {
     .addOption(
       new Option('--follow', 'show the live project, instead of pinning it').conflicts(['input', 'output', 'freeze']),
     )
-    .option('--agent <name>', 'who the log says did it');
+    .option('--agent <name>', "who the log says did it; a known agent's name also shares its login");
   takeAccessOptions(command)
     .addOption(new Option('--freeze', FREEZE).conflicts(['input', 'output']))
     .option('--input <path>', 'run in a channel, with this in /workspace/input (repeatable)', repeated)
     .option('--output <dir>', 'run in a channel, and extract /workspace/output to here')
+    .option('--read <path>', 'show a host path, read-only (repeatable)', repeated)
     .option('--allow <path>', 'make a host path really writable (repeatable)', repeated)
-    .option('--no-default-allows', "keep tool caches and agents' settings in your home directory read-only")
-    .addOption(new Option('--net <net>', 'the network (default: host, or none in a channel)').choices(['host', 'none']))
-    .option('--allow-host <host>', 'reach only this host, through a proxy (repeatable)', repeated)
+    .option('--no-default-allows', "make the command's home directory and caches read-only")
+    .addOption(
+      new Option('--net <net>', 'the network (default: proxy, or none in a channel)').choices([
+        'proxy',
+        'host',
+        'none',
+      ]),
+    )
+    .option('--allow-host <host>', 'reach only this host; with --net proxy, this one too (repeatable)', repeated)
+    .option(
+      '--publish <[host_port:]port>',
+      "show a port of the command's on the host's loopback (repeatable)",
+      repeated,
+    )
     .option('--env <name[=value]>', 'set a variable, or pass yours on (repeatable)', repeated)
     .option('--memory <size>', 'limit memory, such as 2GiB')
     .option('--cpus <number>', 'limit processor use, such as 1', positiveNumber)
     .option('--pids <number>', 'limit processes and threads', positiveInteger)
     .option('--timeout <duration>', 'end the command after this long, such as 10m')
+    .option('--reset', 'drop the network, paths and limits that the workspace remembers')
     .passThroughOptions()
     .action((words, options) => exitWith(() => run(words, options)));
 
@@ -53,7 +66,16 @@ export function defineRunning(program: Command): void {
     .option('--json', 'print a JSON array')
     .action(ps);
 
-  define(program, 'doctor', 'check that this machine can run Sluice, and say how to mend it', 'sluice doctor')
+  define(
+    program,
+    'doctor',
+    'check this machine, or say whether a run would see something',
+    'sluice doctor',
+    'sluice doctor ~/.npmrc GITHUB_TOKEN localhost:5432',
+  )
+    .argument('[subject...]', 'paths, variables and hosts to ask about')
+    .option('--session <id>', 'with the settings that this workspace remembers')
+    .option('--agent <name>', 'in a run of this agent')
     .option('--json', 'print a JSON array')
     .action(doctor);
 }

@@ -1,21 +1,11 @@
 import { type StdioOptions, spawn } from 'node:child_process';
 import { closeSync, openSync } from 'node:fs';
 import { errorCode, remedy, SluiceError } from '../../base/errors.js';
-import { ffi, libcFunction } from '../../platform/linux/libc.js';
+import { receiveDescriptor, socketPair } from '../../platform/linux/sockets.js';
 import { isMounted } from '../../platform/mounts.js';
 import type { MountOptions } from '../options.js';
 
-const AF_UNIX = 1;
-const SOCK_STREAM = 1;
-const SOCK_CLOEXEC = 0o2000000;
-const MSG_DONTWAIT = 0x40;
-const MSG_CMSG_CLOEXEC = 0x40000000;
-/** sizeof(struct cmsghdr) on 64-bit Linux; the descriptor follows it. */
-const CMSG_HEADER_SIZE = 16;
 const INSTALL = 'Install it: sudo apt-get install fuse3 (or dnf install fuse3, pacman -S fuse3)';
-
-const socketpair = libcFunction('int socketpair(int domain, int type, int protocol, void *pair)');
-const recvmsg = libcFunction('intptr_t recvmsg(int fd, void *message, int flags)');
 
 export type AttachOptions = Pick<MountOptions, 'allowOther' | 'allowRoot' | 'autoUnmount'>;
 
@@ -57,9 +47,7 @@ export async function attach(directory: string, options: AttachOptions): Promise
   const flags = ['fsname=sluice', 'subtype=sluice', 'default_permissions', 'nosuid', 'nodev', 'noatime'];
   if (options.allowOther || options.allowRoot) flags.push('allow_other');
   if (options.autoUnmount) flags.push('auto_unmount');
-  const pair = new Int32Array(2);
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) !== 0) throw new Error('socketpair failed');
-  const [ours, theirs] = pair as unknown as [number, number];
+  const [ours, theirs] = socketPair();
   const helper = fusermount(['-o', flags.join(','), '--', directory], ['ignore', 'ignore', 'pipe', theirs]);
   closeSync(theirs);
   try {
@@ -111,23 +99,4 @@ function mountFailure(directory: string, complaint: string): SluiceError {
     ? 'Add the line user_allow_other to /etc/fuse.conf.'
     : remedy('See what this machine lacks', 'doctor');
   return new SluiceError('mount-failed', `${directory} could not be mounted: ${complaint}`, cure);
-}
-
-/** Resolves to nothing if the other end closes first. */
-async function receiveDescriptor(socket: number): Promise<number | undefined> {
-  await new Promise<void>((resolve) => {
-    const watcher = ffi().node.poll(socket, { readable: true }, () => {
-      watcher.close();
-      resolve();
-    });
-  });
-  const address = (view: ArrayBufferView): bigint => ffi().address(view);
-  const [byte, control] = [Buffer.allocUnsafeSlow(1), Buffer.allocUnsafeSlow(CMSG_HEADER_SIZE + 8).fill(0)];
-  const iovec = new BigUint64Array(new ArrayBuffer(128));
-  iovec.set([address(byte), 1n]);
-  const msghdr = BigUint64Array.of(0n, 0n, address(iovec), 1n, address(control), BigInt(control.length), 0n);
-  const received = recvmsg(socket, msghdr, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-  return received === byte.length && iovec[1] && control.readUInt32LE(0) > 0
-    ? control.readInt32LE(CMSG_HEADER_SIZE)
-    : undefined;
 }

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 
 interface ProcessStat {
   pid: number;
@@ -48,4 +48,9 @@ export function readProcessFile(pid: number, name: string): string {
   } catch {
     return '';
   }
+}
+
+export function sysctl(name: string): string | undefined {
+  const file = `/proc/sys/${name}`;
+  return existsSync(file) ? readFileSync(file, 'utf8').trim() : undefined;
 }

@@ -1,107 +1,192 @@
-import { randomBytes } from 'node:crypto';
-import { chmodSync, existsSync, realpathSync } from 'node:fs';
+import { createSocket } from 'node:dgram';
+import { closeSync, writeFileSync } from 'node:fs';
+import { Socket } from 'node:net';
 import { join } from 'node:path';
-import { SluiceError } from '../../base/errors.js';
+import { errorCode, errorMessage, SluiceError } from '../../base/errors.js';
+import type { NewEvent } from '../../fs/store/audit-log.js';
+import { acceptRedirected, type Endpoint, SOCK_DGRAM } from '../../platform/linux/sockets.js';
 import { IS_MAC } from '../../platform/platform.js';
-import { placesOnPath } from '../../platform/programs.js';
-import type { Mount } from '../sandbox/spec.js';
-import { AllowedHosts } from './hosts.js';
-import { bridgeOnLoopback } from './loopback-bridge.js';
-import { type Refusal, startProxy } from './proxy.js';
+import { realPath } from '../../platform/real-path.js';
+import { ModelKeys } from '../models/keys.js';
+import type { RunOptions } from '../options.js';
+import type { Mount, NetworkSpec } from '../sandbox/spec.js';
+import { type NetworkKind, networkKind, type Published, publishedPorts } from './choice.js';
+import type { HostRules } from './hosts.js';
+import { Listeners, type Serve } from './listeners.js';
+import { NetworkNamespace, NoAnswer } from './namespace.js';
+import type { Outlet } from './outlet.js';
+import { addDefaultRoute, addRedirect, NETLINK_NETFILTER, NETLINK_ROUTE } from './redirect.js';
 
-const SOCKET_INSIDE = '/run/sluice-proxy.sock';
-/** Below the ports that the kernel hands out, and not one that development servers like. */
-const BRIDGE_PORT = 23128;
-const MAX_SOCKET_PATH_BYTES = IS_MAC ? 103 : 107;
-const LOOPBACK = ['localhost', '127.0.0.1', '::1'];
+const LOCALHOST = '127.0.0.1';
+const LOOPBACK_NAMES = ['localhost', LOCALHOST, '::1'];
+/** In the sandbox. They are below the ports that the kernel hands out, and none that development servers like. */
+const OWN_PORTS = { proxy: 23128, models: 23129, redirected: 23130 };
+const DNS_PORT = 53;
 
-/**
- * Takes setsid, socat and the command. The pipeline ends once socat says that it listens, or dies. Socat is left an
- * orphan in a session of its own, so the command never waits for it and Ctrl-C never reaches it.
- */
-const BRIDGE = `{
-  trap '' PIPE
-  "$1" "$2" -d -d -t 300 TCP4-LISTEN:${BRIDGE_PORT},bind=127.0.0.1,fork,backlog=256,nodelay \\
-    UNIX-CONNECT:${SOCKET_INSIDE} </dev/null 2>&1 &
-} | (
-  while read -r line; do
-    case $line in *'listening on'*) exit 0 ;; esac
-    said=$line
-  done
-  printf 'sluice: The bridge to the network proxy did not start: %s\\n' "$said" >&2
-  exit 1
-) || exit 125
-shift 2
-exec "$@"`;
+/** A command's network. This process is its only way out, unless it has the host's. */
+export class Network {
+  readonly kind: NetworkKind;
+  readonly published: readonly Published[];
+  readonly keys = new ModelKeys();
+  readonly #listeners = new Listeners();
+  readonly #ports = { ...OWN_PORTS };
+  #namespace: NetworkNamespace | undefined;
+  #named: HostRules | undefined;
+  #outlet: Promise<Outlet> | undefined;
+  #noRedirect: string | undefined;
 
-interface NetworkOptions {
-  /** Each is `example.com`, `*.example.com` or an address, with an optional `:port`. */
-  allowHosts: readonly string[];
-  /** A directory for the proxy's socket. Whoever can enter it can use the proxy, and bubblewrap's user must. */
-  scratch: string;
-  /** Called for each refused request, before the client hears of it, and never after `close`. */
-  onRefused(refusal: Refusal): void;
-}
-
-export interface Network {
-  /** To be mounted after /run. */
-  mounts: Mount[];
-  /** Where the proxy listens on the host's loopback, for a sandbox that shares it. */
-  port?: number;
-  /** The proxy variables, to be set over the caller's. */
-  env: Record<string, string>;
-  /**
-   * The command line to run inside the sandbox. It starts the bridge and then becomes `command`, with the same pid,
-   * streams and status. If the bridge can't start, it says why and exits with 125.
-   */
-  wrap(command: readonly string[]): string[];
-  /** Cuts all connections and removes the socket. */
-  close(): Promise<void>;
-}
-
-/** Gives a sandbox that has a network namespace of its own (`--unshare-net`) a way to the allowed hosts. */
-export async function prepareNetwork({ allowHosts, scratch, onRefused }: NetworkOptions): Promise<Network> {
-  const allowed = new AllowedHosts(allowHosts);
-  const bridgers = IS_MAC ? [] : [requireProgram('setsid', 'util-linux'), requireProgram('socat', 'socat')];
-  const socketPath = join(scratch, `proxy-${randomBytes(4).toString('hex')}.sock`);
-  // Node would cut a longer one short without a word.
-  if (Buffer.byteLength(socketPath) > MAX_SOCKET_PATH_BYTES) {
-    throw new SluiceError('network', `${scratch} is too long a path for a socket.`, 'Keep /tmp at a shorter path.');
+  constructor(
+    private readonly options: RunOptions,
+    isChannel: boolean,
+    private readonly record: (event: NewEvent) => void,
+  ) {
+    this.kind = networkKind(options, isChannel);
+    this.published = this.kind === 'host' || IS_MAC ? [] : publishedPorts(options);
   }
-  const proxy = await startProxy({ socketPath, allowed, onRefused });
-  if (IS_MAC) {
-    const { port, close } = await bridgeOnLoopback(socketPath).catch(async (error: unknown) => {
-      await proxy.close();
-      throw error;
+
+  get hasProxy(): boolean {
+    return this.kind === 'open' || this.kind === 'listed';
+  }
+
+  /** Takes the host's ports that it needs. */
+  async prepare(scratch: string): Promise<NetworkSpec> {
+    const { kind, hasProxy } = this;
+    if (this.options.allowHosts?.length) this.#named = await this.#rules();
+    if (kind !== 'none' && (kind === 'host' || IS_MAC)) {
+      const anyPort = { host: LOCALHOST, port: 0 };
+      this.#ports.models = await this.#listeners.listen(anyPort, this.#serveModels);
+      if (hasProxy) this.#ports.proxy = await this.#listeners.listen(anyPort, this.#serveProxy);
+    } else if (hasProxy || this.published.length > 0) this.#namespace = new NetworkNamespace();
+    if (kind !== 'none') this.keys.origin = `http://${LOCALHOST}:${this.#ports.models}`;
+    for (const ports of this.published) await this.#publish(ports);
+    return {
+      kind,
+      env: hasProxy ? this.#proxyVariables() : {},
+      mounts: resolverMounts(kind, scratch),
+      launcherFd: this.#namespace?.launcherFd,
+      ports: hasProxy ? [this.#ports.proxy, this.#ports.models, ...this.#loopbackPorts().map(({ port }) => port)] : [],
+    };
+  }
+
+  /** Once the sandbox is spawned: sets its network up, and then lets its command start. */
+  async connect(): Promise<void> {
+    const namespace = this.#namespace;
+    if (!namespace || !(await namespace.connect())) return;
+    if (this.hasProxy) {
+      const listen = async (endpoint: Endpoint, serve: Serve): Promise<number> => {
+        const fd = await namespace.bound(endpoint).catch((error) => {
+          if (error instanceof NoAnswer) throw error;
+          const cause = `Port ${endpoint.port} can't be opened in the sandbox (${errorMessage(error)}). Nothing was run.`;
+          throw new SluiceError('network', cause, 'Allow another port, or use --net host.');
+        });
+        return this.#listeners.listen({ fd }, serve);
+      };
+      await listen({ address: LOCALHOST, port: OWN_PORTS.proxy }, this.#serveProxy);
+      await listen({ address: LOCALHOST, port: OWN_PORTS.models }, this.#serveModels);
+      for (const endpoint of this.#loopbackPorts()) await listen(endpoint, this.#serveDirect(endpoint));
+      await this.#catchDirectConnections(namespace).catch((error) => {
+        this.#noRedirect = errorMessage(error);
+      });
+    }
+    namespace.startCommand(this.published.length > 0 || Boolean(this.#named?.onLoopback.length));
+  }
+
+  /** What the command tried that this network can't carry. For when it has ended. */
+  explainStrays(hasFailed: boolean): string | undefined {
+    const { unrouted = 0, datagrams = 0 } = (this.hasProxy && this.#namespace?.strays()) || {};
+    const cure = "To give it the host's network, unlogged, run with --net host.";
+    if (this.#noRedirect !== undefined && unrouted + datagrams > 0) {
+      const cause = `this machine can't redirect it to the proxy with nftables (${this.#noRedirect})`;
+      return `A program that ignores HTTP_PROXY could not connect, since ${cause}. ${cure}`;
+    }
+    return hasFailed && datagrams > 0 ? `The command sent UDP, which doesn't leave the sandbox. ${cure}` : undefined;
+  }
+
+  async close(): Promise<void> {
+    this.#listeners.close();
+    (await this.#outlet)?.close();
+    await this.#namespace?.close();
+  }
+
+  readonly #serveProxy: Serve = async (client) => (await this.#loadOutlet()).serveProxy(client);
+  readonly #serveModels: Serve = async (client) => (await this.#loadOutlet()).serveModels(client);
+
+  #serveDirect(meant: Endpoint): Serve {
+    return async (client) => (await this.#loadOutlet()).serveDirect(client, meant);
+  }
+
+  async #rules(): Promise<HostRules> {
+    return new (await import('./hosts.js')).HostRules(this.options.allowHosts ?? [], this.kind !== 'listed');
+  }
+
+  #loadOutlet(): Promise<Outlet> {
+    this.#outlet ??= Promise.all([import('./outlet.js'), this.#rules()]).then(
+      ([{ Outlet }, rules]) =>
+        new Outlet({ rules, record: this.record }, this.keys, async (port) => this.#namespace?.dial(port)),
+    );
+    return this.#outlet;
+  }
+
+  async #publish({ hostPort, port }: Published): Promise<void> {
+    const serve: Serve = async (client) => (await this.#loadOutlet()).servePublished(client, port);
+    await this.#listeners.listen({ host: LOCALHOST, port: hostPort }, serve).catch((error) => {
+      const why = errorCode(error) === 'EADDRINUSE' ? 'is in use' : `can't be had (${errorCode(error)})`;
+      const cure = `Choose another: --publish HOST_PORT:${port}`;
+      throw new SluiceError('network', `Port ${hostPort} of the host ${why}. Nothing was run.`, cure);
     });
-    const env = proxyVariables(allowed, port);
-    return { mounts: [], port, env, wrap: (command) => [...command], close: () => close().then(proxy.close) };
   }
-  // The command may run as another user.
-  chmodSync(socketPath, 0o666);
-  return {
-    mounts: [{ kind: 'read-only', at: SOCKET_INSIDE, source: socketPath }],
-    env: proxyVariables(allowed, BRIDGE_PORT),
-    wrap: (command) => ['/bin/sh', '-c', BRIDGE, 'sluice', ...bridgers, ...command],
-    close: proxy.close,
-  };
+
+  /** The ports of the host's loopback that show on the sandbox's. */
+  #loopbackPorts(): Endpoint[] {
+    const endpoints = (this.#named?.onLoopback ?? []).flatMap(({ host, port }) =>
+      port === undefined ? [] : { address: host === 'localhost' ? LOCALHOST : host, port },
+    );
+    return [...new Map(endpoints.map((endpoint) => [JSON.stringify(endpoint), endpoint])).values()];
+  }
+
+  /** Carries the DNS queries and TCP connections of programs that know of no proxy. */
+  async #catchDirectConnections(namespace: NetworkNamespace): Promise<void> {
+    const listeners = this.#listeners;
+    const isAllLoopback = this.#named?.onLoopback.some(({ port }) => port === undefined);
+    const kept = isAllLoopback ? Object.values(OWN_PORTS) : undefined;
+    await namespace.withNetlink(NETLINK_NETFILTER, (socket) => addRedirect(socket, OWN_PORTS.redirected, kept));
+    await namespace.withNetlink(NETLINK_ROUTE, addDefaultRoute);
+
+    const redirected = await namespace.bound({ address: LOCALHOST, port: OWN_PORTS.redirected });
+    const accepting = acceptRedirected(redirected, (fd, meant) =>
+      listeners.take(new Socket({ fd, allowHalfOpen: true }).setNoDelay(), this.#serveDirect(meant)),
+    );
+    listeners.atClose(() => accepting.close());
+    listeners.atClose(() => closeSync(redirected));
+
+    const fd = await namespace.bound({ address: LOCALHOST, port: DNS_PORT }, SOCK_DGRAM);
+    const queries = createSocket('udp4', (query, { address, port }) => {
+      this.#loadOutlet()
+        .then(async (outlet) => queries.send(await outlet.answerQuery(query), port, address))
+        .catch(() => {});
+    });
+    queries.on('error', () => {}).bind({ fd });
+    listeners.atClose(() => queries.close());
+  }
+
+  #proxyVariables(): Record<string, string> {
+    const url = `http://${LOCALHOST}:${this.#ports.proxy}`;
+    // Loopback is the sandbox's own. Where some of it is the host's, the proxy sorts them out, and logs refusals.
+    const direct = LOOPBACK_NAMES.filter((host) => !this.#named?.names(host)).join(',');
+    const variables = Object.entries({ http_proxy: url, https_proxy: url, all_proxy: url, no_proxy: direct });
+    const shouted = variables.map(([name, value]) => [name.toUpperCase(), value]);
+    // It makes some versions of Node warn at each start, and most runs do without it.
+    const forNode = this.kind === 'listed' || IS_MAC ? [['NODE_USE_ENV_PROXY', '1']] : [];
+    return Object.fromEntries([...variables, ...shouted, ...forNode]);
+  }
 }
 
-function proxyVariables(allowed: AllowedHosts, port: number): Record<string, string> {
-  const url = `http://127.0.0.1:${port}`;
-  // Loopback means the sandbox's own, unless the host's was allowed by that name.
-  const direct = LOOPBACK.filter((host) => !allowed.allows(host)).join(',');
-  const variables = Object.entries({ http_proxy: url, https_proxy: url, all_proxy: url, no_proxy: direct });
-  const shouted = variables.map(([name, value]) => [name.toUpperCase(), value]);
-  return { ...Object.fromEntries([...variables, ...shouted]), NODE_USE_ENV_PROXY: '1' };
-}
-
-function requireProgram(name: string, packageName: string): string {
-  const found = placesOnPath(name).find(existsSync);
-  if (found) return realpathSync(found);
-  throw new SluiceError(
-    'network',
-    `Allowing hosts needs ${name}, which is not installed.`,
-    `Install it: sudo apt-get install ${packageName} (or dnf install, or pacman -S)`,
-  );
+/** On many systems /etc/resolv.conf is a link to a place that the sandbox doesn't show. */
+function resolverMounts(kind: NetworkKind, scratch: string): Mount[] {
+  const at = realPath('/etc/resolv.conf');
+  if (at === undefined || kind === 'none' || IS_MAC) return [];
+  if (kind === 'host') return [{ kind: 'read-only', at, source: at }];
+  const source = join(scratch, 'resolv.conf');
+  writeFileSync(source, `nameserver ${LOCALHOST}\n`);
+  return [{ kind: 'read-only', at, source }];
 }

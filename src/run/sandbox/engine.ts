@@ -1,12 +1,10 @@
 import type { Sandbox } from './sandbox-process.js';
-import type { Reach, SandboxSpec } from './spec.js';
+import type { SandboxSpec } from './spec.js';
 
 /** What confines a command: bubblewrap on Linux, Seatbelt on macOS. The rest of a run is the same on both. */
 export interface Engine {
   /** Whether the kernel can make overlays whose changes go into this directory. */
   canOverlay(directory: string): Promise<boolean>;
-  /** What must not show through the home directory's layers. */
-  secretsOf(reach: Reach): readonly string[];
   prepare(spec: SandboxSpec): Promise<Prepared>;
 }
 

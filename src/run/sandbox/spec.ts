@@ -9,7 +9,10 @@ export type Stdio = readonly [Channel<Readable>, Channel<Writable>, Channel<Writ
 /** One piece of the file tree that a sandboxed command sees. */
 export type Mount = { at: string } & (
   | { kind: 'read-only' | 'writable' | 'view'; source: string }
-  | { kind: 'overlay'; source: string; upper: string; work: string }
+  /** The command's own files, which show nothing of what the host has at that path. */
+  | { kind: 'own'; source: string; isReadOnly: boolean }
+  /** `between` is another overlay's upper directory, to be shown but not written. */
+  | { kind: 'overlay'; source: string; between?: string; upper: string; work: string }
   | { kind: 'link'; target: string }
   /** `private` is empty and writable. `frame` holds only what is mounted in it, and is read-only. */
   /** A `directory` is its owner's alone, and anyone can cross a `way`. */
@@ -22,9 +25,12 @@ export interface Reach {
   /** Absent if the command may write the real one. */
   outsideGit?: string | undefined;
   allowed: readonly string[];
+  readable: readonly string[];
+  /** How the person wrote each of those two. */
+  spellings: ReadonlyMap<string, string>;
   /** Sluice's own files, which nothing can allow. */
   hidden: readonly string[];
-  /** Hidden too, but for what is allowed in them by name. */
+  /** Hidden where a wider path would show them, but for what is named in them. */
   secrets: readonly string[];
 }
 
@@ -73,12 +79,19 @@ interface Wrapper {
   wrap(argv: readonly string[]): string[];
 }
 
+export interface NetworkSpec {
+  readonly kind: 'host' | 'open' | 'listed' | 'none';
+  /** The proxy variables, which go over all others. */
+  readonly env: Record<string, string>;
+  readonly mounts: readonly Mount[];
+  /** A Unix socket, on which the launcher hands out sockets of the sandbox's network before it starts the command. */
+  readonly launcherFd: number | undefined;
+  /** Where there are no network namespaces: the ports of the host's loopback that the command may reach. */
+  readonly ports: readonly number[];
+}
+
 export interface Confines {
-  readonly hasHostNetwork: boolean;
-  /** The way to a proxy, for a command that may reach some hosts. */
-  readonly network?:
-    | (Wrapper & { env: Record<string, string>; mounts: readonly Mount[]; port?: number | undefined })
-    | undefined;
+  readonly network: NetworkSpec;
   readonly limits?: Wrapper | undefined;
 }
 
@@ -96,7 +109,7 @@ export interface SandboxSpec {
   readonly channel: ChannelSpec | undefined;
   readonly reach: Reach;
   readonly view: ViewSpec;
-  /** The layers of the home directory. */
+  /** A project's command's home, and the host's tools. */
   readonly home: readonly Mount[];
   readonly confines: Confines;
 }

@@ -16,7 +16,7 @@ import {
   placesIn,
 } from '../../workspace/policy/input.js';
 import { parseSize } from '../../workspace/policy/quantities.js';
-import { AllowedHosts } from '../network/hosts.js';
+import { HostRules } from '../network/hosts.js';
 import { type Layer, PATH_KEYS, pick, SETTING_KEYS } from './layers.js';
 import { SETTINGS_IN_FILE } from './schema.js';
 
@@ -85,7 +85,7 @@ function checkHost(host: string, net: Layer['net']): void {
   if (net === 'host') {
     throw new SluiceError('usage', "a list of hosts can't hold on the host's network.", 'Leave out "net": "host".');
   }
-  new AllowedHosts([host]);
+  new HostRules([host], false);
 }
 
 function checkVariable(name: string): void {

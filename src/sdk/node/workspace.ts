@@ -23,6 +23,7 @@ import { diffStat, type FileStat, formatPatch, type OmissionReason } from '../..
 import { Discard, type DiscardPlan } from '../../review/discard.js';
 import { keepApplied } from '../../review/keep-applied.js';
 import { Update, type UpdateOptions, type UpdateResult } from '../../review/update/update.js';
+import type { Visibility } from '../../run/explain.js';
 import type { RunOptions, RunResult } from '../../run/options.js';
 import type { TrustOptions, TrustResult } from '../../run/settings/trust.js';
 import { realDirectory, saveBase } from '../../workspace/base.js';
@@ -136,6 +137,13 @@ export class Workspace extends PortableWorkspace {
   /** Runs a command in the sandbox, where it sees the project through this workspace. */
   async run(command: readonly string[], options: RunOptions = {}): Promise<RunResult> {
     return (await import('../../run/local-target.js')).runLocal(this.#local, command, options);
+  }
+
+  /** Whether a run with these options would see each of these paths, variables and hosts, and why. */
+  async visibility(subjects: readonly string[], options: RunOptions = {}): Promise<Visibility[]> {
+    const [local, { root }] = [this.#local, this.#local.withProject().layers.project];
+    const settled = await (await import('../../run/settings/with-settings.js')).withSettings(local, options);
+    return (await import('../../run/explain.js')).explainVisibility(subjects, root, local.privatePaths(), settled);
   }
 
   /**

@@ -1,4 +1,5 @@
 // Finds workspaces by id, by path and by project. A workspace's file is opened only through SQLite.
+
 import {
   existsSync,
   mkdirSync,
@@ -15,10 +16,12 @@ import type Sqlite from 'better-sqlite3-multiple-ciphers';
 import { errorCode, remedy, SluiceError } from '../../base/errors.js';
 import { hashName } from '../../base/names.js';
 import { ancestorsOf, isWithin } from '../../base/paths.js';
+import { removeTree } from '../../platform/runtime-directory.js';
 import { FILE_SUFFIXES, SYNC_SUFFIX } from '../../storage/sqlite/file.js';
 import { connectSqlite } from '../../storage/sqlite/library.js';
 import { LOCAL_DIRECTORY, sluiceHome } from './home.js';
 import { checkId, ID } from './id.js';
+import { homesOf } from './private-homes.js';
 
 const UNREADABLE = Symbol();
 
@@ -186,9 +189,10 @@ export function sizeOnDisk(path: string): number {
 }
 
 /** The caller has made sure that nothing is using it. */
-export function deleteWorkspace(path: string): void {
+export async function deleteWorkspace(path: string): Promise<void> {
   for (const file of [...filesOf(path), markerOfUse(path), projectNote(path)])
     rmSync(file, { force: true, recursive: file === path + SYNC_SUFFIX });
+  await removeTree(homesOf(path));
 }
 
 interface Place {

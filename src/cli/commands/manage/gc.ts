@@ -1,6 +1,8 @@
 import { errorCode } from '../../../base/errors.js';
+import { removeTree } from '../../../platform/runtime-directory.js';
 import type { Workspace } from '../../../sdk/node/workspace.js';
 import { deleteWorkspace, type Entry, listWorkspaces, sizeOnDisk } from '../../../workspace/catalog/catalog.js';
+import { orphanedHomes } from '../../../workspace/catalog/private-homes.js';
 import { lossOnRemoval } from '../../losses.js';
 import { ANY_KIND, refuseIfLive, withWorkspace } from '../../open.js';
 import { showActivity } from '../../terminal/activity.js';
@@ -27,7 +29,13 @@ export async function gc(options: Options): Promise<void> {
     if (done) await print(done);
     didSomething ||= Boolean(done);
   }
-  if (!didSomething) await print('Nothing to remove');
+  const orphans = orphanedHomes();
+  if (!options.dryRun) for (const home of orphans) await removeTree(home);
+  if (orphans.length > 0)
+    await print(
+      `${options.dryRun ? 'Would remove' : 'Removed'} the homes of ${count(orphans.length, 'deleted workspace')}`,
+    );
+  else if (!didSomething) await print('Nothing to remove');
 }
 
 /** Removes or compacts one workspace. Resolves to a line that says what was done, if anything. */
@@ -38,7 +46,7 @@ async function collect(entry: Entry, { force, dryRun }: Options): Promise<string
     const loss = await lossOnRemoval(entry);
     if (!loss || force) {
       refuseIfLive(entry);
-      if (!dryRun) deleteWorkspace(entry.path);
+      if (!dryRun) await deleteWorkspace(entry.path);
       return `${dryRun ? 'Would remove' : 'Removed'} ${entry.id}, which has expired (${sizeOf(size)})`;
     }
     notice(`Kept although it has expired: ${loss.cause}`, [loss.cure, 'Remove anyway: sluice gc --force']);

@@ -48,12 +48,12 @@ export async function init(chosenId: string | undefined, options: Options): Prom
     // A trial, so that nothing is deleted for a replacement that can't be made.
     await (await Workspace.open({ ...settings, ...keyFor(':memory:'), path: ':memory:' })).close();
     await refuseToLoseOutput({ id, path: realpathSync(path) });
-    deleteWorkspace(path);
+    await deleteWorkspace(path);
   }
   mkdirSync(dirname(path), { recursive: true });
-  const workspace = await openWorkspace({ ...settings, freeze, path }).catch((error) => {
+  const workspace = await openWorkspace({ ...settings, freeze, path }).catch(async (error) => {
     // A half-frozen workspace would show the live project.
-    if (freeze) deleteWorkspace(path);
+    if (freeze) await deleteWorkspace(path);
     throw error;
   });
   await workspace.close();

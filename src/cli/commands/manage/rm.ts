@@ -15,7 +15,7 @@ export async function rm(reference: string, options: { force?: boolean }): Promi
   if (endsUndo) notice(`Without ${entry.id}, its last apply can't be taken back.`);
   if (!options.force && (loss || endsUndo)) await getConsent(entry, loss);
   refuseIfLive(entry);
-  deleteWorkspace(entry.path);
+  await deleteWorkspace(entry.path);
   await print(`Removed ${entry.id}`);
 }
 

@@ -84,7 +84,7 @@ export async function linkNew(entry: Entry, url: string): Promise<string> {
   } catch (error) {
     // Either code means that somebody else has begun to use the workspace.
     if (!(error instanceof SluiceError && ['diverged', 'workspace-in-use'].includes(error.code)))
-      deleteWorkspace(entry.path);
+      await deleteWorkspace(entry.path);
     throw error;
   }
 }

@@ -6,6 +6,7 @@ import { CHANNEL, underWorkspace } from '../../../fs/policy/policy.js';
 import type { UpdateResult } from '../../../review/update/update.js';
 import { checkKind, checkPolicy } from '../../../run/direct/admission.js';
 import type { RunOptions } from '../../../run/options.js';
+import { readDefaults } from '../../../run/settings/defaults.js';
 import type { Workspace } from '../../../sdk/node/workspace.js';
 import { realDirectory } from '../../../workspace/base.js';
 import {
@@ -39,7 +40,10 @@ import { deliverOutput, summarizeChannel, summarizeProject } from './run-ending.
 interface Options
   extends AccessOptions,
     TokenOptions,
-    Pick<RunOptions, 'mode' | 'agent' | 'allow' | 'defaultAllows' | 'net' | 'cpus' | 'pids' | 'follow'> {
+    Pick<
+      RunOptions,
+      'mode' | 'agent' | 'allow' | 'read' | 'publish' | 'reset' | 'defaultAllows' | 'net' | 'cpus' | 'pids' | 'follow'
+    > {
   session?: string;
   continue?: boolean;
   project?: string;
@@ -78,7 +82,7 @@ export async function run(words: string[], options: Options): Promise<number> {
       ...sandbox,
       cwd: startingDirectory(workspace),
       follow: options.follow,
-      update: !isNew,
+      update: isNew ? false : undefined,
       onUpdate: (update) => reportUpdate(update, entry),
     });
     const delivery = output === undefined ? undefined : await deliverOutput(workspace, entry, output, result);
@@ -93,7 +97,7 @@ export async function run(words: string[], options: Options): Promise<number> {
     const isUnwanted = options.session === undefined && !options.continue && (await holdsNoWork(workspace));
     // On a failing disk this fails too, and must not hide the first cause.
     await workspace.close().catch(printFailure);
-    if (isUnwanted) deleteWorkspace(entry.path);
+    if (isUnwanted) await deleteWorkspace(entry.path);
     throw namingWorkspace(error, entry);
   }
   await workspace.close();
@@ -101,13 +105,17 @@ export async function run(words: string[], options: Options): Promise<number> {
 }
 
 function sandboxOptions(options: Options): RunOptions {
-  const { mode, agent, defaultAllows, net, cpus, pids } = options;
+  const { mode, agent, defaultAllows, net, publish, reset, cpus, pids } = options;
   return {
     mode,
     agent,
     allow: options.allow?.map((path) => resolve(path)),
-    defaultAllows,
+    read: options.read?.map((path) => resolve(path)),
+    // Commander's default would go over the settings.
+    defaultAllows: defaultAllows ? undefined : defaultAllows,
     net,
+    publish,
+    reset,
     allowHosts: options.allowHost,
     env: environmentOption(options.env),
     memory: bytesOption(options.memory, '--memory'),
@@ -152,7 +160,9 @@ async function openForRun(options: Options): Promise<{ workspace: Workspace; isN
     return { workspace: await openWorkspace(settings), isNew: false };
   }
   const base = channel ? undefined : (project ?? (await projectAroundHere(policy)));
-  const pin = base !== undefined && !options.follow && !freeze && options.mode !== 'direct' && !holdsHome(base);
+  const defaults = base === undefined ? {} : (await readDefaults(base)).options;
+  const { follow = defaults.follow, mode = defaults.mode } = options;
+  const pin = base !== undefined && !follow && !freeze && mode !== 'direct' && !holdsHome(base);
   const path = newRunPath(session ?? newId());
   try {
     const workspace = await openWorkspace({
@@ -168,7 +178,7 @@ async function openForRun(options: Options): Promise<{ workspace: Workspace; isN
     return { workspace, isNew: true };
   } catch (error) {
     // A workspace whose pinning failed would show the live project.
-    if (session === undefined || isUnpinnable(error)) deleteWorkspace(path);
+    if (session === undefined || isUnpinnable(error)) await deleteWorkspace(path);
     throw error;
   }
 }

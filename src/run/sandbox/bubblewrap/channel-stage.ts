@@ -2,13 +2,11 @@ import { homedir } from 'node:os';
 import { isWithin } from '../../../base/paths.js';
 import { realPath } from '../../../platform/real-path.js';
 import type { ChannelSpec, Mount, SandboxSpec } from '../spec.js';
+import { BASE_SYSTEM, ESSENTIAL } from '../system.js';
 import { Installation } from './installation.js';
-import { PRIVATE, rebuilt, resolverMounts } from './layout.js';
+import { baseSystem } from './layout.js';
 import type { Stage } from './stage.js';
 
-const SYSTEM = /^\/(usr|etc|s?bin|lib(32|64|x32)?)(\/|$)/;
-/** The parts of those that programs can't do without. The rest, such as /usr/src/app, may be somebody's work. */
-const ESSENTIAL = /^(\/usr(\/local)?)?(\/(etc|s?bin|lib\w*|share|include)(\/.*)?)?$/;
 const SYSTEM_PATH = ['/usr/local/sbin', '/usr/local/bin', '/usr/sbin', '/usr/bin', '/sbin', '/bin'];
 
 /** The system's directories and the command's own installation, and nothing else of the machine. */
@@ -18,9 +16,9 @@ export async function channelStage(
 ): Promise<Stage & { installed: readonly Mount[] }> {
   const personal = [homedir(), '.'].flatMap((path) => realPath(path) ?? []);
   const covers = personal
-    .filter((path) => SYSTEM.test(path) && !ESSENTIAL.test(path))
+    .filter((path) => BASE_SYSTEM.test(path) && !ESSENTIAL.test(path))
     .map((at): Mount => ({ kind: 'frame', at }));
-  const isShown = (path: string): boolean => SYSTEM.test(path) && !covers.some(({ at }) => isWithin(path, at));
+  const isShown = (path: string): boolean => BASE_SYSTEM.test(path) && !covers.some(({ at }) => isWithin(path, at));
 
   const [program = '', ...args] = spec.command;
   const installation = new Installation(spec.env.PATH ?? process.env.PATH ?? '', personal);
@@ -29,14 +27,7 @@ export async function channelStage(
   const searchPath = installation.searchPath.filter((directory) => !SYSTEM_PATH.includes(directory));
   const { TERM } = process.env;
   return {
-    mounts: [
-      ...rebuilt('/').filter(({ at }) => at === '/' || SYSTEM.test(at)),
-      ...PRIVATE,
-      { kind: 'private', at: '/dev/shm' },
-      ...resolverMounts(),
-      ...covers,
-      ...own,
-    ],
+    mounts: [...baseSystem(), { kind: 'private', at: '/dev/shm' }, ...covers, ...own],
     installed: installation.mounts,
     command: [name, ...args],
     env: {

@@ -4,10 +4,11 @@ import type { DirectLayout, Mount, SandboxSpec } from '../spec.js';
 import { findBubblewrap, supportsOverlay, withoutDeadMounts } from './bubblewrap.js';
 import { channelStage } from './channel-stage.js';
 import { hasPerl } from './launcher.js';
-import { layOut, machine } from './layout.js';
+import { layOut } from './layout.js';
 import { explainMissingCommand } from './missing-command.js';
+import { withMountPoints } from './mount-points.js';
 import { startSandbox } from './process.js';
-import type { Stage } from './stage.js';
+import { projectStage } from './project-stage.js';
 
 /** Nothing if a program that it needs is not installed. */
 export function bubblewrapEngine(): Engine | undefined {
@@ -15,20 +16,18 @@ export function bubblewrapEngine(): Engine | undefined {
   if (bwrap === undefined || !hasPerl()) return undefined;
   return {
     canOverlay: (directory) => supportsOverlay(bwrap, directory),
-    secretsOf: ({ secrets }) => secrets,
     prepare: (spec) => prepare(spec, bwrap),
   };
 }
 
 async function prepare(spec: SandboxSpec, bwrap: string): Promise<Prepared> {
   const { cwd, stdio, channel, reach, view, confines, inheritedEnv } = spec;
-  const stage = channel ? await channelStage(spec, channel) : projectStage(spec);
-  const mounts = [
-    ...layOut(await withoutDeadMounts(stage.mounts), reach, view.mountpoint).flatMap((mount) =>
-      mount.kind === 'view' && view.direct ? directMounts(spec, view.direct, mount.at) : mount,
-    ),
-    ...(confines.network?.mounts ?? []),
-  ];
+  const stage = channel ? await channelStage(spec, channel) : projectStage(spec, bwrap);
+  const base = await withoutDeadMounts([...stage.mounts, ...confines.network.mounts]);
+  const secrets = [...reach.secrets, ...(stage.secrets ?? [])];
+  const mounts = withMountPoints(layOut(base, { ...reach, secrets }, view.mountpoint)).flatMap((mount) =>
+    mount.kind === 'view' && view.direct ? directMounts(spec, view.direct, mount.at) : mount,
+  );
   const env = { ...stage.env, ...spec.variables, AGENTFS_SANDBOX: 'linux-namespace' };
   return {
     start: () =>
@@ -45,11 +44,6 @@ async function prepare(spec: SandboxSpec, bwrap: string): Promise<Prepared> {
       }),
     explainMissing: () => explainMissingCommand(cwd, stage, mounts),
   };
-}
-
-/** The whole machine, read-only, with throwaway layers in the home directory. */
-function projectStage({ command, env, home }: SandboxSpec): Stage {
-  return { mounts: [...machine(), ...home], command, env: { TMPDIR: '/tmp', ...env }, inheritsEnv: true };
 }
 
 function directMounts(

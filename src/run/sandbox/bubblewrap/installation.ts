@@ -1,12 +1,11 @@
-import { closeSync, existsSync, lstatSync, openSync, readlinkSync, readSync } from 'node:fs';
+import { existsSync, lstatSync, readlinkSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join } from 'node:path';
 import { SluiceError } from '../../../base/errors.js';
 import { isWithin, MAX_LINKS_FOLLOWED, pathParts } from '../../../base/paths.js';
-import { isProgram, placesOnPath, probe } from '../../../platform/programs.js';
+import { headOf, interpretersOf, isProgram, placesOnPath, probe } from '../../../platform/programs.js';
 import type { Mount } from '../spec.js';
 
 const MAX_INTERPRETERS = 4;
-const HEAD_BYTES = 4096;
 const CODE = ['bin', 'lib', 'lib64', 'libexec', 'pyvenv.cfg'];
 const DATA = ['include', 'share', 'ssl'];
 
@@ -100,27 +99,5 @@ export class Installation {
 
   #holdsPersonal(directory: string): boolean {
     return this.personal.some((path) => isWithin(path, directory));
-  }
-}
-
-/** What a script's first line names: `/usr/bin/env node` gives both. */
-function interpretersOf(program: string): string[] {
-  const [interpreter, ...words] = /^#!(.*)/.exec(headOf(program))?.[1]?.trim().split(/\s+/) ?? [];
-  if (!interpreter) return [];
-  const named = basename(interpreter) === 'env' ? words.find((word) => !/^-|=/.test(word)) : undefined;
-  return named ? [interpreter, named] : [interpreter];
-}
-
-/** Empty for a program that may be run but not read. */
-function headOf(file: string): string {
-  let fd: number | undefined;
-  try {
-    fd = openSync(file, 'r');
-    const head = Buffer.alloc(HEAD_BYTES);
-    return head.toString('utf8', 0, readSync(fd, head));
-  } catch {
-    return '';
-  } finally {
-    if (fd !== undefined) closeSync(fd);
   }
 }

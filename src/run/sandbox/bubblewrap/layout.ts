@@ -1,10 +1,11 @@
 import { lstatSync, mkdirSync, readdirSync, readlinkSync } from 'node:fs';
-import { dirname, join, resolve } from 'node:path';
+import { dirname, join } from 'node:path';
 import { ancestorsOf, isWithin, OUTSIDE_GIT } from '../../../base/paths.js';
-import { realPath } from '../../../platform/real-path.js';
+import { sluiceMounts } from '../../../platform/mounts.js';
 import type { Mount, Reach } from '../spec.js';
+import { BASE_SYSTEM } from '../system.js';
 
-export const PRIVATE: readonly Mount[] = [
+const PRIVATE: readonly Mount[] = [
   { kind: 'dev', at: '/dev' },
   { kind: 'proc', at: '/proc' },
   { kind: 'private', at: '/tmp' },
@@ -12,37 +13,22 @@ export const PRIVATE: readonly Mount[] = [
   { kind: 'private', at: '/run' },
 ];
 
-/** A directory rebuilt from read-only mounts of its entries, so that more can be added without touching the host. */
-export function rebuilt(directory: string): Mount[] {
-  const entries = readdirSync(directory, { withFileTypes: true }).flatMap((entry): Mount[] => {
-    const at = join(directory, entry.name);
-    if (entry.isSymbolicLink()) return [{ kind: 'link', at, target: readlinkSync(at) }];
-    return entry.isDirectory() || entry.isFile() ? [{ kind: 'read-only', at, source: at }] : [];
+/** The directories that programs can't do without, read-only, and a /dev, /proc, /tmp and /run of the sandbox's own. */
+export function baseSystem(): Mount[] {
+  const entries = readdirSync('/', { withFileTypes: true }).flatMap((entry): Mount[] => {
+    const at = join('/', entry.name);
+    if (!BASE_SYSTEM.test(at)) return [];
+    return [
+      entry.isSymbolicLink() ? { kind: 'link', at, target: readlinkSync(at) } : { kind: 'read-only', at, source: at },
+    ];
   });
-  return [{ kind: 'frame', at: directory }, ...entries];
+  return [{ kind: 'frame', at: '/' }, ...entries, ...PRIVATE];
 }
-
-/** The machine, read-only, with its own /dev, /proc, /tmp and /run. */
-export function machine(): Mount[] {
-  // One bind of / would take along the mounts of other runs, and fail if one of them went away meanwhile.
-  const mounts = [...rebuilt('/'), ...PRIVATE, ...resolverMounts()];
-  const userRuntime = process.env.XDG_RUNTIME_DIR;
-  if (userRuntime?.startsWith('/run/')) mounts.push({ kind: 'directory', at: resolve(userRuntime) });
-  // Version managers keep things in /run that commands can't do without.
-  return [...mounts, ...keptInRun((process.env.PATH ?? '').split(':'))];
-}
-
-export const resolverMounts = (): Mount[] => keptInRun([realPath('/etc/resolv.conf') ?? '']);
-
-const keptInRun = (paths: readonly string[]): Mount[] =>
-  paths
-    .filter((path) => path.startsWith('/run/'))
-    .map((source) => ({ kind: 'read-only', at: resolve(source), source }));
 
 /** Lays what is allowed, the workspace's view and what is hidden over `base`, in the order in which to mount them. */
 export function layOut(
   base: readonly Mount[],
-  { root, outsideGit, allowed, hidden, secrets }: Reach,
+  { root, outsideGit, allowed, readable, hidden, secrets }: Reach,
   view: string,
 ): Mount[] {
   const isAllowed = (path: string): boolean => allowed.some((directory) => isWithin(path, directory));
@@ -53,10 +39,25 @@ export function layOut(
   const covering = (path: string): Mount | undefined =>
     mounts.get(path) ?? (path === '/' ? undefined : covering(dirname(path)));
 
-  for (const mount of base) if (PRIVATE.includes(mount) || !isAllowed(mount.at)) add(mount);
+  for (const at of readable) if (!isAllowed(at)) add({ kind: 'read-only', at, source: at });
+  for (const mount of base) {
+    const isReplaced = isAllowed(mount.at) || (readable.includes(mount.at) && mount.kind !== 'own');
+    if (PRIVATE.includes(mount) ? !readable.includes(mount.at) : !isReplaced && mount.kind !== 'link') add(mount);
+  }
   for (const at of allowed) add({ kind: 'writable', at, source: at });
+  // What is read-only inside an allowed directory stays so.
+  for (const at of readable) if (isAllowed(at) && !allowed.includes(at)) add({ kind: 'read-only', at, source: at });
   mounts.set(root, { kind: 'view', at: root, source: view });
   if (outsideGit !== undefined) mounts.set(outsideGit, { kind: 'view', at: outsideGit, source: view + OUTSIDE_GIT });
+
+  const showsHost = (mount: Mount | undefined): boolean =>
+    mount !== undefined && 'source' in mount && mount.kind !== 'own';
+  // Where the host's files show, so do its own links.
+  for (const link of base.filter(({ kind }) => kind === 'link').sort((a, b) => depth(a.at) - depth(b.at))) {
+    const above = covering(link.at);
+    const holdsMount = [...mounts.keys()].some((at) => isWithin(at, link.at));
+    if (!holdsMount && !showsHost(above) && above?.kind !== 'link') add(link);
+  }
 
   // A mount point can't be renamed. So a command can't move a path away from where the next run will protect it.
   const pinParents = (path: string): void => {
@@ -66,10 +67,12 @@ export function layOut(
     }
   };
   pinParents(root);
-  for (const at of [...new Set([...hidden, ...secrets])].toSorted()) {
-    const above = covering(at);
-    if (!above || !('source' in above) || isWithin(at, root)) continue;
-    const stat = lstatSync(at, { throwIfNoEntry: false });
+  // Another workspace's mount is not looked at, since its server may be dead.
+  const workspaces = sluiceMounts().map(({ dir }) => dir);
+  const named = [...allowed, ...readable];
+  for (const at of [...new Set([...hidden, ...secrets, ...workspaces])].toSorted()) {
+    if (!showsHost(covering(at)) || isWithin(at, root) || named.includes(at)) continue;
+    const stat = lstatSync(workspaces.includes(at) ? '/' : at, { throwIfNoEntry: false });
     if (!stat) {
       // SQLite makes its side files when it needs them. Anything else that is missing must not be planted.
       if (!isAllowed(at) || /-(wal|shm|journal)$/.test(at)) continue;
@@ -77,8 +80,8 @@ export function layOut(
     }
     pinParents(at);
     for (const inner of mounts.values()) {
-      const isAllowedByName = allowed.some((path) => isWithin(path, at) && isWithin(inner.at, path));
-      if (inner.kind !== 'view' && !isAllowedByName && isWithin(inner.at, at)) mounts.delete(inner.at);
+      const isNamed = named.some((path) => isWithin(path, at) && isWithin(inner.at, path));
+      if (inner.kind !== 'view' && !isNamed && isWithin(inner.at, at)) mounts.delete(inner.at);
     }
     // Tools take a missing file better than an unreadable one, and it saves a mount.
     if (covering(at)?.kind === 'frame' && !hidden.includes(at)) continue;

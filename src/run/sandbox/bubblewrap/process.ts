@@ -14,11 +14,11 @@ import {
   standardStreams,
   statusOfSignal,
 } from '../sandbox-process.js';
-import type { Confines, Mount, Stdio } from '../spec.js';
+import type { Confines, Stdio } from '../spec.js';
 import { checkArgumentCount, commandTooLong, withinArgumentLimit } from './argument-limit.js';
 import { ENV, ISOLATION, mountOptions } from './bubblewrap.js';
 import { LAUNCHER_ENV, LAUNCHER_NAMES, withLauncher } from './launcher.js';
-import { terminalFilter } from './seccomp.js';
+import { seccompFilter } from './seccomp.js';
 import type { Stage } from './stage.js';
 
 const STATUS_FD = 3;
@@ -26,9 +26,8 @@ const OPTIONS_FD = 4;
 const SECCOMP_FD = 5;
 const TEARDOWN_TIMEOUT_MS = 10_000;
 
-interface Launch extends Pick<Stage, 'command' | 'env' | 'inheritsEnv' | 'user'> {
+interface Launch extends Omit<Stage, 'secrets'> {
   bwrap: string;
-  mounts: readonly Mount[];
   cwd: string;
   inheritedEnv: NodeJS.ProcessEnv;
   isChannel: boolean;
@@ -96,14 +95,14 @@ export function startSandbox(launch: Launch): Sandbox {
 function spawnBubblewrap(launch: Launch, onTerminal: boolean): ChildProcess {
   const { bwrap, mounts, cwd, isChannel, inheritsEnv, stdio } = launch;
   const command = withinArgumentLimit(launch.command);
-  const { hasHostNetwork, network, limits } = launch.confines;
+  const { network, limits } = launch.confines;
   const change = launch.user?.change;
-  const env = { ...launch.env, ...network?.env, ...LAUNCHER_ENV };
-  const filter = terminalFilter(onTerminal);
+  const env = { ...launch.env, ...network.env, ...LAUNCHER_ENV };
+  const filter = seccompFilter(onTerminal, launch.fakesChown === true);
   const options = [
     ...ISOLATION,
-    ...(change?.options ?? []),
-    ...(hasHostNetwork ? [] : ['--unshare-net']),
+    ...(change?.options ?? launch.options ?? []),
+    ...(network.kind === 'host' ? [] : ['--unshare-net']),
     ...(filter ? ['--seccomp', `${SECCOMP_FD}`] : []),
     ...(onTerminal ? [] : ['--new-session']),
     ...mountOptions(mounts),
@@ -111,10 +110,10 @@ function spawnBubblewrap(launch: Launch, onTerminal: boolean): ChildProcess {
     ...['--chdir', cwd, '--json-status-fd', `${STATUS_FD}`],
   ];
   // Each of these steps becomes the next, so the command is process 2.
+  const steps = { closesOthers: isChannel, handsOutSockets: network.launcherFd !== undefined };
   let argv = onTerminal
-    ? withLauncher(withJobControl(command), COMMAND_SIGNALS, isChannel)
-    : withLauncher(command, [], isChannel);
-  argv = network?.wrap(argv) ?? argv;
+    ? withLauncher(withJobControl(command), COMMAND_SIGNALS, steps)
+    : withLauncher(command, [], steps);
   argv = change?.wrap(argv, env) ?? argv;
   argv = [bwrap, '--args', `${OPTIONS_FD}`, '--', ...argv];
   checkArgumentCount(options.length + argv.length);
@@ -128,7 +127,7 @@ function spawnBubblewrap(launch: Launch, onTerminal: boolean): ChildProcess {
     child = spawn(argv[0] as string, argv.slice(1), {
       cwd: '/',
       env: launch.inheritedEnv,
-      stdio: [...standardStreams(stdio), 'pipe', 'pipe', filter ? 'pipe' : 'ignore'],
+      stdio: [...standardStreams(stdio), 'pipe', 'pipe', filter ? 'pipe' : 'ignore', network.launcherFd ?? 'ignore'],
       detached: !onTerminal,
     });
   } catch (error) {

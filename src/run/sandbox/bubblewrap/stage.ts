@@ -8,4 +8,10 @@ export interface Stage {
   /** Whether `env` is added to this process's environment, or is all there is. */
   inheritsEnv: boolean;
   user?: AgentUser;
+  /** More paths to hide. */
+  secrets?: readonly string[];
+  /** More options for bubblewrap. */
+  options?: readonly string[];
+  /** Whether a change of owner succeeds and does nothing. */
+  fakesChown?: boolean;
 }

@@ -9,11 +9,11 @@ import type { Finding } from '../finding.js';
 import type { SandboxSpec } from '../spec.js';
 import { SANDBOX_EXEC, startSeatbelt } from './process.js';
 import { profileOptions } from './profile.js';
-import { hiddenInProject, seatbeltStage } from './stage.js';
+import { seatbeltStage } from './stage.js';
 
 const NOT_NESTED = 'Start Sluice outside any other sandbox: macOS allows no sandbox within one.';
 
-export const seatbeltEngine: Engine = { canOverlay: async () => false, secretsOf: hiddenInProject, prepare };
+export const seatbeltEngine: Engine = { canOverlay: async () => false, prepare };
 
 export const seatbeltFailure = (): SluiceError =>
   new SluiceError(
@@ -25,7 +25,7 @@ export const seatbeltFailure = (): SluiceError =>
 
 async function prepare(spec: SandboxSpec): Promise<Prepared> {
   const { view, variables } = spec;
-  const [{ root }, { hasHostNetwork, network }] = [spec.reach, spec.confines];
+  const [{ root }, { network }] = [spec.reach, spec.confines];
   const stage = await seatbeltStage(spec);
   const misled = spec.command.find((word) => isWithin(word, root));
   return {
@@ -36,14 +36,14 @@ async function prepare(spec: SandboxSpec): Promise<Prepared> {
       return startSeatbelt({
         options: profileOptions({
           ...stage,
-          network: hasHostNetwork ? { allBut: [...portsMounted] } : { only: network?.port },
+          network: network.kind === 'host' ? { allBut: [...portsMounted] } : { only: network.ports[0] },
         }),
         cwd: join(view.mountpoint, relative(root, spec.cwd)),
         command: stage.command,
         env: {
           ...(stage.inheritsEnv && spec.inheritedEnv),
           ...stage.env,
-          ...network?.env,
+          ...network.env,
           ...variables,
           AGENTFS_SANDBOX: 'macos-sandbox',
         },

@@ -1,18 +1,20 @@
+// A sandbox shows none of these. The list is for when the person names a directory around them: their home as the
+// project, or with --allow or --read.
 import { existsSync } from 'node:fs';
 import { homedir, userInfo } from 'node:os';
 import { basename, dirname, isAbsolute, join } from 'node:path';
 import { ancestorsOf, isWithin } from '../../base/paths.js';
 import { IS_MAC } from '../../platform/platform.js';
 import { realPath } from '../../platform/real-path.js';
-import { LOCAL_DIRECTORY } from '../../workspace/catalog/home.js';
-import { knownPlaces } from '../../workspace/catalog/known-places.js';
+import { defaultHome, LOCAL_DIRECTORY } from '../../workspace/catalog/home.js';
 
 /** Keys, tokens and the sockets of agents and container engines. Coding agents' own logins are not among them. */
 const IN_HOME = `.1password .aws .azure .cargo/credentials .cargo/credentials.toml .cache/huggingface/token .colima
   .docker .gem/credentials .git-credentials .git-credential-cache .gnupg .kube .lima .mozilla .netrc .oci
   .password-store .pgpass .my.cnf .pki .pypirc .rd .s3cfg .ssh .terraform.d/credentials.tfrc.json .vault-token
   .local/share/keyrings .local/share/kwalletd .local/share/containers .agentfs .local/state/sluice
-  .var/app snap/brave snap/chromium snap/firefox`.split(/\s+/);
+  .bash_history .zsh_history .python_history .psql_history .mysql_history .node_repl_history .npmrc .yarnrc.yml
+  .m2/settings.xml .gradle/gradle.properties .var/app snap/brave snap/chromium snap/firefox`.split(/\s+/);
 const IN_CONFIG = `1Password BraveSoftware chromium containers/auth.json doctl gcloud gh git/credentials glab-cli
   google-chrome hub microsoft-edge mozilla op opera rclone sops vivaldi`.split(/\s+/);
 /** What macOS keeps in ~/Library: the keychains, browsers' and mail's data, and other programs' containers. */
@@ -39,7 +41,7 @@ const PATH_VARIABLES = `SSH_AUTH_SOCK GNUPGHOME KUBECONFIG DOCKER_CONFIG AWS_SHA
   GOOGLE_APPLICATION_CREDENTIALS XDG_RUNTIME_DIR`.split(/\s+/);
 const ADDRESS_VARIABLES = ['DOCKER_HOST', 'CONTAINER_HOST', 'DBUS_SESSION_BUS_ADDRESS', 'DBUS_SYSTEM_BUS_ADDRESS'];
 
-/** The real paths of the credentials, sockets and other workspaces that a command at `root` is not shown. */
+/** Their real paths, with those of sockets and other workspaces, for a command at `root`. */
 export function findSecrets(root: string, workspaceFile: string): string[] {
   const { env } = process;
   const homes = [...new Set([homedir(), accountHome()])];
@@ -53,7 +55,7 @@ export function findSecrets(root: string, workspaceFile: string): string[] {
     ...ADDRESS_VARIABLES.flatMap((name) => /unix:(?:\/\/|path=)([^,;]+)/.exec(env[name] ?? '')?.[1] ?? []),
     // Whoever reaches a tmux server can start programs outside.
     ...(env.TMUX?.split(',', 1) ?? []),
-    ...knownPlaces(),
+    defaultHome(),
     ...[...ancestorsOf(root), process.cwd()].map((directory) => join(directory, LOCAL_DIRECTORY)),
   ];
   const candidates = [
