@@ -6,6 +6,7 @@ import { homedir } from 'node:os';
 import { resolve } from 'node:path';
 import { errorCode, SluiceError } from '../base/errors.js';
 import { isWithin } from '../base/paths.js';
+import { IS_MAC } from '../platform/platform.js';
 import { realPathOfFuture } from '../platform/real-path.js';
 import { KEY_VARIABLES } from '../workspace/key.js';
 import { fileOf } from './agents/profiles.js';
@@ -18,6 +19,7 @@ import { resolveReach } from './reach.js';
 import { rootsOwn } from './sandbox/bubblewrap/as-root.js';
 import { projectSystem } from './sandbox/bubblewrap/project-stage.js';
 import type { Reach } from './sandbox/spec.js';
+import { isSystem, MAC_SERVICE_DATA } from './sandbox/system.js';
 import { pathsOf, withTilde } from './sharing/places.js';
 import { Surroundings } from './surroundings.js';
 
@@ -86,6 +88,7 @@ function judgePath(path: string, reach: Reach, { sharing, profiles, agents }: Su
         ];
   }
   if (secret.length > named.length) return [false, `it holds credentials. ${cure}`];
+  if (IS_MAC && deepest(MAC_SERVICE_DATA).length > named.length) return [false, `it holds services' data. ${cure}`];
   if (named === reach.root) return [true, "it is in the project, where the workspace's policy decides"];
   if (named)
     return [true, reach.allowed.includes(named) ? `${named} is allowed, writable` : `${named} is shown, read-only`];
@@ -93,9 +96,9 @@ function judgePath(path: string, reach: Reach, { sharing, profiles, agents }: Su
   if (share) return [true, `${withTilde(share.at)} is shared for ${share.owner}, and can't be changed from inside`];
   const system = projectSystem(reach.root);
   const around = system.findLast(({ at }) => at === deepest(system.map((mount) => mount.at)));
-  if (around?.kind !== 'read-only' || isWithin(real, sharing.paths.home))
+  if (!(IS_MAC ? isSystem(real) : around?.kind === 'read-only') || isWithin(real, sharing.paths.home))
     return [false, `it is not part of the system, a toolchain or the project. ${cure}`];
-  if (process.geteuid?.() === 0 && deepest(rootsOwn())) return [false, `only root may read it. ${cure}`];
+  if (!IS_MAC && process.geteuid?.() === 0 && deepest(rootsOwn())) return [false, `only root may read it. ${cure}`];
   return [true, 'it is part of the system, read-only'];
 }
 

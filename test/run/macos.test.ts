@@ -9,6 +9,10 @@ const [PROJECT, HOME] = ['/tmp/job/project', '/tmp/job/user'];
 const IN_RUNTIME = /^\/tmp\/sluice-501\/\d+-0-\w+\/mnt$/;
 const WRITES = 'echo made > /tmp/made; nfs-cp /tmp/made "$EXPORT/made$QUERY" > /dev/null';
 const AS_ANOTHER = { WHILE_MOUNTING: 'nfs-ls "$EXPORT$QUERY&uid=502" >&2 && echo in || echo out' };
+const SERVER = `coproc node -e 'const s = http.createServer((_, r) => r.end("served")).listen(0, "127.0.0.1",
+    () => console.log(String(s.address().port)))'
+  trap "kill $!" EXIT; read -r port <&"$COPROC"`;
+const outbound = (verdict, port) => `(${verdict} network-outbound (remote tcp "localhost:${port}"))`;
 const waitUntil = (condition) => `for i in $(seq 300); do ${condition} && break; sleep 0.1; done; ${condition}`;
 
 function mac({ onTestFinished }, files = {}) {
@@ -31,7 +35,7 @@ function profileOf({ argumentsOf }) {
     })?.[1];
   const access = (path) =>
     (verdict('file-read*', path) === 'allow' ? 'r' : '-') + (verdict('file-write*', path) === 'allow' ? 'w' : '-');
-  return { text, verdict, access, network: text.split('\n').filter((line) => line.includes('(remote ip')) };
+  return { text, verdict, access, network: text.split('\n').filter((line) => /\(remote (ip|tcp)/.test(line)) };
 }
 
 describe.concurrent('mounts', () => {
@@ -136,8 +140,8 @@ describe.concurrent('run', () => {
   test('the profile hides the project, credentials and workspaces, whatever is allowed around them', async (context) => {
     const machine = mac(context);
     const hostile = '/tmp/a") (allow default) ("\\\n=b';
-    const script = `mkdir -p ~/.ssh ~/.aws ~/Library/Keychains "$HOSTILE"; touch ~/.ssh/known_hosts
-      sluice run --no-default-allows --allow /tmp/job --allow ~/.ssh/known_hosts --allow "$HOSTILE" -- true`;
+    const script = `mkdir -p ~/.ssh ~/.aws ~/Library/Keychains /tmp/job/shown "$HOSTILE"; touch ~/.ssh/known_hosts
+      sluice run --net host --read /tmp/job/shown --allow /tmp/job --allow ~/.ssh/known_hosts --allow "$HOSTILE" -- true`;
     await succeeds(machine.sh(script, { HOSTILE: hostile }));
     const { text, access, verdict, network } = profileOf(machine);
     const [, options, , directory] = machine.argumentsOf('mount_nfs');
@@ -154,6 +158,7 @@ describe.concurrent('run', () => {
       [hostile]: 'rw',
       '/private/tmp/other': '--',
       '/usr/local/bin/tool': 'r-',
+      '/tmp/job/shown/file': 'r-',
     };
     expect(Object.fromEntries(Object.keys(expected).map((path) => [path, access(path)]))).toEqual(expected);
     expect([HOME, `${HOME}/Library`].map((path) => verdict('file-write-unlink', path))).toEqual(['deny', 'deny']);
@@ -163,20 +168,92 @@ describe.concurrent('run', () => {
     expect(network.at(-1)).toBe(`(deny network-outbound (remote ip "localhost:${/port=(\d+)/.exec(options)[1]}"))`);
   });
 
-  test('caches in the home directory are thrown away, and no layer shows the project', async (context) => {
+  test('by default the command reads the system, its tools and a private home, and nothing else', async (context) => {
     const machine = mac(context);
-    const script = `mkdir -p ~/go/app ~/.npm; echo kept > ~/go/kept; echo name > ~/.gitconfig; cd ~/go/app
-      sluice run --allow ~/.npm -- sh -ec 'cat ~/.gitconfig; readlink ~/.npm ~/go; echo login > ~/.codex/auth.json
-        touch ~/.cache/junk ~/.codex/config.toml'
-      cd; ls -A . .codex | xargs`;
-    const said = await succeeds(machine.sh(script, { WHILE_MOUNTING: 'nfs-ls "$EXPORT/go$QUERY" 2>&1 || true' }));
-    const [config, npm, go, left] = said.split('\n');
-    expect([config, npm, left]).toEqual(['name', `${HOME}/.npm`, '.: .codex .gitconfig .npm go .codex: auth.json']);
+    const script = `mkdir -p ~/.nvm ~/Documents ~/notes ~/Library/Caches/pip; echo tool > ~/.nvm/nvm.sh; echo note > ~/notes/a
+      printf 'fund=false\\n_authToken=dummy\\n' > ~/.npmrc
+      GITHUB_TOKEN=dummy sluice run --read ~/notes -- sh -ec 'echo $HOME; readlink ~/Library/Caches/pip
+        cat ~/.nvm/nvm.sh ~/notes/a ~/.npmrc; echo $GITHUB_TOKEN; ls ~'`;
+    const [home, cache, ...rest] = (await succeeds(machine.sh(script))).split('\n');
+    expect(rest.filter(Boolean)).toEqual(['tool', 'note', 'fund=false', 'Library', 'notes']);
     const layer = machine.argumentsOf('mount_nfs')[3];
-    expect(go).toBe(`${layer}/go`);
-    expect([go, `${layer}/.zshrc`, `${HOME}/go`].map(profileOf(machine).access)).toEqual(['rw', '--', 'r-']);
-    expect(machine.recorded('client')).toMatch(/ kept\n/);
-    expect(machine.recorded('client')).not.toMatch(/ app\n/);
+    expect(cache).toBe(`${layer}/Library/Caches/pip`);
+    const { access, verdict } = profileOf(machine);
+    const expected = {
+      [`${home}/file`]: 'rw',
+      [`${home}.links`]: '--',
+      '/tmp/job/state/workspaces/other.db': '--',
+      [cache]: 'rw',
+      [`${layer}/Documents`]: '--',
+      [`${HOME}/Library/Caches/pip`]: 'r-',
+      [`${HOME}/.nvm/nvm.sh`]: 'r-',
+      [`${HOME}/notes/a`]: 'r-',
+      [`${HOME}/.npmrc`]: '--',
+      [`${HOME}/Documents`]: '--',
+      '/Volumes/Backup': '--',
+      '/usr/lib/dyld': 'r-',
+    };
+    expect(Object.fromEntries(Object.keys(expected).map((path) => [path, access(path)]))).toEqual(expected);
+    expect(verdict('file-write-unlink', home)).toBe('deny');
+  });
+
+  test('the home lasts, its links follow what is shared, and none is set through a link', async (context) => {
+    const { sh } = mac(context);
+    const script = `run() { sluice run --session w -- sh -ec "$1"; }; mkdir /tmp/elsewhere
+      run 'echo kept > ~/file; mkdir ~/.nvm; echo own > ~/.nvm/a; ln -s /tmp/elsewhere ~/.cargo'
+      mkdir -p ~/.nvm ~/.cargo/bin; run 'cat ~/file ~/.nvm.own-*/a; readlink ~/.nvm ~/.cargo/bin'
+      rmdir ~/.nvm; run 'mkdir ~/.nvm'; ls -A /tmp/elsewhere`;
+    expect(await succeeds(sh(script))).toBe(`kept\nown\n${HOME}/.nvm\n${HOME}/.cargo/bin\n`);
+  });
+
+  test('variables that move a tool’s directory lead somewhere writable', async (context) => {
+    const machine = mac(context);
+    const script = `mkdir -p /tmp/cargo/bin /tmp/pip; touch /tmp/cargo/credentials.toml
+      CARGO_HOME=/tmp/cargo PIP_CACHE_DIR=/tmp/pip XDG_CACHE_HOME=~/cache \\
+        sluice run -- sh -c 'echo $CARGO_HOME $PIP_CACHE_DIR $XDG_CACHE_HOME; ls $CARGO_HOME'`;
+    const [moved, inCargo] = (await succeeds(machine.sh(script))).trim().split(/\n(.*)/s);
+    const paths = [...moved.split(' '), '/tmp/cargo/credentials.toml', '/tmp/cargo/bin'];
+    expect([paths.map(profileOf(machine).access), inCargo]).toEqual([['rw', 'rw', 'rw', '--', 'r-'], 'bin']);
+  });
+
+  test('a run that joins leaves the first one’s caches in place', async (context) => {
+    const machine = mac(context);
+    const script = `mkdir -p ~/.npm/_cacache
+      sluice run --session w -- sh -c 'readlink ~/.npm/_cacache; touch /tmp/ready; until [ -e /tmp/done ]; do sleep 0.1; done' &
+      trap 'touch /tmp/done; wait' EXIT; ${waitUntil('[ -e /tmp/ready ]')}
+      sluice run --session w -- sh -c 'readlink ~/.npm/_cacache'`;
+    const [first, second] = (await succeeds(machine.sh(script))).split('\n');
+    expect([second, profileOf(machine).access(first)]).toEqual([first, 'rw']);
+  });
+
+  test('by default loopback is open for the command’s servers, but not where the host listens', async (context) => {
+    const machine = mac(context);
+    const script = `${SERVER}; echo $port; sluice run -- sh -c 'echo $http_proxy'`;
+    const [port, proxy] = (await succeeds(machine.sh(script))).split('\n');
+    const { network } = profileOf(machine);
+    const nfs = /port=(\d+)/.exec(machine.argumentsOf('mount_nfs')[1])[1];
+    expect(network[0]).toBe(outbound('allow', '*'));
+    expect(network.slice(1).sort()).toEqual([outbound('deny', port), outbound('deny', nfs)].sort());
+    expect(proxy).toMatch(/^http:\/\/127.0.0.1:\d+$/);
+  });
+
+  test('if the host’s servers can’t be listed, only Sluice’s ports are open', async (context) => {
+    const machine = mac(context);
+    const { stderr } = await machine.sh('sluice run -- true', { NETSTAT_IS_SILENT: '1' });
+    expect(stderr).toContain("did not list the host's servers");
+    expect(profileOf(machine).network).toEqual(Array(2).fill(expect.stringMatching(/^\(allow .*:\d+"/)));
+  });
+
+  test('git’s ssh and Java are led to the proxy and the private home', async (context) => {
+    const { sh } = mac(context);
+    // ssh refuses a user who is not in /etc/passwd.
+    const INNER = `echo "$HOME $JAVA_TOOL_OPTIONS"; eval "unshare -r $GIT_SSH_COMMAND -F none -G host" > $TMPDIR/ssh
+      tunnel() { $(sed -n "s/^proxycommand //; T; s/%h %p/127.0.0.1 $1/p" $TMPDIR/ssh); }
+      printf 'GET / HTTP/1.0\\r\\n\\r\\n' | tunnel $0 | tail -n 1; echo; tunnel 1 2>&1 < /dev/null; grep userknown $TMPDIR/ssh`;
+    const script = `${SERVER}; sluice run --allow-host 127.0.0.1:$port -- sh -c "$INNER" $port`;
+    expect(await succeeds(sh(script, { INNER }))).toMatch(
+      /^(\S+) -Duser.home=\1 .*-Dhttps.proxyPort=\d+ .*\nserved\n.*Refused port 1 .*userknownhostsfile \1\/.ssh\/known_hosts\n$/s,
+    );
   });
 
   test('a channel reads the system and its workspace alone, with no network or inherited variables', async (context) => {
@@ -193,17 +270,19 @@ describe.concurrent('run', () => {
     expect([paths.map(access), network]).toEqual([['rw', 'r-', '--', '--', '--'], []]);
   });
 
-  test('with --allow-host, the only port is a proxy that reaches that host alone', async (context) => {
+  test('with --allow-host, only Sluice’s ports and the named one are open', async (context) => {
     const machine = mac(context);
-    const script = `coproc node -e 'const s = http.createServer((_, r) => r.end("served")).listen(0, "127.0.0.1",
-        () => console.log(String(s.address().port)))'
-      trap "kill $!" EXIT; read -r port <&"$COPROC"
-      sluice run --no-default-allows --allow-host 127.0.0.1:$port -- sh -c "echo \\$http_proxy; curl -s http://127.0.0.1:$port; echo
-        curl -s -o /dev/null -w '%{http_code}' http://localhost:$port --noproxy ''"`;
-    const [proxy, ...replies] = (await succeeds(machine.sh(script))).split('\n');
+    const script = `${SERVER}; echo $port
+      sluice run --allow-host 127.0.0.1:$port -- sh -c "echo \\$http_proxy; curl -s http://127.0.0.1:$port; echo
+        curl -s -o /dev/null -w '%{http_code}' http://localhost:1 --noproxy ''"`;
+    const [port, proxy, ...replies] = (await succeeds(machine.sh(script))).split('\n');
     expect(replies).toEqual(['served', '403']);
-    const only = `(allow network-outbound (remote ip "localhost:${new URL(proxy).port}"))`;
-    expect(profileOf(machine).network).toEqual([only]);
+    const broker = expect.stringMatching(/^\(allow .*:\d+"/);
+    expect(profileOf(machine).network).toEqual([
+      outbound('allow', new URL(proxy).port),
+      broker,
+      outbound('allow', port),
+    ]);
   });
 
   test('statuses, timeouts and signals are as on Linux, and nothing outlives the run', async (context) => {
@@ -239,6 +318,11 @@ describe.concurrent('run', () => {
     const { sh, recorded } = mac(context);
     expect(await fails(sh(`sluice run ${flag} -- true`), 125)).toContain(flag.split(' ')[0]);
     expect(recorded('mount_nfs') + recorded('sandbox-exec') + recorded('touched')).toBe('');
+  });
+
+  test('doctor judges a path by the system of macOS', async (context) => {
+    const { stdout } = await mac(context).sh('sluice doctor /Library/Developer /opt/other');
+    expect(stdout).toMatch(/Developer.*it is part of the system.*other.*it is not part of the system/s);
   });
 
   test('doctor tries the profile', async (context) => {

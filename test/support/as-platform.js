@@ -7,7 +7,7 @@ import os from 'node:os';
 import { basename, dirname, join } from 'node:path';
 
 const { PLATFORM, STAND_INS, WITH_KOFFI } = process.env;
-const PROGRAMS = ['/sbin/mount', '/sbin/mount_nfs', '/sbin/umount', '/usr/bin/sandbox-exec'];
+const PROGRAMS = ['/sbin/mount', '/sbin/mount_nfs', '/sbin/umount', '/usr/bin/sandbox-exec', '/usr/sbin/netstat'];
 const O_NOFOLLOW_ANY = 0x20000000;
 const real = { ...fs };
 const realpath = fs.realpathSync.native;

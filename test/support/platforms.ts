@@ -4,8 +4,8 @@ import { inNamespaces } from './namespaces.js';
 import { makeProject } from './sluice.js';
 
 /**
- * A project on a machine that passes for `platform`. Its scripts run as an ordinary user with a /tmp of their own,
- * where the project is /tmp/job/project. `recorded` reads what a stand-in program noted.
+ * A project on a machine that passes for `platform`. Its scripts run as an ordinary user with a network and a /tmp
+ * of their own, where the project is /tmp/job/project. `recorded` reads what a stand-in program noted.
  */
 export function onPlatform(platform, files = {}, afterTest = undefined) {
   const project = makeProject(files, afterTest);
@@ -17,8 +17,9 @@ export function onPlatform(platform, files = {}, afterTest = undefined) {
   const sh = (script, env = {}) =>
     inNamespaces(
       project,
-      '--user --map-root-user --mount',
-      `export NODE_OPTIONS='--import /tmp/sluice/test/support/as-platform.js'
+      '--user --map-root-user --mount --net',
+      `ip link set lo up
+      export NODE_OPTIONS='--import /tmp/sluice/test/support/as-platform.js'
       exec unshare --user --map-user=501 --map-group=20 bash -ec "$JOB"`,
       { JOB: script, PLATFORM: platform, STAND_INS: '/tmp/job/stand-ins', ...env },
     );

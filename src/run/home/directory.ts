@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { hashName } from '../../base/names.js';
 import { reclaim } from '../../platform/beneath.js';
 import { tryLock } from '../../platform/linux/flock.js';
+import { realPathOfFuture } from '../../platform/real-path.js';
 
 /**
  * Where a private home is on the host.
@@ -12,13 +13,16 @@ import { tryLock } from '../../platform/linux/flock.js';
  *   notes/ID      what Sluice remembers about a file that it put there
  */
 export class HomeDirectory {
+  readonly path: string;
   readonly files: string;
   /** No other run was using it when this one began. */
   readonly isFirst: boolean;
   readonly #lock: number;
 
-  constructor(readonly path: string) {
-    this.files = join(path, 'files');
+  constructor(given: string) {
+    // Seatbelt's rules go by real paths, and on macOS nothing is opened through a link.
+    const path = realPathOfFuture(given);
+    [this.path, this.files] = [path, join(path, 'files')];
     for (const directory of [this.files, join(path, 'notes')]) mkdirSync(directory, { recursive: true, mode: 0o700 });
     reclaim(this.files);
     this.#lock = openSync(path, 'r');

@@ -1,4 +1,5 @@
 // What each tool needs of the host. Whatever is not listed here, or on the PATH, is absent from a sandbox.
+import { IS_MAC } from '../../platform/platform.js';
 import type { Place } from './places.js';
 
 export interface ToolProfile {
@@ -22,8 +23,21 @@ const NPM_CACHE = '($npm_config_cache|~/.npm)';
 const NPMRC = '($npm_config_userconfig|~/.npmrc)';
 const CARGO = '($CARGO_HOME|~/.cargo)';
 const GOPATH = '($GOPATH|~/go)';
-const GO_ENV = '($GOENV|$XDG_CONFIG_HOME/go/env)';
+const MAC_SUPPORT = '~/Library/Application Support';
+const GO_ENV = `($GOENV|${IS_MAC ? MAC_SUPPORT : '$XDG_CONFIG_HOME'}/go/env)`;
 const GRADLE = '($GRADLE_USER_HOME|~/.gradle)';
+
+/** Where the same tools keep things on macOS, if not in XDG's directories. */
+const ON_MAC: ToolProfile = {
+  name: 'tools on macOS',
+  toolchains: ['~/Library/Python', '~/Library/Java/JavaVirtualMachines', ...within(MAC_SUPPORT, 'fnm')],
+  caches: [
+    '~/Library/pnpm',
+    ...within('~/Library/Caches', 'node-gyp pnpm Yarn deno/npm deno/remote ms-playwright Cypress'),
+    ...within('~/Library/Caches', 'pip pypoetry go-build ccache Mozilla.sccache'),
+  ],
+  settings: ['~/Library/Preferences/pnpm/rc', ...within(MAC_SUPPORT, 'pip/pip.conf pypoetry/config.toml')],
+};
 
 export const TOOLS: readonly ToolProfile[] = [
   {
@@ -131,6 +145,7 @@ export const TOOLS: readonly ToolProfile[] = [
         REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO PIP_CERT CARGO_HTTP_CAINFO`),
     ],
   },
+  ...(IS_MAC ? [ON_MAC] : []),
 ];
 
 /** What an installation's own directory can hold of the same. */

@@ -1,14 +1,19 @@
 // The profile for sandbox-exec. Of the rules for one operation, the last that matches wins.
-import { ancestorsOf, isWithin, pathParts } from '../../../base/paths.js';
+import { allAbove, isWithin, pathParts } from '../../../base/paths.js';
 
 /** Real paths, each with all that is below it. Where two overlap, the deeper decides; then hidden, writable, readable. */
-export interface Grants {
+export interface FileGrants {
   readonly readable: readonly string[];
   readonly writable: readonly string[];
   readonly hidden: readonly string[];
-  /** The host's network but for some loopback ports, or one loopback port alone, or none. */
-  readonly network: { readonly allBut: readonly number[] } | { readonly only: number | undefined };
+  /** Links that may be followed, though not to anything that is closed. */
+  readonly links: readonly string[];
 }
+
+/** The host's network or only its loopback, each but for some loopback ports; or some loopback ports alone. */
+export type NetworkGrant =
+  | { readonly kind: 'host' | 'loopback'; readonly closed: readonly number[] }
+  | { readonly kind: 'ports'; readonly open: readonly number[] };
 
 const READ = 'file-read* file-clone';
 const WRITE = 'file-write* file-link';
@@ -66,30 +71,42 @@ const HOST_NETWORK = `(allow system-socket)
   com.apple.SystemConfiguration.configd com.apple.SystemConfiguration.DNSConfiguration`,
 )})`;
 
+// Without trustd, programs that check certificates through the system, as Go's do, can't use TLS.
+const LOOPBACK = `(allow network-bind network-inbound (local ip "localhost:*"))
+(allow network-outbound (remote tcp "localhost:*"))
+(allow mach-lookup (global-name "com.apple.trustd.agent"))`;
+
 /** The options for sandbox-exec. Every path is a parameter, so no path is ever read as part of the profile. */
-export function profileOptions(grants: Grants): string[] {
+export function profileOptions(files: FileGrants, network: NetworkGrant): string[] {
   const names = new Map<string, string>();
   const parameter = (path: string): string => {
     if (!names.has(path)) names.set(path, `PATH_${names.size}`);
     return `(param "${names.get(path)}")`;
   };
-  const profile = [BASE, ...networkRules(grants.network), ...fileRules(grants, parameter), LAST].join('\n');
+  const profile = [BASE, ...networkRules(network), ...fileRules(files, parameter), LAST].join('\n');
   return ['-p', profile, ...[...names].map(([path, name]) => `-D${name}=${path}`)];
 }
 
-function networkRules(network: Grants['network']): string[] {
-  const loopback = (port: number): string => `network-outbound (remote ip "localhost:${port}")`;
-  if ('allBut' in network) return [HOST_NETWORK, ...network.allBut.map((port) => `(deny ${loopback(port)})`)];
-  return network.only === undefined ? [] : [`(allow ${loopback(network.only)})`];
+function networkRules(network: NetworkGrant): string[] {
+  const protocol = network.kind === 'host' ? 'ip' : 'tcp';
+  const loopback = (port: number): string => `network-outbound (remote ${protocol} "localhost:${port}")`;
+  if (network.kind === 'ports') return network.open.map((port) => `(allow ${loopback(port)})`);
+  return [
+    network.kind === 'host' ? HOST_NETWORK : LOOPBACK,
+    ...network.closed.map((port) => `(deny ${loopback(port)})`),
+  ];
 }
 
-function fileRules(grants: Grants, parameter: (path: string) => string): string[] {
+function fileRules(grants: FileGrants, parameter: (path: string) => string): string[] {
   const areas = (['readable', 'writable', 'hidden'] as const)
     .flatMap((access) => [...new Set(grants[access])].map((path) => ({ access, path: path.replace(DATA_VOLUME, '') })))
     .sort((a, b) => pathParts(a.path).length - pathParts(b.path).length);
+  const isWritable = (path: string): boolean =>
+    areas.some((area) => area.access === 'writable' && isWithin(path, area.path));
   const rules = areas.flatMap(({ access, path }) => {
     const below = `(subpath ${parameter(path)})`;
-    if (access === 'readable') return `(allow ${READ} ${below})`;
+    if (access === 'readable')
+      return [`(allow ${READ} ${below})`, ...(isWritable(path) ? [`(deny ${WRITE} ${below})`] : [])];
     const verdict = access === 'hidden' ? 'deny' : 'allow';
     return [
       `(${verdict} ${READ} ${WRITE} ${below})`,
@@ -97,13 +114,12 @@ function fileRules(grants: Grants, parameter: (path: string) => string): string[
       `(${verdict} network-outbound (remote unix-socket ${below}))`,
     ];
   });
-  const onTheWay = (kept: typeof areas): string[] => [...new Set(kept.flatMap(({ path }) => [...ancestorsOf(path)]))];
-  const isWritable = (path: string): boolean =>
-    areas.some((area) => area.access === 'writable' && isWithin(path, area.path));
+  const shown = areas.flatMap(({ access, path }) => (access === 'hidden' ? [] : path));
   // Programs resolve their own paths, name by name.
-  const crossed = onTheWay(areas.filter(({ access }) => access !== 'hidden'));
-  // A rule goes by the path, so what it hides must not be moved from under it.
-  const pinned = onTheWay(areas.filter(({ access }) => access === 'hidden')).filter(isWritable);
+  const crossed = [...new Set([...allAbove([...shown, ...grants.links]), ...grants.links])];
+  // A rule goes by the path, so nothing may be moved from under one. Nor may a link take the place of the private home.
+  const ruled = areas.map(({ path }) => path);
+  const pinned = [...new Set([...allAbove(ruled), ...ruled])].filter(isWritable);
   return [
     ...rules,
     ...crossed.map((path) => `(allow file-read-metadata (literal ${parameter(path)}))`),

@@ -2,11 +2,13 @@ import { existsSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { remedy, SluiceError } from '../../../base/errors.js';
 import { isWithin } from '../../../base/paths.js';
-import { MOUNT_NFS, portsMounted } from '../../../platform/nfs-client.js';
+import { MOUNT_NFS } from '../../../platform/nfs-client.js';
 import { probe } from '../../../platform/programs.js';
 import type { Engine, Prepared } from '../engine.js';
 import type { Finding } from '../finding.js';
 import type { SandboxSpec } from '../spec.js';
+import { clientVariables } from './clients.js';
+import { networkGrant } from './loopback.js';
 import { SANDBOX_EXEC, startSeatbelt } from './process.js';
 import { profileOptions } from './profile.js';
 import { seatbeltStage } from './stage.js';
@@ -26,27 +28,27 @@ export const seatbeltFailure = (): SluiceError =>
 async function prepare(spec: SandboxSpec): Promise<Prepared> {
   const { view, variables } = spec;
   const [{ root }, { network }] = [spec.reach, spec.confines];
-  const stage = await seatbeltStage(spec);
+  const temporary = join(view.scratch, 'tmp');
+  const [stage, { grant, warning }] = await Promise.all([seatbeltStage(spec, temporary), networkGrant(network)]);
+  const env = {
+    ...stage.env,
+    ...clientVariables(stage.env, network.env.https_proxy, temporary),
+    ...network.env,
+    ...variables,
+    AGENTFS_SANDBOX: 'macos-sandbox',
+  };
   const misled = spec.command.find((word) => isWithin(word, root));
+  const moved =
+    misled &&
+    `On macOS the workspace is not at ${root} but at $WORKSPACE_ROOT. From there, use ${relative(root, misled) || '.'}`;
   return {
-    warning:
-      misled &&
-      `On macOS the workspace is not at ${root} but at $WORKSPACE_ROOT. From there, use ${relative(root, misled) || '.'}`,
+    warning: [moved, warning, ...stage.warnings].filter(Boolean).join('\n'),
     start() {
       return startSeatbelt({
-        options: profileOptions({
-          ...stage,
-          network: network.kind === 'host' ? { allBut: [...portsMounted] } : { only: network.ports[0] },
-        }),
+        options: profileOptions(stage.files, grant),
         cwd: join(view.mountpoint, relative(root, spec.cwd)),
         command: stage.command,
-        env: {
-          ...(stage.inheritsEnv && spec.inheritedEnv),
-          ...stage.env,
-          ...network.env,
-          ...variables,
-          AGENTFS_SANDBOX: 'macos-sandbox',
-        },
+        env,
         stdio: spec.stdio,
       });
     },
@@ -54,7 +56,10 @@ async function prepare(spec: SandboxSpec): Promise<Prepared> {
 }
 
 export async function diagnoseSeatbelt(): Promise<Finding[]> {
-  const options = profileOptions({ readable: ['/'], writable: [], hidden: [], network: { allBut: [] } });
+  const options = profileOptions(
+    { readable: ['/'], writable: [], hidden: [], links: [] },
+    { kind: 'loopback', closed: [] },
+  );
   const { ok, output } = await probe(SANDBOX_EXEC, [...options, '--', '/usr/bin/true']);
   const canMount = existsSync(MOUNT_NFS);
   // A failure's message would repeat the whole profile.

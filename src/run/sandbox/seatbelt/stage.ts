@@ -1,82 +1,67 @@
-// Seatbelt only allows and denies, and can't put anything in another's place. So variables lead the way instead.
-
-import { mkdirSync, readdirSync, symlinkSync } from 'node:fs';
+// What a command may reach, and the variables that lead it there.
+import { mkdirSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { dirname, join } from 'node:path';
 import { isWithin } from '../../../base/paths.js';
 import { realPath } from '../../../platform/real-path.js';
 import { channelStage } from '../bubblewrap/channel-stage.js';
-import type { Stage } from '../bubblewrap/stage.js';
-import type { ChannelSpec, Mount, Reach, SandboxSpec } from '../spec.js';
-import type { Grants } from './profile.js';
+import type { ChannelSpec, SandboxSpec } from '../spec.js';
+import { MAC_SERVICE_DATA, MAC_SYSTEM } from '../system.js';
+import { setLinks } from './links.js';
+import { Places } from './places.js';
+import type { FileGrants } from './profile.js';
 
-interface SeatbeltStage extends Omit<Stage, 'mounts' | 'user'>, Omit<Grants, 'network'> {}
+interface SeatbeltStage {
+  readonly command: readonly string[];
+  readonly env: Record<string, string>;
+  readonly files: FileGrants;
+  readonly warnings: readonly string[];
+}
 
 const TMP = '/private/tmp';
-/** What programs can't do without, Apple's and Homebrew's. Not Homebrew's `var`, which holds databases. */
-const SYSTEM = [
-  ...`/bin /sbin /usr/bin /usr/sbin /usr/lib /usr/libexec /usr/share /private/etc /private/var/select
-  /private/var/db/timezone /private/var/db/xcode_select_link /System/Library /System/Cryptexes
-  /System/Volumes/Preboot/Cryptexes /Library/Apple /Library/Developer /Library/Frameworks
-  /Applications/Xcode.app`.split(/\s+/),
-  ...['/opt/homebrew', '/usr/local'].flatMap((prefix) =>
-    ['bin', 'Cellar', 'etc', 'lib', 'opt', 'share'].map((name) => `${prefix}/${name}`),
-  ),
-];
 
-export async function seatbeltStage(spec: SandboxSpec): Promise<SeatbeltStage> {
-  const temporary = join(spec.view.scratch, 'tmp');
+/** `temporary` is made here, for the command's temporary files. */
+export async function seatbeltStage(spec: SandboxSpec, temporary: string): Promise<SeatbeltStage> {
   mkdirSync(temporary, { mode: 0o700 });
   return spec.channel ? inChannel(spec, spec.channel, temporary) : inProject(spec, temporary);
 }
 
-/** The real project is hidden too, or the command could read it past the rules and the log. */
-export const hiddenInProject = ({ hidden, secrets, root }: Reach): string[] => [...hidden, ...secrets, root];
-
 function inProject(spec: SandboxSpec, temporary: string): SeatbeltStage {
-  const { reach, view, home } = spec;
-  const hidden = hiddenInProject(reach);
-  const inView = (path: string): string =>
-    isWithin(path, reach.root) ? view.mountpoint + path.slice(reach.root.length) : path;
-  const path = spec.env.PATH ?? process.env.PATH;
-  const stand = standInHome(home, reach, join(view.scratch, 'home'));
+  const { reach, view } = spec;
+  const places = new Places(spec);
+  const [readable, writable, links] = [[...MAC_SYSTEM], [temporary], [] as string[]];
+  // The real project too, or the command could read it past the rules and the log.
+  const hidden = [...reach.hidden, ...reach.secrets, reach.root];
+  const named = [...reach.allowed, ...reach.readable];
+  hidden.push(...[TMP, ...MAC_SERVICE_DATA].filter((path) => !named.includes(path)));
+  for (const mount of places.mounts) {
+    if (mount.kind === 'link') links.push(mount.at);
+    if (!('source' in mount)) continue;
+    const isReadOnly = mount.kind === 'read-only' || (mount.kind === 'own' && mount.isReadOnly);
+    (isReadOnly ? readable : writable).push(mount.source);
+    if (mount.kind === 'own') hidden.push(mount.at);
+    // Paths to the cache itself can be written in its files, and in a tool's settings.
+    else if (mount.kind === 'writable' && mount.source !== mount.at) readable.push(mount.at);
+  }
+  // A layer shows the host's files under a second path.
+  const inLayers = places.mounts.flatMap((layer) =>
+    layer.kind === 'writable'
+      ? hidden.flatMap((path) => (isWithin(path, layer.at) ? layer.source + path.slice(layer.at.length) : []))
+      : [],
+  );
+  // git stops at a file of settings that it may not read.
+  const gitConfig = places.mounts.find(({ kind, at }) => kind === 'own' && at === realPath('/etc/gitconfig'));
+  const inherited = { HOME: homedir(), ...(gitConfig && { GIT_CONFIG_SYSTEM: gitConfig.at }), ...spec.inheritedEnv };
   return {
     command: spec.command,
     env: {
+      ...places.inVariables(inherited),
       TMPDIR: temporary,
-      HOME: stand?.directory ?? inView(homedir()),
-      ...spec.env,
-      ...(path !== undefined && { PATH: path.split(':').map(inView).join(':') }),
+      ...places.inVariables(spec.env),
       WORKSPACE_ROOT: view.mountpoint,
     },
-    inheritsEnv: true,
-    readable: ['/'],
-    writable: [...reach.allowed, view.mountpoint, temporary, ...(stand?.writable ?? [])],
-    hidden: reach.allowed.includes(TMP) ? hidden : [...hidden, TMP],
+    files: { readable, writable, links, hidden: [...hidden, ...inLayers] },
+    warnings: setLinks(places),
   };
-}
-
-/** A home directory of links: to the throwaway layers, and for all else to the real thing. */
-function standInHome(
-  mounts: readonly Mount[],
-  { allowed }: Reach,
-  directory: string,
-): { directory: string; writable: string[] } | undefined {
-  const home = realPath(homedir());
-  if (home === undefined || mounts.length === 0) return undefined;
-  mkdirSync(directory, { mode: 0o700 });
-  // What is allowed must be reached for real, so a directory that holds some of it gets no layer.
-  const layers = mounts.filter(
-    ({ kind, at }) => (kind === 'writable' || kind === 'private') && !allowed.some((path) => isWithin(path, at)),
-  );
-  const added = layers.flatMap(({ at }) => (dirname(at) === home ? at.slice(home.length + 1) : []));
-  for (const name of new Set([...readdirSync(home), ...added])) {
-    const path = join(home, name);
-    const layer = layers.find(({ at }) => at === (realPath(path) ?? path));
-    if (layer?.kind === 'private') mkdirSync(join(directory, name));
-    else symlinkSync(layer?.kind === 'writable' ? layer.source : path, join(directory, name));
-  }
-  return { directory, writable: [directory, ...layers.flatMap((layer) => ('source' in layer ? layer.source : []))] };
 }
 
 async function inChannel(spec: SandboxSpec, channel: ChannelSpec, temporary: string): Promise<SeatbeltStage> {
@@ -87,9 +72,12 @@ async function inChannel(spec: SandboxSpec, channel: ChannelSpec, temporary: str
   return {
     command,
     env: { ...env, HOME: temporary, TMPDIR: temporary, ...spec.env, ...channel.env, WORKSPACE_ROOT: view.mountpoint },
-    inheritsEnv: false,
-    readable: [...SYSTEM, ...own],
-    writable: [...reach.allowed, view.mountpoint, temporary],
-    hidden,
+    files: {
+      readable: [...MAC_SYSTEM, ...own, ...reach.readable],
+      writable: [...reach.allowed, view.mountpoint, temporary],
+      links: [],
+      hidden,
+    },
+    warnings: [],
   };
 }
