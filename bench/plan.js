@@ -3,6 +3,7 @@ import { direct } from './suites/direct.js';
 import { gateway } from './suites/gateway.js';
 import { history } from './suites/history.js';
 import { mount } from './suites/mount.js';
+import { network } from './suites/network.js';
 import { nfs } from './suites/nfs.js';
 import { scale } from './suites/scale.js';
 import { sdk } from './suites/sdk.js';
@@ -16,7 +17,7 @@ import { sdk } from './suites/sdk.js';
  * - maybe `unit` (ms), `rounds(asked)`, `quickTargets` if it can't shrink, and `isAlone` for a visit of its own.
  * A job with `from` measures nothing, and judges the jobs named there.
  */
-export const SUITES = { mount, direct, scale, sdk, history, gateway, nfs };
+export const SUITES = { mount, direct, scale, network, sdk, history, gateway, nfs };
 
 const FULL = {
   files: 10_000,
@@ -24,6 +25,7 @@ const FULL = {
   manyFiles: 100_000,
   manyEntries: 30_000,
   mebibytes: 1024,
+  downloadMegabytes: 200,
   calls: 1000,
   sdkMebibytes: 32,
   workspaces: 1000,
@@ -36,6 +38,7 @@ const LEAST = {
   manyFiles: 200,
   manyEntries: 200,
   mebibytes: 8,
+  downloadMegabytes: 2,
   calls: 20,
   sdkMebibytes: 1,
   workspaces: 20,
