@@ -18,15 +18,22 @@ testOf(['README#From a program'], "the README's program runs the tests and appli
 });
 
 testOf(
-  ['Workspace', 'Files', 'Streams', 'Watching', 'Keys and tool calls', 'Transactions', 'Encryption'].map(
-    (heading) => `sdk#${heading}`,
-  ),
+  [
+    'Workspace',
+    'Running a command',
+    'Files',
+    'Streams',
+    'Watching',
+    'Keys and tool calls',
+    'Transactions',
+    'Encryption',
+  ].map((heading) => `sdk#${heading}`),
   "the SDK's page is one program, which prints what its comments say",
   async (blocks) => {
     const project = makeProject();
     const after = "console.log(await fs.readFile('/done.md', 'utf8'), await vault.kv.get('token'))";
     expect(await runProgram(project, [...blocks, after])).toMatch(
-      /notes\.md.*size\.txt.*\[ '\/src\/a\.ts' \].*a = 2.*rename \/src\/a\.ts \/src\/b\.ts.*Ada.*duration_ms.*Short\. secret/s,
+      /notes\.md.*size\.txt.*example\.com.*visible: false.*\[ '\/src\/a\.ts' \].*a = 2.*rename \/src\/a\.ts \/src\/b\.ts.*Ada.*duration_ms.*Short\. secret/s,
     );
     expect([project.read('size.txt'), project.read('copy-on-host.md')]).toEqual(['5\n', 'hello']);
   },

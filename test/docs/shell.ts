@@ -1,5 +1,7 @@
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { expect } from 'vitest';
+import { createServer } from 'node:http';
+import { expect, onTestFinished } from 'vitest';
 import { succeeds } from '../support/expectations.js';
 import { makeProject } from '../support/sluice.js';
 import { startRemote } from '../support/turso.js';
@@ -64,8 +66,31 @@ testOf(['audit-log#The audit log'], "the log shows a run's events, and verifies"
   expect(printed).toMatch(/[0-9a-f]{64}/);
 });
 
-testOf(['sandbox#The sandbox'], 'an allowed cache is written on the host', async ([code]) => {
-  expect(await runShell(nodeProject(), code, 'ls ~/.npm')).toContain('_logs');
+testOf(
+  ['sandbox#The sandbox', 'sandbox#The sandbox 2'],
+  'a command gets the paths and the variable that are named, and the doctor says that others would not',
+  async ([run, doctor]) => {
+    const job = "sh -c 'cat ~/datasets/a > ~/results/b; echo $GITHUB_TOKEN >> ~/results/b'";
+    const before = 'mkdir ~/datasets ~/results; echo data > ~/datasets/a; export GITHUB_TOKEN=dummy';
+    expect(
+      await runShell(nodeProject(), before, filledIn(run, { 'npm test': job }), 'cat ~/results/b', doctor),
+    ).toMatch(
+      /^data\ndummy\nhidden .*--read ~\/datasets\nhidden .*--env GITHUB_TOKEN\nhidden .*--allow-host localhost:5432\n$/,
+    );
+  },
+);
+
+testOf(['network-and-limits#Network'], "a command reaches a port of the host's, and the log has it", async ([code]) => {
+  const database = createServer((_, response) => response.end('rows\n'));
+  await once(database.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void database.close());
+  const { port } = database.address();
+  const job = filledIn(code, {
+    ':5432': `:${port}`,
+    'npm test': `curl -s localhost:${port}`,
+    '8080:': `${await freePort()}:`,
+  });
+  expect(await runShell(nodeProject(), job)).toMatch(new RegExp(`^rows\n.*connect +\\S+:${port} `));
 });
 
 testOf(['network-and-limits#Network and limits'], 'a command runs under all the limits at once', async ([code]) => {
