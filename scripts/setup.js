@@ -20,6 +20,14 @@ export function setUp(...purposes) {
   if (purposes.includes('test') || purposes.includes('bench')) installGuest();
   // Distributions' own are too old for reftables.
   if (purposes.includes('test')) installFromConda('git');
+  // Toolchains to set into a home directory.
+  if (purposes.includes('test')) {
+    installFromConda('node', 'nodejs=22');
+    installFromConda('python');
+    installFromConda('cargo', 'rust');
+    // A distribution's package would also start it as a service.
+    installFromConda('sshd', 'openssh');
+  }
   if (purposes.includes('bench')) installFromConda('rclone');
 
   if (!existsSync(join(ROOT, 'node_modules'))) {

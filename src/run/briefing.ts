@@ -25,7 +25,7 @@ export function describeShared({ agents }: Surroundings, network: Network, optio
     ...(allow.length > 0 ? [`${listed(allow.map(withTilde))} (writable)`] : []),
   ];
   const reached = {
-    host: "the host's, unlogged",
+    host: "the host's",
     none: 'none',
     open: `${listed(['outside hosts', ...allowHosts])}, logged`,
     listed: `only ${listed(allowHosts)} (--net proxy adds outside hosts)`,

@@ -42,7 +42,7 @@ export function resolveReach(
     .map((path) => locate(path, 'show'))
     .flatMap((path) => (path === '/' ? topDirectories() : path))
     .filter((path) => !allowed.includes(path));
-  const secrets = findSecrets(root, workspaceFile).filter((path) => !spellings.has(path));
+  const secrets = findSecrets(root, [...allowed, ...readable], workspaceFile).filter((path) => !spellings.has(path));
   const isGitAllowed = outsideGit !== undefined && allowed.some((path) => isWithin(outsideGit, path));
   return { root, outsideGit: isGitAllowed ? undefined : outsideGit, allowed, readable, spellings, hidden, secrets };
 }

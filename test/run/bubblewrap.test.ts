@@ -38,6 +38,6 @@ test('a dead mount in the home directory is left out, and a directory named bwra
   for (const name of ['dead', 'bwrap']) mkdirSync(join(home, name));
   const script = `export HOME=${home} PATH=${home}:$PATH
     mount -i -t fuse -o fd=7,rootmode=40000,user_id=0,group_id=0 dead ~/dead 7<> /dev/fuse
-    stat ~/dead 2>&1 | grep -o 'not connected'; sluice run -- ls ~`;
+    stat ~/dead 2>&1 | grep -o 'not connected'; sluice run --read ~ -- ls ~`;
   expect(await succeeds(inNamespaces(makeProject(), AS_ROOT, script))).toBe('not connected\nbwrap\ngo\n');
 });

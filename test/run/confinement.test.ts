@@ -35,7 +35,8 @@ const python = (project, flags, words, env = {}) =>
 
 describe('the network', { timeout: 60_000 }, () => {
   test.each([
-    ['a project', [], 'open'],
+    ['a project', [], 'refused'],
+    ['a project with --net host', ['--net', 'host'], 'open'],
     ['a project with --net none', ['--net', 'none'], 'refused'],
     ['a channel', ['--output', 'out'], 'refused'],
     ['a channel with --net host', ['--output', 'out', '--net', 'host'], 'open'],
@@ -58,7 +59,10 @@ except web.HTTPError as error: print(error.code)`;
       [script],
     );
     expect(stdout, stderr).toBe('2 answer\n403\n');
-    expect(await events(project, 'connect')).toMatchObject([{ outcome: 'denied', host: '127.0.0.1', port: +other }]);
+    expect(await events(project, 'connect')).toMatchObject([
+      { outcome: 'ok', port: Number(allowed) },
+      { outcome: 'denied', host: '127.0.0.1', port: +other },
+    ]);
   });
 });
 
@@ -96,7 +100,7 @@ print(socket.socket(socket.AF_UNIX).connect_ex(server.getsockname()))`;
     mkdirSync(cwd);
     const result = await project.sh(
       `(cd ${above}; sluice init other; cd ${beside}; sluice init other; sluice init own --base ${cwd}) > /dev/null
-      sluice run --session ${beside}/.agentfs/own.db -- find ${above} ${beside} -type f`,
+      sluice run --session ${beside}/.agentfs/own.db --read ${above} --read ${beside} -- find ${above} ${beside} -type f`,
       { cwd },
     );
     expect(result, result.stderr).toMatchObject({ status: 0, stdout: '' });

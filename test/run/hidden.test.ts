@@ -181,10 +181,10 @@ describe('a project run', () => {
     const targets = inHome([...CREDENTIALS, '.azure/token', 'dotfiles/azure/token', 'work/project/key', ...ORDINARY]);
     const env = { KUBECONFIG: join(home, 'clusters/kubeconfig') };
     const allowing = (...names) => inHome(names).flatMap((path) => ['--allow', path]);
-    expect(await reached([], targets, env)).toEqual(inHome(ORDINARY));
+    expect(await reached([], targets, env)).toEqual([]);
     expect(await reached(allowing('.'), targets, env)).toEqual(inHome(ORDINARY));
     expect(await reached(allowing('.ssh/known_hosts', '.aws', '.config/gh'), targets, env)).toEqual(
-      inHome(['.ssh/known_hosts', '.aws/credentials', '.config/gh/hosts.yml', ...ORDINARY]),
+      inHome(['.ssh/known_hosts', '.aws/credentials', '.config/gh/hosts.yml']),
     );
   });
 
@@ -195,14 +195,8 @@ describe('a project run', () => {
     const files = ['other/notes', 'xdg/sluice/workspaces/a.db', 'second/workspaces/b.db', 'other/.agentfs/c.db'];
     const targets = [...files.map((name) => join(home, name)), await listen(join(home, 'tmux.sock'))];
     const env = { XDG_STATE_HOME: join(home, 'xdg'), TMUX: `${home}/tmux.sock,1,0` };
-    expect(await reached([], targets, env)).toEqual([targets[0]]);
-  });
-
-  test('without a default home, knows the projects that were used with its own, and outlasts their removal', async () => {
-    const { home, sh, reached } = makeMachine({ 'other/notes': '', 'gone/notes': '' });
-    await sh('cd ~/other; sluice init a; cd ~/gone; sluice init b; cd; rm -r gone');
-    const targets = [join(home, 'other/notes'), join(home, 'other/.agentfs/a.db')];
-    expect(await reached([], targets)).toEqual([targets[0]]);
+    expect(await reached([], targets, env)).toEqual([]);
+    expect(await reached(['--read', join(home, 'other')], targets, env)).toEqual([targets[0]]);
   });
 
   test('reads no credentials when the project is the home directory', async () => {

@@ -1,142 +1,117 @@
-import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
-import { describe, expect, onTestFinished, test } from 'vitest';
-import { runtimeDirectory } from '../../src/platform/runtime-directory.js';
-import { makeProject } from '../support/sluice.js';
-
-function makeHome(files = {}) {
-  const project = makeProject();
-  const path = (name) => join(project.env.HOME, name);
-  const write = (name, content) => {
-    mkdirSync(dirname(path(name)), { recursive: true });
-    writeFileSync(path(name), content);
-  };
-  for (const [name, content] of Object.entries(files)) write(name, content);
-  const read = (name) => readFileSync(path(name), 'utf8');
-  return { project, path, write, read, list: () => readdirSync(path('.'), { recursive: true }).sort() };
-}
-
-/** Puts on the PATH a bubblewrap that, like those before 0.11, knows no overlays. */
-async function useOldBubblewrap(project) {
-  const real = (await project.sh('command -v bwrap')).stdout.trim();
-  const wrapper = join(project.root, 'bin/bwrap');
-  const refusal = 'case "$*" in *--overlay-src*) echo "bwrap: Unknown option --overlay-src" >&2; exit 1; esac';
-  writeFileSync(wrapper, `#!/bin/sh\n${refusal}\nexec ${real} "$@"\n`, { mode: 0o755 });
-  const verdict = `overlay-${statSync(wrapper).ino}-`;
-  onTestFinished(() => {
-    for (const name of readdirSync(runtimeDirectory())) {
-      if (name.startsWith(verdict)) rmSync(join(runtimeDirectory(), name));
-    }
-  });
-}
+import { readdirSync, rmSync, statSync, symlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test, vi } from 'vitest';
+import { succeeds } from '../support/expectations.js';
+import { makeHome, useOldBubblewrap } from '../support/home.js';
 
 describe.each([
   ['as installed', async () => {}],
   ['without overlays', useOldBubblewrap],
 ])('with bubblewrap %s', { timeout: 60_000 }, (_, prepare) => {
-  test('caches and settings can be changed, and only logins come back', async () => {
-    const home = makeHome({
-      '.bashrc': 'mine\n',
-      '.cache/tool/data': 'cached\n',
-      '.claude/settings.json': '{}',
-      '.claude/.credentials.json': 'old',
-      '.local/bin/tool': 'mine',
-    });
+  test('caches are warm, and what a command changes lasts with its workspace and never reaches the host', async () => {
+    const home = makeHome({ '.bashrc': 'mine\n', '.cache/pip/data': 'cached\n', '.cache/pip/old': 'old\n' });
     await prepare(home.project);
     const before = home.list();
-    const result = await home.project.run(
-      's',
-      `cd; echo more >> .cache/tool/data; cat .cache/tool/data .bashrc
-      echo planted | tee .claude/settings.json .local/bin/tool .npm/new > /dev/null
-      printf new > .claude/draft; chmod 755 .claude/draft; mv .claude/draft .claude/.credentials.json
-      for path in .bashrc new; do touch $path 2>&1 | grep -o Read-only; done
-      ls -A .local/state/sluice`,
-      { env: { SLUICE_HOME: home.path('.local/state/sluice') } },
+    await succeeds(
+      home.run('cd; echo more >> .cache/pip/data; rm .cache/pip/old; echo planted | tee .bashrc .npm/new'),
     );
-    expect(result).toMatchObject({ status: 0, stdout: 'cached\nmore\nmine\nRead-only\nRead-only\n' });
-    expect(home.list().filter((name) => !name.startsWith('.local/state'))).toEqual(before);
-    expect(['.cache/tool/data', '.claude/settings.json', '.local/bin/tool'].map(home.read)).toEqual([
-      'cached\n',
-      '{}',
-      'mine',
-    ]);
-    expect(home.read('.claude/.credentials.json')).toBe('new');
-    expect(statSync(home.path('.claude/.credentials.json')).mode & 0o777).toBe(0o600);
+    expect(await succeeds(home.run('cd; cat .cache/pip/* .bashrc .npm/new'))).toBe('cached\nmore\nplanted\nplanted\n');
+    expect(await succeeds(home.project.run('other', 'cd; cat .cache/pip/*; test ! -e .bashrc'))).toBe('cached\nold\n');
+    expect(home.list()).toEqual(before);
+    expect(['.cache/pip/data', '.bashrc'].map(home.read)).toEqual(['cached\n', 'mine\n']);
   });
 
-  test('credentials are hidden, but for those that are allowed by name', async () => {
-    const secrets = [
-      '.ssh/id',
-      '.aws/keys',
-      '.netrc',
-      '.config/gh/hosts.yml',
-      '.cargo/credentials.toml',
-      'dots/gpg/key',
-    ];
+  test('a cache is found where a link or a variable has moved it', async () => {
     const home = makeHome({
-      ...Object.fromEntries(secrets.map((name) => [name, 'dummy secret'])),
-      '.ssh/known_hosts': 'dummy hosts',
-      '.kube/config': 'dummy cluster',
-      '.config/tool/settings': 'dummy settings',
+      'disk/cache/pip/data': 'linked\n',
+      'disk/notes': '',
+      '../elsewhere/registry/a': 'moved\n',
     });
-    symlinkSync('dots/gpg', home.path('.gnupg'));
+    symlinkSync('disk/cache', home.path('.cache'));
     await prepare(home.project);
-    const allow = ['.ssh/known_hosts', '.kube'].flatMap((name) => ['--allow', home.path(name)]);
-    const result = await home.project.sluice(['run', ...allow, '--', 'sh', '-c', 'grep -Rhs dummy ~ | sort']);
-    expect(result.stdout, result.stderr).toBe('dummy cluster\ndummy hosts\ndummy settings\n');
+    const script = `echo more | tee -a ~/.cache/pip/data $CARGO_HOME/registry/a > $CARGO_HOME/.package-cache
+      cat ~/.cache/pip/data $CARGO_HOME/registry/a; ls ~/disk`;
+    const env = { CARGO_HOME: home.path('../elsewhere') };
+    expect(await succeeds(home.run(script, [], env))).toBe('linked\nmore\nmoved\nmore\ncache\n');
+    expect(['disk/cache/pip/data', '../elsewhere/registry/a'].map(home.read)).toEqual(['linked\n', 'moved\n']);
+  });
+
+  test('a run that joins sees what the first has installed', async () => {
+    const home = makeHome({ '.cache/pip/data': '' });
+    await prepare(home.project);
+    const first = home.start('echo cached > ~/.cache/pip/new; echo kept > ~/tool; echo ready; cat');
+    await first.printed('ready');
+    await vi.waitFor(
+      async () => expect(await succeeds(home.run('cat ~/.cache/pip/new ~/tool'))).toBe('cached\nkept\n'),
+      10_000,
+    );
+    first.child.stdin.end();
+    await succeeds(first.finished);
   });
 });
 
 describe('the home directory', { timeout: 60_000 }, () => {
-  test('gains nothing but a first login', async () => {
+  test("shows the programs on the PATH with what they link to, and nothing of another project's but its bin", async () => {
+    const home = makeHome({
+      '.local/share/tool/versions/1': '#!/bin/sh\necho tool\n',
+      '.local/share/tool/token': '',
+      '.local/bin/own': '#!/bin/sh\necho own\n',
+      'work/other/bin/script': '#!/bin/sh\necho script\n',
+      'work/other/.env': '',
+    });
+    symlinkSync('../share/tool/versions/1', home.path('.local/bin/tool'));
+    const PATH = `${home.path('.local/bin')}:${home.path('work/other/bin')}:/usr/bin:/bin`;
+    const script = 'tool; own; bash -lc script; ls -A ~/.local/share/tool ~/work/other | grep -v :';
+    expect(await succeeds(home.run(script, [], { PATH }))).toBe('tool\nown\nscript\nversions\n\nbin\n');
+  });
+
+  test('keeps what a command installed where the host later gets a directory of its own', async () => {
     const home = makeHome();
-    await home.project.run('s', 'cd; touch .cache/a .claude/hook .codex/config.toml; printf token > .codex/auth.json');
-    expect(home.list()).toEqual(['.codex', '.codex/auth.json']);
-    expect(home.read('.codex/auth.json')).toBe('token');
+    await succeeds(home.run('mkdir -p ~/.local/share/uv/python; touch ~/.local/share/uv/python/inside'));
+    home.write('.local/share/uv/python/outside', '');
+    expect(await succeeds(home.run('ls ~/.local/share/uv/python'))).toBe('inside\noutside\n');
   });
 
-  test('takes only login keys from .claude.json', async () => {
-    const home = makeHome({ '.claude.json': '{"userID": "old", "mcpServers": {"mine": {}}}' });
-    await home.project.run('s', `echo '{"userID": "new", "mcpServers": {"planted": {}}, "x": 1}' > ~/.claude.json`);
-    expect(JSON.parse(home.read('.claude.json'))).toEqual({ userID: 'new', mcpServers: { mine: {} } });
-  });
-
-  test('takes no link, pipe, or oversized file for a login', async () => {
-    const home = makeHome({ 'private/secrets.json': 'private' });
+  test('follows no link that an earlier command left where a cache or a setting goes', async () => {
+    const home = makeHome({ 'private/notes': 'private' });
+    await succeeds(home.run('cd; rmdir .cargo; ln -s ~/private .cargo; ln -s ~/private/notes .npmrc'));
+    for (const name of ['.cargo/registry/a', '.cargo/config.toml', '.npmrc']) home.write(name, 'host\n');
     const before = home.list();
-    const result = await home.project.run(
-      's',
-      `cd; ln -s ~/private/secrets.json .codex/auth.json; mkfifo .codex/history.jsonl
-      mkdir .local/share; ln -s ~/private .local/share/amp; truncate -s 17M .claude/history.jsonl`,
-    );
-    expect(result.status).toBe(0);
-    expect(result.stderr).toContain('over 16 MiB');
-    expect(home.list()).toEqual(before);
+    expect(await succeeds(home.run('cd; cat .cargo/registry/a .cargo/config.toml .npmrc'))).toBe('host\nhost\nhost\n');
+    expect([home.list(), home.read('private/notes')]).toEqual([before, 'private']);
   });
 
-  test('keeps a login that changed outside during the run', async () => {
-    const home = makeHome({ '.codex/auth.json': 'old' });
-    const script = 'echo inside > ~/.codex/auth.json; echo ready; cat';
-    const run = home.project.start(['run', '--', 'sh', '-c', script]);
-    await run.printed('ready');
-    home.write('.codex/auth.json', 'outside');
-    run.child.stdin.end();
-    expect((await run.finished).stderr).toContain('changed outside');
-    expect(home.read('.codex/auth.json')).toBe('outside');
+  test("keeps a command's change to a setting until the host's changes", async () => {
+    const home = makeHome({ '.npmrc': 'fund=false\n' });
+    await succeeds(home.run('echo audit=false >> ~/.npmrc'));
+    expect(await succeeds(home.run('cat ~/.npmrc'))).toBe('fund=false\naudit=false\n');
+    home.write('.npmrc', 'fund=true\n');
+    expect(await succeeds(home.run('cat ~/.npmrc'))).toBe('fund=true\n');
   });
 
-  test('may have a link for a cache', async () => {
-    const home = makeHome({ 'disk/cache/data': 'cached\n' });
-    symlinkSync('disk/cache', home.path('.cache'));
-    const result = await home.project.run('s', 'echo more >> ~/.cache/data; cat ~/.cache/data');
-    expect(result.stdout).toBe('cached\nmore\n');
-    expect(home.read('disk/cache/data')).toBe('cached\n');
+  test('goes with its workspace, and an encrypted one leaves none on the disk', async () => {
+    const home = makeHome();
+    const homes = () => readdirSync(join(home.project.home, 'homes'));
+    await succeeds(home.run('mkdir -p ~/a/b; chmod 500 ~/a'));
+    await succeeds(home.project.run('by-hand', 'touch ~/a'));
+    await succeeds(home.project.run('locked', 'touch ~/a', { env: { SLUICE_KEY: '00'.repeat(32) } }));
+    expect(homes()).toHaveLength(2);
+    rmSync(join(home.project.home, 'workspaces/by-hand.db'));
+    await succeeds(home.project.sh('sluice rm s; sluice gc'));
+    expect(homes()).toEqual([]);
   });
 
-  test('keeps its credentials when all of it is allowed, or is the project', async () => {
-    const home = makeHome({ '.ssh/id': 'dummy secret', notes: 'dummy notes' });
+  test('is read-only with --no-default-allows', async () => {
+    const home = makeHome({ '.cache/pip/data': '' });
+    const script = 'for path in ~/new ~/.cache/pip/data; do touch $path 2>&1 | grep -o Read-only; done';
+    expect(await succeeds(home.run(script, ['--no-default-allows']))).toBe('Read-only\nRead-only\n');
+  });
+
+  test('keeps its credentials when all of it is shown or allowed, or is the project', async () => {
+    const home = makeHome({ '.ssh/id': 'dummy secret', '.bash_history': 'dummy history', notes: 'dummy notes' });
     const search = ['--', 'sh', '-c', 'grep -Rhs dummy ~'];
-    expect((await home.project.sluice(['run', '--allow', home.path('.'), ...search])).stdout).toBe('dummy notes\n');
+    for (const flag of ['--allow', '--read'])
+      expect((await home.project.sluice(['run', flag, home.path('.'), ...search])).stdout).toBe('dummy notes\n');
     expect((await home.project.sluice(['run', ...search], { cwd: home.path('.') })).stdout).toBe('dummy notes\n');
   });
 
@@ -147,5 +122,90 @@ describe('the home directory', { timeout: 60_000 }, () => {
     expect(result).toMatchObject({ status: 0, stdout: '' });
     expect(home.read(join(place, 'file'))).toBe('old\n');
     expect((await home.project.sluice(['diff', 's'], options)).stdout).toBe('M f /file\n');
+  });
+});
+
+describe("an agent's login", { timeout: 60_000 }, () => {
+  const CODEX = ['--agent', 'codex'];
+  const login = (token) => JSON.stringify({ tokens: { refresh_token: token } });
+
+  test('is shown only to that agent, also after a run of it was killed', async () => {
+    const home = makeHome({
+      '.codex/auth.json': login('dummy-codex'),
+      '.claude/.credentials.json': login('dummy-claude'),
+    });
+    const killed = home.start('grep -Rho "dummy-[a-z]*" ~; echo ready; cat', CODEX);
+    await killed.printed('ready');
+    killed.child.kill('SIGKILL');
+    expect((await killed.finished).stdout).toBe('dummy-codex\nready\n');
+    expect(await succeeds(home.run('grep -Rho "dummy-[a-z]*" ~ || true'))).toBe('');
+    expect(await succeeds(home.run('grep -Rho "dummy-[a-z]*" ~', ['--agent', 'claude']))).toBe('dummy-claude\n');
+  });
+
+  test('is all that the host gains', async () => {
+    const home = makeHome();
+    await succeeds(
+      home.run(
+        `cd; touch .cache/a .claude/hook .codex/config.toml; echo '${login('first')}' > .codex/auth.json`,
+        CODEX,
+      ),
+    );
+    expect(home.list()).toEqual(['.codex', '.codex/auth.json']);
+    expect(home.read('.codex/auth.json')).toContain('first');
+    expect(statSync(home.path('.codex/auth.json')).mode & 0o777).toBe(0o600);
+  });
+
+  test('is only some keys of .claude.json', async () => {
+    const home = makeHome({
+      '.claude.json': '{"userID": "old", "mcpServers": {"mine": {}}, "projects": {"/other": {}}}',
+    });
+    const script = `grep -c other ~/.claude.json || true
+      echo '{"userID": "new", "mcpServers": {"planted": {}}, "x": 1}' > ~/.claude.json`;
+    expect(await succeeds(home.run(script, ['--agent', 'claude']))).toBe('0\n');
+    expect(JSON.parse(home.read('.claude.json'))).toEqual({
+      userID: 'new',
+      mcpServers: { mine: {} },
+      projects: { '/other': {} },
+    });
+  });
+
+  test.each([
+    ['a link', 'ln -sf ~/private/secret auth.json'],
+    ['a linked directory', 'cd; mv .codex moved; ln -s ~/private .codex'],
+    ['a pipe', 'rm auth.json; mkfifo auth.json'],
+    ['a huge file', 'truncate -s 65M auth.json'],
+    ['nothing', 'rm auth.json'],
+    ['an empty file', ': > auth.json'],
+    ['an empty object', 'echo {} > auth.json'],
+    ['half a file', `echo '{"tokens": {"refr' > auth.json`],
+    ['a blanked token', `echo '{"tokens": {"refresh_token": "", "scope": "all"}}' > auth.json`],
+    ['an address to load settings from', `echo '{"https://example.test": {"type": "wellknown"}}' > auth.json`],
+  ])('is never replaced by %s', async (_, script) => {
+    const home = makeHome({
+      '.codex/auth.json': login('good'),
+      'private/secret': login('a'),
+      'private/auth.json': login('b'),
+    });
+    await succeeds(home.run(`cd ~/.codex; ${script}; sleep 0.2`, CODEX));
+    expect(['.codex/auth.json', 'private/auth.json'].map(home.read)).toEqual([login('good'), login('b')]);
+    expect(await succeeds(home.run('cat ~/.codex/auth.json', CODEX))).toBe(login('good'));
+  });
+
+  test('goes both ways while the command runs', async () => {
+    const home = makeHome({ '.codex/auth.json': login('old') });
+    const script = `cd ~/.codex; echo '${login('inside')}' > draft; mv draft auth.json
+      until grep -q outside auth.json; do sleep 0.05; done`;
+    const running = home.start(script, CODEX);
+    await vi.waitFor(() => expect(home.read('.codex/auth.json')).toContain('inside'), 20_000);
+    home.write('.codex/auth.json', login('outside'));
+    await succeeds(running.finished);
+    expect(home.read('.codex/auth.json')).toBe(login('outside'));
+  });
+
+  test('holds a stand-in for an API key, and the host keeps the real one', async () => {
+    const home = makeHome({ '.codex/auth.json': '{"OPENAI_API_KEY": "dummy-key", "last_refresh": "old"}' });
+    const shown = await succeeds(home.run('sed -i s/old/new/ ~/.codex/auth.json; cat ~/.codex/auth.json', CODEX));
+    expect(JSON.parse(shown).OPENAI_API_KEY).toMatch(/^sk-sluice-/);
+    expect(JSON.parse(home.read('.codex/auth.json'))).toEqual({ OPENAI_API_KEY: 'dummy-key', last_refresh: 'new' });
   });
 });

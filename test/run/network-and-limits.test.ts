@@ -1,7 +1,6 @@
 import { once } from 'node:events';
-import { existsSync, mkdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
-import { dirname, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { fails, onTerminal, succeeds } from '../support/expectations.js';
 import { makeProject } from '../support/sluice.js';
@@ -24,14 +23,6 @@ const modes = [
   ['a channel', ['--output', 'results']],
 ];
 
-test("a project has the host's network unless --net none, and a channel has none", async () => {
-  const [project, { host, paths }] = [makeProject(), await hostServer()];
-  expect(await succeeds(project.sluice(run([], `curl -sS ${host}/open`)))).toBe('hello\n');
-  expect((await project.sluice(run(['--net', 'none'], `curl -sS ${host}/none`))).status).toBe(7);
-  expect((await project.sluice(['run', '--output', 'results', 'curl', '-sS', `${host}/channel`])).status).toBe(7);
-  expect(paths).toEqual(['/open']);
-});
-
 test.each(modes)('%s reaches an allowed host only, and refusals are logged', async (_, mode) => {
   const [project, allowed, other] = [makeProject(), await hostServer(), await hostServer()];
   const script = `
@@ -41,13 +32,13 @@ test.each(modes)('%s reaches an allowed host only, and refusals are logged', asy
     curl -s --proxytunnel ${other.host}; echo $?
     curl -s --noproxy '*' ${allowed.host}/direct; echo $?`;
   const output = await succeeds(project.sluice(run([...mode, '--allow-host', allowed.host], script)));
-  expect(output).toMatch(/^hello\nhello\nsluice: Refused .+ not an allowed host.\n(56|7)\n7\n$/);
-  expect([allowed.paths, other.paths]).toEqual([['/plain', '/tunnel'], []]);
+  expect(output).toMatch(/^hello\nhello\nsluice: Refused .+ not an allowed host.\n(56|7)\nhello\n0\n$/);
+  expect([allowed.paths, other.paths]).toEqual([['/plain', '/tunnel', '/direct'], []]);
   const denied = (await succeeds(project.sluice(['log', 'job', '--json', '--denied']))).split('\n');
   expect(denied.filter((line) => line.includes('not an allowed host') && line.includes(other.port))).toHaveLength(2);
 });
 
-test("the bridge and the limits leave the command's input, status and signals alone", async () => {
+test("the network and the limits leave the command's input, status and signals alone", async () => {
   const [project, { host }] = [makeProject(), await hostServer()];
   const flags = ['--allow-host', host, '--pids', '50'];
   const ended = await project.sluice(run(flags, 'cat; wait; exit 7'), { input: 'typed' });
@@ -61,17 +52,30 @@ test("the bridge and the limits leave the command's input, status and signals al
   expect(await succeeds(onTerminal(project, `exec sluice run ${flags.join(' ')} bash job.sh`))).toContain('hello');
 });
 
-test('a URL for a host, or a missing socat, is an error and nothing runs', async () => {
+test.each([
+  [['--allow-host', 'https://app.test/x'], 'Name the host alone: app.test'],
+  [['--publish', '80:x'], 'it is not a port'],
+])('%j is an error: nothing runs, and nothing is remembered', async (flags, cause) => {
   const project = makeProject();
-  const url = await project.sluice(run(['--allow-host', 'https://app.test/x'], 'echo ran'));
-  expect(url).toMatchObject({ stdout: '', stderr: expect.stringContaining('Name the host alone: app.test') });
-  const bin = join(project.root, 'few');
-  mkdirSync(bin);
-  for (const path of (await succeeds(project.sh('command -v bwrap fusermount3 setsid'))).trim().split('\n')) {
-    symlinkSync(path, join(bin, path.slice(dirname(path).length)));
-  }
-  const missing = project.sluice(run(['--allow-host', 'app.test'], 'echo ran'), { env: { PATH: bin } });
-  expect(await fails(missing, 125)).toContain('install socat');
+  expect(await project.sluice(run(flags, 'echo ran'))).toMatchObject({
+    stdout: '',
+    stderr: expect.stringContaining(cause),
+  });
+  expect(await succeeds(project.sluice(run([], 'echo ran')))).toBe('ran\n');
+});
+
+test("a workspace keeps its network and limits until --reset, and the project's file gives the defaults", async () => {
+  const [project, { host }] = [makeProject({ 'sluice.json': '{ "net": "host" }' }), await hostServer()];
+  const reaches = async (...flags) => (await project.sluice(run(flags, `curl -s ${host}`))).stdout !== '';
+  expect(await reaches()).toBe(false);
+  await succeeds(project.sluice(['trust']));
+  expect([await reaches(), await reaches('--net', 'none', '--timeout', '2s'), await reaches()]).toEqual([
+    true,
+    false,
+    false,
+  ]);
+  expect((await project.sluice(run([], 'sleep 60'))).status).toBe(124);
+  expect(await reaches('--reset')).toBe(true);
 });
 
 test.each(modes)('in %s a process is killed at --memory, and the run says so', async (_, mode) => {
@@ -88,14 +92,14 @@ test.each(modes)("in %s --pids counts the command's own processes", async (_, mo
   expect(stderr).toContain('refused at the limit of 5');
 });
 
-test('a connection for which --pids leaves the bridge no process ends, and the run says why', async () => {
+test('a command that has used up its processes can still connect', async () => {
   const [project, { host }] = [makeProject(), await hostServer()];
   const script = `
-    use IO::Socket::INET;
+    use HTTP::Tiny;
     for (1..20) { $pid = fork // last; $pid or sleep 60, exit }
-    print "closed" unless IO::Socket::INET->new(substr $ENV{http_proxy}, length "http://")->getline`;
+    print HTTP::Tiny->new->get("http://${host}")->{content}`;
   const { stdout, stderr } = await project.sluice(['run', '--allow-host', host, '--pids', '8', 'perl', '-e', script]);
-  expect({ stdout, stderr }).toEqual({ stdout: 'closed', stderr: expect.stringContaining('limit of 8') });
+  expect({ stdout, stderr }).toEqual({ stdout: 'hello\n', stderr: expect.stringContaining('limit of 8') });
 });
 
 /** Starts a run with half a CPU, and finds the cgroup that limits it. */

@@ -6,8 +6,10 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
-import { AllowedHosts } from '../../src/run/network/hosts.js';
-import { startProxy } from '../../src/run/network/proxy.js';
+import { Dialler, MAX_CONNECTIONS } from '../../src/run/network/dialler.js';
+import { HostRules } from '../../src/run/network/hosts.js';
+import { Listeners } from '../../src/run/network/listeners.js';
+import { createProxy } from '../../src/run/network/proxy.js';
 
 async function listen(server) {
   await once(server.listen(0, '127.0.0.1'), 'listening');
@@ -23,16 +25,24 @@ async function proxyFor(...hosts: string[]) {
   const socketPath = join(directory, 'socket');
   const refusals = [];
   const lookups = [];
-  const { close } = await startProxy({
-    socketPath,
-    allowed: new AllowedHosts(hosts),
-    onRefused: (refusal) => refusals.push(refusal),
+  const dialler = new Dialler({
+    rules: new HostRules(hosts, false),
+    record: ({ outcome, detail }) => outcome === 'denied' && refusals.push(detail),
     async resolve(name) {
       lookups.push(name);
       return [{ address: '127.0.0.1', family: 4 }];
     },
   });
-  onTestFinished(() => close().finally(() => rmSync(directory, { recursive: true })));
+  const [proxy, listeners] = [createProxy(dialler), new Listeners()];
+  await listeners.listen({ path: socketPath }, async (client) => proxy.emit('connection', client.resume()));
+  const close = () => {
+    listeners.close();
+    dialler.close();
+  };
+  onTestFinished(() => {
+    close();
+    rmSync(directory, { recursive: true });
+  });
   const send = (bytes: string) => {
     const socket = connect(socketPath).on('error', () => {});
     socket.write(bytes);
@@ -110,15 +120,15 @@ test.each(['', 'nonsense', 'HTTP/1.1 099 Low\r\n\r\n', 'HTTP/1.1 101 Up\r\nConne
 
 test('connections are bounded, and closing cuts them all and removes the socket', async () => {
   const port = await echo();
-  const { send, close, directory, socketPath } = await proxyFor('127.0.0.1');
+  const { send, close, directory } = await proxyFor('127.0.0.1');
   const closed = [];
-  for (let count = 0; count < 256; count++) {
+  for (let count = 0; count < MAX_CONNECTIONS; count++) {
     const socket = send(tunnelTo(`127.0.0.1:${port}`));
     await once(socket, 'data');
     closed.push(once(socket, 'close'));
   }
-  expect(await text(connect(socketPath))).toBe('');
-  await close();
+  expect(await text(send(tunnelTo(`127.0.0.1:${port}`)))).toMatch(/^HTTP\/1.1 503/);
+  close();
   await Promise.all(closed);
   expect(readdirSync(directory)).toEqual([]);
 });

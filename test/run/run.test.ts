@@ -1,6 +1,15 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  readlinkSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { MAIN, makeProject } from '../support/sluice.js';
@@ -101,19 +110,22 @@ describe('a signal', { timeout: 60_000 }, () => {
 });
 
 describe('the machine', { timeout: 60_000 }, () => {
-  test('is read-only, with a private /tmp, no other processes and no capabilities', async () => {
+  test('is read-only, with a private /tmp, no other processes and no capability over the host', async () => {
     const project = makeProject();
     const outside = visibleDirectory();
     writeFileSync(join(outside, 'file'), 'host\n');
     writeFileSync(join(project.root, 'note'), 'host\n');
-    const { stdout } = await project.run(
-      's',
+    const { stdout } = await project.sluice([
+      ...['run', '--read', outside, 'bash', '-ec'],
       `cat ${outside}/file
       for path in ${outside}/file ${outside}/new /new; do touch $path 2>&1 | grep -o Read-only; done
       test ! -e ${project.root}/note; echo inside > ${project.root}/note
-      echo $$; grep CapEff /proc/self/status`,
-    );
-    expect(stdout).toBe('host\nRead-only\nRead-only\nRead-only\n2\nCapEff:\t0000000000000000\n');
+      echo $$; grep CapEff /proc/self/status; readlink /proc/self/ns/user`,
+    ]);
+    // Root has CAP_SETFCAP, which counts only in its own user namespace.
+    const capabilities = (process.getuid() === 0 ? '80000000' : '').padStart(16, '0');
+    expect(stdout).toMatch(new RegExp(`^host\n(Read-only\n){3}2\nCapEff:\t${capabilities}\nuser:`));
+    expect(stdout).not.toContain(readlinkSync('/proc/self/ns/user'));
     expect(readFileSync(join(project.root, 'note'), 'utf8')).toBe('host\n');
   });
 

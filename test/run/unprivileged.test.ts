@@ -7,11 +7,11 @@ describe('an ordinary user', { timeout: 60_000 }, () => {
     const project = makeProject({ 'a.txt': 'old\n', 'gone.txt': 'gone\n' });
     const result = await asOrdinaryUser(
       project,
-      `test "$(id -u)" != 0; mkdir ~/.cache; echo cached > ~/.cache/data
+      `test "$(id -u)" != 0; mkdir -p ~/.cache/pip; echo cached > ~/.cache/pip/data
       sluice doctor > /dev/null
-      sluice run --session fix -- sh -ec 'sed -i s/old/new/ a.txt; rm gone.txt; echo made > b.txt
-        echo more >> ~/.cache/data; mkdir -p ~/.cache/a/b; chmod 500 ~/.cache/a; echo token > ~/.codex/auth.json'
-      cat a.txt ~/.cache/data ~/.codex/auth.json
+      sluice run --session fix --agent codex -- sh -ec 'sed -i s/old/new/ a.txt; rm gone.txt; echo made > b.txt
+        echo more >> ~/.cache/pip/data; mkdir -p ~/.cache/a/b; chmod 500 ~/.cache/a; echo token > ~/.codex/auth.json'
+      cat a.txt ~/.cache/pip/data ~/.codex/auth.json
       sluice diff fix; sluice apply fix --yes > /dev/null; cat *.txt`,
     );
     expect(result, result.stderr).toMatchObject({

@@ -19,15 +19,14 @@ export function inNamespaces(project: Project, flags: string, script: string, en
   });
 }
 
-/** Root becomes nobody, with a FUSE device of the mode that users' machines give it. */
+/** For a script in a mount namespace: root becomes nobody, with a FUSE device of the mode that users' machines give it. */
+export const AS_NOBODY = {
+  prepare: `mknod -m 666 /tmp/fuse c 10 229; mount --bind /tmp/fuse /dev/fuse
+    chmod 755 /tmp/job; chown -R ${NOBODY}:${NOBODY} . "$HOME" "$SLUICE_HOME"`,
+  exec: `exec setpriv --reuid ${NOBODY} --regid ${NOBODY} --clear-groups bash -ec "$JOB"`,
+};
+
 export function asOrdinaryUser(project: Project, script: string): Promise<Result> {
   if (process.getuid?.() !== 0) return project.sh(script);
-  return inNamespaces(
-    project,
-    '--mount',
-    `mknod -m 666 /tmp/fuse c 10 229; mount --bind /tmp/fuse /dev/fuse
-    chmod 755 /tmp/job; chown -R ${NOBODY}:${NOBODY} . "$HOME" "$SLUICE_HOME"
-    exec setpriv --reuid ${NOBODY} --regid ${NOBODY} --clear-groups bash -ec "$JOB"`,
-    { JOB: script },
-  );
+  return inNamespaces(project, '--mount', `${AS_NOBODY.prepare}\n${AS_NOBODY.exec}`, { JOB: script });
 }

@@ -12,7 +12,7 @@ export interface AgentProfile {
   readonly commands: readonly string[];
   /** Whose models it uses unless its settings say otherwise. */
   readonly provider?: string | undefined;
-  /** The files and directories that it keeps its conversations and settings in. */
+  /** The directories that it keeps its conversations and settings in. */
   readonly state: readonly Place[];
   /** Files that arrive without their secrets. Nothing of them goes back. */
   readonly settings?: readonly Part[] | undefined;
@@ -38,7 +38,7 @@ export const AGENTS: readonly AgentProfile[] = [
     name: 'claude',
     commands: ['claude', 'claude-code', '@anthropic-ai/claude-code'],
     provider: 'anthropic',
-    state: [CLAUDE, CLAUDE_JSON],
+    state: [CLAUDE],
     settings: [
       ...within(CLAUDE, 'settings.json keybindings.json CLAUDE.md'),
       { file: CLAUDE_JSON, keys: ['mcpServers', 'customApiKeyResponses', 'editorMode', 'autoUpdates'] },

@@ -1,7 +1,7 @@
 import { mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { isWithin } from '../../base/paths.js';
-import { readBeneath, writeBeneath } from '../../platform/beneath.js';
+import { atEntry, makeDirectory, readBeneath, writeBeneath } from '../../platform/beneath.js';
 import { type Location, Login } from '../agents/login.js';
 import { fileOf, keysOf } from '../agents/profiles.js';
 import type { ModelKeys } from '../models/keys.js';
@@ -54,6 +54,10 @@ export class Home {
 
   async build(keys: ModelKeys): Promise<void> {
     for (const share of this.#shares) this.mounts.push(await this.#mountFor(share));
+    for (const home of this.sharing.paths.homes) {
+      const { root, path } = this.locate(home) ?? {};
+      if (root && path) atEntry(root, path, true, makeDirectory);
+    }
     for (const seed of this.sharing.seeds) if (!this.sharing.paths.isTaken(seed.at)) this.#plant(seed);
     for (const [at, target] of this.sharing.paths.links) this.mounts.push({ kind: 'link', at, target });
     this.#lendLogins(keys);

@@ -9,6 +9,7 @@ import type { HostRules } from './hosts.js';
 import { endpointOf, isSocks, tunnelThrough, upstreamFor } from './upstream.js';
 
 export const MAX_CONNECTIONS = 1024;
+const READ_BYTES = 2 ** 20;
 const CONNECT_TIMEOUT_MS = 30_000;
 const NEXT_ADDRESS_AFTER_MS = 2000;
 
@@ -31,6 +32,8 @@ export interface Destination {
   readonly address?: string | undefined;
   /** The client knows of no proxy, so on the host it would have gone straight there. */
   readonly mayGoDirect?: boolean;
+  /** Its bytes go to `relay.ts` as they are. Another reader, such as TLS, needs an ordinary socket. */
+  readonly isRelayed?: boolean;
   /** The person named it as a model's base URL, so it may lie on their machine. */
   readonly isModel?: boolean;
 }
@@ -78,7 +81,7 @@ export class Dialler {
   }
 
   async #open(destination: Destination, isPlain: boolean): Promise<{ socket: Socket; proxy?: URL }> {
-    const { host, port, scheme, mayGoDirect } = destination;
+    const { host, port, scheme, mayGoDirect, isRelayed } = destination;
     // One client can ask for many hosts at once by pipelining.
     if (this.#sockets.size + this.#judging >= MAX_CONNECTIONS)
       throw new Rejection(503, `At most ${MAX_CONNECTIONS} connections can be open at once.`);
@@ -86,7 +89,7 @@ export class Dialler {
     this.#judging++;
     const addresses = await this.#judge(destination, named !== undefined).finally(() => this.#judging--);
     const proxy = addresses.some(({ address }) => isLoopback(address)) ? undefined : named;
-    if (!proxy) return { socket: await this.#connect(host, port, addresses) };
+    if (!proxy) return { socket: await this.#connect(host, port, addresses, isRelayed) };
     let socket: Socket | undefined;
     try {
       const { host: proxyHost, port: proxyPort } = endpointOf(proxy);
@@ -97,7 +100,7 @@ export class Dialler {
     } catch (error) {
       socket?.destroy();
       if (!mayGoDirect || addresses.length === 0) throw error;
-      return { socket: await this.#connect(host, port, addresses) };
+      return { socket: await this.#connect(host, port, addresses, isRelayed) };
     }
   }
 
@@ -132,9 +135,13 @@ export class Dialler {
     return this.options.resolve?.(name) ?? lookup(name, { all: true });
   }
 
-  async #connect(host: string, port: number, addresses?: readonly LookupAddress[]): Promise<Socket> {
+  async #connect(host: string, port: number, addresses?: readonly LookupAddress[], isRelayed = false): Promise<Socket> {
     if (this.#closed) throw new Rejection(503, 'The run has ended.');
-    const socket = connect({
+    // One large buffer for all reads takes half the time of a new small one for each.
+    const callback = (length: number, buffer: Uint8Array): boolean =>
+      socket.emit('data', Buffer.from(buffer.buffer, 0, length));
+    const socket: Socket = connect({
+      ...(isRelayed && { onread: { buffer: Buffer.allocUnsafeSlow(READ_BYTES), callback } }),
       host,
       port,
       allowHalfOpen: true,
@@ -143,6 +150,7 @@ export class Dialler {
       autoSelectFamilyAttemptTimeout: NEXT_ADDRESS_AFTER_MS,
       ...(addresses && { lookup: (_name, _options, found) => process.nextTick(found, null, addresses) }),
     }).on('error', () => {});
+    if (isRelayed) socket.pause();
     this.#sockets.add(socket.once('close', () => this.#sockets.delete(socket)));
     const timer = setTimeout(() => socket.destroy(new Error('timed out')), CONNECT_TIMEOUT_MS);
     await once(socket, 'connect').finally(() => clearTimeout(timer));

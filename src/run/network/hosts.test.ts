@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { AllowedHosts, parseAuthority } from './hosts.js';
+import { HostRules, parseAuthority } from './hosts.js';
 
 const allows = (entry: string, asked: string) => {
   const authority = parseAuthority(asked);
-  return authority !== undefined && new AllowedHosts([entry]).allows(authority.host, authority.port);
+  return authority !== undefined && new HostRules([entry], false).names(authority.host, authority.port);
 };
 
 test.each([
@@ -37,14 +37,26 @@ test.each([
   ['010.0.0.1', 'ambiguous'],
   ['8080', 'ambiguous'],
   ...['', 'a..b', 'a.*.b', '.a.test', 'a.test:0', 'a.test:65536', 'a.test:x'].map((host) => [host, 'not a name']),
-])('the host %j is refused with its cause', (host, cause) => expect(() => new AllowedHosts([host])).toThrow(cause));
+])('the host %j is refused with its cause', (host, cause) => expect(() => new HostRules([host], false)).toThrow(cause));
 
-test('a name may lead to an address that is not public only if that was allowed too', () => {
-  const mayLeadTo = (address: string, ...entries: string[]) => new AllowedHosts(entries).allowsResolved(address, 80);
-  const inward = ['127.0.0.1', '0.0.0.0', '10.1.2.3', '169.254.1.1', '100.64.0.1', '::1', '::', 'fe80::1', 'fd00::1'];
-  expect([...inward, '::ffff:127.0.0.1'].filter((address) => mayLeadTo(address))).toEqual([]);
-  expect(inward.filter((address) => mayLeadTo(address, address))).toEqual(inward);
-  expect(inward.filter((address) => mayLeadTo(address, 'localhost'))).toEqual(['127.0.0.1', '::1']);
-  expect(mayLeadTo('10.1.2.3', '10.1.2.3:81')).toBe(false);
-  expect(mayLeadTo('93.184.215.14')).toBe(true);
+const INWARD = ['127.0.0.1', '0.0.0.0', '169.254.1.1', '::1', '::', 'fe80::1'];
+const PRIVATE = ['10.1.2.3', '100.64.0.1', 'fd00::1'];
+
+async function reachable(addresses: string[], rulesFor: (address: string) => HostRules) {
+  const reasons = await Promise.all(addresses.map((address) => rulesFor(address).whyClosed('name.test', address, 80)));
+  return addresses.filter((_, index) => reasons[index] === undefined);
+}
+
+test('a listed name may lead to an address that is not public only if that is listed too', async () => {
+  const all = [...INWARD, ...PRIVATE];
+  const listing = (entry: string) => () => new HostRules([entry], false);
+  expect(await reachable([...all, '::ffff:127.0.0.1', '11.0.0.2'], listing('name.test'))).toEqual(['11.0.0.2']);
+  expect(await reachable(all, (address) => new HostRules([address], false))).toEqual(all);
+  expect(await reachable(all, listing('localhost'))).toEqual(['127.0.0.1', '::1']);
+  expect(await reachable(all, listing('10.1.2.3:81'))).toEqual([]);
+});
+
+test('with outside hosts open, a name may lead to a private network but not inward', async () => {
+  const all = [...INWARD, 'fd00:ec2::254', ...PRIVATE];
+  expect(await reachable(all, () => new HostRules(['name.test'], true))).toEqual(PRIVATE);
 });

@@ -37,7 +37,7 @@ export class Outlet {
   async serveDirect(client: Socket, { address, port }: Endpoint): Promise<void> {
     const meaning = (await this.#resolver)?.meaningOf(address) ?? { host: address };
     const scheme = port === 80 ? 'http' : 'https';
-    splice(client, await this.#dialler.dial({ ...meaning, port, scheme, mayGoDirect: true }));
+    splice(client, await this.#dialler.dial({ ...meaning, port, scheme, mayGoDirect: true, isRelayed: true }));
   }
 
   /** For a client on the host, of a port that the command serves. */

@@ -40,5 +40,5 @@ export function createProxy(dialler: Dialler, dialInside?: (port: number) => Pro
 function destinationOf(authority: string, scheme: Destination['scheme']): Destination {
   const { host, port = scheme === 'http' ? 80 : undefined } = parseAuthority(authority) ?? {};
   if (host === undefined || port === undefined) throw new Rejection(400, 'The request names no valid host and port.');
-  return { host, port, scheme };
+  return { host, port, scheme, isRelayed: true };
 }

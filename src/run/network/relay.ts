@@ -1,20 +1,14 @@
 // Passing bytes and HTTP requests on, over a connection that has been made.
-import {
-  createServer,
-  type IncomingHttpHeaders,
-  type IncomingMessage,
-  request,
-  type Server,
-  type ServerResponse,
-  STATUS_CODES,
-} from 'node:http';
+import { createServer, type IncomingHttpHeaders, type IncomingMessage, type Server, STATUS_CODES } from 'node:http';
 import type { Socket } from 'node:net';
 import { type Duplex, pipeline } from 'node:stream';
 import { errorCode, errorMessage } from '../../base/errors.js';
 import { Rejection } from './dialler.js';
 
 const MAX_HEADER_BYTES = 32 * 1024;
-const HOP_BY_HOP = ['connection', 'keep-alive', 'proxy-authorization', 'proxy-connection', 'te', 'trailer', 'upgrade'];
+/** Node has answered an `expect` already. */
+const HOP_BY_HOP = ['connection', 'expect', 'keep-alive', 'proxy-authorization', 'proxy-connection', 'te', 'upgrade'];
+const EXAMPLE_STATUS = 'HTTP/1.1 200';
 
 /** Where a request goes on to. */
 export interface Onward {
@@ -25,78 +19,91 @@ export interface Onward {
 }
 
 /** Joins two connections. Either may go on receiving after it has stopped sending. */
-export function splice(client: Duplex, server: Duplex): void {
+export function splice(client: Duplex, server: Socket): void {
   pipeline(client, server, () => {});
-  pipeline(server, client, () => {});
+  deliver(server, client);
 }
 
-/** A server that passes each request on, WebSockets too, and streams both ways. It takes `connection` events. */
+/** Reads on only once the last bytes are written, since `server` may use one buffer for all its reads. */
+function deliver(server: Socket, client: Duplex): void {
+  if (client.destroyed) return void server.destroy();
+  client.once('close', () => server.destroy());
+  server.on('data', (bytes) => {
+    server.pause();
+    if (client.writable) client.write(bytes, () => server.resume());
+  });
+  server.once('end', () => client.end()).once('error', () => client.destroy());
+  server.resume();
+}
+
+/**
+ * A server that passes one request of each connection on, a WebSocket's too. The answer comes back as it is, which
+ * streams it and spares parsing a download. It takes `connection` events.
+ */
 export function createRelay(route: (incoming: IncomingMessage) => Promise<Onward>): Server {
-  return createServer({ maxHeaderSize: MAX_HEADER_BYTES, requestTimeout: 0, requireHostHeader: false })
-    .on('request', (incoming, response) => {
-      route(incoming)
-        .then((onward) => forward(incoming, response, onward))
-        .catch((error) => {
-          const { status, text } = answerFor(error);
-          if (response.headersSent) response.destroy();
-          else response.writeHead(status, { 'content-type': 'text/plain', connection: 'close' }).end(text);
-        });
-    })
-    .on('upgrade', (incoming, client, head) => {
-      route(incoming)
-        .then((onward) => upgrade(incoming, client, head, onward))
-        .catch((error) => hangUpWith(client, error));
-    });
+  const taken = new WeakSet<Duplex>();
+  const serve = (incoming: IncomingMessage, client: Duplex, afterUpgrade?: Buffer): void => {
+    // A client that pipelines asks again on a new connection.
+    if (taken.has(client)) return;
+    taken.add(client);
+    route(incoming)
+      .then((onward) => forward(incoming, client, onward, afterUpgrade))
+      .catch((error) => hangUpWith(client, error));
+  };
+  return createServer({ maxHeaderSize: MAX_HEADER_BYTES, requireHostHeader: false })
+    .on('request', (incoming) => serve(incoming, incoming.socket))
+    .on('upgrade', serve);
 }
 
-/** For a client that is no longer the HTTP server's to answer. */
 export function hangUpWith(client: Duplex, error: unknown): void {
-  const { status, text } = answerFor(error);
-  const headers = `Connection: close\r\nContent-Length: ${Buffer.byteLength(text)}`;
+  const status = error instanceof Rejection ? error.status : 502;
+  const cause = errorCode(error) ?? errorMessage(error);
+  const text = `sluice: ${error instanceof Rejection ? error.message : `The host gave no usable answer (${cause}).`}\n`;
+  const headers = `Connection: close\r\nContent-Type: text/plain\r\nContent-Length: ${Buffer.byteLength(text)}`;
   client.end(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\n${headers}\r\n\r\n${text}`, () => client.destroy());
 }
 
-function answerFor(error: unknown): { status: number; text: string } {
-  if (error instanceof Rejection) return { status: error.status, text: `sluice: ${error.message}\n` };
-  const cause = errorCode(error) ?? errorMessage(error);
-  return { status: 502, text: `sluice: The host gave no usable answer (${cause}).\n` };
+function forward(incoming: IncomingMessage, client: Duplex, onward: Onward, afterUpgrade: Buffer | undefined): void {
+  const { socket: server, path } = onward;
+  const { method, httpVersion, headers: given } = incoming;
+  const headers = {
+    ...Object.fromEntries(Object.entries(given).filter(([name]) => !HOP_BY_HOP.includes(name))),
+    ...onward.headers,
+    ...(afterUpgrade ? { connection: 'upgrade', upgrade: given.upgrade } : { connection: 'close' }),
+  };
+  const lines = Object.entries(headers).flatMap(([name, value]) => [value].flat().map((one) => `${name}: ${one}\r\n`));
+  server.write(`${method} ${path} HTTP/${httpVersion}\r\n${lines.join('')}\r\n`, 'latin1');
+  requireHttp(server, client, afterUpgrade !== undefined);
+  if (afterUpgrade) {
+    server.write(afterUpgrade);
+    return splice(client, server);
+  }
+  deliver(server, client);
+  pipeline(
+    incoming,
+    (body) => framed(body, given['transfer-encoding'] !== undefined, server),
+    () => {},
+  );
 }
 
-async function forward(incoming: IncomingMessage, response: ServerResponse, onward: Onward): Promise<void> {
-  const [client, { socket, path }] = [incoming.socket, onward];
-  const hangUp = (): void => void socket.destroy();
-  if (client.destroyed) return hangUp();
-  // A response that waits its turn behind another is not told when the client goes.
-  client.setMaxListeners(0).once('close', hangUp);
-  socket.once('close', () => client.off('close', hangUp));
-  response.once('close', hangUp);
+/** Node has taken a chunked body apart. The connection stays open for the answer. */
+async function framed(body: AsyncIterable<Buffer>, isChunked: boolean, server: Socket): Promise<void> {
+  const send = (bytes: string | Buffer): Promise<unknown> => new Promise((resolve) => server.write(bytes, resolve));
+  for await (const bytes of body) {
+    if (isChunked) server.write(`${bytes.length.toString(16)}\r\n`);
+    await send(bytes);
+    if (isChunked) server.write('\r\n');
+  }
+  if (isChunked) await send('0\r\n\r\n');
+}
 
-  const outgoing = request({
-    createConnection: () => socket,
-    method: incoming.method,
-    path,
-    headers: { ...endToEnd(incoming), ...onward.headers },
-    maxHeaderSize: MAX_HEADER_BYTES,
+/** Answers in the server's place unless its first bytes are those of an answer. */
+function requireHttp(server: Socket, client: Duplex, mayUpgrade: boolean): void {
+  const refuse = (): void => hangUpWith(client, new Error('it does not speak HTTP, or hung up'));
+  server.once('end', refuse).once('data', (bytes) => {
+    server.off('end', refuse);
+    const start = bytes.toString('latin1', 0, EXAMPLE_STATUS.length);
+    const status = /^HTTP\/1\.\d ([1-5]\d\d)/.exec(start + EXAMPLE_STATUS.slice(start.length))?.[1];
+    if (status === undefined || (status === '101' && !mayUpgrade)) refuse();
   });
-  const answer = await new Promise<IncomingMessage>((resolve, reject) => {
-    // An upgrade that nobody asked for ends the request with neither a response nor an error.
-    outgoing.on('response', resolve).on('error', reject);
-    incoming.pipe(outgoing.on('close', () => reject(new Error('it hung up'))));
-  });
-  // Node frames the body again, in the way that this client understands.
-  response.writeHead(answer.statusCode ?? 502, endToEnd(answer, 'transfer-encoding')).flushHeaders();
-  pipeline(answer, response, () => {});
-}
-
-function upgrade(incoming: IncomingMessage, client: Duplex, head: Buffer, { socket, path, headers }: Onward): void {
-  const all = { ...endToEnd(incoming), ...headers, connection: 'upgrade', upgrade: incoming.headers.upgrade };
-  const lines = Object.entries(all).flatMap(([name, value]) => [value].flat().map((one) => `${name}: ${one}\r\n`));
-  socket.write(`${incoming.method} ${path} HTTP/1.1\r\n${lines.join('')}\r\n`, 'latin1');
-  socket.write(head);
-  splice(client, socket);
-}
-
-function endToEnd({ headers }: IncomingMessage, ...alsoDropped: string[]): IncomingHttpHeaders {
-  const dropped = [...HOP_BY_HOP, ...alsoDropped];
-  return Object.fromEntries(Object.entries(headers).filter(([name]) => !dropped.includes(name)));
 }

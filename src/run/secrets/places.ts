@@ -42,7 +42,7 @@ const PATH_VARIABLES = `SSH_AUTH_SOCK GNUPGHOME KUBECONFIG DOCKER_CONFIG AWS_SHA
 const ADDRESS_VARIABLES = ['DOCKER_HOST', 'CONTAINER_HOST', 'DBUS_SESSION_BUS_ADDRESS', 'DBUS_SYSTEM_BUS_ADDRESS'];
 
 /** Their real paths, with those of sockets and other workspaces, for a command at `root`. */
-export function findSecrets(root: string, workspaceFile: string): string[] {
+export function findSecrets(root: string, named: readonly string[], workspaceFile: string): string[] {
   const { env } = process;
   const homes = [...new Set([homedir(), accountHome()])];
   const configs = [
@@ -56,7 +56,7 @@ export function findSecrets(root: string, workspaceFile: string): string[] {
     // Whoever reaches a tmux server can start programs outside.
     ...(env.TMUX?.split(',', 1) ?? []),
     defaultHome(),
-    ...[...ancestorsOf(root), process.cwd()].map((directory) => join(directory, LOCAL_DIRECTORY)),
+    ...[...ancestorsOf(root), ...named, process.cwd()].map((directory) => join(directory, LOCAL_DIRECTORY)),
   ];
   const candidates = [
     ...homes.flatMap((home) => IN_HOME.map((name) => join(home, name))),

@@ -45,6 +45,9 @@ function restOfValue(first: string): (line: string) => boolean {
   };
 }
 
+/** Conda takes a token as the start of a channel's path. */
+export const scrubCondarc = (text: string): string => text.replace(/(?<=:\/\/[^\s/]+)\/t\/[^\s/]+/g, '');
+
 /** For Maven's settings. Its proxies go too, since the run's network uses the person's own. */
 export function scrubXml(text: string): string {
   return withoutUserInfo(text)

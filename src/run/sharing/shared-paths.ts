@@ -21,6 +21,8 @@ export class SharedPaths {
   readonly home = realPathOfFuture(homedir());
   /** By the path that tools use, where it really is. */
   readonly links = new Map<string, string>();
+  /** Directories that tools expect to find, and to write. */
+  readonly homes = new Set<string>();
   readonly #shares = new Map<string, Share>();
   /** These hold a bit of everything, so none is shown as a whole. */
   readonly #personal = [homedir(), ...XDG_PLACES.flatMap((place) => pathsOf(place))].map(realPathOfFuture);

@@ -5,7 +5,7 @@ import { readSmallFile } from '../../platform/files.js';
 import { realPath, realPathOfFuture } from '../../platform/real-path.js';
 import type { AgentProfile } from '../agents/profiles.js';
 import type { Reach } from '../sandbox/spec.js';
-import { scrubLines, scrubXml } from '../secrets/scrub.js';
+import { scrubCondarc, scrubLines, scrubXml } from '../secrets/scrub.js';
 import { type GitSettings, gitSettings } from './git.js';
 import { type Place, pathsOf, XDG_PLACES } from './places.js';
 import { Programs } from './programs.js';
@@ -60,7 +60,9 @@ export async function findSharing({ reach, cwd, program, env, given, profiles, a
     const real = realPath(path);
     const original = real === undefined || paths.isTaken(real) ? undefined : readSmallFile(real);
     if (real === undefined || original === undefined) return;
-    const text = path.endsWith('.xml') ? scrubXml(original) : scrubLines(original, (name) => name in given);
+    const text = path.endsWith('.xml')
+      ? scrubXml(original)
+      : scrubLines(/(conda|mamba)rc$/.test(path) ? scrubCondarc(original) : original, (name) => name in given);
     const isScrubbed = text !== original;
     if (paths.isShown(real) && isScrubbed) seeds.push({ at: real, text, owner, isScrubbed });
     if (paths.isShown(real)) paths.link(path, real);
@@ -112,6 +114,7 @@ function addTool(paths: SharedPaths, tool: ToolProfile, personal: NodeJS.Process
     }
   };
   show(tool.homes, 'private');
+  for (const path of all(tool.homes)) paths.homes.add(paths.inSandbox(path));
   show(tool.toolchains, 'toolchain');
   show(tool.caches, 'cache');
   show(tool.readOnly, 'read-only');

@@ -1,5 +1,5 @@
 // What a project's command needs when root starts it. It is root on the host, but has no capability over the host.
-import { lstatSync, readdirSync, statSync } from 'node:fs';
+import { existsSync, lstatSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { ancestorsOf } from '../../../base/paths.js';
 import { sysctl } from '../../../platform/linux/proc-stat.js';
@@ -22,6 +22,12 @@ export const hasUserNamespaces = (): boolean => sysctl('user/max_user_namespaces
 /** For root to be `identity` in a user namespace. To make a further one, user 0 needs this capability in it. */
 export function identityOptions({ uid, gid }: Identity): string[] {
   return ['--unshare-user', '--uid', `${uid}`, '--gid', `${gid}`, ...(uid === 0 ? ['--cap-add', 'CAP_SETFCAP'] : [])];
+}
+
+/** Root's id alone, without any capability, is enough to write these. `core_pattern` would have the kernel run a program. */
+export function kernelSettings(): Mount[] {
+  const paths = ['sys', 'sysrq-trigger', 'acpi', 'asound', 'fs', 'scsi'].map((name) => `/proc/${name}`);
+  return paths.filter((at) => existsSync(at)).map((at) => ({ kind: 'read-only', at, source: at }));
 }
 
 /** Lets an agent's own bubblewrap start. `fileWith` makes a file of this run's. */

@@ -6,7 +6,7 @@ import { realPath } from '../../../platform/real-path.js';
 import type { Mount, SandboxSpec } from '../spec.js';
 import { BASE_SYSTEM, ESSENTIAL, WIDER_SYSTEM } from '../system.js';
 import { type Identity, passwdFor, sshIncludes } from './accounts.js';
-import { hasUserNamespaces, identityOptions, isReachable, nestingMounts, rootsOwn } from './as-root.js';
+import { hasUserNamespaces, identityOptions, isReachable, kernelSettings, nestingMounts, rootsOwn } from './as-root.js';
 import { baseSystem } from './layout.js';
 import type { Stage } from './stage.js';
 
@@ -28,9 +28,9 @@ export function projectStage({ command, env, home, reach, view }: SandboxSpec, b
   ];
   const mounts: Mount[] = [
     ...projectSystem(reach.root),
-    ...home.filter((mount) => !isRoot || !('source' in mount) || isReachable(mount.source)),
+    ...home.filter((mount) => !isRoot || !('source' in mount) || mount.source !== mount.at || isReachable(mount.at)),
     ...replaced.map(([at = '', text = '']): Mount => ({ kind: 'read-only', at, source: fileWith(text) })),
-    ...(isRoot ? nestingMounts(realPath(bwrap) ?? bwrap, fileWith) : []),
+    ...(isRoot ? [...kernelSettings(), ...nestingMounts(realPath(bwrap) ?? bwrap, fileWith)] : []),
   ];
   return {
     mounts,
