@@ -14,7 +14,7 @@ import {
 } from 'node:fs';
 import { join } from 'node:path';
 import { pathParts } from '../base/paths.js';
-import { READ_NO_LINK } from './files.js';
+import { NO_LINK, READ_NO_LINK } from './files.js';
 import { IS_LINUX } from './platform.js';
 
 /** Calls `use` with a path for the directory at `path`, of which only the last name may be followed. */
@@ -65,10 +65,12 @@ export function readBeneath(root: string, path: string, maxBytes: number): Buffe
 export function writeBeneath(root: string, path: string, contents: string | Uint8Array, mode = 0o600): void {
   atEntry(root, path, true, (entry) => {
     const draft = `${entry}.sluice-${process.pid}-${process.hrtime.bigint()}`;
-    writeFileSync(draft, contents, { flag: 'wx', mode });
+    const fd = openSync(draft, constants.O_WRONLY | constants.O_CREAT | constants.O_EXCL | NO_LINK, mode);
     try {
+      writeFileSync(fd, contents);
       renameSync(draft, entry);
     } finally {
+      closeSync(fd);
       rmSync(draft, { force: true });
     }
   });

@@ -6,9 +6,11 @@ import { IS_MAC, IS_WINDOWS } from './platform.js';
 /** From macOS's <sys/fcntl.h>. It refuses a link anywhere in the path, and can't be given with O_NOFOLLOW. */
 const O_NOFOLLOW_ANY = 0x20000000;
 
+/** Refuses a link as a path's last name, and on macOS anywhere in it. */
+export const NO_LINK = IS_MAC ? O_NOFOLLOW_ANY : constants.O_NOFOLLOW;
+
 /** Opens a real path for reading, and no link. Without O_NONBLOCK, a FIFO in the file's place would stop this process. */
-export const READ_NO_LINK =
-  constants.O_RDONLY | constants.O_NONBLOCK | (IS_MAC ? O_NOFOLLOW_ANY : constants.O_NOFOLLOW);
+export const READ_NO_LINK = constants.O_RDONLY | constants.O_NONBLOCK | NO_LINK;
 
 /** One form for all the spellings that the host's disks may take for the same path. */
 export function hostKey(path: string): string {

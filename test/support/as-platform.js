@@ -48,7 +48,8 @@ function onApfs(path) {
 function openOnMac(path, flags, ...rest) {
   if (typeof flags !== 'number' || !(flags & O_NOFOLLOW_ANY)) return undefined;
   if (flags & fs.constants.O_NOFOLLOW) fail('EINVAL', path);
-  if (realpath(path) !== path) fail('ELOOP', path);
+  const existing = flags & fs.constants.O_CREAT ? dirname(path) : path;
+  if (realpath(existing) !== existing) fail('ELOOP', path);
   real.appendFileSync(join(STAND_INS, 'opened-without-links'), `${path}\n`);
   return [path, flags & ~O_NOFOLLOW_ANY, ...rest];
 }
