@@ -8,6 +8,7 @@ import type { NewEvent } from '../fs/store/audit-log.js';
 import { serve } from '../mount/mounting.js';
 import { IS_LINUX } from '../platform/platform.js';
 import { realPath } from '../platform/real-path.js';
+import { pruneHeavySnapshots } from '../review/pruning/prune.js';
 import { Update } from '../review/update/update.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 import { channelVariables } from '../workspace/policy/channel-variables.js';
@@ -152,6 +153,13 @@ class LocalTarget implements RunTarget {
       await this.local.store.toolCalls.end(undefined, this.call, { ...ending, atMs: Date.now() });
     });
     await this.commit();
+    await this.prune().catch((error) => this.notice(`Old snapshots could not be removed: ${errorMessage(error)}`));
+  }
+
+  private async prune(): Promise<void> {
+    const { length } = await pruneHeavySnapshots(this.local);
+    const which = length === 1 ? 'snapshot' : `${length} snapshots`;
+    if (length > 0) this.notice(`Removed the oldest ${which} of ${this.id}, to free old copies of ignored files.`);
   }
 
   private readonly notice = (text: string): void => this.options.onNotice?.(text);

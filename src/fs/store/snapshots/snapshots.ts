@@ -34,7 +34,7 @@ const KEPT: Record<SnapshotKind, number> = {
   apply: 20,
   update: 20,
 };
-const UNDOABLE: readonly SnapshotKind[] = ['run', 'call', 'restore', 'update'];
+export const UNDOABLE: readonly SnapshotKind[] = ['run', 'call', 'restore', 'update'];
 const NAME = /^(?!\d+$)[\p{L}\p{N}_][\p{L}\p{N}_.@:+ -]{0,127}$/u;
 const MAX_LABEL_LENGTH = 200;
 const SHOWN_IN_ERROR = 20;
