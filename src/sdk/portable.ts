@@ -3,6 +3,7 @@ import type { ApprovalRequest } from '../fs/gate/approvals.js';
 import type { Actor } from '../fs/paths/actor.js';
 import { type Explanation, explainPolicy } from '../fs/policy/explain.js';
 import type { AuditEvent } from '../fs/store/audit-log.js';
+import { latestUndo } from '../fs/store/snapshots/latest-undo.js';
 import type { Store } from '../fs/store/store.js';
 import type { SnapshotRow } from '../fs/store/tables.js';
 import type { Caller } from '../fs/vfs.js';
@@ -140,15 +141,16 @@ export class PortableWorkspace {
 
   /**
    * Removes these snapshots, or with `'automatic'` all that nobody asked for, except that of an apply which resolved
-   * conflicts. `compact` returns their space to the disk.
+   * conflicts and, with `keepUndo`, those of the latest undo. `compact` returns their space to the disk.
    */
   async deleteSnapshots(
     which: readonly SnapshotReference[] | 'automatic',
-    options: { dryRun?: boolean | undefined } = {},
+    options: { dryRun?: boolean | undefined; keepUndo?: boolean | undefined } = {},
   ): Promise<Snapshot[]> {
     const removed = await this.write(async (store) => {
-      const chosen = which === 'automatic' ? await this.prunableSnapshots() : [];
       const all = await store.snapshots.list();
+      const kept = options.keepUndo ? latestUndo(all) : undefined;
+      const chosen = which === 'automatic' ? (await this.prunableSnapshots()).filter(({ id }) => !kept?.has(id)) : [];
       for (const reference of which === 'automatic' ? [] : which)
         chosen.push(await store.snapshots.find(reference, all));
       return options.dryRun ? chosen : this.removeSnapshots(new Set(chosen.map(({ id }) => id)));

@@ -110,9 +110,10 @@ describe('snapshots', { timeout: 120_000 }, () => {
     await fs.writeFile('/big', randomBytes(4 * 2 ** 20));
     await workspace.snapshotBeforeCall('remove /big');
     await fs.rm('/big');
+    await workspace.snapshotBeforeCall('the latest undo');
     await workspace.close();
     expect(statSync(workspace.path).size).toBeGreaterThan(4 * 2 ** 20);
-    expect(await sluice(...command)).toMatch(/1 (automatic )?snapshot.* MiB freed/);
+    expect(await sluice(...command)).toMatch(/(1 automatic snapshot|2 snapshots).* MiB freed/);
     expect(statSync(workspace.path).size).toBeLessThan(EMPTY_WORKSPACE_BYTES + 50_000);
     expect(await sluice('snapshots', 'w')).toContain('mine');
   });

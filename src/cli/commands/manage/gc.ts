@@ -65,5 +65,5 @@ async function collect(entry: Entry, { force, dryRun }: Options): Promise<string
 async function pruneSnapshots(workspace: Workspace, dryRun: boolean | undefined): Promise<number> {
   const { inUse, hasInterruptedApply } = await workspace.status();
   if (inUse || hasInterruptedApply) return 0;
-  return (await workspace.deleteSnapshots('automatic', { dryRun })).length;
+  return (await workspace.deleteSnapshots('automatic', { dryRun, keepUndo: true })).length;
 }
