@@ -1,11 +1,12 @@
 // What every command that destroys something checks first.
 
 import { errorCode, errorMessage, SluiceError, shortList } from '../base/errors.js';
+import { KEY_VALUES } from '../fs/store/tables.js';
 import type { Change } from '../review/diff/change.js';
 import type { Workspace } from '../sdk/node/workspace.js';
 import type { Entry } from '../workspace/catalog/catalog.js';
 import { ANY_KIND, refuseIfLive, withWorkspace, workspaceWord } from './open.js';
-import { tally } from './terminal/changes.js';
+import { describeIgnored, tally } from './terminal/changes.js';
 import { printableName } from './terminal/escape.js';
 import { count } from './terminal/words.js';
 
@@ -13,7 +14,7 @@ const FILES_NAMED = 5;
 
 /** Work that exists nowhere else. */
 export interface Loss {
-  readonly code: 'unextracted-output' | 'unapplied-changes' | 'settled-conflicts';
+  readonly code: 'unextracted-output' | 'unapplied-changes' | 'settled-conflicts' | 'own-data';
   readonly cause: string;
   /** The command that saves or shows it. */
   readonly cure: string;
@@ -43,10 +44,12 @@ export async function lossOnRemoval(entry: Entry): Promise<Loss | undefined> {
         await refuseIfInUse(entry, workspace);
         await refuseIfHalfApplied(entry, workspace);
         if (workspace.isChannel) return lossOfOutput(entry, await workspace.unextracted());
-        const changes = await workspace.changes({ ignored: true });
-        return changes.length === 0
-          ? lossOfResolved(entry, workspace)
-          : unapplied(`${entry.id} holds ${tally(changes)}, never applied.`);
+        const { changes, ignored } = await workspace.review();
+        if (changes.length > 0)
+          return unapplied(`${entry.id} holds ${tally([...changes, ...ignored])}, never applied.`);
+        if (ignored.length === 0) return lossOfResolved(entry, workspace);
+        const loss = unapplied(`${entry.id} holds ${await describeIgnored(ignored, workspace.base)}, never applied.`);
+        return { ...loss, cure: `${loss.cure} --ignored` };
       },
       ANY_KIND,
     );
@@ -56,6 +59,23 @@ export async function lossOnRemoval(entry: Entry): Promise<Loss | undefined> {
     const loss = unapplied(`${entry.id} may hold work that was never applied. ${errorMessage(error)}`);
     return code === 'needs-key' ? { ...loss, cure: `${loss.cure} --key-file FILE` } : loss;
   }
+}
+
+/** What no diff shows. Whoever names a workspace knows of it, but a filter may match one that they have forgotten. */
+export function lossUnlessNamed(entry: Entry): Promise<Loss | undefined> {
+  const loss = (what: string, cure: string): Loss => ({ code: 'own-data', cause: `${entry.id} holds ${what}.`, cure });
+  return withWorkspace(
+    entry,
+    async (workspace) => {
+      const own = (await workspace.snapshots()).filter(({ kind }) => kind === 'manual').length;
+      if (own > 0)
+        return loss(`${count(own, 'snapshot')} of your own`, `Look first:    sluice snapshots ${workspaceWord(entry)}`);
+      const { core } = workspace;
+      const keys = await core.read(() => core.store.rows.scan(KEY_VALUES, { limit: 1 }));
+      return keys.length > 0 ? loss('keys and values', 'Read them first, with `kv.list()` of the SDK.') : undefined;
+    },
+    ANY_KIND,
+  );
 }
 
 /** Pruning spares an apply's snapshot only if the losing side of a conflict depends on it. */

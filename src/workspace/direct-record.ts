@@ -1,7 +1,7 @@
 import { remedy, SluiceError } from '../base/errors.js';
 import type { Lease, WorkspaceCore } from './core.js';
 
-const KEY = 'direct-run';
+export const DIRECT_RECORD_KEY = 'direct-run';
 
 /** A direct run whose changes are not in the workspace yet. Unlike the run's lease, the record outlives a kill. */
 export interface DirectRecord {
@@ -14,14 +14,15 @@ export interface DirectRecord {
 }
 
 /** Only inside a transaction. */
-export const readDirectRecord = ({ store }: WorkspaceCore): Promise<DirectRecord | undefined> => store.setting(KEY);
+export const readDirectRecord = ({ store }: WorkspaceCore): Promise<DirectRecord | undefined> =>
+  store.setting(DIRECT_RECORD_KEY);
 
 /** The gate learns of the run from the access config, which it reads anyway. Only inside a transaction. */
 export async function saveDirectRecord(
   { store, gate }: WorkspaceCore,
   record: DirectRecord | undefined,
 ): Promise<void> {
-  await store.saveSetting(KEY, record);
+  await store.saveSetting(DIRECT_RECORD_KEY, record);
   await gate.accessConfig.change({ hasDirectRun: record && true });
 }
 

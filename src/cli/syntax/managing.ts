@@ -4,7 +4,7 @@ import { gc } from '../commands/manage/gc.js';
 import { init } from '../commands/manage/init.js';
 import { migrate } from '../commands/manage/migrate.js';
 import { rebase } from '../commands/manage/rebase.js';
-import { rm } from '../commands/manage/rm.js';
+import { type RmOptions, rm } from '../commands/manage/rm.js';
 import { define, FREEZE, OPTIONAL_WORKSPACE, takeAccessOptions, WORKSPACE } from './define.js';
 import { backendOption } from './mounting.js';
 
@@ -30,16 +30,31 @@ export function defineManaging(program: Command): void {
     .addOption(backendOption())
     .action(init);
 
-  define(program, 'ls', 'list workspaces, latest first', 'sluice ls --json')
+  define(program, 'ls', "list workspaces, this project's first", 'sluice ls --json')
     .option('--json', 'print a JSON array')
     .action(ls);
 
-  define(program, 'rm', 'delete a workspace and its log', 'sluice rm fix')
-    .argument('<workspace>', WORKSPACE)
+  define(
+    program,
+    'rm',
+    'delete workspaces, with their logs and homes',
+    'sluice rm fix',
+    'sluice rm --applied',
+    'sluice rm --older-than 7d --dry-run',
+  )
+    .argument('[workspace...]', WORKSPACE)
+    .option('--applied', 'all, of any project, that have nothing left to apply')
+    .option('--older-than <duration>', 'all, of any project, that were last used longer ago than this, such as 7d')
+    .option('--dry-run', 'list what would be removed, and change nothing')
     .option('-f, --force', 'even if it has unapplied changes or unextracted output')
-    .action(rm);
+    .action((references: string[], options: RmOptions, command: Command) => {
+      const hasFilter = options.applied === true || options.olderThan !== undefined;
+      if (hasFilter && references.length > 0) command.error('give either workspaces, or --applied and --older-than');
+      if (!hasFilter && references.length === 0) command.error('name a workspace, or give --applied or --older-than');
+      return rm(references, options);
+    });
 
-  define(program, 'gc', 'remove expired workspaces and automatic snapshots, and compact', 'sluice gc --dry-run')
+  define(program, 'gc', 'remove expired workspaces and old automatic snapshots, and compact', 'sluice gc --dry-run')
     .option('-f, --force', 'even those with unapplied changes or unextracted output')
     .option('--dry-run', 'list what would be removed, and change nothing')
     .action(gc);

@@ -16,9 +16,11 @@ import type Sqlite from 'better-sqlite3-multiple-ciphers';
 import { errorCode, remedy, SluiceError } from '../../base/errors.js';
 import { hashName } from '../../base/names.js';
 import { ancestorsOf, isWithin } from '../../base/paths.js';
+import { FORMAT_VERSION } from '../../fs/store/tables.js';
 import { removeTree } from '../../platform/runtime-directory.js';
 import { FILE_SUFFIXES, SYNC_SUFFIX } from '../../storage/sqlite/file.js';
 import { connectSqlite } from '../../storage/sqlite/library.js';
+import { DIRECT_RECORD_KEY } from '../direct-record.js';
 import { LOCAL_DIRECTORY, sluiceHome } from './home.js';
 import { checkId, ID } from './id.js';
 import { homesOf } from './private-homes.js';
@@ -111,6 +113,18 @@ export function protectionOf(path: string): 'plain' | 'encrypted' | undefined {
   return found === UNREADABLE ? 'encrypted' : found ? 'plain' : undefined;
 }
 
+/** False if opening it would upgrade it, adopt it from AgentFS or import a direct run, which a list must not do. */
+export function opensUnchanged(path: string): boolean {
+  const isCurrent = `key = 'version' AND value = '${FORMAT_VERSION}'`;
+  const hasDirectRun = `EXISTS (SELECT 1 FROM sluice_meta WHERE key = '${DIRECT_RECORD_KEY}')`;
+  return peek(path, `SELECT 1 FROM sluice_meta WHERE ${isCurrent} AND NOT ${hasDirectRun}`) === 1;
+}
+
+/** For a workspace that has no project: whether it lies in the current directory's own place, or was last used here. */
+export function isMadeHere(path: string): boolean {
+  return dirname(path) === resolve(LOCAL_DIRECTORY) || usedFrom(path) === process.cwd();
+}
+
 /** One value from a workspace's file, read without a key. */
 function peek(path: string, query: string): unknown {
   let database: Sqlite.Database | undefined;
@@ -190,7 +204,7 @@ export function sizeOnDisk(path: string): number {
 
 /** The caller has made sure that nothing is using it. */
 export async function deleteWorkspace(path: string): Promise<void> {
-  for (const file of [...filesOf(path), markerOfUse(path), projectNote(path)])
+  for (const file of [...filesOf(path), markerOfUse(path), projectNote(path), summaryNote(path)])
     rmSync(file, { force: true, recursive: file === path + SYNC_SUFFIX });
   await removeTree(homesOf(path));
 }
@@ -236,7 +250,7 @@ function entryAt(path: string): Entry {
   return { id: idOf(resolve(path)), path: realpathSync(path) };
 }
 
-function withoutRepeats(entries: Entry[]): Entry[] {
+export function withoutRepeats(entries: Entry[]): Entry[] {
   return [...new Map(entries.map((entry) => [entry.path, entry])).values()];
 }
 
@@ -282,6 +296,10 @@ function markerOfUse(path: string): string {
 
 function projectNote(path: string): string {
   return `${markerOfUse(path)}.project`;
+}
+
+export function summaryNote(path: string): string {
+  return `${markerOfUse(path)}.summary`;
 }
 
 function filesOf(path: string): string[] {

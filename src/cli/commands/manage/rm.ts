@@ -1,28 +1,124 @@
-import { SluiceError } from '../../../base/errors.js';
-import { deleteWorkspace, type Entry, findWorkspace, listWorkspaces } from '../../../workspace/catalog/catalog.js';
-import { type Loss, lossOnRemoval, undoableApply } from '../../losses.js';
+import { errorCode, SluiceError, shortList } from '../../../base/errors.js';
+import type { Workspace } from '../../../sdk/node/workspace.js';
+import {
+  deleteWorkspace,
+  type Entry,
+  findWorkspace,
+  lastUsed,
+  listWorkspaces,
+  withoutRepeats,
+} from '../../../workspace/catalog/catalog.js';
+import { hasUsedHome } from '../../../workspace/catalog/home-contents.js';
+import { readActivity } from '../../../workspace/catalog/summary.js';
+import { parseDuration } from '../../../workspace/policy/quantities.js';
+import { type Loss, lossOnRemoval, lossUnlessNamed, undoableApply } from '../../losses.js';
 import { ANY_KIND, refuseIfLive, withWorkspace, workspaceWord } from '../../open.js';
+import { showActivity } from '../../terminal/activity.js';
+import { explain, printFailure } from '../../terminal/failure.js';
 import { canAsk, confirm } from '../../terminal/interaction.js';
 import { notice, print } from '../../terminal/output.js';
+import { count } from '../../terminal/words.js';
 
-export async function rm(reference: string, options: { force?: boolean }): Promise<void> {
-  const entry = findWorkspace(reference, { unique: true });
+const IDS_NAMED = 100;
+/** Of a workspace that a filter chose, these are reasons to keep it, and no failure. */
+const NO_FAULT = new Set([
+  'workspace-in-use',
+  'declined',
+  'unapplied-changes',
+  'unextracted-output',
+  'settled-conflicts',
+  'own-data',
+]);
+
+export interface RmOptions {
+  force?: boolean;
+  dryRun?: boolean;
+  applied?: boolean;
+  olderThan?: string;
+}
+
+export function rm(references: readonly string[], options: RmOptions): Promise<void> {
+  return references.length > 0 ? removeNamed(references, options) : removeMatching(options);
+}
+
+async function removeNamed(references: readonly string[], options: RmOptions): Promise<void> {
+  // All are found first, so that a mistyped name removes nothing.
+  const entries = withoutRepeats(references.map((reference) => findWorkspace(reference, { unique: true })));
+  const listed = new Set(listWorkspaces().map(({ path }) => path));
   // Outside Sluice's own directories, not even --force deletes a file that doesn't open as a workspace.
-  if (!listWorkspaces().some(({ path }) => path === entry.path)) await withWorkspace(entry, async () => {});
-  const loss = await lossOnRemoval(entry);
+  for (const entry of entries) if (!listed.has(entry.path)) await withWorkspace(entry, async () => {});
+  for (const entry of entries) {
+    await remove(entry, options, true).catch((error) => {
+      if (entries.length === 1 || errorCode(error) === 'output-closed') throw error;
+      printFailure(error);
+      process.exitCode = 1;
+    });
+  }
+}
+
+async function removeMatching(options: RmOptions): Promise<void> {
+  const entries = await findMatching(options);
+  if (entries.length === 0) return print('Nothing to remove');
+  if (canAsk() && !options.force && !options.dryRun) {
+    const ids = entries.map(({ id }) => id);
+    notice(`Found ${count(ids.length, 'workspace')}: ${shortList(ids, IDS_NAMED)}`, [
+      "Their agents' conversations and installed tools go with them, and their applies can't be taken back then.",
+    ]);
+    if (!(await confirm('Remove them?'))) throw new SluiceError('declined', 'Nothing was done.');
+  }
+  for (const entry of entries) {
+    await remove(entry, options, false).catch((error) => {
+      const { code, message, cures } = explain(error);
+      if (code === 'output-closed') throw error;
+      notice(code === 'declined' ? `Kept ${entry.id}.` : `Kept ${entry.id}. ${message}`, cures);
+      if (!NO_FAULT.has(code)) process.exitCode = 1;
+    });
+  }
+}
+
+async function findMatching({ applied, olderThan }: RmOptions): Promise<Entry[]> {
+  const before = olderThan === undefined ? Infinity : Date.now() - parseDuration(olderThan, '--older-than');
+  const old = listWorkspaces().filter(({ path }) => lastUsed(path).getTime() < before);
+  if (!applied) return old;
+  showActivity('Looking at the workspaces');
+  const found: Entry[] = [];
+  for (const entry of old) {
+    const isChosen = await withWorkspace(entry, isApplied, ANY_KIND).catch((error) => {
+      notice(`Kept ${entry.id}, whose changes can't be read. ${explain(error).message}`);
+    });
+    if (isChosen) found.push(entry);
+  }
+  return found;
+}
+
+const isApplied = async (workspace: Workspace): Promise<boolean> =>
+  workspace.base !== undefined && (await workspace.changes()).length === 0;
+
+async function remove(entry: Entry, { force, dryRun }: RmOptions, isNamed: boolean): Promise<void> {
+  const loss = (await lossOnRemoval(entry)) ?? (isNamed ? undefined : await lossUnlessNamed(entry));
+  if (loss && !force && (dryRun || !canAsk())) throw refusal(entry, loss);
   // A workspace that can't be read already counts as a loss.
-  const endsUndo = (await withWorkspace(entry, undoableApply, ANY_KIND).catch(() => undefined)) !== undefined;
+  const { endsUndo, hadAgent } = await withWorkspace(entry, sideEffects, ANY_KIND).catch(() => NO_SIDE_EFFECTS);
   if (endsUndo) notice(`Without ${entry.id}, its last apply can't be taken back.`);
-  if (!options.force && (loss || endsUndo)) await getConsent(entry, loss);
+  if (hadAgent || hasUsedHome(entry.path))
+    notice(`The agent's conversations and installed tools go with ${entry.id}, since they are in its private home.`);
+  if (dryRun) return print(`Would remove ${entry.id}`);
+  // A script that applies and then removes is stopped only by a loss of work.
+  if (!force && canAsk() && (loss || (endsUndo && isNamed))) {
+    if (loss) notice(loss.cause);
+    if (!(await confirm('Remove it?'))) throw new SluiceError('declined', 'Nothing was done.');
+  }
   refuseIfLive(entry);
   await deleteWorkspace(entry.path);
   await print(`Removed ${entry.id}`);
 }
 
-/** A script that applies and then removes is stopped only by a loss of work. */
-async function getConsent(entry: Entry, loss: Loss | undefined): Promise<void> {
-  if (loss && !canAsk())
-    throw new SluiceError(loss.code, loss.cause, loss.cure, `Remove anyway: sluice rm ${workspaceWord(entry)} --force`);
-  if (loss) notice(loss.cause);
-  if (canAsk() && !(await confirm('Remove it?'))) throw new SluiceError('declined', 'Nothing was done.');
+const NO_SIDE_EFFECTS = { endsUndo: false, hadAgent: false };
+
+async function sideEffects(workspace: Workspace): Promise<typeof NO_SIDE_EFFECTS> {
+  const { agent } = await readActivity(workspace.core);
+  return { endsUndo: (await undoableApply(workspace)) !== undefined, hadAgent: agent !== null };
 }
+
+const refusal = (entry: Entry, { code, cause, cure }: Loss): SluiceError =>
+  new SluiceError(code, cause, cure, `Remove anyway: sluice rm ${workspaceWord(entry)} --force`);
