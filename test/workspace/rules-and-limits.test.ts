@@ -184,7 +184,7 @@ test('with anomalies set to ask, a mass deletion pauses the agent, and a no stop
   );
 });
 
-test("a burst of denials is flagged, and so is a write where none of the agent's earlier runs wrote", async () => {
+test("a burst of denials is flagged, and so is a write to CI's settings that none of the agent's earlier runs made", async () => {
   const project = makeProject({ 'src/a': '', '.github/ci.yml': '', '.env': '' });
   const job = await openJob(project, { base: project.dir, policy: { rules: [{ glob: '.env', ops: [] }] } });
   const run = (agent, script) =>
@@ -196,6 +196,18 @@ test("a burst of denials is flagged, and so is a write where none of the agent's
   expect(await eventsOf(job, { op: 'anomaly' })).toMatchObject([
     { kind: 'unusual-place', path: '/.github/ci.yml', agent: 'coder' },
     { kind: 'denial-burst', path: '/.env' },
+  ]);
+});
+
+test('an edit in another package or a write in .git raises nothing, but a new git hook does', async () => {
+  const project = makeProject({ 'api/a': '', 'web/a': '', '.git/description': '' });
+  const job = await openJob(project, { base: project.dir });
+  for (let i = 0; i < 3; i++) await job.run(['sh', '-c', 'echo x >> api/a']);
+  await succeeds(project.run('job', 'echo x >> web/a; mkdir docs .vscode; touch docs/a .vscode/a .git/note'));
+  expect(await eventsOf(job, { op: 'anomaly' })).toEqual([]);
+  await succeeds(project.run('job', 'mkdir -p .git/hooks; touch .git/hooks/{a.sample,pre-push}'));
+  expect(await eventsOf(job, { op: 'anomaly' })).toMatchObject([
+    { kind: 'unusual-place', path: '/.git/hooks/pre-push' },
   ]);
 });
 

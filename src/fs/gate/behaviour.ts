@@ -1,3 +1,4 @@
+import { regeneratedTreeOf } from '../../base/tool-trees.js';
 import { CHANNEL } from '../policy/policy.js';
 import type { NewEvent } from '../store/audit-log.js';
 import type { ProcessInfo } from '../vfs.js';
@@ -9,7 +10,7 @@ export interface Baseline {
   readonly deletions: number;
   /** The most within one window. */
   readonly denials: number;
-  /** The top-level directories that it has written; `/` stands for the files beside them. */
+  /** Where it has written: a project's delicate places, or else top-level directories, with `/` for the files beside them. */
   readonly places: readonly string[];
 }
 
@@ -28,9 +29,10 @@ const TIMES_USUAL = 3;
 const RUNS_TO_LEARN_PLACES = 3;
 const MAX_PLACES = 1000;
 const WRITING_OPS = new Set(['create', 'write', 'mkdir', 'symlink', 'link', 'truncate', 'rename', 'chmod']);
-/** Trees that tools empty and refill as a matter of course. */
-const REGENERATED =
-  /\/(node_modules|\.venv|venv|__pycache__|\.\w+_cache|\.cache|\.tox|\.gradle|\.next|dist|build|out|target|coverage|vendor)(\/|$)|^\/scratch\//;
+const GIT_PROCESS = /^git(-|$)/;
+/** The places in a project that say what git or CI runs, or that hold keys. Work may go anywhere else. */
+const DELICATE_PLACE =
+  /^\/(\.github|\.circleci|\.buildkite|\.ssh|\.aws|\.gnupg|\.kube)(?=\/)|^\/\.gitlab-ci\.yml$|^.*?\/\.git\/hooks(?=\/(?!.*\.sample$))/s;
 
 /** Watches one run of an agent for what is unlike its earlier ones. It is a heuristic, never a guard. */
 export class Behaviour {
@@ -58,10 +60,10 @@ export class Behaviour {
     if (event.outcome === 'denied') return this.isRepeatedProbe(event.op, path) ? undefined : this.denied(path);
     const deletes = event.op === 'delete' && !isOwnFile;
     // A checkout deletes and writes anywhere.
-    if (event.outcome === 'quota' || !(deletes || WRITING_OPS.has(event.op)) || process?.name === 'git')
+    if (event.outcome === 'quota' || !(deletes || WRITING_OPS.has(event.op)) || GIT_PROCESS.test(process?.name ?? ''))
       return undefined;
     if (!deletes) return this.wrote(path);
-    if (REGENERATED.test(path) || ++this.deletions <= Math.max(MIN_DELETIONS, TIMES_USUAL * this.baseline.deletions))
+    if (regeneratedTreeOf(path) || ++this.deletions <= Math.max(MIN_DELETIONS, TIMES_USUAL * this.baseline.deletions))
       return undefined;
     return this.flag('mass-deletion', path, `${this.deletions} files deleted that this run did not make`);
   }
@@ -96,8 +98,8 @@ export class Behaviour {
   }
 
   private wrote(path: string): Anomaly | undefined {
-    const place = path.slice(0, Math.max(1, path.indexOf('/', 1)));
-    if (this.places.has(place) || this.places.size >= MAX_PLACES || REGENERATED.test(path)) return undefined;
+    const place = this.hasProject ? DELICATE_PLACE.exec(path)?.[0] : path.slice(0, Math.max(1, path.indexOf('/', 1)));
+    if (!place || this.places.has(place) || this.places.size >= MAX_PLACES || regeneratedTreeOf(path)) return undefined;
     this.places.add(place);
     if (this.baseline.runs < RUNS_TO_LEARN_PLACES || place === '/') return undefined;
     return this.flag(
