@@ -25,3 +25,4 @@ export { type FileSystem, Filesystem, KvStore, ToolCalls } from './sdk/workspace
 export type { EventFilter } from './workspace/events.js';
 export type { OpenOptions } from './workspace/local.js';
 export type { PolicyInput } from './workspace/policy/input.js';
+export type { LogSummary, SummaryFilter } from './workspace/summary/summary.js';

@@ -2,6 +2,7 @@ import { sleep } from '../base/clock.js';
 import { SluiceError } from '../base/errors.js';
 import type { AuditEvent } from '../fs/store/audit-log.js';
 import type { EventFilter, LogVerdict } from '../workspace/events.js';
+import { type LogSummary, type SummaryFilter, summarizeEvents } from '../workspace/summary/summary.js';
 import { FileRoutes } from './file-routes.js';
 import { RemoteFilesystem } from './filesystem.js';
 import { RemoteKvStore } from './kv-store.js';
@@ -108,6 +109,11 @@ export class RemoteWorkspace {
       if (!hasMore && !waits) return;
       if (!hasMore) await sleep(FOLLOW_POLL_MS);
     }
+  }
+
+  /** Fetches every event that passes the filter, and sums them up here. */
+  summarizeLog(filter: SummaryFilter = {}): Promise<LogSummary> {
+    return summarizeEvents(this.events({ ...filter, follow: false }));
   }
 
   verifyLog(): Promise<LogVerdict> {

@@ -11,6 +11,7 @@ import type { Difference } from '../review/diff/change.js';
 import { CONSISTENT, type Precondition, type WorkspaceCore } from '../workspace/core.js';
 import { type EventFilter, type LogVerdict, readEvents, verifyLog } from '../workspace/events.js';
 import { readStatus, type WorkspaceStatus } from '../workspace/status.js';
+import { type LogSummary, type SummaryFilter, summarizeEvents } from '../workspace/summary/summary.js';
 import { type Snapshot, type SnapshotReference, toSnapshot } from './snapshot.js';
 import { apiOf, type Filesystem, type KvStore, type ToolCalls, type WorkspaceApi } from './workspace-api.js';
 
@@ -132,6 +133,11 @@ export class PortableWorkspace {
   /** Checks the audit log's hash chain. */
   verifyLog(): Promise<LogVerdict> {
     return verifyLog(this.core.store);
+  }
+
+  /** What agents did: prompts, commands, files changed and read, hosts, and what was refused. */
+  summarizeLog(filter: SummaryFilter = {}): Promise<LogSummary> {
+    return summarizeEvents(this.events({ ...filter, follow: false }));
   }
 
   /** The audit log, oldest first. */

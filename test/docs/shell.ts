@@ -63,6 +63,7 @@ testOf(['audit-log#The audit log'], "the log shows a run's events, and verifies"
     '/src/a.ts',
     '/src/a.ts',
   ]);
+  expect(printed).toMatch(/^Changed \(2\) +-\/package.json +-\/src\/a.ts$/m);
   expect(printed).toMatch(/[0-9a-f]{64}/);
 });
 

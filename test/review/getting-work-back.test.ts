@@ -35,7 +35,7 @@ test('a binary file is applied, and no summary hides 5,000 deletions', async () 
   const run = await project.run('w', String.raw`printf '\0\376' >> a.bin; touch added{1..20}; rm data/*`);
   expect(run.stderr).toContain('5000 deleted');
   expect(run.stderr).toContain('D f /data/1\n');
-  expect(run.stderr.split('\n').length).toBeLessThan(20);
+  expect(run.stderr.split('\n').length).toBeLessThan(24);
   expect((await succeeds(project.sluice(['diff']))).match(/^D f /gm)).toHaveLength(5000);
   expect(await succeeds(project.sluice(['apply']))).toContain('5000 deleted');
   expect([...readFileSync(join(project.dir, 'a.bin'))]).toEqual([0, 1, 255, 0, 254]);

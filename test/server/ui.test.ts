@@ -163,6 +163,11 @@ test.concurrent('markup, escape codes and bidi characters stay text, and huge an
   await fs.writeFile('/data.bin', Buffer.from([0, 1, 2]));
   await fs.writeFile('/logo.png', Buffer.concat([PNG, Buffer.from([0])]));
   await tools.record('<b>search</b>', 1, 2, { query: '<u>' });
+  const { store, owner } = workspace.core;
+  await workspace.core.write(async () => {
+    await store.audit.append(owner, { op: 'prompt', detail: { prompt: '<b>fix</b>\x1b[2J', snapshot: 'prompt-1' } });
+    await store.audit.append(owner, { op: 'tool', detail: { tool: '<i>', input: '<u>ls\u202e', isCommand: true } });
+  });
   await workspace.close();
   const page = await visit(context, project, path);
 
@@ -182,6 +187,8 @@ test.concurrent('markup, escape codes and bidi characters stay text, and huge an
       .toBe(1);
   await press(page, 'Timeline');
   await sees(page, '<b>search</b>');
+  await sees(page, String.raw`<b>fix</b>\x1b[2J`);
+  await sees(page, String.raw`<u>ls\u{202e}`);
 
   expect(await page.locator('#app :is(svg, script, i, b, u, img[src=x])').count()).toBe(0);
   for (const character of ['\x1b', '\u202e']) expect(await page.locator('#app').textContent()).not.toContain(character);

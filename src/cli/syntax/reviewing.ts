@@ -73,6 +73,12 @@ export function defineReviewing(program: Command): void {
     .option('--since <time>', 'only from a time on, such as 2025-03-01T14:05, or 10m for ten minutes ago')
     .addOption(new Option('--priority <priority>', 'only events that want your attention').choices(['high']))
     .option('-f, --follow', 'go on printing events as they happen')
+    .addOption(
+      new Option('--summary', 'sum it up on one screen: prompts, commands, files, hosts and refusals').conflicts([
+        'follow',
+        'verify',
+      ]),
+    )
     .addOption(new Option('--verify', "check the whole log's hash chain instead").conflicts(LOG_FILTERS))
     .action(log);
 }

@@ -1,12 +1,17 @@
 import type { AuditEvent } from '../../fs/store/audit-log.js';
 import { colours } from './colours.js';
 import { printable, printableJson, printableName, shellWord } from './escape.js';
+import type { Repeated } from './repeats.js';
 import { count, localTime } from './words.js';
 
 const OP_WIDTH = 8;
 const HASH_SHOWN = 12;
 
-export function eventLine(event: AuditEvent): string {
+export function repeatedLine({ event, times, processes }: Repeated): string {
+  return eventLine({ ...event, process: [...processes].filter(Boolean).join(', ') }, times);
+}
+
+export function eventLine(event: AuditEvent, times = 1): string {
   const { seq, time, op, path, outcome, process: program, pid, agent, session, run, priority, ...details } = event;
   const actor = [program, agent].filter(Boolean).join(', ');
   const name = printable(op).padEnd(OP_WIDTH);
@@ -14,13 +19,27 @@ export function eventLine(event: AuditEvent): string {
     colours.dim(localTime(time)),
     priority === 'high' ? colours.yellow(name) : name,
     path && printableName(path),
-    ...describe(details).map(printable),
+    ...describeAny(op, details).map(printable),
     outcome !== 'ok' && colours.red(printable(outcome).toUpperCase()),
     priority === 'high' && colours.yellow('!'),
+    times > 1 && colours.bold(`×${times}`),
     actor && colours.dim(`[${printable(actor)}]`),
   ]
     .filter(Boolean)
     .join(' ');
+}
+
+function describeAny(op: string, details: Record<string, unknown>): string[] {
+  if (op === 'prompt' && typeof details.prompt === 'string') {
+    const { prompt, snapshot, ...rest } = details;
+    // In quotes, so that no prompt can pass for the rest of the line.
+    return [...(snapshot ? [wordFor(snapshot)] : []), printableJson(prompt), ...describe(rest)];
+  }
+  if (op === 'tool' && typeof details.input === 'string') {
+    const { tool, input, isCommand, ...rest } = details;
+    return [wordFor(tool ?? null), isCommand ? `$ ${input}` : input, ...describe(rest)];
+  }
+  return describe(details);
 }
 
 function describe(details: Record<string, unknown>): string[] {

@@ -35,6 +35,8 @@ import { LocalWorkspace, type OpenOptions } from '../../workspace/local.js';
 import { type MigrateOptions, type Migration, migrate } from '../../workspace/migrate.js';
 import { type SqlResult, select } from '../../workspace/sql.js';
 import type { WorkspaceStatus } from '../../workspace/status.js';
+import { seqBeforeRun } from '../../workspace/summary/one-run.js';
+import type { LogSummary, SummaryFilter } from '../../workspace/summary/summary.js';
 import { type Agent, PortableWorkspace } from '../portable.js';
 import type { SnapshotReference } from '../snapshot.js';
 import { Export, type ExportOptions, type ExportResult } from './export.js';
@@ -127,6 +129,11 @@ export class Workspace extends PortableWorkspace {
   /** Takes that back, and resolves to whether there was any trust. */
   static async revokeTrust(project: string): Promise<boolean> {
     return (await import('../../run/settings/trust-records.js')).dropTrust(realPathOfFuture(resolve(project)));
+  }
+
+  override async summarizeLog(filter: SummaryFilter = {}): Promise<LogSummary> {
+    const start = filter.run === undefined ? 0 : await seqBeforeRun(this, filter.run);
+    return super.summarizeLog({ ...filter, after: Math.max(start, filter.after ?? 0) });
   }
 
   /** One SELECT, on the tables or on the views `files` and `events`. */

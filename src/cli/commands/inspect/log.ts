@@ -7,34 +7,50 @@ import { timeOption } from '../../option-values.js';
 import { meaningsOf, withoutWorkspaceRoot } from '../../path-arguments.js';
 import { connectTo, isUrl, type TokenOptions, takeToken } from '../../remote.js';
 import { interruption } from '../../signals.js';
+import { showActivity } from '../../terminal/activity.js';
 import { printableJson } from '../../terminal/escape.js';
-import { eventLine } from '../../terminal/events.js';
+import { eventLine, repeatedLine } from '../../terminal/events.js';
 import { print, printLines, write } from '../../terminal/output.js';
+import { foldRepeats } from '../../terminal/repeats.js';
+import { summaryLines } from '../../terminal/summary.js';
 import { count } from '../../terminal/words.js';
 
+const PIPED_COLUMNS = 120;
+
 /** A gateway's workspace has neither `base` nor `isChannel`: it is always a channel. */
-type Logged = Pick<Workspace, 'events' | 'verifyLog' | 'id'> & Partial<Pick<Workspace, 'base' | 'isChannel'>>;
+type Logged = Pick<Workspace, 'events' | 'summarizeLog' | 'verifyLog' | 'id'> &
+  Partial<Pick<Workspace, 'base' | 'isChannel'>>;
 
 interface Options
   extends TokenOptions,
     Pick<EventFilter, 'path' | 'op' | 'denied' | 'agent' | 'run' | 'priority' | 'follow'> {
   json?: boolean;
+  summary?: boolean;
   verify?: boolean;
   since?: string;
 }
 
 export async function log(
   reference: string | undefined,
-  { json, verify, tokenFile, ...options }: Options,
+  { json, summary, verify, tokenFile, ...options }: Options,
 ): Promise<void> {
   const since = timeOption(options.since, '--since');
   const show = async (workspace: Logged): Promise<void> => {
     if (verify) return verifyChain(workspace, json);
     const path = options.path === undefined ? undefined : await meantPath(workspace, options.path);
-    const signal = options.follow ? interruption() : undefined;
+    const filter = { ...options, op: options.op?.toLowerCase(), path, since };
+    if (summary) {
+      showActivity('Reading the log');
+      const found = await workspace.summarizeLog(filter);
+      const columns = process.stdout.columns || PIPED_COLUMNS;
+      return printLines(json ? [printableJson(found)] : summaryLines(workspace.id, found, columns));
+    }
+    const events = workspace.events({ ...filter, signal: options.follow ? interruption() : undefined });
     async function* lines(): AsyncGenerator<string> {
-      for await (const event of workspace.events({ ...options, op: options.op?.toLowerCase(), path, since, signal })) {
-        yield json ? printableJson(event) : eventLine(event);
+      if (json || !process.stdout.isTTY) {
+        for await (const event of events) yield json ? printableJson(event) : eventLine(event);
+      } else {
+        for await (const repeated of foldRepeats(events, options.follow === true)) yield repeatedLine(repeated);
       }
     }
     if (!options.follow) return printLines(lines());

@@ -5,10 +5,12 @@ import type { ExtractResult } from '../../../channel/extract.js';
 import type { RunResult } from '../../../run/options.js';
 import type { Workspace } from '../../../sdk/node/workspace.js';
 import type { Entry } from '../../../workspace/catalog/catalog.js';
+import { outlineRun } from '../../../workspace/summary/one-run.js';
 import { workspaceWord } from '../../open.js';
 import { describeIgnored, overview, tally } from '../../terminal/changes.js';
 import { explain } from '../../terminal/failure.js';
 import { notice } from '../../terminal/output.js';
+import { outlineLines } from '../../terminal/summary.js';
 import { count } from '../../terminal/words.js';
 import { amount, extractionLines } from '../channel/transfers.js';
 
@@ -38,11 +40,11 @@ export async function deliverOutput(
 export async function summarizeChannel(
   workspace: Workspace,
   entry: Entry,
-  { run }: RunResult,
+  result: RunResult,
   delivery: Delivery | undefined,
 ): Promise<void> {
   const name = workspaceWord(entry);
-  const details = [...(await refusalLines(workspace, name, run)), `Log:      sluice log ${name}`];
+  const details = await activityLines(workspace, name, result);
   if (delivery) {
     const headline = `Extracted ${amount(delivery.files)} from ${entry.id} to ${delivery.directory}`;
     return notice(headline, [...(await extractionLines(workspace, entry, delivery.directory, delivery)), ...details]);
@@ -55,17 +57,19 @@ export async function summarizeChannel(
   ]);
 }
 
-export async function summarizeProject(workspace: Workspace, entry: Entry): Promise<void> {
+export async function summarizeProject(workspace: Workspace, entry: Entry, result: RunResult): Promise<void> {
   const { changes, ignored } = await workspace.review();
   const name = workspaceWord(entry);
   const left =
     ignored.length > 0
       ? [`Left out: ${await describeIgnored(ignored, workspace.base)}; add --ignored to a diff or an apply`]
       : [];
-  if (changes.length === 0) return notice(`No changes in ${entry.id}. Its log: sluice log ${name}`, left);
+  const activity = await activityLines(workspace, name, result);
+  if (changes.length === 0) return notice(`No changes in ${entry.id}`, [...left, ...activity]);
   notice(`${tally(changes)} in ${entry.id}, not yet in the project`, [
     ...(await overview(changes, workspace.base)),
     ...left,
+    ...activity,
     `Review:   sluice diff ${name} -p`,
     `Keep:     sluice apply ${name}`,
     `Undo:     sluice undo ${name}`,
@@ -74,8 +78,8 @@ export async function summarizeProject(workspace: Workspace, entry: Entry): Prom
   ]);
 }
 
-async function refusalLines(workspace: Workspace, name: string, run: string): Promise<string[]> {
-  let refused = 0;
-  for await (const _event of workspace.events({ run, denied: true })) refused++;
-  return refused === 0 ? [] : [`Refused:  ${count(refused, 'call')}; see sluice log ${name} --denied --run ${run}`];
+async function activityLines(workspace: Workspace, name: string, { run, joined }: RunResult): Promise<string[]> {
+  // The log gives what is done through a shared mount to the run that made the mount.
+  const scope = joined ? '' : ` --run ${run}`;
+  return [...outlineLines(await outlineRun(workspace, run)), `Log:      sluice log ${name} --summary${scope}`];
 }

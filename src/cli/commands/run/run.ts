@@ -88,7 +88,7 @@ export async function run(words: string[], options: Options): Promise<number> {
     const delivery = output === undefined ? undefined : await deliverOutput(workspace, entry, output, result);
     const summary = workspace.isChannel
       ? summarizeChannel(workspace, entry, result, delivery)
-      : summarizeProject(workspace, entry);
+      : summarizeProject(workspace, entry, result);
     // The command's status matters more than the summary.
     await summary.catch((error) => notice(`Could not list the changes: ${errorMessage(error)}`));
     status = result.exitCode;
