@@ -10,7 +10,7 @@ import type { LocalWorkspace } from '../workspace/local.js';
 import { admit } from './admission.js';
 import { type Mount, mountVolume } from './fuse/mount.js';
 import { mountOverNfs } from './nfs/mount.js';
-import type { MountOptions } from './options.js';
+import type { MountOptions, ServingOptions } from './options.js';
 import { showStoredAsOwn } from './ownership.js';
 import { registerMount } from './registry.js';
 
@@ -18,7 +18,7 @@ import { registerMount } from './registry.js';
 export async function serve(
   local: LocalWorkspace,
   directory: string,
-  options: MountOptions & { run?: string; call?: number },
+  options: MountOptions & Pick<ServingOptions, 'run' | 'call'>,
 ): Promise<Mount> {
   local.checkProject();
   const { layers, base, path } = local;

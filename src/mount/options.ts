@@ -26,7 +26,7 @@ export interface ServingOptions extends Pick<MountOptions, 'uid' | 'gid' | 'onFa
   /** With `run` and `call`, whose calls these are in the audit log. */
   readonly agent: string;
   readonly run?: string | undefined;
-  readonly call?: number | undefined;
+  readonly call?: (() => number) | undefined;
   /** Gives the attributes that are shown for those that are stored. */
   readonly show?: ((attr: Attr) => Attr) | undefined;
 }

@@ -14,3 +14,7 @@ export function showStoredAsOwn(hasProject: boolean): ((attr: Attr) => Attr) | u
       ? attr
       : { ...attr, uid, gid: groups?.includes(attr.gid) ? attr.gid : gid };
 }
+
+/** Root may write anyone's files, but its sandboxed command has no such power. So they show as root's. */
+export const ownerForRoot = (): { uid?: number; gid?: number } =>
+  process.geteuid?.() === 0 ? { uid: 0, gid: process.getegid?.() ?? 0 } : {};

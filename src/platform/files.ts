@@ -1,4 +1,4 @@
-import { closeSync, constants, fsyncSync, openSync, readFileSync, statSync } from 'node:fs';
+import { closeSync, constants, type Dirent, fsyncSync, openSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { open, stat } from 'node:fs/promises';
 import { isWithin } from '../base/paths.js';
 import { IS_MAC, IS_WINDOWS } from './platform.js';
@@ -50,4 +50,13 @@ export async function flush(path: string): Promise<void> {
   if (IS_WINDOWS && (await stat(path)).isDirectory()) return;
   const file = await open(path, FLUSH_FLAG);
   await file.sync().finally(() => file.close());
+}
+
+/** None if it is not a directory that can be read. */
+export function entriesOf(directory: string): Dirent[] {
+  try {
+    return readdirSync(directory, { withFileTypes: true });
+  } catch {
+    return [];
+  }
 }

@@ -42,7 +42,7 @@ export async function explainVisibility(
   options: RunOptions,
 ): Promise<Visibility[]> {
   const reach = resolveReach({ root: project, cwd: project, hidden }, options, '');
-  const [network, keys] = [networkKind(options, false), new ModelKeys()];
+  const [network, keys] = [networkKind(options, false), new ModelKeys(options.env)];
   if (network !== 'none') keys.origin = 'http://localhost';
   const around = await Surroundings.find([], { reach, cwd: project }, options, keys);
   const judges = {

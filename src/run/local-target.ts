@@ -6,13 +6,18 @@ import { DEFAULT_AGENT } from '../fs/paths/actor.js';
 import { CHANNEL, underWorkspace } from '../fs/policy/policy.js';
 import type { NewEvent } from '../fs/store/audit-log.js';
 import { serve } from '../mount/mounting.js';
+import { ownerForRoot } from '../mount/ownership.js';
 import { IS_LINUX } from '../platform/platform.js';
 import { realPath } from '../platform/real-path.js';
 import { pruneHeavySnapshots } from '../review/pruning/prune.js';
 import { Update } from '../review/update/update.js';
+import { AgentState } from '../workspace/agent-state.js';
+import type { ProjectWorkspace } from '../workspace/core.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 import { channelVariables } from '../workspace/policy/channel-variables.js';
 import { privateHomeOf } from '../workspace/private-home.js';
+import { Prompts } from './agents/prompts.js';
+import { noteAgent } from './agents/resume.js';
 import type { DirectRun } from './direct/direct-run.js';
 import type { RunOptions, RunResult } from './options.js';
 import { run } from './run.js';
@@ -20,7 +25,7 @@ import { agentUser } from './sandbox/agent-user.js';
 import type { AgentUser } from './sandbox/spec.js';
 import { remember } from './settings/remembered.js';
 import { withSettings } from './settings/with-settings.js';
-import { type Mounted, newRunId, type Place, type RunTarget } from './target.js';
+import { type AgentRecords, type Mounted, newRunId, type Place, type RunTarget } from './target.js';
 
 export async function runLocal(
   local: LocalWorkspace,
@@ -37,6 +42,7 @@ class LocalTarget implements RunTarget {
   readonly isChannel: boolean;
   readonly key: string;
   readonly run = newRunId();
+  readonly agents: AgentRecords;
   private readonly agent: string;
   private call = 0;
   private user: AgentUser | undefined;
@@ -50,6 +56,13 @@ class LocalTarget implements RunTarget {
   ) {
     ({ id: this.id, isChannel: this.isChannel, path: this.key } = local);
     this.agent = options.agent ?? DEFAULT_AGENT;
+    const { agent, run } = this;
+    const update = local.layers && options.update !== false ? new Update(local as ProjectWorkspace) : undefined;
+    this.agents = {
+      state: new AgentState(local),
+      prompts: new Prompts(local, { agent, run, update, log: (event) => this.log(event), onUpdate: options.onUpdate }),
+      noteStart: (profile) => noteAgent(local, profile, command),
+    };
   }
 
   async admit(): Promise<void> {
@@ -64,7 +77,7 @@ class LocalTarget implements RunTarget {
     const { local, id } = this;
     const { update = true, follow, mode, onUpdate } = this.options;
     const unpins = local.layers?.project.kind === 'pinned' && (follow || mode === 'direct');
-    if (!local.layers || (!update && !unpins)) return;
+    if (!local.layers || ((!update || this.options.isNew) && !unpins)) return;
     const result = await new Update(local.withProject()).runIfSafe();
     onUpdate?.(result);
     if (!unpins) return;
@@ -108,10 +121,8 @@ class LocalTarget implements RunTarget {
   }
 
   mount(directory: string, secrets: readonly string[]): Promise<Mounted> {
-    const { local, agent, run, call, notice } = this;
-    // Root may write anyone's project, but its command has no such power.
-    const asRoot = process.geteuid?.() === 0 && { uid: 0, gid: process.getegid?.() ?? 0 };
-    const { uid, gid, change }: Partial<AgentUser> = this.user ?? (asRoot || {});
+    const { local, agent, run, notice, currentCall: call } = this;
+    const { uid, gid, change }: Partial<AgentUser> = this.user ?? ownerForRoot();
     // A project can hold the home directory.
     for (const path of secrets) local.layers?.project.hide(path);
     const [allowOther, onFault] = [change !== undefined, (error: unknown) => notice(errorMessage(error))];
@@ -162,6 +173,8 @@ class LocalTarget implements RunTarget {
     if (length > 0) this.notice(`Removed the oldest ${which} of ${this.id}, to free old copies of ignored files.`);
   }
 
+  private readonly currentCall = (): number => this.agents.prompts.call ?? this.call;
+
   private readonly notice = (text: string): void => this.options.onNotice?.(text);
 
   private directories(): Pick<Place, 'root' | 'cwd'> {
@@ -170,8 +183,8 @@ class LocalTarget implements RunTarget {
   }
 
   private log(event: NewEvent): Promise<void> {
-    const { local, agent, run, call } = this;
-    return local.store.audit.append({ ...local.owner, agent, run, call }, event);
+    const { local, agent, run } = this;
+    return local.store.audit.append({ ...local.owner, agent, run, call: this.currentCall() }, event);
   }
 }
 

@@ -8,7 +8,7 @@ export interface RunOptions {
   readonly cwd?: string | undefined;
   /** Has a pinned workspace show the live project from now on. Direct mode does that too. */
   readonly follow?: boolean | undefined;
-  /** False leaves out the update at the start, which merges the project's newer state in if that is safe. */
+  /** False leaves out the updates at the start and at each prompt, which merge the project's newer state in if that is safe. */
   readonly update?: boolean | undefined;
   /** Hears what that update brought, or why it brought nothing. */
   readonly onUpdate?: ((result: UpdateResult) => void) | undefined;
@@ -44,6 +44,8 @@ export interface RunOptions {
   /** Passes this process's signals on to the command, as a shell would. */
   readonly forwardSignals?: boolean | undefined;
   readonly onNotice?: ((text: string) => void) | undefined;
+  /** @internal The workspace was just made, so the start needs no update. */
+  readonly isNew?: boolean | undefined;
   /** @internal What is left is to store its changes, which takes a while in direct mode. */
   readonly onCommandEnd?: (() => void) | undefined;
 }

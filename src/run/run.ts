@@ -1,12 +1,10 @@
-import { join } from 'node:path';
 import { errorMessage } from '../base/errors.js';
 import { IS_MAC } from '../platform/platform.js';
-import { volatilePart } from '../platform/runtime-directory.js';
-import { describeAbsent, describeShared, describeWithheld } from './briefing.js';
+import { describeAbsent } from './briefing.js';
 import { checkRun, checkView } from './checks.js';
 import { Confinement } from './confinement.js';
 import { explainFailedStart } from './doctor.js';
-import { Home } from './home/home.js';
+import { Lodging } from './lodging.js';
 import { NoAnswer } from './network/namespace.js';
 import type { RunOptions, RunResult } from './options.js';
 import { resolveReach } from './reach.js';
@@ -49,10 +47,10 @@ export async function run(target: RunTarget, command: readonly string[], options
     cleanUps.add(() => view.close());
     const confinement = new Confinement(options, target.isChannel, (event) => target.record?.(event));
     const { network } = confinement;
-    let home: Home | undefined;
-    cleanUps.add(() => home?.close());
-    // Runs that have joined use the home too.
+    const lodging = new Lodging(target, options);
+    cleanUps.add(() => lodging.close());
     cleanUps.add(() => view.release(anyOf(signal, relay?.interrupted)));
+    cleanUps.add(() => lodging.endSession());
     cleanUps.add(() => confinement.close());
     await checkView(place, view, notice);
     const confines = await confinement.prepare(view.scratch);
@@ -60,32 +58,23 @@ export async function run(target: RunTarget, command: readonly string[], options
     const around = place.channel
       ? undefined
       : await Surroundings.find(command, { ...place, reach }, options, network.keys);
-    if (around) {
-      const directory = (await target.home?.()) ?? join(volatilePart(view.scratch), 'home');
-      home = new Home(directory, around, { ...options, scratch: view.scratch, canOverlay: engine.canOverlay, notice });
-      await home.build(network.keys);
-    }
-    const variables = around?.variables(network.hasProxy);
+    const furnished = around && (await lodging.furnish(around, network, engine, view.scratch));
 
     const sandbox = await engine.prepare({
       command,
       cwd: place.cwd,
-      inheritedEnv: variables?.env ?? sortVariables(process.env, new Set()).passed,
-      env: options.env ?? {},
+      inheritedEnv: furnished?.env ?? sortVariables(process.env, new Set()).passed,
+      env: { ...options.env, ...(furnished && network.keys.variables()) },
       variables: { SLUICE_SESSION: target.id, AGENTFS: '1', AGENTFS_SESSION: target.id },
       stdio: options.stdio ?? ['inherit', 'inherit', 'inherit'],
       channel: place.channel,
       reach,
       view: { mountpoint: view.mountpoint, scratch: view.scratch, direct: view.direct },
-      home: home?.mounts ?? [],
+      home: furnished?.mounts ?? [],
       confines,
     });
     await target.remember?.();
-    const briefing = around && [
-      describeShared(around, network, options),
-      describeWithheld(around, variables?.withheld.keys() ?? []),
-    ];
-    for (const line of [...(briefing ?? []), sandbox.warning]) if (line) notice(line);
+    for (const line of [...(furnished?.briefing ?? []), sandbox.warning]) if (line) notice(line);
     const exitCode = await spawnAndWait(sandbox, confinement, relay, anyOf(signal, view.lost), options);
 
     const absent = exitCode && around && describeAbsent(around, command, place.cwd);

@@ -1,5 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import type { NewEvent } from '../fs/store/audit-log.js';
+import type { AgentState } from '../workspace/agent-state.js';
+import type { AgentProfile } from './agents/profiles.js';
+import type { Prompts } from './agents/prompts.js';
 import type { DirectRun } from './direct/direct-run.js';
 import type { RunResult } from './options.js';
 import type { ChannelSpec } from './sandbox/spec.js';
@@ -21,6 +24,13 @@ export interface Place {
   readonly hidden: readonly string[];
 }
 
+/** What a workspace keeps of the coding agents that run in it. */
+export interface AgentRecords {
+  readonly state: AgentState;
+  readonly prompts: Prompts;
+  noteStart(agent: AgentProfile): Promise<void>;
+}
+
 /** The workspace of one run: on this machine, or behind a gateway. `run.ts` calls these in order. */
 export interface RunTarget {
   readonly id: string;
@@ -29,6 +39,7 @@ export interface RunTarget {
   readonly key: string;
   /** The run's id in the audit log. */
   readonly run: string;
+  readonly agents?: AgentRecords;
   /** Rejects if the workspace takes no such run now. */
   admit(): Promise<void>;
   /** Merges the project's newer state in, if that is safe. */

@@ -95,10 +95,13 @@ export class PortableWorkspace {
     );
   }
 
-  /** Takes back the latest run, snapshotted tool call, update or restore that still stands. Restoring `redo` brings it back. */
-  async undo(): Promise<{ undone: Snapshot; redo: Snapshot }> {
+  /**
+   * Takes back the latest prompt, run, snapshotted tool call, update or restore that still stands; with `run`, the latest
+   * run and all since. Restoring `redo` brings it back.
+   */
+  async undo(options: { run?: boolean | undefined } = {}): Promise<{ undone: Snapshot; redo: Snapshot }> {
     const { target, before } = await this.write(async ({ snapshots }, owner) => {
-      const undone = await snapshots.undo(owner);
+      const undone = await snapshots.undo(owner, options.run);
       await this.afterRestore(undone.target, undone.before);
       return undone;
     }, CONSISTENT);

@@ -6,7 +6,7 @@ export type SnapshotReference = number | string;
 export interface Snapshot {
   readonly id: number;
   readonly name: string | undefined;
-  /** `manual` is one that was asked for. The others were taken before a run, tool call, restore, undo or apply. */
+  /** `manual` is one that was asked for. The others were taken before a run, prompt, tool call, restore, undo or apply. */
   readonly kind: SnapshotRow['kind'];
   /** What it was taken before. It can hold an agent's words. */
   readonly label: string | undefined;

@@ -4,10 +4,12 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { errorCode, SluiceError } from '../base/errors.js';
 import { APPROVALS } from '../fs/store/tables.js';
+import { realPathOfFuture } from '../platform/real-path.js';
 import { FILE_SUFFIXES, IN_MEMORY } from '../storage/sqlite/file.js';
 import { localPath } from './catalog/catalog.js';
 import { flushToDisk } from './host-files.js';
 import { LocalWorkspace } from './local.js';
+import { copyHome } from './private-home.js';
 
 export interface ForkOptions {
   readonly id?: string | undefined;
@@ -75,6 +77,7 @@ export async function fork(source: LocalWorkspace, { id, path: wanted, at }: For
     } finally {
       await copy.close();
     }
+    if (source.path !== IN_MEMORY) await copyHome(source.path, realPathOfFuture(path));
     flushToDisk([draft], draft);
     linkSync(draft, path);
     flushToDisk([dirname(path)], path);

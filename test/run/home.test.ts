@@ -87,6 +87,22 @@ describe('the home directory', { timeout: 60_000 }, () => {
     expect(await succeeds(home.run('cat ~/.npmrc'))).toBe('fund=false\naudit=false\n');
     home.write('.npmrc', 'fund=true\n');
     expect(await succeeds(home.run('cat ~/.npmrc'))).toBe('fund=true\n');
+    rmSync(home.path('.npmrc'));
+    await succeeds(home.run('test ! -e ~/.npmrc'));
+  });
+
+  test('shows a linked file of settings whole once --read names it, and a toolchain behind two links', async () => {
+    const home = makeHome({
+      'dots/npmrc': '_authToken=dummy\n',
+      '../v1/bin/tool': '#!/bin/sh\necho tool\n',
+      '.pyenv/versions/.keep': '',
+    });
+    await succeeds(
+      home.project.sh('cd; ln -s dots/npmrc .npmrc; ln -s v1 ../current; ln -s ~/../current .pyenv/versions/x'),
+    );
+    const env = { PATH: `${home.path('.pyenv/versions/x/bin')}:/usr/bin:/bin` };
+    expect(await succeeds(home.run('cat ~/.npmrc; tool', [], env))).toBe('tool\n');
+    expect(await succeeds(home.run('cat ~/.npmrc', ['--read', home.path('.npmrc')]))).toBe('_authToken=dummy\n');
   });
 
   test('goes with its workspace, and an encrypted one leaves none on the disk', async () => {

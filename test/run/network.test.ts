@@ -95,6 +95,15 @@ describe('the default network', { timeout: 90_000 }, () => {
     expect(connections).toEqual(['site.test:2222 ok', 'site.test:8080 ok', 'site.test:443 ok']);
   });
 
+  test('lets a command reach its own server by every name for it', async () => {
+    const job = `read -r < <(python3 -um http.server 8000 2> /dev/null); python3 -c 'import socket as s; s.socket().bind((s.gethostname(), 0))'
+      for host in localhost 0.0.0.0 $(hostname) 127.0.0.2; do curl -fs http://$host:8000/page; done`;
+    const script =
+      'echo "11.0.0.1 $(hostname)" > /tmp/hosts; mount --bind /tmp/hosts /etc/hosts; run -- bash -e job.sh';
+    const { stdout, stderr } = await inWorld(script, { files: { 'job.sh': job, page: 'own\n' } });
+    expect(stdout, stderr).toBe('own\n'.repeat(4));
+  });
+
   test('names UDP as the cause when a command that sent some fails', async () => {
     const { stderr } = await inWorld(`run -- bash -c 'echo > /dev/udp/11.0.0.2/123; false' || true`);
     expect(stderr).toMatch(/sent UDP.*--net host/);
@@ -209,6 +218,18 @@ describe("a model's key", { timeout: 90_000 }, () => {
     const { stdout, stderr, requests } = await inWorld(script, { files: { 'job.sh': job }, env });
     expect(stdout, stderr).toBe('first\nsecond\n0\n');
     expect(requests[0]).toBe('host localhost:8080/local/stream real-anthropic');
+  });
+
+  test('goes where --env or an older variable says', async () => {
+    const job =
+      'for url in $OPENAI_BASE_URL $ANTHROPIC_BASE_URL; do curl -s -H "x-api-key: $OPENAI_API_KEY $ANTHROPIC_API_KEY" $url/a; done';
+    const script =
+      'OPENAI_API_BASE=http://site.test/v1 run --env ANTHROPIC_BASE_URL=http://localhost:8080 -- sh job.sh';
+    const { requests } = await inWorld(script, { files: { 'job.sh': job }, env });
+    expect(requests).toEqual([
+      expect.stringMatching(/^outside site.test\/v1\/a real-openai sk-ant-sluice/),
+      expect.stringMatching(/^host localhost:8080\/a sk-sluice-\w+ real-anthropic/),
+    ]);
   });
 
   test("is taken out of an agent's settings, whose base URL is honoured", async () => {

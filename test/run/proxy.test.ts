@@ -145,3 +145,11 @@ test('clients that hang up on a silent host give their connections back', async 
     expect(upstream.destroyed).toBe(true);
   }
 });
+
+test('an answer says that its connection closes, even if the host does not', async () => {
+  const answer = 'HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok';
+  const port = await listen(createServer((socket) => socket.once('data', () => socket.end(answer))));
+  const { send } = await proxyFor('127.0.0.1');
+  const request = `GET http://127.0.0.1:${port}/ HTTP/1.1\r\n\r\n`;
+  expect(await text(send(request))).toBe(answer.replace('OK', 'OK\r\nConnection: close'));
+});

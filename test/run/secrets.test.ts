@@ -22,17 +22,20 @@ const SETTINGS = {
   '.yarnrc': '"//a.test/:_authToken" "MARKED"\nregistry "https://kept.test"\n',
   '.yarnrc.yml':
     'npmAuthToken: MARKED\nnpmAuthIdent: "me:MARKED"\nnpmScopes:\n  mine:\n    npmAuthToken: >-\n      MARKED\n    npmRegistryServer: https://kept.test\n',
-  '.bunfig.toml':
-    '[install.scopes]\nmine = { url = "https://a.test", token = "MARKED" }\nother = "https://kept.test"\n',
+  '.bunfig.toml': '[install]\nregistry = { url = "https://kept.test", token = "MARKED" }\n',
+  '.nvm/versions/node/v18/etc/npmrc': '//a.test/:_authToken=MARKED\nregistry=https://kept.test\n',
+  '.conda/envs/other/conda-meta/state': '{"env_vars": {"OPENAI_API_KEY": "MARKED", "SITE": "kept.test"}}',
+  '.local/share/virtualenvs/other/bin/postactivate': 'export DB_PASSWORD="MARKED"\nexport SITE=kept.test\n',
   '.config/pnpm/rc': '//a.test/:_authToken=MARKED\nregistry=https://kept.test\n',
   '.config/pip/pip.conf':
-    '[global]\nindex-url = https://me:MARKED@kept.test/simple\nextra-index-url =\n  https://MARKED@a.test\n',
+    '[global]\nindex-url = https://me:MARKED@kept.test/simple\nextra-index-url =\n  https://MARKED@a.test\nproxy = me:MARKED@a.test:8080\n',
   '.config/uv/uv.toml': '[[index]]\nurl = "https://me:MARK@ED@kept.test/simple"\n',
   '.condarc': 'channels:\n  - https://a.test/t/MARKED/mine\n  - https://me:MARKED@kept.test\n',
   '.cargo/config.toml': '[registries.mine]\nindex = "sparse+https://kept.test/"\ntoken = """\nMARKED\n"""\n',
   '.config/go/env': 'GOPROXY=https://me:MARKED@kept.test\n',
-  '.config/mise/config.toml': '[env]\nSTRIPE_KEY = "MARKED"\nSITE = "kept.test"\n',
-  '.gradle/gradle.properties': 'signing.password=MARKED\nmavenPassword: MARKED\ngpr.key=MA\\\nMARKED\nsite=kept.test\n',
+  '.config/mise/config.toml': '[env]\nSTRIPE_KEY = "MARKED"\nSITE = "kept.test"\n[env.API_TOKEN]\nvalue = "MARKED"\n',
+  '.gradle/gradle.properties':
+    'signing.password=MARKED\nmavenPassword:MARKED\nrepoPassword MARKED\ngpr.key=MA\\\nMARKED\nsite=kept.test\n',
   '.m2/settings.xml': `<settings><servers><server><id>a</id><password>MARKED</password></server></servers>
     <!-- <password>MARKED</password> --><mirrors><mirror><url>https://kept.test</url></mirror></mirrors>
     <profiles><profile><properties><gpg.passphrase>MARKED</gpg.passphrase></properties></profile></profiles></settings>`,
@@ -54,6 +57,9 @@ const SECRET_VARIABLES = {
   PIP_INDEX_URL: 'https://me:MARKED@kept.test/simple',
   HTTPS_PROXY: 'http://me:MARKED@proxy.test:3128',
   JAVA_OPTS: '-Dhttp.proxyPassword=MARKED',
+  OTEL_EXPORTER_OTLP_HEADERS: 'api-key=MARKED',
+  ANTHROPIC_CUSTOM_HEADERS: 'x-api-key: MARKED',
+  MYSQL: 'app:MARKED@tcp(db:3306)/app',
   CI_VALUE: 'ghp_MARKED0123456789abcdef',
   DEPLOY: '-----BEGIN OPENSSH PRIVATE KEY-----\nMARKED',
   GIT_CONFIG_COUNT: '2',
@@ -88,7 +94,6 @@ function fullHome() {
     '.npm/_cacache/index': '',
   });
   Object.assign(home.project.env, SECRET_VARIABLES, ORDINARY_VARIABLES, {
-    GIT_CONFIG_GLOBAL: undefined,
     PATH: `${home.project.root}/bin:/usr/bin:/bin`,
   });
   return home;
@@ -123,7 +128,7 @@ describe('a default run in a home full of secrets', { timeout: 60_000 }, () => {
     const home = fullHome();
     const { stderr } = await home.run('true');
     expect(stderr).toMatch(
-      /^sluice: Withheld: AWS_ACCESS_KEY_ID, .*GITHUB_TOKEN.*--env NAME.*~\/\.npmrc.*--read FILE/m,
+      /^sluice: Withheld: .*AWS_ACCESS_KEY_ID, .*GITHUB_TOKEN.*--env NAME.*~\/\.npmrc.*--read FILE/m,
     );
     expect(stderr).not.toContain('MARKED');
     const flags = ['--env', 'GITHUB_TOKEN', '--read', home.path('.config/pnpm/rc')];

@@ -1,4 +1,5 @@
 // Real toolchains, laid out in a home directory as their managers do.
+import { realpathSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { condaProgram } from '../../scripts/conda.js';
@@ -15,7 +16,8 @@ const HOME = {
   '.pyenv/shims/python': '#!/bin/sh\nexec "$HOME/.pyenv/versions/3/bin/python" "$@"\n',
   '.cargo/bin/cargo': '#!/bin/sh\nPATH=$HOME/.rustup/toolchains/stable/bin:$PATH exec cargo "$@"\n',
   '.cargo/config.toml':
-    '[source.crates-io]\nreplace-with = "kept"\n[source.kept]\ndirectory = ".cargo/registry/kept"\n',
+    '[source.crates-io]\nreplace-with = "kept"\n[source.kept]\ndirectory = ".cargo/registry/kept"\n' +
+    '[registry]\ntoken = "dummy"\nglobal-credential-providers = [\n  "cargo:token",\n]\n',
   '.cargo/registry/kept/answer/Cargo.toml': '[package]\nname = "answer"\nversion = "1.0.0"\n',
   '.cargo/registry/kept/answer/src/lib.rs': 'pub const ANSWER: u8 = 42;\n',
   '.cargo/registry/kept/answer/.cargo-checksum.json': '{"files": {}}',
@@ -39,7 +41,7 @@ const INSTALL = `
 // The package is in npm's cache alone: the lockfile names a registry that doesn't exist.
 const WORK = `
   export PATH=~/.nvm/versions/node/v22/bin:~/.pyenv/shims:~/.cargo/bin:$PATH
-  unset GIT_CONFIG_GLOBAL GIT_AUTHOR_NAME GIT_COMMITTER_NAME
+  unset GIT_AUTHOR_NAME GIT_COMMITTER_NAME
   (cd ~/dependency; npm pack; npm cache add answer-1.0.0.tgz) >&2
   npm install --offline ~/dependency/answer-1.0.0.tgz >&2; rm -r node_modules ~/dependency
   sed -i 's|"answer": "file:[^"]*"|"answer": "1.0.0"|; s|"file:[^"]*"|"https://registry.example.test/answer.tgz"|' package*.json
@@ -101,4 +103,25 @@ test("for an ordinary user, ssh takes the system's settings and bubblewrap start
     ${AS_NOBODY.prepare}\n${AS_NOBODY.exec}`;
   const JOB = `sluice run -- sh -ec 'ssh -TG example.test | grep ^port; bwrap --ro-bind / / --unshare-all --proc /proc echo nested'`;
   expect(await succeeds(inNamespaces(makeProject(), '--mount', script, { JOB }))).toBe('port 2299\nnested\n');
+});
+
+test('a venv in the project finds its Python wherever that lies, and shows nothing else by its word', async () => {
+  const { project, path } = makeHome({ 'private/bin/notes': '' });
+  await succeeds(project.sh(`${condaProgram('python')} -m venv --without-pip .venv`));
+  project.write('venv/pyvenv.cfg', `home = ${path('private/bin')}\n`);
+  const script = `.venv/bin/python -c 'import sys; print(sys.base_prefix)'; test ! -e ~/private`;
+  expect(realpathSync((await succeeds(project.run('s', script))).trim())).toBe(realpathSync(prefixOf('python')));
+});
+
+test('a commit is signed once the key is shown', async () => {
+  const { project, path, run } = makeHome(HOME);
+  await succeeds(project.sh('mkdir ~/.ssh; ssh-keygen -qt ed25519 -N "" -f ~/.ssh/key; git init -q'));
+  const script = 'git commit -q --allow-empty -m signed; git cat-file commit HEAD';
+  expect(await succeeds(run(script, ['--read', path('.ssh/key')]))).toContain('SSH SIGNATURE');
+});
+
+test("root's command writes the caches in a user's closed home", async () => {
+  const { project, run } = makeHome({ '.npm/_cacache/data': 'cached\n' });
+  await succeeds(project.sh('chown -R 1234 ~; chmod 750 ~'));
+  expect(await succeeds(run('cd ~/.npm/_cacache; echo more >> data; cat data'))).toBe('cached\nmore\n');
 });

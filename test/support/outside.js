@@ -25,7 +25,10 @@ function answer({ headers, url }, response) {
   const key = headers['x-api-key'] ?? headers['x-goog-api-key'] ?? headers.authorization;
   note([role, `${headers.host}${url}`, key].filter(Boolean).join(' '));
   // The rest of a stream comes only when its client shows that it has the beginning.
-  if (url.endsWith('/stream')) return (streaming = response).write('first\n');
+  if (url.endsWith('/stream')) {
+    streaming = response;
+    return response.write('first\n');
+  }
   if (url.endsWith('/go-on')) streaming.end('second\n');
   response.end(`${role}\n`);
 }

@@ -73,7 +73,6 @@ export function makeProject(files: Record<string, string | Uint8Array> = {}, aft
     SLUICE_HOME: home,
     TMPDIR: temporary,
     LC_ALL: 'C.UTF-8',
-    GIT_CONFIG_GLOBAL: '/dev/null',
     GIT_CONFIG_NOSYSTEM: '1',
     GIT_AUTHOR_NAME: 'Test',
     GIT_AUTHOR_EMAIL: 'test@example.com',

@@ -32,7 +32,7 @@ export function defineInspecting(program: Command): void {
       return fs(workspace, { action, path: path ?? '/', text, json, at, tokenFile });
     });
 
-  define(program, 'timeline', 'list tool calls, latest first', 'sluice timeline notes --status error')
+  define(program, 'timeline', 'list runs, prompts and tool calls, latest first', 'sluice timeline notes --status error')
     .argument('[workspace]', OPTIONAL_WORKSPACE)
     .option('--limit <number>', 'at most this many', positiveInteger, 100)
     .option('--filter <tool>', "only this tool's calls")

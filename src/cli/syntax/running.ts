@@ -16,7 +16,7 @@ export function defineRunning(program: Command): void {
     'sluice run --input data.csv --input job.py --output results/ -- python3 /workspace/input/job.py',
   )
     .usage('[options] [--] [command...]')
-    .argument('[command...]', 'the command and its own options (default: your shell)')
+    .argument('[command...]', 'the command and its own options (default: the agent that ran last, or your shell)')
     .option('--session <id>', 'the workspace to make, resume or join (default: a new one)')
     .addOption(new Option('--continue', "resume this project's latest workspace").conflicts('session'))
     .addOption(

@@ -8,8 +8,15 @@ import { define, OPTIONAL_WORKSPACE, repeated, WORKSPACE } from './define.js';
 export function defineSnapshotting(program: Command): void {
   program.commandsGroup('Snapshots and copies:');
 
-  define(program, 'undo', "take back a workspace's latest run, tool call or restore", 'sluice undo', 'sluice undo fix')
+  define(
+    program,
+    'undo',
+    "take back a workspace's latest prompt, run, tool call or restore",
+    'sluice undo',
+    'sluice undo fix --run',
+  )
     .argument('[workspace]', OPTIONAL_WORKSPACE)
+    .option('--run', 'take back the whole run, with all of its prompts')
     .action(undo);
 
   define(program, 'snapshot', "keep a workspace's files and keys as they are now", 'sluice snapshot fix tests-pass')
@@ -32,7 +39,7 @@ export function defineSnapshotting(program: Command): void {
   define(program, 'fork', 'copy a workspace into an independent one', 'sluice fork fix other-way --at tests-pass')
     .argument('<workspace>', WORKSPACE)
     .argument('<new-id>', 'letters, digits, - and _')
-    .option('--at <snapshot>', 'as it was at this snapshot')
+    .option('--at <snapshot>', 'as it was at this snapshot, or before a prompt: prompt-3')
     .action(fork);
 
   define(

@@ -6,6 +6,7 @@ export function titleOf({ id, name }: Snapshot): string {
 }
 
 /** What an automatic snapshot was taken before, such as `run npm test`. Not yet escaped. */
-export function occasionOf({ kind, label }: Snapshot): string {
+export function occasionOf({ kind, name, label }: Snapshot): string {
+  if (kind === 'prompt') return `${name}: ${label?.replace(/\s+/g, ' ')}`;
   return kind === 'run' || kind === 'call' ? `${kind} ${label}` : (label ?? kind);
 }

@@ -26,7 +26,7 @@ class MountCaller implements Caller {
   ) {
     this.agent = session.options.agent;
     this.run = session.options.run;
-    this.call = session.options.call;
+    this.call = session.options.call?.();
   }
 
   process(): ProcessInfo | undefined {

@@ -14,7 +14,7 @@ const WATCH_MS = 500;
 export async function mountOverNfs(
   local: LocalWorkspace,
   directory: string,
-  options: MountOptions & { run?: string; call?: number },
+  options: MountOptions & { run?: string | undefined; call?: (() => number) | undefined },
 ): Promise<Mount> {
   checkNfsClient();
   const exportPath = NFS_SOURCE.pathPrefix + randomBytes(16).toString('hex');

@@ -17,7 +17,7 @@ export interface NfsOptions {
   /** Whose calls these are, in the audit log. */
   readonly agent?: string | undefined;
   readonly run?: string | undefined;
-  readonly call?: number | undefined;
+  readonly call?: (() => number) | undefined;
   /** Shown as the owner of every file. */
   readonly uid?: number | undefined;
   readonly gid?: number | undefined;

@@ -40,7 +40,7 @@ export class Session {
   /** A lost connection is no reason to give up, since the client sends the call again. */
   callerFor({ uid, gid, groups }: Credentials): NfsCaller {
     const { agent, run, call } = this.options;
-    return { uid, gid, groups, agent, run, call, hasGivenUp: () => this.isEnding };
+    return { uid, gid, groups, agent, run, call: call?.(), hasGivenUp: () => this.isEnding };
   }
 
   read<T>(caller: NfsCaller, work: Work<T>): Promise<T> {

@@ -56,6 +56,8 @@ export type UpdateResult =
   | { readonly outcome: 'merging' | 'in-use' }
   | { readonly outcome: 'failed'; readonly error: SluiceError };
 
+type Occasion = 'asked' | 'start' | 'prompt';
+
 interface Work {
   /** All that the plan rests on. */
   readonly digest: string;
@@ -82,23 +84,26 @@ export class Update {
         `${this.layers.store.id} is frozen, so it takes nothing from the project.`,
         'Apply it, and start a new workspace.',
       );
-    const result = await this.persist(false, conflicts);
+    const result = await this.persist('asked', conflicts);
     if (result.outcome === 'conflict') throw new UpdateRefused(result.conflicts);
     return result;
   }
 
-  /** Only if nothing is using the workspace, the project is on the same branch, and all merges cleanly. */
-  async runIfSafe(): Promise<UpdateResult> {
+  /**
+   * Only if the project is on the same branch and all merges cleanly, and only if nothing is using the workspace, but
+   * for an agent that waits at a prompt `duringRun`.
+   */
+  async runIfSafe({ duringRun = false } = {}): Promise<UpdateResult> {
     if (this.layers.project.kind === 'frozen') return { outcome: 'current' };
-    return this.persist(true, undefined).catch((error) => {
+    return this.persist(duringRun ? 'prompt' : 'start', undefined).catch((error) => {
       if (error instanceof SluiceError) return { outcome: 'failed', error };
       throw error;
     });
   }
 
-  private async persist(isAutomatic: boolean, resolution: Resolution | undefined): Promise<UpdateResult> {
+  private async persist(occasion: Occasion, resolution: Resolution | undefined): Promise<UpdateResult> {
     for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
-      const result = await this.attempt(isAutomatic, resolution).catch((error) => {
+      const result = await this.attempt(occasion, resolution).catch((error) => {
         if (!(error instanceof BeingChanged)) throw error;
       });
       if (result) return result;
@@ -109,7 +114,8 @@ export class Update {
   }
 
   /** Resolves to nothing if a live run got in the way. */
-  private async attempt(isAutomatic: boolean, resolution: Resolution | undefined): Promise<UpdateResult | undefined> {
+  private async attempt(occasion: Occasion, resolution: Resolution | undefined): Promise<UpdateResult | undefined> {
+    const isAutomatic = occasion !== 'asked';
     const { layers } = this;
     const { store, pins, host } = layers;
     const isMounted = await this.workspace.read(() => store.leases.isHeld('serve'), CONSISTENT);
@@ -123,7 +129,7 @@ export class Update {
       );
     const next = pin ?? host;
     if (isAutomatic && pin?.id === old?.id && !(await this.hasStaleOriginals(next))) return { outcome: 'current' };
-    if (isAutomatic && isMounted) return { outcome: 'in-use' };
+    if (occasion === 'start' && isMounted) return { outcome: 'in-use' };
     if (isAutomatic && pin?.list(pin.top.gitDir).some((name) => UNFINISHED.test(name))) return { outcome: 'merging' };
 
     const comparison = new Comparison(this.workspace, next);

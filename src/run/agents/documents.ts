@@ -51,3 +51,10 @@ export function merge(base: unknown, own: unknown, newer: unknown): unknown {
   const entries = [...keys].map((key) => [key, merge(before[key], own[key], after[key])]);
   return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
 }
+
+/** With `value` at a path of keys, unless something is there. */
+export function withDefault(document: Document, [key = '', ...rest]: readonly string[], value: unknown): Document {
+  const present = document[key];
+  if (rest.length === 0) return { ...document, [key]: present ?? value };
+  return { ...document, [key]: withDefault(isRecord(present) ? present : {}, rest, value) };
+}

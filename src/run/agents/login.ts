@@ -79,33 +79,36 @@ export class Login {
   }
 
   #reconcile(): void {
+    const agreed = this.#bringTogether(this.directory.note(this.#subject));
+    if (agreed === undefined) return;
+    this.#brokenSince = undefined;
+    this.directory.saveNote(this.#subject, agreed);
+  }
+
+  /** Takes the digest of the login that both sides last had, and returns that of the one they have now, if they agree. */
+  #bringTogether(agreed: string | undefined): string | undefined {
     const host = this.#read(this.#host);
     // First, so that the stand-ins of its keys are known.
     const shown = host && this.#shielded(host);
     const inHome = this.#read(this.file.inHome);
     const own = inHome && this.modelKeys.reveal(inHome);
-    const agreed = this.directory.note(this.#subject);
-    const agree = (text: string | undefined): void => {
-      this.#brokenSince = undefined;
-      this.directory.saveNote(this.#subject, digest(text));
-    };
-    if (digest(own) === digest(host) && digest(inHome) === digest(shown)) return agree(host);
+    if (digest(own) === digest(host) && digest(inHome) === digest(shown)) return digest(host);
     const hasHostChanged = agreed === undefined ? host !== undefined : digest(host) !== agreed;
     if (!hasHostChanged && digest(own) !== digest(host)) {
       if (own && mayReplace(host, own)) {
         mkdirSync(this.#host.root, { recursive: true, mode: 0o700 });
         this.#write(this.#host, own);
         for (const path of [join(this.#host.root, this.#host.path), this.#host.root]) flushSync(path);
-        return agree(own);
+        return digest(own);
       }
-      if (host === undefined) return agree(host);
+      if (host === undefined) return digest(host);
       this.#brokenSince ??= Date.now();
-      if (Date.now() - this.#brokenSince < BROKEN_FOR_GOOD_MS && agreed !== undefined && inHome !== undefined) return;
+      if (inHome !== undefined && Date.now() - this.#brokenSince < BROKEN_FOR_GOOD_MS) return undefined;
     }
     // The host's own agent may be halfway through a write, or have blanked it.
-    if (!shown || (own && agreed !== undefined && hasHostChanged && isBroken(own, host))) return;
+    if (!shown || (own && agreed !== undefined && hasHostChanged && isBroken(own, host))) return undefined;
     this.#write(this.file.inHome, shown);
-    agree(host);
+    return digest(host);
   }
 
   #read({ root, path }: Location): string | undefined {
@@ -117,7 +120,10 @@ export class Login {
   }
 
   #write({ root, path }: Location, login: string): void {
-    if (!this.file.keys) return writeBeneath(root, path, login);
+    if (!this.file.keys) {
+      writeBeneath(root, path, login);
+      return;
+    }
     const rest = JSON_FORMAT.parse(readBeneath(root, path, MAX_BYTES)?.toString() ?? '{}');
     const added = JSON_FORMAT.parse(login);
     if (rest && added) writeBeneath(root, path, JSON_FORMAT.write({ ...rest, ...added }));

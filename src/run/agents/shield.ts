@@ -10,6 +10,9 @@ const REFERENCE = /^(?:\$\{?|\{env:)(\w+)\}?$/;
 
 /** `usual` is the agent's own provider. */
 export function shield(value: unknown, keys: ModelKeys, usual: Provider | undefined, path: string[] = []): unknown {
+  // Claude Code lists the keys that the person has approved, each by its end.
+  if (Array.isArray(value) && path.some((name) => /ApiKey/.test(name)))
+    return value.flatMap((ending) => keys.standInEnding(String(ending)) ?? []);
   if (!isRecord(value)) return value;
   const owner = providerOf(value, path, usual);
   const entries = Object.entries(value).map(([name, item]) => [
@@ -24,7 +27,7 @@ export function shieldField(name: string, text: string, keys: ModelKeys, owner?:
   if (keyOf) return text === '' || /^[${]/.test(text) ? text : keys.standIn(keyOf, text);
   const baseOf = BASE_URL.test(name)
     ? owner
-    : PROVIDERS.find(({ baseVariable }) => baseVariable === name.toUpperCase());
+    : PROVIDERS.find(({ baseVariables }) => baseVariables?.includes(name.toUpperCase()));
   return (baseOf && keys.route(baseOf, text)) ?? text;
 }
 

@@ -10,6 +10,7 @@ import { realPathOfFuture } from '../../platform/real-path.js';
  *
  *   files/        what the command sees as `~`
  *   places/ID/    its own directories elsewhere, and its changes to the host's caches and toolchains
+ *   work/ID/      the kernel's, for an overlay
  *   notes/ID      what Sluice remembers about a file that it put there
  */
 export class HomeDirectory {

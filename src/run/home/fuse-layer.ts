@@ -1,4 +1,5 @@
 import { serve } from '../../mount/mounting.js';
+import { ownerForRoot } from '../../mount/ownership.js';
 import { LocalWorkspace } from '../../workspace/local.js';
 import type { Mounted } from '../target.js';
 
@@ -8,7 +9,7 @@ export async function mountFuseLayer(base: string, directory: string, path: stri
   const local = await LocalWorkspace.open({ path, base, policy: { retention: '1s' } });
   try {
     await local.prepareForAgents();
-    const mount = await serve(local, directory, {});
+    const mount = await serve(local, directory, ownerForRoot());
     return { unmount: () => mount.unmount().finally(() => local.close()) };
   } catch (error) {
     await local.close();

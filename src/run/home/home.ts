@@ -1,4 +1,4 @@
-import { mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { isWithin } from '../../base/paths.js';
 import { atEntry, makeDirectory, readBeneath, writeBeneath } from '../../platform/beneath.js';
@@ -17,6 +17,7 @@ import { HomeDirectory } from './directory.js';
 import { type LayerOptions, Layers } from './layers.js';
 
 const LOGIN_CHECK_MS = 50;
+const SEEDS_NOTE = 'seeds';
 const MAX_SEED_BYTES = 64 * 2 ** 20;
 
 interface HomeOptions extends Pick<LayerOptions, 'scratch' | 'canOverlay'>, Pick<RunOptions, 'mode' | 'defaultAllows'> {
@@ -49,6 +50,8 @@ export class Home {
     // The project or an allowed path can hold it, and a service account's may be / or /usr/sbin.
     const isReplaced = !sharing.paths.isTaken(home) && home !== '/' && home !== '/tmp' && !ESSENTIAL.test(home);
     this.#shares = isReplaced ? [{ at: home, kind: 'private', owner: 'the home directory' }, ...shares] : shares;
+    for (const share of this.#shares)
+      if (share.kind === 'private') mkdirSync(this.#sourceOf(share), { recursive: true, mode: 0o700 });
     this.#layers = new Layers(this.directory, { ...options, home, hasFuse: options.mode !== 'direct' });
   }
 
@@ -58,6 +61,7 @@ export class Home {
       const { root, path } = this.locate(home) ?? {};
       if (root && path) atEntry(root, path, true, makeDirectory);
     }
+    this.#dropOutdatedSeeds();
     for (const seed of this.sharing.seeds) if (!this.sharing.paths.isTaken(seed.at)) this.#plant(seed);
     for (const [at, target] of this.sharing.paths.links) this.mounts.push({ kind: 'link', at, target });
     this.#lendLogins(keys);
@@ -68,8 +72,8 @@ export class Home {
     for (const agent of this.around.profiles) {
       for (const part of agent.logins ?? []) {
         const [onHost] = pathsOf(fileOf(part));
-        const inHome = onHost && this.locate(this.sharing.paths.inSandbox(onHost));
-        if (!inHome) continue;
+        const inHome = this.locatePlace(onHost);
+        if (!onHost || !inHome) continue;
         const file = { onHost, inHome, keys: keysOf(part), provider: providerNamed(agent.provider) };
         const login = new Login(file, this.directory, keys, this.options.notice);
         if (this.around.agents.includes(agent)) this.#logins.push(login);
@@ -88,6 +92,11 @@ export class Home {
     const [share] = this.#shares.filter(({ at }) => isWithin(path, at)).sort((a, b) => b.at.length - a.at.length);
     if (share?.kind !== 'private' || this.sharing.paths.isTaken(path)) return undefined;
     return { root: this.#sourceOf(share), path: relative(share.at, path) };
+  }
+
+  /** The same for a path as the person's variables give it. */
+  locatePlace(path: string | undefined): Location | undefined {
+    return path === undefined ? undefined : this.locate(this.sharing.paths.inSandbox(path));
   }
 
   async close(): Promise<void> {
@@ -110,13 +119,27 @@ export class Home {
   async #mountFor(share: Share): Promise<Mount> {
     const [{ at, kind }, isReadOnly] = [share, this.#isReadOnly];
     if (kind === 'private') {
-      mkdirSync(this.#sourceOf(share), { recursive: true, mode: 0o700 });
       return { kind: 'own', at, source: this.#sourceOf(share), isReadOnly };
     }
     if (kind === 'read-only' || isReadOnly) return { kind: 'read-only', at, source: at };
     const around = this.locate(join(at, '..'));
     const covered = around && { ...around, path: join(around.path, relative(join(at, '..'), at)) };
     return this.#layers.mountFor(share, covered);
+  }
+
+  /** A copy goes when the host's file has gone, unless a command has changed it. */
+  #dropOutdatedSeeds(): void {
+    const [before, now] = [
+      this.directory.note(SEEDS_NOTE),
+      this.sharing.seeds.filter(({ merge }) => !merge).map(({ at }) => at),
+    ];
+    const earlier = (JSON.parse(before ?? '[]') as string[]).filter((at) => !now.includes(at));
+    for (const at of earlier) {
+      const { root, path } = (!existsSync(at) && this.locate(at)) || {};
+      if (root && path && readBeneath(root, path, MAX_SEED_BYTES)?.toString() === this.directory.note(at))
+        atEntry(root, path, true, (entry) => rmSync(entry, { force: true }));
+    }
+    this.directory.saveNote(SEEDS_NOTE, JSON.stringify([...now, ...earlier.filter((at) => existsSync(at))]));
   }
 
   /** The command's own changes to a file last until the host's changes. */
@@ -130,10 +153,10 @@ export class Home {
     }
     const { root, path } = location;
     const [base, own] = [this.directory.note(at), readBeneath(root, path, MAX_SEED_BYTES)?.toString()];
-    if (own !== undefined && (base ?? '') === text) return;
+    const wanted = own === undefined ? text : (merge?.(base, own) ?? ((base ?? '') === text ? own : text));
     try {
-      writeBeneath(root, path, own !== undefined && merge ? merge(base, own) : text);
-      this.directory.saveNote(at, text);
+      if (wanted !== own) writeBeneath(root, path, wanted);
+      if (text !== base) this.directory.saveNote(at, text);
     } catch {
       this.options.notice(`Your ${at} could not be copied in: an earlier command left something else in its place.`);
     }

@@ -1,5 +1,5 @@
 import { existsSync, mkdirSync, mkdtempSync, renameSync, statSync } from 'node:fs';
-import { dirname, join, relative } from 'node:path';
+import { basename, dirname, join, relative } from 'node:path';
 import { isWithin } from '../../base/paths.js';
 import { atEntry } from '../../platform/beneath.js';
 import { mountTable } from '../../platform/mounts.js';
@@ -47,9 +47,13 @@ export class Layers {
 
   #overlay(at: string, covered: Location | undefined): Mount {
     const { directory } = this;
-    const [kept, work] = [directory.placeFor(at, 'upper'), directory.placeFor(at, 'work')];
+    const [kept, work] = [
+      directory.placeFor(at, 'upper'),
+      join(directory.path, 'work', basename(directory.placeFor(at, ''))),
+    ];
+    mkdirSync(work, { recursive: true });
     if (!existsSync(kept)) {
-      mkdirSync(work, { recursive: true });
+      mkdirSync(dirname(kept), { recursive: true });
       if (covered && directory.isFirst) adopt(covered, kept);
       mkdirSync(kept, { recursive: true });
     }

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { PROVIDERS, type Provider } from './providers.js';
 
+const ENDING_LENGTH = 20;
 const STAND_IN = /(?:sk-(?:ant-)?)?sluice-[\da-f]{32}/g;
 
 /** A base URL of the person's, and the provider whose keys may go there. */
@@ -19,12 +20,21 @@ export class ModelKeys {
   readonly #routes = new Map<string, Route>();
   readonly #providers = new Map(PROVIDERS.map((provider) => [provider.name, provider]));
 
+  /** `given` are the variables that the person passes by name, over those of this process. */
+  constructor(readonly given: Readonly<Record<string, string>> = {}) {}
+
   /** The same in every run, since agents remember which keys the person has approved. */
   standIn(provider: Provider, key: string): string {
     if (isStandIn(key)) return key;
     const standIn = `${provider.keyPrefix ?? ''}sluice-${digest(`${provider.name} ${key}`).slice(0, 32)}`;
     this.#keys.set(standIn, { key: key.trim(), provider: provider.name });
     return standIn;
+  }
+
+  /** For the last characters of a key, as many of its stand-in's. */
+  standInEnding(ending: string): string | undefined {
+    const [standIn] = [...this.#keys].find(([, { key }]) => key.slice(-ENDING_LENGTH) === ending) ?? [];
+    return standIn?.slice(-ENDING_LENGTH);
   }
 
   /** What the sandbox gets in place of a base URL. Nothing if the broker can't serve it. */
@@ -38,8 +48,10 @@ export class ModelKeys {
   }
 
   /** Where the person's keys for a provider go, unless an agent's own settings say otherwise. */
-  usualRoute(provider: Provider, env: NodeJS.ProcessEnv): string | undefined {
-    const base = (provider.baseVariable && env[provider.baseVariable]) || provider.defaultBase;
+  usualRoute(provider: Provider): string | undefined {
+    const base =
+      provider.baseVariables?.map((name) => this.given[name] ?? process.env[name]).find(Boolean) ??
+      provider.defaultBase;
     return base === undefined ? undefined : this.route(provider, base);
   }
 
@@ -48,14 +60,21 @@ export class ModelKeys {
   }
 
   /** What replaces the keys and base URLs in the person's environment. Ask once the agent's settings are shielded. */
-  variables(env: NodeJS.ProcessEnv): Record<string, string> {
-    const variables: Record<string, string> = {};
+  variables(): Record<string, string> {
+    const [variables, { given }]: [Record<string, string>, ModelKeys] = [{}, this];
     if (this.origin === undefined) return variables;
     for (const provider of this.#providers.values()) {
-      for (const name of provider.keyVariables) if (env[name]) variables[name] = this.standIn(provider, env[name]);
-      const { baseVariable } = provider;
-      const route = baseVariable && (env[baseVariable] || this.hasKeyFor(provider)) && this.usualRoute(provider, env);
-      if (route) variables[baseVariable] = route;
+      for (const name of provider.keyVariables) {
+        const key = name in given ? undefined : process.env[name];
+        if (key) variables[name] = this.standIn(provider, key);
+      }
+      const hasKey = this.hasKeyFor(provider);
+      for (const [index, name] of (provider.baseVariables ?? []).entries()) {
+        // Without a key to add, one that is given by name may be a server of the command's own.
+        const base = name in given ? hasKey && given[name] : process.env[name];
+        const route = base ? this.route(provider, base) : hasKey && index === 0 && this.usualRoute(provider);
+        if (route) variables[name] = route;
+      }
     }
     return variables;
   }

@@ -2,7 +2,8 @@
 export interface Provider {
   readonly name: string;
   readonly keyVariables: readonly string[];
-  readonly baseVariable?: string;
+  /** The usual one first. */
+  readonly baseVariables?: readonly string[];
   readonly defaultBase?: string;
   /** How its keys begin, which some clients check. */
   readonly keyPrefix?: string;
@@ -12,21 +13,21 @@ export const PROVIDERS: readonly Provider[] = [
   {
     name: 'anthropic',
     keyVariables: ['ANTHROPIC_API_KEY', 'ANTHROPIC_AUTH_TOKEN', 'CLAUDE_CODE_OAUTH_TOKEN'],
-    baseVariable: 'ANTHROPIC_BASE_URL',
+    baseVariables: ['ANTHROPIC_BASE_URL', 'ANTHROPIC_API_BASE', 'ANTHROPIC_API_URL'],
     defaultBase: 'https://api.anthropic.com',
     keyPrefix: 'sk-ant-',
   },
   {
     name: 'openai',
     keyVariables: ['OPENAI_API_KEY', 'CODEX_API_KEY'],
-    baseVariable: 'OPENAI_BASE_URL',
+    baseVariables: ['OPENAI_BASE_URL', 'OPENAI_API_BASE'],
     defaultBase: 'https://api.openai.com/v1',
     keyPrefix: 'sk-',
   },
   {
     name: 'google',
     keyVariables: ['GEMINI_API_KEY', 'GOOGLE_API_KEY', 'GOOGLE_GENERATIVE_AI_API_KEY'],
-    baseVariable: 'GOOGLE_GEMINI_BASE_URL',
+    baseVariables: ['GOOGLE_GEMINI_BASE_URL', 'GEMINI_API_BASE'],
     defaultBase: 'https://generativelanguage.googleapis.com',
   },
 ];

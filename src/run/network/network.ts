@@ -1,21 +1,21 @@
 import { createSocket } from 'node:dgram';
-import { closeSync, writeFileSync } from 'node:fs';
+import { closeSync } from 'node:fs';
 import { Socket } from 'node:net';
-import { join } from 'node:path';
+import { hostname } from 'node:os';
 import { errorCode, errorMessage, SluiceError } from '../../base/errors.js';
 import type { NewEvent } from '../../fs/store/audit-log.js';
 import { acceptRedirected, type Endpoint, SOCK_DGRAM } from '../../platform/linux/sockets.js';
 import { IS_MAC } from '../../platform/platform.js';
-import { realPath } from '../../platform/real-path.js';
 import { ModelKeys } from '../models/keys.js';
 import type { RunOptions } from '../options.js';
-import type { Mount, NetworkSpec } from '../sandbox/spec.js';
+import type { NetworkSpec } from '../sandbox/spec.js';
 import { type NetworkKind, networkKind, type Published, publishedPorts } from './choice.js';
 import type { HostRules } from './hosts.js';
 import { Listeners, type Serve } from './listeners.js';
+import { nameMounts } from './name-files.js';
 import { NetworkNamespace, NoAnswer } from './namespace.js';
 import type { Outlet } from './outlet.js';
-import { addDefaultRoute, addRedirect, NETLINK_NETFILTER, NETLINK_ROUTE } from './redirect.js';
+import { addDefaultRoute, addRedirect, NETLINK_NETFILTER, NETLINK_ROUTE, OWN_ADDRESS } from './redirect.js';
 
 const LOCALHOST = '127.0.0.1';
 const LOOPBACK_NAMES = ['localhost', LOCALHOST, '::1'];
@@ -27,7 +27,7 @@ const DNS_PORT = 53;
 export class Network {
   readonly kind: NetworkKind;
   readonly published: readonly Published[];
-  readonly keys = new ModelKeys();
+  readonly keys: ModelKeys;
   readonly #listeners = new Listeners();
   readonly #ports = { ...OWN_PORTS };
   #namespace: NetworkNamespace | undefined;
@@ -40,6 +40,7 @@ export class Network {
     isChannel: boolean,
     private readonly record: (event: NewEvent) => void,
   ) {
+    this.keys = new ModelKeys(options.env);
     this.kind = networkKind(options, isChannel);
     this.published = this.kind === 'host' || IS_MAC ? [] : publishedPorts(options);
   }
@@ -62,7 +63,7 @@ export class Network {
     return {
       kind,
       env: hasProxy ? this.#proxyVariables() : {},
-      mounts: resolverMounts(kind, scratch),
+      mounts: IS_MAC ? [] : nameMounts(kind, scratch, this.#named?.names(hostname().toLowerCase()) === true),
       launcherFd: this.#namespace?.launcherFd,
       ports: hasProxy ? [this.#ports.proxy, this.#ports.models, ...this.#loopbackPorts().map(({ port }) => port)] : [],
     };
@@ -172,21 +173,16 @@ export class Network {
   #proxyVariables(): Record<string, string> {
     const url = `http://${LOCALHOST}:${this.#ports.proxy}`;
     // Loopback is the sandbox's own. Where some of it is the host's, the proxy sorts them out, and logs refusals.
-    const direct = LOOPBACK_NAMES.filter((host) => !this.#named?.names(host)).join(',');
+    const own = [
+      ...LOOPBACK_NAMES,
+      ...(IS_MAC || this.#named?.onLoopback.length ? [] : ['127.0.0.0/8']),
+      ...(IS_MAC ? [] : ['0.0.0.0', OWN_ADDRESS, hostname()]),
+    ];
+    const direct = own.filter((host) => !this.#named?.names(host.toLowerCase())).join(',');
     const variables = Object.entries({ http_proxy: url, https_proxy: url, all_proxy: url, no_proxy: direct });
     const shouted = variables.map(([name, value]) => [name.toUpperCase(), value]);
     // It makes some versions of Node warn at each start, and most runs do without it.
     const forNode = this.kind === 'listed' || IS_MAC ? [['NODE_USE_ENV_PROXY', '1']] : [];
     return Object.fromEntries([...variables, ...shouted, ...forNode]);
   }
-}
-
-/** On many systems /etc/resolv.conf is a link to a place that the sandbox doesn't show. */
-function resolverMounts(kind: NetworkKind, scratch: string): Mount[] {
-  const at = realPath('/etc/resolv.conf');
-  if (at === undefined || kind === 'none' || IS_MAC) return [];
-  if (kind === 'host') return [{ kind: 'read-only', at, source: at }];
-  const source = join(scratch, 'resolv.conf');
-  writeFileSync(source, `nameserver ${LOCALHOST}\n`);
-  return [{ kind: 'read-only', at, source }];
 }

@@ -15,7 +15,8 @@ export const NETLINK_ROUTE = 0;
 export const NETLINK_NETFILTER = 12;
 
 /** Reserved for a machine's own use (RFC 7335). Without an address, the C library would take IPv4 for absent. */
-const OWN_ADDRESS = ipv4Bytes('192.0.0.2');
+export const OWN_ADDRESS = '192.0.0.2';
+const OWN = ipv4Bytes(OWN_ADDRESS);
 const LOOPBACK_DEVICE = Buffer.from(Uint32Array.of(1).buffer);
 const TCP = 6;
 
@@ -34,12 +35,12 @@ export function addDefaultRoute(socket: number): void {
   const { mainTable, atBoot, linkScope, unicast } = ROUTE;
   request(
     socket,
-    message(RTM.newAddress, Buffer.of(AF_INET, 32, 0, 0), LOOPBACK_DEVICE, attribute(IFA_LOCAL, OWN_ADDRESS)),
+    message(RTM.newAddress, Buffer.of(AF_INET, 32, 0, 0), LOOPBACK_DEVICE, attribute(IFA_LOCAL, OWN)),
     message(
       RTM.newRoute,
       Buffer.of(AF_INET, 0, 0, 0, mainTable, atBoot, linkScope, unicast, 0, 0, 0, 0),
       attribute(RTA.device, LOOPBACK_DEVICE),
-      attribute(RTA.source, OWN_ADDRESS),
+      attribute(RTA.source, OWN),
     ),
   );
 }
@@ -59,7 +60,7 @@ export function addRedirect(socket: number, port: number, onlyPortsKept: readonl
     message(NFT.newTable, ipv4, table),
     message(NFT.newChain, ipv4, table, text(3, chain), nested(4, number(1, OUTPUT_HOOK), number(2, 0)), text(7, 'nat')),
     ...kept.map((toPort) => rule(...toAddress(Buffer.of(127)), ...toPort, accept)),
-    rule(...toAddress(OWN_ADDRESS), accept),
+    rule(...toAddress(OWN), accept),
     rule(
       ...holds(HEADER.network, 9, Buffer.of(TCP)),
       immediate(REGISTER.first, attribute(1, portBytes(port))),

@@ -25,12 +25,12 @@ export function splice(client: Duplex, server: Socket): void {
 }
 
 /** Reads on only once the last bytes are written, since `server` may use one buffer for all its reads. */
-function deliver(server: Socket, client: Duplex): void {
+function deliver(server: Socket, client: Duplex, amend = (bytes: Buffer): Buffer => bytes): void {
   if (client.destroyed) return void server.destroy();
   client.once('close', () => server.destroy());
   server.on('data', (bytes) => {
     server.pause();
-    if (client.writable) client.write(bytes, () => server.resume());
+    if (client.writable) client.write(amend(bytes), () => server.resume());
   });
   server.once('end', () => client.end()).once('error', () => client.destroy());
   server.resume();
@@ -76,14 +76,27 @@ function forward(incoming: IncomingMessage, client: Duplex, onward: Onward, afte
   requireHttp(server, client, afterUpgrade !== undefined);
   if (afterUpgrade) {
     server.write(afterUpgrade);
-    return splice(client, server);
+    splice(client, server);
+    return;
   }
-  deliver(server, client);
+  deliver(server, client, announcingClose());
   pipeline(
     incoming,
     (body) => framed(body, given['transfer-encoding'] !== undefined, server),
     () => {},
   );
+}
+
+/** Adds the header after an answer's first line. Some servers close without it, and a client would then ask again in vain. */
+function announcingClose(): (bytes: Buffer) => Buffer {
+  let isAnnounced = false;
+  return (bytes) => {
+    const end = isAnnounced ? 0 : bytes.indexOf('\n') + 1;
+    isAnnounced ||= end > 0;
+    return end === 0
+      ? bytes
+      : Buffer.concat([bytes.subarray(0, end), Buffer.from('Connection: close\r\n'), bytes.subarray(end)]);
+  };
 }
 
 /** Node has taken a chunked body apart. The connection stays open for the answer. */

@@ -4,12 +4,14 @@ import { holdsSecret, isSecretName, whySecret, withoutUserInfo } from './marks.j
 
 /** A key and its value in INI, TOML, YAML or properties. npm's keys hold colons, so `=` is tried first. */
 const ASSIGNMENT = /([\w.-]+)["']?(?:\s*=\s*|:\s+|:$|\s+(?="))["']?((?:[^\s"',}]|(?<=\$\{\w+)\})*)/g;
+/** In Java's properties, a bare colon or a space separates them too. */
+const PROPERTY = /^\s*[#!]?\s*([\w.-]+)\s*[=:\s]\s*(.*)/g;
 const REFERENCE = /^(?:\$\{?|\{env:)(\w+)\}?$/;
 const SECTION = /^\s*\[[^=]*\]\s*$/;
 const COMMENT = /^\s*[#;]/;
 
 /** For a file of lines. A setting that only names a variable stays if the command gets that variable. */
-export function scrubLines(text: string, hasVariable: (name: string) => boolean): string {
+export function scrubLines(text: string, hasVariable: (name: string) => boolean, isProperties = false): string {
   const kept: string[] = [];
   let continues: ((line: string) => boolean) | undefined;
   for (const line of text.split(/(?<=\n)/)) {
@@ -18,7 +20,7 @@ export function scrubLines(text: string, hasVariable: (name: string) => boolean)
     const plain = withoutUserInfo(line);
     const isSecret =
       !SECTION.test(plain) &&
-      [...plain.trimEnd().matchAll(ASSIGNMENT)].some(([, name = '', value = '']) => {
+      [...plain.trimEnd().matchAll(isProperties ? PROPERTY : ASSIGNMENT)].some(([, name = '', value = '']) => {
         const variable = REFERENCE.exec(value)?.[1];
         if (variable !== undefined) return isSecretName(name) && !hasVariable(variable);
         return whySecret(name, value || 'on the next lines') !== undefined;
@@ -45,6 +47,12 @@ function restOfValue(first: string): (line: string) => boolean {
   };
 }
 
+/** For a script that sets an environment up. Only what it exports as plain text is touched. */
+export const scrubExports = (text: string): string =>
+  text.replace(/^([ \t]*)export (\w+)=["']?([^$`\n]*?)["']?$/gm, (line, indent, name, value) =>
+    whySecret(name, value) ? `${indent}:` : line,
+  );
+
 /** Conda takes a token as the start of a channel's path. */
 export const scrubCondarc = (text: string): string => text.replace(/(?<=:\/\/[^\s/]+)\/t\/[^\s/]+/g, '');
 
@@ -68,7 +76,7 @@ export function scrubValue(value: unknown, name = ''): unknown {
   if (Array.isArray(value))
     return value.map((item, index) => scrubValue(item, /^--.*/.exec(String(value[index - 1]))?.[0]) ?? '');
   if (!isRecord(value)) return value;
-  const entries = Object.entries(value).map(([key, item]) => [key, scrubValue(item, key)]);
+  const entries = Object.entries(value).map(([key, item]) => [key, scrubValue(item, key === 'value' ? name : key)]);
   return Object.fromEntries(entries.filter(([, item]) => item !== undefined));
 }
 

@@ -1,9 +1,10 @@
 // The defaults for a project's runs: its sluice.json, as far as that counts, over the person's config.
+
 import { lstatSync } from 'node:fs';
-import { homedir } from 'node:os';
-import { isAbsolute, join } from 'node:path';
+import { join } from 'node:path';
 import type { Policy } from '../../fs/policy/policy.js';
 import { realPath } from '../../platform/real-path.js';
+import { configDirectory } from '../../workspace/catalog/home.js';
 import { PROJECT_SETTINGS } from '../../workspace/catalog/project-root.js';
 import type { SettingsFile } from './file.js';
 import { type Layer, type SettingKey, type Settings, stack } from './layers.js';
@@ -48,11 +49,8 @@ export async function readDefaults(project: string | undefined): Promise<Default
 
 /** The person's file and the project's. */
 export function readFiles(project: string | undefined): Promise<[SettingsFile | undefined, SettingsFile | undefined]> {
-  const configured = process.env.XDG_CONFIG_HOME ?? '';
-  // A relative one would be looked for in the project.
-  const directory = isAbsolute(configured) ? configured : join(homedir(), '.config');
   return Promise.all([
-    readIfThere(join(directory, 'sluice', 'config.json')),
+    readIfThere(join(configDirectory(), 'config.json')),
     project === undefined ? undefined : readIfThere(join(project, PROJECT_SETTINGS)),
   ]);
 }

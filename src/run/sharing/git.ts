@@ -18,13 +18,15 @@ export interface GitSettings {
   readonly hadSecrets: boolean;
   /** What the settings name. */
   readonly paths: string[];
+  /** ssh signs only if it finds the public half of its key. */
+  readonly publicKeys: string[];
   /** The settings that were given as variables, and those that go over all others. */
   readonly env: Record<string, string>;
   readonly stopsSigning: boolean;
 }
 
-/** Unless the command `canSign`, its commits are left unsigned, since each would otherwise fail. */
-export async function gitSettings(project: string, canSign: boolean): Promise<GitSettings> {
+/** Unless the command has the kind of key that git signs with, its commits are left unsigned, since each would otherwise fail. */
+export async function gitSettings(project: string, keys: { ssh: boolean; gpg: boolean }): Promise<GitSettings> {
   const { ok, output } = await probe('git', ['config', '--list', '--show-scope', '--null'], { cwd: project });
   const all = [...(ok ? output : '').matchAll(/(\w+)\0([^\n\0]*)(?:\n([^\0]*))?\0/g)].map(
     ([, scope, key = '', value = 'true']) => ({ scope, setting: [key, value] as Setting }),
@@ -32,8 +34,10 @@ export async function gitSettings(project: string, canSign: boolean): Promise<Gi
   const inScope = (wanted: string): Setting[] =>
     all.flatMap(({ scope, setting }) => (scope === wanted ? [setting] : []));
   const [personal, given] = [inScope('global'), inScope('command')];
-  const signing = new Map(all.map(({ setting }) => setting).filter(([key]) => SIGNS.test(key)));
-  const stopped = [...signing].filter(([, value]) => !canSign && /^(true|yes|on|1)$/i.test(value));
+  const effective = new Map(all.map(({ setting }) => setting));
+  const canSign = effective.get('gpg.format') === 'ssh' ? keys.ssh : keys.gpg;
+  const signing = [...effective].filter(([key]) => SIGNS.test(key));
+  const stopped = signing.filter(([, value]) => !canSign && /^(true|yes|on|1)$/i.test(value));
   const overrides = [...safe(given), ...stopped.map(([key]): Setting => [key, 'false'])];
   const [at] = pathsOf('($GIT_CONFIG_GLOBAL|~/.gitconfig)');
   return {
@@ -42,6 +46,9 @@ export async function gitSettings(project: string, canSign: boolean): Promise<Gi
     // The project's own settings are not asked, since an agent may have written them.
     paths: personal.flatMap(([key, value]) =>
       NAMES_A_PATH.test(key) && (isAbsolute(value) || value.startsWith('~/')) ? pathsOf(join(value)) : [],
+    ),
+    publicKeys: personal.flatMap(([key, value]) =>
+      canSign && key === 'user.signingkey' && /^[~/]/.test(value) ? pathsOf(value.replace(/(\.pub)?$/, '.pub')) : [],
     ),
     env: Object.fromEntries([
       ...overrides.flatMap(([key, value], index) => [

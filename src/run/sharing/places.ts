@@ -1,9 +1,10 @@
 import { homedir } from 'node:os';
 import { isAbsolute, join, resolve } from 'node:path';
+import { entriesOf } from '../../platform/files.js';
 
 /**
  * Where a tool keeps something: a path that may begin with `~` or `$VARIABLE`. Of alternatives such as
- * `($CARGO_HOME|~/.cargo)/bin`, the first whose variable is set counts.
+ * `($CARGO_HOME|~/.cargo)/bin`, the first whose variable is set counts. A name `*` stands for every entry.
  */
 export type Place = string;
 
@@ -24,9 +25,16 @@ export function pathsOf(place: Place, env: NodeJS.ProcessEnv = process.env): str
     const value = name === undefined ? '' : env[name] || env[name.toUpperCase()] || (XDG[name] && `~/${XDG[name]}`);
     if (value === undefined) continue;
     const paths = value.split(':').map((start) => (start + rest + below).replace(/^~(?=\/|$)/, join(homedir())));
-    return paths.filter((path) => isAbsolute(path)).map((path) => resolve(path));
+    return paths.filter((path) => isAbsolute(path)).flatMap((path) => expand(resolve(path)));
   }
   return [];
+}
+
+export function expand(path: string): string[] {
+  const [, directory, below] = /^(.*?)\/\*(\/.*|)$/.exec(path) ?? [];
+  return directory === undefined
+    ? [path]
+    : entriesOf(directory).flatMap(({ name }) => expand(`${directory}/${name}${below}`));
 }
 
 export const withTilde = (path: string): string =>

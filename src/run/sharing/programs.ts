@@ -1,10 +1,13 @@
 // The installations behind the PATH, for tools that no profile describes.
-import { type Dirent, existsSync, lstatSync, readdirSync, readlinkSync } from 'node:fs';
+
+import { existsSync, lstatSync, readlinkSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join, resolve } from 'node:path';
 import { isWithin, MAX_LINKS_FOLLOWED } from '../../base/paths.js';
+import { entriesOf, readSmallFile } from '../../platform/files.js';
 import { interpretersOf, isProgram, placesOnPath } from '../../platform/programs.js';
 import { realPath } from '../../platform/real-path.js';
 import { isSystem } from '../sandbox/system.js';
+import { expand } from './places.js';
 import type { SharedPaths } from './shared-paths.js';
 
 const OWNER = 'your PATH';
@@ -47,6 +50,15 @@ export class Programs {
     if (real) for (const interpreter of interpretersOf(real)) this.addProgram(interpreter, cwd, depth + 1);
   }
 
+  /** The Python that a venv in the project was made from. An agent may have written the venv, so nothing else counts. */
+  addPythonOf(venv: string): void {
+    const bin = /^home *= *(\/.*?)\r?$/m.exec(readSmallFile(join(venv, 'pyvenv.cfg')) ?? '')?.[1];
+    const isPython = bin !== undefined && expand(join(bin, '../lib/*/os.py')).some((path) => existsSync(path));
+    if (isPython)
+      for (const name of ['', '../lib']) this.paths.show(resolve(bin, name), 'toolchain', "the project's venv");
+    if (isPython) this.#follow(join(bin, 'python3'));
+  }
+
   /** Shows each name that a program goes by, with what lies around it. Returns the last. */
   #follow(program: string): string | undefined {
     let path = program;
@@ -56,13 +68,13 @@ export class Programs {
       const file = join(directory, basename(path));
       const stat = lstatSync(file, { throwIfNoEntry: false });
       if (!stat) return undefined;
-      this.paths.link(path, file);
+      if (path !== file) this.paths.links.set(this.paths.inSandbox(path), file);
       const packages = /^.*?\/node_modules(?=\/)/.exec(file)?.[0];
       if (packages) this.paths.show(packages, 'toolchain', OWNER);
       else this.#addAround(directory);
       if (!stat.isSymbolicLink()) return isProgram(file) ? this.paths.show(file, 'read-only', OWNER) : undefined;
       path = resolve(directory, readlinkSync(file));
-      this.paths.link(file, path);
+      this.paths.links.set(file, path);
     }
     return undefined;
   }
@@ -82,13 +94,5 @@ export class Programs {
     const python = join(prefix, 'bin/python');
     if (!isWithin(realPath(python) ?? prefix, prefix)) this.#follow(python);
     return true;
-  }
-}
-
-function entriesOf(directory: string): Dirent[] {
-  try {
-    return readdirSync(directory, { withFileTypes: true });
-  } catch {
-    return [];
   }
 }

@@ -1,6 +1,7 @@
+import { lstatSync, readlinkSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { join, relative, resolve } from 'node:path';
-import { isWithin } from '../../base/paths.js';
+import { dirname, join, relative, resolve } from 'node:path';
+import { ancestorsOf, isWithin, MAX_LINKS_FOLLOWED } from '../../base/paths.js';
 import { realPath, realPathOfFuture } from '../../platform/real-path.js';
 import type { Reach } from '../sandbox/spec.js';
 import { ESSENTIAL, isSystem } from '../sandbox/system.js';
@@ -52,8 +53,13 @@ export class SharedPaths {
     return at;
   }
 
+  /** Also from each path on the way, since a link that shows may lead to one that doesn't. */
   link(path: string, real: string): void {
-    if (this.inSandbox(path) !== real) this.links.set(this.inSandbox(path), real);
+    let way: string | undefined = this.inSandbox(path);
+    for (let links = 0; way !== undefined && way !== real && links < MAX_LINKS_FOLLOWED; links++) {
+      this.links.set(way, real);
+      way = afterFirstLink(way);
+    }
   }
 
   /** The home directory itself may lie behind a link. */
@@ -81,4 +87,11 @@ export class SharedPaths {
   #isSpokenFor(real: string): boolean {
     return isWithin(real, this.home) || isWithin(this.home, real) || real === '/tmp' || ESSENTIAL.test(real);
   }
+}
+
+function afterFirstLink(path: string): string | undefined {
+  const link = [path, ...ancestorsOf(path)].findLast((part) =>
+    lstatSync(part, { throwIfNoEntry: false })?.isSymbolicLink(),
+  );
+  return link && resolve(dirname(link), readlinkSync(link), relative(link, path));
 }

@@ -5,10 +5,10 @@ import { readSmallFile } from '../../platform/files.js';
 import { realPath, realPathOfFuture } from '../../platform/real-path.js';
 import type { AgentProfile } from '../agents/profiles.js';
 import type { Reach } from '../sandbox/spec.js';
-import { scrubCondarc, scrubLines, scrubXml } from '../secrets/scrub.js';
 import { type GitSettings, gitSettings } from './git.js';
-import { type Place, pathsOf, XDG_PLACES } from './places.js';
+import { expand, type Place, pathsOf, XDG_PLACES } from './places.js';
 import { Programs } from './programs.js';
+import { scrubbed } from './settings-files.js';
 import { type Share, SharedPaths } from './shared-paths.js';
 import { SETTINGS_IN_PREFIX, TOOLS, type ToolProfile } from './tools.js';
 
@@ -52,19 +52,19 @@ export async function findSharing({ reach, cwd, program, env, given, profiles, a
       [...reach.allowed, ...reach.readable].some((named) => isWithin(named, realPathOfFuture(path))),
     );
   const hasSshKey = ['$SSH_AUTH_SOCK', '~/.ssh'].some(isGranted);
-  const readingGit = gitSettings(existsSync(cwd) ? cwd : '/', hasSshKey || isGranted('($GNUPGHOME|~/.gnupg)'));
+  const keys = { ssh: hasSshKey, gpg: isGranted('($GNUPGHOME|~/.gnupg)') };
+  const readingGit = gitSettings(existsSync(cwd) ? cwd : '/', keys);
 
   const paths = new SharedPaths(reach);
   const seeds: Seed[] = [];
-  const seed = (path: string, owner: string): void => {
+  const seed = async (path: string, owner: string): Promise<void> => {
     const real = realPath(path);
     const original = real === undefined || paths.isTaken(real) ? undefined : readSmallFile(real);
     if (real === undefined || original === undefined) return;
-    const text = path.endsWith('.xml')
-      ? scrubXml(original)
-      : scrubLines(/(conda|mamba)rc$/.test(path) ? scrubCondarc(original) : original, (name) => name in given);
+    const text = await scrubbed(path, original, (name) => name in given);
     const isScrubbed = text !== original;
-    if (paths.isShown(real) && isScrubbed) seeds.push({ at: real, text, owner, isScrubbed });
+    if (paths.isShown(real) && isScrubbed && !seeds.some(({ at }) => at === real))
+      seeds.push({ at: real, text, owner, isScrubbed });
     if (paths.isShown(real)) paths.link(path, real);
     else seeds.push({ at: paths.inSandbox(path), text, owner, isScrubbed });
   };
@@ -86,16 +86,25 @@ export async function findSharing({ reach, cwd, program, env, given, profiles, a
   programs.addSearchPath();
   if (program !== undefined) programs.addProgram(program, cwd);
 
-  for (const { tool, files } of settings) for (const file of files) seed(file, tool.name);
-  for (const prefix of programs.prefixes) for (const name of SETTINGS_IN_PREFIX) seed(join(prefix, name), 'your PATH');
+  const venvs = [cwd, reach.root].flatMap((directory) => ['.venv', 'venv'].map((name) => join(directory, name)));
+  for (const venv of new Set([...venvs, ...pathsOf('$VIRTUAL_ENV', env)])) programs.addPythonOf(venv);
+
+  for (const { tool, files } of settings) for (const file of files) await seed(file, tool.name);
+  const installed = TOOLS.flatMap(({ installations = [] }) => installations.flatMap((place) => pathsOf(place, env)));
+  // Any of them may be a conda, with environments of its own.
+  const prefixes = [...installed, ...programs.prefixes].flatMap((prefix) => [prefix, ...expand(`${prefix}/envs/*`)]);
+  for (const prefix of new Set(prefixes)) {
+    for (const file of SETTINGS_IN_PREFIX.flatMap((name) => expand(join(prefix, name))))
+      if (existsSync(file) && paths.isShown(realPath(file) ?? file)) await seed(file, 'a toolchain');
+  }
   // Without a key they are of no use, and they tell where the person can log in.
-  if (hasSshKey) for (const name of ['config', 'known_hosts']) seed(join(paths.home, '.ssh', name), 'ssh');
+  if (hasSshKey) for (const name of ['config', 'known_hosts']) await seed(join(paths.home, '.ssh', name), 'ssh');
   for (const name of ['.profile', '.zprofile'])
     seeds.push({ at: join(paths.home, name), text: PROFILE, owner: 'shells' });
 
   const git = await readingGit;
   for (const path of git.paths) paths.show(path, 'read-only', 'git');
-  seed('/etc/gitconfig', 'git');
+  for (const file of ['/etc/gitconfig', ...git.publicKeys]) await seed(file, 'git');
   if (git.file && !paths.isTaken(realPathOfFuture(git.file.at)))
     seeds.push({ at: paths.inSandbox(git.file.at), text: git.file.text, owner: 'git', isScrubbed: git.hadSecrets });
   return { paths, seeds, git };

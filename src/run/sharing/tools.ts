@@ -6,6 +6,8 @@ export interface ToolProfile {
   readonly name: string;
   /** Installed programs. What a command adds to them stays in its workspace's home. */
   readonly toolchains?: readonly Place[];
+  /** The installations among them, each of which can hold settings of its own. */
+  readonly installations?: readonly Place[];
   readonly caches?: readonly Place[];
   /** Directories that the tool must be able to write, and that hold more than is listed, such as tokens. */
   readonly homes?: readonly Place[];
@@ -21,6 +23,14 @@ const variables = (names: string): Place[] => names.split(/\s+/).map((name) => `
 
 const NPM_CACHE = '($npm_config_cache|~/.npm)';
 const NPMRC = '($npm_config_userconfig|~/.npmrc)';
+const NVM = '($NVM_DIR|~/.nvm)';
+const FNM = '($FNM_DIR|$XDG_DATA_HOME/fnm)';
+const PYENV = '($PYENV_ROOT|~/.pyenv)';
+const VIRTUALENVS = '($WORKON_HOME|$XDG_DATA_HOME/virtualenvs)';
+const CONDA_ROOTS = ['$CONDA_EXE/../..', '$MAMBA_ROOT_PREFIX'];
+const CONDA_ENVS = '($CONDA_ENVS_PATH|~/.conda/envs)';
+const MISE = '($MISE_DATA_DIR|$XDG_DATA_HOME/mise)';
+const ASDF = '($ASDF_DATA_DIR|~/.asdf)';
 const CARGO = '($CARGO_HOME|~/.cargo)';
 const GOPATH = '($GOPATH|~/go)';
 const MAC_SUPPORT = '~/Library/Application Support';
@@ -48,8 +58,8 @@ export const TOOLS: readonly ToolProfile[] = [
     variablesIn: { file: NPMRC, prefix: 'npm_config_' },
     readOnly: ['$npm_config_cafile'],
   },
-  { name: 'nvm', toolchains: ['($NVM_DIR|~/.nvm)'] },
-  { name: 'fnm', toolchains: ['($FNM_DIR|$XDG_DATA_HOME/fnm)'] },
+  { name: 'nvm', toolchains: [NVM], installations: [`${NVM}/versions/node/*`] },
+  { name: 'fnm', toolchains: [FNM], installations: [`${FNM}/node-versions/*/installation`] },
   { name: 'volta', toolchains: ['($VOLTA_HOME|~/.volta)'] },
   { name: 'corepack', caches: ['($COREPACK_HOME|$XDG_CACHE_HOME/node/corepack)'] },
   {
@@ -78,7 +88,7 @@ export const TOOLS: readonly ToolProfile[] = [
     settings: ['$PIP_CONFIG_FILE', '$XDG_CONFIG_HOME/pip/pip.conf', '~/.pip/pip.conf', '/etc/pip.conf'],
     readOnly: ['$PIP_FIND_LINKS'],
   },
-  { name: 'pyenv', toolchains: ['($PYENV_ROOT|~/.pyenv)'] },
+  { name: 'pyenv', toolchains: [PYENV], installations: within(PYENV, 'versions/* versions/*/envs/*') },
   {
     name: 'uv',
     toolchains: ['($UV_PYTHON_INSTALL_DIR|$XDG_DATA_HOME/uv/python)', '($UV_TOOL_DIR|$XDG_DATA_HOME/uv/tools)'],
@@ -90,10 +100,11 @@ export const TOOLS: readonly ToolProfile[] = [
     caches: ['($POETRY_CACHE_DIR|$XDG_CACHE_HOME/pypoetry)'],
     settings: ['$XDG_CONFIG_HOME/pypoetry/config.toml'],
   },
-  { name: 'pipenv', toolchains: ['($WORKON_HOME|$XDG_DATA_HOME/virtualenvs)'] },
+  { name: 'pipenv', toolchains: [VIRTUALENVS], installations: [VIRTUALENVS, `${VIRTUALENVS}/*`] },
   {
     name: 'conda',
-    toolchains: ['$CONDA_EXE/../..', '$MAMBA_ROOT_PREFIX', '($CONDA_ENVS_PATH|~/.conda/envs)'],
+    toolchains: [...CONDA_ROOTS, CONDA_ENVS],
+    installations: [...CONDA_ROOTS, `${CONDA_ENVS}/*`],
     caches: ['($CONDA_PKGS_DIRS|~/.conda/pkgs)'],
     settings: ['($CONDARC|~/.condarc)', '~/.mambarc', '$XDG_CONFIG_HOME/conda/.condarc'],
     readOnly: ['$MAMBA_EXE'],
@@ -129,11 +140,17 @@ export const TOOLS: readonly ToolProfile[] = [
   },
   {
     name: 'mise',
-    toolchains: ['($MISE_DATA_DIR|$XDG_DATA_HOME/mise)'],
+    toolchains: [MISE],
+    installations: [`${MISE}/installs/*/*`],
     caches: ['($MISE_STATE_DIR|$XDG_STATE_HOME/mise)/trusted-configs'],
     settings: ['($MISE_GLOBAL_CONFIG_FILE|$MISE_CONFIG_DIR/config.toml|$XDG_CONFIG_HOME/mise/config.toml)'],
   },
-  { name: 'asdf', toolchains: ['($ASDF_DATA_DIR|~/.asdf)'], settings: ['~/.tool-versions', '~/.asdfrc'] },
+  {
+    name: 'asdf',
+    toolchains: [ASDF],
+    installations: [`${ASDF}/installs/*/*`],
+    settings: ['~/.tool-versions', '~/.asdfrc'],
+  },
   { name: 'ruby', toolchains: ['($RBENV_ROOT|~/.rbenv)', '$XDG_DATA_HOME/gem/ruby', '~/.gem/ruby'] },
   { name: 'ccache', caches: ['($CCACHE_DIR|$XDG_CACHE_HOME/ccache)'] },
   { name: 'git', settings: within('$XDG_CONFIG_HOME/git', 'ignore attributes') },
@@ -149,4 +166,6 @@ export const TOOLS: readonly ToolProfile[] = [
 ];
 
 /** What an installation's own directory can hold of the same. */
-export const SETTINGS_IN_PREFIX: readonly string[] = ['.condarc', 'pip.conf', 'etc/npmrc', 'conf/settings.xml'];
+export const SETTINGS_IN_PREFIX: readonly string[] =
+  `.condarc conda-meta/state etc/conda/activate.d/* pip.conf bin/activate
+  bin/postactivate postactivate etc/npmrc conf/settings.xml`.split(/\s+/);

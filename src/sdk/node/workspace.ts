@@ -146,6 +146,11 @@ export class Workspace extends PortableWorkspace {
     return (await import('../../run/local-target.js')).runLocal(this.#local, command, options);
   }
 
+  /** The command that takes up the conversation of the coding agent that ran last, if one has. */
+  async resumingCommand(): Promise<string[] | undefined> {
+    return (await import('../../run/agents/resume.js')).resumingCommand(this.#local);
+  }
+
   /** Whether a run with these options would see each of these paths, variables and hosts, and why. */
   async visibility(subjects: readonly string[], options: RunOptions = {}): Promise<Visibility[]> {
     const [local, { root }] = [this.#local, this.#local.withProject().layers.project];

@@ -2,7 +2,7 @@
 // auto_vacuum: each makes its engine refuse or corrupt the database.
 
 import { remedy, SluiceError } from '../../base/errors.js';
-import { FORMAT_VERSION, SEEN_BY_AGENTFS_KEY, SLUICE_TABLES } from '../../fs/store/tables.js';
+import { AGENT_STATE, FORMAT_VERSION, SEEN_BY_AGENTFS_KEY, SLUICE_TABLES } from '../../fs/store/tables.js';
 import type { ColumnKind, Table } from '../../fs/store/transactions/driver.js';
 import type { SqlEngine } from './dialect.js';
 
@@ -32,7 +32,7 @@ export const TABLES: Record<string, string> = {
   kv_store: `${SETTINGS}, created_at INTEGER DEFAULT (unixepoch()), updated_at INTEGER DEFAULT (unixepoch())`,
   tool_calls: `id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL, parameters TEXT, result TEXT, error TEXT,
     status TEXT NOT NULL DEFAULT 'pending', started_at INTEGER NOT NULL, completed_at INTEGER, duration_ms INTEGER`,
-  ...Object.fromEntries(SLUICE_TABLES.map((table) => [table.name, columnsOf(table)])),
+  ...Object.fromEntries([...SLUICE_TABLES, AGENT_STATE].map((table) => [table.name, columnsOf(table)])),
 };
 
 /** AgentFS adds these whenever it opens a file. Nothing needs them, so they are dropped and serve as its footprint. */

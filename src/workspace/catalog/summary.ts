@@ -21,7 +21,7 @@ export interface Summary extends Activity {
 export function readActivity(core: WorkspaceCore): Promise<Activity> {
   return core.read(async () => {
     const agent = await core.store.setting<{ name?: unknown } | null>('last_agent');
-    const prompt = (await core.store.snapshots.list()).findLast(({ kind }) => String(kind) === 'prompt');
+    const prompt = (await core.store.snapshots.list()).findLast(({ kind }) => kind === 'prompt');
     return { agent: typeof agent?.name === 'string' ? agent.name : null, lastPrompt: prompt?.label ?? null };
   });
 }

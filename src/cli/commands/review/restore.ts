@@ -18,10 +18,10 @@ export function restore(reference: string, wanted: string): Promise<void> {
   });
 }
 
-export function undo(reference: string | undefined): Promise<void> {
+export function undo(reference: string | undefined, options: { run?: boolean }): Promise<void> {
   const entry = findWorkspace(reference, { unique: true });
   return withWorkspace(entry, async (workspace) => {
-    const { undone, redo } = await workspace.undo();
+    const { undone, redo } = await workspace.undo(options);
     await print(`Took back in ${entry.id}: ${occasionOf(undone)}`);
     await report(workspace, entry, undone, redo);
   });

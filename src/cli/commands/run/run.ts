@@ -74,15 +74,14 @@ export async function run(words: string[], options: Options): Promise<number> {
     markUsed(workspace.path, process.cwd());
     if (options.scope === 'task' && !workspace.isChannel) notice(SCOPE_NEEDS_CHANNEL);
     if (input.length > 0) await injectWithProgress(workspace, input);
-    if (words.length === 0) notice(`Starting a shell in the workspace ${entry.id}. Leave it with exit.`);
-    const command = words.length > 0 ? words : [process.env.SHELL || '/bin/sh'];
+    const command = words.length > 0 ? words : await usualCommand(workspace, entry);
     // Direct mode's own notice ends this activity line, before the command starts.
     if (options.mode === 'direct') showActivity('Laying out the files');
     const result = await workspace.run(command, {
       ...sandbox,
       cwd: startingDirectory(workspace),
       follow: options.follow,
-      update: isNew ? false : undefined,
+      isNew,
       onUpdate: (update) => reportUpdate(update, entry),
     });
     const delivery = output === undefined ? undefined : await deliverOutput(workspace, entry, output, result);
@@ -102,6 +101,13 @@ export async function run(words: string[], options: Options): Promise<number> {
   }
   await workspace.close();
   return status;
+}
+
+async function usualCommand(workspace: Workspace, entry: Entry): Promise<string[]> {
+  const resuming = await workspace.resumingCommand();
+  if (resuming) notice(`Resuming in ${entry.id}: ${resuming.map(shellWord).join(' ')}`);
+  else notice(`Starting a shell in the workspace ${entry.id}. Leave it with exit.`);
+  return resuming ?? [process.env.SHELL || '/bin/sh'];
 }
 
 function sandboxOptions(options: Options): RunOptions {
@@ -213,7 +219,8 @@ function startingDirectory({ isChannel, base }: Workspace): string | undefined {
   return base === undefined || isWithin(process.cwd(), base) ? process.cwd() : base;
 }
 
-function holdsNoWork(workspace: Workspace): Promise<boolean> {
+async function holdsNoWork(workspace: Workspace): Promise<boolean> {
+  if ((await workspace.snapshots().catch(() => [])).some(({ kind }) => kind === 'prompt')) return false;
   const { input, meta } = CHANNEL;
   const isFromHost = (path: string) =>
     isWithin(path, input) || isWithin(path, meta) || Object.values<string>(CHANNEL).includes(path);

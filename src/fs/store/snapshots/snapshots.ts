@@ -14,6 +14,7 @@ import {
   SYMLINKS,
   USAGE,
   type Used,
+  WHITEOUTS,
   XATTRS,
 } from '../tables.js';
 import type { Rows } from '../transactions/rows.js';
@@ -28,15 +29,17 @@ type SnapshotKind = SnapshotRow['kind'];
 const KEPT: Record<SnapshotKind, number> = {
   manual: 1000,
   run: 20,
+  prompt: 100,
   call: 100,
   restore: 20,
   undo: 20,
   apply: 20,
   update: 20,
 };
-export const UNDOABLE: readonly SnapshotKind[] = ['run', 'call', 'restore', 'update'];
+export const UNDOABLE: readonly SnapshotKind[] = ['run', 'prompt', 'call', 'restore', 'update'];
 const NAME = /^(?!\d+$)[\p{L}\p{N}_][\p{L}\p{N}_.@:+ -]{0,127}$/u;
 const MAX_LABEL_LENGTH = 200;
+const PROMPTS_KEY = 'prompts';
 const SHOWN_IN_ERROR = 20;
 
 /** The parts of a store that snapshots cover. */
@@ -48,6 +51,8 @@ interface VersionedStore {
   readonly usage: Usage;
   readonly audit: AuditLog;
   setQuotas(quotas: readonly Quota[]): Promise<void>;
+  setting<T>(key: string): Promise<T | undefined>;
+  saveSetting(key: string, value: unknown): Promise<void>;
   invalidateCaches(): void;
   reserve(bytes: number): void;
 }
@@ -95,6 +100,15 @@ export class Snapshots {
     return snapshot;
   }
 
+  /** It is named `prompt-N`. No number is given twice, so the log's stay true. */
+  async takeBeforePrompt(caller: Caller, label: string): Promise<SnapshotRow> {
+    const names = new Set((await this.list()).map(({ name }) => name));
+    let number = Number((await this.store.setting(PROMPTS_KEY)) ?? 0) + 1;
+    while (names.has(`prompt-${number}`)) number++;
+    await this.store.saveSetting(PROMPTS_KEY, number);
+    return this.take(caller, 'prompt', { name: `prompt-${number}`, label });
+  }
+
   /** Resolves to the snapshot that it takes first. */
   async restore(
     caller: Caller,
@@ -114,9 +128,10 @@ export class Snapshots {
     return before;
   }
 
-  /** Takes back the latest run, tool call or restore that still stands. */
-  async undo(caller: Caller): Promise<{ target: SnapshotRow; before: SnapshotRow }> {
-    const latest = (await this.list()).findLast(({ kind, isUndone }) => UNDOABLE.includes(kind) && !isUndone);
+  /** Takes back the latest prompt, run, tool call, update or restore that still stands; or the latest run, and all since. */
+  async undo(caller: Caller, wholeRun = false): Promise<{ target: SnapshotRow; before: SnapshotRow }> {
+    const standing = (await this.list()).filter(({ kind, isUndone }) => UNDOABLE.includes(kind) && !isUndone);
+    const latest = standing.findLast(({ kind }) => kind === 'run' || !wholeRun);
     if (!latest)
       throw new SluiceError(
         'nothing-to-undo',
@@ -124,7 +139,11 @@ export class Snapshots {
         remedy('See what can be restored', 'list-snapshots', { workspace: this.store.id }),
       );
     const target = await this.findWhole(latest.id);
-    await this.store.rows.put(SNAPSHOTS, { ...target, isUndone: 1 });
+    // A run that did nothing before its first prompt is not a step of its own.
+    const run = target.kind === 'prompt' ? standing.at(-2) : undefined;
+    const first = run?.kind === 'run' && !(await this.hasChangedBetween(run, target)) ? run : target;
+    for (const step of standing)
+      if (step.id >= first.id) await this.store.rows.put(SNAPSHOTS, { ...step, isUndone: 1 });
     return { target, before: await this.restore(caller, target, 'undo') };
   }
 
@@ -171,6 +190,13 @@ export class Snapshots {
     rows.insert(SNAPSHOTS, snapshot);
     if (kind === 'manual') await audit.append(caller, { op: 'snapshot', detail: { snapshot: epoch.id, name } });
     return snapshot;
+  }
+
+  private async hasChangedBetween(earlier: SnapshotRow, later: SnapshotRow): Promise<boolean> {
+    await this.store.rows.flush();
+    for await (const past of this.store.history.within(earlier.id, later.id))
+      if ([DENTRIES, CHUNKS, WHITEOUTS].some((table) => table === fromPast(past).table)) return true;
+    return false;
   }
 
   private async checkNew(name: string | undefined): Promise<void> {

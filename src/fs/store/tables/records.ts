@@ -87,3 +87,20 @@ export const AUDIT = table<AuditRow>('sluice_audit', 1, false, {
   detail: 'text',
   hash: 'text',
 });
+
+export interface AgentStateRow {
+  readonly path: string;
+  readonly index: number;
+  readonly mode: number;
+  readonly modifiedMs: number;
+  readonly data: Uint8Array;
+}
+
+/** Coding agents' files, in chunks. Only runs use it, so a workspace in a database server has no such table. */
+export const AGENT_STATE = table<AgentStateRow>('sluice_agent_state', 2, false, {
+  path: 'name',
+  index: ['integer', 'chunk_index'],
+  mode: 'integer',
+  modifiedMs: 'integer',
+  data: 'blob',
+});

@@ -6,7 +6,7 @@ export interface SnapshotRow {
   /** Also the epoch that it begins. */
   readonly id: number;
   readonly name: string | null;
-  readonly kind: 'manual' | 'run' | 'call' | 'restore' | 'undo' | 'apply' | 'update';
+  readonly kind: 'manual' | 'run' | 'prompt' | 'call' | 'restore' | 'undo' | 'apply' | 'update';
   readonly label: string | null;
   /** Unix milliseconds. */
   readonly takenAt: number;

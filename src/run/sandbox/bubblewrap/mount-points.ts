@@ -1,4 +1,4 @@
-import { closeSync, lstatSync, openSync, readlinkSync, rmSync, statSync, symlinkSync } from 'node:fs';
+import { closeSync, lstatSync, openSync, readlinkSync, renameSync, rmSync, statSync, symlinkSync } from 'node:fs';
 import { relative } from 'node:path';
 import { isWithin } from '../../../base/paths.js';
 import { atEntry, makeDirectory } from '../../../platform/beneath.js';
@@ -20,8 +20,10 @@ export function withMountPoints(mounts: readonly Mount[]): Mount[] {
 function prepare(entry: string, mount: Mount): void {
   const stat = lstatSync(entry, { throwIfNoEntry: false });
   if (mount.kind === 'link') {
-    if (stat?.isSymbolicLink() && readlinkSync(entry) !== mount.target) rmSync(entry);
-    else if (stat) return;
+    if (stat?.isSymbolicLink() && readlinkSync(entry) === mount.target) return;
+    // A directory may hold what a command has installed.
+    if (stat?.isDirectory()) renameSync(entry, `${entry}.own-${Date.now()}`);
+    else rmSync(entry, { force: true });
     symlinkSync(mount.target, entry);
   } else if (!isFile(mount)) makeDirectory(entry);
   else if (!stat || stat.isSymbolicLink()) {
