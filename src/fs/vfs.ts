@@ -128,7 +128,7 @@ export interface Vfs {
   mknod(caller: Caller, parent: Ino, name: Name, node: NewNode): Promise<Attr>;
   /** Makes a regular file and opens it. The name must be free. */
   create(caller: Caller, parent: Ino, name: Name, mode: number, access: Access): Promise<Created>;
-  /** Opens a new file that is meant for `entry` but has no name yet. Released unpublished, it is gone. */
+  /** Opens a new file that is meant for `entry` but has no name yet, to write and read back. Released unpublished, it is gone. */
   draft(caller: Caller, entry: Entry, mode: number): Promise<Handle>;
   /** Gives a draft its name, in place of any file that has it. */
   publish(caller: Caller, handle: Handle, entry: Entry): Promise<Attr>;

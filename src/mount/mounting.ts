@@ -45,9 +45,15 @@ export async function serve(
   return withCleanUp(start(), async () => void ownMounts.delete(directory));
 }
 
-async function mountOverFuse(local: LocalWorkspace, directory: string, options: MountOptions): Promise<Mount> {
+async function mountOverFuse(
+  local: LocalWorkspace,
+  directory: string,
+  options: MountOptions & { run?: string },
+): Promise<Mount> {
   const { agent, volume, end } = await admit(local, options);
-  return withCleanUp(mountVolume(volume, directory, { ...options, agent }), end);
+  // The others serve a tool's cache, which nobody watches.
+  const watchedAt = (options.run ?? options.kind) === undefined ? undefined : directory;
+  return withCleanUp(mountVolume(volume, directory, { ...options, agent, watchedAt }), end);
 }
 
 /** Mounts where `sluice ps` lists it, and where the next command clears it away after a crash. */
@@ -60,7 +66,7 @@ export async function mountListed(
   if (directory !== undefined) checkMountPoint(resolve(directory));
   await local.prepareForAgents();
   const listing = { workspace: local.path, kind: options.kind ?? 'mount', ...(directory && { mountpoint: directory }) };
-  return whileListed(listing, (mountpoint) => serve(local, mountpoint, options));
+  return whileListed(listing, (mountpoint) => serve(local, mountpoint, { ...options, kind: listing.kind }));
 }
 
 /** Keeps a mount in the list of live ones, from before it is made until it has ended. */

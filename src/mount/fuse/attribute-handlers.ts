@@ -42,7 +42,9 @@ const setattr: Handler = async (session, request, reply) => {
   const handle = valid & fuse.FATTR_FH ? session.handles.get(request.u64(8)) : undefined;
   const attr = await session.write(request, async (vfs, caller) => {
     if (valid & fuse.FATTR_KILL_SUIDGID) change.mode ??= withoutSetId(await vfs.getattr(caller, request.node));
-    return vfs.setattr(caller, request.node, change, handle);
+    const changed = await vfs.setattr(caller, request.node, change, handle);
+    session.known?.changed(changed);
+    return changed;
   });
   session.replyAttr(reply, attr);
 };

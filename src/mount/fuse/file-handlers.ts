@@ -33,21 +33,33 @@ const open: Handler = async (session, request, reply) => {
     }
     return opened;
   });
+  session.tmpfiles.reopened(handle.ino);
   session.replyOpen(reply, handle);
 };
 
 const create: Handler = async (session, request, reply) => {
   const [flags, name] = [request.u32(0), request.name(16)];
   try {
-    const { attr, handle } = await session.write(request, (vfs, caller) =>
-      vfs.create(caller, request.node, name, request.u32(4), { ...accessIn(flags), exclusive: (flags & O_EXCL) !== 0 }),
-    );
+    const { attr, handle } = await session.write(request, async (vfs, caller) => {
+      const access = { ...accessIn(flags), exclusive: (flags & O_EXCL) !== 0 };
+      const created = await vfs.create(caller, request.node, name, request.u32(4), access);
+      session.known?.made({ parent: request.node, name }, created.attr);
+      return created;
+    });
     session.replyEntry(reply, request.node, name, attr);
     session.replyOpen(reply, handle, true);
   } catch (error) {
     // Somebody else made the name after the kernel noted its absence. ESTALE has the kernel look again.
     throw errorCode(error) === 'EEXIST' && !(flags & O_EXCL) ? new FsError('ESTALE') : error;
   }
+};
+
+const tmpfile: Handler = async (session, request, reply) => {
+  const { attr, handle } = await session.write(request, (vfs, caller) =>
+    session.tmpfiles.create(vfs, caller, request.node, request.u32(4)),
+  );
+  session.replyEntry(reply, request.node, request.name(16), attr);
+  session.replyOpen(reply, handle);
 };
 
 const read: Handler = async (session, request, reply) => {
@@ -72,7 +84,15 @@ const write: Handler = async (session, request, reply) => {
 
 const release: Handler = async (session, request) => {
   const handle = session.handle(request.u64(0));
-  await session.write(request, (vfs) => vfs.release(handle));
+  const { known, tmpfiles } = session;
+  for (const closed of tmpfiles.closed(handle)) {
+    await session.write(request, async (vfs, caller) => {
+      const attr = known?.isBeingWritten(closed.ino) && (await vfs.getattr(caller, closed.ino).catch(() => undefined));
+      if (attr) known?.changed(attr);
+      await vfs.release(closed);
+    });
+  }
+  known?.countWriter(handle, -1);
   session.handles.delete(request.u64(0));
   session.cache.released(handle);
 };
@@ -101,6 +121,7 @@ const fallocate: Handler = async (session, request) => {
 export const FILE_HANDLERS: Record<number, Handler> = {
   [Opcode.OPEN]: open,
   [Opcode.CREATE]: create,
+  [Opcode.TMPFILE]: tmpfile,
   [Opcode.READ]: read,
   [Opcode.WRITE]: write,
   [Opcode.RELEASE]: release,

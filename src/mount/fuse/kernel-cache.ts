@@ -74,6 +74,10 @@ export class KernelCache {
     this.volume.forget(ino);
   }
 
+  holds(ino: Ino): boolean {
+    return ino === ROOT || this.nodes.has(ino);
+  }
+
   opened({ ino, access }: Handle): void {
     const node = this.nodes.get(ino);
     if (!node) return;
@@ -116,6 +120,7 @@ export class KernelCache {
 
   /** Takes effect before the request in hand is answered. Leaving the pages alone, it can't block. */
   expireAttributes(ino: Ino): void {
+    if (this.closed) return;
     this.immediate.clear().u64(ino).u64(-1).u64(0).seal(FUSE_NOTIFY_INVAL_INODE);
     this.channel.send(this.immediate);
   }
@@ -131,6 +136,12 @@ export class KernelCache {
       }
     }
     this.sending ??= this.sendAll();
+  }
+
+  /** Resolves once the kernel has been told. */
+  async expire(entries: readonly (Entry & { readonly attr: Attr })[]): Promise<void> {
+    this.invalidate({ entries, inodes: entries.map(({ attr }) => attr.ino) });
+    await this.sending;
   }
 
   /** Resolves once no notification is on its way, so that the descriptor can be closed. */
@@ -177,7 +188,7 @@ export class KernelCache {
   }
 
   private isKnown(ino: Ino): boolean {
-    return !this.closed && (ino === ROOT || this.nodes.has(ino));
+    return !this.closed && this.holds(ino);
   }
 
   /** The kernel holds a notification until requests on that inode are answered, so another thread sends it. */

@@ -32,15 +32,32 @@ const lookup: Handler = async (session, request, reply) => {
 };
 
 async function makeNode(session: Session, request: Request, reply: Reply, name: string, node: NewNode): Promise<void> {
-  const attr = await session.write(request, (vfs, caller) => vfs.mknod(caller, request.node, name, node));
+  const attr = await session.write(request, async (vfs, caller) => {
+    const made = await vfs.mknod(caller, request.node, name, node);
+    session.known?.made({ parent: request.node, name }, made);
+    return made;
+  });
   session.replyEntry(reply, request.node, name, attr);
 }
 
 const link: Handler = async (session, request, reply) => {
   const name = request.name(8);
-  const attr = await session.write(request, (vfs, caller) => vfs.link(caller, request.u64(0), request.node, name));
+  const attr = await session.write(request, async (vfs, caller) => {
+    const entry = { parent: request.node, name };
+    const linked = await session.tmpfiles.link(vfs, caller, request.u64(0), entry);
+    session.known?.set(entry, linked);
+    return linked;
+  });
   session.replyEntry(reply, request.node, name, attr);
 };
+
+function remove(session: Session, request: Request, call: 'unlink' | 'rmdir'): Promise<void> {
+  const name = request.name(0);
+  return session.write(request, async (vfs, caller) => {
+    await vfs[call](caller, request.node, name);
+    session.known?.set({ parent: request.node, name }, undefined);
+  });
+}
 
 async function rename(session: Session, request: Request, flags: number, namesAt: number): Promise<void> {
   const mode = RENAME_MODES[flags];
@@ -49,9 +66,11 @@ async function rename(session: Session, request: Request, flags: number, namesAt
   const to = { parent: request.u64(0), name: request.name(request.afterName(namesAt)) };
   await session.write(request, async (vfs, caller) => {
     await vfs.rename(caller, from, to, mode);
+    session.known?.set(from, undefined);
     for (const entry of mode === 'exchange' ? [to, from] : [to]) {
       const attr = await vfs.lookup(caller, entry.parent, entry.name);
       if (attr) session.cache.moved(attr, entry);
+      session.known?.set(entry, attr);
     }
   });
 }
@@ -106,10 +125,8 @@ export const NAME_HANDLERS: Record<number, Handler> = {
       target: request.name(request.afterName(0)),
     }),
   [Opcode.LINK]: link,
-  [Opcode.UNLINK]: (session, request) =>
-    session.write(request, (vfs, caller) => vfs.unlink(caller, request.node, request.name(0))),
-  [Opcode.RMDIR]: (session, request) =>
-    session.write(request, (vfs, caller) => vfs.rmdir(caller, request.node, request.name(0))),
+  [Opcode.UNLINK]: (session, request) => remove(session, request, 'unlink'),
+  [Opcode.RMDIR]: (session, request) => remove(session, request, 'rmdir'),
   [Opcode.RENAME]: (session, request) => rename(session, request, 0, 8),
   [Opcode.RENAME2]: (session, request) => rename(session, request, request.u32(8), 16),
   [Opcode.OPENDIR]: async (_session, _request, reply) =>

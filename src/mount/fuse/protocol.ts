@@ -40,6 +40,7 @@ export const Opcode = {
   FALLOCATE: 43,
   READDIRPLUS: 44,
   RENAME2: 45,
+  TMPFILE: 51,
 } as const;
 
 export const FUSE_ASYNC_READ = 1 << 0;

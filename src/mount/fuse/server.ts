@@ -10,6 +10,7 @@ import { KernelCache } from './kernel-cache.js';
 import { NAME_HANDLERS } from './name-handlers.js';
 import * as fuse from './protocol.js';
 import { type Handler, Session } from './session.js';
+import { Watchers } from './watchers/watchers.js';
 import type { Reply, Request } from './wire.js';
 
 const { Opcode } = fuse;
@@ -26,7 +27,11 @@ const HANDLERS: Record<number, Handler | undefined> = {
   ...FILE_HANDLERS,
 };
 
-export type ServerOptions = ServingOptions & Pick<MountOptions, 'allowRoot' | 'allowOther'>;
+export type ServerOptions = ServingOptions &
+  Pick<MountOptions, 'allowRoot' | 'allowOther'> & {
+    /** The mount point, if programs that watch there are to hear of changes made elsewhere. */
+    readonly watchedAt?: string | undefined;
+  };
 
 /** Serves a volume on a mounted /dev/fuse descriptor, which it then owns. */
 export class FuseServer {
@@ -34,6 +39,7 @@ export class FuseServer {
   readonly finished: Promise<void>;
   private readonly channel: Channel;
   private readonly session: Session;
+  private readonly watchers: Watchers | undefined;
   private readonly faults = new Set<string>();
   /** The kernel can only let in everybody, so keeping out all but root and this user is up to the server. */
   private readonly onlyUid: number | undefined;
@@ -46,7 +52,13 @@ export class FuseServer {
     this.onlyUid = options.allowRoot && !options.allowOther ? process.getuid?.() : undefined;
     this.channel = new Channel(fd, (request, reply) => this.dispatch(request, reply));
     this.session = new Session(volume, new KernelCache(this.channel, volume), options);
-    this.finished = this.serve(volume.watch((change) => this.session.cache.invalidate(change)));
+    this.watchers = options.watchedAt === undefined ? undefined : new Watchers(this.session, options.watchedAt);
+    this.session.known = this.watchers?.known;
+    const unwatch = volume.watch((change) => {
+      this.session.cache.invalidate(change);
+      this.watchers?.changed(change);
+    });
+    this.finished = this.serve(unwatch);
   }
 
   get hasOpenFiles(): boolean {
@@ -56,6 +68,7 @@ export class FuseServer {
   /** Whoever still uses the mount gets errors from now on. */
   async stop(): Promise<void> {
     this.session.isEnding = true;
+    this.watchers?.stop();
     // A notification on its way may be waiting for a request to be served.
     await this.session.cache.close();
     this.channel.stop();
@@ -66,6 +79,7 @@ export class FuseServer {
     const { volume, cache, processNames } = this.session;
     await this.channel.drained;
     unwatch();
+    this.watchers?.stop();
     await cache.close();
     this.channel.close();
     try {
@@ -78,7 +92,7 @@ export class FuseServer {
 
   private async dispatch(request: Request, reply: Reply): Promise<number | undefined> {
     const { opcode } = request;
-    const handler = HANDLERS[opcode];
+    const handler = this.handlerFor(request);
     if (opcode === Opcode.FLUSH && !this.session.volume.flush) return ENOSYS;
     // Without OPENDIR requests, the kernel would show its cached listings to any user.
     if (opcode === Opcode.OPENDIR && this.session.canSkipOpendir && this.onlyUid === undefined) return ENOSYS;
@@ -96,14 +110,22 @@ export class FuseServer {
     }
   }
 
+  private handlerFor(request: Request): Handler | undefined {
+    const { watchers } = this;
+    const handler = HANDLERS[request.opcode];
+    if (!watchers || !handler) return handler;
+    watchers.isMountBusy = true;
+    return watchers.mime.isActor(request) ? watchers.mime.answer : handler;
+  }
+
   /** The kernel takes no reply to a FORGET, not even to one that is cut short. */
   private dispatchOther(request: Request): number | undefined {
-    const { cache } = this.session;
+    const { session } = this;
     const { opcode, bodyLength } = request;
     if (opcode === Opcode.FORGET) {
-      if (bodyLength >= 8) cache.forget(request.node, request.u64(0));
+      if (bodyLength >= 8) session.forget(request.node, request.u64(0));
     } else if (opcode === Opcode.BATCH_FORGET) {
-      for (let at = 8; at + 16 <= bodyLength; at += 16) cache.forget(request.u64(at), request.u64(at + 8));
+      for (let at = 8; at + 16 <= bodyLength; at += 16) session.forget(request.u64(at), request.u64(at + 8));
     } else if (opcode !== Opcode.INTERRUPT) {
       // Older kernels pass an ioctl's ENOSYS on to the program.
       return opcode === Opcode.IOCTL ? ENOTTY : ENOSYS;

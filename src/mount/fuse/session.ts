@@ -6,6 +6,8 @@ import { isBeingStopped, ProcessNames } from '../../platform/linux/processes.js'
 import type { ServingOptions } from '../options.js';
 import type { KernelCache } from './kernel-cache.js';
 import { FOPEN_DIRECT_IO, FOPEN_KEEP_CACHE, FOPEN_NOFLUSH } from './protocol.js';
+import { Tmpfiles } from './tmpfiles.js';
+import type { KnownTree } from './watchers/known-tree.js';
 import type { Reply, Request } from './wire.js';
 
 /** Changes are announced, so this only bounds the harm of one that wasn't. */
@@ -43,6 +45,9 @@ export class Session {
   readonly pager = new DirectoryPager();
   readonly handles = new Map<number, Handle>();
   readonly processNames = new ProcessNames();
+  readonly tmpfiles = new Tmpfiles();
+  /** Set if watchers are told of others' changes. Enter the mount's own within their transaction. */
+  known: KnownTree | undefined;
   isEnding = false;
   /** From Linux 5.1 on. */
   canSkipOpendir = false;
@@ -56,7 +61,7 @@ export class Session {
     readonly options: ServingOptions,
   ) {}
 
-  read<T>(request: Request, work: (vfs: Vfs, caller: Caller) => Promise<T>): Promise<T> {
+  read<T>(request: Pick<Request, 'uid' | 'gid' | 'pid'>, work: (vfs: Vfs, caller: Caller) => Promise<T>): Promise<T> {
     const caller = new MountCaller(this, request.uid, request.gid, request.pid);
     return this.volume.transact(caller, 'grouped-read', (vfs) => work(vfs, caller));
   }
@@ -69,8 +74,13 @@ export class Session {
   /** The kernel doesn't wait for releases before it unmounts. */
   async releaseAll(): Promise<void> {
     const caller = new MountCaller(this, 0, 0, 0);
-    for (const handle of this.handles.values())
+    for (const handle of [...this.handles.values(), ...this.tmpfiles.parkedDrafts])
       await this.volume.transact(caller, 'grouped-write', (vfs) => vfs.release(handle));
+  }
+
+  forget(ino: Ino, lookups: number): void {
+    this.cache.forget(ino, lookups);
+    if (!this.cache.holds(ino)) this.known?.forget(ino);
   }
 
   handle(fh: number): Handle {
@@ -87,6 +97,7 @@ export class Session {
 
   replyEntry(reply: Reply, parent: Ino, name: string, attr: Attr): void {
     this.cache.remember(parent, name, attr);
+    if (attr.nlink > 0) this.known?.shown(parent, name, attr);
     const seconds = this.cache.canExpireEntries || !isDirectory(attr) ? this.cacheSeconds : SHORT_CACHE_SECONDS;
     reply.entryHead(attr.ino, seconds).attr(this.options.show?.(attr) ?? attr, this.options.uid, this.options.gid);
   }
@@ -102,6 +113,7 @@ export class Session {
     const fh = this.nextHandle++;
     this.handles.set(fh, handle);
     this.cache.opened(handle);
+    this.known?.countWriter(handle, 1);
     if (handle.outdated) this.cache.expireAttributes(handle.ino);
     const flushing = this.volume.flush && handle.access.write ? 0 : FOPEN_NOFLUSH;
     // A handle that can't read can't be mapped. Going past the page cache saves it a copy, and a request for each file.

@@ -99,7 +99,7 @@ export class Tree implements Vfs {
     );
     await this.entries.addOrphan(attr, await this.entries.pathOf(entry));
     this.inodes.holds.acquire(attr.ino, true);
-    return { ino: attr.ino, access: { read: false, write: true } };
+    return { ino: attr.ino, access: { read: true, write: true } };
   }
 
   async publish(caller: Caller, { ino }: Handle, { parent, name }: Entry): Promise<Attr> {
