@@ -1,13 +1,13 @@
 import { closeSync, openSync } from 'node:fs';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { remedy, SluiceError } from '../base/errors.js';
-import { isLive, type LiveMount, listLive, registerMount } from '../mount/registry.js';
+import { runServing, tryVisit, visitorsFile } from '../mount/guests.js';
+import { isLive, type LiveMount, registerMount } from '../mount/registry.js';
 import { tryLock } from '../platform/linux/flock.js';
 import { mountTable } from '../platform/mounts.js';
 import { isSuspended } from '../platform/processes.js';
 import { realPath } from '../platform/real-path.js';
-import { createEntry, openIfPresent, runtimeDirectory } from '../platform/runtime-directory.js';
+import { createEntry, runtimeDirectory } from '../platform/runtime-directory.js';
 import type { ViewSpec } from './sandbox/spec.js';
 import type { RunTarget } from './target.js';
 
@@ -26,10 +26,6 @@ export interface View extends ViewSpec {
   close(): Promise<void>;
 }
 
-// Runs that have joined hold a shared lock on this file. The server holds it exclusively while it mounts and from
-// when it has decided to unmount, so nobody joins a mount that isn't there.
-const guestsFile = (directory: string): string => join(directory, 'guests');
-
 /** Joins the workspace's live run, or else mounts it. */
 export async function openView(
   target: RunTarget,
@@ -40,7 +36,7 @@ export async function openView(
   const workspace = realPath(target.key) ?? target.key;
   for (const deadline = Date.now() + JOIN_TIMEOUT_MS; Date.now() < deadline; await sleep(RETRY_MS)) {
     const view = withRegistryLock(() => {
-      const server = listLive().find((live) => live.kind === 'run' && live.workspace === workspace);
+      const server = runServing(workspace);
       return server
         ? tryJoin(server, target.id)
         : serve({ workspace, kind: 'run', command, run: target.run }, target, secrets, notice);
@@ -71,9 +67,13 @@ async function serve(
   notice: (text: string) => void,
 ): Promise<View> {
   const entry = registerMount(listing);
-  const guests = openSync(guestsFile(entry.directory), 'w');
-  tryLock(guests, 'exclusive');
-  const leave = (): Promise<void> => entry.close().finally(() => closeSync(guests));
+  const guests = openSync(visitorsFile(entry.directory, 'guest'), 'w');
+  const binds = openSync(visitorsFile(entry.directory, 'bind'), 'w');
+  for (const lock of [guests, binds]) tryLock(lock, 'exclusive');
+  const leave = (): Promise<void> =>
+    entry.close().finally(() => {
+      for (const lock of [guests, binds]) closeSync(lock);
+    });
   // The first await also ends the registry lock.
   const mount = await Promise.resolve(entry.mountpoint)
     .then((mountpoint) => target.mount(mountpoint, secrets))
@@ -81,9 +81,14 @@ async function serve(
       await leave();
       throw error;
     });
-  tryLock(guests, 'none');
-  const waitForGuests = async (giveUp: AbortSignal): Promise<void> => {
-    while (!giveUp.aborted && !tryLock(guests, 'exclusive')) await sleep(WATCH_MS);
+  for (const lock of [guests, binds]) tryLock(lock, 'none');
+  const waitFor = async (visitors: number, giveUp: AbortSignal): Promise<void> => {
+    while (!giveUp.aborted && !tryLock(visitors, 'exclusive')) await sleep(WATCH_MS);
+  };
+  // Any that are left see this and leave, while the mount still answers.
+  const evict = (visitors: number): Promise<void> => {
+    entry.withdraw();
+    return waitFor(visitors, AbortSignal.timeout(EVICTION_TIMEOUT_MS));
   };
   return {
     mountpoint: entry.mountpoint,
@@ -93,23 +98,24 @@ async function serve(
     async release(giveUp) {
       if (tryLock(guests, 'exclusive')) return;
       if (!giveUp.aborted) {
-        notice(`Another run has joined ${target.id}. Serving it until it ends; Ctrl-C ends both.`);
+        notice(`Another command has joined ${target.id}. Serving it until it ends; Ctrl-C ends both.`);
       }
-      await waitForGuests(giveUp);
-      // Any that are left see this and end their commands, while the mount still answers.
-      entry.withdraw();
-      await waitForGuests(AbortSignal.timeout(EVICTION_TIMEOUT_MS));
+      await waitFor(guests, giveUp);
+      await evict(guests);
     },
-    close: () => mount.unmount().finally(leave),
+    async close() {
+      if (!tryLock(binds, 'exclusive')) await evict(binds);
+      await mount.unmount().finally(leave);
+    },
   };
 }
 
 function tryJoin(server: LiveMount, workspaceId: string): View | undefined {
-  const guests = openIfPresent(guestsFile(server.directory));
+  const guests = tryVisit(server, 'guest');
   if (guests === undefined) return undefined;
   let view: View | undefined;
   try {
-    if (tryLock(guests, 'shared') && isLive(server)) view = joinServer(server, guests, workspaceId);
+    view = joinServer(server, guests, workspaceId);
     return view;
   } finally {
     if (!view) closeSync(guests);

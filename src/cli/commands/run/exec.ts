@@ -17,13 +17,16 @@ export function exec(
   const entry = findWorkspace(reference);
   return withWorkspace(entry, async (workspace) => {
     markUsed(entry.path);
-    const mount = await workspace.mount(undefined, {
-      agent: options.agent,
-      backend: options.backend,
-      kind: 'exec',
-      onFault: printFailure,
-      onNotice: (text) => notice(text),
-    });
+    const { joinRun } = await import('../../../mount/sharing.js');
+    const mount =
+      joinRun(workspace, options) ??
+      (await workspace.mount(undefined, {
+        agent: options.agent,
+        backend: options.backend,
+        kind: 'exec',
+        onFault: printFailure,
+        onNotice: (text) => notice(text),
+      }));
     try {
       return await runIn(mount.directory, words);
     } finally {

@@ -1,7 +1,9 @@
 import { fork } from 'node:child_process';
 import { closeSync, mkdirSync, openSync } from 'node:fs';
+import { realpath } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { SluiceError } from '../../../base/errors.js';
+import { deviceAt } from '../../../platform/mounts.js';
 import { findWorkspace } from '../../../workspace/catalog/catalog.js';
 import { sluiceHome } from '../../../workspace/catalog/home.js';
 import type { MountReport } from '../../mount-server.js';
@@ -21,12 +23,22 @@ export async function mount(reference: string, where: string, chosen: Options): 
   if (token) refuseWithUrl({ '--backend nfs': backend === 'nfs' }, "A gateway's workspace mounts with FUSE, on Linux.");
   const entry = token ? { id: (await connectTo(reference, token)).id, path: reference } : findWorkspace(reference);
   const request: MountRequest = { entry, directory: resolve(where), options };
-  const announce = (ending: string) => notice(`Mounted ${request.entry.id} on ${request.directory}`, [ending]);
+  const announce = async (ending: string) =>
+    notice(`Mounted ${entry.id} on ${request.directory}`, [...(token ? [] : await describeSharing(request)), ending]);
   if (foreground) {
     return serveMount(request, () => announce('Press Ctrl-C to unmount.'), token);
   }
   await startServer(request, token);
-  announce(`When you are done: sluice unmount ${shellWord(request.directory)}`);
+  await announce(`When you are done: sluice unmount ${shellWord(request.directory)}`);
+}
+
+async function describeSharing({ entry, directory, options = {} }: MountRequest): Promise<string[]> {
+  const run = (await import('../../../mount/sharing.js')).runToShare(entry.path, options);
+  if (!run) return [];
+  const place = await realpath(directory).catch(() => directory);
+  return deviceAt(place) === deviceAt(run.mountpoint)
+    ? ['It shares the mount of the live run. When that ends, open your files there again.']
+    : [`The live run's writes show there within a moment. To share its locks too, work in ${run.mountpoint}`];
 }
 
 async function startServer(request: MountRequest, token: string | undefined): Promise<void> {

@@ -38,6 +38,8 @@ export async function serveMount(
   }
   return withWorkspace(entry, async (workspace) => {
     markUsed(entry.path);
-    return serve(await workspace.mount(directory, listening));
+    const { bindRun } = await import('../../../mount/sharing.js');
+    const mountOwn = (): Promise<Mount> => workspace.mount(directory, listening);
+    return serve((await bindRun(workspace, directory, listening, mountOwn)) ?? (await mountOwn()));
   });
 }

@@ -11,6 +11,7 @@ import { isServer } from '../../server-title.js';
 
 const POLL_MS = 10;
 const WAIT_SECONDS = 120;
+const BUSY_MS = 500;
 
 export async function unmount(directory: string): Promise<void> {
   // Resolving links asks the mount itself, which may be stuck, so the path is first tried as given.
@@ -21,7 +22,9 @@ export async function unmount(directory: string): Promise<void> {
   const isNfs = sluiceMounts().some(({ dir, type }) => dir === live.mountpoint && type === 'nfs');
   const [program, ...args] = isNfs ? unmountCommand(live.mountpoint) : ['fusermount3', '-u', '--', live.mountpoint];
   const device = isNfs ? undefined : deviceAt(live.mountpoint);
-  await promisify(execFile)(program, args).catch((error: { stderr?: string }) => {
+  // A bind of a run's mount has no server to end.
+  const isRuns = listLive().some(({ kind, mountpoint }) => kind === 'run' && deviceAt(mountpoint) === device);
+  await tryPatiently(program, args).catch((error: { stderr?: string }) => {
     const cause = error.stderr?.trim() || errorMessage(error);
     throw new SluiceError(
       'unmount-failed',
@@ -29,7 +32,7 @@ export async function unmount(directory: string): Promise<void> {
       'Close the files and leave the shells that are in it, then try again.',
     );
   });
-  const [bound] = device === undefined ? [] : placesOf(device);
+  const [bound] = device === undefined || isRuns ? [] : placesOf(device);
   if (bound !== undefined) {
     const cause = `${directory} is unmounted, but the workspace is still served at ${bound}, which was bound to it.`;
     throw new SluiceError('unmount-failed', cause, 'Unmount that too, with umount. The server then ends.');
@@ -43,6 +46,17 @@ export async function unmount(directory: string): Promise<void> {
       throw new SluiceError('unmount-slow', cause, 'Let it finish before you copy the workspace.');
     }
     await sleep(POLL_MS);
+  }
+}
+
+/** The server itself keeps the mount busy for a moment, while it tells watchers of a change. */
+async function tryPatiently(program: string, args: string[]): Promise<unknown> {
+  for (const deadline = Date.now() + BUSY_MS; ; await sleep(POLL_MS)) {
+    try {
+      return await promisify(execFile)(program, args);
+    } catch (error) {
+      if (Date.now() > deadline) throw error;
+    }
   }
 }
 
