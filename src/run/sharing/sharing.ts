@@ -2,6 +2,7 @@ import { existsSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { isWithin } from '../../base/paths.js';
 import { readSmallFile } from '../../platform/files.js';
+import { IS_LINUX } from '../../platform/platform.js';
 import { realPath, realPathOfFuture } from '../../platform/real-path.js';
 import type { AgentProfile } from '../agents/profiles.js';
 import type { Reach } from '../sandbox/spec.js';
@@ -10,6 +11,7 @@ import { expand, type Place, pathsOf, XDG_PLACES } from './places.js';
 import { Programs } from './programs.js';
 import { scrubbed } from './settings-files.js';
 import { type Share, SharedPaths } from './shared-paths.js';
+import { findStore } from './stores.js';
 import { SETTINGS_IN_PREFIX, TOOLS, type ToolProfile } from './tools.js';
 
 /** A file that the command gets a copy of. */
@@ -82,6 +84,11 @@ export async function findSharing({ reach, cwd, program, env, given, profiles, a
   );
   for (const { name, extensions = [] } of agents) addTool(paths, { name, caches: extensions }, env);
   const settings = TOOLS.map((tool) => ({ tool, files: addTool(paths, tool, env) }));
+  const defaults = TOOLS.flatMap(({ name, store }) => {
+    const found = store && IS_LINUX ? findStore(store, reach.root, env) : undefined;
+    addTool(paths, { name, caches: found?.directories ?? [] }, env);
+    return [...(found?.defaults ?? [])].map(([path, line]) => ({ at: paths.inSandbox(path), line, owner: name }));
+  });
   const programs = new Programs(paths, env.PATH ?? '');
   programs.addSearchPath();
   if (program !== undefined) programs.addProgram(program, cwd);
@@ -96,6 +103,13 @@ export async function findSharing({ reach, cwd, program, env, given, profiles, a
   for (const prefix of new Set(prefixes)) {
     for (const file of SETTINGS_IN_PREFIX.flatMap((name) => expand(join(prefix, name))))
       if (existsSync(file) && paths.isShown(realPath(file) ?? file)) await seed(file, 'a toolchain');
+  }
+  for (const { at, line, owner } of defaults) {
+    const index = seeds.findIndex((each) => each.at === at);
+    const [copy] = index < 0 ? [] : seeds.splice(index, 1);
+    // An empty mapping in braces would take no further line.
+    const text = (copy?.text ?? '').replace(/^\{\}\s*$/, '').replace(/[^\n]$/, '$&\n');
+    seeds.push({ ...copy, at, owner, text: text + line });
   }
   // Without a key they are of no use, and they tell where the person can log in.
   if (hasSshKey) for (const name of ['config', 'known_hosts']) await seed(join(paths.home, '.ssh', name), 'ssh');

@@ -1,6 +1,7 @@
 // What each tool needs of the host. Whatever is not listed here, or on the PATH, is absent from a sandbox.
 import { IS_MAC } from '../../platform/platform.js';
 import type { Place } from './places.js';
+import type { LinkedStore } from './stores.js';
 
 export interface ToolProfile {
   readonly name: string;
@@ -16,6 +17,7 @@ export interface ToolProfile {
   /** A file of `name=value` lines that can move the tool's places, as variables with this prefix do. */
   readonly variablesIn?: { readonly file: Place; readonly prefix: string };
   readonly readOnly?: readonly Place[];
+  readonly store?: LinkedStore;
 }
 
 const within = (parent: Place, names: string): Place[] => names.split(' ').map((name) => `${parent}/${name}`);
@@ -31,6 +33,7 @@ const CONDA_ROOTS = ['$CONDA_EXE/../..', '$MAMBA_ROOT_PREFIX'];
 const CONDA_ENVS = '($CONDA_ENVS_PATH|~/.conda/envs)';
 const MISE = '($MISE_DATA_DIR|$XDG_DATA_HOME/mise)';
 const ASDF = '($ASDF_DATA_DIR|~/.asdf)';
+const PNPM = '($PNPM_HOME|$XDG_DATA_HOME/pnpm)';
 const CARGO = '($CARGO_HOME|~/.cargo)';
 const GOPATH = '($GOPATH|~/go)';
 const MAC_SUPPORT = '~/Library/Application Support';
@@ -64,8 +67,19 @@ export const TOOLS: readonly ToolProfile[] = [
   { name: 'corepack', caches: ['($COREPACK_HOME|$XDG_CACHE_HOME/node/corepack)'] },
   {
     name: 'pnpm',
-    caches: ['($PNPM_HOME|$XDG_DATA_HOME/pnpm)', '$XDG_CACHE_HOME/pnpm'],
+    caches: [PNPM, '$XDG_CACHE_HOME/pnpm'],
     settings: within('$XDG_CONFIG_HOME/pnpm', 'rc config.yaml'),
+    // It refuses a node_modules that was installed from another store.
+    store: {
+      usual: `${PNPM}/store`,
+      elsewhere: '.pnpm-store',
+      movedBy: variables('npm_config_store_dir pnpm_config_store_dir'),
+      settings: [
+        { file: NPMRC, key: 'store-dir', separator: '=' },
+        { file: '$XDG_CONFIG_HOME/pnpm/rc', key: 'store-dir', separator: '=', takesDefault: true },
+        { file: '$XDG_CONFIG_HOME/pnpm/config.yaml', key: 'storeDir', separator: ': ', takesDefault: true },
+      ],
+    },
   },
   {
     name: 'yarn',
