@@ -25,7 +25,8 @@ import { agentUser } from './sandbox/agent-user.js';
 import type { AgentUser } from './sandbox/spec.js';
 import { remember } from './settings/remembered.js';
 import { withSettings } from './settings/with-settings.js';
-import { type AgentRecords, type Mounted, newRunId, type Place, type RunTarget } from './target.js';
+import { type AgentRecords, type Mounted, newRunId, type Place, type RunTarget, type Worktree } from './target.js';
+import { listWorktrees } from './worktrees/strays.js';
 
 export async function runLocal(
   local: LocalWorkspace,
@@ -148,6 +149,10 @@ class LocalTarget implements RunTarget {
 
   commit(): Promise<void> {
     return this.local.commit();
+  }
+
+  worktrees(): Promise<Worktree[]> {
+    return listWorktrees(this.local);
   }
 
   async end(outcome: { result: RunResult } | { error: unknown }): Promise<void> {

@@ -6,9 +6,11 @@ import { Home } from './home/home.js';
 import type { Network } from './network/network.js';
 import type { RunOptions } from './options.js';
 import type { Engine } from './sandbox/engine.js';
-import type { Mount } from './sandbox/spec.js';
+import type { Mount, Reach } from './sandbox/spec.js';
 import type { Surroundings } from './surroundings.js';
 import type { RunTarget } from './target.js';
+import { LastingTmp } from './worktrees/lasting-tmp.js';
+import { describeStrays } from './worktrees/strays.js';
 
 interface Furnishing {
   readonly mounts: readonly Mount[];
@@ -20,6 +22,7 @@ interface Furnishing {
 /** All that a command in a project has around its workspace: its home, its variables, and its agent's session. */
 export class Lodging {
   #home: Home | undefined;
+  #tmp: LastingTmp | undefined;
   #session: AgentSession | undefined;
 
   constructor(
@@ -27,10 +30,17 @@ export class Lodging {
     private readonly options: RunOptions,
   ) {}
 
-  async furnish(around: Surroundings, network: Network, { canOverlay }: Engine, scratch: string): Promise<Furnishing> {
+  async furnish(
+    around: Surroundings,
+    network: Network,
+    { canOverlay }: Engine,
+    scratch: string,
+    reach: Reach,
+  ): Promise<Furnishing> {
     const { target, options } = this;
     const { onNotice: notice = () => {} } = options;
-    const directory = (await target.home?.()) ?? join(volatilePart(scratch), 'home');
+    const lasting = await target.home?.();
+    const directory = lasting ?? join(volatilePart(scratch), 'home');
     const home = new Home(directory, around, { ...options, scratch, canOverlay, notice });
     this.#home = home;
     const session = target.agents && new AgentSession(target.agents, home, around.profiles, notice);
@@ -38,12 +48,13 @@ export class Lodging {
     // Not before: the state of a home that was only half filled must not be saved.
     this.#session = session;
     await home.build(network.keys);
+    if (lasting !== undefined) this.#tmp = await LastingTmp.open(lasting, reach);
     // A direct run's changes are not in the workspace until it ends, so it can have no checkpoints.
     if (options.mode !== 'direct') await session?.listen(scratch);
     for (const agent of around.agents.slice(0, 1)) await target.agents?.noteStart(agent);
     const { env, withheld } = around.variables(network.hasProxy);
     return {
-      mounts: [...home.mounts, ...(session?.mounts ?? [])],
+      mounts: [...(this.#tmp ? [this.#tmp.mount] : []), ...home.mounts, ...(session?.mounts ?? [])],
       env: { ...env, ...session?.env },
       briefing: [describeShared(around, network, options), describeWithheld(around, withheld.keys())],
     };
@@ -56,6 +67,15 @@ export class Lodging {
 
   /** Once the runs that joined this one have ended too, since they use its home. */
   async close(): Promise<void> {
-    await this.#home?.close();
+    try {
+      await this.#home?.close();
+    } finally {
+      await this.#tmp?.close();
+    }
+  }
+
+  /** Once it is closed: what has become of the git worktrees outside the project. */
+  async describeWorktrees(reach: Reach): Promise<string[]> {
+    return this.#home ? describeStrays((await this.target.worktrees?.()) ?? [], this.#home, reach) : [];
   }
 }

@@ -58,7 +58,7 @@ export async function run(target: RunTarget, command: readonly string[], options
     const around = place.channel
       ? undefined
       : await Surroundings.find(command, { ...place, reach }, options, network.keys);
-    const furnished = around && (await lodging.furnish(around, network, engine, view.scratch));
+    const furnished = around && (await lodging.furnish(around, network, engine, view.scratch, reach));
 
     const sandbox = await engine.prepare({
       command,
@@ -80,6 +80,7 @@ export async function run(target: RunTarget, command: readonly string[], options
     const absent = exitCode && around && describeAbsent(around, command, place.cwd);
     if (absent) notice(absent);
     await cleanUps.run();
+    for (const line of await lodging.describeWorktrees(reach)) notice(line);
     view.lost.throwIfAborted();
     signal?.throwIfAborted();
     if (exitCode === undefined) throw await explainFailedStart();

@@ -31,6 +31,12 @@ export interface AgentRecords {
   noteStart(agent: AgentProfile): Promise<void>;
 }
 
+export interface Worktree {
+  readonly path: string;
+  /** The project's own repository lists it too. */
+  readonly isInProject: boolean;
+}
+
 /** The workspace of one run: on this machine, or behind a gateway. `run.ts` calls these in order. */
 export interface RunTarget {
   readonly id: string;
@@ -61,6 +67,8 @@ export interface RunTarget {
   /** Adds to the audit log. */
   record?(event: NewEvent): void;
   commit?(): Promise<void>;
+  /** The git worktrees that the workspace's repository lists. */
+  worktrees?(): Promise<Worktree[]>;
   /** Logs how the run ended. */
   end?(outcome: { result: RunResult } | { error: unknown }): Promise<void>;
 }
