@@ -173,13 +173,13 @@ describe("an agent's login", { timeout: 60_000 }, () => {
 
   test('is only some keys of .claude.json', async () => {
     const home = makeHome({
-      '.claude.json': '{"userID": "old", "mcpServers": {"mine": {}}, "projects": {"/other": {}}}',
+      '.claude.json': '{"oauthAccount": "old", "mcpServers": {"mine": {}}, "projects": {"/other": {}}}',
     });
     const script = `grep -c other ~/.claude.json || true
-      echo '{"userID": "new", "mcpServers": {"planted": {}}, "x": 1}' > ~/.claude.json`;
+      echo '{"oauthAccount": "new", "mcpServers": {"planted": {}}, "x": 1}' > ~/.claude.json`;
     expect(await succeeds(home.run(script, ['--agent', 'claude']))).toBe('0\n');
     expect(JSON.parse(home.read('.claude.json'))).toEqual({
-      userID: 'new',
+      oauthAccount: 'new',
       mcpServers: { mine: {} },
       projects: { '/other': {} },
     });

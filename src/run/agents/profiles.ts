@@ -1,4 +1,5 @@
 // All that is particular to one coding agent.
+import { OPENCODE_PLUGIN } from './opencode-plugin.js';
 import { basename } from 'node:path';
 import type { Place } from '../sharing/places.js';
 
@@ -11,7 +12,7 @@ export type HookKind = (typeof HOOK_KINDS)[number];
 export interface Hooks {
   /** The settings that take them, as Claude Code's do unless `style` says otherwise. */
   readonly file: Place;
-  readonly style?: 'codex' | 'opencode';
+  readonly style?: 'codex';
   /** By the agent's name for each. */
   readonly events?: Readonly<Record<string, HookKind>>;
 }
@@ -43,6 +44,8 @@ export interface AgentProfile {
   readonly logins?: readonly Part[] | undefined;
   /** Secret variables that are its login. */
   readonly variables?: readonly string[] | undefined;
+  /** Files of Sluice's own, by their places. */
+  readonly files?: Readonly<Record<Place, string>> | undefined;
   readonly hooks?: Hooks | undefined;
   readonly baseUrls?: BaseUrls | undefined;
 }
@@ -69,7 +72,7 @@ export const AGENTS: readonly AgentProfile[] = [
       ...within(CLAUDE, 'settings.json keybindings.json CLAUDE.md'),
       {
         file: CLAUDE_JSON,
-        keys: ['mcpServers', 'customApiKeyResponses', 'editorMode', 'autoUpdates', 'projects'],
+        keys: ['mcpServers', 'customApiKeyResponses', 'editorMode', 'autoUpdates', 'projects', 'userID', 'lastOnboardingVersion', 'theme'],
         projectsIn: 'projects',
       },
     ],
@@ -78,7 +81,7 @@ export const AGENTS: readonly AgentProfile[] = [
       ...within(CLAUDE, '.credentials.json'),
       {
         file: CLAUDE_JSON,
-        keys: ['oauthAccount', 'primaryApiKey', 'userID', 'hasCompletedOnboarding', 'lastOnboardingVersion', 'theme'],
+        keys: ['oauthAccount', 'primaryApiKey', 'hasCompletedOnboarding'],
       },
     ],
   },
@@ -119,7 +122,11 @@ export const AGENTS: readonly AgentProfile[] = [
     name: 'opencode',
     commands: ['opencode', 'opencode-ai'],
     resume: ['--continue'],
-    hooks: { file: `${OPENCODE}/plugins/sluice.js`, style: 'opencode' },
+    files: {
+      [`${OPENCODE}/plugins/sluice.js`]: OPENCODE_PLUGIN,
+      // With any plugin, it first waits for a download. Offline, npm's retries would make that over a minute.
+      [`${OPENCODE}/.npmrc`]: 'fetch-retries=0\n',
+    },
     baseUrls: {
       file: `${OPENCODE}/opencode.json`,
       urls: Object.entries({ anthropic: '/v1', openai: '', google: '/v1beta' }).map(([provider, ending]) => ({
@@ -129,7 +136,7 @@ export const AGENTS: readonly AgentProfile[] = [
       })),
     },
     state: [OPENCODE, '$XDG_DATA_HOME/opencode', '$XDG_STATE_HOME/opencode'],
-    settings: ['$OPENCODE_CONFIG', ...within(OPENCODE, 'opencode.json opencode.jsonc tui.json AGENTS.md package.json')],
+    settings: ['$OPENCODE_CONFIG', ...within(OPENCODE, 'opencode.json opencode.jsonc tui.json AGENTS.md package.json package-lock.json')],
     extensions: [
       ...within(OPENCODE, 'agent agents command commands node_modules plugin plugins skills themes tools'),
       '$XDG_CACHE_HOME/opencode',

@@ -8,7 +8,7 @@ import { pathsOf } from '../sharing/places.js';
 import type { SharedPaths } from '../sharing/shared-paths.js';
 import type { Seed } from '../sharing/sharing.js';
 import { type Document, formatOf, JSON_FORMAT, merge, pick, withDefault } from './documents.js';
-import { OPENCODE_PLUGIN, SENDER, SENDER_PATH, withHooks } from './hooks.js';
+import { SENDER, SENDER_PATH, withHooks } from './hooks.js';
 import { type AgentProfile, fileOf, keysOf, type Part } from './profiles.js';
 import { shield, shieldField } from './shield.js';
 
@@ -34,10 +34,8 @@ export class AgentSettings {
   }
 
   async seeds(): Promise<Seed[]> {
-    const { name: owner, settings = [], hooks } = this.agent;
-    const isPlugin = hooks?.style === 'opencode';
-    const parts =
-      hooks && !isPlugin && !settings.map(fileOf).includes(hooks.file) ? [...settings, hooks.file] : settings;
+    const { name: owner, settings = [], files = {}, hooks } = this.agent;
+    const parts = hooks && !settings.map(fileOf).includes(hooks.file) ? [...settings, hooks.file] : settings;
     const seeds: Seed[] = [];
     for (const part of parts) {
       for (const path of pathsOf(fileOf(part))) {
@@ -47,7 +45,7 @@ export class AgentSettings {
     }
     const own = (at: string, text: string): Seed => ({ at: this.paths.inSandbox(at), text, owner, merge: () => text });
     if (hooks) seeds.push(own(join(this.paths.home, SENDER_PATH), SENDER));
-    if (isPlugin) seeds.push(...pathsOf(hooks.file).map((at) => own(at, OPENCODE_PLUGIN)));
+    for (const [place, text] of Object.entries(files)) seeds.push(...pathsOf(place).map((at) => own(at, text)));
     return seeds;
   }
 

@@ -11,7 +11,7 @@ export function latestUndo(all: readonly SnapshotRow[]): Set<number> {
   const since = all.filter(({ id }) => id > (latest?.id ?? 0));
   const needed = [
     latest,
-    String(latest?.kind) === 'prompt' ? standing.findLast(({ kind }) => kind === 'run') : undefined,
+    latest?.kind === 'prompt' ? standing.findLast(({ kind }) => kind === 'run') : undefined,
     since.findLast(({ kind }) => kind === 'apply'),
     since.findLast(({ kind }) => kind === 'undo'),
   ];
