@@ -15,7 +15,13 @@ const NEED_THE_WEB = [
 /** Test files that run once scripts/test-build.js has built what they need. */
 const afterBuilding = (name: string, needs: string[], include: string[], exclude: string[] = []) => ({
   extends: true as const,
-  test: { name, include, exclude: [...configDefaults.exclude, ...exclude], provide: { needs }, globalSetup: 'scripts/test-build.js' },
+  test: {
+    name,
+    include,
+    exclude: [...configDefaults.exclude, ...exclude],
+    provide: { needs },
+    globalSetup: 'scripts/test-build.js',
+  },
 });
 
 export default defineConfig({

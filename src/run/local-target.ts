@@ -16,6 +16,7 @@ import type { ProjectWorkspace } from '../workspace/core.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 import { channelVariables } from '../workspace/policy/channel-variables.js';
 import { privateHomeOf } from '../workspace/private-home.js';
+import { removePlaceholders } from './agents/placeholders.js';
 import { Prompts } from './agents/prompts.js';
 import { noteAgent } from './agents/resume.js';
 import type { DirectRun } from './direct/direct-run.js';
@@ -63,6 +64,10 @@ class LocalTarget implements RunTarget {
       state: new AgentState(local),
       prompts: new Prompts(local, { agent, run, update, log: (event) => this.log(event), onUpdate: options.onUpdate }),
       noteStart: (profile) => noteAgent(local, profile, command),
+      tidyAfter: async ({ placeholders }) => {
+        const { root, cwd } = this.directories();
+        if (placeholders) await removePlaceholders(local, placeholders, cwd.slice(root.length));
+      },
     };
   }
 

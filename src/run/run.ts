@@ -80,6 +80,7 @@ export async function run(target: RunTarget, command: readonly string[], options
     const absent = exitCode && around && describeAbsent(around, command, place.cwd);
     if (absent) notice(absent);
     await cleanUps.run();
+    if (!view.joined) for (const agent of around?.agents ?? []) await target.agents?.tidyAfter(agent);
     for (const line of await lodging.describeWorktrees(reach)) notice(line);
     view.lost.throwIfAborted();
     signal?.throwIfAborted();

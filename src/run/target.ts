@@ -29,6 +29,8 @@ export interface AgentRecords {
   readonly state: AgentState;
   readonly prompts: Prompts;
   noteStart(agent: AgentProfile): Promise<void>;
+  /** Only when no run is using the workspace any more. */
+  tidyAfter(agent: AgentProfile): Promise<void>;
 }
 
 export interface Worktree {

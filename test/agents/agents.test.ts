@@ -1,9 +1,8 @@
 // The real coding agents on a scripted model, with a dummy home and key, in a network that has only loopback.
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { condaProgram } from '../../scripts/conda.js';
-import { succeeds } from '../support/expectations.js';
 import { makeHome } from '../support/home.js';
 import { AS_NOBODY, inNamespaces } from '../support/namespaces.js';
 
@@ -24,7 +23,10 @@ const AGENTS = {
     env: { OPENAI_BASE_URL: `${MODEL}/v1` },
     ask: 'codex exec',
     again: 'codex exec resume --last',
-    home: { '.codex/auth.json': `{"OPENAI_API_KEY": "${KEY}"}`, '.codex/config.toml': 'sandbox_mode = "danger-full-access"\n' },
+    home: {
+      '.codex/auth.json': `{"OPENAI_API_KEY": "${KEY}"}`,
+      '.codex/config.toml': 'sandbox_mode = "danger-full-access"\n',
+    },
     inOwnSandbox: { '.codex/config.toml': 'sandbox_mode = "workspace-write"\n' },
   },
   gemini: {
@@ -41,7 +43,9 @@ const AGENTS = {
     },
   },
   opencode: {
-    env: Object.fromEntries(['MODELS_FETCH', 'AUTOUPDATE', 'DEFAULT_PLUGINS'].map((name) => [`OPENCODE_DISABLE_${name}`, '1'])),
+    env: Object.fromEntries(
+      ['MODELS_FETCH', 'AUTOUPDATE', 'DEFAULT_PLUGINS'].map((name) => [`OPENCODE_DISABLE_${name}`, '1']),
+    ),
     ask: 'opencode run',
     again: 'opencode run --continue',
     home: {
@@ -80,27 +84,31 @@ async function withAgent(name, script, { asUser = false, home: more = {} } = {})
 
 const answers = (stdout) => stdout.match(/DONE prompts=\d+( told)?/g);
 
-test.each(Object.keys(AGENTS))('%s edits, quits and resumes with its key outside, and undo takes back one prompt', { timeout: 220_000 }, async (name) => {
-  const { stdout, stderr } = await withAgent(
-    name,
-    `ask s "<write $PWD/one /> <sh sh search.sh />"
+test.each(Object.keys(AGENTS))(
+  '%s edits, quits and resumes with its key outside, and undo takes back one prompt',
+  { timeout: 220_000 },
+  async (name) => {
+    const { stdout, stderr } = await withAgent(
+      name,
+      `ask s "<write $PWD/one /> <sh sh search.sh />"
     again s "<sh echo two > two />"
     again s "<write $PWD/three /> <sh echo more >> two; rm kept.txt />"
     echo ---; sluice diff s; sluice undo s; sluice diff s; sluice fs s cat /two; sluice fs s cat /found
     echo ---; sluice timeline s; sluice log s --json | grep kept.txt | grep -v 'op.:.\\(prompt\\|tool\\|run\\)' | tail -1; echo ---; sluice timeline s --json
     echo ---; sluice fork s copy; mv $SLUICE_HOME/homes /tmp/lost; again copy '<sh true />'`,
-  );
-  const [turns, undone, timeline, calls, forked] = stdout.split('---\n');
-  expect(answers(turns), stdout + stderr).toEqual([1, 2, 3].map((count) => `DONE prompts=${count}`));
-  expect(undone.replace(/^.*\.git.*\n/gm, '')).toMatch(
-    /^A f \/found\nD f \/kept.txt\nA f \/one\nA f \/three\nA f \/two\nTook back in s: prompt-3: .*\nA f \/found\nA f \/one\nA f \/two\ntwo\n0\n$/,
-  );
-  expect(timeline).toMatch(/prompt-3: .*\n(.*three.*\n)+.*success.*echo more >> two; rm kept.txt\n/);
-  const { call } = JSON.parse(timeline.trim().split('\n').at(-1));
-  expect(JSON.parse(calls).find(({ id }) => id === call).parameters.command).toContain('rm kept.txt');
-  // The fork has the conversation from the workspace's file alone.
-  expect(answers(forked)).toEqual([`DONE prompts=4${name === 'opencode' ? '' : ' told'}`]);
-});
+    );
+    const [turns, undone, timeline, calls, forked] = stdout.split('---\n');
+    expect(answers(turns), stdout + stderr).toEqual([1, 2, 3].map((count) => `DONE prompts=${count}`));
+    expect(undone.replace(/^.*\.git.*\n/gm, '')).toMatch(
+      /^A f \/found\nD f \/kept.txt\nA f \/one\nA f \/three\nA f \/two\nTook back in s: prompt-3: .*\nA f \/found\nA f \/one\nA f \/two\ntwo\n0\n$/,
+    );
+    expect(timeline).toMatch(/prompt-3: .*\n(.*three.*\n)+.*success.*echo more >> two; rm kept.txt\n/);
+    const { call } = JSON.parse(timeline.trim().split('\n').at(-1));
+    expect(JSON.parse(calls).find(({ id }) => id === call).parameters.command).toContain('rm kept.txt');
+    // The fork has the conversation from the workspace's file alone.
+    expect(answers(forked)).toEqual([`DONE prompts=4${name === 'opencode' ? '' : ' told'}`]);
+  },
+);
 
 describe.each([
   ['root', false],

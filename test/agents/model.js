@@ -6,7 +6,13 @@ import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 
 const stepsIn = (text = '') => [...text.matchAll(/<(sh|write) (.*?) \/>/g)].map(([, kind, value]) => ({ kind, value }));
-const flatten = (content) => (typeof content === 'string' ? content : [content].flat().map((part) => part?.text ?? '').join('\n'));
+const flatten = (content) =>
+  typeof content === 'string'
+    ? content
+    : [content]
+        .flat()
+        .map((part) => part?.text ?? '')
+        .join('\n');
 let calls = 0;
 
 /** `turns` are `{ said }` and `{ result }`. Returns a step, or `{ text }`. */
@@ -31,10 +37,19 @@ function anthropic({ messages, tools = [], model }) {
   const input = kind === 'sh' ? { command: value, description: 'A step' } : { [path]: value, content: 'written\n' };
   const usage = { input_tokens: 1, output_tokens: 1 };
   const [content_block, delta] = text
-    ? [{ type: 'text', text: '' }, { type: 'text_delta', text }]
-    : [{ type: 'tool_use', id: `toolu_${Date.now()}${calls}`, name, input: {} }, { type: 'input_json_delta', partial_json: JSON.stringify(input) }];
+    ? [
+        { type: 'text', text: '' },
+        { type: 'text_delta', text },
+      ]
+    : [
+        { type: 'tool_use', id: `toolu_${Date.now()}${calls}`, name, input: {} },
+        { type: 'input_json_delta', partial_json: JSON.stringify(input) },
+      ];
   return [
-    { type: 'message_start', message: { id: `msg_${Date.now()}${calls}`, type: 'message', role: 'assistant', model, content: [], usage } },
+    {
+      type: 'message_start',
+      message: { id: `msg_${Date.now()}${calls}`, type: 'message', role: 'assistant', model, content: [], usage },
+    },
     { type: 'content_block_start', index: 0, content_block },
     { type: 'content_block_delta', index: 0, delta },
     { type: 'content_block_stop', index: 0 },
@@ -49,11 +64,19 @@ function openai({ input }) {
     return item.role === 'user' || item.role === 'developer' ? { said: flatten(item.content) } : [];
   });
   const { text, kind, value } = next(turns, true);
-  const cmd = kind === 'sh' ? value : `apply_patch <<'END'\n*** Begin Patch\n*** Add File: ${value}\n+written\n*** End Patch\nEND`;
+  const cmd =
+    kind === 'sh'
+      ? value
+      : `apply_patch <<'END'\n*** Begin Patch\n*** Add File: ${value}\n+written\n*** End Patch\nEND`;
   const id = `${Date.now()}${calls}`;
   const item = text
     ? { type: 'message', role: 'assistant', id: `msg_${id}`, content: [{ type: 'output_text', text }] }
-    : { type: 'function_call', name: 'exec_command', call_id: `call_${id}`, arguments: JSON.stringify({ cmd, yield_time_ms: 30_000 }) };
+    : {
+        type: 'function_call',
+        name: 'exec_command',
+        call_id: `call_${id}`,
+        arguments: JSON.stringify({ cmd, yield_time_ms: 30_000 }),
+      };
   return [
     { type: 'response.created', response: { id } },
     { type: 'response.output_item.done', output_index: 0, item },
@@ -65,11 +88,17 @@ function google({ contents, tools = [] }) {
   const turns = contents
     .filter(({ role }) => role === 'user')
     .flatMap(({ parts }) => parts)
-    .map(({ text, functionResponse }) => (functionResponse ? { result: JSON.stringify(functionResponse.response) } : { said: text }));
+    .map(({ text, functionResponse }) =>
+      functionResponse ? { result: JSON.stringify(functionResponse.response) } : { said: text },
+    );
   const { text, kind, value } = next(turns, tools.length > 0);
   const functionCall =
-    kind === 'sh' ? { name: 'run_shell_command', args: { command: value } } : { name: 'write_file', args: { file_path: value, content: 'written\n' } };
-  return [{ candidates: [{ content: { role: 'model', parts: [text ? { text } : { functionCall }] }, finishReason: 'STOP' }] }];
+    kind === 'sh'
+      ? { name: 'run_shell_command', args: { command: value } }
+      : { name: 'write_file', args: { file_path: value, content: 'written\n' } };
+  return [
+    { candidates: [{ content: { role: 'model', parts: [text ? { text } : { functionCall }] }, finishReason: 'STOP' }] },
+  ];
 }
 
 const PROTOCOLS = [
@@ -86,7 +115,9 @@ createServer(async (request, response) => {
   appendFileSync(process.env.KEYS, `${headers['x-api-key'] ?? headers['x-goog-api-key'] ?? headers.authorization}\n`);
   const events = protocol(await json(request));
   response.writeHead(200, { 'content-type': 'text/event-stream' });
-  response.end(events.map((event) => `${event.type ? `event: ${event.type}\n` : ''}data: ${JSON.stringify(event)}\n\n`).join(''));
+  response.end(
+    events.map((event) => `${event.type ? `event: ${event.type}\n` : ''}data: ${JSON.stringify(event)}\n\n`).join(''),
+  );
 })
   // Codex tries a WebSocket first.
   .on('upgrade', (_, socket) => socket.end('HTTP/1.1 426 Upgrade Required\r\nContent-Length: 0\r\n\r\n'))

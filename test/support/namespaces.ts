@@ -13,7 +13,13 @@ printf '#!/bin/sh\\nexec /tmp/bin/node /tmp/sluice/dist/cli/main.js "$@"\\n' > b
 mount --rbind "$stage" /tmp; cd /tmp/job/project
 export PATH=/tmp/bin:/usr/bin:/bin HOME=/tmp/job/user SLUICE_HOME=/tmp/job/state TMPDIR=/tmp`;
 
-export function inNamespaces(project: Project, flags: string, script: string, env = {}, timeout?: number): Promise<Result> {
+export function inNamespaces(
+  project: Project,
+  flags: string,
+  script: string,
+  env = {},
+  timeout?: number,
+): Promise<Result> {
   return project.sh(`unshare ${flags} bash -ec "$SCRIPT"`, {
     timeout,
     env: { ROOT: project.root, CHECKOUT, NODE: process.execPath, SCRIPT: `${STAGE}\n${script}`, ...env },

@@ -1,7 +1,8 @@
 // All that is particular to one coding agent.
-import { OPENCODE_PLUGIN } from './opencode-plugin.js';
+
 import { basename } from 'node:path';
 import type { Place } from '../sharing/places.js';
+import { OPENCODE_PLUGIN } from './opencode-plugin.js';
 
 /** A file of which only `keys` count, and of the projects that it lists under `projectsIn` (or at its top) only this one. */
 export type Part = Place | { readonly file: Place; readonly keys?: readonly string[]; readonly projectsIn?: string };
@@ -46,6 +47,8 @@ export interface AgentProfile {
   readonly variables?: readonly string[] | undefined;
   /** Files of Sluice's own, by their places. */
   readonly files?: Readonly<Record<Place, string>> | undefined;
+  /** What its own sandbox leaves in the project, empty. */
+  readonly placeholders?: readonly string[] | undefined;
   readonly hooks?: Hooks | undefined;
   readonly baseUrls?: BaseUrls | undefined;
 }
@@ -72,9 +75,26 @@ export const AGENTS: readonly AgentProfile[] = [
       ...within(CLAUDE, 'settings.json keybindings.json CLAUDE.md'),
       {
         file: CLAUDE_JSON,
-        keys: ['mcpServers', 'customApiKeyResponses', 'editorMode', 'autoUpdates', 'projects', 'userID', 'lastOnboardingVersion', 'theme'],
+        keys: [
+          'mcpServers',
+          'customApiKeyResponses',
+          'editorMode',
+          'autoUpdates',
+          'projects',
+          'userID',
+          'lastOnboardingVersion',
+          'theme',
+        ],
         projectsIn: 'projects',
       },
+    ],
+    placeholders: [
+      ...['.claude', '.claude/.cc-writes'],
+      ...within('.git', 'NOTES_MERGE_WORKTREE config.worktree glab-cli remotes worktrees lfs lfs/tmp'),
+      ...within('.git/objects/info', 'alternates commit-graphs'),
+      ...within('.git', 'info lfs lfs/tmp objects/info objects/info/commit-graphs').map(
+        (path) => `${path}/.claude-sandbox-noreplace`,
+      ),
     ],
     extensions: within(CLAUDE, 'agents commands hooks output-styles plugins rules skills local'),
     logins: [
@@ -136,7 +156,10 @@ export const AGENTS: readonly AgentProfile[] = [
       })),
     },
     state: [OPENCODE, '$XDG_DATA_HOME/opencode', '$XDG_STATE_HOME/opencode'],
-    settings: ['$OPENCODE_CONFIG', ...within(OPENCODE, 'opencode.json opencode.jsonc tui.json AGENTS.md package.json package-lock.json')],
+    settings: [
+      '$OPENCODE_CONFIG',
+      ...within(OPENCODE, 'opencode.json opencode.jsonc tui.json AGENTS.md package.json package-lock.json'),
+    ],
     extensions: [
       ...within(OPENCODE, 'agent agents command commands node_modules plugin plugins skills themes tools'),
       '$XDG_CACHE_HOME/opencode',
