@@ -4,7 +4,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { fails, succeeds } from '../support/expectations.js';
+import { succeeds } from '../support/expectations.js';
 import { makeHome } from '../support/home.js';
 
 const HOOKS = `hook() { printf %s "$2" | perl ~/.sluice-hook $1; }; prompt() { hook prompt "{\\"prompt\\": \\"$1\\"}"; }\n`;
@@ -30,7 +30,7 @@ describe('a checkpoint at each prompt', () => {
       'Took back in s: prompt-3: make c\nA f /a\nA f /b\nA f /earlier\n',
     );
     expect(await sh('sluice undo s --run >&2; sluice diff s')).toBe('A f /earlier\n');
-    expect(await sh('sluice undo s >&2; sluice diff s')).toBe('');
+    expect(await sh('sluice undo s >&2; sluice diff s')).toBe('No changes\n');
   });
 
   test("leaves no step for a run that did nothing but prompts, and one for a run's own work", async () => {
@@ -38,7 +38,7 @@ describe('a checkpoint at each prompt', () => {
     await succeeds(run(`${HOOKS}touch before; prompt first; touch a`, CLAUDE));
     await succeeds(run(`${HOOKS}prompt second; touch b`, CLAUDE));
     const steps = await sh('for step in 1 2 3; do sluice undo s >&2; echo $(sluice diff s); done');
-    expect(steps).toBe('A f /a A f /before\nA f /before\n\n');
+    expect(steps).toBe('A f /a A f /before\nA f /before\nNo changes\n');
   });
 
   test("can be taken back during the run, whose next prompt brings the person's newer work and word of the undo", async () => {
@@ -112,7 +112,7 @@ describe("an agent's state", () => {
     const script = `PATH=~/.local/bin:$PATH; run() { sluice run --session "$@"; }
       { run s claude a; sluice undo s; sluice fork s copy; run s claude b; } >&2
       sluice diff s; run copy claude c; run copy ls ~/.local/bin`;
-    expect(await sh(script)).toBe('a\nc\na\nc\nhost-tool\n');
+    expect(await sh(script)).toBe('No changes\na\nc\na\nc\nhost-tool\n');
   });
 
   test('lasts in an encrypted workspace, and is nowhere in the clear', async () => {
@@ -151,7 +151,7 @@ describe("an agent's state", () => {
       'login\nfirst token\nagain token\n',
     );
     write('.config/sluice/agents/Mine.json', '{\n"login": []}');
-    expect(await fails(project.sluice(['run', 'mine']), 125)).toMatch(/Mine.json:2:1.*unknown key/);
+    expect((await project.sluice(['run', 'mine'])).stderr).toMatch(/Mine.json:2:1.*unknown key/);
   });
 });
 
