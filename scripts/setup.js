@@ -24,6 +24,7 @@ export function setUp(...purposes) {
   if (purposes.includes('test')) {
     installFromConda('node', 'nodejs=22');
     installFromConda('python');
+    installFromConda('python3', 'pandas', 'python-duckdb', 'openpyxl', 'pyarrow');
     installFromConda('cargo', 'rust');
     // A distribution's package would also start it as a service.
     installFromConda('sshd', 'openssh');

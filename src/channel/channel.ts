@@ -34,6 +34,8 @@ export interface OutputEntry {
 export interface Skipped {
   readonly path: string;
   readonly reason: string;
+  /** The option of an extract that would deliver it. */
+  readonly cure?: 'partial' | 'overwrite' | undefined;
 }
 
 export interface Extracted {
@@ -60,7 +62,7 @@ export interface Channel<Entry extends OutputEntry = OutputEntry> {
   /** False only if the workspace is known to be as it was at the last call. */
   mayHaveChanged(): Promise<boolean>;
   /** What is finished in `output/`, a directory before its contents, and what is not. */
-  listOutput(): Promise<{ finished: Entry[]; skipped: Skipped[] }>;
+  listOutput(partial: boolean): Promise<{ finished: Entry[]; skipped: Skipped[] }>;
   /** A file's contents or a link's target. Throws `BeingChanged` unless the listed version is still there. */
   read(entry: Entry): AsyncIterable<Uint8Array>;
   /**

@@ -1,23 +1,35 @@
 // The host's side of an extract. Names, modes and link targets come from an agent or a server, and none is trusted.
 
 import { randomBytes } from 'node:crypto';
-import { chmodSync, lstatSync, mkdirSync, realpathSync, renameSync, rmSync, symlinkSync } from 'node:fs';
+import {
+  chmodSync,
+  createReadStream,
+  lstatSync,
+  mkdirSync,
+  readlinkSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  symlinkSync,
+} from 'node:fs';
 import { decodeName, encodeName, longerThan, PATH_MAX } from '../base/names.js';
 import { ancestorsOf, canonicalPath, parentPath, pathParts } from '../base/paths.js';
-import { isDirectory, isFile, isSymlink } from '../fs/mode.js';
+import { isDirectory, isFile, isSymlink, typeOf } from '../fs/mode.js';
 import { CHANNEL } from '../fs/policy/policy.js';
 import { hostKey, mayBeWithin } from '../platform/files.js';
 import { hostPath } from '../platform/host-path.js';
 import { IS_MAC, refuseOnWindows } from '../platform/platform.js';
 import { nodeHashing } from '../workspace/hashing/node.js';
 import { flushToDisk, writeNewFile } from '../workspace/host-files.js';
-import type { Extracted, OutputEntry } from './channel.js';
+import type { Channel, Extracted, OutputEntry } from './channel.js';
+import { Deliveries } from './deliveries.js';
 
 /** Each entry costs an lstat for every directory above it. */
 const MAX_LEVELS = 256;
 /** What a draft's name can add to a path. */
 const DRAFT_BYTES = 24;
 
+export const NOT_OURS = 'the destination has a file of that name that no extract put there, or that was changed since';
 export const LEADS_OUT = 'it is a link that leads out of output/';
 
 /** An extracted file is never setuid or writable by all, and its owner can always read it. */
@@ -39,6 +51,7 @@ const isInOutput = (path: string): boolean =>
 
 /** Writes what is below `output/` into a host directory, and nowhere else. Each file appears whole or not at all. */
 export class Destination {
+  readonly deliveries: Deliveries;
   private readonly directory: string;
   /** Only these directories get their modes from the workspace. */
   private readonly made = new Set<string>();
@@ -47,11 +60,13 @@ export class Destination {
 
   constructor(
     directory: string,
-    private readonly privatePaths: readonly string[],
+    private readonly channel: Pick<Channel, 'name' | 'privatePaths'>,
+    private readonly overwrite: boolean,
   ) {
     refuseOnWindows('Extracting into a directory');
     mkdirSync(directory, { recursive: true });
     this.directory = realpathSync(directory);
+    this.deliveries = new Deliveries(this.directory, channel.name);
   }
 
   private hostPathOf(path: string): string {
@@ -69,7 +84,7 @@ export class Destination {
     const destination = this.hostPathOf(path);
     if (longerThan(destination, PATH_MAX - DRAFT_BYTES) || pathParts(path).length > MAX_LEVELS)
       return 'it lies too deep';
-    if (this.privatePaths.some((secret) => mayBeWithin(destination, secret)))
+    if (this.channel.privatePaths.some((secret) => mayBeWithin(destination, secret)))
       return "Sluice's own files are in its place";
     // A link where a directory belongs is never followed.
     for (const above of [...ancestorsOf(path)].reverse().slice(1)) {
@@ -109,7 +124,13 @@ export class Destination {
         await writeNewFile(draft, hashed());
         chmodSync(draft, hostMode(entry));
       }
-      renameSync(draft, target);
+      // Only now, since the copy may have taken long.
+      const present = lstatSync(target, { throwIfNoEntry: false, bigint: true });
+      const isForeign = present !== undefined && !this.overwrite && !this.deliveries.isOurs(path, present);
+      if (isForeign && !(await areSame(draft, target))) return NOT_OURS;
+      const left = lstatSync(draft, { bigint: true });
+      if (!isForeign) renameSync(draft, target);
+      this.deliveries.add(path, entry.version, isForeign ? undefined : left);
     } finally {
       rmSync(draft, { force: true });
     }
@@ -136,4 +157,16 @@ export class Destination {
     });
     flushToDisk(paths, this.directory);
   }
+}
+
+async function areSame(draft: string | Buffer, present: string | Buffer): Promise<boolean> {
+  const [ours, theirs] = [lstatSync(draft), lstatSync(present)];
+  if (ours.size !== theirs.size || typeOf(ours) !== typeOf(theirs)) return false;
+  if (ours.isSymbolicLink()) return readlinkSync(draft, 'hex') === readlinkSync(present, 'hex');
+  const hashOf = async (path: string | Buffer): Promise<string> => {
+    const hash = nodeHashing.start();
+    for await (const piece of createReadStream(path)) hash.update(piece);
+    return hash.digest('hex');
+  };
+  return (await hashOf(draft)) === (await hashOf(present).catch(() => undefined));
 }

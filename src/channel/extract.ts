@@ -5,7 +5,7 @@ import { allAbove } from '../base/paths.js';
 import { isDirectory } from '../fs/mode.js';
 import { BeingChanged } from '../workspace/stored-files.js';
 import type { Channel, Extracted, OutputEntry, Skipped } from './channel.js';
-import { Destination } from './destination.js';
+import { Destination, NOT_OURS } from './destination.js';
 
 export interface ExtractOptions {
   /** Goes on delivering files as they finish, until `signal` aborts. */
@@ -16,11 +16,17 @@ export interface ExtractOptions {
   readonly onProgress?: ((bytes: number, total: number) => void) | undefined;
   /** Ends the task even if something in `output/` was left behind. */
   readonly force?: boolean | undefined;
+  /** Delivers unfinished files too. */
+  readonly partial?: boolean | undefined;
+  /** Replaces files that no extract put there, and delivers again what was delivered before. */
+  readonly overwrite?: boolean | undefined;
 }
 
 export interface ExtractResult {
   readonly files: Extracted[];
   readonly skipped: Skipped[];
+  /** How many files an earlier extract has delivered to this directory as they are. */
+  readonly unchanged: number;
   /** `scratch/` has been emptied, and a task-scoped workspace has lost all its files. */
   readonly taskEnded: boolean;
 }
@@ -29,7 +35,7 @@ export interface ExtractResult {
 export async function extract<Entry extends OutputEntry>(
   channel: Channel<Entry>,
   directory: string,
-  { follow, signal, force, onFile, onProgress }: ExtractOptions = {},
+  { follow, signal, force, partial = false, overwrite = false, onFile, onProgress }: ExtractOptions = {},
 ): Promise<ExtractResult> {
   const files: Extracted[] = [];
   const copiedVersions = new Map<string, string>();
@@ -80,10 +86,13 @@ export async function extract<Entry extends OutputEntry>(
   }
 
   async function pass(isLast: boolean): Promise<ExtractResult> {
-    const { finished, skipped } = await channel.listOutput();
-    destination ??= onHost(() => new Destination(directory, channel.privatePaths));
+    const { finished, skipped } = await channel.listOutput(partial);
+    destination ??= onHost(() => new Destination(directory, channel, overwrite));
     const to = destination;
-    const changed = finished.filter((each) => copiedVersions.get(each.path) !== each.version).map(({ path }) => path);
+    const uncopied = finished.filter((each) => copiedVersions.get(each.path) !== each.version);
+    const changed = uncopied
+      .filter((each) => overwrite || !to.deliveries.has(each.path, each.version))
+      .map(({ path }) => path);
     // A consumer may have taken away a directory that was copied earlier.
     const wanted = new Set([...changed, ...allAbove(changed.filter((path) => path.startsWith('/')))]);
     const entries = finished.filter(({ path }) => wanted.has(path));
@@ -91,19 +100,21 @@ export async function extract<Entry extends OutputEntry>(
     const copies: [Entry, Extracted][] = [];
     for (const entry of entries) {
       const outcome = outcomes.get(entry);
-      if (typeof outcome === 'string') skipped.push({ path: entry.path, reason: outcome });
+      if (typeof outcome === 'string')
+        skipped.push({ path: entry.path, reason: outcome, ...(outcome === NOT_OURS && { cure: 'overwrite' }) });
       else copiedVersions.set(entry.path, entry.version);
       if (typeof outcome === 'object') copies.push([entry, outcome]);
     }
     if (copies.length > 0) onHost(() => to.flush(copies.map(([, file]) => file)));
     const end = isLast ? { force, extractedFiles: files.length + copies.length } : undefined;
     const { outdated, taskEnded } = await channel.acknowledge(copies, end);
+    to.deliveries.save();
     for (const path of outdated) skipped.push({ path, reason: 'it has changed since it was copied' });
     for (const [, file] of copies) {
       files.push(file);
       onFile?.(file);
     }
-    return { files, skipped, taskEnded };
+    return { files, skipped, unchanged: uncopied.length - changed.length, taskEnded };
   }
 
   for (let hasSkipped = false; follow && !signal?.aborted; await sleep(channel.pollMs))

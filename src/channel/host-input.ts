@@ -51,7 +51,7 @@ export function listInput(sources: readonly string[], privatePaths: readonly str
       if (names.has(name)) throw new Error(`another input is also named ${name}`);
       names.add(name);
       // A link that is named is followed. Links inside a directory stay links.
-      const real = realpathSync(source);
+      const real = decodeName(realpathSync.native(hostPath(source), 'buffer'));
       if (isPrivate(real)) throw new Error("it is one of Sluice's own files");
       visit(real, `${CHANNEL.input}/${name}`);
     }

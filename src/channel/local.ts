@@ -6,13 +6,15 @@ import type { Attr } from '../fs/vfs.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 import { stateOf, storedContent } from '../workspace/stored-files.js';
 import type { Channel, InputWriter, OutputEntry } from './channel.js';
-import { endTaskIfDone, hasWorked, listOutput, recordExtracted } from './output.js';
+import { endTaskIfDone, hasWorked, lastWholeVersions, listOutput, recordExtracted } from './output.js';
 
 const PIECE_BYTES = 4 * 2 ** 20;
 
 type Transact = <T>(work: (ops: PathOps) => Promise<T>) => Promise<T>;
 
-export function localChannel(workspace: LocalWorkspace): Channel<OutputEntry & { readonly attr: Attr }> {
+export function localChannel(
+  workspace: LocalWorkspace,
+): Channel<OutputEntry & { readonly attr: Attr; readonly snapshot?: number }> {
   const { store } = workspace;
   // Writes bypass the gate, so that the log has one inject event for a file and no others. Quotas still hold.
   const transact: Transact = (work) =>
@@ -37,11 +39,17 @@ export function localChannel(workspace: LocalWorkspace): Channel<OutputEntry & {
       lastSeq = (await workspace.read(() => store.audit.last())).seq;
       return lastSeq !== before;
     },
-    async listOutput() {
-      const { finished, skipped } = await workspace.read(() => listOutput(store), ['no-direct-run']);
-      return { finished: finished.map(([path, attr]) => ({ ...attr, path, attr, version: stateOf(attr) })), skipped };
+    async listOutput(partial) {
+      const { finished, skipped } = await workspace.read(() => listOutput(store, partial), ['no-direct-run']);
+      const all = [
+        ...finished.map(([path, attr]) => ({ path, attr })),
+        ...(await lastWholeVersions(workspace, skipped)),
+      ];
+      return { finished: all.map((file) => ({ ...file.attr, ...file, version: stateOf(file.attr) })), skipped };
     },
-    read: ({ path, attr }) => storedContent(workspace, path, attr),
+    async *read({ path, attr, snapshot }) {
+      yield* storedContent(snapshot === undefined ? workspace : await workspace.at(snapshot), path, attr);
+    },
     async acknowledge(copies, end) {
       if (copies.length === 0 && !end) return { outdated: [], taskEnded: false };
       const isWorkDone = end !== undefined && (await hasWorked(store, end.extractedFiles));

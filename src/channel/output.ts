@@ -6,7 +6,6 @@ import { dropUpload } from '../fs/paths/uploads.js';
 import { CHANNEL } from '../fs/policy/policy.js';
 import type { Store } from '../fs/store/store.js';
 import { EXTRACTED, UPLOADS } from '../fs/store/tables.js';
-import { DAMAGED_MARK } from '../fs/store/tree/xattrs.js';
 import type { Attr } from '../fs/vfs.js';
 import type { WorkspaceCore } from '../workspace/core.js';
 import { readEvents } from '../workspace/events.js';
@@ -14,25 +13,59 @@ import { endTask } from '../workspace/policy/channel-layout.js';
 import { stateOf, storedBelow } from '../workspace/stored-files.js';
 import type { Skipped } from './channel.js';
 import { LEADS_OUT, staysInside } from './destination.js';
+import { whyUnfinished } from './unfinished.js';
 
 async function reasonToSkip({ tree: { inodes } }: Store, path: string, attr: Attr): Promise<string | undefined> {
   if (/\.tmp(\/|$)/i.test(path)) return 'it is a temporary file';
   if (isSymlink(attr)) return staysInside(path, await inodes.target(attr.ino)) ? undefined : LEADS_OUT;
   if (!isFile(attr) && !isDirectory(attr)) return 'it is a special file';
-  if (await inodes.xattrs.get(attr.ino, DAMAGED_MARK)) return 'it is marked as damaged';
   return (await inodes.holds.isOpenForWriting(attr.ino)) ? 'it is still open for writing' : undefined;
 }
 
-/** What may be extracted, parents first, and what may not. */
-export async function listOutput(store: Store): Promise<{ finished: [string, Attr][]; skipped: Skipped[] }> {
+/** What may be extracted, parents first, and what may not. With `partial`, unfinished files may. */
+export async function listOutput(
+  store: Store,
+  partial = false,
+): Promise<{ finished: [string, Attr][]; skipped: Skipped[] }> {
   const finished: [string, Attr][] = [];
   const skipped: Skipped[] = [];
+  const isLive = await store.leases.isHeld('serve');
   for (const [path, attr] of await storedBelow(store, CHANNEL.output)) {
     const reason = await reasonToSkip(store, path, attr);
-    if (!reason) finished.push([path, attr]);
+    const unfinished = !reason && !partial && isFile(attr) && (await whyUnfinished(store, attr, isLive));
+    if (unfinished) skipped.push({ path, reason: unfinished, cure: 'partial' });
+    else if (!reason) finished.push([path, attr]);
     else if (!isDirectory(attr)) skipped.push({ path, reason });
   }
   return { finished, skipped };
+}
+
+export interface WholeVersion {
+  readonly path: string;
+  readonly attr: Attr;
+  /** The snapshot that has it. */
+  readonly snapshot: number;
+}
+
+/** Of each unfinished file, what it was before the runs that spoilt it. Not in a transaction. */
+export async function lastWholeVersions(core: WorkspaceCore, skipped: readonly Skipped[]): Promise<WholeVersion[]> {
+  let wanted = skipped.flatMap(({ path, cure }) => (cure === 'partial' ? path : []));
+  const found: WholeVersion[] = [];
+  const snapshots = wanted.length === 0 ? [] : await core.read(() => core.store.snapshots.list());
+  for (const { id } of snapshots.filter(({ kind, isVoid }) => kind === 'run' && !isVoid).reverse()) {
+    const [past, older]: [WorkspaceCore, string[]] = [await core.at(id), []];
+    for (const path of wanted) {
+      await past.read(async () => {
+        const attr = await past.store.entryAt(path);
+        if (!attr || !isFile(attr)) return;
+        if (await whyUnfinished(past.store, attr, false)) older.push(path);
+        else found.push({ path, attr, snapshot: id });
+      });
+    }
+    wanted = older;
+    if (wanted.length === 0) break;
+  }
+  return found;
 }
 
 /** What is in `output/` and has not been extracted as it is now. */

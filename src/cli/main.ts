@@ -5,6 +5,7 @@ import { setFlagsFromString } from 'node:v8';
 import { CommanderError } from 'commander';
 import { errorCode } from '../base/errors.js';
 import { buildProgram } from './program.js';
+import { withRawNames } from './raw-arguments.js';
 import { printFailure } from './terminal/failure.js';
 
 const WRONG_USAGE = 2;
@@ -27,6 +28,7 @@ process.on('exit', () => {
 // Where memory is plentiful, V8 lets the heap reach four times what is live, and a mount keeps a node for each file
 // that the kernel knows. Only the command sets this: a library leaves its host's settings alone.
 setFlagsFromString('--heap-growing-percent=30');
+process.argv = withRawNames(process.argv);
 await buildProgram().parseAsync().catch(fail);
 
 function fail(error: unknown): void {

@@ -16,17 +16,19 @@ const LISTINGS_KEPT = 64;
  * entries come and go, and across copy-up and restart. A page may name an entry that has since gone.
  */
 export class DirectoryPager {
-  private readonly listings = new Map<Ino, ListedName[]>();
+  private readonly listings = new Map<string, ListedName[]>();
 
-  async after(vfs: Vfs, caller: Caller, directory: Ino, cookie: number): Promise<Iterable<ListedName>> {
-    let listing = cookie < FIRST_COOKIE ? undefined : this.listings.get(directory);
+  /** One `reader` never continues the listing of another. */
+  async after(vfs: Vfs, caller: Caller, directory: Ino, cookie: number, reader = ''): Promise<Iterable<ListedName>> {
+    const key = `${directory} ${reader}`;
+    let listing = cookie < FIRST_COOKIE ? undefined : this.listings.get(key);
     listing ??= (await vfs.readdir(caller, directory))
       .map((name) => ({ name, cookie: FIRST_COOKIE + hashName(name) }))
       .sort((a, b) => a.cookie - b.cookie);
     const start = firstAfter(listing, cookie);
-    this.listings.delete(directory);
-    if (start < listing.length) this.listings.set(directory, listing);
-    if (this.listings.size > LISTINGS_KEPT) this.listings.delete(this.listings.keys().next().value as Ino);
+    this.listings.delete(key);
+    if (start < listing.length) this.listings.set(key, listing);
+    if (this.listings.size > LISTINGS_KEPT) this.listings.delete(this.listings.keys().next().value as string);
     return from(listing, start);
   }
 }

@@ -57,6 +57,8 @@ export interface Caller {
   readonly call?: number | undefined;
   /** Asked only when an event is recorded, since finding out takes a system call. */
   process?(): ProcessInfo | undefined;
+  /** A key that stays the same for one process, and that no other can guess. */
+  maker?(): string | undefined;
   /** Whether a call that is waiting should be dropped, as when its process is being killed. */
   hasGivenUp?(): boolean;
 }
@@ -85,6 +87,8 @@ export interface Handle {
   readonly access: Access;
   /** The file changed behind the Vfs since it was last seen, so cached pages and attributes are wrong. */
   readonly outdated?: boolean;
+  /** Why its file is unfinished, if that is known before its release. */
+  cutShort?: string | undefined;
 }
 
 export interface Created {
@@ -178,6 +182,8 @@ export interface Volume {
   watch(listener: (change: Invalidation) => void): () => void;
   /** False when some changes can go unreported, so that caches must expire instead. */
   readonly reportsAllChanges: boolean;
+  /** What a listing shows depends on the process, and it matters how a writer ends. */
+  readonly tellsProcessesApart?: boolean;
   /** The front end no longer refers to this inode. */
   forget(ino: Ino): void;
 }

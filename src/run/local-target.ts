@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import { errorMessage, remedy, SluiceError } from '../base/errors.js';
 import { isWithin, OUTSIDE_GIT } from '../base/paths.js';
+import { endRunOutput, holdBackAbandoned, holdBackSince, whyRunFailed } from '../channel/unfinished.js';
 import { outsideGitDirectory } from '../fs/overlay/git/checkouts.js';
 import { DEFAULT_AGENT } from '../fs/paths/actor.js';
 import { CHANNEL, underWorkspace } from '../fs/policy/policy.js';
@@ -47,6 +48,8 @@ class LocalTarget implements RunTarget {
   readonly agents: AgentRecords;
   private readonly agent: string;
   private call = 0;
+  private beganAt = 0;
+  private hasEndedOutput = false;
   private user: AgentUser | undefined;
 
   constructor(
@@ -120,6 +123,8 @@ class LocalTarget implements RunTarget {
     const { local, command, agent } = this;
     const { snapshots, toolCalls } = local.store;
     await local.write(async () => {
+      if (this.isChannel && !(await local.store.leases.isHeld('serve'))) await holdBackAbandoned(local.store);
+      this.beganAt = Date.now();
       await snapshots.take(local.owner, 'run', { label: command.join(' ') });
       this.call = await toolCalls.add(undefined, 'run', JSON.stringify({ command, agent }), Date.now());
       await this.log({ op: 'run', detail: { command, ...(this.options.mode === 'direct' && { mode: 'direct' }) } });
@@ -160,6 +165,13 @@ class LocalTarget implements RunTarget {
     return listWorktrees(this.local);
   }
 
+  async endOutput(exitCode: number | undefined): Promise<void> {
+    const { local, run, isChannel } = this;
+    if (isChannel)
+      await local.write(() => endRunOutput(local.store, run, exitCode === 0 ? undefined : whyRunFailed(exitCode)));
+    this.hasEndedOutput = true;
+  }
+
   async end(outcome: { result: RunResult } | { error: unknown }): Promise<void> {
     const exitCode = 'result' in outcome ? outcome.result.exitCode : undefined;
     const ending =
@@ -169,6 +181,10 @@ class LocalTarget implements RunTarget {
             result: JSON.stringify({ exitCode, run: this.run }),
             error: exitCode ? `exit code ${exitCode}` : undefined,
           };
+    if (this.isChannel && exitCode !== 0 && !this.hasEndedOutput) {
+      const isDirect = this.options.mode === 'direct';
+      await this.local.write(() => holdBackSince(this.local.store, this.beganAt, whyRunFailed(exitCode), isDirect));
+    }
     await this.local.writeGrouped(async () => {
       if (exitCode !== undefined) await this.log({ op: 'exit', detail: { exitCode } });
       await this.local.store.toolCalls.end(undefined, this.call, { ...ending, atMs: Date.now() });

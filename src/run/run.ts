@@ -45,6 +45,8 @@ export async function run(target: RunTarget, command: readonly string[], options
       : await openView(target, command, reach.secrets, notice);
     // Closing a direct run's view imports its changes.
     cleanUps.add(() => view.close());
+    let exitCode: number | undefined;
+    if (!isDirect && !view.joined) cleanUps.add(() => target.endOutput?.(signal?.aborted ? undefined : exitCode));
     const confinement = new Confinement(options, target.isChannel, (event) => target.record?.(event));
     const { network } = confinement;
     const lodging = new Lodging(target, options);
@@ -75,7 +77,7 @@ export async function run(target: RunTarget, command: readonly string[], options
     });
     await target.remember?.();
     for (const line of [...(furnished?.briefing ?? []), sandbox.warning]) if (line) notice(line);
-    const exitCode = await spawnAndWait(sandbox, confinement, relay, anyOf(signal, view.lost), options);
+    exitCode = await spawnAndWait(sandbox, confinement, relay, anyOf(signal, view.lost), options);
 
     const absent = exitCode && around && describeAbsent(around, command, place.cwd);
     if (absent) notice(absent);

@@ -71,6 +71,8 @@ export interface RunTarget {
   commit?(): Promise<void>;
   /** The git worktrees that the workspace's repository lists. */
   worktrees?(): Promise<Worktree[]>;
+  /** For the run that serves a mount, once all that use it have ended, and while it still has its lease. */
+  endOutput?(exitCode: number | undefined): Promise<void>;
   /** Logs how the run ended. */
   end?(outcome: { result: RunResult } | { error: unknown }): Promise<void>;
 }

@@ -7,7 +7,7 @@ import { isDirectory, isFile, isSymlink } from '../fs/mode.js';
 import { INDEX_LIMIT, isGitIndex, stagesTheSame } from '../fs/overlay/git/git-index.js';
 import { HOLE, isHole } from '../fs/overlay/steady-read.js';
 import type { Store } from '../fs/store/store.js';
-import { ORIGINAL_TEXTS } from '../fs/store/tables.js';
+import { ORIGINAL_TEXTS, XATTRS } from '../fs/store/tables.js';
 import { DAMAGED_MARK } from '../fs/store/tree/xattrs.js';
 import type { Attr, Ino } from '../fs/vfs.js';
 import type { WorkspaceCore } from './core.js';
@@ -46,6 +46,14 @@ export async function storedBelow(
   const start = await entries.at(top);
   if (start && isDirectory(start)) await visit(start.ino, top);
   return found;
+}
+
+export function damagedInodes(workspace: WorkspaceCore): Promise<Set<Ino>> {
+  return workspace.read(async () => {
+    const damaged = new Set<Ino>();
+    for await (const { ino, name } of workspace.store.rows.walk(XATTRS)) if (name === DAMAGED_MARK) damaged.add(ino);
+    return damaged;
+  });
 }
 
 /** Those whose file a repair has marked. */

@@ -116,7 +116,7 @@ test('extract follows no link in the destination, and makes nothing setuid or wr
   const { fs } = job.agent('a');
   await fs.writeFile('/output/dir/file', 'theirs');
   await fs.writeFile('/output/file', 'theirs', { mode: 0o4777 });
-  await job.extract(join(project.dir, 'out'));
+  await job.extract(join(project.dir, 'out'), { overwrite: true });
   expect([project.read('elsewhere/file'), project.read('out/file')]).toEqual(['mine', 'theirs']);
   expect(statSync(join(project.dir, 'out/file')).mode & 0o7777).toBe(0o775);
 });

@@ -56,7 +56,7 @@ describe.each(Object.keys(OPEN))('a %s channel', (kind) => {
 
     await fs.rename('/input/tree', '/output/tree');
     const { files, ...rest } = await extract(host('out'), { onProgress: (...told) => fetched.push(told) });
-    expect(rest).toEqual({ skipped: [], taskEnded: true });
+    expect(rest).toEqual({ skipped: [], unchanged: 0, taskEnded: true });
     expect(pathsOf(files)).toEqual(['a b/go.sh', 'large', 'link', 'medium', 'none'].map((n) => `/output/tree/${n}`));
     expect(fetched.at(-1)).toEqual([11 * MIB + 11, 11 * MIB + 11]);
     const listing = (top) => succeeds(project.sh(`cd ${top}; find . -printf '%p %y %m %l\\n' | sort`));

@@ -4,7 +4,7 @@ import { extract } from '../commands/channel/extract.js';
 import { inject } from '../commands/channel/inject.js';
 import { answer, approvals } from '../commands/inspect/approvals.js';
 import { explain } from '../commands/inspect/policy.js';
-import { define, OPTIONAL_WORKSPACE, WORKSPACE } from './define.js';
+import { define, OPTIONAL_WORKSPACE, takeDeliveryOptions, WORKSPACE } from './define.js';
 
 export function defineChannel(program: Command): void {
   program.commandsGroup('Channel and rules:');
@@ -15,7 +15,9 @@ export function defineChannel(program: Command): void {
     .option('--json', 'print a JSON array')
     .action(inject);
 
-  define(program, 'extract', "copy finished files out of a channel's output/", 'sluice extract job results/')
+  takeDeliveryOptions(
+    define(program, 'extract', "copy finished files out of a channel's output/", 'sluice extract job results/'),
+  )
     .argument('<workspace>', WORKSPACE)
     .argument('<dir>', 'where they go; it is made if need be')
     .option('--follow', 'deliver files as they finish, until the run ends or you interrupt')

@@ -65,6 +65,12 @@ export function takeAccessOptions(command: Command): Command {
     .option('--ttl <duration>', 'let the workspace expire after this long, such as 1h');
 }
 
+export function takeDeliveryOptions(command: Command): Command {
+  return command
+    .option('--partial', 'deliver unfinished output too')
+    .option('--overwrite', 'replace files in the output directory that no extract put there');
+}
+
 export function positiveNumber(text: string): number {
   if (!/^\d*\.?\d+$/.test(text) || Number(text) === 0) throw new InvalidArgumentError('Give a number above 0.');
   return Number(text);

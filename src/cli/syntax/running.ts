@@ -2,7 +2,16 @@ import { type Command, Option } from 'commander';
 import { doctor } from '../commands/run/doctor.js';
 import { ps } from '../commands/run/ps.js';
 import { run } from '../commands/run/run.js';
-import { define, exitWith, FREEZE, positiveInteger, positiveNumber, repeated, takeAccessOptions } from './define.js';
+import {
+  define,
+  exitWith,
+  FREEZE,
+  positiveInteger,
+  positiveNumber,
+  repeated,
+  takeAccessOptions,
+  takeDeliveryOptions,
+} from './define.js';
 
 export function defineRunning(program: Command): void {
   program.commandsGroup('Run:');
@@ -33,7 +42,7 @@ export function defineRunning(program: Command): void {
       new Option('--follow', 'show the live project, instead of pinning it').conflicts(['input', 'output', 'freeze']),
     )
     .option('--agent <name>', "who the log says did it; a known agent's name also shares its login");
-  takeAccessOptions(command)
+  takeDeliveryOptions(takeAccessOptions(command))
     .addOption(new Option('--freeze', FREEZE).conflicts(['input', 'output']))
     .option('--input <path>', 'run in a channel, with this in /workspace/input (repeatable)', repeated)
     .option('--output <dir>', 'run in a channel, and extract /workspace/output to here')

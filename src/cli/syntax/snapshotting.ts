@@ -53,5 +53,6 @@ export function defineSnapshotting(program: Command): void {
     .argument('<workspace>', WORKSPACE)
     .argument('<dest>', 'a new directory, a .tar, .tar.gz or .tgz file, or - for a tar on standard output')
     .option('--at <snapshot>', 'as it was at this snapshot')
+    .option('--partial', 'export files that are marked as damaged too')
     .action(exportWorkspace);
 }

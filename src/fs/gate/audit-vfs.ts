@@ -50,6 +50,7 @@ export class AuditVfs extends Forwarding {
   }
 
   override async setattr(caller: Caller, ino: Ino, change: AttrChange, handle?: AuditedHandle): Promise<Attr> {
+    this.recorder.attempted = 'truncate';
     const { mode, uid, gid, size } = change;
     const before = (mode ?? uid ?? gid) === undefined ? undefined : await this.inner.getattr(caller, ino);
     const attr = await this.inner.setattr(caller, ino, change, handle?.inner);
@@ -62,10 +63,13 @@ export class AuditVfs extends Forwarding {
     if (before && (attr.uid !== before.uid || attr.gid !== before.gid)) {
       await this.recordOn(caller, ino, { op: 'chown', detail: { uid, gid } });
     }
+    if (caller.agent !== undefined && size === undefined && (change.mtime ?? change.atime) !== undefined)
+      await this.recordOn(caller, ino, { op: 'utimes', detail: { mtime: attr.mtime } });
     return attr;
   }
 
   override async mknod(caller: Caller, parent: Ino, name: Name, node: NewNode): Promise<Attr> {
+    this.recorder.attempted = isSymlink(node) ? 'symlink' : isDirectory(node) ? 'mkdir' : 'create';
     const attr = await this.inner.mknod(caller, parent, name, node);
     this.recorder.made(attr.ino);
     const event = isSymlink(node)
@@ -76,17 +80,20 @@ export class AuditVfs extends Forwarding {
   }
 
   override async create(caller: Caller, parent: Ino, name: Name, mode: number, access: Access): Promise<Created> {
+    this.recorder.attempted = 'create';
     const { attr, handle } = await this.inner.create(caller, parent, name, mode, access);
     this.recorder.made(attr.ino);
     return { attr, handle: await this.opened(caller, handle, { op: 'create' }) };
   }
 
   override async draft(caller: Caller, entry: Entry, mode: number): Promise<Handle> {
+    this.recorder.attempted = 'write';
     const handle = await this.opened(caller, await this.inner.draft(caller, entry, mode), false);
     return Object.assign(handle, { isDraft: true, wrote: true });
   }
 
   override async publish(caller: Caller, handle: AuditedHandle, entry: Entry): Promise<Attr> {
+    this.recorder.attempted = 'write';
     const isNew = !(await this.inner.lookup(caller, entry.parent, entry.name));
     const attr = await this.inner.publish(caller, handle.inner, entry);
     if (isNew) await this.recordOn(caller, attr.ino, { op: 'create' });
@@ -96,6 +103,7 @@ export class AuditVfs extends Forwarding {
   }
 
   override async link(caller: Caller, ino: Ino, parent: Ino, name: Name): Promise<Attr> {
+    this.recorder.attempted = 'link';
     const target = await this.loggedPath(ino);
     const attr = await this.inner.link(caller, ino, parent, name);
     await this.recorder.record(caller, { op: 'link', path: await this.pathOf({ parent, name }), detail: { target } });
@@ -117,6 +125,7 @@ export class AuditVfs extends Forwarding {
   }
 
   override async rename(caller: Caller, from: Entry, to: Entry, mode: RenameMode): Promise<void> {
+    this.recorder.attempted = 'rename';
     const path = await this.pathOf(from);
     const detail = { to: await this.pathOf(to), ...(mode === 'exchange' && { exchange: true }) };
     await this.inner.rename(caller, from, to, mode);
@@ -139,6 +148,7 @@ export class AuditVfs extends Forwarding {
   }
 
   override async write(handle: AuditedHandle, offset: number | 'end', data: Uint8Array): Promise<number> {
+    this.recorder.attempted = 'write';
     if (!handle.access.write) throw new FsError('EBADF');
     const start = await this.inner.write(handle.inner, offset, data);
     const digest = this.digestOf(handle.ino);
@@ -166,6 +176,7 @@ export class AuditVfs extends Forwarding {
   }
 
   override async setxattr(caller: Caller, ino: Ino, name: string, value: Uint8Array, mode: XattrMode): Promise<void> {
+    this.recorder.attempted = 'setxattr';
     await this.inner.setxattr(caller, ino, name, value, mode);
     await this.recordOn(caller, ino, { op: 'setxattr', detail: { name } });
   }

@@ -13,6 +13,7 @@ import { duringDirectRun } from './direct-run-guard.js';
 import type { Gate } from './gate.js';
 import { MetaFile } from './meta-file.js';
 import { OpenFileLimitVfs } from './open-file-limit-vfs.js';
+import { OutputVfs } from './output-vfs.js';
 import { PolicyVfs } from './policy-vfs.js';
 import { Recorder } from './recorder.js';
 import { refusing } from './refusing.js';
@@ -63,16 +64,30 @@ export class GatedVolume implements Volume {
     return this.gate.backing.reportsAllChanges;
   }
 
+  get tellsProcessesApart(): boolean {
+    return this.evaluator !== undefined && this.gate.accessConfig.current.isChannel;
+  }
+
   async transact<T>(caller: Caller, mode: TransactionMode, work: (vfs: Vfs) => Promise<T>): Promise<T> {
     const { store, accessConfig } = this.gate;
     for (let approved: Set<string> | undefined; ; ) {
       // Reads to log again if this call fails. A mount's call does one thing, so a failed one has read nothing.
       const reads: NewEvent[] | undefined = this.evaluator && mode === 'write' ? [] : undefined;
+      let refusedOp: string | undefined;
       const attempt = async (): Promise<T> => {
+        this.recorder.attempted = undefined;
         this.recorder.reads = reads;
         if (accessConfig.isStale) await accessConfig.refresh();
         if (this.evaluator) this.evaluator.approved = approved;
-        const result = await work(mode === 'grouped-write' && this.loss ? this.afterLoss() : this.currentVfs());
+        const vfs = mode === 'grouped-write' && this.loss ? this.afterLoss() : this.currentVfs();
+        let result: T;
+        try {
+          // Outermost, so that it hears of every refusal.
+          result = await work(this.tellsProcessesApart ? new OutputVfs(vfs, store) : vfs);
+        } catch (error) {
+          if (error instanceof QuotaExceeded) refusedOp = this.recorder.attempted;
+          throw error;
+        }
         if (store.usage.warnings.length > 0) await this.recordWarnings(caller);
         return result;
       };
@@ -80,7 +95,7 @@ export class GatedVolume implements Volume {
         return await store.transactor.run(mode, attempt, this);
       } catch (error) {
         if (reads?.length && !(error instanceof MustAsk)) await this.recordAgain(caller, reads);
-        if (!(error instanceof MustAsk)) throw await this.recorded(caller, mode, error);
+        if (!(error instanceof MustAsk)) throw await this.recorded(caller, mode, error, refusedOp);
         const { question } = error;
         const reason = await (question === this.pause ? this.resume(caller, question) : this.ask(caller, question));
         if (reason)
@@ -188,11 +203,7 @@ export class GatedVolume implements Volume {
       ? new MetaFile(backing.vfs, store, accessConfig, options.endpoint)
       : backing.vfs;
     if (this.evaluator)
-      vfs = new PolicyVfs(
-        new OpenFileLimitVfs(vfs, store, accessConfig, openFiles),
-        this.evaluator,
-        store.tree.entries,
-      );
+      vfs = new PolicyVfs(new OpenFileLimitVfs(vfs, store, accessConfig, openFiles), this.evaluator, store);
     this.guarded = { accessConfig: accessConfig.current, vfs: new AuditVfs(vfs, store, this.recorder, digests) };
     return this.guarded.vfs;
   }
@@ -235,12 +246,12 @@ export class GatedVolume implements Volume {
   }
 
   /** Logs a refusal in a new transaction, since the refused one was rolled back. Resolves to the error. */
-  private async recorded(caller: Caller, mode: TransactionMode, error: unknown): Promise<unknown> {
+  private async recorded(caller: Caller, mode: TransactionMode, error: unknown, attempted = 'write'): Promise<unknown> {
     let event: NewEvent;
     if (error instanceof Denied) {
       event = { ...error.event, outcome: 'denied' };
     } else if (error instanceof QuotaExceeded) {
-      const { path, op = 'write', ...detail } = error.notice;
+      const { path, op = attempted, ...detail } = error.notice;
       event = { op, path, outcome: 'quota', detail };
     } else {
       return error;

@@ -2,6 +2,7 @@ import { childPath } from '../../base/paths.js';
 import { isDirectory, isSymlink } from '../mode.js';
 import type { Op } from '../policy/policy.js';
 import type { Attempt, PolicyEvaluator } from '../policy/policy-evaluator.js';
+import type { Store } from '../store/store.js';
 import type { Entries } from '../store/tree/entries.js';
 import type {
   Access,
@@ -20,6 +21,7 @@ import type {
 } from '../vfs.js';
 import { modeName } from './audit-vfs.js';
 import { Forwarding } from './forwarding.js';
+import { OwnOutput } from './own-output.js';
 
 type Need = readonly [path: string, op: Op];
 
@@ -28,12 +30,15 @@ const CARRIED: readonly Op[] = ['read', 'write'];
 
 /** Says which ops each call needs, on the paths that its inodes really have at that moment. */
 export class PolicyVfs extends Forwarding {
+  private readonly entries: Entries;
+
   constructor(
     inner: Vfs,
     private readonly evaluator: PolicyEvaluator,
-    private readonly entries: Entries,
+    private readonly store: Store,
   ) {
     super(inner);
+    this.entries = store.tree.entries;
   }
 
   /** A hidden name is refused whether or not it exists. */
@@ -49,6 +54,14 @@ export class PolicyVfs extends Forwarding {
     const names = await this.inner.readdir(caller, ino);
     const [path] = (await this.inner.paths(ino)) as [string];
     const { evaluator } = this;
+    if (evaluator.verdict(path, 'list') === 'deny' && evaluator.isWriteOnlyOutput(path)) {
+      const own = new OwnOutput(this.store, caller);
+      const made = await own.namesIn(ino);
+      // One that has made nothing here is refused, so that it doesn't take the directory for empty.
+      const paths = made.length > 0 || (await own.has(ino)) ? [path] : [];
+      await this.asMakerOf(paths, async () => evaluator.require({ op: 'list', path }, [[path, 'list']]));
+      return made;
+    }
     const onlyTheWay = evaluator.verdict(path, 'list') === 'deny' && evaluator.isOnTheWay(path);
     if (!onlyTheWay) evaluator.require({ op: 'list', path }, [[path, 'list']]);
     const shown: Name[] = [];
@@ -108,12 +121,17 @@ export class PolicyVfs extends Forwarding {
 
   override async unlink(caller: Caller, parent: Ino, name: Name): Promise<void> {
     const victim = this.evaluator.mindsTwins ? await this.inner.lookup(caller, parent, name) : undefined;
-    await this.requireAt({ parent, name }, 'delete', ['delete'], await this.twinNeedsOf(victim));
+    const twins = await this.twinNeedsOf(victim);
+    await this.asMakerOf(await this.ownTree(caller, { parent, name }), () =>
+      this.requireAt({ parent, name }, 'delete', ['delete'], twins),
+    );
     return this.inner.unlink(caller, parent, name);
   }
 
   override async rmdir(caller: Caller, parent: Ino, name: Name): Promise<void> {
-    await this.requireAt({ parent, name }, 'delete', ['delete']);
+    await this.asMakerOf(await this.ownTree(caller, { parent, name }), () =>
+      this.requireAt({ parent, name }, 'delete', ['delete']),
+    );
     return this.inner.rmdir(caller, parent, name);
   }
 
@@ -126,12 +144,14 @@ export class PolicyVfs extends Forwarding {
       await this.inner.lookup(caller, to.parent, to.name),
     ];
     const needs: Need[] = [];
+    // Not for an exchange, in which the other entry would be taken for its own at this path.
+    const own = mode === 'exchange' || this.evaluator.isSameArea(path, toPath) ? [] : await this.ownTree(caller, from);
     await this.needsToMove(caller, source, path, toPath, needs);
     if (target && mode === 'exchange') await this.needsToMove(caller, target, toPath, path, needs);
     if (target && mode !== 'noreplace') needs.push([toPath, 'write'], ...(await this.twinNeedsOf(target)));
     if (target && mode === 'replace' && this.evaluator.verdict(toPath, 'delete') === 'ask')
       needs.push([toPath, 'delete']);
-    this.evaluator.require(attempt, needs);
+    await this.asMakerOf(own, async () => this.evaluator.require(attempt, needs));
     return this.inner.rename(caller, from, to, mode);
   }
 
@@ -139,18 +159,23 @@ export class PolicyVfs extends Forwarding {
   override async open(caller: Caller, ino: Ino, access: Access): Promise<Handle> {
     const ops: Op[] = access.write || access.truncate ? ['write'] : [];
     if (access.read && !(access.write && access.truncate)) ops.push('read');
-    await this.requireOn(ino, { op: 'open', detail: { mode: modeName(access) } }, ops);
+    const check = (): Promise<void> => this.requireOn(ino, { op: 'open', detail: { mode: modeName(access) } }, ops);
+    await (ops.includes('read') ? this.asMakerOf(await this.ownPaths(caller, ino), check) : check());
     return this.inner.open(caller, ino, access);
   }
 
   override async getxattr(caller: Caller, ino: Ino, name: string): Promise<Uint8Array | undefined> {
-    await this.requireOn(ino, { op: 'getxattr', detail: { name } }, ['read']);
+    await this.asMakerOf(await this.ownPaths(caller, ino), () =>
+      this.requireOn(ino, { op: 'getxattr', detail: { name } }, ['read']),
+    );
     return this.inner.getxattr(caller, ino, name);
   }
 
   /** `ls` and `cp` list attributes unprompted, so an unreadable file shows none instead of failing. */
   override async listxattr(caller: Caller, ino: Ino): Promise<string[]> {
-    const isReadable = (await this.pathsToCheck(ino)).every((path) => this.evaluator.verdict(path, 'read') === 'allow');
+    const isReadable = await this.asMakerOf(await this.ownPaths(caller, ino), async () =>
+      (await this.pathsToCheck(ino)).every((path) => this.evaluator.verdict(path, 'read') === 'allow'),
+    );
     return isReadable ? this.inner.listxattr(caller, ino) : [];
   }
 
@@ -168,6 +193,30 @@ export class PolicyVfs extends Forwarding {
     return this.entries.knownDirectoryPath(entry.parent) === undefined
       ? super.pathOf(entry)
       : this.entries.pathOf(entry);
+  }
+
+  private async asMakerOf<T>(paths: readonly string[], check: () => Promise<T>): Promise<T> {
+    if (paths.length === 0) return check();
+    this.evaluator.own = new Set(paths);
+    try {
+      return await check();
+    } finally {
+      this.evaluator.own = undefined;
+    }
+  }
+
+  /** A file's paths, if the caller's process has made it in `output/`. */
+  private async ownPaths(caller: Caller, ino: Ino): Promise<string[]> {
+    const known = this.entries.knownPath(ino);
+    if (!this.evaluator.isChannel || (known !== undefined && !this.evaluator.isWriteOnlyOutput(known))) return [];
+    return (await new OwnOutput(this.store, caller).has(ino)) ? this.pathsToCheck(ino) : [];
+  }
+
+  private async ownTree(caller: Caller, entry: Entry): Promise<string[]> {
+    const path = this.evaluator.isChannel ? await this.pathOf(entry) : undefined;
+    const child =
+      path && this.evaluator.isWriteOnlyOutput(path) && (await this.entries.child(entry.parent, entry.name));
+    return child ? new OwnOutput(this.store, caller).wholeTree(child.ino, path) : [];
   }
 
   /** An unlinked file can be opened again through /proc, and is then checked at the path that it last had. */

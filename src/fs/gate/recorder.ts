@@ -11,6 +11,8 @@ const DESTRUCTIVE_OPS = new Set(['delete', 'rename', 'write', 'truncate']);
 
 /** Writes one volume's events to the log, sets their priority, and passes them to `Behaviour`. */
 export class Recorder {
+  /** The op of the call in hand, under which a quota's refusal is logged. */
+  attempted: string | undefined;
   /**
    * The files that the current call has read. If the call fails, their events are rolled back and must be logged again.
    */

@@ -16,6 +16,9 @@ export class PolicyEvaluator {
   /** What the owner has approved for the call in hand. */
   approved: ReadonlySet<string> | undefined;
 
+  /** The paths that the process of the call in hand has made in a channel's `output/`. */
+  own: ReadonlySet<string> | undefined;
+
   constructor(
     private readonly accessConfig: AccessConfigStore,
     private readonly agent: string,
@@ -29,13 +32,29 @@ export class PolicyEvaluator {
     return accessConfig.rules !== undefined || this.decide !== undefined || accessConfig.isChannel;
   }
 
+  get isChannel(): boolean {
+    return this.accessConfig.current.isChannel;
+  }
+
   verdict(path: string, op: Op): Verdict {
     const { rules, isChannel } = this.accessConfig.current;
     if (isChannel && op !== 'read' && op !== 'list' && isWithin(path, CHANNEL.meta)) return 'deny';
-    const byRules = rules?.verdict(path, op) ?? 'allow';
+    let byRules = rules?.verdict(path, op) ?? 'allow';
+    if (byRules === 'deny' && this.own?.has(path) && this.isWriteOnlyOutput(path)) byRules = 'allow';
     if (byRules === 'deny' || !this.decide) return byRules;
     const own = this.consult(this.decide, path, op);
     return own === 'allow' ? byRules : own;
+  }
+
+  /** Where a process gets the other ops on what it has made. */
+  isWriteOnlyOutput(path: string): boolean {
+    const { rules, isChannel } = this.accessConfig.current;
+    if (!isChannel || !rules || !isWithin(path, CHANNEL.output)) return false;
+    return (
+      rules.verdict(path, 'read') === 'deny' &&
+      rules.verdict(path, 'write') !== 'deny' &&
+      rules.verdict(path, 'create') !== 'deny'
+    );
   }
 
   /** Any granted op allows stat. */

@@ -17,6 +17,8 @@ export interface Rule {
 
 /** A policy that has been checked and put in one spelling. It is stored in the workspace as JSON. */
 export interface Policy {
+  /** Its prefix rules add to the mode's own, and replace only those for the same prefix. */
+  readonly extends?: 'defaults';
   readonly rules: readonly Rule[];
   readonly quotas: readonly Quota[];
   /** How many files the agents may have open at once. */
@@ -66,12 +68,14 @@ const CHANNEL_DEFAULTS: Policy = {
 export function withDefaults(policy: Policy | undefined, isChannel: boolean): Policy {
   const defaults = isChannel ? CHANNEL_DEFAULTS : PROJECT_DEFAULTS;
   const { rules = [], quotas = [] } = policy ?? {};
+  const prefixes = rules.flatMap((rule) => rule.prefix ?? []) as (string | undefined)[];
+  const keepsDefaults = prefixes.length === 0 || policy?.extends === 'defaults';
   const merged = new Map(defaults.quotas.map((quota) => [quota.prefix, quota]));
   for (const quota of quotas) merged.set(quota.prefix, { ...merged.get(quota.prefix), ...quota });
   return {
     ...defaults,
     ...policy,
-    rules: rules.some((rule) => rule.prefix !== undefined) ? rules : [...defaults.rules, ...rules],
+    rules: [...defaults.rules.filter(({ prefix }) => keepsDefaults && !prefixes.includes(prefix)), ...rules],
     // So that a full scratch/ never blocks output/.
     quotas: [...merged.values()].map((quota) =>
       isChannel && quota.prefix === CHANNEL.scratch ? { ...quota, isApart: true } : quota,

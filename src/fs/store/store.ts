@@ -28,6 +28,7 @@ import { Content } from './tree/content.js';
 import { Entries } from './tree/entries.js';
 import { type Holders, OpenReferences } from './tree/holds.js';
 import { blankAttr, Inodes } from './tree/inodes.js';
+import { OutputMarks } from './tree/output-marks.js';
 import { Tree } from './tree/tree.js';
 import { type Quota, Usage } from './usage.js';
 
@@ -59,6 +60,7 @@ export class Store {
   readonly usage: Usage;
   readonly leases: Leases;
   readonly blobs: BlobLinks;
+  readonly outputMarks: OutputMarks;
   readonly history: History;
   readonly snapshots = new Snapshots(this);
   readonly hashing: Hashing;
@@ -80,6 +82,7 @@ export class Store {
       new Content(this.rows, chunkSize, new BlobLinks(this.rows, options.blobs)),
     );
     this.leases = new Leases(inodes.holds);
+    this.outputMarks = new OutputMarks(this.rows, inodes.xattrs);
     this.blobs = inodes.content.blobs;
     // Only mounts read the feed.
     transactor.feed.isReadElsewhere = () => this.leases.isHeldElsewhere('serve');

@@ -34,6 +34,7 @@ const open: Handler = async (session, request, reply) => {
     return opened;
   });
   session.tmpfiles.reopened(handle.ino);
+  if (session.hearsCloses && handle.access.truncate) session.writers.note(handle, request.pid);
   session.replyOpen(reply, handle);
 };
 
@@ -48,6 +49,7 @@ const create: Handler = async (session, request, reply) => {
     });
     session.replyEntry(reply, request.node, name, attr);
     session.replyOpen(reply, handle, true);
+    if (session.hearsCloses) session.writers.note(handle, request.pid);
   } catch (error) {
     // Somebody else made the name after the kernel noted its absence. ESTALE has the kernel look again.
     throw errorCode(error) === 'EEXIST' && !(flags & O_EXCL) ? new FsError('ESTALE') : error;
@@ -73,6 +75,7 @@ const write: Handler = async (session, request, reply) => {
   const [offset, size, flags] = [request.u64(8), request.u32(16), request.u32(20)];
   // The kernel's idea of the end can be out of date. A write from the page cache has a true offset, though.
   const appends = request.u32(32) & O_APPEND && !(flags & fuse.FUSE_WRITE_CACHE);
+  if (session.hearsCloses) session.writers.note(handle, request.pid);
   const start = await session.write(request, async (vfs, caller) => {
     const dropped = flags & fuse.FUSE_WRITE_KILL_SUIDGID && (await dropSetId(vfs, caller, handle));
     if (dropped) session.cache.expireAttributes(handle.ino);
@@ -99,6 +102,7 @@ const release: Handler = async (session, request) => {
 
 const flush: Handler = async (session, request) => {
   const handle = session.handle(request.u64(0));
+  session.writers.closing(handle, request.pid);
   if (handle.access.write) await session.volume.flush?.(handle);
 };
 

@@ -2,7 +2,7 @@ import { FsError } from '../../base/errors.js';
 import { encodeName } from '../../base/names.js';
 import { FIRST_COOKIE } from '../../fs/directory-pager.js';
 import { PERMISSIONS, S_IFDIR, S_IFLNK } from '../../fs/mode.js';
-import type { Attr, NewNode, RenameMode } from '../../fs/vfs.js';
+import type { Attr, Caller, NewNode, RenameMode } from '../../fs/vfs.js';
 import {
   ENTRY_OUT_SIZE,
   FOPEN_CACHE_DIR,
@@ -85,9 +85,11 @@ const readdir: Handler = async (session, request, reply) => {
   }
   room -= reply.bodyLength;
   if (room < 0) throw new FsError('EINVAL');
+  const reader = (caller: Caller): string | undefined =>
+    session.volume.tellsProcessesApart ? caller.maker?.() : undefined;
   const page = await session.read(request, async (vfs, caller) => {
     const found: { name: string; bytes: Uint8Array; cookie: number; attr: Attr }[] = [];
-    for (const listed of await session.pager.after(vfs, caller, directory, cookie)) {
+    for (const listed of await session.pager.after(vfs, caller, directory, cookie, reader(caller))) {
       const bytes = encodeName(listed.name);
       // AgentFS stores names of any length, and for one such the kernel would fail the whole listing.
       if (bytes.length > FUSE_NAME_MAX) continue;
@@ -129,10 +131,10 @@ export const NAME_HANDLERS: Record<number, Handler> = {
   [Opcode.RMDIR]: (session, request) => remove(session, request, 'rmdir'),
   [Opcode.RENAME]: (session, request) => rename(session, request, 0, 8),
   [Opcode.RENAME2]: (session, request) => rename(session, request, request.u32(8), 16),
-  [Opcode.OPENDIR]: async (_session, _request, reply) =>
+  [Opcode.OPENDIR]: async ({ volume }, _request, reply) =>
     void reply
       .u64(0)
-      .u32(FOPEN_KEEP_CACHE | FOPEN_CACHE_DIR)
+      .u32(volume.tellsProcessesApart ? 0 : FOPEN_KEEP_CACHE | FOPEN_CACHE_DIR)
       .u32(0),
   [Opcode.RELEASEDIR]: async () => {},
   [Opcode.READDIR]: readdir,

@@ -93,9 +93,10 @@ export class FuseServer {
   private async dispatch(request: Request, reply: Reply): Promise<number | undefined> {
     const { opcode } = request;
     const handler = this.handlerFor(request);
-    if (opcode === Opcode.FLUSH && !this.session.volume.flush) return ENOSYS;
-    // Without OPENDIR requests, the kernel would show its cached listings to any user.
-    if (opcode === Opcode.OPENDIR && this.session.canSkipOpendir && this.onlyUid === undefined) return ENOSYS;
+    if (opcode === Opcode.FLUSH && !this.session.hearsCloses) return ENOSYS;
+    // Without OPENDIR requests, the kernel would show its cached listings to any user and process.
+    const isSameForAll = this.onlyUid === undefined && !this.session.volume.tellsProcessesApart;
+    if (opcode === Opcode.OPENDIR && this.session.canSkipOpendir && isSameForAll) return ENOSYS;
     if (!handler) return this.dispatchOther(request);
     if (this.onlyUid !== undefined && request.uid !== 0 && request.uid !== this.onlyUid) return EACCES;
     try {

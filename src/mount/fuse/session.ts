@@ -9,6 +9,7 @@ import { FOPEN_DIRECT_IO, FOPEN_KEEP_CACHE, FOPEN_NOFLUSH } from './protocol.js'
 import { Tmpfiles } from './tmpfiles.js';
 import type { KnownTree } from './watchers/known-tree.js';
 import type { Reply, Request } from './wire.js';
+import { Writers } from './writers.js';
 
 /** Changes are announced, so this only bounds the harm of one that wasn't. */
 const LONG_CACHE_SECONDS = 3600;
@@ -35,6 +36,10 @@ class MountCaller implements Caller {
     return this.session.processNames.of(this.tid);
   }
 
+  maker(): string | undefined {
+    return this.session.processNames.keyOf(this.tid);
+  }
+
   hasGivenUp(): boolean {
     return this.session.isEnding || isBeingStopped(this.tid);
   }
@@ -48,6 +53,7 @@ export class Session {
   readonly tmpfiles = new Tmpfiles();
   /** Set if watchers are told of others' changes. Enter the mount's own within their transaction. */
   known: KnownTree | undefined;
+  readonly writers = new Writers(this.processNames);
   isEnding = false;
   /** From Linux 5.1 on. */
   canSkipOpendir = false;
@@ -115,13 +121,17 @@ export class Session {
     this.cache.opened(handle);
     this.known?.countWriter(handle, 1);
     if (handle.outdated) this.cache.expireAttributes(handle.ino);
-    const flushing = this.volume.flush && handle.access.write ? 0 : FOPEN_NOFLUSH;
+    const flushing = this.hearsCloses && handle.access.write ? 0 : FOPEN_NOFLUSH;
     // A handle that can't read can't be mapped. Going past the page cache saves it a copy, and a request for each file.
     const isDirect = isEmpty && !handle.access.read && this.canWriteDirectly;
     reply
       .u64(fh)
       .u32(flushing | (handle.outdated ? 0 : FOPEN_KEEP_CACHE) | (isDirect ? FOPEN_DIRECT_IO : 0))
       .u32(0);
+  }
+
+  get hearsCloses(): boolean {
+    return this.volume.flush !== undefined || this.volume.tellsProcessesApart === true;
   }
 
   private get cacheSeconds(): number {

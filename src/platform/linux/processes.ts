@@ -10,6 +10,8 @@ const THREADS_KEPT = 64;
  */
 export class ProcessNames {
   private readonly threads = new Map<number, { comm: number; raw: string; info: { pid: number; name: string } }>();
+  private readonly keys = new Map<number, { comm: number; key: string }>();
+  private sweepAt = THREADS_KEPT;
   private readonly buffer = Buffer.alloc(64);
 
   of(tid: number): { pid: number; name: string } | undefined {
@@ -17,7 +19,37 @@ export class ProcessNames {
     return tid === 0 ? undefined : (this.read(tid) ?? this.read(tid));
   }
 
+  /** A random key for the process of a thread. A later process with the same id gets another. */
+  keyOf(tid: number): string | undefined {
+    const pid = this.of(tid)?.pid;
+    if (pid === undefined) return undefined;
+    const known = this.keys.get(pid);
+    if (known && this.isAlive(known.comm)) return known.key;
+    if (known || this.keys.size >= this.sweepAt) this.dropDeadKeys();
+    try {
+      this.keys.set(pid, { comm: openSync(`/proc/${pid}/comm`, 'r'), key: crypto.randomUUID() });
+    } catch {
+      // It has ended, or this process has no descriptor left.
+    }
+    return this.keys.get(pid)?.key;
+  }
+
+  private isAlive(comm: number): boolean {
+    try {
+      return readSync(comm, this.buffer, 0, 1, 0) > 0;
+    } catch {
+      return false;
+    }
+  }
+
+  private dropDeadKeys(): void {
+    for (const [pid, { comm }] of this.keys) if (!this.isAlive(comm) && this.keys.delete(pid)) closeSync(comm);
+    this.sweepAt = THREADS_KEPT + 2 * this.keys.size;
+  }
+
   close(): void {
+    for (const { comm } of this.keys.values()) closeSync(comm);
+    this.keys.clear();
     for (const tid of this.threads.keys()) this.drop(tid);
   }
 
@@ -58,6 +90,16 @@ const STOPPING_SIGNALS = 0b100_0001_0000_0010;
 export function isBeingStopped(tid: number): boolean {
   const pending = readProcessFile(tid, 'status').matchAll(/^S(?:ig|hd)Pnd:\s*\w*(\w{4})$/gm);
   return [...pending].some(([, bits]) => Number.parseInt(bits as string, 16) & STOPPING_SIGNALS);
+}
+
+const EXIT_CODE_FIELD = 49;
+
+/** Whether a thread that waits for us is ending, because a signal killed its process. */
+export function isDyingOfSignal(tid: number): boolean {
+  // It gives up its memory before its files. Until then, reading `stat` could wait for an exec that waits for us.
+  if (/^VmSize:/m.test(readProcessFile(tid, 'status'))) return false;
+  const stat = readProcessFile(tid, 'stat');
+  return (Number(stat.slice(stat.lastIndexOf(')') + 2).split(' ')[EXIT_CODE_FIELD]) & 0x7f) !== 0;
 }
 
 /** Process ids mean something only within one boot and one PID namespace. */

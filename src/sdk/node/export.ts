@@ -37,6 +37,8 @@ const LATEST_TIME_MS = 8.64e15;
 
 export interface ExportOptions {
   readonly at?: SnapshotReference | undefined;
+  /** Exports files that a repair has marked as damaged too. */
+  readonly partial?: boolean | undefined;
   /** Stops the export, which then leaves nothing. */
   readonly signal?: AbortSignal | undefined;
 }
@@ -47,6 +49,8 @@ export interface ExportResult {
   readonly bytes: number;
   /** Sockets, FIFOs and devices, which are left out. */
   readonly skipped: string[];
+  /** The files that were left out because they are marked as damaged. */
+  readonly damaged: string[];
 }
 
 interface Item {
@@ -64,12 +68,14 @@ export class Export {
   /** The root first, and each directory before what it holds. */
   private readonly items: Item[] = [];
   private readonly skipped: string[] = [];
+  private readonly damaged: string[] = [];
   /** The directories made on the host so far. */
   private readonly directories: (string | Buffer)[] = [];
   private readonly firstNames = new Map<number, string>();
 
   constructor(
     private readonly fs: Filesystem,
+    private readonly damagedInodes: ReadonlySet<number>,
     private readonly signal: AbortSignal | undefined,
   ) {}
 
@@ -80,7 +86,12 @@ export class Export {
       await pipeline(this.tar(), destination, { signal: this.signal });
     }
     const files = this.items.filter(({ type }) => type !== 'Directory');
-    return { files: files.length, bytes: files.reduce((sum, { size }) => sum + size, 0), skipped: this.skipped };
+    return {
+      files: files.length,
+      bytes: files.reduce((sum, { size }) => sum + size, 0),
+      skipped: this.skipped,
+      damaged: this.damaged,
+    };
   }
 
   private async toPath(path: string): Promise<void> {
@@ -131,6 +142,7 @@ export class Export {
     else if (stats.isSymbolicLink())
       this.items.push({ ...item, type: 'SymbolicLink', target: await this.fs.readlink(path) });
     else if (!stats.isFile()) this.skipped.push(path);
+    else if (this.damagedInodes.has(stats.ino)) this.damaged.push(path);
     else if (first !== undefined) this.items.push({ ...item, type: 'Link', target: first });
     else {
       if (stats.nlink > 1) this.firstNames.set(stats.ino, path);

@@ -35,6 +35,7 @@ import { LocalWorkspace, type OpenOptions } from '../../workspace/local.js';
 import { type MigrateOptions, type Migration, migrate } from '../../workspace/migrate.js';
 import { type SqlResult, select } from '../../workspace/sql.js';
 import type { WorkspaceStatus } from '../../workspace/status.js';
+import { damagedInodes } from '../../workspace/stored-files.js';
 import { seqBeforeRun } from '../../workspace/summary/one-run.js';
 import type { LogSummary, SummaryFilter } from '../../workspace/summary/summary.js';
 import { type Agent, PortableWorkspace } from '../portable.js';
@@ -259,7 +260,10 @@ export class Workspace extends PortableWorkspace {
     const { at, signal } = options;
     const result = await this.#local.withLease(async () => {
       const { fs } = at === undefined ? this : await this.at(at);
-      return new Export(fs, signal).to(destination);
+      const damaged = options.partial
+        ? new Set<number>()
+        : await damagedInodes(at === undefined ? this.#local : await this.#local.at(at));
+      return new Export(fs, damaged, signal).to(destination);
     }, CONSISTENT);
     const detail = { destination: typeof destination === 'string' ? resolve(destination) : '-', snapshot: at };
     await this.write(({ audit }, owner) => audit.append(owner, { op: 'export', path: '/', detail }));

@@ -13,6 +13,8 @@ const MAX_GLOB_CHARACTERS = 65_536;
 
 /** A policy as people write it, in a file or for the SDK. */
 export interface PolicyInput {
+  /** Its prefix rules add to the mode's own, instead of replacing them. */
+  readonly extends?: 'defaults';
   readonly rules?: readonly {
     /** `/workspace/input`. A rule has either this or `glob`. */
     readonly prefix?: string;
@@ -87,6 +89,7 @@ function normalize(schema: typeof POLICY_IN_FILE | typeof POLICY_IN_CODE, input:
     );
   }
   const policy = withoutUndefined({
+    extends: checked.extends,
     rules: rules.map((rule, index) => normalizeRule(rule, (path) => place(['rules', index, ...path]))),
     quotas: quotas.map((quota, index) => normalizeQuota(quota, (path) => place(['quotas', index, ...path]))),
     openFiles,

@@ -8,6 +8,9 @@ const ROOT = 'workspace';
 /** The time to read nested groups grows with the cube of their number. */
 const MAX_GROUPS = 32;
 
+/** All that shows as nothing, or as a space without being one. */
+const INVISIBLE = /(?! )[\p{Cc}\p{Cf}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/u;
+
 const refuse = (text: string, why: string, cure: string): SluiceError =>
   new SluiceError('bad-policy', `${JSON.stringify(text)} ${why}.`, cure);
 
@@ -57,7 +60,13 @@ export function normalizeGlob(written: string): string {
 }
 
 function partsOf(text: string): string[] {
-  if (/[\p{Cc}\p{Cf}]/u.test(text)) throw refuse(text, 'has a control or invisible character', 'Type the path again.');
+  const code = INVISIBLE.exec(text)?.[0].codePointAt(0)?.toString(16).toUpperCase().padStart(4, '0');
+  if (code)
+    throw refuse(
+      text,
+      `has a control or invisible character (U+${code})`,
+      'Type the path again. In a glob, ? stands for any character.',
+    );
   const parts = pathParts(text).filter((part) => part !== '.');
   if (parts.includes('..')) throw refuse(text, 'has a ".." in it', 'Write the path that it leads to.');
   return parts;

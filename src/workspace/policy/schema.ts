@@ -50,6 +50,7 @@ export type WrittenRule = z.infer<typeof RULE>;
 export type WrittenQuota = z.infer<typeof QUOTA>;
 
 export const POLICY_IN_FILE = object({
+  extends: z.optional(word(['defaults'])),
   rules: list(RULE, MAX_RULES),
   quotas: list(QUOTA, MAX_QUOTAS),
   openFiles: count,

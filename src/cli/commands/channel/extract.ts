@@ -16,16 +16,20 @@ const POLL_MS = 100;
 interface Options extends TokenOptions {
   follow?: boolean;
   force?: boolean;
+  partial?: boolean;
+  overwrite?: boolean;
   json?: boolean;
 }
 
 export async function extract(
   reference: string,
   directory: string,
-  { follow, force, json, tokenFile }: Options,
+  { follow, force, partial, overwrite, json, tokenFile }: Options,
 ): Promise<void> {
   const options: ExtractOptions = {
     force,
+    partial,
+    overwrite,
     // The extract goes on even if the reader of stdout has left.
     onFile: (file) => void write(`${json ? printableJson(file) : printableName(file.destination)}\n`).catch(() => {}),
   };

@@ -7,6 +7,7 @@ import { type ExtractOptions, type ExtractResult, extract } from '../../../chann
 import { type Injected, inject } from '../../../channel/inject.js';
 import { remoteChannel } from '../../../channel/remote.js';
 import type { RemoteWorkspace } from '../../../client/workspace.js';
+import { hostPath } from '../../../platform/host-path.js';
 import type { Workspace } from '../../../sdk/node/workspace.js';
 import type { Entry } from '../../../workspace/catalog/catalog.js';
 import { sluiceHome } from '../../../workspace/catalog/home.js';
@@ -31,12 +32,12 @@ export async function extractionLines(
   directory: string,
   extraction: ExtractResult,
 ): Promise<string[]> {
-  const lines = skipLines(extraction);
+  const lines = [...unchangedLines(extraction), ...skipLines(extraction)];
   const { scope, inUse, ended } = await workspace.status();
   if (scope !== 'task') return lines;
   if (ended) return [...lines, "The task has ended: the workspace's files are gone, and its log stays."];
   if (inUse) return [...lines, 'The task goes on, since the workspace is in use.'];
-  if (lines.length === 0) return lines;
+  if (extraction.skipped.length === 0) return lines;
   return [
     ...lines,
     `End the task without them: sluice extract ${workspaceWord(entry)} ${shellWord(directory)} --force`,
@@ -45,8 +46,17 @@ export async function extractionLines(
 
 function skipLines({ skipped }: ExtractResult): string[] {
   const lines = skipped.slice(0, SKIPS_NAMED).map(({ path, reason }) => `Left ${printableName(path)}: ${reason}`);
-  return skipped.length > SKIPS_NAMED ? [...lines, `... and ${skipped.length - SKIPS_NAMED} more`] : lines;
+  if (skipped.length > SKIPS_NAMED) lines.push(`... and ${skipped.length - SKIPS_NAMED} more`);
+  const needs = (option: string): boolean => skipped.some(({ cure }) => cure === option);
+  if (needs('partial')) lines.push('To take unfinished files as they are, extract with --partial');
+  if (needs('overwrite')) lines.push('To replace the files that are there, extract with --overwrite');
+  return lines;
 }
+
+const unchangedLines = ({ unchanged }: ExtractResult): string[] =>
+  unchanged === 0
+    ? []
+    : [`${count(unchanged, 'file')} came here before, unchanged since; --overwrite delivers all again`];
 
 export function injectWithProgress(workspace: Workspace, paths: readonly string[]): Promise<Injected[]> {
   return withProgress('Injecting', (onProgress) => workspace.inject(paths, { onProgress }), sizeOf);
@@ -54,7 +64,7 @@ export function injectWithProgress(workspace: Workspace, paths: readonly string[
 
 export function checkInput(path: string): void {
   try {
-    accessSync(path, constants.R_OK);
+    accessSync(hostPath(path), constants.R_OK);
   } catch (error) {
     const cause = errorCode(error) === 'ENOENT' ? 'does not exist' : `can't be read (${errorMessage(error)})`;
     throw new SluiceError('bad-input', `The input "${path}" ${cause}.`, 'Give a file or directory that you can read.');
@@ -111,5 +121,5 @@ export async function extractRemotely(
     },
     sizeOf,
   );
-  notice(`Extracted ${amount(result.files)} to ${directory}`, skipLines(result));
+  notice(`Extracted ${amount(result.files)} to ${directory}`, [...unchangedLines(result), ...skipLines(result)]);
 }

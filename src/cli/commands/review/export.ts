@@ -8,7 +8,11 @@ import { count, sizeOf } from '../../terminal/words.js';
 
 const SKIPPED_NAMED = 10;
 
-export function exportWorkspace(reference: string, destination: string, { at }: { at?: string }): Promise<void> {
+export function exportWorkspace(
+  reference: string,
+  destination: string,
+  { at, partial }: { at?: string; partial?: boolean },
+): Promise<void> {
   const isPiped = destination === '-';
   if (destination === '') throw new SluiceError('usage', 'The destination is empty.', 'Name a new directory or tar.');
   if (isPiped && process.stdout.isTTY)
@@ -17,14 +21,21 @@ export function exportWorkspace(reference: string, destination: string, { at }: 
   return withWorkspace(entry, async (workspace) => {
     // An interrupted export must remove its temporary file before the process ends. A pipe has no such file.
     const signal = isPiped ? undefined : interruption({ mustFinish: true });
-    const { files, bytes, skipped } = await workspace
-      .export(isPiped ? process.stdout : destination, { at, signal })
+    const { files, bytes, skipped, damaged } = await workspace
+      .export(isPiped ? process.stdout : destination, { at, partial, signal })
       .catch((error) => {
         if (signal?.aborted) throw new SluiceError('interrupted', 'Interrupted. Nothing was exported.');
         throw outputFailure(error);
       });
     if (skipped.length > 0)
       notice(`Left out ${count(skipped.length, 'special file')}`, skipped.slice(0, SKIPPED_NAMED).map(printableName));
+    if (damaged.length > 0) {
+      const names = damaged.slice(0, SKIPPED_NAMED).map(printableName);
+      notice(`Left out ${count(damaged.length, 'damaged file')}`, [
+        ...names,
+        'To take them as they are, add --partial',
+      ]);
+    }
     if (!isPiped) await print(`Exported ${count(files, 'file')} (${sizeOf(bytes)}) from ${entry.id} to ${destination}`);
   });
 }

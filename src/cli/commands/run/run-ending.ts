@@ -1,7 +1,7 @@
 // What `sluice run` does and says once its command has ended.
 
 import { SluiceError } from '../../../base/errors.js';
-import type { ExtractResult } from '../../../channel/extract.js';
+import type { ExtractOptions, ExtractResult } from '../../../channel/extract.js';
 import type { RunResult } from '../../../run/options.js';
 import type { Workspace } from '../../../sdk/node/workspace.js';
 import type { Entry } from '../../../workspace/catalog/catalog.js';
@@ -23,9 +23,10 @@ export async function deliverOutput(
   entry: Entry,
   directory: string,
   { exitCode }: RunResult,
+  { partial, overwrite }: ExtractOptions,
 ): Promise<Delivery> {
   try {
-    return { ...(await workspace.extract(directory)), directory };
+    return { ...(await workspace.extract(directory, { partial, overwrite })), directory };
   } catch (error) {
     const { code, message, cures } = explain(error);
     throw new SluiceError(

@@ -12,6 +12,8 @@ interface Options extends AccessOptions, TokenOptions {
   freeze?: boolean;
   input?: string[];
   output?: string;
+  partial?: boolean;
+  overwrite?: boolean;
 }
 
 /** A tenant's token passes every rule, so it only moves files in and out, and the run gets an agent's token. */
@@ -51,7 +53,11 @@ export async function runAt(
       .catch((error) => notice(`Could not revoke the run's token: ${errorMessage(error)}`)),
   );
   if (output === undefined) return exitCode;
-  await extractRemotely(workspace, output, { tokenFile: options.tokenFile }).catch((error: unknown) => {
+  await extractRemotely(workspace, output, {
+    tokenFile: options.tokenFile,
+    partial: options.partial,
+    overwrite: options.overwrite,
+  }).catch((error: unknown) => {
     const { code, message, cures } = explain(error);
     const cause = `The command ended with status ${exitCode}, but its output could not be extracted. ${message}`;
     throw new SluiceError(code, cause, ...cures);

@@ -50,6 +50,8 @@ interface Options
   freeze?: boolean;
   input?: string[];
   output?: string;
+  partial?: boolean;
+  overwrite?: boolean;
   allowHost?: string[];
   env?: string[];
   memory?: string;
@@ -84,7 +86,7 @@ export async function run(words: string[], options: Options): Promise<number> {
       isNew,
       onUpdate: (update) => reportUpdate(update, entry),
     });
-    const delivery = output === undefined ? undefined : await deliverOutput(workspace, entry, output, result);
+    const delivery = output === undefined ? undefined : await deliverOutput(workspace, entry, output, result, options);
     const summary = workspace.isChannel
       ? summarizeChannel(workspace, entry, result, delivery)
       : summarizeProject(workspace, entry, result);

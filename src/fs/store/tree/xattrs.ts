@@ -13,6 +13,8 @@ export const isUserXattr = (name: string): boolean => name.startsWith('user.');
 /** Set on a file that may have lost bytes, by a repair or after a power cut. */
 export const DAMAGED_MARK = 'user.sluice.damaged';
 
+export const OUTPUT_MARK = 'sluice.output';
+
 type Xattr = NonNullable<typeof XATTRS.row>;
 
 const sizeOf = (xattrs: readonly Xattr[]): number =>
@@ -33,7 +35,7 @@ export class Xattrs {
   }
 
   async get(ino: Ino, name: string): Promise<Uint8Array | undefined> {
-    return (await this.rows.get(XATTRS, ino, name))?.value;
+    return name === OUTPUT_MARK ? undefined : (await this.rows.get(XATTRS, ino, name))?.value;
   }
 
   async list(ino: Ino): Promise<string[]> {
@@ -62,12 +64,23 @@ export class Xattrs {
     await this.rows.delete(XATTRS, ino, name);
   }
 
+  /** For one of Sluice's own, which no list or quota has. */
+  async setOwn(ino: Ino, name: string, value: Uint8Array | undefined): Promise<void> {
+    if (!value) return this.rows.delete(XATTRS, ino, name);
+    await this.rows.put(XATTRS, { ino, name, value }, value.length);
+    this.anyExist = true;
+  }
+
   private async all(ino: Ino): Promise<Xattr[]> {
+    return (await this.withOwn(ino)).filter(({ name }) => name !== OUTPUT_MARK);
+  }
+
+  private async withOwn(ino: Ino): Promise<Xattr[]> {
     this.anyExist ??= (await this.rows.scan(XATTRS, { limit: 1 })).length > 0;
     return this.anyExist ? this.rows.scan(XATTRS, { equal: [ino] }) : [];
   }
 
   async removeAll(ino: Ino): Promise<void> {
-    for (const name of await this.list(ino)) await this.rows.delete(XATTRS, ino, name);
+    for (const { name } of await this.withOwn(ino)) await this.rows.delete(XATTRS, ino, name);
   }
 }

@@ -1,0 +1,154 @@
+import { isWithin } from '../../base/paths.js';
+import { isDirectory } from '../mode.js';
+import { CHANNEL } from '../policy/policy.js';
+import { MustAsk } from '../policy/refusal.js';
+import type { Store } from '../store/store.js';
+import { type OutputMark, WRITE_REFUSED, WRITER_KILLED } from '../store/tree/output-marks.js';
+import type {
+  Access,
+  Attr,
+  AttrChange,
+  Caller,
+  Created,
+  Entry,
+  Handle,
+  Ino,
+  Name,
+  NewNode,
+  RenameMode,
+  Vfs,
+} from '../vfs.js';
+import { Forwarding } from './forwarding.js';
+import { makerOf } from './own-output.js';
+
+/** The handles that can write: whose they are, and whether their file has been marked as open. */
+const writers = new WeakMap<Handle, { readonly caller: Caller; hasMarked: boolean }>();
+
+/** In a channel, notes who makes each file of `output/`, and whether it was written to its end. */
+export class OutputVfs extends Forwarding {
+  constructor(
+    inner: Vfs,
+    private readonly store: Store,
+  ) {
+    super(inner);
+  }
+
+  override async mknod(caller: Caller, parent: Ino, name: Name, node: NewNode): Promise<Attr> {
+    const attr = await this.inner.mknod(caller, parent, name, node);
+    if (await this.isOutput(attr.ino))
+      await this.store.outputMarks.set(attr.ino, { maker: makerOf(this.store, caller) });
+    return attr;
+  }
+
+  override async create(caller: Caller, parent: Ino, name: Name, mode: number, access: Access): Promise<Created> {
+    const created = await this.inner.create(caller, parent, name, mode, access);
+    writers.set(created.handle, { caller, hasMarked: false });
+    await this.markWritten(caller, created.attr.ino, created.handle, true);
+    return created;
+  }
+
+  override async draft(caller: Caller, entry: Entry, mode: number): Promise<Handle> {
+    const handle = await this.inner.draft(caller, entry, mode);
+    writers.set(handle, { caller, hasMarked: false });
+    return handle;
+  }
+
+  override async publish(caller: Caller, handle: Handle, entry: Entry): Promise<Attr> {
+    const attr = await this.inner.publish(caller, handle, entry);
+    if (await this.isOutput(attr.ino))
+      await this.store.outputMarks.set(attr.ino, { maker: makerOf(this.store, caller) });
+    return attr;
+  }
+
+  override async open(caller: Caller, ino: Ino, access: Access): Promise<Handle> {
+    if (!access.write && !access.truncate) return this.inner.open(caller, ino, access);
+    const { outputMarks, tree } = this.store;
+    const old = await outputMarks.of(ino);
+    const wasAbandoned = old.isOpen && !(await tree.inodes.holds.isOpenForWriting(ino));
+    const handle = await this.inner.open(caller, ino, access);
+    writers.set(handle, { caller, hasMarked: false });
+    // What another process writes is not for the maker to read.
+    const maker = old.maker && old.maker === makerOf(this.store, caller) ? old.maker : undefined;
+    if (wasAbandoned || maker !== old.maker)
+      await outputMarks.set(ino, { ...old, maker, ...(wasAbandoned && { isOpen: undefined, fault: WRITER_KILLED }) });
+    if (access.truncate) await this.markWritten(caller, ino, handle, true);
+    return handle;
+  }
+
+  override async write(handle: Handle, offset: number | 'end', data: Uint8Array): Promise<number> {
+    const start = await this.unlessRefused(handle, this.inner.write(handle, offset, data));
+    const writer = writers.get(handle);
+    if (writer?.hasMarked === false) await this.markWritten(writer.caller, handle.ino, handle, false);
+    return start;
+  }
+
+  override async setattr(caller: Caller, ino: Ino, change: AttrChange, handle?: Handle): Promise<Attr> {
+    if (change.size === undefined) return this.inner.setattr(caller, ino, change, handle);
+    const attr = await this.unlessRefused(handle, this.inner.setattr(caller, ino, change, handle));
+    await this.markWritten(caller, ino, handle, change.size === 0);
+    return attr;
+  }
+
+  override async release(handle: Handle): Promise<void> {
+    await this.inner.release(handle);
+    const { ino, cutShort } = handle;
+    const { outputMarks, tree } = this.store;
+    if (!(cutShort || writers.get(handle)?.hasMarked) || !(await tree.inodes.find(ino))) return;
+    const old = await outputMarks.of(ino);
+    const isOpen = (old.isOpen && (await tree.inodes.holds.isOpenForWriting(ino))) || undefined;
+    await outputMarks.set(ino, { ...old, isOpen, fault: old.fault ?? cutShort });
+  }
+
+  /** A rename publishes a file, whatever becomes of its run. */
+  override async rename(caller: Caller, from: Entry, to: Entry, mode: RenameMode): Promise<void> {
+    await this.inner.rename(caller, from, to, mode);
+    const [wasOutput, isOutput] = [await this.isOutput(from.parent), await this.isOutput(to.parent)];
+    const attr = isOutput && (await this.store.tree.entries.child(to.parent, to.name));
+    // What comes from elsewhere, the process could read there.
+    if (attr)
+      await this.changeBelow(attr.ino, { run: undefined, ...(!wasOutput && { maker: makerOf(this.store, caller) }) });
+  }
+
+  private async changeBelow(ino: Ino, change: OutputMark): Promise<void> {
+    const { outputMarks, tree, rows } = this.store;
+    await outputMarks.set(ino, { ...(await outputMarks.of(ino)), ...change });
+    if (!isDirectory(await tree.inodes.get(ino))) return;
+    for (const child of await tree.entries.list(ino)) await this.changeBelow(child.ino, change);
+    await rows.relieve();
+  }
+
+  /** `isAnew` says that nothing of the old contents is left. */
+  private async markWritten(caller: Caller, ino: Ino, handle: Handle | undefined, isAnew: boolean): Promise<void> {
+    const { outputMarks, rows } = this.store;
+    const isOutput = await this.isOutput(ino);
+    if (!isOutput && !isAnew) return;
+    const old = await outputMarks.of(ino);
+    if (!isOutput) {
+      if (old.fault) await outputMarks.set(ino, {});
+      return;
+    }
+    const isOpen = handle?.access.write ? true : old.isOpen;
+    // Only an open gives a file to a process. A truncate by its path does not.
+    const maker = isAnew && handle ? makerOf(this.store, caller) : old.maker;
+    await outputMarks.set(ino, { maker, run: caller.run, isOpen, fault: isAnew ? undefined : old.fault });
+    const writer = handle && writers.get(handle);
+    if (!writer || writer.hasMarked) return;
+    writer.hasMarked = true;
+    rows.onUndo(() => Object.assign(writer, { hasMarked: false }));
+  }
+
+  /** The refused call is rolled back, so the handle remembers until its release. */
+  private unlessRefused<T>(handle: Handle | undefined, call: Promise<T>): Promise<T> {
+    return call.catch((error) => {
+      if (handle?.access.write && !(error instanceof MustAsk)) handle.cutShort ??= WRITE_REFUSED;
+      throw error;
+    });
+  }
+
+  private async isOutput(ino: Ino): Promise<boolean> {
+    const known = this.store.tree.entries.knownPath(ino);
+    return (known === undefined ? await this.store.tree.paths(ino) : [known]).some((path) =>
+      isWithin(path, CHANNEL.output),
+    );
+  }
+}

@@ -1,0 +1,51 @@
+import type { Ino } from '../../vfs.js';
+import { XATTRS } from '../tables.js';
+import type { Rows } from '../transactions/rows.js';
+import { OUTPUT_MARK, type Xattrs } from './xattrs.js';
+
+/** What a channel knows of how a file came about. Without one, a file is whole and no process's own. */
+export interface OutputMark {
+  /** The process that made it, by the digest of its key. No other has written to it since. */
+  readonly maker?: string | undefined;
+  /** The run that wrote it in place, until that run has ended well. */
+  readonly run?: string | undefined;
+  /** Set from a write until the close. If no one has it open, its server died. */
+  readonly isOpen?: true | undefined;
+  /** Why it is unfinished. Only new contents end that. */
+  readonly fault?: string | undefined;
+}
+
+export const WRITER_KILLED = 'its writer was killed';
+export const WRITE_REFUSED = 'a write to it was refused';
+
+/** Kept as an extended attribute that no agent can see or set, so it goes with its inode and into snapshots. */
+export class OutputMarks {
+  constructor(
+    private readonly rows: Rows,
+    private readonly xattrs: Xattrs,
+  ) {}
+
+  async of(ino: Ino): Promise<OutputMark> {
+    return decode((await this.rows.get(XATTRS, ino, OUTPUT_MARK))?.value);
+  }
+
+  set(ino: Ino, mark: OutputMark): Promise<void> {
+    const text = JSON.stringify(mark);
+    return this.xattrs.setOwn(ino, OUTPUT_MARK, text === '{}' ? undefined : new TextEncoder().encode(text));
+  }
+
+  /** Replaces each mark for which `change` returns another. */
+  async changeAll(change: (mark: OutputMark, ino: Ino) => Promise<OutputMark | undefined>): Promise<void> {
+    const all: [Ino, OutputMark][] = [];
+    for await (const { ino, name, value } of this.rows.walk(XATTRS))
+      if (name === OUTPUT_MARK) all.push([ino, decode(value)]);
+    for (const [ino, mark] of all) {
+      const changed = await change(mark, ino);
+      if (changed) await this.set(ino, changed);
+      await this.rows.relieve();
+    }
+  }
+}
+
+const decode = (value: Uint8Array | undefined): OutputMark =>
+  value ? JSON.parse(new TextDecoder().decode(value)) : {};
