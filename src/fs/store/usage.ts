@@ -152,7 +152,6 @@ export class Usage {
           prefix: quota.prefix,
           resource,
           limit,
-          ...(resource === 'inodes' && { op: 'create' }),
         });
       const soft = limit * (quota.warnAt ?? DEFAULT_WARN_AT);
       if (Math.max(start[resource], before[resource]) >= soft || after[resource] < soft) continue;
