@@ -39,3 +39,9 @@ export const isoTime = (ms: number | null): string | null => (ms === null ? null
 
 export const mtimeMsOf = ({ mtime, mtimeNsec }: Pick<FileTimes, 'mtime' | 'mtimeNsec'>): number =>
   mtime * 1000 + mtimeNsec / NSEC_PER_MS;
+
+/** Of the times that are set. */
+export function earliest(...times: (number | null | undefined)[]): number | null {
+  const set = times.filter((time) => typeof time === 'number');
+  return set.length > 0 ? Math.min(...set) : null;
+}

@@ -3,6 +3,7 @@ import { PERMISSIONS } from '../fs/mode.js';
 import { PathOps } from '../fs/paths/path-ops.js';
 import type { Store } from '../fs/store/store.js';
 import type { Attr } from '../fs/vfs.js';
+import { eraseIfDue } from '../workspace/erasure.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 import { stateOf, storedContent } from '../workspace/stored-files.js';
 import type { Channel, InputWriter, OutputEntry } from './channel.js';
@@ -53,13 +54,15 @@ export function localChannel(
     async acknowledge(copies, end) {
       if (copies.length === 0 && !end) return { outdated: [], taskEnded: false };
       const isWorkDone = end !== undefined && (await hasWorked(store, end.extractedFiles));
-      return workspace.write(async () => {
+      const outcome = await workspace.write(async () => {
         for (const [{ attr }, file] of copies) await recordExtracted(workspace, attr, file);
         return {
           outdated: [],
           taskEnded: end !== undefined && (await endTaskIfDone(workspace, isWorkDone, end.force)),
         };
       }, ['no-direct-run']);
+      await eraseIfDue(workspace);
+      return outcome;
     },
   };
 }

@@ -24,7 +24,7 @@ export function keyFor(path: string, { isKeyOptional }: KeyUse = {}): KeyOptions
   return (isFromVariable || isKeyOptional) && protectionOf(path) === 'plain' ? {} : options;
 }
 
-function resolvedKey(): GivenKey {
+export function resolvedKey(): GivenKey {
   const given = givenKey();
   const { keyFile, cipher } = given;
   const file = keyFile === undefined ? undefined : statSync(keyFile, { throwIfNoEntry: false });

@@ -1,3 +1,4 @@
+import type { Store } from '../fs/store/store.js';
 import { AGENT_STATE } from '../fs/store/tables.js';
 import type { WorkspaceCore } from './core.js';
 
@@ -10,6 +11,14 @@ export interface StateFile {
   readonly modifiedMs: number;
   /** A link's are its target. */
   readonly bytes: Buffer;
+}
+
+/** Only inside a transaction. */
+export async function clearAgentState(store: Store): Promise<void> {
+  // A workspace in a database server has no such table, and so never a version.
+  if ((await store.setting(VERSION_KEY)) === undefined) return;
+  await store.rows.deleteRange(AGENT_STATE, {});
+  await store.saveSetting(VERSION_KEY, undefined);
 }
 
 /** Coding agents' conversations and settings, in the workspace's file but outside its tree, its diff and its snapshots. */

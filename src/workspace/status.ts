@@ -12,6 +12,8 @@ export interface QuotaStatus {
 export interface WorkspaceStatus {
   readonly scope: 'session' | 'task';
   readonly expiresAt: Date | undefined;
+  /** When its policy has it removed, whatever it holds. From then on it counts as expired. */
+  readonly deadline: Date | undefined;
   readonly expired: boolean;
   /** Its task has ended, and only its log is left. */
   readonly ended: boolean;
@@ -32,6 +34,7 @@ export function readStatus(core: WorkspaceCore): Promise<WorkspaceStatus> {
     return {
       scope: stored.scope ?? 'session',
       expiresAt: stored.expiresAt === undefined ? undefined : new Date(stored.expiresAt),
+      deadline: stored.deadlineAt === undefined ? undefined : new Date(stored.deadlineAt),
       expired: hasExpired,
       ended: stored.hasEnded ?? false,
       inUse: await store.leases.isInUse(),
@@ -41,9 +44,9 @@ export function readStatus(core: WorkspaceCore): Promise<WorkspaceStatus> {
 }
 
 export async function checkAdmitsAgents(core: WorkspaceCore): Promise<void> {
-  const { closure, stored } = await core.accessConfig();
+  const { closure, stored, isPastDeadline } = await core.accessConfig();
   if (!closure) return;
-  const extend = stored.hasEnded ? [] : ['Or give it more time, with --ttl.'];
+  const extend = stored.hasEnded || isPastDeadline ? [] : ['Or give it more time, with --ttl.'];
   throw new SluiceError(
     stored.hasEnded ? 'ended' : 'expired',
     `${core.store.id} takes no more work: ${closure}.`,

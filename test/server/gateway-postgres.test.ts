@@ -65,6 +65,18 @@ test('when one of two gateways is killed under load, no write is lost or doubled
   expect(writing.retries()).toBeGreaterThan(0);
 });
 
+test("tool calls count towards a tenant's limit until their task ends", async () => {
+  const { gateway, tenant } = await testGateway({ store: postgres.url });
+  const policy = { quotas: [{ bytes: 1000 }, { prefix: '/workspace/scratch', bytes: 0 }] };
+  const owner = await makeWorkspace(await tenant('limited'), 'task', { policy, scope: 'task' });
+  await gateway.registry.setLimits('limited', { maxBytes: 1000 });
+  await owner.post('/tools', { name: 'call', parameters: 'x'.repeat(90_000) });
+  expect((await owner.put('/files/input/a', 'a')).json.code).toBe('EDQUOT');
+  expect((await owner.post('/extract', { force: true })).json.taskEnded).toBe(true);
+  await sweep(gateway);
+  expect((await gateway.registry.tenants()).find(({ name }) => name === 'limited').bytes).toBe(1000);
+});
+
 test("two gateways share keys, locks and a tenant's quota", async () => {
   const [one, two] = [await testGateway({ store: postgres.url }), await testGateway({ store: postgres.url })];
   const tenant = await one.tenant('shared');

@@ -1,9 +1,9 @@
 import { createHash, randomBytes, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { startMinio } from '../../scripts/minio.js';
 import { finishAndCheck, MIN_PART_BYTES, measure } from '../../src/storage/blobs/blob-store.js';
@@ -20,9 +20,11 @@ const TWO_PARTS = randomBytes(MIN_PART_BYTES + 1000);
 function describeBlobStore(name, start) {
   describe(name, () => {
     let blobs = null;
+    let putImport = null;
     beforeAll(async () => {
       const started = await start();
       blobs = started.blobs;
+      putImport = started.putImport ?? ((key, bytes) => stored(bytes, { key }));
       return started.stop;
     });
 
@@ -125,7 +127,10 @@ function describeBlobStore(name, start) {
     });
 
     test.each([0, 9, TWO_PARTS.length])('a copy of %i bytes outlives its source', async (size) => {
-      const source = await stored(TWO_PARTS.subarray(0, size), { key: `in/é +&%?#${size}` });
+      const bytes = TWO_PARTS.subarray(0, size);
+      const source = { key: `in/é +&%?#${size}`, sha256: hashOf(bytes) };
+      await putImport(source.key, bytes);
+      expect(await blobs.size(source.key, 'import')).toBe(size);
       await blobs.copy(source.key, `t/copy${size}`);
       await blobs.delete(source.key);
       expect(await measure(blobs, `t/copy${size}`)).toEqual({ size, sha256: source.sha256 });
@@ -151,6 +156,16 @@ function describeBlobStore(name, start) {
 describeBlobStore('a directory', async () => {
   const directory = mkdtempSync(join(tmpdir(), 'sluice-test-'));
   return { blobs: await openBlobStore(directory), stop: () => rmSync(directory, { recursive: true }) };
+});
+
+describeBlobStore('an encrypted directory', async () => {
+  const directory = mkdtempSync(join(tmpdir(), 'sluice-test-'));
+  const blobs = await openBlobStore(directory, {}, '7'.repeat(64));
+  function putImport(key, bytes) {
+    mkdirSync(dirname(join(directory, key)), { recursive: true });
+    writeFileSync(join(directory, key), bytes);
+  }
+  return { blobs, putImport, stop: () => rmSync(directory, { recursive: true }) };
 });
 
 describeBlobStore('S3, on MinIO', async () => {

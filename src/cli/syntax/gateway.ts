@@ -58,7 +58,7 @@ export function defineGateway(program: Command, serve: Command, portNumber: (tex
   const tenant = define(program, 'tenant', "manage a gateway's tenants", 'sluice tenant set acme --bytes 1TiB');
   subcommand(tenant, 'set', "set a tenant's limits; none lifts one", 'sluice tenant set acme --bytes 1TiB --rate none')
     .argument('<name>', 'the tenant', tenantName)
-    .option('--bytes <size>', "what its workspaces' quotas may add up to")
+    .option('--bytes <size>', 'what its workspaces may reserve or store in all')
     .option('--workspaces <count>', 'how many it may have', countOrNone)
     .option('--rate <count>', 'requests a second, on each gateway', countOrNone)
     .action(async (name, options) => (await commands()).setTenant(name, options));

@@ -11,6 +11,8 @@ export interface StoredAccessConfig {
   readonly scope?: 'session' | 'task';
   /** Unix milliseconds. */
   readonly expiresAt?: number;
+  /** When the policy's deadline falls, in Unix milliseconds. */
+  readonly deadlineAt?: number | undefined;
   /** A task-scoped workspace whose output has been extracted. */
   readonly hasEnded?: boolean;
   /** A direct run has the files to itself until its changes are imported. */
@@ -38,12 +40,17 @@ export class AccessConfig {
     return this.policy.openFiles !== undefined || this.policy.quotas.some(({ openFiles }) => openFiles !== undefined);
   }
 
+  get isPastDeadline(): boolean {
+    return this.stored.deadlineAt !== undefined && Date.now() >= this.stored.deadlineAt;
+  }
+
   get hasExpired(): boolean {
-    return this.stored.expiresAt !== undefined && Date.now() >= this.stored.expiresAt;
+    return this.isPastDeadline || (this.stored.expiresAt !== undefined && Date.now() >= this.stored.expiresAt);
   }
 
   /** Why agents are shut out, if they are. */
   get closure(): string | undefined {
+    if (this.isPastDeadline) return "the workspace is past its policy's deadline";
     return this.stored.hasEnded
       ? "the workspace's task has ended"
       : this.hasExpired

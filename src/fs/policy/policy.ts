@@ -31,6 +31,8 @@ export interface Policy {
   readonly anomalies?: 'log' | 'ask';
   /** How long audit events are kept. For ever by default. */
   readonly retentionMs?: number;
+  /** How long after this is first stored the workspace is removed, whatever it holds. */
+  readonly deadlineMs?: number;
 }
 
 /** The embedding program's own check, asked after the rules. It can only take away, and may be asked more than once. */

@@ -10,6 +10,7 @@ import { QuotaExceeded } from './usage.js';
 const MAX_FIELD_BYTES = 64 * 2 ** 20;
 const MAX_AGENT_FIELD_BYTES = 2 ** 20;
 const AGENT_BYTES_KEY = 'agent_call_bytes';
+const ALL_BYTES_KEY = 'call_bytes';
 /** What a call counts for besides its text. So much of an error is kept even past the quota. */
 const CALL_BYTES = 256;
 
@@ -61,6 +62,7 @@ export class ToolCallLog {
     ending?: Ending,
   ): Promise<number> {
     const bytes = this.weigh(agent, name, parameters, ending?.result, ending?.error);
+    await this.count(CALL_BYTES + bytesOf(name, parameters, ending?.result, ending?.error));
     if (!(await this.charge(agent, CALL_BYTES, name, parameters, ending?.result, ending?.error))) throw this.usedUp();
     this.lastId ??= (await this.rows.scan(TOOL_CALLS, { descending: true, limit: 1 }))[0]?.id ?? 0;
     const id = ++this.lastId;
@@ -91,7 +93,27 @@ export class ToolCallLog {
     const fits = await this.charge(agent, 0, ending.result, ending.error);
     if (!fits && ending.result !== undefined) throw this.usedUp();
     const error = fits ? ending.error : ending.error?.slice(0, CALL_BYTES).toWellFormed();
+    await this.count(bytesOf(ending.result, error));
     this.rows.replace(TOOL_CALLS, call, ended(call, startedMs, { ...ending, error }), bytes);
+  }
+
+  /** What all calls come to, the owner's too. It is counted only while agents have a quota, as in every channel. */
+  async storedBytes(): Promise<number> {
+    const all = await this.rows.get(META, ALL_BYTES_KEY);
+    // Earlier releases counted only the agents' calls.
+    return Number((all ?? (await this.rows.get(META, AGENT_BYTES_KEY)))?.value ?? 0);
+  }
+
+  /** Keeps of each call only its name, its outcome and its times. */
+  async dropTexts(): Promise<void> {
+    let bytes = 0;
+    for await (const call of this.rows.walk(TOOL_CALLS, {}, PAGE_ROWS)) {
+      const bare = { ...call, parameters: null, result: null, error: call.error && 'erased' };
+      this.rows.replace(TOOL_CALLS, call, bare);
+      bytes += lengthOf(bare);
+      await this.rows.relieve();
+    }
+    await this.rows.put(META, { key: ALL_BYTES_KEY, value: String(bytes) });
   }
 
   async get(agent: string | undefined, id: number): Promise<ToolCallRow | undefined> {
@@ -141,6 +163,11 @@ export class ToolCallLog {
         yield* calls;
       }
     }
+  }
+
+  private async count(bytes: number): Promise<void> {
+    if (this.agentQuota === undefined) return;
+    await this.rows.put(META, { key: ALL_BYTES_KEY, value: String((await this.storedBytes()) + bytes) });
   }
 
   /** Counts an agent's text if it fits, and resolves to whether it did. */

@@ -80,13 +80,13 @@ function splitPort(written: string): { name: string; port: string | undefined } 
   return { name, port };
 }
 
-/** The same for a policy. With none below it only takes away, except that `retention` deletes from the audit log. */
+/** The same for a policy. With none below it only takes away, except that `retention` and `deadline` delete. */
 export function policyWithoutWidening(
   policy: Policy | undefined,
   below: Policy | undefined,
 ): { kept: Policy | undefined; widens: boolean } {
   if (!policy || isDeepStrictEqual(policy, below)) return { kept: policy, widens: false };
   if (below) return { kept: undefined, widens: true };
-  const { retentionMs, ...kept } = policy;
-  return { kept, widens: retentionMs !== undefined };
+  const { retentionMs, deadlineMs, ...kept } = policy;
+  return { kept, widens: retentionMs !== undefined || deadlineMs !== undefined };
 }

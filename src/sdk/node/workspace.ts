@@ -28,6 +28,7 @@ import type { RunOptions, RunResult } from '../../run/options.js';
 import type { TrustOptions, TrustResult } from '../../run/settings/trust.js';
 import { realDirectory, saveBase } from '../../workspace/base.js';
 import { CONSISTENT } from '../../workspace/core.js';
+import { eraseIfDue } from '../../workspace/erasure.js';
 import { pruneLog } from '../../workspace/events.js';
 import { type ForkOptions, fork } from '../../workspace/fork.js';
 import type { KeyOptions } from '../../workspace/key.js';
@@ -297,6 +298,7 @@ export class Workspace extends PortableWorkspace {
   async compact(): Promise<{ prunedEvents: number }> {
     const prunedEvents = await pruneLog(this.#local);
     await this.write(async () => this.#local.layers?.pins?.sweep());
+    await eraseIfDue(this.#local);
     if (!(await this.status()).inUse) await this.#local.compact();
     return { prunedEvents };
   }

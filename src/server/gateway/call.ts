@@ -9,12 +9,14 @@ import type { Gateway } from './gateway.js';
 import { once } from './idempotency.js';
 import { noSuchWorkspace } from './problems.js';
 import { RequestBody } from './request-body.js';
+import { checkByteLimit, recordExcess } from './tenants/byte-limit.js';
 import type { OpenWorkspace } from './tenants/open-workspace.js';
 import type { WorkspaceRecord } from './tenants/registry.js';
 import { type Principal, sha256 } from './tenants/tokens.js';
 import { checkedPath } from './url-paths.js';
 
 export const EXCHANGE = '/shared';
+const FREE_METHODS = new Set(['GET', 'HEAD', 'DELETE']);
 const IDEMPOTENCY_KEY = /^[\x20-\x7e]{1,255}$/;
 
 export const crossesExchange = (): SluiceError =>
@@ -37,6 +39,8 @@ export class Call<Query = unknown, Body = unknown> {
   /** The JSON that the route declares. Other routes read `content`. */
   body!: Body;
   readonly content: RequestBody;
+  /** Set by an owner's route that must work for a tenant who is past its limit, as reading and deleting do. */
+  makesRoom = false;
   /** The Idempotency-Key, hashed with the token's id. */
   readonly requestKey: string | undefined;
   private readonly releases: (() => unknown)[] = [];
@@ -126,6 +130,11 @@ export class Call<Query = unknown, Body = unknown> {
   private async open(record: WorkspaceRecord): Promise<OpenWorkspace> {
     const { opened, release } = await this.gateway.cache.acquire(record);
     this.onEnd(release);
+    // An agent's reads add to the log.
+    const isFree = this.principal.agent === null && (this.makesRoom || FREE_METHODS.has(this.incoming.method ?? ''));
+    if (!isFree) await checkByteLimit(this.gateway.registry, this.principal, record, opened);
+    else if (this.incoming.method === 'DELETE' && record.excess > 0)
+      this.onEnd(() => recordExcess(this.gateway.registry, record, opened));
     return opened;
   }
 }

@@ -67,13 +67,24 @@ export class Gateway {
     const bytes = outermost.reduce((sum, quota) => sum + (quota.bytes ?? 0), 0);
     const key = randomBytes(16).toString('hex');
     const number = await this.storage.allocate(key);
-    const reserved = { ...wanted, key, number, bytes, createdAt: Date.now(), expiresAt: null };
+    const reserved = {
+      ...wanted,
+      key,
+      number,
+      bytes,
+      excess: 0,
+      createdAt: Date.now(),
+      expiresAt: null,
+      deadlineAt: null,
+    };
     let record: WorkspaceRecord;
     try {
       await this.registry.reserve(reserved);
+      // Another gateway may have given the data a key since this one started. From here on none can.
+      await this.registry.storageKey.check(this.storage.encryption?.key);
       const { opened, release } = await this.cache.acquire(reserved, accessConfig);
-      const { expiresAt } = await opened.workspace.status().finally(release);
-      record = { ...reserved, expiresAt: expiresAt?.getTime() ?? null };
+      const { expiresAt, deadline } = await opened.workspace.status().finally(release);
+      record = { ...reserved, expiresAt: expiresAt?.getTime() ?? null, deadlineAt: deadline?.getTime() ?? null };
     } catch (error) {
       // If this fails too, the sweep removes the workspace.
       await this.discard(reserved).catch(() => {});

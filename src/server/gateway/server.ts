@@ -5,6 +5,7 @@ import { getRequestListener } from '@hono/node-server';
 import type { DestinationStream } from 'pino';
 import { errorCode, errorMessage, SluiceError } from '../../base/errors.js';
 import { openBlobStore } from '../../storage/blobs/open.js';
+import { type KeyOptions, readKey } from '../../workspace/key.js';
 import { DEFAULT_SETTINGS, Gateway, type Settings } from './gateway.js';
 import { Observer } from './observer.js';
 import { buildApi } from './routes/index.js';
@@ -16,7 +17,7 @@ const QUIET_CONNECTION_MS = 90_000;
 const DRAIN_MS = 20_000;
 const DRAIN_TICK_MS = 20;
 
-export interface GatewayOptions extends StorageOptions {
+export interface GatewayOptions extends StorageOptions, KeyOptions {
   /** `s3://BUCKET/PREFIX` or a directory. */
   readonly blobs?: string | undefined;
   readonly host?: string | undefined;
@@ -39,9 +40,11 @@ export async function startGateway(options: GatewayOptions): Promise<RunningGate
   const { host = '127.0.0.1', port = 0 } = options;
   const given = Object.entries(options.settings ?? {}).filter(([, value]) => value !== undefined);
   const settings: Settings = { ...DEFAULT_SETTINGS, ...Object.fromEntries(given) };
-  const storage = await openStorage(options);
+  const encryption = readKey(options);
+  const storage = await openStorage(options, encryption);
   try {
-    const blobs = await openBlobStore(blobLocation(options));
+    const blobs = await openBlobStore(blobLocation(options), process.env, encryption?.key);
+    await storage.registry.storageKey.adopt(encryption?.key);
     const observer = new Observer(options.logLevel ?? 'info', options.logTo);
     const gateway = new Gateway(settings, storage, blobs, observer);
     const { postgres } = storage;

@@ -1,7 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { earliest } from '../../base/clock.js';
 import { dropExpiredUploads } from '../../fs/paths/uploads.js';
+import { eraseIfDue } from '../../workspace/erasure.js';
 import { pruneLog } from '../../workspace/events.js';
 import type { Gateway } from './gateway.js';
+import { recordExcess } from './tenants/byte-limit.js';
 import type { OpenWorkspace } from './tenants/open-workspace.js';
 import type { WorkspaceRecord } from './tenants/registry.js';
 import { sweepBlobs } from './uploads/blob-sweep.js';
@@ -30,15 +33,35 @@ export async function sweep(gateway: Gateway): Promise<void> {
   }
   // Only now, when the store is known to be up: closing a workspace gives back what failed writes had taken.
   for (const record of await cache.closeIdle(now - IDLE_MS)) {
-    if (await registry.findByKey(record.key)) await cache.peek(record.key, tidy).catch(logged(record));
-    else cache.retire(record.key);
+    const current = await registry.findByKey(record.key);
+    if (!current) cache.retire(record.key);
+    else
+      await cache
+        .peek(record.key, async (opened) => {
+          await tidy(opened);
+          await recordExcess(registry, current, opened);
+        })
+        .catch(logged(record));
+  }
+}
+
+/** The task has ended in any case, so a failure is left to the sweep. */
+export async function eraseEndedTask({ registry, blobs, observer }: Gateway, opened: OpenWorkspace): Promise<void> {
+  const { key, tenant, id } = opened.record;
+  await registry.visitBy(key, Date.now());
+  try {
+    await eraseIfDue(opened.core);
+    await sweepBlobs(blobs, opened);
+  } catch (error) {
+    observer.failure(error, 'erasing a task', { tenant, workspace: id });
   }
 }
 
 /** Resolves to when the next visit is due, if ever. */
 async function visit(gateway: Gateway, record: WorkspaceRecord): Promise<number | null> {
-  const { id, tenant, expiresAt } = record;
-  if (id !== '') {
+  const { id, tenant, expiresAt, deadlineAt } = record;
+  // Past its deadline a workspace isn't even opened, so one that is damaged goes too.
+  if (id !== '' && (deadlineAt === null || deadlineAt > Date.now())) {
     const dueAt = expiresAt === null ? null : expiresAt + gateway.settings.keepExpiredMs;
     const isDue = dueAt !== null && dueAt <= Date.now();
     const isWanted = await gateway.cache.using(record, async (opened) => {
@@ -48,7 +71,7 @@ async function visit(gateway: Gateway, record: WorkspaceRecord): Promise<number 
     if (isWanted) {
       const forBlobs = await gateway.cache.using(record, (opened) => sweepBlobs(gateway.blobs, opened));
       const forExpiry = isDue ? Date.now() + UNEXTRACTED_RECHECK_MS : dueAt;
-      return forBlobs === undefined ? forExpiry : Math.min(forBlobs, forExpiry ?? forBlobs);
+      return earliest(forBlobs, forExpiry, deadlineAt);
     }
   }
   await gateway.removeWorkspace(record);
@@ -56,9 +79,10 @@ async function visit(gateway: Gateway, record: WorkspaceRecord): Promise<number 
   return null;
 }
 
-/** Gives back the quota that dead nodes and abandoned uploads hold, and applies the log's retention. */
+/** Gives back the quota that dead nodes and abandoned uploads hold, applies the log's retention, and finishes an erasure. */
 async function tidy({ store, core }: OpenWorkspace): Promise<void> {
   await store.clearAbandonedHolds();
   await core.write(() => dropExpiredUploads(store));
   await pruneLog(core);
+  await eraseIfDue(core);
 }

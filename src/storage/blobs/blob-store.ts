@@ -49,7 +49,8 @@ export interface BlobStore {
   finish(transfer: Transfer): Promise<{ isChecked: boolean }>;
   /** Makes a blob of one version of an object that others may be writing. `to` is listed from the start. */
   copy(from: string, to: string): Promise<void>;
-  size(key: string): Promise<number>;
+  /** An `import` is an object for `copy`, which others put there and so is never encrypted. */
+  size(key: string, kind?: 'import'): Promise<number>;
   /** All of it, or a range that starts within it and may reach past it. `end` is the last byte. */
   read(key: string, range?: { start: number; end: number }): AsyncIterable<Uint8Array>;
   /** For GET, with or without a `Range`. The answer has the `INERT` headers. */

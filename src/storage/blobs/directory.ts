@@ -2,7 +2,7 @@
 // is still under way then has nowhere to put its part.
 
 import { createHash, randomBytes, randomUUID } from 'node:crypto';
-import { createReadStream, existsSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { link, mkdir, open, readdir, readFile, rename, rm, rmdir, stat, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { errorCode, SluiceError } from '../../base/errors.js';
@@ -22,12 +22,12 @@ import {
   type Transfer,
 } from './blob-store.js';
 import { parseRange } from './byte-range.js';
+import { type ByteRange, type FileCoding, PLAIN } from './file-coding.js';
 import { type PartGrant, readGrant, signGrant } from './grants.js';
 
 const OPEN = '.open';
 const SHUT = '.shut';
 const SECRET = 'signing-key';
-const PIECE_BYTES = 2 ** 20;
 
 /** Node's message would show the host's path. */
 function explain(error: unknown): never {
@@ -81,15 +81,16 @@ export class DirectoryBlobs implements BlobStore {
   private constructor(
     private readonly root: string,
     private readonly secret: Buffer,
+    private readonly coding: FileCoding,
   ) {}
 
   /** The key that signs URLs is kept in the directory, so that they outlive a restart and work on every gateway. */
-  static async open(directory: string): Promise<DirectoryBlobs> {
+  static async open(directory: string, coding = PLAIN): Promise<DirectoryBlobs> {
     const root = resolve(directory);
     const secret = join(root, SECRET);
     await mkdir(root, { recursive: true, mode: 0o700 });
     if (!existsSync(secret)) await withDraft(root, randomBytes(32), (draft) => claim(draft, secret));
-    return new DirectoryBlobs(root, await readFile(secret));
+    return new DirectoryBlobs(root, coding.signingKey(await readFile(secret)), coding);
   }
 
   async begin({ key }: Plan): Promise<string> {
@@ -116,25 +117,30 @@ export class DirectoryBlobs implements BlobStore {
     if (missing.length > 0) throw partsAreMissing(missing);
     await rename(path + OPEN, path + SHUT).catch(unlessGone);
     const parts = partNumbers(transfer).map((part) => join(path + SHUT, String(part)));
+    const { coding } = this;
     async function* joined(): AsyncGenerator<Uint8Array> {
-      for (const part of parts) yield* createReadStream(part, { highWaterMark: PIECE_BYTES });
+      for (const part of parts) yield* coding.read(transfer.key, part);
     }
     const isOnePart = parts.length === 1;
     // The parts are gone once another call has joined them.
     if (isOnePart) await claim(parts[0] as string, path).catch(unlessGone);
-    else await withDraft(path + SHUT, joined(), (draft) => claim(draft, path)).catch(unlessGone);
+    else
+      await withDraft(path + SHUT, coding.encode(transfer.key, joined()), (draft) => claim(draft, path)).catch(
+        unlessGone,
+      );
     await this.flush(path).catch(explain);
     return { isChecked: isOnePart };
   }
 
   async copy(from: string, to: string): Promise<void> {
     const path = this.pathOf(to);
-    await this.size(from);
+    await this.size(from, 'import');
     const source = await open(this.pathOf(from)).catch(explain);
     try {
       const before = await source.stat();
       await mkdir(path + SHUT, { recursive: true, mode: 0o700 });
-      await withDraft(path + SHUT, source.createReadStream({ autoClose: false }), async (draft) => {
+      const content = this.coding.encode(to, source.createReadStream({ autoClose: false }));
+      await withDraft(path + SHUT, content, async (draft) => {
         const after = await source.stat();
         if (after.mtimeMs !== before.mtimeMs || after.size !== before.size) throw changedWhileCopied();
         await claim(draft, path);
@@ -147,15 +153,15 @@ export class DirectoryBlobs implements BlobStore {
     }
   }
 
-  async size(key: string): Promise<number> {
+  async size(key: string, kind?: 'import'): Promise<number> {
     const stats = await stat(this.pathOf(key)).catch(explain);
     if (!stats.isFile()) throw noSuchBlob();
-    return stats.size;
+    return kind === 'import' ? stats.size : this.coding.contentSize(stats.size);
   }
 
-  async *read(key: string, range?: { start: number; end: number }): AsyncGenerator<Uint8Array> {
+  async *read(key: string, range?: ByteRange): AsyncGenerator<Uint8Array> {
     try {
-      yield* createReadStream(this.pathOf(key), { ...range, highWaterMark: PIECE_BYTES });
+      yield* this.coding.read(key, this.pathOf(key), range);
     } catch (error) {
       explain(error);
     }
@@ -187,12 +193,11 @@ export class DirectoryBlobs implements BlobStore {
     const announced = request.headers.get('content-length');
     if (announced !== null && Number(announced) !== grant.size) throw wrongLength(grant.size);
     const parts = this.pathOf(grant.key) + OPEN;
-    await withDraft(parts, checked(request.body, grant), (draft) => rename(draft, join(parts, `${grant.part}`))).catch(
-      (error) => {
-        if (errorCode(error) !== 'ENOENT') explain(error);
-        throw new SluiceError('ENOENT', 'This upload is over.', 'Request a new one.');
-      },
-    );
+    const content = this.coding.encode(grant.key, checked(request.body, grant));
+    await withDraft(parts, content, (draft) => rename(draft, join(parts, `${grant.part}`))).catch((error) => {
+      if (errorCode(error) !== 'ENOENT') explain(error);
+      throw new SluiceError('ENOENT', 'This upload is over.', 'Request a new one.');
+    });
     return new Response(null);
   }
 

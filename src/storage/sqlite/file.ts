@@ -6,6 +6,7 @@ import { errorCode, SluiceError } from '../../base/errors.js';
 import type { Driver, Transaction, Value } from '../../fs/store/transactions/driver.js';
 import { type Encryption, explainUnreadable, locked, unlockings } from './cipher.js';
 import { type SqlEngine, SqliteTables } from './dialect.js';
+import { eraseFreePages } from './erasure.js';
 import { explainSqliteError, lockedByAnother, notAWorkspace } from './errors.js';
 import { connectSqlite } from './library.js';
 import { LockWaitMarker } from './lock-wait-marker.js';
@@ -198,6 +199,19 @@ export class SqliteFile implements Driver, SqlEngine {
   async compact(): Promise<void> {
     const [free, all] = ['freelist_count', 'page_count'].map((name) => Number(this.all(`PRAGMA ${name}`)[0]?.[0]));
     if ((free as number) < WORTH_COMPACTING * (all as number)) return;
+    await this.rewrite();
+  }
+
+  async erase(): Promise<void> {
+    await eraseFreePages(this);
+    // The log has older copies of pages, and can't be emptied while another process reads it.
+    await this.whenUnlocked(() => {
+      if (this.all('PRAGMA wal_checkpoint(TRUNCATE)')[0]?.[0]) throw lockedByAnother(this.path);
+    });
+  }
+
+  /** Builds the file anew from its rows. */
+  async rewrite(): Promise<void> {
     // VACUUM builds a whole copy first. That belongs on the disk, unless it would lie there in the clear.
     if (!this.isEncrypted) this.database.pragma('temp_store = FILE');
     try {
@@ -234,6 +248,8 @@ export class SqliteFile implements Driver, SqlEngine {
     this.database.pragma(
       `wal_autocheckpoint = ${CHECKPOINT_BYTES / Number(this.database.pragma('page_size', { simple: true }))}`,
     );
+    // Zeroes a deleted row in a page that stays in use, where `erase` doesn't always reach. It costs no extra write.
+    this.database.pragma('secure_delete = FAST');
     if (schema.missing.length === 0) return;
     await this.transaction(true, async () => this.database.exec(schema.missing.join(';')));
     this.dataVersion = undefined;

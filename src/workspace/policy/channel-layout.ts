@@ -1,10 +1,12 @@
 import { baseName, parentPath } from '../../base/paths.js';
 import { S_IFDIR, S_IFREG } from '../../fs/mode.js';
 import { CHANNEL, META_FILE } from '../../fs/policy/policy.js';
-import { EXTRACTED } from '../../fs/store/tables.js';
+import { EXTRACTED, KEY_VALUES } from '../../fs/store/tables.js';
 import { evictChildren } from '../../fs/store/transactions/evict.js';
 import { type Attr, ROOT } from '../../fs/vfs.js';
+import { clearAgentState } from '../agent-state.js';
 import type { WorkspaceCore } from '../core.js';
+import { scheduleErasure } from '../erasure.js';
 
 /** Makes whatever is missing of the channel's layout. Only inside a transaction. */
 export async function layOutChannel({ store, owner, gate }: WorkspaceCore): Promise<void> {
@@ -17,17 +19,23 @@ export async function layOutChannel({ store, owner, gate }: WorkspaceCore): Prom
   await gate.accessConfig.change({ metaIno: (await ensure(META_FILE, S_IFREG | 0o644)).ino });
 }
 
-/** The output has been handed over. Only inside a transaction. */
+/** The output has been handed over. Only inside a transaction, after which the caller calls `eraseIfDue`. */
 export async function endTask({ store, owner, gate }: WorkspaceCore): Promise<void> {
   const isLast = (await gate.accessConfig.refresh()).stored.scope === 'task';
   const emptied = isLast ? ROOT : (await store.tree.entries.at(CHANNEL.scratch))?.ino;
   if (emptied !== undefined) await evictChildren(store, emptied);
   if (isLast) {
     await store.rows.deleteRange(EXTRACTED, {});
+    // Keys, tool calls and an agent's conversation can all quote the files.
+    await store.rows.deleteRange(KEY_VALUES, {});
+    await store.setQuotas(await store.usage.all());
+    await store.toolCalls.dropTexts();
+    await clearAgentState(store);
     await gate.accessConfig.change({ hasEnded: true });
   }
   // Snapshots would keep what was just removed.
   await store.snapshots.remove(({ kind }) => isLast || kind !== 'manual');
+  await scheduleErasure(store);
   store.invalidateCaches();
   await store.audit.append(owner, { op: 'end', path: isLast ? '/' : CHANNEL.scratch });
 }

@@ -41,6 +41,8 @@ export interface PolicyInput {
   readonly anomalies?: 'log' | 'ask';
   /** How long audit events are kept: seconds, or a duration such as `30d`. */
   readonly retention?: number | string;
+  /** How long from now until the workspace is removed, whatever it holds: seconds, or a duration such as `7d`. */
+  readonly deadline?: number | string;
   /** For the SDK alone. It is never stored, so `parsePolicy` leaves it out of its result. */
   readonly decide?: Decide;
 }
@@ -97,6 +99,7 @@ function normalize(schema: typeof POLICY_IN_FILE | typeof POLICY_IN_CODE, input:
     logEvents,
     anomalies,
     retentionMs: convert(retention, (value) => parseDuration(value, 'the duration'), place, 'retention'),
+    deadlineMs: convert(checked.deadline, (value) => parseDuration(value, 'the duration'), place, 'deadline'),
   });
   for (const kind of ['rules', 'quotas'] as const) {
     const first = new Map<string, number>();

@@ -78,7 +78,11 @@ export async function storeFirstPolicy(core: WorkspaceCore, policy: Policy): Pro
 
 async function changeAccess({ store, gate, owner }: WorkspaceCore, change: StoredAccessConfig): Promise<void> {
   const before = await gate.accessConfig.refresh();
-  await gate.accessConfig.change(change);
+  const deadlineMs = change.policy?.deadlineMs;
+  // Every run may give the same policy again, which must not put the deadline off.
+  const isNewDeadline = change.policy !== undefined && deadlineMs !== before.stored.policy?.deadlineMs;
+  const deadlineAt = deadlineMs === undefined ? undefined : Date.now() + deadlineMs;
+  await gate.accessConfig.change(isNewDeadline ? { ...change, deadlineAt } : change);
   if (JSON.stringify(gate.accessConfig.current.stored.policy) === JSON.stringify(before.stored.policy)) return;
   await store.audit.append(owner, { op: 'policy', sha256: store.hashing.of(JSON.stringify(change.policy)) });
 }

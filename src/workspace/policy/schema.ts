@@ -58,6 +58,7 @@ export const POLICY_IN_FILE = object({
   logEvents: count,
   anomalies: z.optional(word(['log', 'ask'])),
   retention: quantity,
+  deadline: quantity,
 });
 
 export const POLICY_IN_CODE = object({

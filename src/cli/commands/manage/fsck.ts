@@ -7,8 +7,9 @@ import { checkFile, type Report } from '../../../workspace/fsck/file.js';
 import type { Problem } from '../../../workspace/fsck/inspection.js';
 import { checkStore } from '../../../workspace/fsck/store.js';
 import { nodeHashing } from '../../../workspace/hashing/node.js';
+import { readKey } from '../../../workspace/key.js';
 import { GEOMETRY } from '../../../workspace/local.js';
-import { keyFor } from '../../open.js';
+import { keyFor, resolvedKey } from '../../open.js';
 import { printable, printableJson } from '../../terminal/escape.js';
 import { withProgress } from '../../terminal/interaction.js';
 import { notice, print, printLines } from '../../terminal/output.js';
@@ -63,8 +64,10 @@ async function checkLocal(
   if (options.data !== undefined)
     throw new SluiceError('usage', "--data is for a gateway's workspace.", 'Add --tenant.');
   const { path } = findWorkspace(reference, { unique: true });
-  const blobs = options.blobs === undefined ? undefined : await openBlobStore(options.blobs);
-  return checkFile(path, { ...keyFor(path), repair: options.repair, blobs, onProgress });
+  const key = keyFor(path);
+  const blobs =
+    options.blobs === undefined ? undefined : await openBlobStore(options.blobs, process.env, readKey(key)?.key);
+  return checkFile(path, { ...key, repair: options.repair, blobs, onProgress });
 }
 
 async function checkTenants(
@@ -85,8 +88,12 @@ async function checkTenants(
     const record = await storage.registry.find(tenant, id);
     if (!record) throw new SluiceError('unknown-workspace', `The tenant ${tenant} has no workspace ${id}.`);
     const { path, backend } = storage.locate(record);
-    const blobs = await openBlobStore(blobLocation(options));
-    if (!backend) return await checkFile(path as string, { repair: options.repair, blobs, onProgress });
+    const { storageKey } = storage.registry;
+    const given = resolvedKey();
+    const encryption = given.isFromVariable && !(await storageKey.isSet()) ? undefined : readKey(given);
+    await storageKey.check(encryption?.key);
+    const blobs = await openBlobStore(blobLocation(options), process.env, encryption?.key);
+    if (!backend) return await checkFile(path as string, { ...encryption, repair: options.repair, blobs, onProgress });
     const store = await Store.inspect(backend.driver, { id, hashing: nodeHashing, chunkSize: GEOMETRY.chunkSize });
     return await checkStore(store, { blobs, onProgress }).finally(() => store.close());
   } finally {

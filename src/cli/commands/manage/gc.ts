@@ -41,13 +41,15 @@ export async function gc(options: Options): Promise<void> {
 /** Removes or compacts one workspace. Resolves to a line that says what was done, if anything. */
 async function collect(entry: Entry, { force, dryRun }: Options): Promise<string | undefined> {
   const size = sizeOnDisk(entry.path);
-  const { expired } = await withWorkspace(entry, (workspace) => workspace.status(), ANY_KIND);
+  const { expired, deadline } = await withWorkspace(entry, (workspace) => workspace.status(), ANY_KIND);
   if (expired) {
-    const loss = await lossOnRemoval(entry);
+    const isPastDeadline = deadline !== undefined && deadline.getTime() <= Date.now();
+    const loss = isPastDeadline ? undefined : await lossOnRemoval(entry);
     if (!loss || force) {
       refuseIfLive(entry);
       if (!dryRun) await deleteWorkspace(entry.path);
-      return `${dryRun ? 'Would remove' : 'Removed'} ${entry.id}, which has expired (${sizeOf(size)})`;
+      const why = isPastDeadline ? 'is past its deadline' : 'has expired';
+      return `${dryRun ? 'Would remove' : 'Removed'} ${entry.id}, which ${why} (${sizeOf(size)})`;
     }
     notice(`Kept although it has expired: ${loss.cause}`, [loss.cure, 'Remove anyway: sluice gc --force']);
   }

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { type GatewayOptions, startGateway } from '../../../server/gateway/server.js';
+import { resolvedKey } from '../../open.js';
 import { bytesOption, millisecondsOption } from '../../option-values.js';
 import { interruption } from '../../signals.js';
 import { printLines } from '../../terminal/output.js';
@@ -19,11 +20,11 @@ export async function serveHttp({ publicUrl, largeFile, keepExpired, maxOpen, ..
     keepExpiredMs: millisecondsOption(keepExpired, '--keep-expired'),
   };
   const stopped = once(interruption(), 'abort');
-  const { url, gateway, close } = await startGateway({ ...options, settings });
+  const { url, gateway, close } = await startGateway({ ...options, ...resolvedKey(), settings });
   const { log } = gateway.observer;
   try {
     await printLines([url]);
-    log.info({ url }, 'listening');
+    log.info({ url, encrypted: gateway.storage.encryption !== undefined }, 'listening');
     if ((await gateway.registry.tenants()).length === 0)
       log.warn('There is no token yet, so nobody is served. Make one: sluice token create --tenant NAME');
     if (options.store !== undefined && options.blobs === undefined)

@@ -60,5 +60,7 @@ export interface Driver {
   sync?(): Promise<void>;
   /** Returns unused space to the disk, if the database doesn't by itself. */
   compact?(): Promise<void>;
+  /** Leaves nothing of deleted rows in the database's files, if the database can. */
+  erase?(): Promise<void>;
   close(): Promise<void>;
 }

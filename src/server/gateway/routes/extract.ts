@@ -4,6 +4,7 @@ import { endTaskIfDone, hasWorked, listOutput, recordExtracted } from '../../../
 import { isDirectory } from '../../../fs/mode.js';
 import { type Api, WORKSPACE } from '../api.js';
 import type { Call } from '../call.js';
+import { eraseEndedTask } from '../sweep.js';
 import { checkedPath } from '../url-paths.js';
 import { matchesTag, STAT, statOf } from './file-stats.js';
 import { channelOf, SHA256, SOURCE } from './injection.js';
@@ -20,6 +21,7 @@ const RECEIPT = z.object({
 const OUTCOME = z.object({ recorded: z.string().array(), skipped: SKIPPED, taskEnded: z.boolean() });
 
 async function record(call: Call<unknown, z.infer<typeof RECEIPT>>): Promise<z.infer<typeof OUTCOME>> {
+  call.makesRoom = true;
   const { files, end, force } = call.body;
   const place = await channelOf(call);
   const { store, workspace } = place.opened;
@@ -47,7 +49,7 @@ async function record(call: Call<unknown, z.infer<typeof RECEIPT>>): Promise<z.i
     const taskEnded = end && (await endTaskIfDone(workspace.core, isWorkDone && isAllRecorded, force));
     return { recorded, skipped: [...skipped].map(([path, reason]) => ({ path, reason })), taskEnded };
   });
-  if (outcome.taskEnded) await call.gateway.registry.visitBy(call.record.key, Date.now());
+  if (outcome.taskEnded) await eraseEndedTask(call.gateway, place.opened);
   return outcome;
 }
 

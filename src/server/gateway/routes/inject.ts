@@ -53,7 +53,7 @@ async function pull(call: Call<unknown, z.infer<typeof PULLED>>): Promise<Answer
   const { store, record } = place.opened;
   const source = importKey(principal.tenant, body.object);
   const sizeOfSource = (): Promise<number> =>
-    blobs.size(source).catch((error) => {
+    blobs.size(source, 'import').catch((error) => {
       if (errorCode(error) !== 'ENOENT') throw error;
       throw new SluiceError('ENOENT', 'There is no such object.', `Put it at ${source} in the blob store.`);
     });

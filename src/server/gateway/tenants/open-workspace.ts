@@ -10,6 +10,7 @@ import type { WorkspaceCore } from '../../../workspace/core.js';
 import type { OpenOptions } from '../../../workspace/local.js';
 import type { PolicyInput } from '../../../workspace/policy/input.js';
 import type { WorkspaceRecord } from './registry.js';
+import { StorageMeter } from './storage-meter.js';
 
 /** Many are open at once, and the system caches their files anyway. */
 const SQLITE_CACHE_KIB = 2048;
@@ -23,6 +24,7 @@ export interface AccessConfigChange extends Pick<OpenOptions, 'scope' | 'ttl'> {
 export class OpenWorkspace {
   readonly core: WorkspaceCore;
   readonly store: Store;
+  readonly meter: StorageMeter;
   /** Aborts when the cache wants to close the workspace, so that event subscribers disconnect. */
   readonly retired = new AbortController();
   private readonly actors = new Map<string | undefined, Actor>();
@@ -34,6 +36,7 @@ export class OpenWorkspace {
   ) {
     this.core = workspace.core;
     this.store = this.core.store;
+    this.meter = new StorageMeter(this.core);
     setMaxListeners(0, this.retired.signal);
   }
 

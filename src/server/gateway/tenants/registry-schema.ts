@@ -15,6 +15,12 @@ const MIGRATIONS = [
       sweep_at bigint, UNIQUE (tenant, id))`,
     'CREATE INDEX gateway_workspace_sweep ON gateway_workspace (sweep_at)',
   ],
+  [
+    // It has one row if the data is encrypted.
+    'CREATE TABLE gateway_key (salt text NOT NULL, verifier text NOT NULL)',
+    'ALTER TABLE gateway_workspace ADD COLUMN deadline_at bigint',
+    'ALTER TABLE gateway_workspace ADD COLUMN excess bigint NOT NULL DEFAULT 0',
+  ],
 ];
 
 export function migrateRegistry(sql: Sql): Promise<void> {

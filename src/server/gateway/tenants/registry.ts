@@ -1,6 +1,8 @@
+import { earliest } from '../../../base/clock.js';
 import { SluiceError } from '../../../base/errors.js';
 import { migrateRegistry } from './registry-schema.js';
-import type { Sql } from './sql.js';
+import type { Query, Sql } from './sql.js';
+import { StorageKey } from './storage-key.js';
 import { Tokens } from './tokens.js';
 
 /** Null is no limit. */
@@ -13,7 +15,7 @@ interface Limits {
 
 interface Tenant extends Limits {
   readonly name: string;
-  /** The sum of its workspaces' quotas. */
+  /** The sum of its workspaces' quotas and excesses. */
   readonly bytes: number;
   readonly workspaces: number;
 }
@@ -26,28 +28,35 @@ export interface WorkspaceRecord {
   readonly id: string;
   /** Its number in PostgreSQL. */
   readonly number: number | null;
+  /** The sum of its quotas. */
   readonly bytes: number;
+  /** How much more than that it stores, with its snapshots, tool calls and log. */
+  readonly excess: number;
   /** The key of the workspace that it shows at /shared. */
   readonly exchange: string | null;
   /** Identifies the request that made it, if that had an Idempotency-Key. */
   readonly request: string | null;
   readonly createdAt: number;
   readonly expiresAt: number | null;
+  /** When it is removed, whatever it holds. */
+  readonly deadlineAt: number | null;
 }
 
 const TENANT = 'name, max_bytes AS "maxBytes", max_workspaces AS "maxWorkspaces", rate, bytes, workspaces';
 const LIMIT_COLUMNS = { maxBytes: 'max_bytes', maxWorkspaces: 'max_workspaces', rate: 'rate' } as const;
 const WORKSPACE = `key, tenant, coalesce(id, '') AS id, number, bytes, exchange, request, created_at AS "createdAt",
-  expires_at AS "expiresAt"`;
+  expires_at AS "expiresAt", deadline_at AS "deadlineAt", excess`;
 /** How long making or removing a workspace may take before the sweep takes it for abandoned. */
 const UNFINISHED_MS = 600_000;
 
 /** Which tenants, tokens and workspaces there are. What is in a workspace is the store's. */
 export class Registry {
   readonly tokens: Tokens;
+  readonly storageKey: StorageKey;
 
   private constructor(private readonly sql: Sql) {
     this.tokens = new Tokens(sql);
+    this.storageKey = new StorageKey(sql);
   }
 
   static async open(sql: Sql): Promise<Registry> {
@@ -96,21 +105,22 @@ export class Registry {
       );
       checkWithinLimits(sums as Tenant, bytes);
       await query(
-        'INSERT INTO gateway_workspace VALUES ($1, $2, NULL, $3, $4, $5, $6, $7, NULL, $8)',
+        `INSERT INTO gateway_workspace (key, tenant, number, bytes, exchange, request, created_at, sweep_at)
+          VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`,
         ...[key, tenant, number, bytes, exchange, request, createdAt, Date.now() + UNFINISHED_MS],
       );
     });
   }
 
   /** Resolves to false if the id is taken. */
-  publish({ key, tenant, id, expiresAt }: WorkspaceRecord): Promise<boolean> {
+  publish({ key, tenant, id, expiresAt, deadlineAt }: WorkspaceRecord): Promise<boolean> {
     return this.sql.transaction(async (query) => {
-      // Locks the tenant's row, so that requests for the same id run one after another.
-      await query('UPDATE gateway_tenant SET bytes = bytes WHERE name = $1', tenant);
+      // Requests for the same id run one after another.
+      await lockTenant(query, tenant);
       const named = await query(
-        `UPDATE gateway_workspace SET id = $1, expires_at = $2, sweep_at = $2 WHERE key = $3
+        `UPDATE gateway_workspace SET id = $1, expires_at = $2, deadline_at = $5, sweep_at = $6 WHERE key = $3
           AND NOT EXISTS (SELECT 1 FROM gateway_workspace WHERE tenant = $4 AND id = $1) RETURNING key`,
-        ...[id, expiresAt, key, tenant],
+        ...[id, expiresAt, key, tenant, deadlineAt, earliest(expiresAt, deadlineAt)],
       );
       return named.length > 0;
     });
@@ -122,12 +132,29 @@ export class Registry {
     await this.sql.query(text, Date.now() + UNFINISHED_MS, key);
   }
 
-  forget({ key, tenant, bytes }: WorkspaceRecord): Promise<void> {
+  forget({ key, tenant }: WorkspaceRecord): Promise<void> {
     return this.sql.transaction(async (query) => {
-      if ((await query('DELETE FROM gateway_workspace WHERE key = $1 RETURNING key', key)).length === 0) return;
+      await lockTenant(query, tenant);
+      const [gone] = await query<{ bytes: number }>(
+        'DELETE FROM gateway_workspace WHERE key = $1 RETURNING bytes + excess AS bytes',
+        key,
+      );
+      if (!gone) return;
       await query('DELETE FROM gateway_token WHERE workspace = $1', key);
       const text = 'UPDATE gateway_tenant SET bytes = bytes - $1, workspaces = workspaces - 1 WHERE name = $2';
-      await query(text, bytes, tenant);
+      await query(text, gone.bytes, tenant);
+    });
+  }
+
+  /** Resolves to what the tenant's workspaces then count for. */
+  setExcess({ key, tenant }: WorkspaceRecord, excess: number): Promise<number> {
+    return this.sql.transaction(async (query) => {
+      await lockTenant(query, tenant);
+      const [old] = await query<{ excess: number }>('SELECT excess FROM gateway_workspace WHERE key = $1', key);
+      await query('UPDATE gateway_workspace SET excess = $1 WHERE key = $2', excess, key);
+      const text = 'UPDATE gateway_tenant SET bytes = bytes + $1 WHERE name = $2 RETURNING bytes';
+      const [sums] = await query<{ bytes: number }>(text, old ? excess - old.excess : 0, tenant);
+      return sums?.bytes ?? 0;
     });
   }
 
@@ -167,6 +194,9 @@ export class Registry {
     return this.sql.query(`SELECT ${WORKSPACE} FROM gateway_workspace WHERE ${where}`, ...values);
   }
 }
+
+const lockTenant = (query: Query, tenant: string): Promise<unknown> =>
+  query('UPDATE gateway_tenant SET bytes = bytes WHERE name = $1', tenant);
 
 function checkWithinLimits({ bytes, maxBytes, workspaces, maxWorkspaces }: Tenant, wanted: number): void {
   if (maxWorkspaces !== null && workspaces > maxWorkspaces)

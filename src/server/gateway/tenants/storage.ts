@@ -1,8 +1,10 @@
 import { mkdir, rm } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { SluiceError } from '../../../base/errors.js';
+import { cannotEncrypt } from '../../../storage/cannot-encrypt.js';
 import { PostgresDriver } from '../../../storage/postgres/driver.js';
 import type { Postgres } from '../../../storage/postgres/postgres.js';
+import type { Encryption } from '../../../storage/sqlite/cipher.js';
 import { FILE_SUFFIXES } from '../../../storage/sqlite/file.js';
 import { sluiceHome } from '../../../workspace/catalog/home.js';
 import type { OpenOptions } from '../../../workspace/local.js';
@@ -20,9 +22,10 @@ export interface StorageOptions {
 export interface Storage {
   readonly registry: Registry;
   readonly postgres?: Postgres;
+  readonly encryption?: Encryption | undefined;
   /** Makes room for a new workspace, and resolves to its record's `number`. */
   allocate(key: string): Promise<number | null>;
-  locate(record: WorkspaceRecord): Pick<OpenOptions, 'path' | 'backend'>;
+  locate(record: WorkspaceRecord): Pick<OpenOptions, 'path' | 'backend' | 'key' | 'cipher'>;
   /** Removing what isn't there succeeds. */
   remove(record: WorkspaceRecord): Promise<void>;
 }
@@ -32,16 +35,20 @@ const dataDirectory = ({ data }: StorageOptions): string => resolve(data ?? join
 export const blobLocation = (options: StorageOptions & { readonly blobs?: string | undefined }): string =>
   options.blobs ?? join(dataDirectory(options), 'blobs');
 
-export function openStorage(options: StorageOptions): Promise<Storage> {
-  return options.store === undefined ? inFiles(dataDirectory(options)) : inPostgres(options.store);
+/** The registry is never encrypted, so only work on workspaces needs `encryption`. */
+export async function openStorage(options: StorageOptions, encryption?: Encryption): Promise<Storage> {
+  if (options.store === undefined) return inFiles(dataDirectory(options), encryption);
+  if (encryption) throw cannotEncrypt('PostgreSQL', 'Give --data in place of --store.');
+  return inPostgres(options.store);
 }
 
-async function inFiles(directory: string): Promise<Storage> {
+async function inFiles(directory: string, encryption: Encryption | undefined): Promise<Storage> {
   const pathOf = (key: string): string => join(directory, 'workspaces', key.slice(0, 2), `${key}.db`);
   return {
     registry: await Registry.open(sqliteSql(directory)),
+    encryption,
     allocate: (key) => mkdir(dirname(pathOf(key)), { recursive: true, mode: 0o700 }).then(() => null),
-    locate: ({ key }) => ({ path: pathOf(key) }),
+    locate: ({ key }) => ({ path: pathOf(key), ...encryption }),
     async remove({ key }) {
       for (const suffix of FILE_SUFFIXES) await rm(pathOf(key) + suffix, { force: true });
     },

@@ -19,8 +19,12 @@ export interface Token extends Grant {
   readonly revokedAt: number | null;
 }
 
-/** With its tenant's requests a second. */
-export type Principal = Token & { readonly rate: number | null };
+/** With its tenant's requests a second, its limit in bytes, and what its workspaces count for. */
+export type Principal = Token & {
+  readonly rate: number | null;
+  readonly maxBytes: number | null;
+  readonly tenantBytes: number;
+};
 
 const COLUMNS = `id, tenant, workspace, agent, home, created_at AS "createdAt", expires_at AS "expiresAt",
   revoked_at AS "revokedAt"`;
@@ -62,8 +66,8 @@ export class Tokens {
 
   /** Asked at every request, so a revocation holds at once on every node. */
   async authenticate(token: string): Promise<Principal | undefined> {
-    const text = `SELECT ${COLUMNS}, rate FROM gateway_token JOIN gateway_tenant ON name = tenant
-      WHERE ${IS_LIVE} AND hash = $2`;
+    const text = `SELECT ${COLUMNS}, rate, max_bytes AS "maxBytes", bytes AS "tenantBytes"
+      FROM gateway_token JOIN gateway_tenant ON name = tenant WHERE ${IS_LIVE} AND hash = $2`;
     return (await this.sql.query<Principal>(text, Date.now(), sha256(token)))[0];
   }
 
