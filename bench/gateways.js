@@ -38,7 +38,9 @@ export const startBareHono = (scratch) => startServer((port) => node('bare-hono.
 export async function startGateway(scratch, { postgres, minio } = {}) {
   const data = ['--data', join(scratch, 'data')];
   const store = postgres ? ['--store', postgres.url] : [];
-  const token = (await run(sluice('token', 'create', '--tenant', 'bench', ...(postgres ? store : data)))).trim();
+  const tokenFor = async (tenant) =>
+    (await run(sluice('token', 'create', '--tenant', tenant, ...(postgres ? store : data)))).trim();
+  const token = await tokenFor('bench');
   const options = [...data, ...store, ...(minio ? ['--blobs', minio.bucket] : [])];
   const server = await startServer((port) => sluice('serve', 'http', '--port', port, ...options), scratch, minio?.env);
   const headers = { authorization: `Bearer ${token}` };
@@ -71,7 +73,7 @@ export async function startGateway(scratch, { postgres, minio } = {}) {
   await post('', { id: 'bench', policy: { quotas: [{ prefix: '/workspace', bytes: '50GiB' }] } }).catch((error) =>
     server.close().then(() => Promise.reject(error)),
   );
-  return { ...server, token, send, post, upload, check, ...(postgres && { statements }) };
+  return { ...server, token, tokenFor, send, post, upload, check, ...(postgres && { statements }) };
 }
 
 /** The same bytes each time, from memory, so that no disk is read while a transfer is timed. */

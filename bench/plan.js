@@ -29,6 +29,8 @@ const FULL = {
   calls: 1000,
   sdkMebibytes: 32,
   workspaces: 1000,
+  copiedEntries: 100_000,
+  slowBodies: 200,
   loadMs: 2000,
   slowMs: 65_000,
 };
@@ -42,6 +44,8 @@ const LEAST = {
   calls: 20,
   sdkMebibytes: 1,
   workspaces: 20,
+  copiedEntries: 1000,
+  slowBodies: 20,
   loadMs: 500,
   slowMs: 500,
 };

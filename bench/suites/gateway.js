@@ -7,6 +7,7 @@ import { startPostgres } from '../../scripts/postgres.js';
 import { contentOf, piecesOf, put, startBareHono, startGateway } from '../gateways.js';
 import { atLeast, atMost, both, serverUnder, under } from '../goals.js';
 import { load } from '../http-load.js';
+import { besideNoisyTenant } from '../noisy-tenant.js';
 import { meter, timed } from '../processes.js';
 
 const CLIENTS = 64;
@@ -139,6 +140,11 @@ export const gateway = {
         await Promise.all(Array.from({ length: 8 }, lane));
         return { value: most, ...usage() };
       },
+    },
+    'noisy-tenant': {
+      ...once,
+      goal: both(under(100, 'ms'), serverUnder(400)),
+      measure: async (visit, _, { sizes }) => besideNoisyTenant(await visit.gateway(), sizes),
     },
     'slow-transfer': {
       ...once,

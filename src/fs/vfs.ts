@@ -61,6 +61,8 @@ export interface Caller {
   maker?(): string | undefined;
   /** Whether a call that is waiting should be dropped, as when its process is being killed. */
   hasGivenUp?(): boolean;
+  /** Called when a walk by path has followed links, and throws if this caller must not be led there. */
+  readonly checkLinks?: ((followed: FollowedLinks) => Promise<void>) | undefined;
 }
 
 export interface NewNode {
@@ -186,4 +188,11 @@ export interface Volume {
   readonly tellsProcessesApart?: boolean;
   /** The front end no longer refers to this inode. */
   forget(ino: Ino): void;
+}
+
+/** The links that a walk followed, and where it ended. At least one of `entry` and `attr` is set. */
+export interface FollowedLinks {
+  readonly links: readonly Entry[];
+  readonly entry: Entry | undefined;
+  readonly attr: Attr | undefined;
 }

@@ -1,10 +1,11 @@
 import { errorCode, SluiceError } from '../base/errors.js';
+import { checkAgentLinks } from '../fs/gate/agent-links.js';
 import { Behaviour, NO_BASELINE } from '../fs/gate/behaviour.js';
 import { directRunBusy } from '../fs/gate/direct-run-guard.js';
 import { type Backing, Gate, type GateOptions } from '../fs/gate/gate.js';
 import { GatedVolume, type VolumeOptions } from '../fs/gate/gated-volume.js';
 import type { Layers } from '../fs/overlay/layers.js';
-import type { Actor } from '../fs/paths/actor.js';
+import { type Actor, DEFAULT_AGENT } from '../fs/paths/actor.js';
 import type { AccessConfig } from '../fs/policy/access-config.js';
 import type { LeaseKind } from '../fs/store/leases.js';
 import type { Store } from '../fs/store/store.js';
@@ -44,6 +45,8 @@ export class WorkspaceCore {
   readonly layers: Layers | undefined;
   private readonly call = new AsyncContext<Pick<Caller, 'call' | 'hasGivenUp'>>();
   private readonly batch = new AsyncContext<Batch>();
+  /** Those that this process has served. */
+  private readonly agents = new Set([DEFAULT_AGENT]);
 
   constructor(
     readonly store: Store,
@@ -132,6 +135,7 @@ export class WorkspaceCore {
   }
 
   volume(options: VolumeOptions): GatedVolume {
+    if (options.agent !== undefined) this.agents.add(options.agent);
     return new GatedVolume(this.gate, options);
   }
 
@@ -139,7 +143,11 @@ export class WorkspaceCore {
   actor(options: VolumeOptions = {}, within?: Batch): Actor {
     const { agent } = options;
     const volume = this.volume(options);
-    const plain = { ...this.owner, agent };
+    const plain: Caller = {
+      ...this.owner,
+      agent,
+      checkLinks: agent === undefined ? (followed) => checkAgentLinks(this.gate, this.agents, followed) : undefined,
+    };
     return {
       agent,
       store: this.store,

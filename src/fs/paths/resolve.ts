@@ -1,7 +1,7 @@
 import { FsError } from '../../base/errors.js';
 import { MAX_LINKS_FOLLOWED, pathParts } from '../../base/paths.js';
 import { isDirectory, isSymlink, S_IFDIR } from '../mode.js';
-import { type Attr, type Caller, type Entry, ROOT, type Vfs } from '../vfs.js';
+import { type Attr, type Caller, type Entry, type Ino, ROOT, type Vfs } from '../vfs.js';
 import { checkPath, type WriteHow } from './arguments.js';
 
 export type Walkable = Pick<Vfs, 'lookup' | 'readlink' | 'getattr' | 'mknod'>;
@@ -31,17 +31,32 @@ export async function resolve(
   options: ResolveOptions,
   directories = [ROOT],
 ): Promise<Resolved> {
+  const links: Entry[] = [];
+  const resolved = await walk(vfs, caller, path, options, directories, links);
+  if (links.length > 0) await caller.checkLinks?.({ ...resolved, links });
+  return resolved;
+}
+
+/** Adds each link that it follows to `links`. */
+async function walk(
+  vfs: Walkable,
+  caller: Caller,
+  path: string,
+  options: ResolveOptions,
+  directories: Ino[],
+  links: Entry[],
+): Promise<Resolved> {
   checkPath(path);
   const remaining = pathParts(path).reverse();
   let wantsDirectory = path.endsWith('/');
-  for (let links = 0, name = remaining.pop(); name !== undefined; name = remaining.pop()) {
+  for (let name = remaining.pop(); name !== undefined; name = remaining.pop()) {
     if (name === '..' && directories.length > 1) directories.pop();
     if (name === '.' || name === '..') continue;
     const parent = directories.at(-1) as number;
     const isLast = remaining.length === 0;
     let attr = await vfs.lookup(caller, parent, name);
     if (attr && isSymlink(attr) && (!isLast || options.follow)) {
-      if (++links > MAX_LINKS_FOLLOWED) throw new FsError('ELOOP');
+      if (links.push({ parent, name }) > MAX_LINKS_FOLLOWED) throw new FsError('ELOOP');
       const target = await vfs.readlink(caller, attr.ino);
       if (target.startsWith('/')) directories.length = 1;
       wantsDirectory ||= isLast && target.endsWith('/');

@@ -52,7 +52,11 @@ export class Call<Query = unknown, Body = unknown> {
     readonly principal: Principal,
     private readonly ownRecord: WorkspaceRecord | undefined,
   ) {
-    this.content = new RequestBody(incoming, gateway.settings.silenceMs);
+    this.content = new RequestBody(incoming, gateway.settings.silenceMs, {
+      memory: gateway.bodies,
+      tenant: principal.tenant,
+      onEnd: (release) => this.onEnd(release),
+    });
     const key = this.header('idempotency-key');
     if (key !== undefined && !IDEMPOTENCY_KEY.test(key))
       throw new SluiceError('EINVAL', 'An Idempotency-Key has 1 to 255 ASCII characters.', 'Use a UUID.');

@@ -6,15 +6,22 @@ import type { BlobStore } from '../../storage/blobs/blob-store.js';
 import { BlockReader } from '../../storage/blobs/reader.js';
 import { readAccessOptions } from '../../workspace/policy/options.js';
 import type { Observer } from './observer.js';
+import { BodyMemory } from './tenants/body-memory.js';
 import { type AccessConfigChange, OpenWorkspace } from './tenants/open-workspace.js';
 import type { Registry, WorkspaceRecord } from './tenants/registry.js';
 import type { Storage } from './tenants/storage.js';
+import { TimeSlices } from './tenants/time-slices.js';
 import { WorkspaceCache } from './tenants/workspace-cache.js';
 import { blobPrefix } from './uploads/blob-keys.js';
+
+/** Half of the connections to PostgreSQL, so that one tenant's long work leaves some for the others. */
+const TENANT_TRANSACTIONS = 10;
 
 export interface Settings {
   /** The largest body that goes through the gateway. Larger files are uploaded to the blob store. */
   readonly largeFileBytes: number;
+  /** What the bodies that are being read may take together. It is raised to hold two of the largest. */
+  readonly bodyMemoryBytes: number;
   readonly maxOpen: number;
   /** How long a client may send nothing in the middle of a request. */
   readonly silenceMs: number;
@@ -27,6 +34,7 @@ export interface Settings {
 
 export const DEFAULT_SETTINGS: Settings = {
   largeFileBytes: 8 * 2 ** 20,
+  bodyMemoryBytes: 256 * 2 ** 20,
   maxOpen: 256,
   silenceMs: 30_000,
   sweepMs: 60_000,
@@ -38,8 +46,10 @@ export const DEFAULT_SETTINGS: Settings = {
 export class Gateway {
   readonly registry: Registry;
   readonly cache: WorkspaceCache;
+  readonly bodies: BodyMemory;
   /** Aborts when the node begins to shut down. */
   readonly stopping = new AbortController();
+  private readonly slicesByTenant = new Map<string, TimeSlices>();
 
   constructor(
     readonly settings: Settings,
@@ -48,13 +58,21 @@ export class Gateway {
     readonly observer: Observer,
   ) {
     this.registry = storage.registry;
+    this.bodies = new BodyMemory(Math.max(settings.bodyMemoryBytes, 2 * settings.largeFileBytes));
     setMaxListeners(0, this.stopping.signal);
     const reader = new BlockReader(blobs);
     const open = (record: WorkspaceRecord, accessConfig?: AccessConfigChange): Promise<OpenWorkspace> => {
       const endpoint = settings.publicUrl && `${settings.publicUrl}/v1/workspaces/${record.id}`;
       return OpenWorkspace.open(record, { ...storage.locate(record), blobs: reader, endpoint }, accessConfig);
     };
-    this.cache = new WorkspaceCache(settings.maxOpen, open, (error) => observer.failure(error, 'closing a workspace'));
+    const openPaced: typeof open = async (record, accessConfig) => {
+      const opened = await open(record, accessConfig);
+      opened.store.rows.pacer = this.slicesOf(record.tenant);
+      return opened;
+    };
+    this.cache = new WorkspaceCache(settings.maxOpen, openPaced, (error) =>
+      observer.failure(error, 'closing a workspace'),
+    );
   }
 
   /** A workspace gets its id only once it is complete, so nobody finds it half made. */
@@ -101,6 +119,12 @@ export class Gateway {
     this.cache.retire(record.key);
     for await (const key of this.blobs.list(blobPrefix(record))) await this.blobs.delete(key);
     await this.discard(record);
+  }
+
+  private slicesOf(tenant: string): TimeSlices {
+    const slices = this.slicesByTenant.get(tenant) ?? new TimeSlices(this.storage.postgres && TENANT_TRANSACTIONS);
+    this.slicesByTenant.set(tenant, slices);
+    return slices;
   }
 
   private async discard(record: WorkspaceRecord): Promise<void> {

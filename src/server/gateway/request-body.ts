@@ -2,14 +2,26 @@ import { createHash } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { SluiceError } from '../../base/errors.js';
 import { HttpProblem } from './problems.js';
+import type { BodyMemory } from './tenants/body-memory.js';
 
 /** A body may take this many times as long as it may be silent. */
 const TOTAL_TIME_FACTOR = 20;
+/** So much of a body is read without asking for room, so that small requests never wait behind large ones. */
+const FREE_BYTES = 2 ** 16;
+/** What a reader of `pieces` collects before it writes. */
+const STREAMING_BYTES = 2 ** 20;
+
+/** Whose memory a body takes, and until when. */
+interface Account {
+  readonly memory: BodyMemory;
+  readonly tenant: string;
+  onEnd(release: () => void): void;
+}
 
 const tooSlow = (): Error =>
   new HttpProblem(408, 'ETIMEDOUT', 'The body came too slowly.', 'Send it again.').with({ Connection: 'close' });
 
-/** A request's bytes, once: bounded in size and time, and checked against `Content-Digest` before they end. */
+/** A request's bytes, once: bounded in size, time and memory, and checked against `Content-Digest` before they end. */
 export class RequestBody {
   /** Undefined for a chunked body. */
   readonly length: number | undefined;
@@ -19,27 +31,49 @@ export class RequestBody {
   constructor(
     private readonly incoming: IncomingMessage,
     private readonly silenceMs: number,
+    private readonly account: Account,
   ) {
     const { 'content-length': length = 0, 'transfer-encoding': chunked } = incoming.headers;
     this.length = chunked ? undefined : Number(length);
   }
 
-  /** Refuses at once what is declared to be too much. */
-  pieces(limit: number, cure = 'Send less.'): AsyncGenerator<Buffer> {
+  pieces(limit: number, cure?: string): AsyncGenerator<Buffer> {
+    return this.open(limit, STREAMING_BYTES, cure);
+  }
+
+  async whole(limit: number, cure?: string): Promise<Buffer> {
+    const most = this.length ?? limit;
+    // One buffer, since a list of pieces would have to be copied, and tiny ones cost far more than their bytes.
+    let bytes: Buffer = Buffer.alloc(0);
+    let size = 0;
+    for await (const piece of this.open(limit, most, cure)) {
+      const end = size + piece.length;
+      if (piece.length === this.length) bytes = piece;
+      else {
+        if (end > bytes.length) {
+          const larger = Buffer.allocUnsafe(end > FREE_BYTES ? most : Math.min(most, FREE_BYTES));
+          bytes.copy(larger, 0, 0, size);
+          bytes = larger;
+        }
+        piece.copy(bytes, size);
+      }
+      size = end;
+    }
+    return bytes.subarray(0, size);
+  }
+
+  /** Refuses at once what is declared to be too much. `held` is how much of the body its reader keeps at a time. */
+  private open(limit: number, held: number, cure = 'Send less.'): AsyncGenerator<Buffer> {
     const tooLarge = (): Error => new SluiceError('EFBIG', `The body is over the limit of ${limit} bytes.`, cure);
     if ((this.length ?? 0) > limit) throw tooLarge();
     if ((this.incoming.headers['content-encoding'] ?? 'identity') !== 'identity')
       throw new HttpProblem(415, 'EINVAL', 'A body is taken as it is.', 'Send it without Content-Encoding.');
-    return this.read(limit, tooLarge);
+    const { memory, tenant, onEnd } = this.account;
+    if (!this.incoming.complete) onEnd(memory.begin(tenant));
+    return this.read(limit, held, tooLarge);
   }
 
-  async whole(limit: number, cure?: string): Promise<Buffer> {
-    const pieces: Buffer[] = [];
-    for await (const piece of this.pieces(limit, cure)) pieces.push(piece);
-    return pieces.length === 1 ? (pieces[0] as Buffer) : Buffer.concat(pieces);
-  }
-
-  private async *read(limit: number, tooLarge: () => Error): AsyncGenerator<Buffer> {
+  private async *read(limit: number, held: number, tooLarge: () => Error): AsyncGenerator<Buffer> {
     const { incoming } = this;
     const hash = createHash('sha256');
     const deadline = Date.now() + TOTAL_TIME_FACTOR * this.silenceMs;
@@ -48,6 +82,7 @@ export class RequestBody {
       if (piece) {
         size += piece.length;
         if (size > limit) throw tooLarge();
+        if (size > FREE_BYTES && size - piece.length <= FREE_BYTES) await this.waitForRoom(held);
         hash.update(piece);
         yield piece;
       } else if (incoming.complete && size >= (this.length ?? 0) && !incoming.readableAborted) break;
@@ -59,6 +94,20 @@ export class RequestBody {
     if (claimed !== undefined && !digest.equals(Buffer.from(claimed, 'base64')))
       throw new SluiceError('EINVAL', "The body's SHA-256 is not that of Content-Digest.", 'Send it again.');
     this.sha256 = digest.toString('hex');
+  }
+
+  private async waitForRoom(bytes: number): Promise<void> {
+    const { memory, tenant, onEnd } = this.account;
+    const patience = new AbortController();
+    const giveUp = (): void => patience.abort();
+    const timer = setTimeout(giveUp, this.silenceMs);
+    this.incoming.socket.once('close', giveUp);
+    try {
+      onEnd(await memory.take(tenant, bytes, patience.signal));
+    } finally {
+      clearTimeout(timer);
+      this.incoming.socket.off('close', giveUp);
+    }
   }
 
   /** Resolves to whether something happened in time. */

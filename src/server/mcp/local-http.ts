@@ -12,6 +12,10 @@ const MAX_CONNECTIONS = 64;
 /** With any port, since a tunnel may give it another. */
 const LOOPBACK_HOST = /^(127\.0\.0\.1|localhost|\[::1\])(:\d+)?$/i;
 
+/** Whether a page came from the loopback server that it calls. Any other name could have been pointed at that server. */
+export const isOwnLoopbackPage = (origin: string, host: string): boolean =>
+  LOOPBACK_HOST.test(host) && origin === `http://${host}`;
+
 interface LocalHttp {
   /** A free one if 0. */
   readonly port: number;
@@ -28,7 +32,7 @@ export async function serveLocally(
     // A web page can reach loopback too, also under a name of its own that it has pointed there.
     .use(async (context, next) => {
       const { host = '', origin } = context.req.header();
-      if (LOOPBACK_HOST.test(host) && (origin === undefined || origin === `http://${host}`)) return next();
+      if (origin === undefined ? LOOPBACK_HOST.test(host) : isOwnLoopbackPage(origin, host)) return next();
       return context.text(
         `Only programs on this machine are served, at ${ADDRESS} or localhost; web pages are not.`,
         403,

@@ -1,4 +1,5 @@
 import type { Awaitable, Key, Range, Table, Transaction } from './driver.js';
+import { PacedTransaction, type Pacer } from './paced.js';
 import { type KeyPart, keyOf, type Slot, TableCache, UNREAD } from './table-cache.js';
 
 const MAX_CACHED_ROWS = 150_000;
@@ -28,6 +29,8 @@ export class Rows {
   changeCount = 0;
   private pendingBytes = 0;
   keeper: Keeper | undefined;
+  /** Set for a workspace whose process serves others too. */
+  pacer: Pacer | undefined;
   private readonly tables = new Map<Table, TableCache>();
   private readonly resetListeners: (() => void)[] = [];
   private readonly restorable = new Set<Table>();
@@ -39,7 +42,7 @@ export class Rows {
   transaction!: Transaction;
 
   attach(transaction: Transaction): void {
-    this.transaction = transaction;
+    this.transaction = this.pacer ? new PacedTransaction(transaction, this.pacer) : transaction;
     this.writtenBytes = 0;
     if (transaction.othersWrote) this.reset();
   }
@@ -192,9 +195,9 @@ export class Rows {
     return this.shared && this.restorable.has(table);
   }
 
-  /** Flushes if many rows are waiting or cached. Long operations call this as they go, to keep memory flat. */
+  /** Long operations call this as they go. It flushes if many rows are waiting or cached, and lets others run. */
   relieve(): Promise<void> | undefined {
-    return this.pendingBytes > MAX_PENDING_BYTES || this.isCrowded ? this.flush() : undefined;
+    return this.pendingBytes > MAX_PENDING_BYTES || this.isCrowded ? this.flush() : this.pacer?.pause();
   }
 
   async flush(): Promise<void> {

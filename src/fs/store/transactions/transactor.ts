@@ -176,7 +176,11 @@ export class Transactor {
     if (!this.busy && !this.group) this.run('read', async () => {}).catch(() => {});
   }
 
-  private async inTransaction<T>(write: boolean, work: () => Promise<T>): Promise<T> {
+  private inTransaction<T>(write: boolean, work: () => Promise<T>): Promise<T> {
+    return this.rows.pacer?.admit(() => this.transact(write, work)) ?? this.transact(write, work);
+  }
+
+  private async transact<T>(write: boolean, work: () => Promise<T>): Promise<T> {
     let committed = false;
     try {
       const result = await this.driver.transaction(write, async (transaction) => {

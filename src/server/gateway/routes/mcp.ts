@@ -1,14 +1,28 @@
 import { z } from '@hono/zod-openapi';
+import { SluiceError } from '../../../base/errors.js';
 import { type Actor, DEFAULT_AGENT } from '../../../fs/paths/actor.js';
 import { KvStore } from '../../../fs/paths/kv-store.js';
 import type { Agent, Workspace } from '../../../sdk/node/workspace.js';
 import { apiOf } from '../../../sdk/workspace-api.js';
+import { isOwnLoopbackPage } from '../../mcp/local-http.js';
 import { type Api, MAX_LISTED_BYTES, WORKSPACE } from '../api.js';
-import { EXCHANGE } from '../call.js';
+import { type Call, EXCHANGE } from '../call.js';
 import { HttpProblem } from '../problems.js';
 import { WithExchange } from '../with-exchange.js';
 
 const path = `${WORKSPACE}/mcp`;
+
+/** MCP requires this against DNS rebinding, in which `Host` agrees with a foreign `Origin`. Only browsers send one. */
+function checkOrigin(call: Call): void {
+  const [origin, { publicUrl }] = [call.header('origin'), call.gateway.settings];
+  if (origin === undefined || isOwnLoopbackPage(origin, call.header('host') ?? '')) return;
+  if (publicUrl !== undefined && origin === new URL(publicUrl).origin) return;
+  throw new SluiceError(
+    'EACCES',
+    'MCP is not served to web pages of another origin.',
+    "Call it from a program, or from a page at the gateway's --public-url.",
+  );
+}
 
 export function addMcpRoutes(api: Api): void {
   api.route(
@@ -22,6 +36,7 @@ export function addMcpRoutes(api: Api): void {
       answer: 'application/json',
     },
     async (call) => {
+      checkOrigin(call);
       const [{ httpHandler }, { MAX_MESSAGE_BYTES, McpService }] = await Promise.all([
         import('../../mcp/http.js'),
         import('../../mcp/service.js'),
@@ -47,7 +62,8 @@ export function addMcpRoutes(api: Api): void {
     },
   );
 
-  api.route({ method: 'get', path, summary: 'MCP has no stream here', access: 'agent', status: 405 }, () => {
+  api.route({ method: 'get', path, summary: 'MCP has no stream here', access: 'agent', status: 405 }, (call) => {
+    checkOrigin(call);
     throw new HttpProblem(405, 'ENOTSUP', 'MCP is served by POST alone.').with({ Allow: 'POST' });
   });
 }

@@ -3,6 +3,7 @@ import { isWithin } from '../../../base/paths.js';
 import { Behaviour, NO_BASELINE } from '../../../fs/gate/behaviour.js';
 import type { Actor } from '../../../fs/paths/actor.js';
 import { heedingLocks } from '../../../fs/paths/locks.js';
+import { pacing } from '../../../fs/paths/pacing.js';
 import type { Decide } from '../../../fs/policy/policy.js';
 import type { Store } from '../../../fs/store/store.js';
 import { Workspace } from '../../../sdk/node/workspace.js';
@@ -69,7 +70,7 @@ export class OpenWorkspace {
     let actor = this.actors.get(agent);
     if (!actor) {
       const behaviour = agent === undefined ? undefined : new Behaviour(NO_BASELINE, false);
-      actor = heedingLocks(this.core.actor({ agent, behaviour }));
+      actor = pacing(heedingLocks(this.core.actor({ agent, behaviour })));
       if (this.actors.size >= MAX_ACTORS) this.actors.delete(this.actors.keys().next().value);
       this.actors.set(agent, actor);
     }

@@ -13,13 +13,14 @@ export class Shares {
   constructor(
     private readonly room: number,
     private readonly what: string,
+    private readonly cure = 'Try again, or start the gateway with a higher --max-open.',
   ) {}
 
   /** Refuses a tenant that may not take one more. */
   check(tenant: string): void {
     const [own, free] = [this.usedByTenant.get(tenant) ?? 0, this.room - this.taken];
     if (own < USED_FOR_EACH_FREE * free) return;
-    const cure = 'Try again, or start the gateway with a higher --max-open.';
+    const { cure } = this;
     if (free <= 0) throw new SluiceError('EAGAIN', `This gateway has ${this.taken} ${this.what}, its limit.`, cure);
     const cause = `The tenant has ${own} ${this.what}, which is its share of this gateway.`;
     throw new HttpProblem(429, 'EAGAIN', cause, cure).with({ 'Retry-After': '1' });

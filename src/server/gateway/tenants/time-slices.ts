@@ -1,0 +1,52 @@
+import type { Pacer } from '../../../fs/store/transactions/paced.js';
+
+/** A request needs a few turns of the event loop, and in each it waits this long for every busy tenant. */
+const SLICE_MS = 2;
+
+/**
+ * One tenant's share of the thread, and of the database's connections. In each turn of the event loop it gets one
+ * slice of time, however many of its workspaces are busy.
+ */
+export class TimeSlices implements Pacer {
+  readonly isDatabaseInProcess: boolean;
+  /** Set from the tenant's first work in a turn until that turn ends. */
+  private sliceEnd: number | undefined;
+  private readonly paused: (() => void)[] = [];
+  private transactions = 0;
+  private readonly unadmitted: (() => void)[] = [];
+
+  /** `maxTransactions` is for a database server. SQLite has no connections to run out of. */
+  constructor(private readonly maxTransactions = Infinity) {
+    this.isDatabaseInProcess = maxTransactions === Infinity;
+  }
+
+  pause(): Promise<void> | undefined {
+    if (performance.now() < (this.sliceEnd ?? this.beginSlice())) return undefined;
+    return new Promise((resume) => this.paused.push(resume));
+  }
+
+  async admit<T>(transaction: () => Promise<T>): Promise<T> {
+    if (this.transactions < this.maxTransactions) this.transactions++;
+    else await new Promise<void>((admit) => this.unadmitted.push(admit));
+    try {
+      await this.pause();
+      return await transaction();
+    } finally {
+      const next = this.unadmitted.shift();
+      if (next) next();
+      else this.transactions--;
+    }
+  }
+
+  private beginSlice(): number {
+    setImmediate(() => {
+      this.sliceEnd = undefined;
+      const resume = this.paused.shift();
+      if (!resume) return;
+      this.beginSlice();
+      resume();
+    });
+    this.sliceEnd = performance.now() + SLICE_MS;
+    return this.sliceEnd;
+  }
+}
