@@ -6,7 +6,7 @@ const MACHINE = `${availableParallelism()} cores of ${cpus()[0].model}, ${Math.r
 const figure = (number) => (number < 100 ? Number(number.toPrecision(2)) : Math.round(number)).toLocaleString('en-US');
 
 /** NaN if there are no numbers. */
-function median(numbers) {
+export function median(numbers) {
   const sorted = numbers.toSorted((a, b) => a - b);
   return (sorted[Math.floor((sorted.length - 1) / 2)] + sorted[Math.floor(sorted.length / 2)]) / 2;
 }

@@ -3,6 +3,7 @@ import { atMost } from '../goals.js';
 import { JOBS } from '../jobs.js';
 import { run, timed } from '../processes.js';
 import { TARGETS } from '../targets.js';
+import { checkpoint } from './checkpoint.js';
 import { measureScripts } from './mount.js';
 
 const FEW_FILES = 100;
@@ -78,6 +79,7 @@ export const history = {
       if (!before.equals(await workspace.fs.readFile(pathOf(9)))) throw new Error('The changes were not undone.');
       return sample;
     }),
+    checkpoint,
     fork: {
       targets: ['cp', 'sluice'],
       goal: atMost(2, 'cp'),
