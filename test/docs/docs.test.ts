@@ -1,6 +1,7 @@
 // Every fenced block of the README and the manual is taken from its page by a test in docs/, or is listed here.
 import { expect, test } from 'vitest';
 import { BLOCKS, blocksOf, claimed } from './examples.js';
+import './coding-agents.js';
 import './elsewhere.js';
 import './gateway.js';
 import './grammar.js';
