@@ -175,7 +175,7 @@ describe.concurrent('run', () => {
       GITHUB_TOKEN=dummy sluice run --read ~/notes -- sh -ec 'echo $HOME; readlink ~/Library/Caches/pip
         cat ~/.nvm/nvm.sh ~/notes/a ~/.npmrc; echo $GITHUB_TOKEN; ls ~'`;
     const [home, cache, ...rest] = (await succeeds(machine.sh(script))).split('\n');
-    expect(rest.filter(Boolean)).toEqual(['tool', 'note', 'fund=false', 'Library', 'notes']);
+    expect(rest.filter(Boolean)).toEqual(['tool', 'note', 'fund=false', 'Library', 'go', 'notes']);
     const layer = machine.argumentsOf('mount_nfs')[3];
     expect(cache).toBe(`${layer}/Library/Caches/pip`);
     const { access, verdict } = profileOf(machine);

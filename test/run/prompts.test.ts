@@ -106,6 +106,58 @@ describe("an agent's state", () => {
     expect(list()).toEqual(before);
   });
 
+  test('is resumed by the id that its hooks gave, and not when --agent names another', async () => {
+    const { standIn, sh } = setUp();
+    standIn('claude', `echo "$*"; echo '{"prompt": "x", "session_id": "0a-1b"}' | perl ~/.sluice-hook prompt`);
+    const script =
+      'sluice run claude -p; sluice run --continue; echo "echo shell" | sluice run --continue --agent codex';
+    expect(await sh(script)).toBe('-p\n--resume 0a-1b\nshell\n');
+  });
+
+  test("comes with the scripts, instructions and linked skills that the person's settings name, but no other file", async () => {
+    const hook = { type: 'command', command: 'sh "$HOME/.claude/guard.sh" ~/token.txt' };
+    const { sh, run } = setUp({
+      '.claude/settings.json': JSON.stringify({
+        hooks: { PreToolUse: [{ hooks: [hook] }] },
+        permissions: { deny: ['~/private.sh'] },
+      }),
+      '.claude/CLAUDE.md': 'See @rules.md',
+      ...Object.fromEntries(
+        [
+          '.claude/guard.sh',
+          '.claude/rules.md',
+          '.claude/skills/.keep',
+          'dots/skill/SKILL.md',
+          'token.txt',
+          'private.sh',
+        ].map((name) => [name, 'marked']),
+      ),
+    });
+    await sh('ln -s ~/dots/skill ~/.claude/skills/linked');
+    const found = await succeeds(run('cd; grep -Rl marked . | sort', CLAUDE));
+    expect(found).toBe(
+      [
+        '.claude/guard.sh',
+        '.claude/rules.md',
+        '.claude/skills/.keep',
+        '.claude/skills/linked/SKILL.md',
+        'dots/skill/SKILL.md',
+      ]
+        .map((name) => `./${name}\n`)
+        .join(''),
+    );
+  });
+
+  test('does not bring back a login that the person has ended', async () => {
+    const { run, write, read } = setUp({
+      '.claude.json': '{"hasCompletedOnboarding": true, "primaryApiKey": "dummy", "oauthAccount": {"email": "a"}}',
+    });
+    await succeeds(run('true', CLAUDE));
+    write('.claude.json', '{"hasCompletedOnboarding": true}');
+    await succeeds(run('sleep 0.2; ! grep oauthAccount ~/.claude.json', CLAUDE));
+    expect(read('.claude.json')).toBe('{"hasCompletedOnboarding": true}');
+  });
+
   test('is outside diff and undo, and a fork takes a copy with the installed tools', async () => {
     const { standIn, sh } = setUp({ '.local/bin/host-tool': '' });
     standIn('claude', `${SAY}; touch ~/.local/bin/$1`);

@@ -9,7 +9,7 @@ const MAX_NAME_LENGTH = 100;
 const SEND_TIMEOUT_MS = 10_000;
 
 export type HookEvent = { readonly agentsName?: string | undefined } & (
-  | { readonly kind: 'prompt'; readonly prompt: string }
+  | { readonly kind: 'prompt'; readonly prompt: string; readonly session: string | undefined }
   | {
       readonly kind: Extract<HookKind, `tool${string}`>;
       readonly tool: string;
@@ -39,7 +39,9 @@ export async function readHookEvent(client: Socket): Promise<HookEvent | undefin
   const [agentsName, tool, id] = [fields.hook_event_name, fields.tool_name, fields.tool_use_id].map(nameIn);
   if (kind === 'stop') return { kind };
   if (kind === 'prompt')
-    return typeof fields.prompt === 'string' ? { kind, prompt: fields.prompt, agentsName } : undefined;
+    return typeof fields.prompt === 'string'
+      ? { kind, prompt: fields.prompt, session: nameIn(fields.session_id), agentsName }
+      : undefined;
   if ((kind !== 'tool' && kind !== 'tool-end' && kind !== 'tool-failed') || !tool) return undefined;
   return { kind, tool, id, input: isRecord(fields.tool_input) ? fields.tool_input : {} };
 }

@@ -6,7 +6,7 @@ import { atEntry, readBeneath, writeBeneath } from '../../platform/beneath.js';
 import { flushSync } from '../../platform/files.js';
 import { realPathOfFuture } from '../../platform/real-path.js';
 import type { HomeDirectory } from '../home/directory.js';
-import type { ModelKeys } from '../models/keys.js';
+import { holdsStandIn, type ModelKeys } from '../models/keys.js';
 import type { Provider } from '../models/providers.js';
 import { isRecord } from '../secrets/scrub.js';
 import { type Document, JSON_FORMAT, pick } from './documents.js';
@@ -70,7 +70,11 @@ export class Login {
     const { root, path } = this.file.inHome;
     // A login that the host could not take is the only copy.
     if (this.#complaint && this.#read(this.#host) === undefined) return;
-    if (!this.file.keys && this.#read(this.file.inHome) !== undefined) atEntry(root, path, false, rmSync);
+    const own = this.#read(this.file.inHome);
+    if (own !== undefined && !this.file.keys) atEntry(root, path, false, rmSync);
+    // A flag, such as that the set-up is done, is no credential.
+    const flags = Object.entries(JSON_FORMAT.parse(own) ?? {}).filter(([, value]) => typeof value === 'boolean');
+    if (own && this.file.keys) this.#write(this.file.inHome, JSON.stringify(Object.fromEntries(flags)));
     this.directory.saveNote(this.#subject);
   }
 
@@ -95,7 +99,7 @@ export class Login {
     if (digest(own) === digest(host) && digest(inHome) === digest(shown)) return digest(host);
     const hasHostChanged = agreed === undefined ? host !== undefined : digest(host) !== agreed;
     if (!hasHostChanged && digest(own) !== digest(host)) {
-      if (own && mayReplace(host, own)) {
+      if (own && !holdsStandIn(own) && mayReplace(host, own)) {
         mkdirSync(this.#host.root, { recursive: true, mode: 0o700 });
         this.#write(this.#host, own);
         for (const path of [join(this.#host.root, this.#host.path), this.#host.root]) flushSync(path);
@@ -126,7 +130,9 @@ export class Login {
     }
     const rest = JSON_FORMAT.parse(readBeneath(root, path, MAX_BYTES)?.toString() ?? '{}');
     const added = JSON_FORMAT.parse(login);
-    if (rest && added) writeBeneath(root, path, JSON_FORMAT.write({ ...rest, ...added }));
+    if (!rest || !added) return;
+    for (const key of this.file.keys) if (!(key in added)) delete rest[key];
+    writeBeneath(root, path, JSON_FORMAT.write({ ...rest, ...added }));
   }
 
   #shielded(login: string): string {

@@ -36,6 +36,7 @@ export function readProfile(file: string, base: AgentProfile): AgentProfile {
   return {
     ...base,
     resume: written.resume ?? base.resume,
+    resumeSession: written.resume ? undefined : base.resumeSession,
     provider: written.provider ?? base.provider,
     hooks: written.hooks ?? base.hooks,
     commands: joined(base.commands, written.commands),

@@ -33,6 +33,8 @@ export interface AgentProfile {
   readonly commands: readonly string[];
   /** The arguments that take up its latest conversation. */
   readonly resume?: readonly string[] | undefined;
+  /** Those to put before a conversation's id, if its hooks have given one. */
+  readonly resumeSession?: readonly string[] | undefined;
   /** Whose models it uses unless its settings say otherwise. */
   readonly provider?: string | undefined;
   /** The directories that it keeps its conversations and settings in. */
@@ -68,6 +70,8 @@ export const AGENTS: readonly AgentProfile[] = [
     name: 'claude',
     commands: ['claude', 'claude-code', '@anthropic-ai/claude-code'],
     resume: ['--continue'],
+    // --continue passes over a conversation that was held without a terminal.
+    resumeSession: ['--resume'],
     provider: 'anthropic',
     hooks: { file: `${CLAUDE}/settings.json`, events: { ...TURN, PostToolUseFailure: 'tool-failed' } },
     state: [CLAUDE],
@@ -108,7 +112,7 @@ export const AGENTS: readonly AgentProfile[] = [
   {
     name: 'codex',
     commands: ['codex', '@openai/codex'],
-    resume: ['resume', '--last'],
+    resume: ['resume', '--last', '--include-non-interactive'],
     provider: 'openai',
     hooks: { file: `${CODEX}/config.toml`, style: 'codex', events: TURN },
     baseUrls: {
@@ -117,7 +121,10 @@ export const AGENTS: readonly AgentProfile[] = [
       unlessLoginHas: 'tokens',
     },
     state: [CODEX],
-    settings: [{ file: `${CODEX}/config.toml`, projectsIn: 'projects' }, ...within(CODEX, 'hooks.json AGENTS.md')],
+    settings: [
+      { file: `${CODEX}/config.toml`, projectsIn: 'projects' },
+      ...within(CODEX, '*.config.toml hooks.json AGENTS.md .env'),
+    ],
     extensions: [...within(CODEX, 'packages plugins prompts rules skills'), '~/.agents/skills'],
     logins: within(CODEX, 'auth.json'),
   },

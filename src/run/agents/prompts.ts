@@ -2,6 +2,7 @@ import type { NewEvent } from '../../fs/store/audit-log.js';
 import type { Update, UpdateResult } from '../../review/update/update.js';
 import type { LocalWorkspace } from '../../workspace/local.js';
 import type { HookEvent } from './hook-events.js';
+import { noteSession } from './resume.js';
 
 const MAX_PROMPT_LENGTH = 2000;
 const MAX_LINE_LENGTH = 500;
@@ -41,7 +42,7 @@ export class Prompts {
 
   /** One at a time. Resolves to what the agent should be told, if anything. */
   async hear(event: HookEvent): Promise<string | undefined> {
-    if (event.kind === 'prompt') return this.#begin(shortened(event.prompt, MAX_PROMPT_LENGTH));
+    if (event.kind === 'prompt') return this.#begin(shortened(event.prompt, MAX_PROMPT_LENGTH), event.session);
     await this.local.writeGrouped(async () => {
       if (event.kind === 'stop') return this.#endPrompt();
       if (event.kind === 'tool') return this.#beginTool(event);
@@ -56,7 +57,7 @@ export class Prompts {
     if (this.#update && this.#update.outcome !== 'updated') this.context.onUpdate?.(this.#update);
   }
 
-  async #begin(prompt: string): Promise<string | undefined> {
+  async #begin(prompt: string, session: string | undefined): Promise<string | undefined> {
     const { local, context } = this;
     const { snapshots, toolCalls } = local.store;
     // First, so that taking the prompt back doesn't take the person's newer work with it.
@@ -67,6 +68,7 @@ export class Prompts {
       const { name: snapshot } = await snapshots.takeBeforePrompt(local.owner, prompt);
       const parameters = JSON.stringify({ prompt, snapshot, run: context.run });
       this.#prompt = await toolCalls.add(context.agent, 'prompt', parameters, Date.now());
+      await noteSession(local, session);
       await context.log({ op: 'prompt', detail: { prompt, snapshot } });
       return latest && latest.kind !== 'prompt' ? REWOUND : undefined;
     }, ['no-direct-run']);

@@ -9,6 +9,7 @@ import type { SharedPaths } from '../sharing/shared-paths.js';
 import type { Seed } from '../sharing/sharing.js';
 import { type Document, formatOf, JSON_FORMAT, merge, pick, withDefault } from './documents.js';
 import { SENDER, SENDER_PATH, withHooks } from './hooks.js';
+import { filesImportedBy, filesNamedIn, linksIn } from './named-files.js';
 import { type AgentProfile, fileOf, keysOf, type Part } from './profiles.js';
 import { shield, shieldField } from './shield.js';
 
@@ -34,7 +35,7 @@ export class AgentSettings {
   }
 
   async seeds(): Promise<Seed[]> {
-    const { name: owner, settings = [], files = {}, hooks } = this.agent;
+    const { name: owner, settings = [], extensions = [], files = {}, hooks } = this.agent;
     const parts = hooks && !settings.map(fileOf).includes(hooks.file) ? [...settings, hooks.file] : settings;
     const seeds: Seed[] = [];
     for (const part of parts) {
@@ -43,6 +44,7 @@ export class AgentSettings {
         if (seed) seeds.push({ ...seed, at: this.paths.inSandbox(path), owner });
       }
     }
+    for (const place of extensions) this.#show(pathsOf(place).flatMap(linksIn));
     const own = (at: string, text: string): Seed => ({ at: this.paths.inSandbox(at), text, owner, merge: () => text });
     if (hooks) seeds.push(own(join(this.paths.home, SENDER_PATH), SENDER));
     for (const [place, text] of Object.entries(files)) seeds.push(...pathsOf(place).map((at) => own(at, text)));
@@ -55,11 +57,13 @@ export class AgentSettings {
     const original = readSmallFile(path);
     if (original === undefined && !isAddedTo) return undefined;
     const format = await formatOf(path);
+    if (path.endsWith('.md')) this.#show(filesImportedBy(original ?? '', path));
     if (!format) return path.endsWith('.md') ? { text: original ?? '' } : this.#seedOfLines(original ?? '');
     // What can't be read can't be cleared of secrets.
     const document = format.parse(original) ?? {};
     const projectsIn = typeof part === 'string' ? undefined : part.projectsIn;
     const shielded = this.#shield(this.#forThisProject(pick(document, keysOf(part)), projectsIn));
+    this.#show(filesNamedIn(shielded, path));
     const scrubbed = scrubValue(shielded) as Document;
     const safe = baseUrls?.file === fileOf(part) ? this.#withBaseUrls(scrubbed) : scrubbed;
     const write = (settings: Document): string =>
@@ -69,6 +73,10 @@ export class AgentSettings {
       isScrubbed: JSON.stringify(scrubbed) !== JSON.stringify(shielded),
       merge: (base, own) => write((merge(format.parse(base), format.parse(own), safe) ?? safe) as Document),
     };
+  }
+
+  #show(paths: readonly string[]): void {
+    for (const path of paths) this.paths.show(path, 'read-only', this.agent.name);
   }
 
   #shield(document: Document | undefined): unknown {

@@ -23,7 +23,7 @@ export function shield(value: unknown, keys: ModelKeys, usual: Provider | undefi
 }
 
 export function shieldField(name: string, text: string, keys: ModelKeys, owner?: Provider): string {
-  const keyOf = providerOfKey(name) ?? (KEY.test(name) ? owner : undefined);
+  const keyOf = keys.providerOfKey(name) ?? (KEY.test(name) ? owner : undefined);
   if (keyOf) return text === '' || /^[${]/.test(text) ? text : keys.standIn(keyOf, text);
   const baseOf = BASE_URL.test(name)
     ? owner

@@ -10,6 +10,7 @@ interface Route {
   readonly provider: string;
 }
 
+export const holdsStandIn = (text: string): boolean => text.search(STAND_IN) >= 0;
 export const isStandIn = (text: string): boolean => text.search(STAND_IN) === 0;
 
 /** Keeps models' API keys out of a sandbox. It gets stand-ins, and base URLs that lead to the broker. */
@@ -53,6 +54,11 @@ export class ModelKeys {
       provider.baseVariables?.map((name) => this.given[name] ?? process.env[name]).find(Boolean) ??
       provider.defaultBase;
     return base === undefined ? undefined : this.route(provider, base);
+  }
+
+  /** Also one that an agent's settings have added. */
+  providerOfKey(variable: string): Provider | undefined {
+    return [...this.#providers.values()].find(({ keyVariables }) => keyVariables.includes(variable));
   }
 
   hasKeyFor({ name }: Provider): boolean {

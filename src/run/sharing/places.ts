@@ -4,7 +4,7 @@ import { entriesOf } from '../../platform/files.js';
 
 /**
  * Where a tool keeps something: a path that may begin with `~` or `$VARIABLE`. Of alternatives such as
- * `($CARGO_HOME|~/.cargo)/bin`, the first whose variable is set counts. A name `*` stands for every entry.
+ * `($CARGO_HOME|~/.cargo)/bin`, the first whose variable is set counts. A name that begins with `*` stands for every entry with its ending.
  */
 export type Place = string;
 
@@ -31,10 +31,11 @@ export function pathsOf(place: Place, env: NodeJS.ProcessEnv = process.env): str
 }
 
 export function expand(path: string): string[] {
-  const [, directory, below] = /^(.*?)\/\*(\/.*|)$/.exec(path) ?? [];
-  return directory === undefined
-    ? [path]
-    : entriesOf(directory).flatMap(({ name }) => expand(`${directory}/${name}${below}`));
+  const [, directory, ending = '', below] = /^(.*?)\/\*([^/]*)(.*)$/.exec(path) ?? [];
+  if (directory === undefined) return [path];
+  return entriesOf(directory).flatMap(({ name }) =>
+    name.endsWith(ending) ? expand(`${directory}/${name}${below}`) : [],
+  );
 }
 
 export const withTilde = (path: string): string =>

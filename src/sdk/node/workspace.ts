@@ -146,9 +146,9 @@ export class Workspace extends PortableWorkspace {
     return (await import('../../run/local-target.js')).runLocal(this.#local, command, options);
   }
 
-  /** The command that takes up the conversation of the coding agent that ran last, if one has. */
-  async resumingCommand(): Promise<string[] | undefined> {
-    return (await import('../../run/agents/resume.js')).resumingCommand(this.#local);
+  /** The command that takes up the conversation of the coding agent that ran last, unless `agent` names another. */
+  async resumingCommand(options: Pick<RunOptions, 'agent'> = {}): Promise<string[] | undefined> {
+    return (await import('../../run/agents/resume.js')).resumingCommand(this.#local, options.agent);
   }
 
   /** Whether a run with these options would see each of these paths, variables and hosts, and why. */

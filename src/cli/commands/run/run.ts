@@ -74,7 +74,7 @@ export async function run(words: string[], options: Options): Promise<number> {
     markUsed(workspace.path, process.cwd());
     if (options.scope === 'task' && !workspace.isChannel) notice(SCOPE_NEEDS_CHANNEL);
     if (input.length > 0) await injectWithProgress(workspace, input);
-    const command = words.length > 0 ? words : await usualCommand(workspace, entry);
+    const command = words.length > 0 ? words : await usualCommand(workspace, entry, options);
     // Direct mode's own notice ends this activity line, before the command starts.
     if (options.mode === 'direct') showActivity('Laying out the files');
     const result = await workspace.run(command, {
@@ -103,9 +103,10 @@ export async function run(words: string[], options: Options): Promise<number> {
   return status;
 }
 
-async function usualCommand(workspace: Workspace, entry: Entry): Promise<string[]> {
-  const resuming = await workspace.resumingCommand();
-  if (resuming) notice(`Resuming in ${entry.id}: ${resuming.map(shellWord).join(' ')}`);
+async function usualCommand(workspace: Workspace, entry: Entry, { agent }: Options): Promise<string[]> {
+  const resuming = await workspace.resumingCommand({ agent });
+  const anew = `If it has nothing to resume, name it: sluice run --session ${workspaceWord(entry)} -- COMMAND`;
+  if (resuming) notice(`Resuming in ${entry.id}: ${resuming.map(shellWord).join(' ')}`, [anew]);
   else notice(`Starting a shell in the workspace ${entry.id}. Leave it with exit.`);
   return resuming ?? [process.env.SHELL || '/bin/sh'];
 }

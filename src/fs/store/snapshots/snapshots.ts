@@ -135,7 +135,7 @@ export class Snapshots {
     if (!latest)
       throw new SluiceError(
         'nothing-to-undo',
-        `${this.store.id} has no run left to take back.`,
+        `${this.store.id} has no run or prompt left to take back.`,
         remedy('See what can be restored', 'list-snapshots', { workspace: this.store.id }),
       );
     const target = await this.findWhole(latest.id);
