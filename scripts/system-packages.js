@@ -26,6 +26,7 @@ const PACKAGES = {
     { program: 'nfs-ls', name: 'libnfs-utils', pacman: 'libnfs' },
     { program: 'qemu-system-x86_64', name: 'qemu-system-x86' },
     { program: 'initdb', name: 'postgresql', dnf: 'postgresql-server' },
+    { program: 'pgbouncer', name: 'pgbouncer' },
     { program: 'sqlite3', name: 'sqlite3', dnf: 'sqlite', pacman: 'sqlite' },
     { program: 'tmux', name: 'tmux' },
     { program: 'socat', name: 'socat' },
@@ -65,7 +66,10 @@ export function postgresProgram(program) {
 function onPath(program) {
   return (
     postgresProgram(program) !== program ||
-    (process.env.PATH ?? '').split(delimiter).some((directory) => existsSync(join(directory, program)))
+    // Debian puts PgBouncer where only root's PATH looks.
+    [...(process.env.PATH ?? '').split(delimiter), '/usr/sbin'].some((directory) =>
+      existsSync(join(directory, program)),
+    )
   );
 }
 

@@ -11,6 +11,15 @@ const PARTS = {
     const names = only ?? Object.keys(SCENARIOS);
     for (const name of names) yield [`kill -9: ${name}`, kills(name, Math.ceil(total / names.length), seed)];
   },
+  async *power({ only, cuts: total, seed }) {
+    const { cuts, POWER } = await import('./trials.js');
+    const names = only ?? Object.keys(POWER);
+    for (const name of names) yield [`power cut: ${name}`, cuts(name, Math.ceil(total / names.length), seed)];
+  },
+  async *failover({ rounds, seed }) {
+    const { failovers } = await import('./trials.js');
+    yield ['failover', failovers(rounds, seed)];
+  },
   async *faults({ only, steps, seed }, place) {
     const { buildFailingDisk, FAULTS, faults, SCENARIOS } = await import('./trials.js');
     const library = buildFailingDisk(place.root);
@@ -38,8 +47,9 @@ const program = new Command('npm run torture --')
   .argument('[parts...]', `any of: ${Object.keys(PARTS).join(', ')}`, Object.keys(PARTS))
   .option('--only <names>', 'these scenarios, with commas between', (names) => names.split(','))
   .option('--kills <count>', 'in all', Number, 1000)
+  .option('--cuts <count>', 'of the power, in all', Number, 200)
   .option('--steps <count>', 'at most this many calls of a scenario are made to fail', Number, Infinity)
-  .option('--rounds <count>', 'of each scenario in company', Number, 20)
+  .option('--rounds <count>', 'of failover, and of each scenario in company', Number, 20)
   .option('--minutes <count>', 'for each fuzzer', Number, 10)
   .option('--seed <seed>', 'repeats an earlier run', String(Date.now()))
   .option('--no-build', 'takes the machine and dist/ as they are')

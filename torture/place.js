@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { promisify } from 'node:util';
 import { ROOT, SLUICE } from '../scripts/commands.js';
+import { LoopDisk } from './power.js';
 
 export const STACK_TRACE = /^\s+at .*:\d+/m;
 export const VICTIM = join(ROOT, 'torture/victim.js');
@@ -21,8 +22,14 @@ export class Place {
   env = { ...process.env, SLUICE_HOME: join(this.root, 'state'), HOME: join(this.root, 'user') };
   #running = new Set();
 
-  constructor(seed) {
+  constructor(seed, { losesPower = false } = {}) {
     this.seed = String(seed);
+    if (losesPower) {
+      mkdirSync(this.disk);
+      this.loop = new LoopDisk(this.root, this.disk);
+      // A direct run's files are in there.
+      this.env.SLUICE_HOME = join(this.disk, 'state');
+    }
     for (const directory of [this.project, this.mountpoint, this.env.HOME]) mkdirSync(directory, { recursive: true });
   }
 
@@ -59,6 +66,7 @@ export class Place {
 
   async remove() {
     for (const child of this.#running) child.kill('SIGKILL');
+    this.loop?.unmount();
     const script = 'fusermount3 -uzq "$0/mount"; chmod -R u+rwx "$0"; rm -rf --one-file-system "$0"';
     await promisify(execFile)('sh', ['-c', script, this.root], { timeout: PATIENCE_MS });
   }

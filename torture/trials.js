@@ -9,9 +9,10 @@ import { Place, STACK_TRACE } from './place.js';
 import { seeded } from './random.js';
 import { apply } from './scenarios/apply.js';
 import { crowd, twoApplies, vanishingBase } from './scenarios/company.js';
+import { failover, gatewayWrites } from './scenarios/gateway.js';
 import { migration } from './scenarios/migration.js';
 import { uploadCommit } from './scenarios/upload.js';
-import { gathering, mountWrites, restore, sdkWrites } from './scenarios/writes.js';
+import { directWrites, gathering, mountWrites, restore, sdkWrites, unhurriedWrites } from './scenarios/writes.js';
 
 export const SCENARIOS = {
   mount: mountWrites,
@@ -22,6 +23,8 @@ export const SCENARIOS = {
   upload: uploadCommit,
   gathering,
 };
+
+export const POWER = { mount: mountWrites, sdk: unhurriedWrites, apply, direct: directWrites, gateway: gatewayWrites };
 
 export const COMPANY = { crowd, 'two-applies': twoApplies, 'vanishing-base': vanishingBase };
 
@@ -37,14 +40,24 @@ class Trial {
   #begunAt;
   #timer;
 
-  constructor(place, { killAfterMs, fault }) {
+  constructor(place, { killAfterMs, fault, power }) {
     this.place = place;
     this.killAfterMs = killAfterMs;
+    this.power = power;
     this.env = fault && { ...fault, FAULT_ROOT: place.disk, FAULT_LOG: join(place.root, 'calls') };
   }
 
   start(args) {
+    const { loop } = this.place;
+    loop?.flush();
     this.victim = this.place.start(args, { env: this.env });
+    // Nothing flushes between the victim's end and the cut, so to the disk they are one moment.
+    if (loop)
+      this.victim.ended = this.victim.ended.then((ended) => {
+        if (this.power.commitsJournal) loop.commitJournal();
+        loop.cutAndBoot();
+        return ended;
+      });
     this.victim.reader.on('line', (line) => (line === 'go' ? this.begin() : line === 'done' && this.finish()));
     return this.victim;
   }
@@ -62,10 +75,10 @@ class Trial {
 }
 
 async function attempt(name, seed, disturbance, label) {
-  const place = new Place(seed);
+  const place = new Place(seed, { losesPower: Boolean(disturbance.power) });
   const trial = new Trial(place, disturbance);
   try {
-    await SCENARIOS[name](place, trial);
+    await (disturbance.power ? POWER : SCENARIOS)[name](place, trial);
     const { errors, signal } = trial.victim;
     assert.doesNotMatch(errors, STACK_TRACE, 'A user was shown a stack trace');
     const calls = trial.env && statSync(trial.env.FAULT_LOG).size;
@@ -105,6 +118,24 @@ export async function* kills(name, count, seed) {
   }
 }
 
+/** Without a time, the cut comes right after the work. */
+export function cut(name, seed, afterMs, commitsJournal = false) {
+  const label = afterMs === undefined ? 'cut at the end' : `cut after ${afterMs.toFixed(1)} ms`;
+  return attempt(name, seed, { killAfterMs: afterMs, power: { commitsJournal } }, label);
+}
+
+/** The first cut comes right after the work, and so measures it. A few others come after it too. */
+export async function* cuts(name, count, seed) {
+  const { fraction } = seeded(`power ${name} ${seed}`);
+  let durationMs;
+  for (let round = 0; round < count; round++) {
+    const afterMs = durationMs && fraction() * durationMs;
+    const outcome = await cut(name, `${seed}-${round}`, afterMs, round % 2 === 1).catch((failure) => ({ failure }));
+    durationMs = outcome.durationMs ?? durationMs;
+    yield outcome.failure ?? (durationMs ? undefined : new Error(`${name} fails even when it is left alone`));
+  }
+}
+
 /** Fails each call that changes the disk in turn: those `at` these places or, past `limit`, that many evenly spread. */
 export async function* faults(name, kind, { at, limit }, seed, library) {
   const failing = (call) => ({ fault: { ...FAULTS[kind], FAULT_AT: call, LD_PRELOAD: library } });
@@ -120,10 +151,12 @@ export async function* faults(name, kind, { at, limit }, seed, library) {
   }
 }
 
-export async function* repeated(name, rounds, seed) {
+export const failovers = (rounds, seed) => repeated('failover', rounds, seed, failover);
+
+export async function* repeated(name, rounds, seed, scenario = COMPANY[name]) {
   for (let round = 0; round < rounds; round++) {
     const place = new Place(`${seed}-${round}`);
-    yield COMPANY[name](place)
+    yield scenario(place)
       .catch((error) => new Error(`${name}, seed ${place.seed}: ${error.message}`, { cause: error }))
       .finally(() => place.remove());
   }

@@ -54,6 +54,22 @@ const ROLES = {
         if (i % 16 === 7) await workspace.snapshot();
       }
     }),
+  /** Against a power cut, only a second's wait acknowledges, and closing. */
+  async unhurried() {
+    const workspace = await (await sdk()).open({ path, create: false });
+    const { fs } = workspace.agent('victim');
+    for (const [i, step] of steps.entries()) {
+      await perform(fs, step);
+      if (i !== 9) continue;
+      await sleep(1000);
+      say(i + 1);
+      say('go');
+      // For cuts that come before any later write could flush the earlier ones.
+      await sleep(50);
+    }
+    await workspace.close();
+    say(steps.length);
+  },
   /** One of several, each in the directory that has its seed's name. */
   crowd: () =>
     withWorkspace(async (workspace) => {

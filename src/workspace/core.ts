@@ -94,6 +94,11 @@ export class WorkspaceCore {
     return this.store.transactor.sync();
   }
 
+  /** Makes what has been committed safe from a power cut. Unlike `sync`, it lets other calls go on meanwhile. */
+  async flush(): Promise<void> {
+    await this.store.transactor.driver.flush?.();
+  }
+
   /** How many shared transactions could not be committed, although their calls had resolved. */
   get lostCommits(): number {
     return this.store.transactor.lostGroups;

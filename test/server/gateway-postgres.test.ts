@@ -129,3 +129,22 @@ test('gateways answer 503 while PostgreSQL is down, and go on when it is back', 
   await roomy.put('/files/scratch/after', 'x');
   expect(await events.next()).toMatchObject({ path: '/scratch/after' });
 });
+
+test("a write that is under way at a failover fails, and doesn't reach the file that now has its inode number", async () => {
+  const [one, two] = [await testGateway({ store: postgres.url }), await testGateway({ store: postgres.url })];
+  const owner = await one.workspace('failed-over');
+  const failOver = await postgres.makeStandby();
+  const { readable, writable } = new TransformStream();
+  const body = writable.getWriter();
+  const streaming = owner.put('/files/artifacts/lost', readable);
+  await body.write(new Uint8Array(MIB));
+  await vi.waitUntil(async () => (await usedBytes(owner)) === MIB, 60_000);
+
+  await failOver();
+  await through(two, owner).put('/files/artifacts/other', 'its own bytes');
+  await body.write(new Uint8Array(10));
+  await body.close();
+  expect((await streaming).json).toMatchObject({ status: 503, code: 'EAGAIN' });
+  expect((await owner.get('/files/artifacts/other')).text).toBe('its own bytes');
+  expect((await owner.get('/files/artifacts/lost')).status).toBe(404);
+});

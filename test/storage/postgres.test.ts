@@ -69,6 +69,8 @@ test('workspaces are apart, and keys, tool calls and snapshots work', async () =
 test('after a crash of the server, calls work again and a watcher hears of the other node', async () => {
   const [first, second] = await openOnBoth();
   await first.fs.writeFile('/before', 'kept');
+  // A node that is behind at a restart can't tell that nothing was lost, and must open the workspace afresh.
+  await second.fs.stat('/before');
   await server.crash();
   await expect(first.fs.writeFile('/during', '')).rejects.toMatchObject({ code: 'EAGAIN' });
   await server.start();

@@ -8,7 +8,7 @@ import { SLUICE } from '../../scripts/commands.js';
 const FILE = '/task/files/artifacts/result';
 const OLD = Buffer.from('the version before');
 
-async function withGateway(data, work) {
+export async function withGateway(data, work) {
   const running = await startGateway({ data, logTo: { write() {} } });
   return work(running).finally(() => running.close());
 }

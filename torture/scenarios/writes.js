@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -36,6 +37,15 @@ export async function sdkWrites(place, trial) {
   const done = acknowledged(await trial.start(victim('sdk')).ended);
   await reopen(place, async (workspace) =>
     expectOneOf(await readWorkspace(workspace), states.slice(done, done + 2), `After step ${done} the workspace`),
+  );
+  expectUntouched(place, states);
+}
+
+export async function unhurriedWrites(place, trial) {
+  const { states, victim } = await prepare(place, 40);
+  const done = acknowledged(await trial.start(victim('unhurried')).ended);
+  await reopen(place, async (workspace) =>
+    expectOneOf(await readWorkspace(workspace), states.slice(done), `A second after step ${done} the workspace`),
   );
   expectUntouched(place, states);
 }
@@ -81,15 +91,53 @@ export async function restore(place, trial) {
   });
 }
 
-export async function gathering(place, trial) {
+async function runDirectly(place, trial) {
   const { states, victim } = await prepare(place, 30, { policy: {} });
-  // The sandbox may hide the checkout, but shows the home directory.
+  // The sandbox may hide the checkout.
   cpSync(dirname(VICTIM), place.env.HOME, { recursive: true });
   writeFileSync(join(place.env.HOME, 'package.json'), '{ "type": "module" }');
   const script = victim('direct').with(0, join(place.env.HOME, basename(VICTIM)));
-  const direct = ['run', '--mode', 'direct', '--session', place.path, '--', process.execPath, ...script];
+  const direct = [
+    'run',
+    '--mode',
+    'direct',
+    '--session',
+    place.path,
+    '--read',
+    place.env.HOME,
+    '--',
+    process.execPath,
+    ...script,
+  ];
   const { lines, status } = await trial.start([SLUICE, ...direct]).ended;
   if (status === 0) trial.finish();
+  return { states, lines, status };
+}
+
+/** A run that has ended is whole. Of one that has not, no apply may take a file that was cut short. */
+export async function directWrites(place, trial) {
+  const { states, status } = await runDirectly(place, trial);
+  await place.sluice('diff', place.path);
+  expectUntouched(place, states);
+  if (status === 0)
+    return reopen(place, async (workspace) =>
+      expectOneOf(await readWorkspace(workspace), [states[30]], 'The workspace'),
+    );
+  const applying = await place.start([SLUICE, 'apply', '--yes', place.path]).ended;
+  if (applying.status !== 0) {
+    assert.match(applying.errors + applying.lines.join(), /marked as damaged/);
+    return expectUntouched(place, states);
+  }
+  for (const [path, data] of readTree(place.project))
+    assert(
+      states.some((state) => state.get(path)?.equals(data)),
+      `${path} was applied with contents that it never had`,
+    );
+  await place.sluice('fsck', place.path);
+}
+
+export async function gathering(place, trial) {
+  const { states, lines } = await runDirectly(place, trial);
   await place.sluice('fsck', place.path);
   await place.sluice('diff', place.path);
   await reopen(place, async (workspace) =>

@@ -89,7 +89,9 @@ export class Api {
         if (route.query) call.query = checked(route.query, query, 'query');
         if (typeof route.body === 'object')
           call.body = checked(route.body, parseJson(await call.content.whole(MAX_JSON_BYTES)), 'body');
-        return await handle(call);
+        const result = await handle(call);
+        await call.flush();
+        return result;
       } finally {
         if (outgoing.closed) await call.end();
         else outgoing.once('close', () => call.end());

@@ -44,6 +44,7 @@ export class Call<Query = unknown, Body = unknown> {
   /** The Idempotency-Key, hashed with the token's id. */
   readonly requestKey: string | undefined;
   private readonly releases: (() => unknown)[] = [];
+  private readonly used = new Set<OpenWorkspace>();
 
   constructor(
     readonly gateway: Gateway,
@@ -110,6 +111,18 @@ export class Call<Query = unknown, Body = unknown> {
     return step('write', (ops) => once(place.actor.store, requestKey, this.fingerprint, () => work(ops)));
   }
 
+  /** Waits until what the request changed is on the disk. A read doesn't wait for its line in the log. */
+  async flush(): Promise<void> {
+    if (this.incoming.method === 'GET' || this.incoming.method === 'HEAD') return;
+    for (const opened of this.used) {
+      await opened.core.flush().catch((error) => {
+        // Closing the workspace writes its log out anew.
+        this.gateway.cache.retire(opened.record.key);
+        throw error;
+      });
+    }
+  }
+
   /** Runs after the answer has been sent, or the client has gone. */
   onEnd(release: () => unknown): void {
     this.releases.push(release);
@@ -134,6 +147,7 @@ export class Call<Query = unknown, Body = unknown> {
   private async open(record: WorkspaceRecord): Promise<OpenWorkspace> {
     const { opened, release } = await this.gateway.cache.acquire(record);
     this.onEnd(release);
+    this.used.add(opened);
     // An agent's reads add to the log.
     const isFree = this.principal.agent === null && (this.makesRoom || FREE_METHODS.has(this.incoming.method ?? ''));
     if (!isFree) await checkByteLimit(this.gateway.registry, this.principal, record, opened);

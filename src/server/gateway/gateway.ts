@@ -73,6 +73,7 @@ export class Gateway {
     this.cache = new WorkspaceCache(settings.maxOpen, openPaced, (error) =>
       observer.failure(error, 'closing a workspace'),
     );
+    storage.postgres?.onNewServer(() => this.cache.retireAll());
   }
 
   /** A workspace gets its id only once it is complete, so nobody finds it half made. */
@@ -101,7 +102,10 @@ export class Gateway {
       // Another gateway may have given the data a key since this one started. From here on none can.
       await this.registry.storageKey.check(this.storage.encryption?.key);
       const { opened, release } = await this.cache.acquire(reserved, accessConfig);
-      const { expiresAt, deadline } = await opened.workspace.status().finally(release);
+      const { expiresAt, deadline } = await opened.core
+        .flush()
+        .then(() => opened.workspace.status())
+        .finally(release);
       record = { ...reserved, expiresAt: expiresAt?.getTime() ?? null, deadlineAt: deadline?.getTime() ?? null };
     } catch (error) {
       // If this fails too, the sweep removes the workspace.

@@ -91,6 +91,7 @@ export class S3Bucket {
   readonly prefix: string;
   private readonly base: string;
   private readonly signing;
+  private takesUnsigned: Promise<boolean> | undefined;
 
   /** Credentials come from `env` alone: no file or metadata service is ever asked. */
   constructor(location: string, env: NodeJS.ProcessEnv) {
@@ -114,6 +115,8 @@ export class S3Bucket {
     if (endpoint) this.base = `${endpoint.replace(/\/+$/, '')}/${name}`;
     // Amazon's certificate doesn't cover a host name with further dots.
     else this.base = name.includes('.') ? `https://${amazon}/${name}` : `https://${name}.${amazon}`;
+    // Amazon demands that every x-amz- header is signed.
+    if (!endpoint) this.takesUnsigned = Promise.resolve(false);
     this.name = name;
     this.prefix = path && `${path.slice(1)}/`;
     const cache = new Map<string, ArrayBuffer>();
@@ -138,6 +141,15 @@ export class S3Bucket {
     const url = this.urlOf({ ...call, query: { ...query, 'X-Amz-Expires': seconds } });
     const signer = new AwsV4Signer({ ...this.signing, ...call, url, signQuery: true, allHeaders: true });
     return (await signer.sign()).url.href;
+  }
+
+  /** Whether a client could add x-amz- headers to a signed URL's request. True unless the store is seen to refuse one. */
+  takesUnsignedHeaders(): Promise<boolean> {
+    this.takesUnsigned ??= this.tryUnsignedHeader().catch(() => {
+      this.takesUnsigned = undefined;
+      return true;
+    });
+    return this.takesUnsigned;
   }
 
   /** The caller reads the body. */
@@ -167,6 +179,18 @@ export class S3Bucket {
         throw new SluiceError('EIO', "The blob store's listing does not move on.");
       query = { ...query, ...Object.fromEntries(next) };
     }
+  }
+
+  private async tryUnsignedHeader(): Promise<boolean> {
+    const query = { 'list-type': '2', prefix: this.prefix, 'max-keys': '1' };
+    const url = await this.presign({ method: 'GET', query }, Date.now() + SLOW_ANSWER_WITHIN_MS);
+    const statusWith = async (headers: Record<string, string>): Promise<number> => {
+      const response = await fetch(url, { headers, signal: AbortSignal.timeout(ANSWER_WITHIN_MS), redirect: 'manual' });
+      await response.body?.cancel();
+      return response.status;
+    };
+    const [without, added] = await Promise.all([statusWith({}), statusWith({ 'x-amz-copy-source': this.source('x') })]);
+    return !(without === 200 && added === 403);
   }
 
   private pathOf(key: string): string {

@@ -4,6 +4,7 @@ import { createHash } from 'node:crypto';
 import { errorCode, SluiceError } from '../../base/errors.js';
 import {
   type BlobStore,
+  changedWhileCopied,
   INERT,
   MAX_PARTS,
   type Plan,
@@ -61,7 +62,7 @@ export class S3Blobs implements BlobStore {
     const headers = {
       'content-length': String(partSize(transfer, part)),
       // MinIO obeys an unsigned x-amz-copy-source, with our rights. A signed range that is no range fails every copy.
-      'x-amz-copy-source-range': 'none',
+      ...((await this.bucket.takesUnsignedHeaders()) && { 'x-amz-copy-source-range': 'none' }),
       ...(partCount(transfer) === 1 && { 'x-amz-checksum-sha256': Buffer.from(sha256, 'hex').toString('base64') }),
     };
     const query = { partNumber: String(part), uploadId: ticket };
@@ -101,7 +102,6 @@ export class S3Blobs implements BlobStore {
       const range = `bytes=${(number - 1) * partBytes}-${Math.min(size, number * partBytes) - 1}`;
       const headers = {
         'x-amz-copy-source': this.bucket.source(from),
-        'x-amz-copy-source-if-match': source.get('etag') ?? '',
         // S3 takes no range of a source of 5 MB or less.
         ...(count > 1 && { 'x-amz-copy-source-range': range }),
       };
@@ -109,6 +109,9 @@ export class S3Blobs implements BlobStore {
       const copied = await this.bucket.ask({ method: 'PUT', key: to, query, headers, isSlow: true });
       parts.push({ number, etag: textOf(copied, 'ETag') });
     }
+    // R2 has no x-amz-copy-source-if-match for a part.
+    const after = (await this.bucket.send({ method: 'HEAD', key: from })).headers;
+    if (['etag', 'last-modified'].some((name) => after.get(name) !== source.get(name))) throw changedWhileCopied();
     await this.complete(to, uploadId, parts);
   }
 

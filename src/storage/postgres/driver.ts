@@ -1,13 +1,20 @@
 import type { PoolClient } from 'pg';
 import { SluiceError } from '../../base/errors.js';
 import type { Driver, Key, Range, Table, Transaction } from '../../fs/store/transactions/driver.js';
-import type { Postgres } from './postgres.js';
+import { type Postgres, randomNumber, SERVER_START } from './postgres.js';
 import { deleteKeys, deleteRange, insert, Parameters, select, toRow } from './sql.js';
 
 /** The protocol counts parameters in 16 bits. */
 const MAX_PARAMETERS = 30_000;
 const MAX_WAITING_BYTES = 4 * 2 ** 20;
 const ROWS_PER_STATEMENT = 1000;
+
+const mayHaveLostCommits = (): SluiceError =>
+  new SluiceError(
+    'EAGAIN',
+    'PostgreSQL has restarted or failed over, and may have lost what this request built on.',
+    'Send the request again.',
+  );
 
 /** Writes wait, and go as one statement with the next read of their table or with the commit. */
 class PostgresTransaction implements Transaction {
@@ -79,9 +86,13 @@ class PostgresTransaction implements Transaction {
   }
 }
 
-/** One workspace in a PostgreSQL database. Its row in `sluice_workspace` is the writers' lock, and counts their commits. */
+/**
+ * One workspace in a PostgreSQL database. Its row in `sluice_workspace` is the writers' lock, and each commit gives that
+ * row a random version. A count would repeat itself after a failover that lost commits, with other contents.
+ */
 export class PostgresDriver implements Driver {
   private version: string | undefined;
+  private serverStart: string | undefined;
   private stopListening: (() => void) | undefined;
 
   constructor(
@@ -94,23 +105,28 @@ export class PostgresDriver implements Driver {
     return server.withClient(async (client) => {
       const begin = write ? 'BEGIN' : 'BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY';
       const results: unknown = await server.ask(client, {
-        text: `${begin}; SELECT version FROM sluice_workspace WHERE id = ${workspace}${write ? ' FOR UPDATE' : ''}`,
+        text: `${begin}; SELECT version, ${SERVER_START} FROM sluice_workspace WHERE id = ${workspace}${write ? ' FOR UPDATE' : ''}`,
       });
-      const version = (results as { rows: { version: string }[] }[])[1]?.rows[0]?.version;
-      if (version === undefined) throw new SluiceError('unknown-workspace', 'The workspace has been removed.');
+      const row = (results as { rows: { version: string; start: string }[] }[])[1]?.rows[0];
+      if (!row) throw new SluiceError('unknown-workspace', 'The workspace has been removed.');
+      const { version, start } = row;
+      // Dropping caches is not enough: an open file may have lost a part, or its inode number may now be another's.
+      if (start !== (this.serverStart ?? start) && version !== this.version) throw mayHaveLostCommits();
+      this.serverStart = start;
       const transaction = new PostgresTransaction(server, client, workspace);
       transaction.othersWrote = version !== this.version;
       this.version = version;
       const result = await work(transaction);
+      const next = transaction.hasWritten ? String(randomNumber()) : version;
       if (transaction.hasWritten) {
         // If the answer to the commit is lost, nothing in memory can be trusted.
         this.version = undefined;
         await transaction.send(
-          `UPDATE sluice_workspace SET version = version + 1 WHERE id = ${workspace} RETURNING ${server.notification(workspace)}`,
+          `UPDATE sluice_workspace SET version = ${next} WHERE id = ${workspace} RETURNING ${server.notification(workspace)}`,
         );
       }
       await server.ask(client, { text: 'COMMIT' });
-      this.version = String(BigInt(version) + (transaction.hasWritten ? 1n : 0n));
+      this.version = next;
       return result;
     });
   }

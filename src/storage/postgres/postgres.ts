@@ -1,9 +1,11 @@
+import { randomInt } from 'node:crypto';
 import pg from 'pg';
 import { sleep } from '../../base/clock.js';
 import { errorCode, errorMessage, FsError, SluiceError } from '../../base/errors.js';
 import { AGENTFS_TABLES, FORMAT_VERSION, SLUICE_TABLES } from '../../fs/store/tables.js';
 import type { Holders } from '../../fs/store/tree/holds.js';
 import { createTable } from './sql.js';
+import { isAboutTls, type Route, routesTo } from './tls.js';
 
 const TABLES = [...AGENTFS_TABLES, ...SLUICE_TABLES];
 const CHANNEL = 'sluice';
@@ -13,8 +15,15 @@ const CONNECT_TIMEOUT_MS = 5000;
 const STATEMENT_TIMEOUT_MS = 60_000;
 /** Removing a workspace takes time by its size. */
 const REMOVAL_TIMEOUT_MS = 3_600_000;
-/** A writer waits for a row's lock and then reads on. At a stricter level, which a server can be set to, it would fail. */
-const READ_COMMITTED = "SET default_transaction_isolation = 'read committed'";
+/** Statements rather than start-up parameters, which PgBouncer refuses. */
+const SESSION = [
+  // A writer waits for a row's lock and then reads on. At a stricter level, which a server can be set to, it would fail.
+  "SET default_transaction_isolation = 'read committed'",
+  `SET statement_timeout = ${STATEMENT_TIMEOUT_MS}`,
+  `SET idle_in_transaction_session_timeout = ${STATEMENT_TIMEOUT_MS}`,
+];
+/** A column that differs after a restart or a failover. */
+export const SERVER_START = 'extract(epoch FROM pg_postmaster_start_time())::text AS start';
 const RECONNECT_MS = 500;
 const HEARTBEAT_MS = 5000;
 const NODE_LIFE_MS = 120_000;
@@ -60,10 +69,17 @@ function explain(error: unknown): unknown {
   );
 }
 
+export const randomNumber = (): number => randomInt(1, 2 ** 48);
+
+/** It begins with the time, so that others count the node as alive before its first heartbeat. */
+const newNodeId = (): string => `${Date.now()}-${crypto.randomUUID().slice(0, 8)}`;
+
 /** A PostgreSQL database that holds many workspaces, as one process uses it. */
 export class Postgres {
-  /** This process's id. It begins with the start time, so that others count it as alive before its first heartbeat. */
-  private readonly node = `${Date.now()}-${crypto.randomUUID().slice(0, 8)}`;
+  /** This process's id. */
+  private node = newNodeId();
+  private serverStart: string | undefined;
+  private readonly newServerListeners: (() => void)[] = [];
   private livingNodes = new Set<string>();
   private heardAt = 0;
   private readonly pool: pg.Pool;
@@ -75,25 +91,31 @@ export class Postgres {
   /** Statements sent so far, for measuring. */
   statements = 0;
 
-  private constructor(url: string) {
+  private constructor(route: Route) {
     this.settings = {
-      connectionString: url,
+      ...route,
       connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
       keepAlive: true,
       application_name: 'sluice',
-      statement_timeout: STATEMENT_TIMEOUT_MS,
       query_timeout: STATEMENT_TIMEOUT_MS + CONNECT_TIMEOUT_MS,
-      idle_in_transaction_session_timeout: STATEMENT_TIMEOUT_MS,
     };
     // A connection that breaks says so to the query that uses it, or else leaves the pool.
-    this.pool = new pg.Pool({ ...this.settings, max: POOL_SIZE, onConnect: (client) => client.query(READ_COMMITTED) })
+    this.pool = new pg.Pool({ ...this.settings, max: POOL_SIZE, onConnect: (client) => this.beginSession(client) })
       .on('error', () => {})
       .on('connect', (client) => client.on('error', () => {}));
   }
 
   /** Makes the tables if they are missing. */
   static async connect(url: string): Promise<Postgres> {
-    const server = new Postgres(url);
+    const [first, second] = routesTo(url, process.env);
+    return Postgres.connectBy(first as Route).catch((error) => {
+      if (!second || !isAboutTls(errorMessage(error))) throw error;
+      return Postgres.connectBy(second);
+    });
+  }
+
+  private static async connectBy(route: Route): Promise<Postgres> {
+    const server = new Postgres(route);
     try {
       await server.prepareSchema();
       await server.beat();
@@ -105,10 +127,16 @@ export class Postgres {
     return server;
   }
 
-  /** Resolves to the new workspace's number. */
+  /** Resolves to the new workspace's number. After a failover, a sequence could give out one that a gateway has open. */
   async createWorkspace(): Promise<number> {
-    const text = 'INSERT INTO sluice_workspace DEFAULT VALUES RETURNING id';
-    return Number((await this.query(text)).rows[0].id);
+    const text = 'INSERT INTO sluice_workspace (id) OVERRIDING SYSTEM VALUE VALUES ($1) ON CONFLICT DO NOTHING';
+    const number = randomNumber();
+    return (await this.query(text, [number])).rowCount === 1 ? number : this.createWorkspace();
+  }
+
+  /** `listener` runs after a restart or a failover, before any query is answered. Workspaces must be opened afresh. */
+  onNewServer(listener: () => void): void {
+    this.newServerListeners.push(listener);
   }
 
   async deleteWorkspace(workspace: number): Promise<void> {
@@ -184,6 +212,17 @@ export class Postgres {
     this.stopping.abort();
     await this.background;
     await this.pool.end();
+  }
+
+  private async beginSession(client: pg.ClientBase): Promise<void> {
+    const results: unknown = await client.query([...SESSION, `SELECT ${SERVER_START}`].join('; '));
+    const start = (results as pg.QueryResult<{ start: string }>[]).at(-1)?.rows[0]?.start;
+    const before = this.serverStart ?? start;
+    this.serverStart = start;
+    if (start === before) return;
+    // A workspace that was open may be unable to let go of its files. They are cleared away like a dead gateway's.
+    this.node = newNodeId();
+    for (const listener of this.newServerListeners) listener();
   }
 
   private prepareSchema(): Promise<void> {

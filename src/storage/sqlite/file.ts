@@ -103,6 +103,7 @@ export class SqliteFile implements Driver, SqlEngine {
       return await this.whenUnlocked(() => work(this.database));
     } finally {
       this.isInBorrowersTransaction = this.database.inTransaction;
+      await this.flusher?.afterCommit();
     }
   }
 
@@ -196,6 +197,10 @@ export class SqliteFile implements Driver, SqlEngine {
     }
   }
 
+  async flush(): Promise<void> {
+    await this.flusher?.flush();
+  }
+
   async compact(): Promise<void> {
     const [free, all] = ['freelist_count', 'page_count'].map((name) => Number(this.all(`PRAGMA ${name}`)[0]?.[0]));
     if ((free as number) < WORTH_COMPACTING * (all as number)) return;
@@ -224,6 +229,7 @@ export class SqliteFile implements Driver, SqlEngine {
 
   async close(): Promise<void> {
     connections.delete(this);
+    this.flusher?.stop();
     this.database.close();
   }
 

@@ -58,6 +58,8 @@ export interface Driver {
   freeBytes?(): number;
   /** For a database whose commits survive only the death of the process: makes them survive a power cut too. */
   sync?(): Promise<void>;
+  /** Like `sync`, for the commits so far, but it may be called at any time, and transactions go on meanwhile. */
+  flush?(): Promise<void>;
   /** Returns unused space to the disk, if the database doesn't by itself. */
   compact?(): Promise<void>;
   /** Leaves nothing of deleted rows in the database's files, if the database can. */

@@ -6,6 +6,7 @@ import { mutex } from '../../../base/mutex.js';
 import type { Postgres } from '../../../storage/postgres/postgres.js';
 import { explainSqliteError } from '../../../storage/sqlite/errors.js';
 import { connectSqlite } from '../../../storage/sqlite/library.js';
+import { LogFlusher } from '../../../storage/sqlite/log-flusher.js';
 
 /** Parameters are `$1`, `$2` and so on. */
 export type Query = <Row>(text: string, ...values: (string | number | null)[]) => Promise<Row[]>;
@@ -26,16 +27,20 @@ export function sqliteSql(directory: string): Sql {
   let database: Sqlite.Database;
   try {
     mkdirSync(directory, { recursive: true, mode: 0o700 });
-    database = connectSqlite(path, {}).exec('PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL');
+    database = connectSqlite(path, {}).exec(
+      'PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON',
+    );
   } catch (error) {
     const cure = 'Give --data a directory that has room and may be written.';
     throw new SluiceError(errorCode(error) ?? 'EIO', `${path} can't be used (${errorMessage(error)}).`, cure);
   }
   const statements = new Map<string, Sqlite.Statement>();
+  let hasWritten = false;
   const run: Query = async <Row>(text: string, ...values: unknown[]) => {
     try {
       const statement = statements.get(text) ?? database.prepare(text);
       statements.set(text, statement);
+      hasWritten ||= !statement.readonly;
       const bound = values.length > 0 ? [Object.fromEntries(values.map((value, i) => [i + 1, value]))] : [];
       if (statement.reader) return statement.all(...bound) as Row[];
       statement.run(...bound);
@@ -46,10 +51,20 @@ export function sqliteSql(directory: string): Sql {
   };
   // There is one connection, so nothing else may use it while a transaction is open.
   const exclusively = mutex();
+  const flusher = new LogFlusher(`${path}-wal`);
+  /** A change resolves once it is on the disk, and others use the connection meanwhile. */
+  async function durably<T>(work: () => Promise<T>): Promise<T> {
+    const { result, mustFlush } = await exclusively(async () => {
+      hasWritten = false;
+      return { result: await work(), mustFlush: hasWritten };
+    });
+    if (mustFlush) await Promise.all([flusher.afterCommit(), flusher.flush()]);
+    return result;
+  }
   return {
-    query: (text, ...values) => exclusively(() => run(text, ...values)),
+    query: (text, ...values) => durably(() => run(text, ...values)),
     transaction: (work) =>
-      exclusively(async () => {
+      durably(async () => {
         await run('BEGIN IMMEDIATE');
         try {
           const result = await work(run);
@@ -59,7 +74,7 @@ export function sqliteSql(directory: string): Sql {
           if (database.inTransaction) await run('ROLLBACK');
         }
       }),
-    close: () => exclusively(async () => void database.close()),
+    close: () => exclusively(async () => void database.close()).finally(() => flusher.stop()),
   };
 }
 

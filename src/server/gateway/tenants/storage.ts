@@ -1,6 +1,8 @@
+import { existsSync } from 'node:fs';
 import { mkdir, rm } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { SluiceError } from '../../../base/errors.js';
+import { flush } from '../../../platform/files.js';
 import { cannotEncrypt } from '../../../storage/cannot-encrypt.js';
 import { PostgresDriver } from '../../../storage/postgres/driver.js';
 import type { Postgres } from '../../../storage/postgres/postgres.js';
@@ -47,10 +49,17 @@ async function inFiles(directory: string, encryption: Encryption | undefined): P
   return {
     registry: await Registry.open(sqliteSql(directory)),
     encryption,
-    allocate: (key) => mkdir(dirname(pathOf(key)), { recursive: true, mode: 0o700 }).then(() => null),
+    async allocate(key) {
+      await mkdir(dirname(pathOf(key)), { recursive: true, mode: 0o700 });
+      // SQLite flushes only the directory that holds the file.
+      await Promise.all([directory, join(directory, 'workspaces')].map(flush));
+      return null;
+    },
     locate: ({ key }) => ({ path: pathOf(key), ...encryption }),
     async remove({ key }) {
       for (const suffix of FILE_SUFFIXES) await rm(pathOf(key) + suffix, { force: true });
+      // Or a power cut could bring back a file that the registry has forgotten, and that nothing would remove.
+      if (existsSync(dirname(pathOf(key)))) await flush(dirname(pathOf(key)));
     },
   };
 }

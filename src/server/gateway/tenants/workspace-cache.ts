@@ -87,6 +87,10 @@ export class WorkspaceCache {
     slot.opening.then(({ retired }) => retired.abort()).catch(() => {});
   }
 
+  retireAll(): void {
+    for (const key of [...this.slots.keys()]) this.retire(key);
+  }
+
   /** Closes what has been retired or unused since that time, and resolves to the records of the rest. */
   async closeIdle(since: number): Promise<WorkspaceRecord[]> {
     for (const [key, { users, usedAt }] of this.slots) if (users === 0 && usedAt <= since) this.retire(key);
@@ -96,7 +100,7 @@ export class WorkspaceCache {
   }
 
   async closeAll(): Promise<void> {
-    for (const key of [...this.slots.keys()]) this.retire(key);
+    this.retireAll();
     await Promise.all([...[...this.retired].map((slot) => this.close(slot)), ...this.closing]);
   }
 

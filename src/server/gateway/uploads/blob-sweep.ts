@@ -23,6 +23,8 @@ export async function sweepBlobs(
     needed: await store.blobs.keysInUse(),
   }));
   for (const { id } of uploads) needed.add(blobKey(record, id));
+  // Or a power cut could bring back a file whose blob is gone.
+  await core.flush();
   for (const key of listed) if (!needed.has(key)) await blobs.delete(key);
   return needed.size > 0 ? Math.min(Date.now() + REVISIT_MS, ...uploads.map(({ expiresAt }) => expiresAt)) : undefined;
 }
