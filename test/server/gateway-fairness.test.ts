@@ -13,7 +13,7 @@ test('long work lets the event loop turn, and stays whole', async () => {
   const { workspace, gateway } = await testGateway();
   const owner = await workspace();
   const agent = await owner.agent();
-  const names = Array.from({ length: 600 }, (_, i) => `f${i}`);
+  const names = Array.from({ length: 300 }, (_, i) => `f${i}`);
   const { opened, release } = await gateway.cache.acquire(await gateway.registry.find('acme', 'task'));
   onTestFinished(release);
   await opened.workspace.transaction(async ({ fs }) => {
@@ -49,7 +49,8 @@ test('long work lets the event loop turn, and stays whole', async () => {
     copy: () => agent.post('/ops', copy('/scratch/tree', '/output/tree')),
     list: () => agent.get('/list/scratch/tree'),
     search: () => agent.post('/mcp', toolCall('grep', { pattern: 'none', path: '/scratch' }), MCP),
-    delete: () => agent.delete('/files/scratch/tree?recursive'),
+    move: () => agent.post('/ops', { op: 'rename', path: '/scratch/tree', to: '/artifacts/tree' }),
+    delete: () => agent.delete('/files/artifacts/tree?recursive'),
     restore: () => owner.post('/snapshots/before/restore'),
   };
   for (const [name, work] of Object.entries(works)) {

@@ -66,6 +66,8 @@ export class PolicyVfs extends Forwarding {
     if (!onlyTheWay) evaluator.require({ op: 'list', path }, [[path, 'list']]);
     const shown: Name[] = [];
     for (const name of names) {
+      const paused = this.store.rows.pacer?.pause();
+      if (paused) await paused;
       const child = childPath(path, name);
       const isShown =
         (evaluator.isGranted(child) && !(onlyTheWay && evaluator.isSameArea(child, path))) ||
@@ -287,12 +289,14 @@ export class PolicyVfs extends Forwarding {
     to: string,
     needs: Need[],
   ): Promise<void> {
-    if (this.evaluator.isSameArea(from, to))
-      needs.push([from, 'write'], [from, 'create'], [to, 'write'], [to, 'create']);
-    else needs.push([from, 'read'], [from, 'delete'], [to, 'create']);
+    const own: Need[] = [];
+    if (this.evaluator.isSameArea(from, to)) own.push([from, 'write'], [from, 'create'], [to, 'write'], [to, 'create']);
+    else own.push([from, 'read'], [from, 'delete'], [to, 'create']);
     // Without `delete` here, a file that may not be deleted could be moved to a path where it may.
-    needs.push(...this.carried(from, to, [...CARRIED, 'delete']));
-    needs.push(...(await this.twinNeedsOf(attr)));
+    own.push(...this.carried(from, to, [...CARRIED, 'delete']), ...(await this.twinNeedsOf(attr)));
+    // Sifted here, where the walk can pause, so that a large tree leaves little for the check at its end.
+    needs.push(...own.filter((need) => this.evaluator.verdict(...need) !== 'allow'));
+    await this.store.rows.pacer?.pause();
     if (!attr || !isDirectory(attr)) return;
     const { evaluator } = this;
     if (!evaluator.variesBelow(from) && !evaluator.variesBelow(to) && !evaluator.mayHaveTwinsBelow(from)) return;

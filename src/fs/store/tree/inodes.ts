@@ -93,7 +93,9 @@ export class Inodes {
   }
 
   get(ino: Ino): Awaitable<Attr> {
-    return this.rows.peek(INODES, ino) ?? this.load(ino);
+    // A walk over a tree that is all in memory would otherwise never pause.
+    const paused = this.rows.pacer?.pause();
+    return paused?.then(() => this.load(ino)) ?? this.rows.peek(INODES, ino) ?? this.load(ino);
   }
 
   /** Only if it is in memory. */
