@@ -55,14 +55,16 @@ const makeChannel = () => makeProject({ 'data.txt': 'input', 'host.txt': 'dummy 
 const CHANNEL = ['--input', 'data.txt'];
 const READ_OUTPUT = 'denied open /output/result';
 const OPEN_INPUT = 'denied open /input/data.txt';
-const WITH_RESULT = "write('output/result', 'dummy result')";
+// By another process, since one may read what it has made itself.
+const WITH_RESULT =
+  'os.system(\'mkdir output/folder; printf "dummy result" | tee output/result > output/folder/result\')';
 
 describe('in a channel', { timeout: 60_000 }, () => {
   test('no path, link or rename leads out of a rule', async () => {
     const project = makeChannel();
     const host = join(project.dir, 'host.txt');
     await expectAllToFail(project, CHANNEL, {
-      setUp: `${WITH_RESULT}; os.mkdir('output/folder'); write('output/folder/result'); write('scratch/mine')`,
+      setUp: `${WITH_RESULT}; write('scratch/mine')`,
       attempts: [
         ['dots to the host', `read('/workspace/../..${host}')`, 'ENOENT'],
         ['dots to output', "read('scratch/../output/result')", 'EACCES', READ_OUTPUT],
