@@ -1,3 +1,4 @@
+import { sleep } from '../base/clock.js';
 import { errorCode, FsError } from '../base/errors.js';
 import { inLanes } from '../base/lanes.js';
 import { encodeName } from '../base/names.js';
@@ -10,6 +11,7 @@ import type { Channel, InputWriter, OutputEntry, Skipped } from './channel.js';
 
 /** Keeps a receipt within what the gateway takes as one body. */
 const RECEIPT_FILES = 500;
+const POLL_MS = 500;
 
 type RemoteEntry = OutputEntry & RemoteStat;
 
@@ -44,7 +46,7 @@ export function remoteChannel({ url, fs, routes }: RemoteWorkspace, privatePaths
         (file) => write(input, file),
       );
     },
-    pollMs: 500,
+    pollMs: POLL_MS,
     mayHaveChanged: async () => true,
     async listOutput() {
       type Listing = { files: (WireStat & { path: string })[]; skipped: Skipped[] };
@@ -55,7 +57,7 @@ export function remoteChannel({ url, fs, routes }: RemoteWorkspace, privatePaths
       };
     },
     read: (entry) => read(routes, entry),
-    // Only the last receipt may end the task, and the gateway counts it as work only if it names a file.
+    // Only the last receipt may end the task.
     async acknowledge(copies, end) {
       const outdated: string[] = [];
       let taskEnded = false;
@@ -63,7 +65,13 @@ export function remoteChannel({ url, fs, routes }: RemoteWorkspace, privatePaths
         const files = copies
           .slice(next, next + RECEIPT_FILES)
           .map(([{ etag }, { path, sha256, destination }]) => ({ path, etag, sha256, destination }));
-        const json = { files, end: end !== undefined && next + RECEIPT_FILES >= copies.length, force: end?.force };
+        const earlierFiles = end && end.extractedFiles - files.length;
+        const json = {
+          files,
+          earlierFiles,
+          end: end !== undefined && next + RECEIPT_FILES >= copies.length,
+          force: end?.force,
+        };
         const answer = await transport.json<{ recorded: string[]; taskEnded: boolean }>('POST', '/extract', { json });
         const recorded = new Set(answer.recorded);
         outdated.push(...files.map(({ path }) => path).filter((path) => !recorded.has(path)));
@@ -73,6 +81,28 @@ export function remoteChannel({ url, fs, routes }: RemoteWorkspace, privatePaths
     },
   };
   return channel;
+}
+
+/** `ended` resolves once a run has ended from now on and no other is live, or none can come, or `signal` aborts. */
+export async function watchForRunEnd(
+  workspace: RemoteWorkspace,
+  signal: AbortSignal,
+): Promise<{ ended: Promise<void> }> {
+  const list = (): Promise<{ runs: { command: unknown }[]; lastSeq: number }> =>
+    workspace.routes.transport.json('GET', '/runs');
+  let { lastSeq: after } = await list();
+  async function wait(): Promise<void> {
+    for (let sawRun = false; !signal.aborted; await sleep(POLL_MS)) {
+      const { runs, lastSeq } = await list();
+      // A plain mount may stay for ever.
+      if (runs.some(({ command }) => command)) sawRun = true;
+      else if (sawRun || (await workspace.info()).status !== 'active') return;
+      // A short run can come and go between two polls, but not without a trace in the log.
+      else for await (const _exit of workspace.events({ op: 'exit', after })) sawRun = true;
+      after = lastSeq;
+    }
+  }
+  return { ended: wait() };
 }
 
 async function* read(routes: FileRoutes, entry: RemoteEntry): AsyncGenerator<Uint8Array> {

@@ -3,10 +3,10 @@
 import { checkNewName, compareNames } from '../base/names.js';
 import { PERMISSIONS } from '../fs/mode.js';
 import { type DownloadOptions, download, type Transferring } from './download.js';
-import { hashOf, readExactly, type Source, sourceOf } from './sources.js';
+import { readExactly, type Source } from './sources.js';
 import type { Transport } from './transport.js';
 import { upload } from './upload.js';
-import { badAnswer, encodePath, encodeText, pathOf, type RemoteStat, statFrom, type WireStat } from './wire.js';
+import { badAnswer, encodePath, pathOf, type RemoteStat, statFrom, type WireStat } from './wire.js';
 
 /** No more is held in memory for one request, whatever the gateway would take. */
 const MAX_DIRECT_BYTES = 64 * 2 ** 20;
@@ -24,9 +24,14 @@ export interface WriteRequest extends Transferring {
 type Written = RemoteStat & { readonly sha256?: string | undefined };
 
 export class FileRoutes {
-  private threshold: number | undefined;
+  constructor(
+    readonly transport: Transport,
+    private threshold?: number,
+  ) {}
 
-  constructor(readonly transport: Transport) {}
+  through(transport: Transport): FileRoutes {
+    return new FileRoutes(transport, this.threshold);
+  }
 
   async largeFileBytes(): Promise<number> {
     this.threshold ??= (await this.transport.json<{ largeFileBytes: number }>('GET', '')).largeFileBytes;
@@ -87,13 +92,6 @@ export class FileRoutes {
       onProgress?.(offset, source.size);
       if (offset === source.size) return { ...statFrom(stat), sha256: stat.sha256 };
     }
-  }
-
-  /** Rejects as a write would, and changes nothing: the gateway checks an upload when it is requested. */
-  async checkWritable(path: string): Promise<void> {
-    const json = { path: pathOf(path), size: 0, sha256: await hashOf(sourceOf(new Uint8Array())) };
-    const { id } = await this.transport.json<{ id: string }>('POST', '/uploads', { json });
-    await this.transport.json('DELETE', `/uploads/${encodeText(id)}`);
   }
 
   /** Rejects as a read of any version would. */

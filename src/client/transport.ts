@@ -56,7 +56,9 @@ export function connectionFailure(url: string, error: unknown): TransientError {
 }
 
 export class Transport {
-  private hasAnswered = false;
+  /** Shared with the transports that are made from this one. */
+  private contact = { hasAnswered: false };
+  private headers: RequestOptions['headers'];
   readonly #token: string;
   private readonly retries: number | undefined;
   private readonly fetch: typeof fetch;
@@ -72,6 +74,14 @@ export class Transport {
     this.retries = options.retries;
     const send = options.fetch ?? fetch;
     this.fetch = (url, init) => send(url, init);
+  }
+
+  /** The same connection, with these headers on every request to the gateway. */
+  withHeaders(headers: RequestOptions['headers']): Transport {
+    const made = new Transport(this.base, { token: this.#token, retries: this.retries, fetch: this.fetch });
+    made.contact = this.contact;
+    made.headers = headers;
+    return made;
   }
 
   /** Every attempt carries the same Idempotency-Key, so a change has one effect however often it is sent. */
@@ -95,7 +105,7 @@ export class Transport {
     const isJson = call.json !== undefined;
     const body = isJson ? new TextEncoder().encode(JSON.stringify(call.json)) : call.body;
     const type = body && (isJson ? 'application/json' : 'application/octet-stream');
-    const headers = { 'content-type': type, ...call.headers, authorization: `Bearer ${this.#token}` };
+    const headers = { 'content-type': type, ...this.headers, ...call.headers, authorization: `Bearer ${this.#token}` };
     const response = await this.fetchWithoutToken(method, `${this.base}${route}${search && `?${search}`}`, {
       ...call,
       headers,
@@ -130,7 +140,7 @@ export class Transport {
     } finally {
       clearTimeout(timer);
     }
-    this.hasAnswered = true;
+    this.contact.hasAnswered = true;
     const pauseMs = retryAfterMs(response);
     if (!TRANSIENT_STATUSES.has(response.status) && (response.status < 400 || pauseMs === undefined)) return response;
     throw new TransientError((await failureOf(response)).message, pauseMs);
@@ -149,7 +159,7 @@ export class Transport {
   /** Waits before the next attempt, or throws if there should be none. */
   async backOff(error: unknown, failures: number, signal: AbortSignal | undefined): Promise<void> {
     signal?.throwIfAborted();
-    const retries = this.retries ?? (this.hasAnswered ? RETRIES : RETRIES_BEFORE_CONTACT);
+    const retries = this.retries ?? (this.contact.hasAnswered ? RETRIES : RETRIES_BEFORE_CONTACT);
     if (!(error instanceof TransientError) || failures >= retries) throw error;
     const backoff = Math.min(FIRST_PAUSE_MS * 2 ** failures, MAX_PAUSE_MS) * (0.5 + Math.random() / 2);
     const until = Date.now() + Math.max(backoff, error.pauseMs ?? 0);

@@ -55,6 +55,10 @@ export interface Caller {
   readonly run?: string | undefined;
   /** The tool call that this is part of. */
   readonly call?: number | undefined;
+  /** The URL at which this caller reaches the workspace. */
+  readonly endpoint?: string | undefined;
+  /** A remote mount is sending the bytes of a file whose open has been logged already. */
+  readonly isStoringOpenFile?: boolean | undefined;
   /** Asked only when an event is recorded, since finding out takes a system call. */
   process?(): ProcessInfo | undefined;
   /** A key that stays the same for one process, and that no other can guess. */

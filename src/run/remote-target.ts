@@ -1,4 +1,5 @@
 import { errorMessage } from '../base/errors.js';
+import { RunLease } from '../client/run-lease.js';
 import type { RemoteWorkspace } from '../client/workspace.js';
 import { underWorkspace } from '../fs/policy/policy.js';
 import { checkFuse } from '../mount/fuse/fusermount.js';
@@ -10,10 +11,11 @@ import { newRunId, type RunTarget } from './target.js';
 
 /** A server must not choose PATH or LD_PRELOAD. */
 const VARIABLE = /^WORKSPACE_[A-Z_]+$/;
+const FAILED = 1;
 
 /**
  * Runs a command with a gateway's workspace at /workspace, and resolves to the exit code. The token stays in this
- * process. Nothing is recorded from here: the log is the gateway's, and holds only what the gateway saw for itself.
+ * process. The gateway is told the command and its status, and logs the rest as it sees it.
  */
 export async function runRemote(
   workspace: RemoteWorkspace,
@@ -22,13 +24,18 @@ export async function runRemote(
   options: RunOptions,
 ): Promise<number> {
   const { onNotice } = options;
-  const [id, root, user] = [newRunId(), underWorkspace('/'), agentUser()];
+  const [root, user] = [underWorkspace('/'), agentUser()];
+  let lease: RunLease | undefined;
+  let hasLostWrites = false;
+  let status = FAILED;
   const target: RunTarget = {
     id: workspace.id,
     isChannel: true,
     // Runs that shared a mount would share its token.
-    key: `${workspace.url}#${id}`,
-    run: id,
+    key: `${workspace.url}#${newRunId()}`,
+    get run() {
+      return lease?.id ?? '';
+    },
     admit: async () => checkFuse(),
     async describe() {
       const variables = Object.entries((await workspace.info()).environment ?? {}).filter(
@@ -36,14 +43,37 @@ export async function runRemote(
       );
       return { root, cwd: root, hidden, channel: { user, env: Object.fromEntries(variables), directories: [] } };
     },
+    async begin() {
+      lease = await RunLease.take(workspace.routes, { command });
+    },
     mount: (directory) =>
-      serveRemote(workspace, directory, {
-        uid: user.uid,
-        gid: user.gid,
-        allowOther: user.change !== undefined,
-        onFault: (error) => onNotice?.(errorMessage(error)),
-        onNotice,
-      }),
+      serveRemote(
+        workspace,
+        lease as RunLease,
+        directory,
+        {
+          uid: user.uid,
+          gid: user.gid,
+          allowOther: user.change !== undefined,
+          onFault: (error) => onNotice?.(errorMessage(error)),
+          onNotice,
+        },
+        () => {
+          hasLostWrites = true;
+        },
+      ),
+    async end(outcome) {
+      const exitCode = 'result' in outcome ? outcome.result.exitCode : undefined;
+      if (exitCode === 0 && hasLostWrites)
+        onNotice?.('The command succeeded, but the run failed, since a file was not stored.');
+      status = exitCode === 0 && hasLostWrites ? FAILED : (exitCode ?? FAILED);
+      await lease?.end(exitCode === undefined ? undefined : status).catch((error: unknown) => {
+        // The lease lapses, and the gateway then takes the run for a failed one.
+        status ||= FAILED;
+        onNotice?.(`The run failed, since the gateway could not be told of its end. ${errorMessage(error)}`);
+      });
+    },
   };
-  return (await run(target, command, options)).exitCode;
+  await run(target, command, options);
+  return status;
 }

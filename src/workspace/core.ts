@@ -160,9 +160,9 @@ export class WorkspaceCore {
       mayKnow: (path) => volume.mayKnow(path),
       mayBrowse: (path, names) => volume.mayBrowse(path, names),
       during: (call, work, signal) => this.call.during({ call, hasGivenUp: () => signal?.aborted ?? false }, work),
-      transact: (mode, work) => {
+      transact: (mode, work, details) => {
         const [call, batch] = [this.call.current, within ?? this.batch.current];
-        const caller = call === undefined ? plain : { ...plain, ...call };
+        const caller = call || details ? { ...plain, ...call, ...details } : plain;
         const bound = (vfs: Vfs): ReturnType<typeof work> => work(vfs, caller);
         return batch?.isOpen
           ? batch.add(caller, bound)

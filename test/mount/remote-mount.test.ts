@@ -2,6 +2,7 @@ import { promises as files, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../src/client/index.js';
+import { RunLease } from '../../src/client/run-lease.js';
 import { mountVolume } from '../../src/mount/fuse/mount.js';
 import { remoteVolume } from '../../src/mount/remote/volume.js';
 import { testGateway } from '../support/gateway.js';
@@ -16,12 +17,13 @@ async function setUp({ accessConfig, ...client } = {}) {
   const losses = [];
   for (const name of ['a', 'b']) {
     const { routes } = connect(made.url, { token: (await made.agent(name)).token, ...client });
-    const volume = remoteVolume(routes, { uid: process.getuid(), gid: process.getgid() }, ({ message }) =>
+    const lease = await RunLease.take(routes);
+    const volume = remoteVolume(lease, { uid: process.getuid(), gid: process.getgid() }, ({ message }) =>
       losses.push(message),
     );
     mkdirSync(join(project.dir, name));
     const mount = await mountVolume(volume, join(project.dir, name), { agent: name });
-    onTestFinished(() => mount.unmount());
+    onTestFinished(() => mount.unmount().finally(() => lease.end(0)));
   }
   const sh = async (script) => {
     const { status, stdout, stderr } = await project.sh(script, { timeout: 40_000 });
@@ -61,7 +63,7 @@ test('an open file never mixes two versions', async () => {
   await old.close();
 });
 
-test('a rule refuses at open, and a quota at close, which leaves the old file', async () => {
+test('a rule refuses at open, and a quota at the write', async () => {
   const { at, owner, losses, sh } = await setUp({
     accessConfig: { policy: { quotas: [{ prefix: '/workspace/scratch', bytes: 1000 }] } },
   });
@@ -75,11 +77,34 @@ test('a rule refuses at open, and a quota at close, which leaves the old file', 
     ['output/log', 'r'],
   ])
     await expect(files.open(at(`a/${path}`), flags), path).rejects.toMatchObject({ code: 'EACCES' });
-  const file = await files.open(at('a/scratch/f'), 'w');
-  await file.write(Buffer.alloc(2000));
-  await expect(file.close()).rejects.toMatchObject({ errno: -122 });
-  expect(losses).toEqual([expect.stringMatching(/^\/scratch\/f was not stored: EDQUOT/)]);
-  expect(await sh('cat a/scratch/f b/scratch/f')).toBe('old\nold\n');
+  const [first, second] = [await files.open(at('a/scratch/f'), 'a'), await files.open(at('a/scratch/g'), 'w')];
+  await expect(first.write(Buffer.alloc(2000))).rejects.toMatchObject({ errno: -122 });
+  await second.write(Buffer.alloc(990));
+  await expect(first.write(Buffer.alloc(7))).rejects.toMatchObject({ errno: -122 });
+  await expect(files.writeFile(at('b/scratch/h'), 'seven b')).rejects.toMatchObject({ errno: -122 });
+  await first.write('fits!\n');
+  await Promise.all([first.close(), second.close()]);
+  expect(losses).toEqual([]);
+  expect(await sh('cat b/scratch/f; wc -c < b/scratch/g')).toBe('old\nfits!\n990\n');
+});
+
+test('the limit on open files counts those of every mount', async () => {
+  const { at, owner, sh } = await setUp({ accessConfig: { policy: { openFiles: 2 } } });
+  await owner.fs.writeFile('/input/f', 'f');
+  await sh('for i in $(seq 10); do cat a/input/f; done');
+  const open = [await files.open(at('a/input/f')), await files.open(at('a/scratch/g'), 'w')];
+  await expect(files.open(at('b/input/f'))).rejects.toMatchObject({ errno: -122 });
+  await Promise.all(open.map((file) => file.close()));
+});
+
+test('one open is one event, however large the file and however often it is stored', async () => {
+  const { owner, sh } = await setUp();
+  await owner.fs.writeFile('/input/large', Buffer.alloc(7 * MIB));
+  await owner.fs.writeFile('/scratch/log', '');
+  await sh('cat a/input/large > /dev/null; exec 3>> a/scratch/log; /bin/echo 1 >&3; /bin/echo 2 >&3');
+  const opens = [];
+  for await (const { path, mode } of owner.events({ op: 'open', agent: 'a' })) opens.push(`${path} ${mode}`);
+  expect(opens).toEqual(['/input/large read', '/scratch/log write']);
 });
 
 test('of two mounts that make one file exclusively, the second to close is refused', async () => {

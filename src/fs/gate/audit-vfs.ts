@@ -134,7 +134,10 @@ export class AuditVfs extends Forwarding {
 
   override async open(caller: Caller, ino: Ino, access: Access): Promise<Handle> {
     const inner = await this.inner.open(caller, ino, access);
-    const isRecorded = access.write || access.truncate ? !access.isBrief : caller.agent !== undefined;
+    const isRecorded =
+      access.write || access.truncate
+        ? !access.isBrief && !(caller.isStoringOpenFile && !access.read)
+        : caller.agent !== undefined;
     const handle = await this.opened(caller, inner, isRecorded && { op: 'open', detail: { mode: modeName(access) } });
     if (access.truncate) {
       this.digestOf(ino)?.resized(0);

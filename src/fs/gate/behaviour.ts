@@ -20,6 +20,12 @@ export interface Anomaly {
   readonly reason: string;
 }
 
+export interface Counts {
+  readonly deletions: number;
+  readonly recentDenials: readonly number[];
+  readonly probes: readonly string[];
+}
+
 export const NO_BASELINE: Baseline = { runs: 0, deletions: 0, denials: 0, places: [] };
 
 const MIN_DELETIONS = 100;
@@ -40,18 +46,28 @@ export class Behaviour {
   isSuspect = false;
   private deletions = 0;
   private mostDenials = 0;
-  private readonly recentDenials: number[] = [];
+  private recentDenials: number[] = [];
   private readonly places: Set<string>;
-  private readonly probes = new Set<string>();
+  private probes = new Set<string>();
   private readonly flagged = new Set<string>();
 
   constructor(
     private readonly baseline: Baseline,
     private readonly hasProject: boolean,
+    /** Whether other processes count the same agent's calls. */
+    readonly isShared = false,
   ) {
     this.places = new Set(baseline.places);
     // Results are what a channel is for, even if earlier runs had none.
     if (!hasProject) this.places.add(CHANNEL.output);
+  }
+
+  get counts(): Counts {
+    return { deletions: this.deletions, recentDenials: this.recentDenials, probes: [...this.probes] };
+  }
+
+  set counts({ deletions, recentDenials, probes }: Counts) {
+    [this.deletions, this.recentDenials, this.probes] = [deletions, [...recentDenials], new Set(probes)];
   }
 
   /** `isOwnFile` says that this very run made the file. Each kind of anomaly is reported once. */

@@ -32,19 +32,19 @@ export class MetaFile extends Forwarding {
 
   override async lookup(caller: Caller, parent: Ino, name: Name): Promise<Attr | undefined> {
     const attr = await this.inner.lookup(caller, parent, name);
-    return attr && this.isMeta(attr.ino) ? { ...attr, size: await this.size() } : attr;
+    return attr && this.isMeta(attr.ino) ? { ...attr, size: await this.size(caller) } : attr;
   }
 
   override async getattr(caller: Caller, ino: Ino): Promise<Attr> {
     const attr = await this.inner.getattr(caller, ino);
-    return this.isMeta(ino) ? { ...attr, size: await this.size() } : attr;
+    return this.isMeta(ino) ? { ...attr, size: await this.size(caller) } : attr;
   }
 
   override async open(caller: Caller, ino: Ino, access: Access): Promise<MetaHandle> {
     if (!this.isMeta(ino)) return this.inner.open(caller, ino, access);
     if (access.write || access.truncate) throw new FsError('EROFS');
-    const document = new Uint8Array(await this.size()).fill(SPACE);
-    document.set(await this.describe((prefix) => this.store.usage.used(prefix)));
+    const document = new Uint8Array(await this.size(caller)).fill(SPACE);
+    document.set(await this.describe(caller, (prefix) => this.store.usage.used(prefix)));
     document.set(encodeName('\n'), document.length - 1);
     return { ...(await this.inner.open(caller, ino, access)), outdated: true, document };
   }
@@ -60,14 +60,14 @@ export class MetaFile extends Forwarding {
     return ino === this.accessConfig.current.stored.metaIno;
   }
 
-  private async size(): Promise<number> {
+  private async size(caller: Caller): Promise<number> {
     return (
-      (await this.describe(async () => WIDEST)).length +
+      (await this.describe(caller, async () => WIDEST)).length +
       SLACK_PER_QUOTA * (this.accessConfig.current.policy.quotas.length + 1)
     );
   }
 
-  private async describe(usedAt: (prefix: string) => Promise<typeof WIDEST>): Promise<Uint8Array> {
+  private async describe(caller: Caller, usedAt: (prefix: string) => Promise<typeof WIDEST>): Promise<Uint8Array> {
     const { policy, stored } = this.accessConfig.current;
     const left = (limit: number | undefined, used: number): number | null =>
       limit === undefined ? null : Math.max(0, limit - used);
@@ -89,7 +89,7 @@ export class MetaFile extends Forwarding {
       id: this.store.id,
       scope: stored.scope ?? 'session',
       expiresAt: stored.expiresAt === undefined ? null : Math.floor(stored.expiresAt / 1000),
-      endpoint: this.endpoint ?? null,
+      endpoint: this.endpoint ?? caller.endpoint ?? null,
       rules: policy.rules.map((rule) =>
         rule.prefix === undefined ? rule : { ...rule, prefix: underWorkspace(rule.prefix) },
       ),

@@ -1,4 +1,4 @@
-import type { AccessConfigStore } from '../policy/access-config.js';
+import type { AccessConfig, AccessConfigStore } from '../policy/access-config.js';
 import type { Store } from '../store/store.js';
 import { QuotaExceeded } from '../store/usage.js';
 import type { Access, Caller, Created, Entry, Handle, Ino, Name, Space, Vfs } from '../vfs.js';
@@ -14,6 +14,25 @@ export class OpenFiles {
   add(prefixes: readonly string[], step: number): void {
     for (const prefix of prefixes) this.counts.set(prefix, (this.counts.get(prefix) ?? 0) + step);
   }
+}
+
+/** Refuses one more open file where a limit is reached. Resolves to the prefixes of the limits that count it. */
+export async function admitOpenFile(
+  { usage }: Store,
+  { policy }: AccessConfig,
+  path: string,
+  countOf: (prefix: string) => number,
+): Promise<string[]> {
+  const limits: [string, number | undefined][] = [[WHOLE_WORKSPACE, policy.openFiles]];
+  for (const quota of await usage.covering(path)) limits.push([quota.prefix, quota.openFiles]);
+  const prefixes: string[] = [];
+  for (const [prefix, limit] of limits) {
+    if (limit === undefined) continue;
+    if (countOf(prefix) >= limit)
+      throw new QuotaExceeded({ path, prefix: prefix || '/', resource: 'openFiles', limit, op: 'open' });
+    prefixes.push(prefix);
+  }
+  return prefixes;
 }
 
 /** Limits open files, and shows quotas as free space. Bytes and inodes are counted by the store. */
@@ -60,17 +79,13 @@ export class OpenFileLimitVfs extends Forwarding {
     return { bytes, freeBytes: Math.max(0, freeBytes), inodes, freeInodes: Math.max(0, freeInodes) };
   }
 
-  private async admit(path: string): Promise<string[]> {
-    const limits: [string, number | undefined][] = [[WHOLE_WORKSPACE, this.accessConfig.current.policy.openFiles]];
-    for (const quota of await this.store.usage.covering(path)) limits.push([quota.prefix, quota.openFiles]);
-    const prefixes: string[] = [];
-    for (const [prefix, limit] of limits) {
-      if (limit === undefined) continue;
-      if ((this.openFiles.counts.get(prefix) ?? 0) >= limit)
-        throw new QuotaExceeded({ path, prefix: prefix || '/', resource: 'openFiles', limit, op: 'open' });
-      prefixes.push(prefix);
-    }
-    return prefixes;
+  private admit(path: string): Promise<string[]> {
+    return admitOpenFile(
+      this.store,
+      this.accessConfig.current,
+      path,
+      (prefix) => this.openFiles.counts.get(prefix) ?? 0,
+    );
   }
 
   private count(handle: Handle, prefixes: readonly string[]): Handle {

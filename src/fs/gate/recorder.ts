@@ -6,6 +6,7 @@ import type { Store } from '../store/store.js';
 import { FIRST_PROJECT_INO } from '../store/tables.js';
 import type { Caller, Ino } from '../vfs.js';
 import type { Anomaly, Behaviour } from './behaviour.js';
+import { observeShared } from './shared-counts.js';
 
 const DESTRUCTIVE_OPS = new Set(['delete', 'rename', 'write', 'truncate']);
 
@@ -40,8 +41,12 @@ export class Recorder {
     const priority =
       caller.agent !== undefined && this.harmsInput(event) && !(isOwnFile && op === 'write') ? 'high' : event.priority;
     await this.store.audit.append(caller, { op, path, outcome, size, sha256, detail, priority, process });
-    const anomaly = this.behaviour?.observe(event, process, isOwnFile);
+    const { behaviour, firstOwnIno } = this;
+    const anomaly = behaviour?.isShared
+      ? await observeShared(this.store, behaviour, caller.agent ?? '', { event, process, ino, firstOwnIno })
+      : behaviour?.observe(event, process, isOwnFile);
     if (!anomaly) return;
+    if ('isLogged' in anomaly && anomaly.isLogged) return this.onAnomaly(anomaly);
     const { kind, reason } = anomaly;
     await this.store.audit.append(caller, {
       op: 'anomaly',

@@ -74,7 +74,8 @@ export async function releaseLock(store: Store, ops: PathOps, given: string): Pr
 
 export const heedingLocks = (actor: Actor): Actor => ({
   ...actor,
-  transact: (mode, work) => actor.transact(mode, (vfs, caller) => work(new LockCheckingVfs(vfs, actor.store), caller)),
+  transact: (mode, work, details) =>
+    actor.transact(mode, (vfs, caller) => work(new LockCheckingVfs(vfs, actor.store), caller), details),
 });
 
 /** For one transaction. A change is checked at its real path, so no link leads around a lock. */

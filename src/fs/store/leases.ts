@@ -21,6 +21,15 @@ export class Leases {
     this.holds.release(NUMBERS[kind], false);
   }
 
+  /** For a user on another machine, whose death shows only in that it stops renewing. */
+  takeUntil(kind: LeaseKind, until: number, tag: string): void {
+    this.holds.holdUntil(NUMBERS[kind], until, tag);
+  }
+
+  releaseEarly(kind: LeaseKind, until: number, tag: string): Promise<void> {
+    return this.holds.releaseEarly(NUMBERS[kind], until, tag);
+  }
+
   isHeld(kind: LeaseKind): Promise<boolean> {
     return this.holds.isOpen(NUMBERS[kind]);
   }

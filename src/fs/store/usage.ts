@@ -118,6 +118,16 @@ export class Usage {
     }
   }
 
+  /** How much more could follow `bytes` at a path before the next limit, soft or hard. */
+  async roomAfter(path: string, bytes: number): Promise<number> {
+    let room = Infinity;
+    for (const { prefix, bytes: limit = Infinity, warnAt = DEFAULT_WARN_AT } of await this.covering(path)) {
+      const [used, soft] = [(await this.used(prefix)).bytes + bytes, limit * Math.min(1, warnAt)];
+      room = Math.min(room, (used < soft ? soft : limit) - used);
+    }
+    return room;
+  }
+
   /** What `chargeAll` charges is added up, and no stored count changes. */
   async tally(chargeAll: () => Promise<void>): Promise<Used[]> {
     const sums = new Map((await this.all()).map(({ prefix }) => [prefix, { prefix, bytes: 0, inodes: 0 }]));

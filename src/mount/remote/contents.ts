@@ -2,11 +2,13 @@
 
 import { errorCode, FsError } from '../../base/errors.js';
 import type { FileRoutes } from '../../client/file-routes.js';
+import type { RunLease } from '../../client/run-lease.js';
 import { PERMISSIONS } from '../../fs/mode.js';
 import type { Node } from './nodes.js';
+import type { Reservations } from './reservations.js';
 import { Spool, type SpoolBudget } from './spool.js';
 
-/** Each block is a request, and an event in the audit log. */
+/** Each block is a request. */
 const BLOCK_BYTES = 2 * 2 ** 20;
 const CACHED_BLOCKS = 16;
 
@@ -16,12 +18,14 @@ export class Contents {
   private readonly blocks = new Map<string, Promise<Uint8Array>>();
   private readonly budget: SpoolBudget = { used: 0 };
 
-  constructor(private readonly routes: FileRoutes) {}
+  constructor(
+    private readonly lease: RunLease,
+    private readonly reservations: Reservations,
+  ) {}
 
-  /** Bypasses the cache, so that the gateway checks and logs each open. ESTALE means that there is a newer version. */
-  async checkReadable(node: Node): Promise<void> {
-    const key = keyOf(node, 0);
-    this.cache(key, Promise.resolve(await this.fetchBlock(node, 0)));
+  /** At an open, so that the file's beginning outlasts a newer version. ESTALE means that there is one already. */
+  async fetchFirstBlock(node: Node, known: Uint8Array | undefined): Promise<void> {
+    this.cache(keyOf(node, 0), Promise.resolve(known ?? (await this.fetchBlock(node, 0))));
   }
 
   async read(node: Node, offset: number, into: Uint8Array): Promise<number> {
@@ -51,6 +55,8 @@ export class Contents {
   async write(node: Node, offset: number | 'end', data: Uint8Array): Promise<number> {
     const spool = await this.spool(node);
     if (offset !== 'end' && offset < spool.unfetched) await this.fetchWhole(node);
+    const from = offset === 'end' ? spool.size : offset;
+    await this.reservations.cover(node, Math.max(spool.size, from + data.length), offset === 'end');
     const start = await spool.write(offset, data);
     this.touch(node);
     return start;
@@ -59,14 +65,17 @@ export class Contents {
   async truncate(node: Node, size: number): Promise<void> {
     const spool = await this.spool(node);
     if (size > 0 && size < spool.unfetched) await this.fetchWhole(node);
+    await this.reservations.cover(node, size, false);
     await spool.truncate(size);
     this.touch(node);
   }
 
   async fetchWhole(node: Node): Promise<void> {
     const spool = await this.spool(node);
-    if (spool.unfetched > 0)
-      await spool.fill(this.routes.read(node.path, { end: spool.unfetched - 1, ifMatch: node.stat.etag }));
+    if (spool.unfetched === 0) return;
+    const first = spool.unfetched <= BLOCK_BYTES && (await this.blocks.get(keyOf(node, 0))?.catch(() => undefined));
+    const range = { end: spool.unfetched - 1, ifMatch: node.stat.etag };
+    await spool.fill(first ? [first.subarray(0, spool.unfetched)] : this.forReading(node).read(node.path, range));
   }
 
   /** Resolves once the gateway has all that was written. */
@@ -76,14 +85,15 @@ export class Contents {
     if (!(await this.storeTail(node, spool))) {
       await this.fetchWhole(node);
       const how = { mode: node.stat.mode & PERMISSIONS, exclusive: node.pendingCreate?.exclusive };
-      node.setStat(await this.routes.write(path, spool.from(0), how));
+      node.setStat(await this.forStoring(node).write(path, spool.from(0), how));
     }
+    this.reservations.spent(node);
     node.pendingCreate = undefined;
     spool.stored();
     const { times } = node;
     node.times = undefined;
     if (!times) return;
-    const stat = await this.routes.op('utimes', path, times);
+    const stat = await this.forStoring(node).op('utimes', path, times);
     if (stat.ino === node.stat.ino && stat.size === spool.size) node.setStat(stat);
   }
 
@@ -97,11 +107,11 @@ export class Contents {
   private async storeTail(node: Node, spool: Spool): Promise<boolean> {
     const { dirtyFrom = 0, onlyAppends, unfetched, size } = spool;
     if (node.pendingCreate || dirtyFrom < node.stat.size || (dirtyFrom === 0 && !onlyAppends)) return false;
-    const isOneStep = size - dirtyFrom <= (await this.routes.largeFileBytes());
+    const isOneStep = size - dirtyFrom <= (await this.forStoring(node).largeFileBytes());
     if (!isOneStep && (unfetched === 0 || !onlyAppends)) return false;
     try {
       const ifMatch = onlyAppends ? undefined : node.stat.etag;
-      const stat = await this.routes.write(node.path, spool.from(dirtyFrom), { append: true, ifMatch });
+      const stat = await this.forStoring(node).write(node.path, spool.from(dirtyFrom), { append: true, ifMatch });
       // If others have appended too, the spool matches no version. The old ETag gives the next open a new inode.
       node.setStat(stat.size === size ? stat : { ...node.stat, size });
       return true;
@@ -111,6 +121,15 @@ export class Contents {
       if (errorCode(error) === 'ESTALE' && unfetched === 0) return false;
       throw error;
     }
+  }
+
+  private forReading({ leased }: Node): FileRoutes {
+    const readers = [...leased].filter(({ access }) => access.read);
+    return this.lease.routesFor((readers[0] ?? [...leased][0])?.maker, readers);
+  }
+
+  private forStoring({ leased, leasedWriters }: Node): FileRoutes {
+    return this.lease.routesFor((leasedWriters[0] ?? [...leased][0])?.maker, leasedWriters);
   }
 
   private touch(node: Node): void {
@@ -133,12 +152,13 @@ export class Contents {
     if (this.blocks.size > CACHED_BLOCKS) this.blocks.delete(this.blocks.keys().next().value as string);
   }
 
-  private async fetchBlock({ path, stat }: Node, index: number): Promise<Uint8Array> {
+  private async fetchBlock(node: Node, index: number): Promise<Uint8Array> {
+    const { path, stat } = node;
     const start = index * BLOCK_BYTES;
     const block = new Uint8Array(Math.min(BLOCK_BYTES, stat.size - start));
     const range = stat.size > BLOCK_BYTES ? { start, end: start + block.length - 1 } : {};
     let filled = 0;
-    for await (const piece of this.routes.read(path, { ...range, ifMatch: stat.etag })) {
+    for await (const piece of this.forReading(node).read(path, { ...range, ifMatch: stat.etag })) {
       if (filled + piece.length > block.length) throw new FsError('ESTALE');
       block.set(piece, filled);
       filled += piece.length;

@@ -1,4 +1,5 @@
 import { resolve } from 'node:path';
+import { RunLease } from '../../client/run-lease.js';
 import type { RemoteWorkspace } from '../../client/workspace.js';
 import { DEFAULT_AGENT } from '../../fs/paths/actor.js';
 import type { Space } from '../../fs/vfs.js';
@@ -7,10 +8,13 @@ import { checkMountPoint, whileListed } from '../mounting.js';
 import type { MountOptions } from '../options.js';
 import { remoteVolume } from './volume.js';
 
+/** `onLoss` hears of each file that could not be stored. */
 export async function serveRemote(
   workspace: RemoteWorkspace,
+  lease: RunLease,
   directory: string,
   options: MountOptions,
+  onLoss?: () => void,
 ): Promise<Mount> {
   const { uid = process.getuid?.() ?? 0, gid = process.getgid?.() ?? 0, onNotice } = options;
   const space = async (): Promise<Space> => {
@@ -18,9 +22,10 @@ export async function serveRemote(
     const { bytes = 0, inodes = 0, usedBytes = 0, usedInodes = 0 } = quota ?? {};
     return { bytes, freeBytes: Math.max(0, bytes - usedBytes), inodes, freeInodes: Math.max(0, inodes - usedInodes) };
   };
-  // A wrong address or token fails here, and not at the first use.
-  await workspace.routes.largeFileBytes();
-  const volume = remoteVolume(workspace.routes, { uid, gid, space }, ({ message }) => onNotice?.(message));
+  const volume = remoteVolume(lease, { uid, gid, space }, ({ message }) => {
+    onLoss?.();
+    onNotice?.(message);
+  });
   return mountVolume(volume, directory, { ...options, agent: DEFAULT_AGENT });
 }
 
@@ -31,7 +36,16 @@ export async function mountRemote(
   options: MountOptions,
 ): Promise<Mount> {
   checkMountPoint(resolve(directory));
-  return whileListed({ workspace: workspace.url, kind: 'mount', mountpoint: directory }, (mountpoint) =>
-    serveRemote(workspace, mountpoint, options),
-  );
+  return whileListed({ workspace: workspace.url, kind: 'mount', mountpoint: directory }, async (mountpoint) => {
+    const lease = await RunLease.take(workspace.routes);
+    // A lease that can't be given back lapses.
+    const end = (): Promise<void> => lease.end(0).catch(() => {});
+    const mount = await serveRemote(workspace, lease, mountpoint, options).catch(async (error: unknown) => {
+      await end();
+      throw error;
+    });
+    const closed = mount.closed.finally(end);
+    closed.catch(() => {});
+    return { ...mount, closed, unmount: () => mount.unmount().then(() => closed) };
+  });
 }

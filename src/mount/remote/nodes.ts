@@ -3,6 +3,7 @@
 import { FsError } from '../../base/errors.js';
 import { mutex } from '../../base/mutex.js';
 import { childPath } from '../../base/paths.js';
+import type { LeasedFile } from '../../client/run-lease.js';
 import type { RemoteStat } from '../../client/wire.js';
 import { isFile, S_IFDIR, typeOf } from '../../fs/mode.js';
 import { type Ino, type Name, ROOT } from '../../fs/vfs.js';
@@ -16,6 +17,8 @@ export class Node {
   knownAt = performance.now();
   handles = 0;
   writers = 0;
+  /** The handles that the gateway knows of. */
+  readonly leased = new Set<LeasedFile>();
   spool: Spool | undefined;
   /** Set until the gateway has the file. */
   pendingCreate: { readonly exclusive: boolean } | undefined;
@@ -23,6 +26,8 @@ export class Node {
   times: { atimeMs: number; mtimeMs: number } | undefined;
   /** The gateway refused the file's contents, and that has been reported. */
   isRefused = false;
+  /** A write failed, so the file lacks something that its writer meant it to have. */
+  isCutShort = false;
   /** Removed through this mount, so later writes are never stored. */
   isUnlinked = false;
   /** The file's mutex. Calls on other files go on meanwhile. */
@@ -42,6 +47,10 @@ export class Node {
   /** The file has changes that the gateway has yet to get. */
   get isDirty(): boolean {
     return this.pendingCreate !== undefined || this.spool?.dirtyFrom !== undefined;
+  }
+
+  get leasedWriters(): LeasedFile[] {
+    return [...this.leased].filter(({ access }) => access.write);
   }
 
   setStat(stat: RemoteStat): void {

@@ -2,42 +2,57 @@
 
 import { errorCode, errorMessage, FsError, SluiceError } from '../../base/errors.js';
 import { childPath } from '../../base/paths.js';
-import type { FileRoutes } from '../../client/file-routes.js';
+import type { LeasedFile, RunLease } from '../../client/run-lease.js';
 import type { RemoteStat } from '../../client/wire.js';
-import type { Access, Ino, Name } from '../../fs/vfs.js';
+import type { Access, Caller, Handle, Name } from '../../fs/vfs.js';
 import type { Contents } from './contents.js';
 import type { Node, Nodes } from './nodes.js';
+import { FIRST_AHEAD_BYTES } from './reservations.js';
 
 /** An open file up to this size stays readable after this mount removes it. */
 const MAX_KEPT_BYTES = 64 * 2 ** 20;
 const VERSIONS_TRIED = 5;
 const MISSING = new Set(['ENOENT', 'ENOTDIR']);
 
+export interface RemoteHandle extends Handle {
+  /** Absent for a file that only this mount has. */
+  readonly file?: LeasedFile | undefined;
+}
+
+export const makerOf = (_caller: Caller): string | undefined => undefined;
+
 export class OpenFiles {
   constructor(
-    private readonly routes: FileRoutes,
+    private readonly lease: RunLease,
     private readonly nodes: Nodes,
     private readonly contents: Contents,
     /** Told of writes that could not be stored, since many programs never look at what `close` returns. */
     private readonly onLoss: (error: SluiceError) => void,
   ) {}
 
-  async refresh(parent: Node, name: Name): Promise<Node | undefined> {
+  async refresh(caller: Caller, parent: Node, name: Name): Promise<Node | undefined> {
     const known = parent.children.get(name);
     if (known?.isDirty) return known;
     const requestedAt = performance.now();
-    const stat = await this.routes.stat(childPath(parent.path, name), false).catch((error: unknown) => {
-      if (!MISSING.has(errorCode(error) ?? '')) throw error;
-      return undefined;
-    });
+    const stat = await this.lease
+      .routesFor(makerOf(caller))
+      .stat(childPath(parent.path, name), false)
+      .catch((error: unknown) => {
+        if (!MISSING.has(errorCode(error) ?? '')) throw error;
+        return undefined;
+      });
     return this.nodes.update(parent, name, stat, requestedAt);
   }
 
   /** Nobody else sees the file before it is first closed. */
-  async create(parent: Node, name: Name, mode: number, access: Access): Promise<Node> {
-    await this.routes.checkWritable(childPath(parent.path, name));
+  async create(caller: Caller, parent: Node, name: Name, mode: number, access: Access): Promise<RemoteHandle> {
+    const path = childPath(parent.path, name);
+    // If another machine has made the file meanwhile, this one replaces it.
+    const wanted = { ...access, write: true, truncate: true };
+    const { file } = await this.lease.open(makerOf(caller), path, wanted, { ahead: FIRST_AHEAD_BYTES });
     const node = this.nodes.add(parent, name, { ino: 0, mode, nlink: 1, size: 0, mtimeMs: Date.now(), etag: '' });
     node.pendingCreate = { exclusive: access.exclusive === true };
+    node.leased.add(file);
     try {
       await this.contents.spool(node);
       // The kernel sends no flush when a read-only handle is closed.
@@ -45,22 +60,36 @@ export class OpenFiles {
     } catch (error) {
       this.nodes.drop(parent, name);
       await this.contents.close(node);
+      await this.closeOnGateway(node, file, false);
       throw error;
     }
-    this.opened(node, access);
-    return node;
+    return this.opened(node, access, file);
   }
 
   /** On ESTALE, the kernel looks the name up again and opens the new inode. */
-  open(node: Node, access: Access): Promise<void> {
+  open(caller: Caller, node: Node, access: Access): Promise<RemoteHandle> {
     return node.withLock(async () => {
-      const { write, truncate } = access;
-      const isLocalOnly = node.pendingCreate || node.isUnlinked;
-      if (!isLocalOnly) await this.checkVersion(node, access.read && !(write && truncate));
-      if (!isLocalOnly && (write || truncate)) await this.routes.checkWritable(node.path);
-      if (truncate) await (write ? this.contents.truncate(node, 0) : this.truncateByName(node, 0));
-      this.opened(node, access);
+      // Only the gateway can say whether this caller may open the file, and it must have the file for that.
+      if (node.pendingCreate) await this.store(node);
+      const file = node.isUnlinked ? undefined : await this.openOnGateway(caller, node, access);
+      try {
+        if (access.truncate)
+          await (access.write ? this.contents.truncate(node, 0) : this.truncateByName(caller, node, 0));
+      } catch (error) {
+        await this.closeOnGateway(node, file, false);
+        throw error;
+      }
+      return this.opened(node, access, file);
     });
+  }
+
+  write(node: Node, offset: number | 'end', data: Uint8Array): Promise<number> {
+    return node.withLock(() =>
+      this.contents.write(node, offset, data).catch((error: unknown) => {
+        node.isCutShort = true;
+        throw error;
+      }),
+    );
   }
 
   flush(node: Node): Promise<void> {
@@ -68,31 +97,37 @@ export class OpenFiles {
   }
 
   /** Stores once more, since writes through mmap arrive after the last flush. */
-  async release(ino: Ino, access: Access): Promise<void> {
+  async release({ ino, access, file }: RemoteHandle): Promise<void> {
     const node = this.nodes.open.get(ino);
     await node?.withLock(async () => {
-      if (access.write && --node.writers === 0) {
-        if (!node.isRefused) await this.store(node).catch(() => {});
-        if (!node.isUnlinked) await this.closeSpool(node);
+      const isLastWriter = access.write && --node.writers === 0;
+      if (isLastWriter && !node.isRefused) await this.store(node).catch(() => {});
+      const cutShort = access.write && (node.isCutShort || node.isRefused);
+      if (isLastWriter) node.isCutShort = false;
+      if (isLastWriter && !node.isUnlinked) await this.closeSpool(node);
+      const closed = this.closeOnGateway(node, file, cutShort);
+      if (--node.handles === 0) {
+        this.nodes.open.delete(ino);
+        await this.contents.close(node);
       }
-      if (--node.handles > 0) return;
-      this.nodes.open.delete(ino);
-      await this.contents.close(node);
+      // A reader's close changes nothing that the file's next user must wait for.
+      if (access.write) await closed;
     });
   }
 
   /** The caller holds the node's mutex. */
-  async truncateByName(node: Node, size: number): Promise<void> {
+  async truncateByName(caller: Caller, node: Node, size: number): Promise<void> {
     if (node.writers > 0 || node.isUnlinked) {
       await this.contents.truncate(node, size);
       return this.store(node);
     }
-    node.setStat(await this.routes.op('truncate', node.path, { size }));
+    node.setStat(await this.lease.routesFor(makerOf(caller)).op('truncate', node.path, { size }));
   }
 
   /** A change of name, mode or time can change a file's ETag, which an open file's reads must match. */
-  async change(node: Node, request: () => Promise<RemoteStat>): Promise<RemoteStat> {
-    const isCurrent = node.handles === 0 || (await this.routes.stat(node.path, false)).etag === node.stat.etag;
+  async change(caller: Caller, node: Node, request: () => Promise<RemoteStat>): Promise<RemoteStat> {
+    const routes = this.lease.routesFor(makerOf(caller));
+    const isCurrent = node.handles === 0 || (await routes.stat(node.path, false)).etag === node.stat.etag;
     const stat = await request();
     if (isCurrent) node.setStat(stat);
     return stat;
@@ -104,27 +139,38 @@ export class OpenFiles {
       await this.contents.fetchWhole(node).catch(() => {});
   }
 
-  private async checkVersion(node: Node, reads: boolean): Promise<void> {
+  private async openOnGateway(caller: Caller, node: Node, access: Access): Promise<LeasedFile> {
+    const ahead = access.write ? FIRST_AHEAD_BYTES : 0;
     for (let attempt = 0; ; attempt++) {
-      if (attempt > 0 || !reads) {
-        if (!node.parent || (await this.refresh(node.parent, node.name)) !== node) throw new FsError('ESTALE');
-        if (!reads) return;
-      }
+      if (attempt > 0 && (!node.parent || (await this.refresh(caller, node.parent, node.name)) !== node))
+        throw new FsError('ESTALE');
+      // While this mount is overwriting the file, the gateway's version doesn't matter. Only the permission does.
+      const etag = node.isDirty ? undefined : node.stat.etag;
+      let file: LeasedFile | undefined;
       try {
-        return await this.contents.checkReadable(node);
+        const opened = await this.lease.open(makerOf(caller), node.path, access, { etag, ahead });
+        file = opened.file;
+        node.leased.add(file);
+        if (etag !== undefined && access.read && !(access.write && access.truncate))
+          await this.contents.fetchFirstBlock(node, opened.contents);
+        return file;
       } catch (error) {
+        await this.closeOnGateway(node, file, false);
         const code = errorCode(error) ?? '';
         if ((code !== 'ESTALE' && code !== 'EISDIR' && !MISSING.has(code)) || attempt === VERSIONS_TRIED) throw error;
-        // This mount is overwriting the file, so the gateway's version doesn't matter. Only the permission does.
-        if (node.isDirty) return this.routes.checkReadable(node.path);
       }
     }
   }
 
-  private opened(node: Node, access: Access): void {
+  private async closeOnGateway(node: Node, file: LeasedFile | undefined, cutShort: boolean): Promise<void> {
+    if (file && node.leased.delete(file)) await this.lease.close(file, cutShort);
+  }
+
+  private opened(node: Node, access: Access, file: LeasedFile | undefined): RemoteHandle {
     node.handles++;
     if (access.write) node.writers++;
     this.nodes.open.set(node.ino, node);
+    return { ino: node.ino, access, file };
   }
 
   private async store(node: Node): Promise<void> {

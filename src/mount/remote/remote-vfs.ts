@@ -1,6 +1,7 @@
 import { FsError } from '../../base/errors.js';
 import { childPath, isWithin } from '../../base/paths.js';
 import type { FileRoutes } from '../../client/file-routes.js';
+import type { RunLease } from '../../client/run-lease.js';
 import { sourceOf } from '../../client/sources.js';
 import { type RemoteStat, toAttr, toMs } from '../../client/wire.js';
 import { isDirectory, isFile, isSymlink, PERMISSIONS, S_IFREG, typeOf } from '../../fs/mode.js';
@@ -8,7 +9,7 @@ import type * as vfs from '../../fs/vfs.js';
 import type { Attr, Caller, Entry, Handle, Ino, Name } from '../../fs/vfs.js';
 import type { Contents } from './contents.js';
 import type { Node, Nodes } from './nodes.js';
-import type { OpenFiles } from './open-files.js';
+import { makerOf, type OpenFiles } from './open-files.js';
 
 const FRESH_MS = 500;
 /** A long listing takes the kernel longer to read. */
@@ -26,43 +27,43 @@ const unsupported = (): Promise<never> => Promise.reject(new FsError('ENOTSUP'))
 /** Turns calls on inodes into the gateway's calls on paths. It applies no policy: the gateway does. */
 export class RemoteVfs implements vfs.Vfs {
   constructor(
-    private readonly routes: FileRoutes,
+    private readonly lease: RunLease,
     private readonly nodes: Nodes,
     private readonly contents: Contents,
     private readonly files: OpenFiles,
     private readonly mountInfo: MountInfo,
   ) {}
 
-  async lookup(_caller: Caller, parent: Ino, name: Name): Promise<Attr | undefined> {
+  async lookup(caller: Caller, parent: Ino, name: Name): Promise<Attr | undefined> {
     const directory = this.nodes.get(parent);
     const { listing } = directory;
     const listed = listing?.stats.get(name);
     const node =
       listing && listed
         ? this.nodes.update(directory, name, listed, listing.requestedAt)
-        : await this.files.refresh(directory, name);
+        : await this.files.refresh(caller, directory, name);
     return node && this.attrOf(node);
   }
 
-  async getattr(_caller: Caller, ino: Ino): Promise<Attr> {
+  async getattr(caller: Caller, ino: Ino): Promise<Attr> {
     const node = this.nodes.get(ino);
     const isKept = node.handles > 0 || node.isUnlinked || performance.now() - node.knownAt < FRESH_MS;
     if (isKept || !node.parent) return this.attrOf(node);
-    if ((await this.files.refresh(node.parent, node.name)) !== node) throw new FsError('ESTALE');
+    if ((await this.files.refresh(caller, node.parent, node.name)) !== node) throw new FsError('ESTALE');
     return this.attrOf(node);
   }
 
-  async setattr(_caller: Caller, ino: Ino, change: vfs.AttrChange, handle?: Handle): Promise<Attr> {
+  async setattr(caller: Caller, ino: Ino, change: vfs.AttrChange, handle?: Handle): Promise<Attr> {
     const node = this.nodes.get(ino);
     const { size, mode, uid = this.mountInfo.uid, gid = this.mountInfo.gid, atime, mtime } = change;
     if (uid !== this.mountInfo.uid || gid !== this.mountInfo.gid) throw new FsError('EPERM');
     await node.withLock(async () => {
       const send = async (op: string, details: object): Promise<void> => {
         if (node.pendingCreate || node.isUnlinked) return;
-        await this.files.change(node, () => this.routes.op(op, node.path, details));
+        await this.files.change(caller, node, () => this.routes(caller).op(op, node.path, details));
       };
       if (size !== undefined && handle?.access.write) await this.contents.truncate(node, size);
-      else if (size !== undefined) await this.files.truncateByName(node, size);
+      else if (size !== undefined) await this.files.truncateByName(caller, node, size);
       if (mode !== undefined && (mode & PERMISSIONS) !== (node.stat.mode & PERMISSIONS)) {
         await send('chmod', { mode: mode & PERMISSIONS });
         node.setStat({ ...node.stat, mode: typeOf(node.stat) | (mode & PERMISSIONS) });
@@ -77,10 +78,10 @@ export class RemoteVfs implements vfs.Vfs {
     return this.attrOf(node);
   }
 
-  async readdir(_caller: Caller, ino: Ino): Promise<Name[]> {
+  async readdir(caller: Caller, ino: Ino): Promise<Name[]> {
     const directory = this.nodes.get(ino);
     const listing = { requestedAt: performance.now(), stats: new Map<Name, RemoteStat>() };
-    for await (const entry of this.routes.list(directory.path)) listing.stats.set(entry.name, entry);
+    for await (const entry of this.routes(caller).list(directory.path)) listing.stats.set(entry.name, entry);
     directory.listing = listing;
     const expire = (): void => {
       if (directory.listing === listing) directory.listing = undefined;
@@ -101,51 +102,57 @@ export class RemoteVfs implements vfs.Vfs {
     return node.isUnlinked ? [] : [node.path];
   }
 
-  mknod(_caller: Caller, parent: Ino, name: Name, node: vfs.NewNode): Promise<Attr> {
+  mknod(caller: Caller, parent: Ino, name: Name, node: vfs.NewNode): Promise<Attr> {
     const mode = node.mode & PERMISSIONS;
     return this.make(parent, name, (path) => {
-      if (isDirectory(node)) return this.routes.op('mkdir', path, { mode });
-      if (isSymlink(node)) return this.routes.op('symlink', path, { target: node.target });
-      if (isFile(node)) return this.routes.write(path, sourceOf(new Uint8Array()), { mode, exclusive: true });
+      if (isDirectory(node)) return this.routes(caller).op('mkdir', path, { mode });
+      if (isSymlink(node)) return this.routes(caller).op('symlink', path, { target: node.target });
+      if (isFile(node)) return this.routes(caller).write(path, sourceOf(new Uint8Array()), { mode, exclusive: true });
       return unsupported();
     });
   }
 
-  async create(_caller: Caller, parent: Ino, name: Name, mode: number, access: vfs.Access): Promise<vfs.Created> {
-    const node = await this.files.create(this.nodes.get(parent), name, S_IFREG | (mode & PERMISSIONS), access);
-    return { attr: this.attrOf(node), handle: { ino: node.ino, access } };
+  async create(caller: Caller, parent: Ino, name: Name, mode: number, access: vfs.Access): Promise<vfs.Created> {
+    const handle = await this.files.create(
+      caller,
+      this.nodes.get(parent),
+      name,
+      S_IFREG | (mode & PERMISSIONS),
+      access,
+    );
+    return { attr: this.attrOf(this.nodes.get(handle.ino)), handle };
   }
 
-  async link(_caller: Caller, ino: Ino, parent: Ino, name: Name): Promise<Attr> {
+  async link(caller: Caller, ino: Ino, parent: Ino, name: Name): Promise<Attr> {
     const node = this.nodes.get(ino);
     return node.withLock(async () => {
       await this.contents.store(node);
       return this.make(parent, name, (to) =>
-        this.files.change(node, () => this.routes.op('link', to, { target: node.path })),
+        this.files.change(caller, node, () => this.routes(caller).op('link', to, { target: node.path })),
       );
     });
   }
 
-  async unlink(_caller: Caller, parent: Ino, name: Name): Promise<void> {
+  async unlink(caller: Caller, parent: Ino, name: Name): Promise<void> {
     const directory = this.nodes.get(parent);
     const path = childPath(directory.path, name);
     await this.withOpenFilesAt([path], async () => {
       const node = directory.children.get(name);
       await this.files.keepForReaders(node);
-      if (!node?.pendingCreate) await this.routes.remove(path, false);
+      if (!node?.pendingCreate) await this.routes(caller).remove(path, false);
       this.removed(directory, name);
     });
   }
 
-  async rmdir(_caller: Caller, parent: Ino, name: Name): Promise<void> {
+  async rmdir(caller: Caller, parent: Ino, name: Name): Promise<void> {
     const directory = this.nodes.get(parent);
     const inside = [...(directory.children.get(name)?.children.values() ?? [])];
     if (inside.some((child) => child.pendingCreate)) throw new FsError('ENOTEMPTY');
-    await this.routes.rmdir(childPath(directory.path, name));
+    await this.routes(caller).rmdir(childPath(directory.path, name));
     this.removed(directory, name);
   }
 
-  async rename(_caller: Caller, from: Entry, to: Entry, mode: vfs.RenameMode): Promise<void> {
+  async rename(caller: Caller, from: Entry, to: Entry, mode: vfs.RenameMode): Promise<void> {
     if (mode === 'exchange') throw new FsError('EINVAL');
     const [source, target] = [this.nodes.get(from.parent), this.nodes.get(to.parent)];
     const [path, toPath] = [childPath(source.path, from.name), childPath(target.path, to.name)];
@@ -155,17 +162,16 @@ export class RemoteVfs implements vfs.Vfs {
       const moved = source.children.get(from.name);
       await this.files.keepForReaders(target.children.get(to.name));
       const move = (): Promise<RemoteStat> =>
-        this.routes.op('rename', path, { to: toPath, overwrite: mode === 'replace' });
-      await (moved ? this.files.change(moved, move) : move());
+        this.routes(caller).op('rename', path, { to: toPath, overwrite: mode === 'replace' });
+      await (moved ? this.files.change(caller, moved, move) : move());
       this.removed(target, to.name);
       if (moved) this.nodes.place(moved, target, to.name);
       this.nodes.drop(source, from.name);
     });
   }
 
-  async open(_caller: Caller, ino: Ino, access: vfs.Access): Promise<Handle> {
-    await this.files.open(this.nodes.get(ino), access);
-    return { ino, access, outdated: true };
+  async open(caller: Caller, ino: Ino, access: vfs.Access): Promise<Handle> {
+    return { ...(await this.files.open(caller, this.nodes.get(ino), access)), outdated: true };
   }
 
   read({ ino }: Handle, offset: number, into: Uint8Array): Promise<number> {
@@ -173,12 +179,11 @@ export class RemoteVfs implements vfs.Vfs {
   }
 
   write({ ino }: Handle, offset: number | 'end', data: Uint8Array): Promise<number> {
-    const node = this.nodes.get(ino);
-    return node.withLock(() => this.contents.write(node, offset, data));
+    return this.files.write(this.nodes.get(ino), offset, data);
   }
 
-  release({ ino, access }: Handle): Promise<void> {
-    return this.files.release(ino, access);
+  release(handle: Handle): Promise<void> {
+    return this.files.release(handle);
   }
 
   async getxattr(): Promise<undefined> {}
@@ -194,6 +199,10 @@ export class RemoteVfs implements vfs.Vfs {
 
   statfs(): Promise<vfs.Space> {
     return this.mountInfo.space();
+  }
+
+  private routes(caller: Caller): FileRoutes {
+    return this.lease.routesFor(makerOf(caller));
   }
 
   private async make(parent: Ino, name: Name, request: (path: string) => Promise<RemoteStat>): Promise<Attr> {

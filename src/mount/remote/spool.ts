@@ -65,7 +65,7 @@ export class Spool {
   }
 
   /** Fills in the unfetched part. */
-  async fill(pieces: AsyncIterable<Uint8Array>): Promise<void> {
+  async fill(pieces: AsyncIterable<Uint8Array> | Iterable<Uint8Array>): Promise<void> {
     this.charge(this.size);
     let offset = 0;
     for await (const piece of pieces) {

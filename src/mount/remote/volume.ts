@@ -1,28 +1,40 @@
 import { errorCode, errorMessage, SluiceError } from '../../base/errors.js';
-import type { FileRoutes } from '../../client/file-routes.js';
+import type { RunLease } from '../../client/run-lease.js';
 import type { Volume } from '../../fs/vfs.js';
 import { Contents } from './contents.js';
 import { Nodes } from './nodes.js';
 import { OpenFiles } from './open-files.js';
 import { type MountInfo, RemoteVfs } from './remote-vfs.js';
+import { Reservations } from './reservations.js';
 
-/** The client has retried already, and a program that is told EAGAIN would spin. */
-function againAsEio(error: unknown): never {
-  throw errorCode(error) === 'EAGAIN' ? new SluiceError('EIO', errorMessage(error)) : error;
+/** The client has retried already, and a program that is told EAGAIN would spin. ENOTCONN means a dead mount. */
+function asEio(error: unknown): never {
+  throw ['EAGAIN', 'ENOTCONN'].includes(errorCode(error) ?? '') ? new SluiceError('EIO', errorMessage(error)) : error;
 }
 
 /**
  * A gateway's workspace, for a mount. Each request is a transaction on the gateway, so calls here run
  * concurrently, and a slow call blocks only its own file.
  */
-export function remoteVolume(routes: FileRoutes, mountInfo: MountInfo, onLoss: (error: SluiceError) => void): Volume {
+export function remoteVolume(lease: RunLease, mountInfo: MountInfo, onLoss: (error: SluiceError) => void): Volume {
   const nodes = new Nodes();
-  const contents = new Contents(routes);
-  const files = new OpenFiles(routes, nodes, contents, onLoss);
-  const vfs = new RemoteVfs(routes, nodes, contents, files, mountInfo);
+  const contents = new Contents(lease, new Reservations(lease, nodes));
+  const files = new OpenFiles(lease, nodes, contents, onLoss);
+  const vfs = new RemoteVfs(lease, nodes, contents, files, mountInfo);
+  // A mount's lease lapses when its machine sleeps, and is then taken again.
+  const attempt = <T>(work: () => Promise<T>): Promise<T> => {
+    const { id } = lease;
+    return work()
+      .catch(async (error: unknown) => {
+        if (errorCode(error) === 'ENOTCONN') await lease.renew();
+        if (errorCode(error) !== 'ENOTCONN' || lease.id === id) throw error;
+        return work();
+      })
+      .catch(asEio);
+  };
   return {
-    transact: (_caller, _mode, work) => work(vfs).catch(againAsEio),
-    flush: async ({ ino }) => files.flush(nodes.get(ino)).catch(againAsEio),
+    transact: (_caller, _mode, work) => attempt(() => work(vfs)),
+    flush: async ({ ino }) => files.flush(nodes.get(ino)).catch(asEio),
     // The gateway answers a call only once it is durable, and a file's own writes wait for its flush.
     sync: async () => {},
     watch: () => () => {},

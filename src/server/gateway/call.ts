@@ -1,15 +1,17 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { FsError, SluiceError } from '../../base/errors.js';
-import { isWithin } from '../../base/paths.js';
-import type { Actor } from '../../fs/paths/actor.js';
+import { isWithin, parentPath } from '../../base/paths.js';
+import type { Actor, CallerDetails } from '../../fs/paths/actor.js';
 import { stepsFor } from '../../fs/paths/path-call.js';
 import type { PathOps } from '../../fs/paths/path-ops.js';
+import { META_FILE } from '../../fs/policy/policy.js';
 import { batching } from './batching.js';
 import type { Gateway } from './gateway.js';
 import { once } from './idempotency.js';
 import { noSuchWorkspace } from './problems.js';
 import { RequestBody } from './request-body.js';
 import { checkByteLimit, recordExcess } from './tenants/byte-limit.js';
+import { detailsOf, inRun, type Origin, originOf } from './runs/origin.js';
 import type { OpenWorkspace } from './tenants/open-workspace.js';
 import type { WorkspaceRecord } from './tenants/registry.js';
 import { type Principal, sha256 } from './tenants/tokens.js';
@@ -29,6 +31,8 @@ export interface Place {
   readonly path: string;
   /** What the caller sees in front of `path`: nothing, or `/shared`. */
   readonly mount: '' | typeof EXCHANGE;
+  /** Set for a request of a run that has its lease in this workspace. */
+  readonly origin?: Origin | undefined;
 }
 
 /** One request whose token has been accepted. The workspaces that it opens stay open until it is answered. */
@@ -84,14 +88,23 @@ export class Call<Query = unknown, Body = unknown> {
     const { home } = this.principal;
     const { exchange, id } = this.record;
     const path = checkedPath(given);
+    const origin = originOf(this.incoming.headers);
     if (exchange === null || !isWithin(path, EXCHANGE)) {
       const opened = await this.open(this.record);
-      return { opened, actor: opened.actor(agent ?? undefined, home), path, mount: '' };
+      const [plain, endpoint] = [opened.actor(agent ?? undefined, home), this.absolute(`/v1/workspaces/${id}`)];
+      if (origin) {
+        const stores = this.incoming.method !== 'GET';
+        return { opened, actor: inRun(plain, origin, endpoint, stores), path, mount: '', origin };
+      }
+      // Other requests keep the plain actor, since only those of one actor share a transaction.
+      const actor = isWithin(path, parentPath(META_FILE)) ? withDetails(plain, { endpoint }) : plain;
+      return { opened, actor, path, mount: '' };
     }
     const record = await this.gateway.registry.findByKey(exchange);
     if (!record) throw new FsError('ENOENT', 'the exchange area has been removed');
     const opened = await this.open(record);
-    const actor = opened.actor(agent === null ? undefined : `${id}/${agent}`);
+    const plain = opened.actor(agent === null ? undefined : `${id}/${agent}`);
+    const actor = origin ? withDetails(plain, detailsOf(origin)) : plain;
     return { opened, actor, path: path.slice(EXCHANGE.length) || '/', mount: EXCHANGE };
   }
 
@@ -121,6 +134,11 @@ export class Call<Query = unknown, Body = unknown> {
         throw error;
       });
     }
+  }
+
+  /** Like `change`, for work that does no harm when a retry repeats it, and so needs no record. */
+  changeAgain<T>(place: Place, syscall: string, work: (ops: PathOps) => Promise<T>): Promise<T> {
+    return stepsFor(place.actor, syscall, place.mount + place.path)('write', work);
   }
 
   /** Runs after the answer has been sent, or the client has gone. */
@@ -156,6 +174,11 @@ export class Call<Query = unknown, Body = unknown> {
     return opened;
   }
 }
+
+const withDetails = (actor: Actor, details: CallerDetails): Actor => ({
+  ...actor,
+  transact: (mode, work) => actor.transact(mode, work, details),
+});
 
 /** An actor whose calls are part of the transaction that `ops` is in. */
 export const within = (actor: Actor, { vfs, caller }: PathOps): Actor => ({

@@ -6,6 +6,7 @@ const CODES_BY_STATUS = {
   403: ['EACCES', 'EPERM', 'EROFS'],
   404: ['ENOENT', 'ENODATA'],
   409: ['EEXIST', 'EISDIR', 'ENOTDIR', 'ENOTEMPTY', 'EMLINK', 'EXDEV', 'ESTALE', 'EBUSY'],
+  410: ['ENOTCONN'],
   413: ['EFBIG'],
   423: ['ENOLCK'],
   429: ['EMFILE'],

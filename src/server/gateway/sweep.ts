@@ -5,6 +5,7 @@ import { eraseIfDue } from '../../workspace/erasure.js';
 import { pruneLog } from '../../workspace/events.js';
 import type { Gateway } from './gateway.js';
 import { recordExcess } from './tenants/byte-limit.js';
+import { endLapsedRuns } from './runs/leases.js';
 import type { OpenWorkspace } from './tenants/open-workspace.js';
 import type { WorkspaceRecord } from './tenants/registry.js';
 import { sweepBlobs } from './uploads/blob-sweep.js';
@@ -81,6 +82,7 @@ async function visit(gateway: Gateway, record: WorkspaceRecord): Promise<number 
 
 /** Gives back the quota that dead nodes and abandoned uploads hold, applies the log's retention, and finishes an erasure. */
 async function tidy({ store, core }: OpenWorkspace): Promise<void> {
+  await endLapsedRuns(core);
   await store.clearAbandonedHolds();
   await core.write(() => dropExpiredUploads(store));
   await pruneLog(core);

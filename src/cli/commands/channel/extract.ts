@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ExtractOptions, ExtractResult } from '../../../channel/extract.js';
+import { watchForRunEnd } from '../../../channel/remote.js';
 import { listLive } from '../../../mount/registry.js';
 import type { Workspace } from '../../../sdk/node/workspace.js';
 import { findWorkspace } from '../../../workspace/catalog/catalog.js';
@@ -36,9 +37,16 @@ export async function extract(
   if (isUrl(reference)) {
     const workspace = await connectTo(reference, takeToken({ tokenFile }));
     checkDestination(directory);
-    if (follow) notice(`Following the output of ${workspace.id}, until you press Ctrl-C.`);
-    const signal = follow ? interruption() : undefined;
-    return extractRemotely(workspace, directory, { ...options, tokenFile, follow, signal });
+    if (!follow) return extractRemotely(workspace, directory, { ...options, tokenFile });
+    const stop = new AbortController();
+    interruption().addEventListener('abort', () => stop.abort());
+    const { ended } = await watchForRunEnd(workspace, stop.signal);
+    const watching = ended.finally(() => stop.abort());
+    notice(`Following the output of ${workspace.id}, until a run ends or you press Ctrl-C.`);
+    const extracting = extractRemotely(workspace, directory, { ...options, tokenFile, follow, signal: stop.signal });
+    await Promise.allSettled([watching, extracting.finally(() => stop.abort())]);
+    await watching;
+    return extracting;
   }
   const entry = findWorkspace(reference, { unique: true });
   checkDestination(directory);

@@ -14,6 +14,8 @@ export interface Holders {
 const UNTIL = 'until ';
 const DAY_MS = 24 * 3600_000;
 
+const holderUntil = (until: number, tag?: string): string => `${UNTIL}${until}${tag ? `.${tag}` : ''}`;
+
 /** For processes that can't check on one another: each counts as alive for a day from when it first opened a file. */
 export function expiringHolders(): Holders {
   // The fraction keeps apart those that begin in the same millisecond.
@@ -90,14 +92,14 @@ export class OpenReferences {
     return holds.filter((hold) => dead.has(hold.holder));
   }
 
-  /** Keeps an inode open until a time, whichever processes live or die. */
-  holdUntil(ino: Ino, until: number): void {
-    this.rows.insert(HOLDS, { holder: UNTIL + until, ino, writers: 1 });
+  /** Keeps an inode open until a time, whichever processes live or die. A `tag` of digits tells such holds apart. */
+  holdUntil(ino: Ino, until: number, tag?: string): void {
+    this.rows.insert(HOLDS, { holder: holderUntil(until, tag), ino, writers: 1 });
     this.foreign = undefined;
   }
 
-  releaseEarly(ino: Ino, until: number): Promise<void> {
-    return this.drop({ holder: UNTIL + until, ino, writers: 1 });
+  releaseEarly(ino: Ino, until: number, tag?: string): Promise<void> {
+    return this.drop({ holder: holderUntil(until, tag), ino, writers: 1 });
   }
 
   private isAlive(holder: string): boolean {

@@ -5,6 +5,7 @@ import { isDirectory } from '../../../fs/mode.js';
 import { type Api, WORKSPACE } from '../api.js';
 import type { Call } from '../call.js';
 import { eraseEndedTask } from '../sweep.js';
+import { endLapsed, endLapsedRuns } from '../runs/leases.js';
 import { checkedPath } from '../url-paths.js';
 import { matchesTag, STAT, statOf } from './file-stats.js';
 import { channelOf, SHA256, SOURCE } from './injection.js';
@@ -15,6 +16,7 @@ const RECEIPT = z.object({
     .object({ path: z.string(), etag: z.string(), sha256: SHA256, destination: SOURCE.optional() })
     .array()
     .default([]),
+  earlierFiles: z.int().min(0).default(0).describe('How many files earlier receipts of this extract had'),
   end: z.boolean().default(true).describe('False only records the files'),
   force: z.boolean().default(false).describe('Ends the task even if something in output/ is left behind'),
 });
@@ -22,11 +24,12 @@ const OUTCOME = z.object({ recorded: z.string().array(), skipped: SKIPPED, taskE
 
 async function record(call: Call<unknown, z.infer<typeof RECEIPT>>): Promise<z.infer<typeof OUTCOME>> {
   call.makesRoom = true;
-  const { files, end, force } = call.body;
+  const { files, earlierFiles, end, force } = call.body;
   const place = await channelOf(call);
   const { store, workspace } = place.opened;
-  const isWorkDone = end && (await hasWorked(store, files.length));
+  const isWorkDone = end && (await hasWorked(store, earlierFiles + files.length));
   const outcome = await call.change(place, 'extract', async () => {
+    await endLapsed(workspace.core);
     const listing = await listOutput(store);
     const finished = new Map(listing.finished);
     const skipped = new Map(listing.skipped.map(({ path, reason }) => [path, reason]));
@@ -64,6 +67,7 @@ export function addExtractRoutes(api: Api): void {
     },
     async (call) => {
       const place = await channelOf(call);
+      await endLapsedRuns(place.opened.core);
       return call.read(place, 'extract', async (ops) => {
         const { finished, skipped } = await listOutput(place.opened.store);
         const files = [];

@@ -4,11 +4,12 @@ import { type Step, stepsFor } from '../../../fs/paths/path-call.js';
 import { READ } from '../../../fs/paths/path-ops.js';
 import { readPieces } from '../../../fs/paths/streams.js';
 import { META_FILE } from '../../../fs/policy/policy.js';
-import type { Attr } from '../../../fs/vfs.js';
+import type { Attr, Ino } from '../../../fs/vfs.js';
 import { parseRange } from '../../../storage/blobs/byte-range.js';
 import type { Call, Place } from '../call.js';
 import { HttpProblem } from '../problems.js';
 import { reply, streamedReply } from '../replies.js';
+import { hasOpen } from '../runs/origin.js';
 import { URL_LIFE_MS } from '../uploads/blob-keys.js';
 import { changedMeanwhile, etagOf, matchesTag } from './file-stats.js';
 
@@ -40,13 +41,25 @@ function spanOf(call: Call, attr: Attr): Span {
   throw new HttpProblem(416, 'ERANGE', `The file has ${size} bytes.`).with({ 'Content-Range': `bytes */${size}` });
 }
 
+/** A file that a run has open passed the gate then. The owner reads it for the run, which adds nothing to the log. */
+async function findOpenFile(call: Call, place: Place): Promise<Ino | undefined> {
+  if (!place.origin?.files.length || place.path === META_FILE) return undefined;
+  return call.read(place, 'open', async (ops) => {
+    const { ino } = await ops.stat(place.path);
+    return (await hasOpen(place.actor, place.origin, ino)) ? ino : undefined;
+  });
+}
+
 /** Answers GET and HEAD. The headers and the bytes are of one version of the file. */
-export async function sendFile(call: Call, place: Place, mayRedirect: boolean): Promise<Response> {
+export async function sendFile(call: Call, asked: Place, mayRedirect: boolean): Promise<Response> {
   const { incoming, gateway } = call;
+  const openIno = await findOpenFile(call, asked);
+  const place = openIno === undefined ? asked : { ...asked, actor: asked.opened.actor() };
   const isHead = incoming.method === 'HEAD';
   const found = await call.read(place, 'open', async (ops) => {
     const attr = await ops.stat(place.path);
     requireFile(attr);
+    if (openIno !== undefined && attr.ino !== openIno) throw changedMeanwhile();
     const { 'if-match': wanted, 'if-none-match': cached } = incoming.headers;
     if (wanted !== undefined && !matchesTag(wanted, attr)) throw changedMeanwhile();
     // META_FILE is generated at each read, so its ETag doesn't change with its contents.

@@ -6,6 +6,7 @@ import { writePieces } from '../../../fs/paths/streams.js';
 import { batching } from '../batching.js';
 import type { Call, Place } from '../call.js';
 import { findRequest, keyWasReused } from '../idempotency.js';
+import { holdStored } from '../runs/origin.js';
 import { checkConditions, type FileStat, statOf } from './file-stats.js';
 
 /** A body up to this size is written in one transaction. */
@@ -34,13 +35,16 @@ export async function writeBody(
     call.change({ ...place, actor: writer }, 'open', async (ops) => {
       await checkConditions(ops, path, incoming.headers);
       await write(ops);
-      const stat = await statOf(ops, await ops.stat(path), place);
+      const attr = await ops.stat(path);
+      await holdStored(actor, place.origin, attr.ino);
+      const stat = await statOf(ops, attr, place);
       await alsoDo?.(ops, stat);
       return stat;
     });
 
-  // An append has no draft to collect its bytes in, so its body is buffered in memory.
-  if (how.existing === 'keep' || (content.length ?? Infinity) <= ONE_STEP_BYTES) {
+  // An append has no draft to collect its bytes in, so its body is buffered in memory. So is an open file's, which
+  // must take the quota that was set aside for it in one step.
+  if (how.existing === 'keep' || place.origin?.files.length || (content.length ?? Infinity) <= ONE_STEP_BYTES) {
     const data = await content.whole(limit, USE_AN_UPLOAD);
     return commit(
       (ops) => ops.writeFile(path, data, how),

@@ -1,5 +1,6 @@
 import { Api } from '../api.js';
 import type { Gateway } from '../gateway.js';
+import { addRunRoutes } from '../runs/routes.js';
 import { addUploadRoutes } from '../uploads/routes.js';
 import { addBlobRoutes } from './blob.js';
 import { addEventRoutes } from './event.js';
@@ -34,5 +35,6 @@ export function buildApi(gateway: Gateway): Api {
   addBlobRoutes(api, gateway);
   addInjectRoutes(api);
   addExtractRoutes(api);
+  addRunRoutes(api);
   return api;
 }

@@ -47,7 +47,7 @@ function shutAgentsOut(core: WorkspaceCore, force: boolean): Promise<void> {
     if (!force && (await store.leases.isBeingWritten()))
       throw new SluiceError(
         'ENOTEMPTY',
-        'A file is being written or uploaded to the workspace.',
+        'A run or mount is live, or a file is being written or uploaded to the workspace.',
         'Wait for it, or add ?force to lose it.',
       );
     await gate.accessConfig.change({ hasEnded: true });

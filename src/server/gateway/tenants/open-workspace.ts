@@ -69,7 +69,7 @@ export class OpenWorkspace {
     else if (agent !== undefined) this.homes.delete(agent);
     let actor = this.actors.get(agent);
     if (!actor) {
-      const behaviour = agent === undefined ? undefined : new Behaviour(NO_BASELINE, false);
+      const behaviour = agent === undefined ? undefined : new Behaviour(NO_BASELINE, false, true);
       actor = pacing(heedingLocks(this.core.actor({ agent, behaviour })));
       if (this.actors.size >= MAX_ACTORS) this.actors.delete(this.actors.keys().next().value);
       this.actors.set(agent, actor);

@@ -20,6 +20,7 @@ import { findRequest, once } from '../idempotency.js';
 import { HttpProblem } from '../problems.js';
 import { checkConditions, STAT, statOf } from '../routes/file-stats.js';
 import { bypassingGate, injectionPlace, recordInjection, SHA256, SOURCE } from '../routes/injection.js';
+import { holdStored } from '../runs/origin.js';
 import { sha256 } from '../tenants/tokens.js';
 import { blobKey, URL_LIFE_MS } from './blob-keys.js';
 import { abandon, IN_EXCHANGE, LONG_UPLOAD_MS, reserving, SHORT_UPLOAD_MS } from './reservation.js';
@@ -175,6 +176,7 @@ async function commit(call: Call): Promise<z.infer<typeof STAT>> {
       const { attr: existing } = await ops.resolve(upload.path, { follow: true, makeParents: true });
       const mode = existing && inject === undefined ? null : upload.mode;
       const attr = await commitUpload(store, ops, { ...upload, mode }, blobKey(record, id));
+      await holdStored(place.actor, place.origin, attr.ino);
       if (inject !== undefined) await recordInjection(place, { ...upload, source: inject });
       return statOf(ops, attr, place);
     }),
