@@ -13,7 +13,7 @@ import type { Channel, InputWriter, OutputEntry, Skipped } from './channel.js';
 const RECEIPT_FILES = 500;
 const POLL_MS = 500;
 
-type RemoteEntry = OutputEntry & RemoteStat;
+type RemoteEntry = OutputEntry & RemoteStat & { readonly snapshot: number | undefined; readonly partial: boolean };
 
 /** The workspace must have been connected to with the tenant's token. */
 export function remoteChannel({ url, fs, routes }: RemoteWorkspace, privatePaths: readonly string[]): Channel {
@@ -48,12 +48,24 @@ export function remoteChannel({ url, fs, routes }: RemoteWorkspace, privatePaths
     },
     pollMs: POLL_MS,
     mayHaveChanged: async () => true,
-    async listOutput() {
-      type Listing = { files: (WireStat & { path: string })[]; skipped: Skipped[] };
-      const { files, skipped } = await transport.json<Listing>('GET', '/extract');
+    async listOutput(partial) {
+      type Listing = { files: (WireStat & { path: string; snapshot?: number })[]; skipped: Skipped[] };
+      const { files, skipped } = await transport.json<Listing>('GET', '/extract', {
+        query: { partial: partial || undefined },
+      });
       return {
-        finished: files.map((file) => ({ ...statFrom(file), path: String(file.path), version: file.etag })),
-        skipped: skipped.map(({ path, reason }) => ({ path: String(path), reason: String(reason) })),
+        finished: files.map((file) => ({
+          ...statFrom(file),
+          path: String(file.path),
+          version: file.etag,
+          snapshot: file.snapshot,
+          partial,
+        })),
+        skipped: skipped.map(({ path, reason, cure }) => ({
+          path: String(path),
+          reason: String(reason),
+          ...(cure === 'partial' && { cure }),
+        })),
       };
     },
     read: (entry) => read(routes, entry),
@@ -64,11 +76,18 @@ export function remoteChannel({ url, fs, routes }: RemoteWorkspace, privatePaths
       for (let next = 0; next < copies.length || (end && next === 0); next += RECEIPT_FILES) {
         const files = copies
           .slice(next, next + RECEIPT_FILES)
-          .map(([{ etag }, { path, sha256, destination }]) => ({ path, etag, sha256, destination }));
+          .map(([{ etag, snapshot }, { path, sha256, destination }]) => ({
+            path,
+            etag,
+            sha256,
+            destination,
+            snapshot,
+          }));
         const earlierFiles = end && end.extractedFiles - files.length;
         const json = {
           files,
           earlierFiles,
+          partial: copies[0]?.[0].partial,
           end: end !== undefined && next + RECEIPT_FILES >= copies.length,
           force: end?.force,
         };
@@ -109,7 +128,7 @@ async function* read(routes: FileRoutes, entry: RemoteEntry): AsyncGenerator<Uin
   if (isSymlink(entry)) return yield encodeName(entry.target ?? '');
   let size = 0;
   try {
-    for await (const piece of routes.read(entry.path, { ifMatch: entry.etag })) {
+    for await (const piece of routes.read(entry.path, { ifMatch: entry.etag, snapshot: entry.snapshot })) {
       size += piece.length;
       if (size > entry.size) break;
       yield piece;

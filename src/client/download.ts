@@ -14,6 +14,8 @@ export interface DownloadOptions extends Transferring {
   readonly end?: number | undefined;
   /** Fails with ESTALE unless the file has this `etag`. */
   readonly ifMatch?: string | undefined;
+  /** @internal Where an extract finds the last whole version of an unfinished file. */
+  readonly snapshot?: number | undefined;
 }
 
 /** One version of a file. If the connection breaks, the download resumes from that byte. */
@@ -22,8 +24,8 @@ export async function* download(
   path: string,
   options: DownloadOptions,
 ): AsyncGenerator<Uint8Array> {
-  const { start = 0, end = Infinity, signal, onProgress } = options;
-  const route = `/files${encodePath(path)}`;
+  const { start = 0, end = Infinity, signal, onProgress, snapshot } = options;
+  const route = `${snapshot === undefined ? '/files' : '/extract'}${encodePath(path)}`;
   let etag = options.ifMatch;
   let offset = start;
   let total: number | undefined;
@@ -31,7 +33,10 @@ export async function* download(
   async function request(): Promise<Response> {
     const range = offset > 0 || end < Infinity ? `bytes=${offset}-${end < Infinity ? end : ''}` : undefined;
     // A browser hides where a redirect leads, so there the bytes come through the gateway.
-    const query = { redirect: globalThis.process?.versions?.node && !('location' in globalThis) ? undefined : false };
+    const query = {
+      snapshot,
+      redirect: globalThis.process?.versions?.node && !('location' in globalThis) ? undefined : false,
+    };
     let response = await transport.request('GET', route, { query, headers: { range, 'if-match': etag }, signal });
     etag ??= response.headers.get('etag')?.replace(/^W\//, '');
     const location = response.headers.get('location');

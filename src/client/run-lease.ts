@@ -27,10 +27,14 @@ export interface LeasedFile {
   reserved: number | null;
 }
 
-interface Closed {
-  readonly number: number;
-  readonly cutShort: boolean;
+export interface Ending {
+  /** Why the file is unfinished, if it is. */
+  readonly cutShort?: string | undefined;
+  /** Nothing is left of what the file held at the open. */
+  readonly wasEmptied?: boolean | undefined;
 }
+
+type Closed = Ending & { readonly number: number };
 
 export class RunLease {
   private nextNumber = 1;
@@ -84,9 +88,9 @@ export class RunLease {
   }
 
   /** Never fails: a close that doesn't arrive goes along with the next open or renewal. */
-  async close({ run, number }: LeasedFile, cutShort: boolean): Promise<void> {
+  async close({ run, number }: LeasedFile, ending: Ending): Promise<void> {
     if (run !== this.id) return;
-    const closed = { number, cutShort };
+    const closed = { number, ...ending };
     this.closed.add(closed);
     await this.confirm([closed]).catch(() => {});
   }

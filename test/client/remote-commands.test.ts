@@ -62,7 +62,10 @@ test("a run with the tenant's token is still held to the rules, and a failed inj
   const env = { SLUICE_TOKEN: owner.token };
   const command = ['sh', '-c', 'cp input/small output/; rm input/small'];
   const [run, inject] = await Promise.all([
-    project.sluice(['run', '--session', owner.url, '--input', 'small', '--output', 'out', '--', ...command], { env }),
+    project.sluice(
+      ['run', '--session', owner.url, '--input', 'small', '--output', 'out', '--partial', '--', ...command],
+      { env },
+    ),
     project.sluice(['inject', owner.url, 'too big'], { env }),
   ]);
   expect(run).toMatchObject({ status: 1, stderr: expect.stringContaining('Permission denied') });

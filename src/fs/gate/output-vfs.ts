@@ -24,6 +24,14 @@ import { makerOf } from './own-output.js';
 /** The handles that can write: whose they are, and whether their file has been marked as open. */
 const writers = new WeakMap<Handle, { readonly caller: Caller; hasMarked: boolean }>();
 
+/** A writer has let go of the file. `cutShort` says why it is unfinished, if it is. */
+export async function markClosed({ outputMarks, tree }: Store, ino: Ino, cutShort: string | undefined): Promise<void> {
+  if (!(await tree.inodes.find(ino))) return;
+  const old = await outputMarks.of(ino);
+  const isOpen = (old.isOpen && (await tree.inodes.holds.isOpenForWriting(ino))) || undefined;
+  await outputMarks.set(ino, { ...old, isOpen, fault: old.fault ?? cutShort });
+}
+
 /** In a channel, notes who makes each file of `output/`, and whether it was written to its end. */
 export class OutputVfs extends Forwarding {
   constructor(
@@ -92,11 +100,7 @@ export class OutputVfs extends Forwarding {
   override async release(handle: Handle): Promise<void> {
     await this.inner.release(handle);
     const { ino, cutShort } = handle;
-    const { outputMarks, tree } = this.store;
-    if (!(cutShort || writers.get(handle)?.hasMarked) || !(await tree.inodes.find(ino))) return;
-    const old = await outputMarks.of(ino);
-    const isOpen = (old.isOpen && (await tree.inodes.holds.isOpenForWriting(ino))) || undefined;
-    await outputMarks.set(ino, { ...old, isOpen, fault: old.fault ?? cutShort });
+    if (cutShort || writers.get(handle)?.hasMarked) await markClosed(this.store, ino, cutShort);
   }
 
   /** A rename publishes a file, whatever becomes of its run. */

@@ -6,7 +6,8 @@ import type { Actor } from './actor.js';
 /** The same actor, whose walks over a tree or a file keep memory flat, and pause when the store's pacer says so. */
 export const pacing = (actor: Actor): Actor => ({
   ...actor,
-  transact: (mode, work) => actor.transact(mode, (vfs, caller) => work(new PacedVfs(vfs, actor.store.rows), caller)),
+  transact: (mode, work, details) =>
+    actor.transact(mode, (vfs, caller) => work(new PacedVfs(vfs, actor.store.rows), caller), details),
 });
 
 /** Every loop over paths looks a name up, and every loop over bytes reads. */

@@ -67,13 +67,17 @@ export class Contents {
     if (size > 0 && size < spool.unfetched) await this.fetchWhole(node);
     await this.reservations.cover(node, size, false);
     await spool.truncate(size);
+    node.wasEmptied ||= size === 0;
     this.touch(node);
   }
 
   async fetchWhole(node: Node): Promise<void> {
     const spool = await this.spool(node);
     if (spool.unfetched === 0) return;
-    const first = spool.unfetched <= BLOCK_BYTES && (await this.blocks.get(keyOf(node, 0))?.catch(() => undefined));
+    const reader = [...node.leased].find(({ access }) => access.read);
+    if (reader) node.makers.add(reader.maker);
+    const first =
+      reader && spool.unfetched <= BLOCK_BYTES && (await this.blocks.get(keyOf(node, 0))?.catch(() => undefined));
     const range = { end: spool.unfetched - 1, ifMatch: node.stat.etag };
     await spool.fill(first ? [first.subarray(0, spool.unfetched)] : this.forReading(node).read(node.path, range));
   }
@@ -128,8 +132,9 @@ export class Contents {
     return this.lease.routesFor((readers[0] ?? [...leased][0])?.maker, readers);
   }
 
-  private forStoring({ leased, leasedWriters }: Node): FileRoutes {
-    return this.lease.routesFor((leasedWriters[0] ?? [...leased][0])?.maker, leasedWriters);
+  /** What several processes wrote is the own of none. */
+  private forStoring({ makers, leasedWriters }: Node): FileRoutes {
+    return this.lease.routesFor(makers.size > 1 ? undefined : leasedWriters[0]?.maker, leasedWriters);
   }
 
   private touch(node: Node): void {

@@ -26,8 +26,12 @@ export class Node {
   times: { atimeMs: number; mtimeMs: number } | undefined;
   /** The gateway refused the file's contents, and that has been reported. */
   isRefused = false;
-  /** A write failed, so the file lacks something that its writer meant it to have. */
-  isCutShort = false;
+  /** Why the file lacks something that its writers meant it to have, until the last of them has closed it. */
+  cutShort: string | undefined;
+  /** Its writers have truncated it to nothing, or made it. */
+  wasEmptied = false;
+  /** The keys of the processes whose writes or reads have gone into its spool. */
+  readonly makers = new Set<string | undefined>();
   /** Removed through this mount, so later writes are never stored. */
   isUnlinked = false;
   /** The file's mutex. Calls on other files go on meanwhile. */

@@ -1,9 +1,11 @@
 // Close-to-open consistency: an open checks version and permission with the gateway, and a close stores the writes.
 
 import { errorCode, errorMessage, FsError, SluiceError } from '../../base/errors.js';
-import { childPath } from '../../base/paths.js';
-import type { LeasedFile, RunLease } from '../../client/run-lease.js';
+import { childPath, isWithin } from '../../base/paths.js';
+import type { Ending, LeasedFile, RunLease } from '../../client/run-lease.js';
 import type { RemoteStat } from '../../client/wire.js';
+import { CHANNEL } from '../../fs/policy/policy.js';
+import { WRITE_REFUSED } from '../../fs/store/tree/output-marks.js';
 import type { Access, Caller, Handle, Name } from '../../fs/vfs.js';
 import type { Contents } from './contents.js';
 import type { Node, Nodes } from './nodes.js';
@@ -19,8 +21,6 @@ export interface RemoteHandle extends Handle {
   readonly file?: LeasedFile | undefined;
 }
 
-export const makerOf = (_caller: Caller): string | undefined => undefined;
-
 export class OpenFiles {
   constructor(
     private readonly lease: RunLease,
@@ -35,7 +35,7 @@ export class OpenFiles {
     if (known?.isDirty) return known;
     const requestedAt = performance.now();
     const stat = await this.lease
-      .routesFor(makerOf(caller))
+      .routesFor(caller.maker?.())
       .stat(childPath(parent.path, name), false)
       .catch((error: unknown) => {
         if (!MISSING.has(errorCode(error) ?? '')) throw error;
@@ -49,9 +49,10 @@ export class OpenFiles {
     const path = childPath(parent.path, name);
     // If another machine has made the file meanwhile, this one replaces it.
     const wanted = { ...access, write: true, truncate: true };
-    const { file } = await this.lease.open(makerOf(caller), path, wanted, { ahead: FIRST_AHEAD_BYTES });
+    const { file } = await this.lease.open(caller.maker?.(), path, wanted, { ahead: FIRST_AHEAD_BYTES });
     const node = this.nodes.add(parent, name, { ino: 0, mode, nlink: 1, size: 0, mtimeMs: Date.now(), etag: '' });
     node.pendingCreate = { exclusive: access.exclusive === true };
+    node.wasEmptied = true;
     node.leased.add(file);
     try {
       await this.contents.spool(node);
@@ -60,7 +61,7 @@ export class OpenFiles {
     } catch (error) {
       this.nodes.drop(parent, name);
       await this.contents.close(node);
-      await this.closeOnGateway(node, file, false);
+      await this.closeOnGateway(node, file);
       throw error;
     }
     return this.opened(node, access, file);
@@ -76,7 +77,7 @@ export class OpenFiles {
         if (access.truncate)
           await (access.write ? this.contents.truncate(node, 0) : this.truncateByName(caller, node, 0));
       } catch (error) {
-        await this.closeOnGateway(node, file, false);
+        await this.closeOnGateway(node, file);
         throw error;
       }
       return this.opened(node, access, file);
@@ -86,7 +87,7 @@ export class OpenFiles {
   write(node: Node, offset: number | 'end', data: Uint8Array): Promise<number> {
     return node.withLock(() =>
       this.contents.write(node, offset, data).catch((error: unknown) => {
-        node.isCutShort = true;
+        node.cutShort ??= WRITE_REFUSED;
         throw error;
       }),
     );
@@ -97,15 +98,18 @@ export class OpenFiles {
   }
 
   /** Stores once more, since writes through mmap arrive after the last flush. */
-  async release({ ino, access, file }: RemoteHandle): Promise<void> {
+  async release(handle: RemoteHandle): Promise<void> {
+    const { ino, access, file } = handle;
     const node = this.nodes.open.get(ino);
     await node?.withLock(async () => {
       const isLastWriter = access.write && --node.writers === 0;
       if (isLastWriter && !node.isRefused) await this.store(node).catch(() => {});
-      const cutShort = access.write && (node.isCutShort || node.isRefused);
-      if (isLastWriter) node.isCutShort = false;
+      if (access.write) node.cutShort ??= handle.cutShort ?? (node.isRefused ? WRITE_REFUSED : undefined);
+      const ending = access.write ? { cutShort: node.cutShort, wasEmptied: node.wasEmptied } : {};
+      if (isLastWriter) [node.cutShort, node.wasEmptied] = [undefined, false];
+      if (isLastWriter) node.makers.clear();
       if (isLastWriter && !node.isUnlinked) await this.closeSpool(node);
-      const closed = this.closeOnGateway(node, file, cutShort);
+      const closed = this.closeOnGateway(node, file, ending);
       if (--node.handles === 0) {
         this.nodes.open.delete(ino);
         await this.contents.close(node);
@@ -121,16 +125,26 @@ export class OpenFiles {
       await this.contents.truncate(node, size);
       return this.store(node);
     }
-    node.setStat(await this.lease.routesFor(makerOf(caller)).op('truncate', node.path, { size }));
+    node.setStat(await this.lease.routesFor(caller.maker?.()).op('truncate', node.path, { size }));
   }
 
   /** A change of name, mode or time can change a file's ETag, which an open file's reads must match. */
   async change(caller: Caller, node: Node, request: () => Promise<RemoteStat>): Promise<RemoteStat> {
-    const routes = this.lease.routesFor(makerOf(caller));
+    const routes = this.lease.routesFor(caller.maker?.());
     const isCurrent = node.handles === 0 || (await routes.stat(node.path, false)).etag === node.stat.etag;
     const stat = await request();
     if (isCurrent) node.setStat(stat);
     return stat;
+  }
+
+  /**
+   * In `output/`, who may list or delete a file depends on who made it. The gateway must have the file to decide that,
+   * so new files at or below `path` are stored now.
+   */
+  async storeNewOutput(path: string): Promise<void> {
+    if (!isWithin(path, CHANNEL.output)) return;
+    for (const node of [...this.nodes.open.values()])
+      if (node.pendingCreate && isWithin(node.path, path)) await this.flush(node).catch(() => {});
   }
 
   /** Downloads an open file before its removal, or later reads fail. The caller holds the node's mutex. */
@@ -148,27 +162,28 @@ export class OpenFiles {
       const etag = node.isDirty ? undefined : node.stat.etag;
       let file: LeasedFile | undefined;
       try {
-        const opened = await this.lease.open(makerOf(caller), node.path, access, { etag, ahead });
+        const opened = await this.lease.open(caller.maker?.(), node.path, access, { etag, ahead });
         file = opened.file;
         node.leased.add(file);
         if (etag !== undefined && access.read && !(access.write && access.truncate))
           await this.contents.fetchFirstBlock(node, opened.contents);
         return file;
       } catch (error) {
-        await this.closeOnGateway(node, file, false);
+        await this.closeOnGateway(node, file);
         const code = errorCode(error) ?? '';
         if ((code !== 'ESTALE' && code !== 'EISDIR' && !MISSING.has(code)) || attempt === VERSIONS_TRIED) throw error;
       }
     }
   }
 
-  private async closeOnGateway(node: Node, file: LeasedFile | undefined, cutShort: boolean): Promise<void> {
-    if (file && node.leased.delete(file)) await this.lease.close(file, cutShort);
+  private async closeOnGateway(node: Node, file: LeasedFile | undefined, ending: Ending = {}): Promise<void> {
+    if (file && node.leased.delete(file)) await this.lease.close(file, ending);
   }
 
   private opened(node: Node, access: Access, file: LeasedFile | undefined): RemoteHandle {
     node.handles++;
     if (access.write) node.writers++;
+    if (access.write) node.makers.add(file?.maker);
     this.nodes.open.set(node.ino, node);
     return { ino: node.ino, access, file };
   }

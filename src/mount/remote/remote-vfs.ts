@@ -5,11 +5,12 @@ import type { RunLease } from '../../client/run-lease.js';
 import { sourceOf } from '../../client/sources.js';
 import { type RemoteStat, toAttr, toMs } from '../../client/wire.js';
 import { isDirectory, isFile, isSymlink, PERMISSIONS, S_IFREG, typeOf } from '../../fs/mode.js';
+import { WRITE_REFUSED } from '../../fs/store/tree/output-marks.js';
 import type * as vfs from '../../fs/vfs.js';
 import type { Attr, Caller, Entry, Handle, Ino, Name } from '../../fs/vfs.js';
 import type { Contents } from './contents.js';
 import type { Node, Nodes } from './nodes.js';
-import { makerOf, type OpenFiles } from './open-files.js';
+import type { OpenFiles } from './open-files.js';
 
 const FRESH_MS = 500;
 /** A long listing takes the kernel longer to read. */
@@ -62,7 +63,11 @@ export class RemoteVfs implements vfs.Vfs {
         if (node.pendingCreate || node.isUnlinked) return;
         await this.files.change(caller, node, () => this.routes(caller).op(op, node.path, details));
       };
-      if (size !== undefined && handle?.access.write) await this.contents.truncate(node, size);
+      if (size !== undefined && handle?.access.write)
+        await this.contents.truncate(node, size).catch((error: unknown) => {
+          node.cutShort ??= WRITE_REFUSED;
+          throw error;
+        });
       else if (size !== undefined) await this.files.truncateByName(caller, node, size);
       if (mode !== undefined && (mode & PERMISSIONS) !== (node.stat.mode & PERMISSIONS)) {
         await send('chmod', { mode: mode & PERMISSIONS });
@@ -80,6 +85,7 @@ export class RemoteVfs implements vfs.Vfs {
 
   async readdir(caller: Caller, ino: Ino): Promise<Name[]> {
     const directory = this.nodes.get(ino);
+    await this.files.storeNewOutput(directory.path);
     const listing = { requestedAt: performance.now(), stats: new Map<Name, RemoteStat>() };
     for await (const entry of this.routes(caller).list(directory.path)) listing.stats.set(entry.name, entry);
     directory.listing = listing;
@@ -136,6 +142,8 @@ export class RemoteVfs implements vfs.Vfs {
   async unlink(caller: Caller, parent: Ino, name: Name): Promise<void> {
     const directory = this.nodes.get(parent);
     const path = childPath(directory.path, name);
+    const { makers } = directory.children.get(name) ?? {};
+    if (!(makers?.size === 1 && makers.has(caller.maker?.()))) await this.files.storeNewOutput(path);
     await this.withOpenFilesAt([path], async () => {
       const node = directory.children.get(name);
       await this.files.keepForReaders(node);
@@ -202,7 +210,7 @@ export class RemoteVfs implements vfs.Vfs {
   }
 
   private routes(caller: Caller): FileRoutes {
-    return this.lease.routesFor(makerOf(caller));
+    return this.lease.routesFor(caller.maker?.());
   }
 
   private async make(parent: Ino, name: Name, request: (path: string) => Promise<RemoteStat>): Promise<Attr> {

@@ -39,6 +39,7 @@ export function remoteVolume(lease: RunLease, mountInfo: MountInfo, onLoss: (err
     sync: async () => {},
     watch: () => () => {},
     reportsAllChanges: false,
+    tellsProcessesApart: true,
     forget: (ino) => nodes.forget(ino),
   };
 }

@@ -10,8 +10,8 @@ import type { Gateway } from './gateway.js';
 import { once } from './idempotency.js';
 import { noSuchWorkspace } from './problems.js';
 import { RequestBody } from './request-body.js';
-import { checkByteLimit, recordExcess } from './tenants/byte-limit.js';
 import { detailsOf, inRun, type Origin, originOf } from './runs/origin.js';
+import { checkByteLimit, recordExcess } from './tenants/byte-limit.js';
 import type { OpenWorkspace } from './tenants/open-workspace.js';
 import type { WorkspaceRecord } from './tenants/registry.js';
 import { type Principal, sha256 } from './tenants/tokens.js';
@@ -45,6 +45,10 @@ export class Call<Query = unknown, Body = unknown> {
   readonly content: RequestBody;
   /** Set by an owner's route that must work for a tenant who is past its limit, as reading and deleting do. */
   makesRoom = false;
+  /** Set by a route that a run needs in order to end well, whoever calls it. */
+  ignoresByteLimit = false;
+  /** Set by a route that changes no file, and so is answered before its commit is on the disk, as a read is. */
+  skipsFlush = false;
   /** The Idempotency-Key, hashed with the token's id. */
   readonly requestKey: string | undefined;
   private readonly releases: (() => unknown)[] = [];
@@ -104,7 +108,8 @@ export class Call<Query = unknown, Body = unknown> {
     if (!record) throw new FsError('ENOENT', 'the exchange area has been removed');
     const opened = await this.open(record);
     const plain = opened.actor(agent === null ? undefined : `${id}/${agent}`);
-    const actor = origin ? withDetails(plain, detailsOf(origin)) : plain;
+    // The run has no lease in the exchange area, where its marks on results would never be cleared.
+    const actor = origin ? withDetails(plain, { ...detailsOf(origin), run: undefined }) : plain;
     return { opened, actor, path: path.slice(EXCHANGE.length) || '/', mount: EXCHANGE };
   }
 
@@ -126,7 +131,7 @@ export class Call<Query = unknown, Body = unknown> {
 
   /** Waits until what the request changed is on the disk. A read doesn't wait for its line in the log. */
   async flush(): Promise<void> {
-    if (this.incoming.method === 'GET' || this.incoming.method === 'HEAD') return;
+    if (this.skipsFlush || this.incoming.method === 'GET' || this.incoming.method === 'HEAD') return;
     for (const opened of this.used) {
       await opened.core.flush().catch((error) => {
         // Closing the workspace writes its log out anew.
@@ -168,7 +173,7 @@ export class Call<Query = unknown, Body = unknown> {
     this.used.add(opened);
     // An agent's reads add to the log.
     const isFree = this.principal.agent === null && (this.makesRoom || FREE_METHODS.has(this.incoming.method ?? ''));
-    if (!isFree) await checkByteLimit(this.gateway.registry, this.principal, record, opened);
+    if (!isFree && !this.ignoresByteLimit) await checkByteLimit(this.gateway.registry, this.principal, record, opened);
     else if (this.incoming.method === 'DELETE' && record.excess > 0)
       this.onEnd(() => recordExcess(this.gateway.registry, record, opened));
     return opened;

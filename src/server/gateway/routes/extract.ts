@@ -1,22 +1,33 @@
 // A client lists output/, downloads each file by the usual route, and then reports which versions it has.
 import { z } from '@hono/zod-openapi';
-import { endTaskIfDone, hasWorked, listOutput, recordExtracted } from '../../../channel/output.js';
-import { isDirectory } from '../../../fs/mode.js';
-import { type Api, WORKSPACE } from '../api.js';
+import { FsError } from '../../../base/errors.js';
+import { endTaskIfDone, hasWorked, lastWholeVersions, listOutput, recordExtracted } from '../../../channel/output.js';
+import { isDirectory, isFile } from '../../../fs/mode.js';
+import { type Api, BYTES, count, flag, isSet, WORKSPACE } from '../api.js';
 import type { Call } from '../call.js';
-import { eraseEndedTask } from '../sweep.js';
 import { endLapsed, endLapsedRuns } from '../runs/leases.js';
+import { eraseEndedTask } from '../sweep.js';
 import { checkedPath } from '../url-paths.js';
+import { sendFile } from './file-reading.js';
 import { matchesTag, STAT, statOf } from './file-stats.js';
 import { channelOf, SHA256, SOURCE } from './injection.js';
 
-const SKIPPED = z.object({ path: z.string(), reason: z.string() }).array();
+const SKIPPED = z
+  .object({ path: z.string(), reason: z.string(), cure: z.enum(['partial', 'overwrite']).optional() })
+  .array();
 const RECEIPT = z.object({
   files: z
-    .object({ path: z.string(), etag: z.string(), sha256: SHA256, destination: SOURCE.optional() })
+    .object({
+      path: z.string(),
+      etag: z.string(),
+      sha256: SHA256,
+      destination: SOURCE.optional(),
+      snapshot: z.int().optional(),
+    })
     .array()
     .default([]),
   earlierFiles: z.int().min(0).default(0).describe('How many files earlier receipts of this extract had'),
+  partial: z.boolean().default(false).describe('Records unfinished files too'),
   end: z.boolean().default(true).describe('False only records the files'),
   force: z.boolean().default(false).describe('Ends the task even if something in output/ is left behind'),
 });
@@ -24,22 +35,27 @@ const OUTCOME = z.object({ recorded: z.string().array(), skipped: SKIPPED, taskE
 
 async function record(call: Call<unknown, z.infer<typeof RECEIPT>>): Promise<z.infer<typeof OUTCOME>> {
   call.makesRoom = true;
-  const { files, earlierFiles, end, force } = call.body;
+  const { files, earlierFiles, partial, end, force } = call.body;
   const place = await channelOf(call);
   const { store, workspace } = place.opened;
   const isWorkDone = end && (await hasWorked(store, earlierFiles + files.length));
+  const fromSnapshots = files.filter(({ snapshot }) => snapshot !== undefined);
+  const older = await lastWholeVersions(
+    workspace.core,
+    fromSnapshots.map(({ path }) => ({ path: checkedPath(path), reason: '', cure: 'partial' })),
+  );
   const outcome = await call.change(place, 'extract', async () => {
     await endLapsed(workspace.core);
-    const listing = await listOutput(store);
-    const finished = new Map(listing.finished);
+    const listing = await listOutput(store, partial);
+    const finished = new Map([...older.map(({ path, attr }) => [path, attr] as const), ...listing.finished]);
     const skipped = new Map(listing.skipped.map(({ path, reason }) => [path, reason]));
     const recorded: string[] = [];
     let isAllRecorded = true;
-    for (const { path: given, etag, sha256, destination = 'gateway' } of files) {
+    for (const { path: given, etag, sha256, destination = 'gateway', snapshot } of files) {
       const path = checkedPath(given);
       const attr = finished.get(path);
       if (attr && isDirectory(attr)) continue;
-      const known = attr && (await store.blobs.of(attr.ino))?.sha256;
+      const known = attr && snapshot === undefined ? (await store.blobs.of(attr.ino))?.sha256 : undefined;
       if (attr && matchesTag(etag, attr) && (known ?? sha256) === sha256) {
         await recordExtracted(workspace.core, attr, { path, sha256, destination });
         recorded.push(path);
@@ -63,17 +79,47 @@ export function addExtractRoutes(api: Api): void {
       ...route,
       method: 'get',
       summary: 'List what is finished in output/, with directories before what is in them',
-      answer: z.object({ files: STAT.extend({ path: z.string() }).array(), skipped: SKIPPED }),
+      query: z.object({ partial: flag.describe('Lists unfinished files too') }),
+      answer: z.object({
+        files: STAT.extend({
+          path: z.string(),
+          snapshot: z.int().optional().describe('For the last whole version of an unfinished file'),
+        }).array(),
+        skipped: SKIPPED,
+      }),
     },
     async (call) => {
       const place = await channelOf(call);
-      await endLapsedRuns(place.opened.core);
-      return call.read(place, 'extract', async (ops) => {
-        const { finished, skipped } = await listOutput(place.opened.store);
-        const files = [];
+      const { core, store } = place.opened;
+      await endLapsedRuns(core);
+      const { files, skipped } = await call.read(place, 'extract', async (ops) => {
+        const { finished, skipped } = await listOutput(store, isSet(call.query.partial));
+        const files: object[] = [];
         for (const [path, attr] of finished) files.push({ path, ...(await statOf(ops, attr, place)) });
         return { files, skipped };
       });
+      for (const { path, attr, snapshot } of await lastWholeVersions(core, skipped))
+        files.push({ path, snapshot, ...(await call.read(place, 'extract', (ops) => statOf(ops, attr, place))) });
+      return { files, skipped };
+    },
+  );
+  api.route(
+    {
+      ...route,
+      method: 'get',
+      path: `${route.path}/{path}`,
+      summary: 'Read the last whole version of an unfinished file',
+      query: z.object({ snapshot: count }),
+      headers: ['Range', 'If-Match'],
+      answer: BYTES,
+    },
+    async (call) => {
+      const place = await channelOf(call);
+      const [past, path] = [await place.opened.core.at(call.query.snapshot), checkedPath(call.params.path as string)];
+      // By its entries, so that no link is followed.
+      const attr = await past.read(() => past.store.entryAt(path));
+      if (!attr || !isFile(attr)) throw new FsError('ENOENT');
+      return sendFile(call, { ...place, actor: past.reader(), path, origin: undefined }, false);
     },
   );
   api.route(

@@ -2,10 +2,13 @@
 // inside the caller's transaction.
 import { randomBytes } from 'node:crypto';
 import { FsError, SluiceError } from '../../../base/errors.js';
+import { endRunOutput, whyRunFailed } from '../../../channel/unfinished.js';
+import { CHANNEL } from '../../../fs/policy/policy.js';
 import type { Store } from '../../../fs/store/store.js';
+import { WRITER_KILLED } from '../../../fs/store/tree/output-marks.js';
 import type { WorkspaceCore } from '../../../workspace/core.js';
-import { closeFile, moveHolds } from './files.js';
-import { filesOf, type Run, runsOf, tagOf } from './records.js';
+import { closeFile, moveHolds } from '../../../workspace/remote-runs/files.js';
+import { filesOf, type Run, runsOf, tagOf } from '../../../workspace/remote-runs/records.js';
 
 const MAX_RUNS = 100;
 
@@ -27,6 +30,7 @@ export async function beginRun(core: WorkspaceCore, wanted: Pick<Run, 'agent' | 
   if ((await runsOf(store).all()).length >= MAX_RUNS)
     throw new FsError('EMFILE', `${MAX_RUNS} runs and mounts are already live`);
   const run = { ...wanted, id: randomBytes(4).toString('hex'), expiresAt: Date.now() + wanted.leaseMs, openFiles: {} };
+  if (run.command) await keepResults(core, run.command);
   await runsOf(store).put(run.id, run);
   store.leases.takeUntil('serve', run.expiresAt, tagOf(run));
   await log(core, run, 'run', { command: run.command });
@@ -46,7 +50,10 @@ export async function renewRun(store: Store, run: Run): Promise<Run> {
 export async function endRun(core: WorkspaceCore, run: Run, exitCode: number | undefined): Promise<void> {
   const { store } = core;
   let left = run;
-  for (const file of await filesOf(store, run).all()) left = await closeFile(store, left, file);
+  for (const file of await filesOf(store, run).all())
+    left = await closeFile(store, left, file, file.isStored ? WRITER_KILLED : undefined);
+  // A mount has no status, so what was closed on it is whole.
+  await endRunOutput(store, run.id, exitCode === 0 || !run.command ? undefined : whyRunFailed(exitCode));
   await store.leases.releaseEarly('serve', run.expiresAt, tagOf(run));
   await runsOf(store).delete(run.id);
   await log(core, run, 'exit', { exitCode: exitCode ?? null, ...(hasLapsed(run) && { lapsed: true }) });
@@ -59,6 +66,13 @@ export async function endLapsed(core: WorkspaceCore): Promise<void> {
 /** Writes only if there is something to end. */
 export async function endLapsedRuns(core: WorkspaceCore): Promise<void> {
   if ((await core.read(() => runsOf(core.store).all())).some(hasLapsed)) await core.write(() => endLapsed(core));
+}
+
+/** The last whole version of a result that the run spoils comes from this snapshot. */
+async function keepResults({ store, owner }: WorkspaceCore, command: readonly string[]): Promise<void> {
+  const output = await store.entryAt(CHANNEL.output);
+  if (output && (await store.tree.readdir(owner, output.ino)).length > 0)
+    await store.snapshots.take(owner, 'run', { label: command.join(' ') });
 }
 
 async function log({ store, owner }: WorkspaceCore, run: Run, op: string, detail: Record<string, unknown>) {

@@ -4,9 +4,9 @@ import { SluiceError } from '../../../base/errors.js';
 import type { Actor, CallerDetails } from '../../../fs/paths/actor.js';
 import type { Store } from '../../../fs/store/store.js';
 import type { Ino } from '../../../fs/vfs.js';
-import { dropReservation, noteStored } from './files.js';
+import { dropReservation, noteStored } from '../../../workspace/remote-runs/files.js';
+import { filesOf, type Run, type RunFile } from '../../../workspace/remote-runs/records.js';
 import { findRun } from './leases.js';
-import { filesOf, type Run, type RunFile } from './records.js';
 
 export const RUN_ID = /^[0-9a-f]{8}$/;
 
@@ -30,7 +30,7 @@ export function originOf(headers: IncomingHttpHeaders): Origin | undefined {
   return run === undefined ? undefined : { run, maker, files: files.map(Number) };
 }
 
-export const detailsOf = ({ run }: Origin): CallerDetails => ({ run });
+export const detailsOf = ({ run, maker }: Origin): CallerDetails => ({ run, maker: () => maker });
 
 async function openFiles(store: Store, run: Run, { files }: Origin): Promise<RunFile[]> {
   const found: (RunFile | undefined)[] = [];

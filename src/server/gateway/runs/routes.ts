@@ -1,16 +1,18 @@
 import { z } from '@hono/zod-openapi';
 import { FsError, SluiceError } from '../../../base/errors.js';
+import { childPath } from '../../../base/paths.js';
 import { requireFile } from '../../../fs/checks.js';
 import type { PathOps } from '../../../fs/paths/path-ops.js';
-import type { Attr } from '../../../fs/vfs.js';
+import { WRITE_REFUSED, WRITER_KILLED } from '../../../fs/store/tree/output-marks.js';
+import type { Attr, Entry } from '../../../fs/vfs.js';
 import { parseDuration } from '../../../workspace/policy/quantities.js';
+import { addFile, closeFile, reserve } from '../../../workspace/remote-runs/files.js';
+import { filesOf, type Run } from '../../../workspace/remote-runs/records.js';
 import { type Api, duration, WORKSPACE } from '../api.js';
 import type { Call, Place } from '../call.js';
 import { changedMeanwhile, matchesTag } from '../routes/file-stats.js';
-import { addFile, closeFile, reserve } from './files.js';
 import { beginRun, endLapsedRuns, endRun, findRun, liveRuns, renewRun } from './leases.js';
 import { RUN_ID } from './origin.js';
-import { filesOf, type Run } from './records.js';
 
 const RUNS = `${WORKSPACE}/runs`;
 const [MIN_LEASE_MS, MAX_LEASE_MS] = [1000, 600_000];
@@ -27,7 +29,11 @@ const RUN = z.object({
 const number = z.int().min(1);
 const size = z.int().min(0);
 const CLOSED = z
-  .object({ number, cutShort: z.boolean().default(false).describe('Its writer was killed, or a write was refused') })
+  .object({
+    number,
+    cutShort: z.enum([WRITER_KILLED, WRITE_REFUSED]).optional().describe('Why the file is unfinished'),
+    wasEmptied: z.boolean().optional().describe('Nothing is left of what it held at the open'),
+  })
   .array()
   .max(1000);
 const OPEN = z.strictObject({
@@ -56,18 +62,21 @@ const runOf = ({ params: { run = '' } }: Call, { actor }: Place): Promise<Run> =
 async function closeAll(call: Call, place: Place, closed: z.infer<typeof CLOSED>): Promise<Run> {
   const { store } = place.opened;
   let run = await runOf(call, place);
-  for (const { number } of closed) {
+  for (const { number, cutShort, wasEmptied } of closed) {
     const file = await filesOf(store, run).get(number);
-    if (file) run = await closeFile(store, run, file);
+    if (file) run = await closeFile(store, run, file, cutShort ?? (wasEmptied ? undefined : file.fault));
   }
   return run;
 }
 
+const realPathOf = async ({ vfs }: PathOps, { parent, name }: Entry): Promise<string> =>
+  childPath((await vfs.paths(parent))[0] as string, name);
+
 /** Rejects as storing the file would. Resolves to its real path. */
-async function checkWritable({ opened }: Place, ops: PathOps, path: string): Promise<string> {
+async function checkWritable(ops: PathOps, path: string): Promise<string> {
   const { entry } = await ops.placeToWrite(path, { existing: 'truncate', makeParents: false });
   await ops.vfs.release(await ops.vfs.draft(ops.caller, entry, 0o644));
-  return opened.store.tree.entries.pathOf(entry);
+  return realPathOf(ops, entry);
 }
 
 /** The gate checks and logs the open. A truncation waits on the client, with the other writes. */
@@ -82,22 +91,24 @@ async function passGate(ops: PathOps, { ino, size }: Attr, wanted: z.infer<typeo
 
 async function open(call: Call<unknown, z.infer<typeof OPEN>>): Promise<z.infer<typeof OPENED>> {
   const { number, read, write, truncate, etag, ahead, closed } = call.body;
+  call.skipsFlush = true;
   const place = await call.place(call.body.path);
   const { core, store } = place.opened;
   // An answer with a file's bytes is not kept for a retry, so the file's number is what makes a repeat harmless.
   return call.changeAgain(place, 'open', async (ops) => {
-    const run = place.mount ? undefined : await closeAll(call, place, [...closed, { number, cutShort: false }]);
+    const run = place.mount ? undefined : await closeAll(call, place, [...closed, { number }]);
     const { entry, attr } = await ops.resolve(place.path, { follow: true });
     if (etag !== undefined && !matchesTag(etag, attr)) throw changedMeanwhile();
     if (attr) requireFile(attr);
     if (!entry) throw new FsError('EISDIR');
-    if (!attr) await checkWritable(place, ops, place.path);
+    if (!attr) await checkWritable(ops, place.path);
     const contents = attr && (await passGate(ops, attr, call.body));
     // The exchange area is another workspace, where the run has no lease.
     if (!run) return { reserved: null, contents };
-    const path = await store.tree.entries.pathOf(entry);
+    const path = await realPathOf(ops, entry);
     const [reads, writes] = [read && !(write && truncate) ? attr?.ino : undefined, write ? attr?.ino : undefined];
-    const file = await addFile(core, run, { number, path, reads, writes, isWritable: write });
+    const fault = writes === undefined ? undefined : (await store.outputMarks.of(writes)).fault;
+    const file = await addFile(core, run, { number, path, reads, writes, fault, isWritable: write });
     return { reserved: write ? await reserve(core, run, file, { path, bytes: 0, ahead }) : 0, contents };
   });
 }
@@ -151,6 +162,7 @@ export function addRunRoutes(api: Api): void {
   api.route(
     { method: 'post', path: `${RUNS}/{run}/renew`, summary: "Renew a run's lease", access, answer: RUN },
     async (call) => {
+      call.ignoresByteLimit = true;
       const place = await call.place();
       const { core, store } = place.opened;
       return call.changeAgain(place, 'run', async () => {
@@ -171,6 +183,7 @@ export function addRunRoutes(api: Api): void {
       body: z.strictObject({ exitCode: z.int().min(0).max(255).optional().describe('Without it, the run has failed') }),
     },
     async (call) => {
+      call.ignoresByteLimit = true;
       const place = await call.place();
       await call.change(place, 'run', async () =>
         endRun(place.opened.core, await runOf(call, place), call.body.exitCode),
@@ -191,6 +204,7 @@ export function addRunRoutes(api: Api): void {
       answer: z.object({ reserved: z.int() }),
     },
     async (call) => {
+      call.skipsFlush = true;
       const place = await call.place(call.body.path);
       const { core, store } = place.opened;
       return call.changeAgain(place, 'write', async (ops) => {
@@ -198,7 +212,7 @@ export function addRunRoutes(api: Api): void {
         const run = await runOf(call, place);
         const file = await filesOf(store, run).get(call.body.number);
         if (!file?.isWritable) throw new FsError('EBADF');
-        const path = place.path === file.path ? file.path : await checkWritable(place, ops, place.path);
+        const path = place.path === file.path ? file.path : await checkWritable(ops, place.path);
         return { reserved: await reserve(core, run, file, { ...call.body, path }) };
       });
     },
@@ -212,6 +226,7 @@ export function addRunRoutes(api: Api): void {
       body: z.strictObject({ closed: CLOSED }),
     },
     async (call) => {
+      call.ignoresByteLimit = true;
       const place = await call.place();
       await call.changeAgain(place, 'close', () => closeAll(call, place, call.body.closed));
     },

@@ -1,8 +1,8 @@
 // What the gateways know of a workspace's remote runs and mounts. It is in the workspace, so that every node sees it.
 // Only inside a transaction.
-import type { Store } from '../../../fs/store/store.js';
-import { META } from '../../../fs/store/tables.js';
-import type { Ino } from '../../../fs/vfs.js';
+import type { Store } from '../../fs/store/store.js';
+import { META } from '../../fs/store/tables.js';
+import type { Ino } from '../../fs/vfs.js';
 
 export interface Run {
   readonly id: string;
@@ -27,6 +27,10 @@ export interface RunFile {
   readonly isWritable: boolean;
   /** The stored file, which counts as open for writing. */
   readonly writes?: Ino | undefined;
+  /** Some of its writes have arrived. */
+  readonly isStored?: boolean | undefined;
+  /** Why the file was unfinished at the open. A change in place arrives as a whole new file, and must not end that. */
+  readonly fault?: string | undefined;
   /** A nameless file that takes up the quota for bytes that the client has yet to send. */
   readonly reservation?: Ino | undefined;
   /** The limits on open files that count it. */

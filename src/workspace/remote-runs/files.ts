@@ -1,12 +1,14 @@
 // The files that a remote run has open. Their bytes wait on the client, so here they only take up what a local open
 // file would: a place under the limits, quota, and a hold that keeps an extract away. Only inside a transaction.
-import { baseName, parentPath } from '../../../base/paths.js';
-import { admitOpenFile } from '../../../fs/gate/open-file-limit-vfs.js';
-import { isDirectory } from '../../../fs/mode.js';
-import type { Store } from '../../../fs/store/store.js';
-import { QuotaExceeded } from '../../../fs/store/usage.js';
-import type { Ino } from '../../../fs/vfs.js';
-import type { WorkspaceCore } from '../../../workspace/core.js';
+import { baseName, isWithin, parentPath } from '../../base/paths.js';
+import { admitOpenFile } from '../../fs/gate/open-file-limit-vfs.js';
+import { markClosed } from '../../fs/gate/output-vfs.js';
+import { isDirectory } from '../../fs/mode.js';
+import { CHANNEL } from '../../fs/policy/policy.js';
+import type { Store } from '../../fs/store/store.js';
+import { QuotaExceeded } from '../../fs/store/usage.js';
+import type { Ino } from '../../fs/vfs.js';
+import type { WorkspaceCore } from '../core.js';
 import { filesOf, type Run, type RunFile, runsOf, tagOf } from './records.js';
 
 const MAX_OPEN_FILES = 65_536;
@@ -44,8 +46,14 @@ export async function addFile(
   run: Run,
   { writes, ...opened }: Omit<RunFile, 'prefixes' | 'reservation'>,
 ): Promise<RunFile> {
-  if ((run.openFiles[ALL] ?? 0) >= MAX_OPEN_FILES) 
-    throw new QuotaExceeded({ path: opened.path, prefix: '/', resource: 'openFiles', limit: MAX_OPEN_FILES, op: 'open' });
+  if ((run.openFiles[ALL] ?? 0) >= MAX_OPEN_FILES)
+    throw new QuotaExceeded({
+      path: opened.path,
+      prefix: '/',
+      resource: 'openFiles',
+      limit: MAX_OPEN_FILES,
+      op: 'open',
+    });
   const runs = (await runsOf(store).all()).filter(({ agent, expiresAt }) => agent !== null && expiresAt > Date.now());
   const countOf = (prefix: string): number => runs.reduce((sum, { openFiles }) => sum + (openFiles[prefix] ?? 0), 0);
   const limited = run.agent === null ? [] : await admitOpenFile(store, gate.accessConfig.current, opened.path, countOf);
@@ -54,9 +62,10 @@ export async function addFile(
   return update(store, run, { ...opened, prefixes }, { writes });
 }
 
-/** Resolves to the run without the file. */
-export async function closeFile(store: Store, run: Run, file: RunFile): Promise<Run> {
+/** Resolves to the run without the file. `cutShort` says why the file is unfinished, if it is. */
+export async function closeFile(store: Store, run: Run, file: RunFile, cutShort?: string): Promise<Run> {
   await update(store, run, file, { writes: undefined, reservation: undefined });
+  if (file.writes !== undefined && (cutShort || file.isStored)) await markClosed(store, file.writes, cutShort);
   await filesOf(store, run).delete(file.number);
   return counted(store, run, file.prefixes, -1);
 }
@@ -65,8 +74,12 @@ export const dropReservation = (store: Store, run: Run, file: RunFile): Promise<
   update(store, run, file, { reservation: undefined });
 
 /** The file's bytes have arrived, and may be in a new inode. */
-export const noteStored = (store: Store, run: Run, file: RunFile, ino: Ino): Promise<RunFile> =>
-  update(store, run, file, { writes: ino, reads: file.reads === undefined ? undefined : ino });
+export async function noteStored(store: Store, run: Run, file: RunFile, ino: Ino): Promise<void> {
+  await update(store, run, file, { writes: ino, reads: file.reads === undefined ? undefined : ino, isStored: true });
+  // The gate takes an upload for a whole file, but this one was written in place.
+  if ((await store.tree.paths(ino)).some((path) => isWithin(path, CHANNEL.output)))
+    await store.outputMarks.set(ino, { ...(await store.outputMarks.of(ino)), run: run.id });
+}
 
 /** Sets `bytes` aside in place of the last reservation, and up to `ahead` more. Resolves to the sum. */
 export async function reserve(
