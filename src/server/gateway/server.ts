@@ -80,6 +80,12 @@ async function listen(gateway: Gateway, host: string, port: number): Promise<Ser
     { ...limits, keepAliveTimeout: QUIET_CONNECTION_MS },
     getRequestListener(buildApi(gateway).app.fetch),
   );
+  server.on('request', (incoming, outgoing) =>
+    outgoing.on('timeout', () => {
+      // A client that has sent all and waits for long work is not the one who is silent.
+      if (!incoming.complete || outgoing.headersSent) outgoing.destroy();
+    }),
+  );
   try {
     await once(server.setTimeout(QUIET_CONNECTION_MS).listen(port, host), 'listening');
     return server;
