@@ -3,7 +3,6 @@ import { isFile } from '../fs/mode.js';
 import { CHANNEL } from '../fs/policy/policy.js';
 import type { Store } from '../fs/store/store.js';
 import { WRITER_KILLED } from '../fs/store/tree/output-marks.js';
-import { DAMAGED_MARK } from '../fs/store/tree/xattrs.js';
 import type { Attr } from '../fs/vfs.js';
 import { storedBelow } from '../workspace/stored-files.js';
 
@@ -11,7 +10,7 @@ const RUN_KILLED = 'its run was killed';
 
 /** For a file that no one has open for writing. `isLive` says that a run may still be using the workspace. */
 export async function whyUnfinished(store: Store, { ino }: Attr, isLive: boolean): Promise<string | undefined> {
-  if (await store.tree.inodes.xattrs.get(ino, DAMAGED_MARK)) return 'it is marked as damaged';
+  if (await store.outputMarks.isDamaged(ino)) return 'it is marked as damaged';
   const { fault, isOpen, run } = await store.outputMarks.of(ino);
   return fault ?? (isOpen ? WRITER_KILLED : run !== undefined && !isLive ? RUN_KILLED : undefined);
 }

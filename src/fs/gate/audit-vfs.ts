@@ -50,7 +50,7 @@ export class AuditVfs extends Forwarding {
   }
 
   override async setattr(caller: Caller, ino: Ino, change: AttrChange, handle?: AuditedHandle): Promise<Attr> {
-    this.recorder.attempted = 'truncate';
+    this.recorder.attempted = handle?.isDraft ? 'write' : 'truncate';
     const { mode, uid, gid, size } = change;
     const before = (mode ?? uid ?? gid) === undefined ? undefined : await this.inner.getattr(caller, ino);
     const attr = await this.inner.setattr(caller, ino, change, handle?.inner);

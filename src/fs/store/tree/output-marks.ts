@@ -1,7 +1,7 @@
 import type { Ino } from '../../vfs.js';
 import { XATTRS } from '../tables.js';
 import type { Rows } from '../transactions/rows.js';
-import { OUTPUT_MARK, type Xattrs } from './xattrs.js';
+import { DAMAGED_MARK, OUTPUT_MARK, type Xattrs } from './xattrs.js';
 
 /** What a channel knows of how a file came about. Without one, a file is whole and no process's own. */
 export interface OutputMark {
@@ -27,6 +27,10 @@ export class OutputMarks {
 
   async of(ino: Ino): Promise<OutputMark> {
     return decode((await this.rows.get(XATTRS, ino, OUTPUT_MARK))?.value);
+  }
+
+  async isDamaged(ino: Ino): Promise<boolean> {
+    return (await this.xattrs.get(ino, DAMAGED_MARK)) !== undefined;
   }
 
   set(ino: Ino, mark: OutputMark): Promise<void> {
