@@ -103,8 +103,21 @@ export class RunLease {
     await this.post(undefined, 'end', { exitCode });
   }
 
+  /** A mount's lease lapses when its machine sleeps. `work` then runs again, under a new one. */
+  async retaking<T>(work: () => Promise<T>): Promise<T> {
+    const { id } = this;
+    try {
+      return await work();
+    } catch (error) {
+      if (errorCode(error) !== 'ENOTCONN') throw error;
+      await this.renew();
+      if (this.id === id) throw error;
+      return work();
+    }
+  }
+
   /** A failure is left to the next renewal, or shows in the calls that need the lease. */
-  renew(): Promise<void> {
+  private renew(): Promise<void> {
     this.renewal ??= this.post(undefined, 'renew', undefined)
       .then(
         () => this.confirm(this.unconfirmed()),

@@ -166,3 +166,14 @@ test('a close that waits for the gateway holds up no other file', async () => {
   );
   await writing;
 });
+
+test('a mount whose lease has lapsed takes another, and stores the file that it had open', async () => {
+  const { at, owner } = await setUp();
+  const file = await files.open(at('a/scratch/f'), 'w');
+  await file.write('before ');
+  const { transport } = owner.routes;
+  for (const { id } of (await transport.json('GET', '/runs')).runs) await transport.json('POST', `/runs/${id}/end`);
+  await file.write('after');
+  await file.close();
+  expect(await files.readFile(at('b/scratch/f'), 'utf8')).toBe('before after');
+});

@@ -4,7 +4,7 @@ import { expect, test, vi } from 'vitest';
 import { caller, makeWorkspace, testGateway } from '../support/gateway.js';
 
 /** Every other route is the owner's. A new one fails the test below until it is behind the owner's guard, or here. */
-const FOR_AGENTS = /^\/v1\/workspaces\/\{id\}($|\/(files|stat|list|ops|kv|tools|locks|events|mcp|uploads)\b)/;
+const FOR_AGENTS = /^\/v1\/workspaces\/\{id\}($|\/(files|stat|list|ops|kv|tools|locks|events|mcp|uploads|runs)\b)/;
 /** A blob's URL carries a signature in place of a token. */
 const FOR_ANYBODY = ['/healthz', '/readyz', '/metrics', '/openapi.json', '/v1/blobs'];
 const SMALL = { policy: { quotas: [{ bytes: 900 }, { prefix: '/workspace/scratch', bytes: 100 }] } };
@@ -33,7 +33,10 @@ test('every route is closed to strangers, to other tenants, and to agents beyond
         .replace(/\{\w+\}/g, '1'),
     );
   const guarded = routes.filter(([, path]) => !FOR_ANYBODY.includes(path));
-  const isOwners = ([method, path]) => !FOR_AGENTS.test(path) || (method === 'DELETE' && path.endsWith('{id}'));
+  const isOwners = ([method, path]) =>
+    !FOR_AGENTS.test(path) ||
+    (method === 'DELETE' && path.endsWith('{id}')) ||
+    (method === 'GET' && path.endsWith('/runs'));
 
   for (const route of guarded) {
     const name = route.join(' ');

@@ -190,7 +190,7 @@ export class OpenFiles {
 
   private async store(node: Node): Promise<void> {
     try {
-      await this.contents.store(node);
+      await this.lease.retaking(() => this.contents.store(node));
     } catch (error) {
       const cause = `${node.path} was not stored: ${errorMessage(error)}`;
       if (!node.isRefused) this.onLoss(new SluiceError(errorCode(error) ?? 'EIO', cause));

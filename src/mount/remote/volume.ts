@@ -21,19 +21,8 @@ export function remoteVolume(lease: RunLease, mountInfo: MountInfo, onLoss: (err
   const contents = new Contents(lease, new Reservations(lease, nodes));
   const files = new OpenFiles(lease, nodes, contents, onLoss);
   const vfs = new RemoteVfs(lease, nodes, contents, files, mountInfo);
-  // A mount's lease lapses when its machine sleeps, and is then taken again.
-  const attempt = <T>(work: () => Promise<T>): Promise<T> => {
-    const { id } = lease;
-    return work()
-      .catch(async (error: unknown) => {
-        if (errorCode(error) === 'ENOTCONN') await lease.renew();
-        if (errorCode(error) !== 'ENOTCONN' || lease.id === id) throw error;
-        return work();
-      })
-      .catch(asEio);
-  };
   return {
-    transact: (_caller, _mode, work) => attempt(() => work(vfs)),
+    transact: (_caller, _mode, work) => lease.retaking(() => work(vfs)).catch(asEio),
     flush: async ({ ino }) => files.flush(nodes.get(ino)).catch(asEio),
     // The gateway answers a call only once it is durable, and a file's own writes wait for its flush.
     sync: async () => {},
