@@ -65,11 +65,15 @@ test('long work lets the event loop turn, and stays whole', async () => {
 });
 
 test('a copy that fails after it has paused leaves nothing', async () => {
-  const { workspace } = await testGateway();
+  const { workspace, gateway } = await testGateway();
   const owner = await workspace('task', { policy: { quotas: [{ prefix: '/workspace/artifacts', bytes: '12MiB' }] } });
   for (const name of 'abc') await owner.put(`/files/scratch/tree/${name}`, randomBytes(5 * MIB));
   expect((await owner.post('/ops', copy('/scratch/tree', '/artifacts/tree'))).status).toBe(507);
   expect((await owner.get('/list/artifacts')).json.entries).toEqual([]);
+  const record = await gateway.registry.find('acme', 'task');
+  await gateway.cache.using(record, async ({ core, store }) =>
+    expect(await core.read(() => store.tree.inodes.holds.held())).toEqual([]),
+  );
   expect((await owner.delete('/files/scratch/tree?recursive')).status).toBe(204);
 });
 

@@ -203,7 +203,7 @@ export class AuditVfs extends Forwarding {
     digest.users += step;
     if (digest.users > 0) this.digests.set(ino, digest);
     else if (this.digests.delete(ino)) digest.invalidate();
-    if (undoable) this.store.rows.onUndo(() => this.countWriter(ino, -step, false));
+    if (undoable) this.store.rows.onUndoOpenCount(() => this.countWriter(ino, -step, false));
   }
 
   /** A hash can't be rolled back, so a failed transaction invalidates it. */

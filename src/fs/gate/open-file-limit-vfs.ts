@@ -103,6 +103,6 @@ export class OpenFileLimitVfs extends Forwarding {
 
   private change(prefixes: readonly string[], step: number): void {
     this.openFiles.add(prefixes, step);
-    this.store.rows.onUndo(() => this.openFiles.add(prefixes, -step));
+    this.store.rows.onUndoOpenCount(() => this.openFiles.add(prefixes, -step));
   }
 }

@@ -34,7 +34,7 @@ export interface Settings {
 
 export const DEFAULT_SETTINGS: Settings = {
   largeFileBytes: 8 * 2 ** 20,
-  bodyMemoryBytes: 256 * 2 ** 20,
+  bodyMemoryBytes: 128 * 2 ** 20,
   maxOpen: 256,
   silenceMs: 30_000,
   sweepMs: 60_000,

@@ -3,6 +3,8 @@ import { PacedTransaction, type Pacer } from './paced.js';
 import { type KeyPart, keyOf, type Slot, TableCache, UNREAD } from './table-cache.js';
 
 const MAX_CACHED_ROWS = 150_000;
+/** For a workspace with a pacer, which shares the process's memory as well as its time. */
+const MAX_CACHED_ROWS_WHEN_SHARED = 40_000;
 const MAX_PENDING_BYTES = 8 * 2 ** 20;
 const ROW_BYTES = 256;
 const PAGE_ROWS = 1000;
@@ -35,6 +37,8 @@ export class Rows {
   private readonly resetListeners: (() => void)[] = [];
   private readonly restorable = new Set<Table>();
   private undoLog: (() => void)[] = [];
+  /** Since `beginBalanced`: where the undo log ended, and which of its later entries only count open files. */
+  private balanced: { readonly start: number; readonly counts: Set<() => void> } | undefined;
   /** Set while an operation shares its transaction with others, and so can't rely on a rollback. */
   private shared = false;
   private postponed: (() => Awaitable<void>)[] = [];
@@ -61,6 +65,7 @@ export class Rows {
   beginOperation(shared: boolean): void {
     this.shared = shared;
     this.operation++;
+    this.balanced = undefined;
     if (this.undoLog.length > 0) this.undoLog = [];
     if (this.restorable.size > 0) this.restorable.clear();
   }
@@ -69,6 +74,25 @@ export class Rows {
   onUndo(undo: () => void): void {
     this.changeCount++;
     this.undoLog.push(undo);
+  }
+
+  /** Like `onUndo`, for a count that a file's open raises and its release lowers. */
+  onUndoOpenCount(undo: () => void): void {
+    this.onUndo(undo);
+    this.balanced?.counts.add(undo);
+  }
+
+  /** Begins a stretch that releases just the files that it opens. It need not be ended. */
+  beginBalanced(): void {
+    this.balanced = { start: this.undoLog.length, counts: new Set() };
+  }
+
+  /** The stretch's counts cancel out, so a copy of many files need not keep their reversals. */
+  endBalanced(): void {
+    const { balanced } = this;
+    this.balanced = undefined;
+    if (!balanced) return;
+    for (const undo of this.undoLog.splice(balanced.start)) if (!balanced.counts.has(undo)) this.undoLog.push(undo);
   }
 
   finishOperation(): Promise<void> | undefined {
@@ -209,7 +233,7 @@ export class Rows {
   private get isCrowded(): boolean {
     let rows = 0;
     for (const { size } of this.tables.values()) rows += size;
-    return rows > MAX_CACHED_ROWS;
+    return rows > (this.pacer ? MAX_CACHED_ROWS_WHEN_SHARED : MAX_CACHED_ROWS);
   }
 
   private async deletePostponed(): Promise<void> {

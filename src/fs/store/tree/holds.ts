@@ -58,12 +58,12 @@ export class OpenReferences {
   acquire(ino: Ino, write: boolean): void {
     if (this.isIdle) this.holders.renew?.();
     this.count(ino, write, 1);
-    this.rows.onUndo(() => this.count(ino, write, -1));
+    this.rows.onUndoOpenCount(() => this.count(ino, write, -1));
   }
 
   release(ino: Ino, write: boolean): void {
     this.count(ino, write, -1);
-    this.rows.onUndo(() => this.count(ino, write, 1));
+    this.rows.onUndoOpenCount(() => this.count(ino, write, 1));
   }
 
   async isOpen(ino: Ino): Promise<boolean> {

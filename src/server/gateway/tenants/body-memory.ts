@@ -86,6 +86,8 @@ export class BodyMemory {
     const [status, cause] = this.usedByTenant.has(tenant)
       ? [429, "The tenant's other bodies fill its share of this gateway's memory."]
       : [503, "Other bodies fill this gateway's memory."];
-    return new HttpProblem(status, 'EAGAIN', cause, 'Try again, with fewer at once.').with({ 'Retry-After': '1' });
+    // To keep the connection, the rest of the body would have to be read after all.
+    const headers = { 'Retry-After': '1', Connection: 'close' };
+    return new HttpProblem(status, 'EAGAIN', cause, 'Try again, with fewer at once.').with(headers);
   }
 }
