@@ -1,10 +1,11 @@
-import { realpathSync } from 'node:fs';
+import { existsSync, realpathSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 
 /** Where `path` really is, or nothing if it can't be reached. */
 export function realPath(path: string): string | undefined {
   try {
-    return realpathSync.native(path);
+    // Many that are asked about are missing, and an error is slow to make.
+    return existsSync(path) ? realpathSync.native(path) : undefined;
   } catch {
     return undefined;
   }

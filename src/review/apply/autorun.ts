@@ -137,12 +137,18 @@ const AUTORUNS: readonly Autorun[] = [
   { files: [PROJECT_SETTINGS, '.config/sluice/config.json'], reason: SANDBOX_SETTINGS },
 ];
 
-const MATCHERS = AUTORUNS.map(({ files }) =>
-  picomatch(
-    files.map((file) => `**/${file}`),
-    { dot: true },
-  ),
-);
+let matchers: picomatch.Matcher[] | undefined;
+/** Compiled at first use, since every command loads this file and few need them. */
+function allMatchers(): picomatch.Matcher[] {
+  matchers ??= AUTORUNS.map(({ files }) =>
+    picomatch(
+      files.map((file) => `**/${file}`),
+      { dot: true },
+    ),
+  );
+  return matchers;
+}
+
 /** A link in place of one of these would lead a program to a file of any other name. */
 const DIRECTORIES = new Set(
   AUTORUNS.flatMap(({ files }) => files.flatMap((file) => /^([^/]+)\//.exec(file)?.[1] ?? [])),
@@ -154,7 +160,7 @@ const foldPath = (path: string): string => fold(path).replaceAll('\n', '?');
 /** Nobody opens a dependency as a project. */
 const mayMatch = (folded: string): boolean => MAY_MATCH.test(folded) && !folded.includes('/node_modules/');
 const findAutorun = (folded: string): Autorun | undefined =>
-  mayMatch(folded) ? AUTORUNS[MATCHERS.findIndex((matches) => matches(folded.slice(1)))] : undefined;
+  mayMatch(folded) ? AUTORUNS[allMatchers().findIndex((matches) => matches(folded.slice(1)))] : undefined;
 
 /** Why a written file or link needs trust, if it does. */
 export async function judgeAutorun({ path, before, after }: Difference): Promise<string | undefined> {
