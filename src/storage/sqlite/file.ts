@@ -4,6 +4,7 @@ import type Sqlite from 'better-sqlite3-multiple-ciphers';
 import { sleep } from '../../base/clock.js';
 import { errorCode, SluiceError } from '../../base/errors.js';
 import type { Driver, Transaction, Value } from '../../fs/store/transactions/driver.js';
+import { checkpointOnThread } from './checkpoint-thread.js';
 import { type Encryption, explainUnreadable, locked, unlockings } from './cipher.js';
 import { type SqlEngine, SqliteTables } from './dialect.js';
 import { eraseFreePages } from './erasure.js';
@@ -48,6 +49,8 @@ export class SqliteFile implements Driver, SqlEngine {
   private isInBorrowersTransaction = false;
   private dataVersion: unknown;
   private unsynced = false;
+  private unlocking = '';
+  private isCommitLarge = false;
   private space = { bytes: 0, measuredAt: 0 };
 
   private constructor(
@@ -82,6 +85,7 @@ export class SqliteFile implements Driver, SqlEngine {
           unlocking === undefined ? undefined : encryption,
         );
         if (unlocking) file.database.exec(unlocking);
+        file.unlocking = unlocking ?? '';
         await (isDamaged ? file.lockExclusively() : file.inspect(create));
         return file;
       } catch (error) {
@@ -151,14 +155,21 @@ export class SqliteFile implements Driver, SqlEngine {
       if (write && this.isAwaited()) await this.giveWay();
       await this.whenUnlocked(() => this.begin(write));
       const result = await work(this.tables);
-      this.run(this.isInBorrowersTransaction ? 'RELEASE sluice' : 'COMMIT');
+      if (this.isCommitLarge) await this.commitLarge();
+      else this.run(this.isInBorrowersTransaction ? 'RELEASE sluice' : 'COMMIT');
       this.unsynced ||= write;
       if (write) await this.flusher?.afterCommit();
       return result;
     } catch (error) {
       this.rollBack();
       throw error;
+    } finally {
+      this.isCommitLarge = false;
     }
+  }
+
+  expectLargeCommit(): void {
+    this.isCommitLarge = this.path !== IN_MEMORY && !this.isInBorrowersTransaction;
   }
 
   isAwaited(): boolean {
@@ -231,6 +242,18 @@ export class SqliteFile implements Driver, SqlEngine {
     connections.delete(this);
     this.flusher?.stop();
     this.database.close();
+  }
+
+  /** The checkpoint that follows a commit takes time by its size, and waits for the disk twice. */
+  private async commitLarge(): Promise<void> {
+    const pages = Number(this.database.pragma('wal_autocheckpoint', { simple: true }));
+    this.database.pragma('wal_autocheckpoint = 0');
+    try {
+      this.run('COMMIT');
+    } finally {
+      this.database.pragma(`wal_autocheckpoint = ${pages}`);
+    }
+    await checkpointOnThread(this.path, this.unlocking);
   }
 
   private async lockExclusively(): Promise<void> {

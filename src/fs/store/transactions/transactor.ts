@@ -9,6 +9,7 @@ const WRITE_GROUP_MS = 180;
 const READ_GROUP_MS = 30;
 const GROUP_TICK_MS = 10;
 const MAX_GROUP_BYTES = 32 * 2 ** 20;
+const LARGE_COMMIT_BYTES = 16 * 2 ** 20;
 const POLL_MS = 50;
 /** Kept free on the disk, so that what has been acknowledged can always be committed. */
 const RESERVED_BYTES = 2 ** 20;
@@ -193,6 +194,7 @@ export class Transactor {
           await this.feed.publish();
         }
         await this.rows.flush();
+        if (this.rows.pacer && this.rows.writtenBytes > LARGE_COMMIT_BYTES) this.driver.expectLargeCommit?.();
         return value;
       });
       committed = true;
