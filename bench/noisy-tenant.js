@@ -6,6 +6,8 @@ import { interrupted, meter } from './processes.js';
 const FILES_IN_A_DIRECTORY = 99;
 const BODY_BYTES = 8_000_000;
 const REQUEST_EVERY_MS = 20;
+/** The bodies are held by the time that the copy begins. Their connections' arrival is not measured. */
+const CONNECTING_MS = 1000;
 const FILE = 'x'.repeat(1000);
 
 function callerAt(url, token) {
@@ -75,6 +77,7 @@ export async function besideNoisyTenant(server, { copiedEntries, slowBodies }) {
   const usage = meter(server.pid);
   const letGo = holdBodies(server.url, token, slowBodies);
   try {
+    await sleep(CONNECTING_MS);
     const noisy = callerAt(server.url, token);
     const copying = noisy('POST', '/bench/ops', JSON.stringify(copy('/scratch/tree', '/scratch/copy')));
     const latencies = await latenciesDuring(copying, (i) => (i % 2 ? quiet('PUT', file, FILE) : quiet('GET', file)));
