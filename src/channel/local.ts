@@ -8,6 +8,7 @@ import type { LocalWorkspace } from '../workspace/local.js';
 import { stateOf, storedContent } from '../workspace/stored-files.js';
 import type { Channel, InputWriter, OutputEntry } from './channel.js';
 import { endTaskIfDone, hasWorked, lastWholeVersions, listOutput, recordExtracted } from './output.js';
+import { holdBackAbandoned } from './unfinished.js';
 
 const PIECE_BYTES = 4 * 2 ** 20;
 
@@ -41,6 +42,7 @@ export function localChannel(
       return lastSeq !== before;
     },
     async listOutput(partial) {
+      await workspace.write(() => holdBackAbandoned(store), ['no-direct-run']);
       const { finished, skipped } = await workspace.read(() => listOutput(store, partial), ['no-direct-run']);
       const all = [
         ...finished.map(([path, attr]) => ({ path, attr })),

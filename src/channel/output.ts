@@ -13,7 +13,7 @@ import { endTask } from '../workspace/policy/channel-layout.js';
 import { stateOf, storedBelow } from '../workspace/stored-files.js';
 import type { Skipped } from './channel.js';
 import { LEADS_OUT, staysInside } from './destination.js';
-import { whyUnfinished } from './unfinished.js';
+import { holdBackAbandoned, whyUnfinished } from './unfinished.js';
 
 async function reasonToSkip({ tree: { inodes } }: Store, path: string, attr: Attr): Promise<string | undefined> {
   if (/\.tmp(\/|$)/i.test(path)) return 'it is a temporary file';
@@ -29,10 +29,9 @@ export async function listOutput(
 ): Promise<{ finished: [string, Attr][]; skipped: Skipped[] }> {
   const finished: [string, Attr][] = [];
   const skipped: Skipped[] = [];
-  const isLive = await store.leases.isHeld('serve');
   for (const [path, attr] of await storedBelow(store, CHANNEL.output)) {
     const reason = await reasonToSkip(store, path, attr);
-    const unfinished = !reason && !partial && isFile(attr) && (await whyUnfinished(store, attr, isLive));
+    const unfinished = !reason && !partial && isFile(attr) && (await whyUnfinished(store, attr));
     if (unfinished) skipped.push({ path, reason: unfinished, cure: 'partial' });
     else if (!reason) finished.push([path, attr]);
     else if (!isDirectory(attr)) skipped.push({ path, reason });
@@ -58,7 +57,7 @@ export async function lastWholeVersions(core: WorkspaceCore, skipped: readonly S
       await past.read(async () => {
         const attr = await past.store.entryAt(path);
         if (!attr || !isFile(attr)) return;
-        if (await whyUnfinished(past.store, attr, false)) older.push(path);
+        if (await whyUnfinished(past.store, attr, true)) older.push(path);
         else found.push({ path, attr, snapshot: id });
       });
     }
@@ -100,6 +99,7 @@ export async function endTaskIfDone(core: WorkspaceCore, isWorkDone: boolean, fo
   const { store } = core;
   if (force) for (const upload of await store.rows.scan(UPLOADS, {})) await dropUpload(store, upload);
   if (await store.leases.isInUse()) return false;
+  await holdBackAbandoned(store);
   if (!force && !(isWorkDone && (await unextracted(store)).length === 0)) return false;
   await endTask(core);
   return true;

@@ -1,35 +1,55 @@
 // Which files of `output/` are not whole. All of it runs inside the caller's transaction.
+
+import { now } from '../base/clock.js';
 import { isFile } from '../fs/mode.js';
 import { CHANNEL } from '../fs/policy/policy.js';
 import type { Store } from '../fs/store/store.js';
+import { changedAt } from '../fs/store/tree/inodes.js';
 import { WRITER_KILLED } from '../fs/store/tree/output-marks.js';
-import type { Attr } from '../fs/vfs.js';
+import type { Attr, Ino } from '../fs/vfs.js';
+import { runsOf } from '../workspace/remote-runs/records.js';
 import { storedBelow } from '../workspace/stored-files.js';
 
 const RUN_KILLED = 'its run was killed';
 
-/** For a file that no one has open for writing. `isLive` says that a run may still be using the workspace. */
-export async function whyUnfinished(store: Store, { ino }: Attr, isLive: boolean): Promise<string | undefined> {
+/** For a file that no one has open for writing. In a snapshot, a file whose run was under way may be half written. */
+export async function whyUnfinished(store: Store, { ino }: Attr, isSnapshot = false): Promise<string | undefined> {
   if (await store.outputMarks.isDamaged(ino)) return 'it is marked as damaged';
-  const { fault, isOpen, run } = await store.outputMarks.of(ino);
-  return fault ?? (isOpen ? WRITER_KILLED : run !== undefined && !isLive ? RUN_KILLED : undefined);
+  const { fault, isOpen, runs } = await store.outputMarks.of(ino);
+  return fault ?? (isOpen ? WRITER_KILLED : runs && isSnapshot ? 'its run had not ended' : undefined);
 }
 
 export const whyRunFailed = (exitCode: number | undefined): string =>
   exitCode === undefined ? 'its run broke off' : `its run ended with status ${exitCode}`;
 
-/** A run has ended: what it wrote in place is whole, or with a `failure` is not. */
-export function endRunOutput({ outputMarks }: Store, run: string, failure: string | undefined): Promise<void> {
-  return outputMarks.changeAll(async (mark) =>
-    mark.run === run ? { isOpen: mark.isOpen, fault: mark.fault ?? failure } : undefined,
-  );
+/** The file gets a new version, so that a copy that was extracted before the failure no longer counts. */
+async function holdBack({ outputMarks, tree: { inodes } }: Store, ino: Ino, failure: string): Promise<void> {
+  const [mark, attr] = [await outputMarks.of(ino), await inodes.get(ino)];
+  if (mark.fault) return;
+  await outputMarks.set(ino, { ...mark, fault: failure });
+  inodes.update(attr, changedAt(attr, now()));
 }
 
-/** Before a run, while none is live: the runs that never ended were killed. */
-export function holdBackAbandoned({ outputMarks }: Store): Promise<void> {
-  return outputMarks.changeAll(async ({ run, fault }) =>
-    run === undefined ? undefined : { fault: fault ?? RUN_KILLED },
-  );
+/** A run has ended: what it wrote in place is whole only with the status 0. */
+export const endRunOutput = (store: Store, run: string, exitCode: number | undefined): Promise<void> =>
+  settle(store, run, exitCode === 0 ? undefined : whyRunFailed(exitCode));
+
+async function settle(store: Store, run: string, failure: string | undefined): Promise<void> {
+  for (const [ino, { runs = [], isOpen, fault }] of await store.outputMarks.awaitingRuns()) {
+    if (!runs.includes(run)) continue;
+    const others = runs.filter((other) => other !== run);
+    await store.outputMarks.set(ino, { isOpen, fault, runs: others.length > 0 ? others : undefined });
+    if (failure) await holdBack(store, ino, failure);
+    await store.rows.relieve();
+  }
+}
+
+/** The runs that never ended and have no lease were killed. */
+export async function holdBackAbandoned(store: Store): Promise<void> {
+  for (const run of new Set((await store.outputMarks.awaitingRuns()).flatMap(([, { runs = [] }]) => runs))) {
+    const isLive = (await store.leases.isHeldForRun(run)) || (await runsOf(store).get(run)) !== undefined;
+    if (!isLive) await settle(store, run, RUN_KILLED);
+  }
 }
 
 /**
@@ -39,8 +59,6 @@ export function holdBackAbandoned({ outputMarks }: Store): Promise<void> {
 export async function holdBackSince(store: Store, sinceMs: number, failure: string, isDirect: boolean): Promise<void> {
   for (const attr of (await storedBelow(store, CHANNEL.output)).values()) {
     if (!isFile(attr) || attr.ctime * 1000 + attr.ctimeNsec / 1e6 < sinceMs) continue;
-    const mark = await store.outputMarks.of(attr.ino);
-    if (isDirect || mark.run !== undefined)
-      await store.outputMarks.set(attr.ino, { ...mark, fault: mark.fault ?? failure });
+    if (isDirect || (await store.outputMarks.of(attr.ino)).runs) await holdBack(store, attr.ino, failure);
   }
 }

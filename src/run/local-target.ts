@@ -14,6 +14,7 @@ import { pruneHeavySnapshots } from '../review/pruning/prune.js';
 import { Update } from '../review/update/update.js';
 import { AgentState } from '../workspace/agent-state.js';
 import type { ProjectWorkspace } from '../workspace/core.js';
+import { readDirectRecord, saveDirectRecord } from '../workspace/direct-record.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 import { channelVariables } from '../workspace/policy/channel-variables.js';
 import { privateHomeOf } from '../workspace/private-home.js';
@@ -123,7 +124,8 @@ class LocalTarget implements RunTarget {
     const { local, command, agent } = this;
     const { snapshots, toolCalls } = local.store;
     await local.write(async () => {
-      if (this.isChannel && !(await local.store.leases.isHeld('serve'))) await holdBackAbandoned(local.store);
+      if (this.isChannel) await holdBackAbandoned(local.store);
+      if (this.isChannel) local.store.leases.takeForRun(this.run);
       this.beganAt = Date.now();
       await snapshots.take(local.owner, 'run', { label: command.join(' ') });
       this.call = await toolCalls.add(undefined, 'run', JSON.stringify({ command, agent }), Date.now());
@@ -167,9 +169,13 @@ class LocalTarget implements RunTarget {
 
   async endOutput(exitCode: number | undefined): Promise<void> {
     const { local, run, isChannel } = this;
-    if (isChannel)
-      await local.write(() => endRunOutput(local.store, run, exitCode === 0 ? undefined : whyRunFailed(exitCode)));
-    this.hasEndedOutput = true;
+    if (!isChannel) return;
+    const isDirect = this.options.mode === 'direct';
+    await local.write(async () => {
+      const record = isDirect && (await readDirectRecord(local));
+      await (record ? saveDirectRecord(local, { ...record, exitCode }) : endRunOutput(local.store, run, exitCode));
+    });
+    this.hasEndedOutput = !isDirect || exitCode === 0;
   }
 
   async end(outcome: { result: RunResult } | { error: unknown }): Promise<void> {
@@ -186,6 +192,7 @@ class LocalTarget implements RunTarget {
       await this.local.write(() => holdBackSince(this.local.store, this.beganAt, whyRunFailed(exitCode), isDirect));
     }
     await this.local.writeGrouped(async () => {
+      if (this.isChannel) this.local.store.leases.releaseForRun(this.run);
       if (exitCode !== undefined) await this.log({ op: 'exit', detail: { exitCode } });
       await this.local.store.toolCalls.end(undefined, this.call, { ...ending, atMs: Date.now() });
     });

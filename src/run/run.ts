@@ -46,7 +46,7 @@ export async function run(target: RunTarget, command: readonly string[], options
     // Closing a direct run's view imports its changes.
     cleanUps.add(() => view.close());
     let exitCode: number | undefined;
-    if (!isDirect && !view.joined) cleanUps.add(() => target.endOutput?.(signal?.aborted ? undefined : exitCode));
+    if (!view.joined) cleanUps.add(() => target.endOutput?.(signal?.aborted ? undefined : exitCode));
     const confinement = new Confinement(options, target.isChannel, (event) => target.record?.(event));
     const { network } = confinement;
     const lodging = new Lodging(target, options);

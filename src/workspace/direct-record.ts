@@ -11,6 +11,8 @@ export interface DirectRecord {
   readonly workspace: string;
   /** When the run took the workspace, in Unix milliseconds. */
   readonly claimedAt: number;
+  /** In a channel, once the command has ended. Its output may be imported much later. */
+  readonly exitCode?: number | undefined;
 }
 
 /** Only inside a transaction. */

@@ -4,6 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { condaProgram } from '../../scripts/conda.js';
 import { jsonLines } from '../support/channel.js';
 import { fails, succeeds } from '../support/expectations.js';
+import { serveInProcess } from '../support/nfs-server.js';
 import { makeProject } from '../support/sluice.js';
 
 async function channel(files = {}, flags = '') {
@@ -66,6 +67,36 @@ describe('an unfinished file', () => {
     await extract();
     expect(delivered()).toEqual(['later']);
     await sh('sluice fsck job');
+  });
+
+  test('is what a failed run wrote after the rename, through a handle from before it', async () => {
+    const { run, extract } = await channel();
+    await run('exec 3> output/part; echo a >&3; mv output/part output/late; echo b >&3; exec 3>&-; false');
+    expect((await extract()).stderr).toContain('Left /output/late: its run ended with status 1');
+  });
+
+  test("is what a killed run wrote, while the workspace is in another's use", async () => {
+    const { project, start, extract } = await channel();
+    const killed = start('echo a > output/rows; sync output/rows; echo ready; cat');
+    await killed.printed('ready');
+    killed.child.kill('SIGKILL');
+    await killed.finished;
+    const server = await serveInProcess(project, 'job');
+    expect((await extract()).stderr).toContain('Left /output/rows: its run was killed');
+    await server.stop();
+  });
+
+  test.each(['fails', 'is killed'])('keeps the task open if it was extracted before its run %s', async (ending) => {
+    const { start, extract, delivered } = await channel({}, '--scope task');
+    const live = start('echo a > output/rows; sync output/rows; echo ready; cat; false');
+    await live.printed('ready');
+    await extract();
+    expect(delivered()).toEqual(['rows']);
+    if (ending === 'fails') live.child.stdin.end();
+    else live.child.kill('SIGKILL');
+    await live.finished;
+    expect((await extract()).stderr).toMatch(/Left \/output\/rows.*\n.*\n *End the task without them/);
+    expect((await extract('--partial')).stderr).toContain('The task has ended');
   });
 
   test('is what a failed run wrote in direct mode, or after joining another', async () => {
@@ -165,15 +196,17 @@ can('list', lambda: sorted(os.listdir('.'))); can('inside', lambda: os.listdir('
 print('their list', other('ls').returncode, 'their read', other('cat own').returncode, 'their delete', other('rm own').returncode)
 for name in ['own', 'shared', 'replaced', 'theirs']: can(name, lambda: len(open(name).read()))
 can('move', lambda: os.rename('dir', '../scratch/dir')); can('delete', lambda: os.remove('theirs'))
-os.rename('theirs', 'taken'); can('taken', lambda: open('taken').read())`;
+os.rename('theirs', 'taken'); can('taken', lambda: open('taken').read())
+writer = subprocess.Popen('exec 3>> held; echo >&3; echo; read x; echo secret >&3', shell=True, stdin=-1, stdout=-1)
+writer.stdout.readline(); open('held', 'w').close(); writer.communicate(); can('held', lambda: open('held').read())`;
     const { project } = await channel();
     const printed = await succeeds(project.sluice(['run', '--session', 'job', '/usr/bin/python3', '-c', script]));
     expect(printed.trim().split('\n')).toEqual([
       "list ['dir', 'own']",
-      'inside []',
+      'inside refused',
       'their list 2 their read 1 their delete 1',
       'own 0',
-      ...['shared', 'replaced', 'theirs', 'move', 'delete', 'taken'].map((name) => `${name} refused`),
+      ...['shared', 'replaced', 'theirs', 'move', 'delete', 'taken', 'held'].map((name) => `${name} refused`),
     ]);
   });
 });

@@ -77,6 +77,22 @@ test('unfinished files are held back and named, and their last whole versions su
   expect(beginnings()).toEqual(Array(4).fill('half\n'));
 }, 110_000);
 
+test('each of two overlapping runs answers for what it wrote', async () => {
+  const { project, run, start, extract, delivered } = await setUp({ scope: 'task' });
+  const good = start('echo whole > output/result; echo ready; cat');
+  await good.printed('ready');
+  const bad = start('echo half > output/log; echo ready; cat; echo half > output/result; false');
+  await bad.printed('ready');
+  good.child.stdin.end();
+  await succeeds(good.finished);
+  await succeeds(run('echo more >> output/log'));
+  bad.child.stdin.end();
+  await bad.finished;
+  expect((await extract()).stderr).toMatch(/Left \/output\/log: its run ended with status 1[^]*End the task without/);
+  expect([delivered(), project.read('out/result')]).toEqual([['result'], 'whole\n']);
+  expect((await extract('--partial')).stderr).toContain('The task has ended');
+}, 110_000);
+
 test('a run whose write was not stored does not end with 0', async () => {
   const { owner, start } = await setUp();
   const live = start('exec 3> scratch/f; echo ready; cat; echo late >&3; exec 3>&-; true');

@@ -235,6 +235,11 @@ describe('export', { timeout: 120_000 }, () => {
     expect(await refused('export', 'w', '../out/odd.tar')).toContain('not-utf8-\\xff');
     expect(readdirSync(join(project.root, 'out'))).toEqual(['link.tar']);
 
-    expect(await workspace.export(join(project.root, 'odd'))).toEqual({ files: 2, bytes: 2 ** 22, skipped: ['/pipe'] });
+    expect(await workspace.export(join(project.root, 'odd'))).toEqual({
+      files: 2,
+      bytes: 2 ** 22,
+      skipped: ['/pipe'],
+      damaged: [],
+    });
   });
 });

@@ -3,7 +3,7 @@ import { isDirectory } from '../mode.js';
 import { CHANNEL } from '../policy/policy.js';
 import { MustAsk } from '../policy/refusal.js';
 import type { Store } from '../store/store.js';
-import { type OutputMark, WRITE_REFUSED, WRITER_KILLED } from '../store/tree/output-marks.js';
+import { type OutputMark, WRITE_REFUSED, WRITER_KILLED, withRun } from '../store/tree/output-marks.js';
 import type {
   Access,
   Attr,
@@ -22,7 +22,10 @@ import { Forwarding } from './forwarding.js';
 import { makerOf } from './own-output.js';
 
 /** The handles that can write: whose they are, and whether their file has been marked as open. */
-const writers = new WeakMap<Handle, { readonly caller: Caller; hasMarked: boolean }>();
+const writers = new WeakMap<
+  Handle,
+  { readonly caller: Caller; readonly maker: string | undefined; hasMarked: boolean }
+>();
 
 /** A writer has let go of the file. `cutShort` says why it is unfinished, if it is. */
 export async function markClosed({ outputMarks, tree }: Store, ino: Ino, cutShort: string | undefined): Promise<void> {
@@ -50,14 +53,14 @@ export class OutputVfs extends Forwarding {
 
   override async create(caller: Caller, parent: Ino, name: Name, mode: number, access: Access): Promise<Created> {
     const created = await this.inner.create(caller, parent, name, mode, access);
-    writers.set(created.handle, { caller, hasMarked: false });
+    this.addWriter(created.handle, caller);
     await this.markWritten(caller, created.attr.ino, created.handle, true);
     return created;
   }
 
   override async draft(caller: Caller, entry: Entry, mode: number): Promise<Handle> {
     const handle = await this.inner.draft(caller, entry, mode);
-    writers.set(handle, { caller, hasMarked: false });
+    this.addWriter(handle, caller);
     return handle;
   }
 
@@ -74,7 +77,7 @@ export class OutputVfs extends Forwarding {
     const old = await outputMarks.of(ino);
     const wasAbandoned = old.isOpen && !(await tree.inodes.holds.isOpenForWriting(ino));
     const handle = await this.inner.open(caller, ino, access);
-    writers.set(handle, { caller, hasMarked: false });
+    this.addWriter(handle, caller);
     // What another process writes is not for the maker to read.
     const maker = old.maker && old.maker === makerOf(this.store, caller) ? old.maker : undefined;
     if (wasAbandoned || maker !== old.maker)
@@ -86,7 +89,8 @@ export class OutputVfs extends Forwarding {
   override async write(handle: Handle, offset: number | 'end', data: Uint8Array): Promise<number> {
     const start = await this.unlessRefused(handle, this.inner.write(handle, offset, data));
     const writer = writers.get(handle);
-    if (writer?.hasMarked === false) await this.markWritten(writer.caller, handle.ino, handle, false);
+    // At every write, since a rename or another writer may have changed the mark.
+    if (writer) await this.markWritten(writer.caller, handle.ino, handle, false);
     return start;
   }
 
@@ -110,7 +114,11 @@ export class OutputVfs extends Forwarding {
     const attr = isOutput && (await this.store.tree.entries.child(to.parent, to.name));
     // What comes from elsewhere, the process could read there.
     if (attr)
-      await this.changeBelow(attr.ino, { run: undefined, ...(!wasOutput && { maker: makerOf(this.store, caller) }) });
+      await this.changeBelow(attr.ino, { runs: undefined, ...(!wasOutput && { maker: makerOf(this.store, caller) }) });
+  }
+
+  private addWriter(handle: Handle, caller: Caller): void {
+    writers.set(handle, { caller, maker: makerOf(this.store, caller), hasMarked: false });
   }
 
   private async changeBelow(ino: Ino, change: OutputMark): Promise<void> {
@@ -133,9 +141,11 @@ export class OutputVfs extends Forwarding {
     }
     const isOpen = handle?.access.write ? true : old.isOpen;
     // Only an open gives a file to a process. A truncate by its path does not.
-    const maker = isAnew && handle ? makerOf(this.store, caller) : old.maker;
-    await outputMarks.set(ino, { maker, run: caller.run, isOpen, fault: isAnew ? undefined : old.fault });
     const writer = handle && writers.get(handle);
+    const maker = !writer ? old.maker : isAnew || old.maker === writer.maker ? writer.maker : undefined;
+    const runs = withRun(isAnew ? undefined : old.runs, caller.run);
+    if (isAnew || maker !== old.maker || runs !== old.runs || isOpen !== old.isOpen)
+      await outputMarks.set(ino, { maker, runs, isOpen, fault: isAnew ? undefined : old.fault });
     if (!writer || writer.hasMarked) return;
     writer.hasMarked = true;
     rows.onUndo(() => Object.assign(writer, { hasMarked: false }));

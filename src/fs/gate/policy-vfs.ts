@@ -58,7 +58,7 @@ export class PolicyVfs extends Forwarding {
       const own = new OwnOutput(this.store, caller);
       const made = await own.namesIn(ino);
       // One that has made nothing here is refused, so that it doesn't take the directory for empty.
-      const paths = made.length > 0 || (await own.has(ino)) ? [path] : [];
+      const paths = made.length > 0 || (names.length === 0 && (await own.has(ino))) ? [path] : [];
       await this.asMakerOf(paths, async () => evaluator.require({ op: 'list', path }, [[path, 'list']]));
       return made;
     }

@@ -9,6 +9,8 @@ export type LeaseKind = 'serve' | 'task' | 'direct';
 /** A lease is kept as an open reference to a number that no inode has, so it ends when its holder does. */
 const NUMBERS: Record<LeaseKind, number> = { serve: 0, task: -1, direct: -2 };
 
+const numberOfRun = (run: string): number => -3 - Number.parseInt(run, 16);
+
 /** Who is using the workspace, and how. */
 export class Leases {
   constructor(private readonly holds: OpenReferences) {}
@@ -19,6 +21,19 @@ export class Leases {
 
   release(kind: LeaseKind): void {
     this.holds.release(NUMBERS[kind], false);
+  }
+
+  /** A run on this machine has a lease of its own, so that its death shows while others go on. */
+  takeForRun(run: string): void {
+    this.holds.acquire(numberOfRun(run), false);
+  }
+
+  releaseForRun(run: string): void {
+    this.holds.release(numberOfRun(run), false);
+  }
+
+  isHeldForRun(run: string): Promise<boolean> {
+    return this.holds.isOpen(numberOfRun(run));
   }
 
   /** For a user on another machine, whose death shows only in that it stops renewing. */

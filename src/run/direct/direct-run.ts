@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { errorCode, errorMessage, SluiceError } from '../../base/errors.js';
+import { endRunOutput } from '../../channel/unfinished.js';
 import { noteDirectPeriod } from '../../fs/overlay/direct-periods.js';
 import { isUnpinnable } from '../../fs/overlay/pin/survey.js';
 import { STAGING_NAME } from '../../fs/overlay/project.js';
@@ -138,15 +139,16 @@ async function finish(local: LocalWorkspace, directory: RunDirectory): Promise<s
   await directory
     .remove()
     .catch(() => notices.push(`${directory.path} is no longer needed, but could not be removed.`));
-  await forget(local, directory.path);
+  await forget(local, directory.path, manifest?.run);
   return notices;
 }
 
-function forget(local: LocalWorkspace, directory: string): Promise<void> {
+function forget(local: LocalWorkspace, directory: string, run?: string): Promise<void> {
   const { store, layers } = local;
   return local.write(async () => {
     const record = await readDirectRecord(local);
     if (record?.directory !== directory) return;
+    if (local.isChannel && run !== undefined) await endRunOutput(store, run, record.exitCode);
     if (layers) await noteDirectPeriod(store, record.claimedAt);
     await layers?.pins?.switchTo(undefined);
     await layers?.pins?.sweep();

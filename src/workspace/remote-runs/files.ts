@@ -6,6 +6,7 @@ import { markClosed } from '../../fs/gate/output-vfs.js';
 import { isDirectory } from '../../fs/mode.js';
 import { CHANNEL } from '../../fs/policy/policy.js';
 import type { Store } from '../../fs/store/store.js';
+import { withRun } from '../../fs/store/tree/output-marks.js';
 import { QuotaExceeded } from '../../fs/store/usage.js';
 import type { Ino } from '../../fs/vfs.js';
 import type { WorkspaceCore } from '../core.js';
@@ -77,8 +78,9 @@ export const dropReservation = (store: Store, run: Run, file: RunFile): Promise<
 export async function noteStored(store: Store, run: Run, file: RunFile, ino: Ino): Promise<void> {
   await update(store, run, file, { writes: ino, reads: file.reads === undefined ? undefined : ino, isStored: true });
   // The gate takes an upload for a whole file, but this one was written in place.
-  if ((await store.tree.paths(ino)).some((path) => isWithin(path, CHANNEL.output)))
-    await store.outputMarks.set(ino, { ...(await store.outputMarks.of(ino)), run: run.id });
+  if (!(await store.tree.paths(ino)).some((path) => isWithin(path, CHANNEL.output))) return;
+  const mark = await store.outputMarks.of(ino);
+  await store.outputMarks.set(ino, { ...mark, runs: withRun(mark.runs, run.id) });
 }
 
 /** Sets `bytes` aside in place of the last reservation, and up to `ahead` more. Resolves to the sum. */

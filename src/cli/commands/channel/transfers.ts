@@ -25,23 +25,27 @@ export function amount(files: readonly { size: number }[]): string {
   return `${count(files.length, 'file')} (${sizeOf(files.reduce((sum, { size }) => sum + size, 0))})`;
 }
 
-/** What an extract left behind, and what became of the task. */
 export async function extractionLines(
   workspace: Workspace,
   entry: Entry,
   directory: string,
   extraction: ExtractResult,
 ): Promise<string[]> {
+  return outcomeLines(extraction, await workspace.status(), `${workspaceWord(entry)} ${shellWord(directory)}`);
+}
+
+/** What an extract left behind, and what became of the task. */
+function outcomeLines(
+  extraction: ExtractResult,
+  { scope, inUse, ended }: { scope?: string | undefined; inUse?: boolean; ended?: unknown },
+  operands: string,
+): string[] {
   const lines = [...unchangedLines(extraction), ...skipLines(extraction)];
-  const { scope, inUse, ended } = await workspace.status();
   if (scope !== 'task') return lines;
   if (ended) return [...lines, "The task has ended: the workspace's files are gone, and its log stays."];
   if (inUse) return [...lines, 'The task goes on, since the workspace is in use.'];
   if (extraction.skipped.length === 0) return lines;
-  return [
-    ...lines,
-    `End the task without them: sluice extract ${workspaceWord(entry)} ${shellWord(directory)} --force`,
-  ];
+  return [...lines, `End the task without them: sluice extract ${operands} --force`];
 }
 
 function skipLines({ skipped }: ExtractResult): string[] {
@@ -110,6 +114,7 @@ export async function extractRemotely(
   options: TokenOptions & ExtractOptions,
 ): Promise<void> {
   const channel = remoteChannel(workspace, privatePaths(options));
+  const { scope } = await workspace.info();
   const result = await withProgress(
     'Extracting',
     (onProgress, clear) => {
@@ -121,5 +126,7 @@ export async function extractRemotely(
     },
     sizeOf,
   );
-  notice(`Extracted ${amount(result.files)} to ${directory}`, [...unchangedLines(result), ...skipLines(result)]);
+  const task = { scope, ended: result.taskEnded };
+  const lines = outcomeLines(result, task, `${shellWord(workspace.url)} ${shellWord(directory)}`);
+  notice(`Extracted ${amount(result.files)} to ${directory}`, lines);
 }

@@ -7,8 +7,8 @@ import { DAMAGED_MARK, OUTPUT_MARK, type Xattrs } from './xattrs.js';
 export interface OutputMark {
   /** The process that made it, by the digest of its key. No other has written to it since. */
   readonly maker?: string | undefined;
-  /** The run that wrote it in place, until that run has ended well. */
-  readonly run?: string | undefined;
+  /** The runs that wrote it in place, each until it has ended. Never empty. */
+  readonly runs?: readonly string[] | undefined;
   /** Set from a write until the close. If no one has it open, its server died. */
   readonly isOpen?: true | undefined;
   /** Why it is unfinished. Only new contents end that. */
@@ -17,6 +17,9 @@ export interface OutputMark {
 
 export const WRITER_KILLED = 'its writer was killed';
 export const WRITE_REFUSED = 'a write to it was refused';
+
+export const withRun = (runs: OutputMark['runs'], run: string | undefined): OutputMark['runs'] =>
+  run === undefined || runs?.includes(run) ? runs : [...(runs ?? []), run];
 
 /** Kept as an extended attribute that no agent can see or set, so it goes with its inode and into snapshots. */
 export class OutputMarks {
@@ -38,16 +41,12 @@ export class OutputMarks {
     return this.xattrs.setOwn(ino, OUTPUT_MARK, text === '{}' ? undefined : new TextEncoder().encode(text));
   }
 
-  /** Replaces each mark for which `change` returns another. */
-  async changeAll(change: (mark: OutputMark, ino: Ino) => Promise<OutputMark | undefined>): Promise<void> {
+  /** The files that a run has written in place, and which have yet to learn how it ended. */
+  async awaitingRuns(): Promise<[Ino, OutputMark][]> {
     const all: [Ino, OutputMark][] = [];
     for await (const { ino, name, value } of this.rows.walk(XATTRS))
       if (name === OUTPUT_MARK) all.push([ino, decode(value)]);
-    for (const [ino, mark] of all) {
-      const changed = await change(mark, ino);
-      if (changed) await this.set(ino, changed);
-      await this.rows.relieve();
-    }
+    return all.filter(([, { runs }]) => runs);
   }
 }
 

@@ -2,7 +2,7 @@
 // inside the caller's transaction.
 import { randomBytes } from 'node:crypto';
 import { FsError, SluiceError } from '../../../base/errors.js';
-import { endRunOutput, whyRunFailed } from '../../../channel/unfinished.js';
+import { endRunOutput } from '../../../channel/unfinished.js';
 import { CHANNEL } from '../../../fs/policy/policy.js';
 import type { Store } from '../../../fs/store/store.js';
 import { WRITER_KILLED } from '../../../fs/store/tree/output-marks.js';
@@ -53,9 +53,12 @@ export async function endRun(core: WorkspaceCore, run: Run, exitCode: number | u
   for (const file of await filesOf(store, run).all())
     left = await closeFile(store, left, file, file.isStored ? WRITER_KILLED : undefined);
   // A mount has no status, so what was closed on it is whole.
-  await endRunOutput(store, run.id, exitCode === 0 || !run.command ? undefined : whyRunFailed(exitCode));
+  await endRunOutput(store, run.id, run.command ? exitCode : 0);
   await store.leases.releaseEarly('serve', run.expiresAt, tagOf(run));
   await runsOf(store).delete(run.id);
+  // The runs that go on began before these results were whole.
+  const overlapping = (await liveRuns(store)).find(({ command }) => command);
+  if (exitCode === 0 && overlapping?.command) await keepResults(core, overlapping.command);
   await log(core, run, 'exit', { exitCode: exitCode ?? null, ...(hasLapsed(run) && { lapsed: true }) });
 }
 
