@@ -81,7 +81,10 @@ describe('the default network', { timeout: 90_000 }, () => {
     const java = `class Get { public static void main(String[] a) throws Exception {
       new java.net.URL("http://site.test:8080/").openStream().transferTo(System.out); } }`;
     const script = `
-      mount -t tmpfs var /var; mkdir /var/empty ~/.ssh; ssh-keygen -qt ed25519 -N '' -f ~/.ssh/id_ed25519
+      # sshd needs /var/empty, and the checkout may be in /var.
+      mkdir /tmp/var; mount --rbind /var /tmp/var; mount -t tmpfs var /var; mkdir /var/empty
+      for each in $(ls /tmp/var); do [ $each = empty ] || [ ! -d /tmp/var/$each ] || mount -m --rbind /tmp/var/$each /var/$each; done
+      mkdir ~/.ssh; ssh-keygen -qt ed25519 -N '' -f ~/.ssh/id_ed25519
       printf 'root:x:0:0::/:/bin/sh\\nsshd:x:9:9::/:\\nnobody:x:9:9::/:\\n' > /tmp/passwd; mount --bind /tmp/passwd /etc/passwd
       outside ${condaProgram('sshd')} -f /dev/null -h ~/.ssh/id_ed25519 -p 2222 -o StrictModes=no -o AuthorizedKeysFile=$HOME/.ssh/id_ed25519.pub
       echo "[site.test]:2222 $(cat ~/.ssh/id_ed25519.pub)" > ~/.ssh/known_hosts
