@@ -114,6 +114,17 @@ test('an Idempotency-Key is forgotten after a day', async () => {
   expect((await append()).json.size).toBe(2);
 });
 
+test('a new registry waits for another process that is setting it up', async () => {
+  const project = makeProject();
+  const hold = `import sqlite3, time
+db = sqlite3.connect('registry.db'); db.execute('BEGIN IMMEDIATE'); print('ready', flush=True); time.sleep(0.5)`;
+  const other = spawn('python3', ['-c', hold], { cwd: project.dir });
+  await once(other.stdout, 'data');
+  const sql = sqliteSql(project.dir);
+  expect(await sql.query('PRAGMA journal_mode')).toEqual([{ journal_mode: 'wal' }]);
+  await sql.close();
+});
+
 test('a registry that a newer Sluice has set up is left alone', async () => {
   const { data, close } = await testGateway();
   await close();

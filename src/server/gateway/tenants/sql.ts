@@ -21,15 +21,25 @@ export interface Sql {
 
 const REGISTRY_LOCK = 0x736c7572;
 const BIGINT = 20;
+const SWITCH_WAIT_MS = 5000;
+
+/** When two processes switch a new file to WAL at once, SQLite fails one of them without waiting. */
+function configure(database: Sqlite.Database, deadline = Date.now() + SWITCH_WAIT_MS): Sqlite.Database {
+  for (;;) {
+    try {
+      return database.exec('PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON');
+    } catch (error) {
+      if (errorCode(error) !== 'SQLITE_BUSY' || Date.now() > deadline) throw error;
+    }
+  }
+}
 
 export function sqliteSql(directory: string): Sql {
   const path = join(directory, 'registry.db');
   let database: Sqlite.Database;
   try {
     mkdirSync(directory, { recursive: true, mode: 0o700 });
-    database = connectSqlite(path, {}).exec(
-      'PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON',
-    );
+    database = configure(connectSqlite(path, {}));
   } catch (error) {
     const cure = 'Give --data a directory that has room and may be written.';
     throw new SluiceError(errorCode(error) ?? 'EIO', `${path} can't be used (${errorMessage(error)}).`, cure);
