@@ -245,9 +245,9 @@ test.concurrent('only the token opens it, from its own origin, and no sandbox or
   await (await Workspace.open({ path: unlisted })).close();
   expect(await statusOf('overview', owner, JSON.stringify({ workspace: unlisted }))).toBe(409);
 
-  const inside = await project.run(
-    'w',
-    `curl -si --noproxy '*' ${origin}/ -: -si --noproxy '*' -d {} ${origin}/api/workspaces`,
+  // Only a sandbox that shares the host's network reaches the page at all.
+  const inside = await project.sh(
+    `sluice run --session w --net host -- curl -si --noproxy '*' ${origin}/ -: -si --noproxy '*' -d {} ${origin}/api/workspaces`,
   );
   expect(inside.stdout).toMatch(/200 OK.*default-src 'none'.*401 Unauthorized/s);
   expect(inside.stdout).not.toContain(token);
