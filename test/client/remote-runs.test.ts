@@ -88,7 +88,7 @@ test('each of two overlapping runs answers for what it wrote', async () => {
   await succeeds(run('echo more >> output/log'));
   bad.child.stdin.end();
   await bad.finished;
-  expect((await extract()).stderr).toMatch(/Left \/output\/log: its run ended with status 1[^]*End the task without/);
+  expect((await extract()).stderr).toMatch(/Left \/output\/log: its run ended with status 1.*End the task without/s);
   expect([delivered(), project.read('out/result')]).toEqual([['result'], 'whole\n']);
   expect((await extract('--partial')).stderr).toContain('The task has ended');
 }, 110_000);
