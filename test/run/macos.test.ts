@@ -289,8 +289,8 @@ describe.concurrent('run', () => {
     const { sh } = mac(context);
     const gone = (file) => waitUntil(`! ps -o state= -p $(cat ${file}) | grep -qv Z`);
     const script = `run() { sluice run --no-default-allows --session w "$@" || echo $?; }
-      run -- no-such-command; run --timeout 100ms -- sleep 60; SANDBOX_FAILS=refused run -- echo ran
-      run -- sh -c 'sleep 60 & echo $! > /tmp/left'; ${gone('/tmp/left')}
+      run -- no-such-command; run --timeout 100ms -- sleep 60; SANDBOX_FAILS=refused run --reset -- echo ran
+      run --reset -- sh -c 'sleep 60 & echo $! > /tmp/left'; ${gone('/tmp/left')}
       for signal in TERM KILL; do
         sluice run --no-default-allows --session w -- sh -c "trap 'exit 7' TERM; sleep 60 & echo \\$! > /tmp/$signal; wait" &
         ${waitUntil('[ -s /tmp/$signal ]')}; kill -$signal $!; wait $! || echo $?; ${gone('/tmp/$signal')}
