@@ -24,6 +24,19 @@ test('a tenant gets one slice in a turn, however many of its workspaces are busy
   await working;
 });
 
+test('paused requests that are quick share the next slice', async () => {
+  let time = 0;
+  const clock = vi.spyOn(performance, 'now').mockImplementation(() => time);
+  onTestFinished(() => clock.mockRestore());
+  const slices = new TimeSlices();
+  slices.pause();
+  time += 5;
+  let resumed = 0;
+  for (let request = 0; request < 20; request++) slices.pause()?.then(() => resumed++);
+  await nextTurn();
+  expect(resumed).toBe(20);
+});
+
 test("a tenant's transactions wait past its share of the connections, and a failed one makes room", async () => {
   const slices = new TimeSlices(2);
   let [open, most] = [0, 0];

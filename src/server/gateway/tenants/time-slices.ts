@@ -3,6 +3,9 @@ import type { Pacer } from '../../../fs/store/transactions/paced.js';
 /** A request needs a few turns of the event loop, and in each it waits this long for every busy tenant. */
 const SLICE_MS = 2;
 
+/** Calls back when no promise is left to settle, within this turn of the event loop. */
+const afterPromises = (callback: () => void): void => queueMicrotask(() => process.nextTick(callback));
+
 /**
  * One tenant's share of the thread, and of the database's connections. In each turn of the event loop it gets one
  * slice of time, however many of its workspaces are busy.
@@ -41,10 +44,14 @@ export class TimeSlices implements Pacer {
   private beginSlice(): number {
     setImmediate(() => {
       this.sliceEnd = undefined;
-      const resume = this.paused.shift();
-      if (!resume) return;
-      this.beginSlice();
-      resume();
+      if (this.paused.length === 0) return;
+      const end = this.beginSlice();
+      // One at a time, since each goes on for as long as the slice lasts.
+      const resumeNext = (): void => {
+        this.paused.shift()?.();
+        if (this.paused.length > 0) afterPromises(() => performance.now() < end && resumeNext());
+      };
+      resumeNext();
     });
     this.sliceEnd = performance.now() + SLICE_MS;
     return this.sliceEnd;
