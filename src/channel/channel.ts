@@ -29,13 +29,23 @@ export interface OutputEntry {
   readonly size: number;
   /** Differs after any change to the entry. */
   readonly version: string;
+  /** Its run is under way, and may yet fail. */
+  readonly provisional?: true | undefined;
+}
+
+/** Which unfinished files an extract takes. */
+export interface Leniency {
+  /** All of them. */
+  readonly partial?: boolean | undefined;
+  /** Those that a run under way has closed. The default is `follow`. */
+  readonly live?: boolean | undefined;
 }
 
 export interface Skipped {
   readonly path: string;
   readonly reason: string;
   /** The option of an extract that would deliver it. */
-  readonly cure?: 'partial' | 'overwrite' | undefined;
+  readonly cure?: 'partial' | 'live' | 'overwrite' | undefined;
 }
 
 export interface Extracted {
@@ -62,7 +72,7 @@ export interface Channel<Entry extends OutputEntry = OutputEntry> {
   /** False only if the workspace is known to be as it was at the last call. */
   mayHaveChanged(): Promise<boolean>;
   /** What is finished in `output/`, a directory before its contents, and what is not. */
-  listOutput(partial: boolean): Promise<{ finished: Entry[]; skipped: Skipped[] }>;
+  listOutput(leniency: Leniency): Promise<{ finished: Entry[]; skipped: Skipped[] }>;
   /** A file's contents or a link's target. Throws `BeingChanged` unless the listed version is still there. */
   read(entry: Entry): AsyncIterable<Uint8Array>;
   /**

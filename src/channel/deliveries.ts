@@ -10,20 +10,24 @@ import {
 import { dirname, join } from 'node:path';
 import { sluiceHome } from '../workspace/catalog/home.js';
 import { nodeHashing } from '../workspace/hashing/node.js';
+import type { OutputEntry } from './channel.js';
 
 /** Below this many lines, a record is not worth rewriting. */
 const COMPACT_FROM = 1000;
+
+type Delivery = [version: string, stamp: string, doubt?: string];
 
 const digest = (text: string): string => nodeHashing.of(JSON.stringify(text)).slice(0, 24);
 const stampOf = ({ ino, size, mtimeNs }: BigIntStats): string => `${ino}:${size}:${mtimeNs}`;
 
 /**
  * What this person's extracts have put into one directory, from any workspace. Each line of its record has the digest
- * of a path, the digest of the version that came, and the stamp of the file that was left there.
+ * of a path, the digest of the version that came, the stamp of the file that was left there, and
+ * `?` if its run had not ended.
  */
 export class Deliveries {
   readonly #file: string;
-  readonly #known = new Map<string, [version: string, stamp: string]>();
+  readonly #known = new Map<string, Delivery>();
   #lines = 0;
   #unsaved: string[] = [];
 
@@ -36,8 +40,8 @@ export class Deliveries {
     const { ino, birthtimeNs } = statSync(directory, { bigint: true });
     this.#file = join(sluiceHome(), 'delivered', digest(`${directory} ${ino} ${birthtimeNs}`));
     for (const line of readLines(this.#file)) {
-      const [path = '', version = '', stamp = ''] = line.split(' ');
-      this.#known.set(path, [version, stamp]);
+      const [path = '', ...delivery] = line.split(' ');
+      this.#known.set(path, delivery as Delivery);
       this.#lines++;
     }
   }
@@ -46,14 +50,32 @@ export class Deliveries {
     return this.#known.get(digest(path))?.[0] === digest(this.source + version);
   }
 
+  isProvisional(path: string): boolean {
+    return this.#known.get(digest(path))?.[2] !== undefined;
+  }
+
+  /** The copy of a version that has turned out to be whole is kept for good. */
+  confirm({ path, version }: OutputEntry): void {
+    const [known, stamp] = this.#known.get(digest(path)) ?? [];
+    if (known && stamp && this.isProvisional(path) && this.has(path, version)) this.#record(path, [known, stamp]);
+  }
+
   /** Whether the file there is still the one that was delivered. */
   isOurs(path: string, present: BigIntStats): boolean {
     return this.#known.get(digest(path))?.[1] === stampOf(present);
   }
 
   /** Without `left`, the file there has these contents but is somebody else's. */
-  add(path: string, version: string, left: BigIntStats | undefined): void {
-    const entry: [string, string] = [digest(this.source + version), left ? stampOf(left) : '-'];
+  add(
+    { path, version, provisional }: Pick<OutputEntry, 'path' | 'version' | 'provisional'>,
+    left: BigIntStats | undefined,
+  ): void {
+    const entry: Delivery = [digest(this.source + version), left ? stampOf(left) : '-'];
+    if (provisional) entry.push('?');
+    this.#record(path, entry);
+  }
+
+  #record(path: string, entry: Delivery): void {
     this.#known.set(digest(path), entry);
     this.#unsaved.push(`${digest(path)} ${entry.join(' ')}\n`);
   }

@@ -130,11 +130,22 @@ export class Destination {
       if (isForeign && !(await areSame(draft, target))) return NOT_OURS;
       const left = lstatSync(draft, { bigint: true });
       if (!isForeign) renameSync(draft, target);
-      this.deliveries.add(path, entry.version, isForeign ? undefined : left);
+      this.deliveries.add(entry, isForeign ? undefined : left);
     } finally {
       rmSync(draft, { force: true });
     }
     return { path, destination, size, sha256: hash.digest('hex') };
+  }
+
+  /** Removes a copy that came before its run failed, unless somebody has changed it. Says whether it did. */
+  withdraw(path: string): boolean {
+    if (!this.deliveries.isProvisional(path)) return false;
+    const target = hostPath(this.hostPathOf(path));
+    const present = lstatSync(target, { throwIfNoEntry: false, bigint: true });
+    if (!present || !this.deliveries.isOurs(path, present)) return false;
+    rmSync(target);
+    this.deliveries.add({ path, version: '' }, undefined);
+    return true;
   }
 
   private collisionOf(path: string): string | undefined {

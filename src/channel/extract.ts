@@ -4,10 +4,10 @@ import { inLanes } from '../base/lanes.js';
 import { allAbove } from '../base/paths.js';
 import { isDirectory } from '../fs/mode.js';
 import { BeingChanged } from '../workspace/stored-files.js';
-import type { Channel, Extracted, OutputEntry, Skipped } from './channel.js';
+import type { Channel, Extracted, Leniency, OutputEntry, Skipped } from './channel.js';
 import { Destination, NOT_OURS } from './destination.js';
 
-export interface ExtractOptions {
+export interface ExtractOptions extends Leniency {
   /** Goes on delivering files as they finish, until `signal` aborts. */
   readonly follow?: boolean | undefined;
   readonly signal?: AbortSignal | undefined;
@@ -16,8 +16,6 @@ export interface ExtractOptions {
   readonly onProgress?: ((bytes: number, total: number) => void) | undefined;
   /** Ends the task even if something in `output/` was left behind. */
   readonly force?: boolean | undefined;
-  /** Delivers unfinished files too. */
-  readonly partial?: boolean | undefined;
   /** Replaces files that no extract put there, and delivers again what was delivered before. */
   readonly overwrite?: boolean | undefined;
 }
@@ -35,9 +33,9 @@ export interface ExtractResult {
 export async function extract<Entry extends OutputEntry>(
   channel: Channel<Entry>,
   directory: string,
-  { follow, signal, force, partial = false, overwrite = false, onFile, onProgress }: ExtractOptions = {},
+  { follow, signal, force, partial, live = follow, overwrite = false, onFile, onProgress }: ExtractOptions = {},
 ): Promise<ExtractResult> {
-  const files: Extracted[] = [];
+  let files: Extracted[] = [];
   const copiedVersions = new Map<string, string>();
   let destination: Destination | undefined;
   let [bytes, total] = [0, 0];
@@ -86,9 +84,16 @@ export async function extract<Entry extends OutputEntry>(
   }
 
   async function pass(isLast: boolean): Promise<ExtractResult> {
-    const { finished, skipped } = await channel.listOutput(partial);
+    const { finished, skipped } = await channel.listOutput({ partial, live });
     destination ??= onHost(() => new Destination(directory, channel, overwrite));
     const to = destination;
+    for (const entry of finished) if (!entry.provisional) to.deliveries.confirm(entry);
+    const hasVersion = new Set(finished.map(({ path }) => path));
+    for (const { path, cure } of skipped) {
+      if (cure !== 'partial' || hasVersion.has(path) || !onHost(() => to.withdraw(path))) continue;
+      copiedVersions.delete(path);
+      files = files.filter((file) => file.path !== path);
+    }
     const uncopied = finished.filter((each) => copiedVersions.get(each.path) !== each.version);
     const changed = uncopied
       .filter((each) => overwrite || !to.deliveries.has(each.path, each.version))

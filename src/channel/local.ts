@@ -8,7 +8,7 @@ import type { LocalWorkspace } from '../workspace/local.js';
 import { stateOf, storedContent } from '../workspace/stored-files.js';
 import type { Channel, InputWriter, OutputEntry } from './channel.js';
 import { endTaskIfDone, hasWorked, lastWholeVersions, listOutput, recordExtracted } from './output.js';
-import { holdBackAbandoned } from './unfinished.js';
+import { abandonedRuns, holdBackAbandoned } from './unfinished.js';
 
 const PIECE_BYTES = 4 * 2 ** 20;
 
@@ -41,13 +41,12 @@ export function localChannel(
       lastSeq = (await workspace.read(() => store.audit.last())).seq;
       return lastSeq !== before;
     },
-    async listOutput(partial) {
-      await workspace.write(() => holdBackAbandoned(store), ['no-direct-run']);
-      const { finished, skipped } = await workspace.read(() => listOutput(store, partial), ['no-direct-run']);
-      const all = [
-        ...finished.map(([path, attr]) => ({ path, attr })),
-        ...(await lastWholeVersions(workspace, skipped)),
-      ];
+    async listOutput(leniency) {
+      const hasAbandoned = (await workspace.read(() => abandonedRuns(store))).length > 0;
+      // Even with nothing to write, asking for the lock has a live mount commit what it has answered.
+      await workspace.write(async () => hasAbandoned && holdBackAbandoned(store), ['no-direct-run']);
+      const { finished, skipped } = await workspace.read(() => listOutput(store, leniency), ['no-direct-run']);
+      const all = [...finished, ...(await lastWholeVersions(workspace, skipped))];
       return { finished: all.map((file) => ({ ...file.attr, ...file, version: stateOf(file.attr) })), skipped };
     },
     async *read({ path, attr, snapshot }) {

@@ -11,9 +11,9 @@ import type { WorkspaceCore } from '../workspace/core.js';
 import { readEvents } from '../workspace/events.js';
 import { endTask } from '../workspace/policy/channel-layout.js';
 import { stateOf, storedBelow } from '../workspace/stored-files.js';
-import type { Skipped } from './channel.js';
+import type { Leniency, Skipped } from './channel.js';
 import { LEADS_OUT, staysInside } from './destination.js';
-import { holdBackAbandoned, whyUnfinished } from './unfinished.js';
+import { holdBackAbandoned, RUN_UNDER_WAY, whyUnfinished } from './unfinished.js';
 
 async function reasonToSkip({ tree: { inodes } }: Store, path: string, attr: Attr): Promise<string | undefined> {
   if (/\.tmp(\/|$)/i.test(path)) return 'it is a temporary file';
@@ -22,33 +22,39 @@ async function reasonToSkip({ tree: { inodes } }: Store, path: string, attr: Att
   return (await inodes.holds.isOpenForWriting(attr.ino)) ? 'it is still open for writing' : undefined;
 }
 
-/** What may be extracted, parents first, and what may not. With `partial`, unfinished files may. */
+export interface OutputFile {
+  readonly path: string;
+  readonly attr: Attr;
+  readonly provisional?: true;
+}
+
+/** What may be extracted, parents first, and what may not. */
 export async function listOutput(
   store: Store,
-  partial = false,
-): Promise<{ finished: [string, Attr][]; skipped: Skipped[] }> {
-  const finished: [string, Attr][] = [];
+  { partial, live }: Leniency,
+): Promise<{ finished: OutputFile[]; skipped: Skipped[] }> {
+  const finished: OutputFile[] = [];
   const skipped: Skipped[] = [];
   for (const [path, attr] of await storedBelow(store, CHANNEL.output)) {
     const reason = await reasonToSkip(store, path, attr);
     const unfinished = !reason && !partial && isFile(attr) && (await whyUnfinished(store, attr));
-    if (unfinished) skipped.push({ path, reason: unfinished, cure: 'partial' });
-    else if (!reason) finished.push([path, attr]);
+    if (unfinished === RUN_UNDER_WAY && live) finished.push({ path, attr, provisional: true });
+    else if (unfinished)
+      skipped.push({ path, reason: unfinished, cure: unfinished === RUN_UNDER_WAY ? 'live' : 'partial' });
+    else if (!reason) finished.push({ path, attr });
     else if (!isDirectory(attr)) skipped.push({ path, reason });
   }
   return { finished, skipped };
 }
 
-export interface WholeVersion {
-  readonly path: string;
-  readonly attr: Attr;
+export interface WholeVersion extends OutputFile {
   /** The snapshot that has it. */
   readonly snapshot: number;
 }
 
 /** Of each unfinished file, what it was before the runs that spoilt it. Not in a transaction. */
 export async function lastWholeVersions(core: WorkspaceCore, skipped: readonly Skipped[]): Promise<WholeVersion[]> {
-  let wanted = skipped.flatMap(({ path, cure }) => (cure === 'partial' ? path : []));
+  let wanted = skipped.flatMap(({ path, cure }) => (cure === 'partial' || cure === 'live' ? path : []));
   const found: WholeVersion[] = [];
   const snapshots = wanted.length === 0 ? [] : await core.read(() => core.store.snapshots.list());
   for (const { id } of snapshots.filter(({ kind, isVoid }) => kind === 'run' && !isVoid).reverse()) {
@@ -57,7 +63,7 @@ export async function lastWholeVersions(core: WorkspaceCore, skipped: readonly S
       await past.read(async () => {
         const attr = await past.store.entryAt(path);
         if (!attr || !isFile(attr)) return;
-        if (await whyUnfinished(past.store, attr, true)) older.push(path);
+        if (await whyUnfinished(past.store, attr)) older.push(path);
         else found.push({ path, attr, snapshot: id });
       });
     }

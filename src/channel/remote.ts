@@ -7,13 +7,13 @@ import { type RemoteStat, statFrom, type WireStat } from '../client/wire.js';
 import type { RemoteWorkspace } from '../client/workspace.js';
 import { isFile, isSymlink } from '../fs/mode.js';
 import { BeingChanged } from '../workspace/stored-files.js';
-import type { Channel, InputWriter, OutputEntry, Skipped } from './channel.js';
+import type { Channel, InputWriter, Leniency, OutputEntry, Skipped } from './channel.js';
 
 /** Keeps a receipt within what the gateway takes as one body. */
 const RECEIPT_FILES = 500;
 const POLL_MS = 500;
 
-type RemoteEntry = OutputEntry & RemoteStat & { readonly snapshot: number | undefined; readonly partial: boolean };
+type RemoteEntry = OutputEntry & RemoteStat & { readonly snapshot: number | undefined; readonly leniency: Leniency };
 
 /** The workspace must have been connected to with the tenant's token. */
 export function remoteChannel({ url, fs, routes }: RemoteWorkspace, privatePaths: readonly string[]): Channel {
@@ -48,10 +48,13 @@ export function remoteChannel({ url, fs, routes }: RemoteWorkspace, privatePaths
     },
     pollMs: POLL_MS,
     mayHaveChanged: async () => true,
-    async listOutput(partial) {
-      type Listing = { files: (WireStat & { path: string; snapshot?: number })[]; skipped: Skipped[] };
+    async listOutput(leniency) {
+      type Listing = {
+        files: (WireStat & { path: string; snapshot?: number; provisional?: true })[];
+        skipped: Skipped[];
+      };
       const { files, skipped } = await transport.json<Listing>('GET', '/extract', {
-        query: { partial: partial || undefined },
+        query: { partial: leniency.partial || undefined, live: leniency.live || undefined },
       });
       return {
         finished: files.map((file) => ({
@@ -59,12 +62,13 @@ export function remoteChannel({ url, fs, routes }: RemoteWorkspace, privatePaths
           path: String(file.path),
           version: file.etag,
           snapshot: file.snapshot,
-          partial,
+          provisional: file.provisional,
+          leniency,
         })),
         skipped: skipped.map(({ path, reason, cure }) => ({
           path: String(path),
           reason: String(reason),
-          ...(cure === 'partial' && { cure }),
+          ...((cure === 'partial' || cure === 'live') && { cure }),
         })),
       };
     },
@@ -87,7 +91,7 @@ export function remoteChannel({ url, fs, routes }: RemoteWorkspace, privatePaths
         const json = {
           files,
           earlierFiles,
-          partial: copies[0]?.[0].partial,
+          ...copies[0]?.[0].leniency,
           end: end !== undefined && next + RECEIPT_FILES >= copies.length,
           force: end?.force,
         };

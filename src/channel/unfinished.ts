@@ -12,11 +12,19 @@ import { storedBelow } from '../workspace/stored-files.js';
 
 const RUN_KILLED = 'its run was killed';
 
-/** For a file that no one has open for writing. In a snapshot, a file whose run was under way may be half written. */
-export async function whyUnfinished(store: Store, { ino }: Attr, isSnapshot = false): Promise<string | undefined> {
+export const RUN_UNDER_WAY = 'its run has not ended';
+
+/** For a file that no one has open for writing. */
+export async function whyUnfinished(store: Store, { ino }: Attr): Promise<string | undefined> {
   if (await store.outputMarks.isDamaged(ino)) return 'it is marked as damaged';
-  const { fault, isOpen, runs } = await store.outputMarks.of(ino);
-  return fault ?? (isOpen ? WRITER_KILLED : runs && isSnapshot ? 'its run had not ended' : undefined);
+  const { fault, isOpen, runs = [] } = await store.outputMarks.of(ino);
+  if (fault || isOpen) return fault ?? WRITER_KILLED;
+  for (const run of runs) {
+    // A remote mount without a command has a lease too, but no status to wait for.
+    const remote = await runsOf(store).get(run);
+    if (!remote || remote.command) return RUN_UNDER_WAY;
+  }
+  return undefined;
 }
 
 export const whyRunFailed = (exitCode: number | undefined): string =>
@@ -45,11 +53,15 @@ async function settle(store: Store, run: string, failure: string | undefined): P
 }
 
 /** The runs that never ended and have no lease were killed. */
+export async function abandonedRuns(store: Store): Promise<string[]> {
+  const abandoned: string[] = [];
+  for (const run of new Set((await store.outputMarks.awaitingRuns()).flatMap(([, { runs = [] }]) => runs)))
+    if (!(await store.leases.isHeldForRun(run)) && !(await runsOf(store).get(run))) abandoned.push(run);
+  return abandoned;
+}
+
 export async function holdBackAbandoned(store: Store): Promise<void> {
-  for (const run of new Set((await store.outputMarks.awaitingRuns()).flatMap(([, { runs = [] }]) => runs))) {
-    const isLive = (await store.leases.isHeldForRun(run)) || (await runsOf(store).get(run)) !== undefined;
-    if (!isLive) await settle(store, run, RUN_KILLED);
-  }
+  for (const run of await abandonedRuns(store)) await settle(store, run, RUN_KILLED);
 }
 
 /**

@@ -22,7 +22,7 @@ describe('an unfinished file', () => {
   test.each([
     ['its writer was killed', `(exec > output/r; echo half; kill -KILL $BASHPID); true`, []],
     ['its writer was killed', `(exec > scratch/r; echo half; kill -SEGV $BASHPID); mv scratch/r output/r`, []],
-    ['its writer was killed', '{ echo half; sleep 60; } > output/r', ['--timeout', '2s']],
+    ['its writer was killed', '{ echo half; sleep 60; } > output/r', ['--timeout', '3s']],
     ['a write to it was refused', '{ echo half; head -c 2M /dev/zero; } > output/r; true', []],
     ['its run ended with status 3', 'echo half > output/r; exit 3', []],
   ])('is held back and named if %s, and the last whole version survives', async (reason, script, flags) => {
@@ -86,16 +86,44 @@ describe('an unfinished file', () => {
     await server.stop();
   });
 
-  test.each(['fails', 'is killed'])('keeps the task open if it was extracted before its run %s', async (ending) => {
+  test('is what a run under way wrote in place, until that run ends well', async () => {
+    const { project, run, start, extract, delivered } = await channel();
+    await succeeds(run('echo whole > output/old'));
+    const live = start('cd output; echo new | tee old rows a.tmp; mv a.tmp moved; sync rows; echo ready; cat');
+    await live.printed('ready');
+    expect((await extract()).stderr).toMatch(/Left \/output\/rows: its run has not ended\n.*--live/);
+    expect([delivered(), project.read('out/old')]).toEqual([['moved', 'old'], 'whole\n']);
+    live.child.stdin.end();
+    await succeeds(live.finished);
+    await extract();
+    expect([delivered(), project.read('out/old')]).toEqual([['moved', 'old', 'rows'], 'new\n']);
+  });
+
+  test('is taken back by --follow when its run fails, unless somebody has changed the copy', async () => {
+    const { project, run, start, delivered } = await channel();
+    await succeeds(run('echo whole > output/old'));
+    const live = start('cd output; echo half | tee old rows edited; sync rows; echo ready; cat; false');
+    await live.printed('ready');
+    const follower = project.start(['extract', 'job', 'out', '--follow']);
+    await follower.printed('rows');
+    expect(project.read('out/old')).toBe('half\n');
+    project.write('out/edited', 'mine\n');
+    live.child.stdin.end();
+    await succeeds(follower.finished);
+    expect([delivered(), project.read('out/old')]).toEqual([['edited', 'old'], 'whole\n']);
+  });
+
+  test.each(['fails', 'is killed'])('is taken back if --live delivered it before its run %s', async (ending) => {
     const { start, extract, delivered } = await channel({}, '--scope task');
     const live = start('echo a > output/rows; sync output/rows; echo ready; cat; false');
     await live.printed('ready');
-    await extract();
+    await extract('--live');
     expect(delivered()).toEqual(['rows']);
     if (ending === 'fails') live.child.stdin.end();
     else live.child.kill('SIGKILL');
     await live.finished;
     expect((await extract()).stderr).toMatch(/Left \/output\/rows.*\n.*\n *End the task without them/);
+    expect(delivered()).toEqual([]);
     expect((await extract('--partial')).stderr).toContain('The task has ended');
   });
 
@@ -198,15 +226,23 @@ for name in ['own', 'shared', 'replaced', 'theirs']: can(name, lambda: len(open(
 can('move', lambda: os.rename('dir', '../scratch/dir')); can('delete', lambda: os.remove('theirs'))
 os.rename('theirs', 'taken'); can('taken', lambda: open('taken').read())
 writer = subprocess.Popen('exec 3>> held; echo >&3; echo; read x; echo secret >&3', shell=True, stdin=-1, stdout=-1)
-writer.stdout.readline(); open('held', 'w').close(); writer.communicate(); can('held', lambda: open('held').read())`;
+writer.stdout.readline(); open('held', 'w').close(); writer.communicate(); can('held', lambda: open('held').read())
+with open('both', 'w+') as both: print('their append', other('echo secret >> both').returncode, repr(both.read()))
+with open('both', 'a'): print('their later append', other('echo secret >> both').returncode)
+writer = subprocess.Popen('exec 3>> busy; echo; read x', shell=True, stdin=-1, stdout=-1)
+writer.stdout.readline(); can('busy', lambda: open('busy', 'w+')); writer.communicate()`;
     const { project } = await channel();
-    const printed = await succeeds(project.sluice(['run', '--session', 'job', '/usr/bin/python3', '-c', script]));
-    expect(printed.trim().split('\n')).toEqual([
+    const { stdout, stderr } = await project.sluice(['run', '--session', 'job', '/usr/bin/python3', '-c', script]);
+    expect(stderr).toContain('A listing of /workspace/output left out what other processes made');
+    expect(stdout.trim().split('\n')).toEqual([
       "list ['dir', 'own']",
       'inside refused',
       'their list 2 their read 1 their delete 1',
       'own 0',
       ...['shared', 'replaced', 'theirs', 'move', 'delete', 'taken', 'held'].map((name) => `${name} refused`),
+      "their append 2 ''",
+      'their later append 0',
+      'busy refused',
     ]);
   });
 });

@@ -32,7 +32,9 @@ test('no extract ends the task or takes an open file under a live run, and one t
     echo ready; cat; echo rest >&3; cat scratch/sum > output/sum`;
   const live = start(script);
   await live.printed('ready');
-  expect((await extract('--force')).stderr).toContain('Left /output/open: it is still open for writing');
+  expect((await extract()).stderr).toContain('Left /output/meta: its run has not ended');
+  expect(delivered()).toEqual([]);
+  expect((await extract('--force', '--live')).stderr).toContain('Left /output/open: it is still open for writing');
   expect(delivered()).toEqual(['meta']);
   expect((await owner.delete()).status).toBe(409);
   await owner.put('/files/output/sign', 'following');
@@ -91,6 +93,12 @@ test('each of two overlapping runs answers for what it wrote', async () => {
   expect((await extract()).stderr).toMatch(/Left \/output\/log: its run ended with status 1.*End the task without/s);
   expect([delivered(), project.read('out/result')]).toEqual([['result'], 'whole\n']);
   expect((await extract('--partial')).stderr).toContain('The task has ended');
+}, 110_000);
+
+test("a process can shorten another's output, which it may not read", async () => {
+  const { project, run } = await setUp();
+  await succeeds(run('echo abcdef > output/a; truncate -s 3 output/a; echo d >> output/a', '--output', 'out'));
+  expect(project.read('out/a')).toBe('abcd\n');
 }, 110_000);
 
 test('a run whose write was not stored does not end with 0', async () => {

@@ -21,6 +21,7 @@ export function defineChannel(program: Command): void {
     .argument('<workspace>', WORKSPACE)
     .argument('<dir>', 'where they go; it is made if need be')
     .option('--follow', 'deliver files as they finish, until the run ends or you interrupt')
+    .option('--live', 'deliver what a run under way has closed too')
     .option('--force', 'end the task even if something is left in output/')
     .option('--json', 'print one JSON object a line')
     .action(extract);

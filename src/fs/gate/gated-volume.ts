@@ -43,6 +43,7 @@ export class GatedVolume implements Volume {
   /** Set while an anomaly awaits the owner's answer. */
   private pause: Question | undefined;
   private pauseAnswer: Promise<string | undefined> | undefined;
+  private hasListedShort = false;
   private ban: string | undefined;
   private readonly earlierLoss: Error | undefined;
 
@@ -203,7 +204,9 @@ export class GatedVolume implements Volume {
       ? new MetaFile(backing.vfs, store, accessConfig, options.endpoint)
       : backing.vfs;
     if (this.evaluator)
-      vfs = new PolicyVfs(new OpenFileLimitVfs(vfs, store, accessConfig, openFiles), this.evaluator, store);
+      vfs = new PolicyVfs(new OpenFileLimitVfs(vfs, store, accessConfig, openFiles), this.evaluator, store, (path) =>
+        this.listedShort(path),
+      );
     this.guarded = { accessConfig: accessConfig.current, vfs: new AuditVfs(vfs, store, this.recorder, digests) };
     return this.guarded.vfs;
   }
@@ -216,6 +219,15 @@ export class GatedVolume implements Volume {
     const reason = this.ban ?? this.gate.accessConfig.current.closure;
     if (reason) return new Denied({ op: 'access', detail: { reason } }, reason);
     return this.pause && new MustAsk(this.pause);
+  }
+
+  /** Once, since a program that packs the directory would otherwise miss files without a sign. */
+  private listedShort(path: string): void {
+    if (this.hasListedShort) return;
+    this.hasListedShort = true;
+    this.options.onNotice?.(
+      `A listing of ${underWorkspace(path)} left out what other processes made. To pack their files, work in scratch/.`,
+    );
   }
 
   private flagged({ path, reason }: Anomaly): void {

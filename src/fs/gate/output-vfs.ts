@@ -72,9 +72,13 @@ export class OutputVfs extends Forwarding {
   }
 
   override async open(caller: Caller, ino: Ino, access: Access): Promise<Handle> {
-    if (!access.write && !access.truncate) return this.inner.open(caller, ino, access);
     const { outputMarks, tree } = this.store;
-    const old = await outputMarks.of(ino);
+    if (!access.write && !access.truncate && !(await this.isOutput(ino))) return this.inner.open(caller, ino, access);
+    const stored = await outputMarks.of(ino);
+    const isRead = access.read || (stored.isRead && (await tree.inodes.holds.isOpen(ino))) || undefined;
+    const old = stored.maker ? { ...stored, isRead } : stored;
+    if (old.isRead !== stored.isRead) await outputMarks.set(ino, old);
+    if (!access.write && !access.truncate) return this.inner.open(caller, ino, access);
     const wasAbandoned = old.isOpen && !(await tree.inodes.holds.isOpenForWriting(ino));
     const handle = await this.inner.open(caller, ino, access);
     this.addWriter(handle, caller);
@@ -144,8 +148,9 @@ export class OutputVfs extends Forwarding {
     const writer = handle && writers.get(handle);
     const maker = !writer ? old.maker : isAnew || old.maker === writer.maker ? writer.maker : undefined;
     const runs = withRun(isAnew ? undefined : old.runs, caller.run);
+    const isRead = old.isRead || handle?.access.read || undefined;
     if (isAnew || maker !== old.maker || runs !== old.runs || isOpen !== old.isOpen)
-      await outputMarks.set(ino, { maker, runs, isOpen, fault: isAnew ? undefined : old.fault });
+      await outputMarks.set(ino, { maker, runs, isOpen, isRead, fault: isAnew ? undefined : old.fault });
     if (!writer || writer.hasMarked) return;
     writer.hasMarked = true;
     rows.onUndo(() => Object.assign(writer, { hasMarked: false }));

@@ -21,7 +21,7 @@ import type {
 } from '../vfs.js';
 import { modeName } from './audit-vfs.js';
 import { Forwarding } from './forwarding.js';
-import { OwnOutput } from './own-output.js';
+import { makerOf, OwnOutput } from './own-output.js';
 
 type Need = readonly [path: string, op: Op];
 
@@ -36,6 +36,7 @@ export class PolicyVfs extends Forwarding {
     inner: Vfs,
     private readonly evaluator: PolicyEvaluator,
     private readonly store: Store,
+    private readonly onShortListing: (directory: string) => void,
   ) {
     super(inner);
     this.entries = store.tree.entries;
@@ -60,6 +61,7 @@ export class PolicyVfs extends Forwarding {
       // One that has made nothing here is refused, so that it doesn't take the directory for empty.
       const paths = made.length > 0 || (names.length === 0 && (await own.has(ino))) ? [path] : [];
       await this.asMakerOf(paths, async () => evaluator.require({ op: 'list', path }, [[path, 'list']]));
+      if (made.length < names.length) this.onShortListing(path);
       return made;
     }
     const onlyTheWay = evaluator.verdict(path, 'list') === 'deny' && evaluator.isOnTheWay(path);
@@ -157,11 +159,14 @@ export class PolicyVfs extends Forwarding {
     return this.inner.rename(caller, from, to, mode);
   }
 
-  /** A handle that empties a file may read back what it writes. */
+  /** A handle that empties a file may read back what it writes, unless others are writing too. */
   override async open(caller: Caller, ino: Ino, access: Access): Promise<Handle> {
     const ops: Op[] = access.write || access.truncate ? ['write'] : [];
-    if (access.read && !(access.write && access.truncate)) ops.push('read');
-    const check = (): Promise<void> => this.requireOn(ino, { op: 'open', detail: { mode: modeName(access) } }, ops);
+    const isReadBack = access.write && access.truncate && !(await this.store.tree.inodes.holds.isOpenForWriting(ino));
+    if (access.read && !isReadBack) ops.push('read');
+    const attempt = { op: 'open', detail: { mode: modeName(access) } };
+    if (access.write && this.evaluator.isChannel) await this.refuseOverhearing(caller, ino, attempt);
+    const check = (): Promise<void> => this.requireOn(ino, attempt, ops);
     await (ops.includes('read') ? this.asMakerOf(await this.ownPaths(caller, ino), check) : check());
     return this.inner.open(caller, ino, access);
   }
@@ -212,6 +217,14 @@ export class PolicyVfs extends Forwarding {
     const known = this.entries.knownPath(ino);
     if (!this.evaluator.isChannel || (known !== undefined && !this.evaluator.isWriteOnlyOutput(known))) return [];
     return (await new OwnOutput(this.store, caller).has(ino)) ? this.pathsToCheck(ino) : [];
+  }
+
+  /** The kernel shares a file's pages, so a maker that has its file open would read what another process writes. */
+  private async refuseOverhearing(caller: Caller, ino: Ino, attempt: Omit<Attempt, 'path'>): Promise<void> {
+    const { maker, isRead } = await this.store.outputMarks.of(ino);
+    if (!isRead || maker === makerOf(this.store, caller) || !(await this.store.tree.inodes.holds.isOpen(ino))) return;
+    const path = (await this.pathsToCheck(ino)).find((each) => this.evaluator.isWriteOnlyOutput(each));
+    if (path) throw this.evaluator.denial({ ...attempt, path }, 'the process that made it has it open for reading');
   }
 
   private async ownTree(caller: Caller, entry: Entry): Promise<string[]> {

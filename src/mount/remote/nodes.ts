@@ -57,6 +57,12 @@ export class Node {
     return [...this.leased].filter(({ access }) => access.write);
   }
 
+  /** Whether a truncate is left to the gateway, since the bytes that stay are not here and may be unreadable. */
+  isCutOnGateway(size: number): boolean {
+    const isRead = [...this.leased].some(({ access }) => access.read);
+    return size > 0 && size < (this.spool?.unfetched ?? this.stat.size) && !this.isDirty && !this.isUnlinked && !isRead;
+  }
+
   setStat(stat: RemoteStat): void {
     this.stat = stat;
     this.knownAt = performance.now();

@@ -121,10 +121,11 @@ export class OpenFiles {
 
   /** The caller holds the node's mutex. */
   async truncateByName(caller: Caller, node: Node, size: number): Promise<void> {
-    if (node.writers > 0 || node.isUnlinked) {
+    if ((node.writers > 0 || node.isUnlinked) && !node.isCutOnGateway(size)) {
       await this.contents.truncate(node, size);
       return this.store(node);
     }
+    await this.contents.close(node);
     node.setStat(await this.lease.routesFor(caller.maker?.()).op('truncate', node.path, { size }));
   }
 

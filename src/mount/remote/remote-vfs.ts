@@ -63,7 +63,7 @@ export class RemoteVfs implements vfs.Vfs {
         if (node.pendingCreate || node.isUnlinked) return;
         await this.files.change(caller, node, () => this.routes(caller).op(op, node.path, details));
       };
-      if (size !== undefined && handle?.access.write)
+      if (size !== undefined && handle?.access.write && !node.isCutOnGateway(size))
         await this.contents.truncate(node, size).catch((error: unknown) => {
           node.cutShort ??= WRITE_REFUSED;
           throw error;

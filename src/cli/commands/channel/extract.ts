@@ -18,6 +18,7 @@ interface Options extends TokenOptions {
   follow?: boolean;
   force?: boolean;
   partial?: boolean;
+  live?: boolean;
   overwrite?: boolean;
   json?: boolean;
 }
@@ -25,11 +26,12 @@ interface Options extends TokenOptions {
 export async function extract(
   reference: string,
   directory: string,
-  { follow, force, partial, overwrite, json, tokenFile }: Options,
+  { follow, force, partial, live, overwrite, json, tokenFile }: Options,
 ): Promise<void> {
   const options: ExtractOptions = {
     force,
     partial,
+    live,
     overwrite,
     // The extract goes on even if the reader of stdout has left.
     onFile: (file) => void write(`${json ? printableJson(file) : printableName(file.destination)}\n`).catch(() => {}),

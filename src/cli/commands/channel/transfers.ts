@@ -53,6 +53,7 @@ function skipLines({ skipped }: ExtractResult): string[] {
   if (skipped.length > SKIPS_NAMED) lines.push(`... and ${skipped.length - SKIPS_NAMED} more`);
   const needs = (option: string): boolean => skipped.some(({ cure }) => cure === option);
   if (needs('partial')) lines.push('To take unfinished files as they are, extract with --partial');
+  if (needs('live')) lines.push('To take what a run has closed so far, extract with --live');
   if (needs('overwrite')) lines.push('To replace the files that are there, extract with --overwrite');
   return lines;
 }

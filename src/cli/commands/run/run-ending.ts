@@ -22,11 +22,12 @@ export async function deliverOutput(
   workspace: Workspace,
   entry: Entry,
   directory: string,
-  { exitCode }: RunResult,
+  { exitCode, joined }: RunResult,
   { partial, overwrite }: ExtractOptions,
 ): Promise<Delivery> {
   try {
-    return { ...(await workspace.extract(directory, { partial, overwrite })), directory };
+    // A joined run's files count as those of the run that serves the mount, which goes on.
+    return { ...(await workspace.extract(directory, { partial, overwrite, live: joined })), directory };
   } catch (error) {
     const { code, message, cures } = explain(error);
     throw new SluiceError(

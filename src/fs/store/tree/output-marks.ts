@@ -11,6 +11,8 @@ export interface OutputMark {
   readonly runs?: readonly string[] | undefined;
   /** Set from a write until the close. If no one has it open, its server died. */
   readonly isOpen?: true | undefined;
+  /** Its maker has opened it for reading since it was last closed by all. */
+  readonly isRead?: true | undefined;
   /** Why it is unfinished. Only new contents end that. */
   readonly fault?: string | undefined;
 }

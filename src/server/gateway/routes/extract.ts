@@ -13,7 +13,7 @@ import { matchesTag, STAT, statOf } from './file-stats.js';
 import { channelOf, SHA256, SOURCE } from './injection.js';
 
 const SKIPPED = z
-  .object({ path: z.string(), reason: z.string(), cure: z.enum(['partial', 'overwrite']).optional() })
+  .object({ path: z.string(), reason: z.string(), cure: z.enum(['partial', 'live', 'overwrite']).optional() })
   .array();
 const RECEIPT = z.object({
   files: z
@@ -28,6 +28,7 @@ const RECEIPT = z.object({
     .default([]),
   earlierFiles: z.int().min(0).default(0).describe('How many files earlier receipts of this extract had'),
   partial: z.boolean().default(false).describe('Records unfinished files too'),
+  live: z.boolean().default(false).describe('Records the files that a run under way has closed too'),
   end: z.boolean().default(true).describe('False only records the files'),
   force: z.boolean().default(false).describe('Ends the task even if something in output/ is left behind'),
 });
@@ -35,7 +36,7 @@ const OUTCOME = z.object({ recorded: z.string().array(), skipped: SKIPPED, taskE
 
 async function record(call: Call<unknown, z.infer<typeof RECEIPT>>): Promise<z.infer<typeof OUTCOME>> {
   call.makesRoom = true;
-  const { files, earlierFiles, partial, end, force } = call.body;
+  const { files, earlierFiles, partial, live, end, force } = call.body;
   const place = await channelOf(call);
   const { store, workspace } = place.opened;
   const isWorkDone = end && (await hasWorked(store, earlierFiles + files.length));
@@ -46,8 +47,8 @@ async function record(call: Call<unknown, z.infer<typeof RECEIPT>>): Promise<z.i
   );
   const outcome = await call.change(place, 'extract', async () => {
     await endLapsed(workspace.core);
-    const listing = await listOutput(store, partial);
-    const finished = new Map([...older.map(({ path, attr }) => [path, attr] as const), ...listing.finished]);
+    const listing = await listOutput(store, { partial, live });
+    const finished = new Map([...older, ...listing.finished].map(({ path, attr }) => [path, attr]));
     const skipped = new Map(listing.skipped.map(({ path, reason }) => [path, reason]));
     const recorded: string[] = [];
     let isAllRecorded = true;
@@ -79,11 +80,15 @@ export function addExtractRoutes(api: Api): void {
       ...route,
       method: 'get',
       summary: 'List what is finished in output/, with directories before what is in them',
-      query: z.object({ partial: flag.describe('Lists unfinished files too') }),
+      query: z.object({
+        partial: flag.describe('Lists unfinished files too'),
+        live: flag.describe('Lists the files that a run under way has closed too'),
+      }),
       answer: z.object({
         files: STAT.extend({
           path: z.string(),
           snapshot: z.int().optional().describe('For the last whole version of an unfinished file'),
+          provisional: z.literal(true).optional().describe('Its run is under way, and may yet fail'),
         }).array(),
         skipped: SKIPPED,
       }),
@@ -93,9 +98,12 @@ export function addExtractRoutes(api: Api): void {
       const { core, store } = place.opened;
       await endLapsedRuns(core);
       const { files, skipped } = await call.read(place, 'extract', async (ops) => {
-        const { finished, skipped } = await listOutput(store, isSet(call.query.partial));
+        const { finished, skipped } = await listOutput(store, {
+          partial: isSet(call.query.partial),
+          live: isSet(call.query.live),
+        });
         const files: object[] = [];
-        for (const [path, attr] of finished) files.push({ path, ...(await statOf(ops, attr, place)) });
+        for (const { attr, ...file } of finished) files.push({ ...file, ...(await statOf(ops, attr, place)) });
         return { files, skipped };
       });
       for (const { path, attr, snapshot } of await lastWholeVersions(core, skipped))
