@@ -8,6 +8,19 @@ import { node, quoted, run, shell } from './processes.js';
 const LARGEST_FILE = 2 ** 20;
 export const NPM_CI = 'npm ci --ignore-scripts --no-audit --no-fund --no-update-notifier --logs-max=0 --loglevel=error';
 
+const MODULES = join(ROOT, 'node_modules');
+/** What `tsc` can't run without. */
+const COMPILER = /^(typescript|@typescript|@types\/node|undici-types)\//;
+/** Git reads again every file that is as new as its index, until the index is written a second later. */
+export const REFRESH_INDEX = 'sleep 1; git status';
+
+/** In this order each directory is followed at once by all that it holds, as in any tar of a tree. */
+const installed = () =>
+  readdirSync(MODULES, { recursive: true })
+    .filter((name) => !name.startsWith('.'))
+    .map((name) => ({ name, key: name.replaceAll('/', '\0'), stats: lstatSync(join(MODULES, name)) }))
+    .sort((a, b) => (a.key < b.key ? -1 : 1));
+
 export class Fixtures {
   #built = new Map();
 
@@ -31,13 +44,7 @@ export class Fixtures {
   /** A tar of this checkout's node_modules, repeated side by side until it holds enough files. */
   modules() {
     return this.once('modules.tar', async (path) => {
-      const source = join(ROOT, 'node_modules');
-      // In this order each directory is followed at once by all that it holds, as in any tar of a tree.
-      const entries = readdirSync(source, { recursive: true })
-        .filter((name) => !name.startsWith('.'))
-        .map((name) => ({ name, key: name.replaceAll('/', '\0'), stats: lstatSync(join(source, name)) }))
-        .filter(({ stats }) => stats.size <= LARGEST_FILE)
-        .sort((a, b) => (a.key < b.key ? -1 : 1));
+      const entries = installed().filter(({ stats }) => stats.size <= LARGEST_FILE);
       for (let copy = 1, left = this.sizes.files; left > 0; copy++) {
         let input = '';
         for (const { name, stats } of entries) {
@@ -45,9 +52,12 @@ export class Fixtures {
           if (stats.isFile() && --left === 0) break;
         }
         const rename = `--transform=s,^,node_modules/copy-${copy}/,S`;
-        await run(['tar', '-rf', path, '-C', source, rename, '--hard-dereference', '--no-recursion', '--null', '-T-'], {
-          input,
-        });
+        await run(
+          ['tar', '-rf', path, '-C', MODULES, rename, '--hard-dereference', '--no-recursion', '--null', '-T-'],
+          {
+            input,
+          },
+        );
       }
     });
   }
@@ -78,7 +88,7 @@ export class Fixtures {
         input += `M 644 inline d${Math.floor(i / 50)}/f${i}.js\ndata ${`${i}`.length}\n${i}\n`;
       await run(['git', 'fast-import', '--quiet'], { cwd, input });
       const dirty = 'for i in 0 1 2 3 4; do echo changed >> d0/f$i.js; echo new > d1/new$i; done';
-      await run(shell(`git reset -q --hard; ${dirty}; sleep 1; git status`), { cwd });
+      await run(shell(`git reset -q --hard; ${dirty}; ${REFRESH_INDEX}`), { cwd });
     });
   }
 
@@ -115,6 +125,28 @@ export class Fixtures {
       writeFileSync(join(path, 'package-lock.json'), JSON.stringify(lock));
       await run(shell(`${NPM_CI} --include=dev --prefer-offline`), { cwd: path, env: process.env });
       await run(['cp', '-al', path, this.plain]);
+    });
+  }
+
+  /** A repository in which this checkout's sources and packages are committed. */
+  sources() {
+    return this.once('sources', async (cwd) => {
+      const { files, isReduced } = this.sizes;
+      const packaged = installed().filter(({ name, stats }) => stats.isFile() && !basename(name).startsWith('.git'));
+      const small = packaged.filter(({ name, stats }) => stats.size <= LARGEST_FILE && !COMPILER.test(name));
+      const chosen = [
+        ...packaged.filter(({ name }) => COMPILER.test(name)),
+        ...(isReduced ? small.slice(0, files) : small),
+      ];
+      for (const name of ['src', 'tsconfig.json', 'package.json', ...chosen.map(({ name }) => `node_modules/${name}`)])
+        cpSync(join(ROOT, name), join(cwd, name), { recursive: true });
+      // With that threshold git puts most objects into a pack, as in a clone.
+      const commit = `git init -q -b main; git -c core.bigFileThreshold=1 -c pack.compression=1 add -f .
+        git -c user.name=Bench -c user.email=bench@example.com -c gc.auto=0 commit -qm Sources`;
+      await run(shell(`${commit}; node_modules/typescript/bin/tsc --version; ${REFRESH_INDEX}`), { cwd });
+      const count = Number(await run(shell('git ls-files | wc -l'), { cwd }));
+      if (!isReduced && count < Math.min(files, 10_000))
+        throw new Error(`The repository has only ${count} files. Install the development packages too.`);
     });
   }
 

@@ -1,4 +1,4 @@
-// A goal is `{ text, judge }`. Given `of(target, job?, field?)`, a median, and the row's own, `judge` gives
+// A goal is `{ text, judge }`. Given `of(target?, job?, field?)`, a figure, and the row's own, `judge` gives
 // `{ result, met, share }`. A share is how much of its allowance the row used, so 1 is the limit.
 
 const shown = (ratio) => `${ratio.toFixed(ratio < 10 ? 2 : 0)} ×`;
@@ -26,7 +26,7 @@ export const under = (limit, unit) => ({
 
 export const serverUnder = (megabytes) => ({
   text: `server ≤ ${megabytes} MB`,
-  judge: (of) => under(megabytes, 'MB').judge(of, of('sluice', undefined, 'peakBytes') / 1e6),
+  judge: (of) => under(megabytes, 'MB').judge(of, of(undefined, undefined, 'peakBytes') / 1e6),
 });
 
 export const both = (...goals) => ({
@@ -37,23 +37,23 @@ export const both = (...goals) => ({
   },
 });
 
-/** Where even the server in memory misses the limit, the row is judged against that floor. */
-export const nearPlainOrFloor = (limit) => ({
-  text: `≤ ${limit} × plain, or the floor`,
-  judge(of, own) {
-    const direct = atMost(limit, 'plain').judge(of, own);
-    if (direct.share <= 1 || !(of('memory') > limit * of('plain'))) return direct;
-    const floor = both(atMost(1.5, 'memory'), faster(2, 'fuse-overlayfs')).judge(of, own);
-    const result = `${direct.result}; ${shown(own / of('memory'))} memory; ${shown(of('fuse-overlayfs') / own)} as fast as fuse-overlayfs`;
-    return floor.share <= 1 ? { result, share: floor.share, met: 'floor' } : { ...direct, result };
+/** A goal of time, which more memory must not buy. */
+export const inLittleMemory = (goal) => both(goal, serverUnder(300));
+
+export const atMostInMean = (limit, target, jobs) => ({
+  text: `${atMost(limit, target).text} in geometric mean`,
+  judge(of) {
+    const product = jobs.reduce((all, job) => (all * of('sluice', job)) / of(target, job), 1);
+    return atMost(limit, target).judge(() => 1, product ** (1 / jobs.length));
   },
 });
 
-export const fasterInMean = (factor, target, jobs) => ({
-  text: faster(factor, target).text,
+/** Leaves out the start and the end of a run. */
+export const commandAtMost = (limit, target) => ({
+  text: `the command ${atMost(limit, target).text}`,
   judge(of) {
-    const product = jobs.reduce((all, job) => (all * of(target, job)) / of('sluice', job), 1);
-    return faster(factor, target).judge(() => product ** (1 / jobs.length), 1);
+    const commandOf = (whose) => of(whose, undefined, 'commandMs');
+    return atMost(limit, target).judge(commandOf, commandOf());
   },
 });
 

@@ -1,4 +1,5 @@
 import { parseArgs } from 'node:util';
+import { agent } from './suites/agent.js';
 import { direct } from './suites/direct.js';
 import { gateway } from './suites/gateway.js';
 import { history } from './suites/history.js';
@@ -7,6 +8,7 @@ import { network } from './suites/network.js';
 import { nfs } from './suites/nfs.js';
 import { scale } from './suites/scale.js';
 import { sdk } from './suites/sdk.js';
+import { stalls } from './suites/stalls.js';
 
 /**
  * A suite is `{ jobs, open? }`. In each round it visits each target: `open(target, context)` gives what the visit's
@@ -17,13 +19,15 @@ import { sdk } from './suites/sdk.js';
  * - maybe `unit` (ms), `rounds(asked)`, `quickTargets` if it can't shrink, and `isAlone` for a visit of its own.
  * A job with `from` measures nothing, and judges the jobs named there.
  */
-export const SUITES = { mount, direct, scale, network, sdk, history, gateway, nfs };
+export const SUITES = { mount, agent, stalls, direct, scale, network, sdk, history, gateway, nfs };
 
 const FULL = {
   files: 10_000,
   projectFiles: 100_000,
   manyFiles: 100_000,
   manyEntries: 30_000,
+  renamedFiles: 30_000,
+  thinkingMs: 2000,
   mebibytes: 1024,
   downloadMegabytes: 200,
   calls: 1000,
@@ -39,6 +43,8 @@ const LEAST = {
   projectFiles: 200,
   manyFiles: 200,
   manyEntries: 200,
+  renamedFiles: 200,
+  thinkingMs: 100,
   mebibytes: 8,
   downloadMegabytes: 2,
   calls: 20,

@@ -38,11 +38,12 @@ function withPeers(row) {
 }
 
 function cellOf({ figure, costs }) {
-  return costs ? `${figure}<br><sub>${costs.replace(/then (\S+) to \w+/, '$1 more after the command')}</sub>` : figure;
+  return costs ? `${figure}<br><sub>${costs}</sub>` : figure;
 }
 
 /** A peer that stands beside at least half of the rows gets a column, and the other peers share one. */
 function tableOf(rows) {
+  if (rows.length === 0) return 'These jobs have no figures from the machine above.';
   const names = rows.flatMap(({ peers }) => peers.map(({ name }) => name));
   const common = [...new Set(names)].filter((name) => names.filter((each) => each === name).length >= rows.length / 2);
   const peersCell = (row, isWanted, format) => row.peers.filter(isWanted).map(format).join('<br>');

@@ -24,17 +24,20 @@ export function rowsOf({ suite, samples, failures }, remark) {
   }
 
   function costs(target, job) {
-    const [cpu, peak, requests, after] = ['cpuMs', 'peakBytes', 'requestsPerFile', 'afterMs'].map((field) =>
+    const [cpu, peak, requests] = ['cpuMs', 'peakBytes', 'requestsPerFile'].map((field) =>
       valuesOf(target, job, field),
     );
+    const [command, after, change] = ['commandMs', 'afterMs', 'changeMs'].map((field) => valuesOf(target, job, field));
     const [p99, statements] = ['p99Ms', 'statementsPerRequest'].map((field) => valuesOf(target, job, field));
     return [
+      // Only a run has an end worth showing.
+      after.length > 0 && `${figure(median(command))} in the command, ${figure(median(after))} after it`,
+      change.length > 0 && `the change took ${figure(median(change))}`,
       p99.length > 0 && `p99 ${figure(median(p99))}`,
       statements.length > 0 && `${figure(median(statements))} statements a request`,
       cpu.length > 0 && `CPU ${figure(median(cpu))}`,
       peak.length > 0 && `${figure(Math.max(...peak) / 1e6)} MB`,
       median(requests) > 0 && `${figure(median(requests))} requests a file`,
-      after.length > 0 && `then ${figure(median(after))} to ${target === 'sluice-direct' ? 'import' : 'end'}`,
     ].filter(Boolean);
   }
 
@@ -45,8 +48,11 @@ export function rowsOf({ suite, samples, failures }, remark) {
     // Without its subject, a job's first row still shows the other targets.
     const showsOthers = title === name && job.targets.some((target) => spread(target, job));
     if (!isFailure && !wasMeasured && !showsOthers) return [];
-    const of = (target, source = name, field = 'value') =>
-      hasFailed(target, source) ? Number.NaN : median(valuesOf(target, source, field));
+    function of(target = subject, source = name, field = 'value') {
+      const values = valuesOf(target, source, field);
+      if (hasFailed(target, source) || values.length === 0) return Number.NaN;
+      return field === 'peakBytes' ? Math.max(...values) : median(values);
+    }
     const verdict = goal.judge(of, of(subject));
     const others = beside
       .filter((target) => target !== subject && spread(target, job))

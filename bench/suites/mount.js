@@ -1,4 +1,4 @@
-import { atMost, faster, fasterInMean, nearPlainOrFloor, serverUnder } from '../goals.js';
+import { atMost, atMostInMean, inLittleMemory, serverUnder } from '../goals.js';
 import { JOBS } from '../jobs.js';
 import { node, quoted } from '../processes.js';
 import { runOn, TARGETS, timeOn } from '../targets.js';
@@ -6,6 +6,8 @@ import { runOn, TARGETS, timeOn } from '../targets.js';
 const ON_DISK = ['plain', 'overlayfs', 'fuse-overlayfs', 'sluice'];
 const WITH_FLOOR = [...ON_DISK, 'memory'];
 const SMALL_FILES = ['unpack', 'grep', 'remove'];
+const REST_SECONDS = 3;
+const LIKE_FUSE_OVERLAYFS = atMost(1, 'fuse-overlayfs');
 
 export async function measureScripts(target, { prepare, command, check, files, printsFiles }) {
   if (prepare) await runOn(target, prepare);
@@ -15,10 +17,18 @@ export async function measureScripts(target, { prepare, command, check, files, p
   return { ...sample, output: sample.output + checked };
 }
 
-const real = (name, targets, goal) => ({ targets, goal, setUp: JOBS[name], measure: measureScripts });
+const real = (name, targets, goal) => ({
+  targets,
+  goal: inLittleMemory(goal),
+  setUp: JOBS[name],
+  measure: measureScripts,
+});
+
+/** On a mount of its own, since the time that other jobs take would let a server fill the kernel's cache. */
+const firstStatus = { ...real('git-status', ON_DISK, LIKE_FUSE_OVERLAYFS), isAlone: true };
 
 const smallFiles = (name) => ({
-  ...real(name, [...WITH_FLOOR, 'sluice-rules'], faster(1, 'fuse-overlayfs')),
+  ...real(name, [...WITH_FLOOR, 'sluice-rules'], LIKE_FUSE_OVERLAYFS),
   beside: WITH_FLOOR,
   also: [{ title: `${name}, 100 rules`, subject: 'sluice-rules', beside: ['sluice'], goal: atMost(1.1, 'sluice') }],
 });
@@ -38,15 +48,20 @@ function readCold(target, path, { prepare = ':', backing }) {
 export const mount = {
   open: (name, context) => TARGETS[name === 'bare-sqlite' ? 'plain' : name](context),
   jobs: {
-    'npm-ci': { ...real('npm-ci', WITH_FLOOR, nearPlainOrFloor(1.75)), quickTargets: ['plain', 'sluice'] },
-    build: { ...real('build', ON_DISK, atMost(1.75, 'plain')), quickTargets: ['plain', 'sluice'] },
-    'git-clone': real('git-clone', WITH_FLOOR, nearPlainOrFloor(1.75)),
-    'git-status': real('git-status', ON_DISK, atMost(1.75, 'plain')),
-    'git-checkout': real('git-checkout', WITH_FLOOR, nearPlainOrFloor(1.75)),
+    'npm-ci': { ...real('npm-ci', WITH_FLOOR, atMost(1.45, 'plain')), quickTargets: ['plain', 'sluice'] },
+    build: { ...real('build', ON_DISK, atMost(1.2, 'plain')), quickTargets: ['plain', 'sluice'] },
+    'git-clone': real('git-clone', WITH_FLOOR, LIKE_FUSE_OVERLAYFS),
+    'git-status': firstStatus,
+    'git-status-idle': {
+      ...firstStatus,
+      measure: (target, scripts) =>
+        measureScripts(target, { ...scripts, prepare: `${scripts.prepare}; sleep ${REST_SECONDS}` }),
+    },
+    'git-checkout': real('git-checkout', WITH_FLOOR, LIKE_FUSE_OVERLAYFS),
     unpack: smallFiles('unpack'),
     grep: smallFiles('grep'),
     remove: smallFiles('remove'),
-    'small-files-mean': { from: SMALL_FILES, goal: fasterInMean(2, 'fuse-overlayfs', SMALL_FILES) },
+    'small-files-mean': { from: SMALL_FILES, goal: atMostInMean(0.8, 'fuse-overlayfs', SMALL_FILES) },
     'write-large': {
       targets: [...ON_DISK, 'bare-sqlite'],
       goal: atMost(1.25, 'bare-sqlite'),
@@ -61,7 +76,7 @@ export const mount = {
     },
     'read-workspace': {
       targets: ON_DISK,
-      goal: atMost(3, 'plain'),
+      goal: inLittleMemory(atMost(3, 'plain')),
       measure: (target, _, { sizes }) =>
         readCold(target, 'work/large', {
           prepare: `test -f work/large || { ${writing('work/large', sizes.mebibytes)}; }`,
@@ -69,7 +84,7 @@ export const mount = {
     },
     'read-project': {
       targets: ON_DISK,
-      goal: atMost(2, 'plain'),
+      goal: inLittleMemory(atMost(2, 'plain')),
       setUp: (fixtures) => fixtures.large(),
       measure: (target, backing) => readCold(target, 'large', { backing }),
     },

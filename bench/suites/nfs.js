@@ -8,7 +8,7 @@ import { ROOT } from '../../scripts/commands.js';
 import { condaProgram } from '../../scripts/conda.js';
 import { mountCommand, startGuest } from '../../scripts/linux-guest.js';
 import { freePort } from '../../scripts/minio.js';
-import { atMost, fasterInMean } from '../goals.js';
+import { atMost, atMostInMean } from '../goals.js';
 import { ENV, meter, program, run, sluice, timed } from '../processes.js';
 import { stateIn } from '../targets.js';
 
@@ -86,7 +86,7 @@ function jobsOf(prefix, client) {
   });
   const jobs = Object.fromEntries(JOBS.map((job) => [`${prefix}-${job}`, jobOf(job)]));
   const from = Object.keys(jobs);
-  return { ...jobs, [`${prefix}-mean`]: { from, goal: fasterInMean(1, 'rclone', from) } };
+  return { ...jobs, [`${prefix}-mean`]: { from, goal: atMostInMean(1, 'rclone', from) } };
 }
 
 export const nfs = { open, jobs: { ...jobsOf('nfs', throughLibnfs), ...jobsOf('nfs-linux', throughLinux) } };

@@ -71,13 +71,13 @@ const largeCheckout = (fixtures, { projectFiles }) => fixtures.checkout(projectF
 
 /** A first run in a large checkout, beside the same with `--follow`. */
 const pin = {
-  targets: ['git-status', 'following', 'sluice'],
+  targets: ['status', 'following', 'sluice'],
   rounds: (rounds) => 3 * rounds,
-  goal: addsAtMost(1.5, 'git-status', 'following'),
+  goal: addsAtMost(1.5, 'status', 'following'),
   setUp: largeCheckout,
   async measure(_, checkout, { name, scratch }) {
     const flags = name === 'following' ? ['--follow'] : [];
-    const command = name === 'git-status' ? ['git', 'status'] : sluice('run', ...flags, '--', 'true');
+    const command = name === 'status' ? ['git', 'status'] : sluice('run', ...flags, '--', 'true');
     return { value: (await timed(() => run(command, stateIn(scratch, checkout)))).value };
   },
 };
