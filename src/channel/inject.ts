@@ -1,12 +1,12 @@
 import { errorCode, errorMessage, SluiceError } from '../base/errors.js';
 import { type Source, sourceOf } from '../client/sources.js';
 import { isDirectory, isFile, isSymlink } from '../fs/mode.js';
+import { inBatches, readingAhead, type Wanted } from '../platform/read-ahead.js';
 import type { Channel, InputItem, InputWriter } from './channel.js';
 import { listInput, openInput, readInput, readInputLink } from './host-input.js';
 
 /** A batch is held in memory, and may be one transaction, which a live run has to wait for. */
-const BATCH_BYTES = 8 * 2 ** 20;
-const BATCH_ITEMS = 256;
+const BATCH = { items: 256, bytes: 8 * 2 ** 20 };
 
 export interface Injected {
   /** From the workspace's root. */
@@ -22,6 +22,10 @@ export interface InjectOptions {
 }
 
 const sizeOfAll = (items: readonly InputItem[]): number => items.reduce((sum, { size }) => sum + size, 0);
+
+/** A file that claims to be empty may not be, as in /proc. */
+const wantedOf = ({ source, size }: InputItem): Wanted | undefined =>
+  size > 0 && size <= BATCH.bytes ? { path: source, size } : undefined;
 
 /** Copies host files and directories into `input/`. Each file appears whole or not at all. */
 export async function inject(
@@ -51,11 +55,12 @@ export async function inject(
   }
 
   // The host is read before the batch begins: a source may be slow, or lie on a mount of this very workspace.
-  async function copyBatch(batch: readonly InputItem[]): Promise<void> {
-    const contents = new Map<InputItem, Uint8Array | string>();
+  async function copyBatch(batch: readonly InputItem[], readAhead: ReadonlyMap<InputItem, Buffer>): Promise<void> {
+    const contents = new Map<InputItem, Uint8Array | string>(readAhead);
     for (const item of batch) {
       try {
-        if (!isDirectory(item)) contents.set(item, isFile(item) ? readInput(item) : readInputLink(item));
+        if (isDirectory(item) || contents.has(item)) continue;
+        contents.set(item, isFile(item) ? readInput(item) : readInputLink(item));
       } catch (error) {
         blame(item, error);
       }
@@ -68,10 +73,10 @@ export async function inject(
     });
   }
 
-  for (const batch of inBatches(items)) {
+  for await (const [batch, readAhead] of readingAhead(inBatches(items, BATCH), wantedOf)) {
     const [first, filesBefore] = [batch[0] as InputItem, injected.size];
     try {
-      await (first.size > BATCH_BYTES ? copyLarge(first) : copyBatch(batch));
+      await (first.size > BATCH.bytes ? copyLarge(first) : copyBatch(batch, readAhead));
     } catch (error) {
       throw failure(failedItems.get(error) ?? first, error, channel.isBatchAtomic ? filesBefore : injected.size);
     }
@@ -79,21 +84,6 @@ export async function inject(
     onProgress?.(bytes, total);
   }
   return items.flatMap((item) => injected.get(item) ?? []);
-}
-
-/** A file that is too large for a batch comes alone. */
-function* inBatches(items: readonly InputItem[]): Generator<InputItem[]> {
-  let batch: InputItem[] = [];
-  let bytes = 0;
-  for (const item of items) {
-    if (batch.length === BATCH_ITEMS || (batch.length > 0 && bytes + item.size > BATCH_BYTES)) {
-      yield batch;
-      [batch, bytes] = [[], 0];
-    }
-    batch.push(item);
-    bytes += item.size;
-  }
-  if (batch.length > 0) yield batch;
 }
 
 /** Makes a directory or a link. A link left in `input/` is replaced, so that it can't send a file elsewhere. */

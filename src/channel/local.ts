@@ -1,8 +1,10 @@
+import { baseName, parentPath } from '../base/paths.js';
 import { readExactly } from '../client/sources.js';
 import { PERMISSIONS } from '../fs/mode.js';
+import { checkPath } from '../fs/paths/arguments.js';
 import { PathOps } from '../fs/paths/path-ops.js';
 import type { Store } from '../fs/store/store.js';
-import type { Attr } from '../fs/vfs.js';
+import type { Attr, Ino } from '../fs/vfs.js';
 import { eraseIfDue } from '../workspace/erasure.js';
 import type { LocalWorkspace } from '../workspace/local.js';
 import { stateOf, storedContent } from '../workspace/stored-files.js';
@@ -31,7 +33,7 @@ export function localChannel(
     isBatchAtomic: true,
     writeBatch: (items, write) =>
       transact(async (ops) => {
-        const input = inputWriter(store, (work) => work(ops));
+        const input = batchWriter(store, ops);
         for (const item of items) await write(input, item);
       }),
     pollMs: 200,
@@ -64,6 +66,38 @@ export function localChannel(
       }, ['no-direct-run']);
       await eraseIfDue(workspace);
       return outcome;
+    },
+  };
+}
+
+/** For use inside one transaction, where nobody sees half a file, so that a new one needs no draft. */
+function batchWriter(store: Store, ops: PathOps): InputWriter {
+  const { vfs, caller } = ops;
+  const general = inputWriter(store, (work) => work(ops));
+  // A directory is made before its contents, so no later item changes where its path leads.
+  const directories = new Map<string, Ino>();
+  return {
+    ...general,
+    async writeFile(file, content, onProgress) {
+      const { path, source, mode } = file;
+      const { size } = content;
+      checkPath(path);
+      const [directory, name] = [parentPath(path), baseName(path)];
+      const parent = directories.get(directory) ?? (await ops.entry(path)).parent;
+      directories.set(directory, parent);
+      if (size > PIECE_BYTES || (await vfs.lookup(caller, parent, name)))
+        return general.writeFile(file, content, onProgress);
+      const data = await readExactly(content, 0, Buffer.allocUnsafe(size));
+      const { handle } = await vfs.create(caller, parent, name, mode & PERMISSIONS, { read: false, write: true });
+      try {
+        await vfs.write(handle, 0, data);
+      } finally {
+        await vfs.release(handle);
+      }
+      const sha256 = store.hashing.of(data);
+      await store.audit.append(caller, { op: 'inject', path, size, sha256, detail: { source } });
+      onProgress?.(size);
+      return sha256;
     },
   };
 }

@@ -1,6 +1,7 @@
 import { FsError } from '../../base/errors.js';
 import { decodeName, encodeName } from '../../base/names.js';
 import { baseName, childPath, OUTSIDE, parentPath } from '../../base/paths.js';
+import { inBatches, readingAhead, type Wanted } from '../../platform/read-ahead.js';
 import { isDirectory, isFile, isSymlink } from '../mode.js';
 import type { Store } from '../store/store.js';
 import { FROZEN, FROZEN_DATA } from '../store/tables.js';
@@ -11,6 +12,17 @@ import type { SqlReader } from './sql-reader.js';
 import { isHole, isUnchanged, keepsChanging, piecesOf, whenAtRest } from './steady-read.js';
 
 const CHUNK_BYTES = 65_536;
+const BATCH = { items: 512, bytes: 8 * 2 ** 20 };
+const MAX_READ_AHEAD_BYTES = 2 ** 20;
+/** File times advance in ticks, so a younger file could change again and keep its stamp. */
+const MIN_READ_AHEAD_AGE_MS = 300;
+
+interface Listed {
+  readonly path: string;
+  readonly stat: HostStat;
+  readonly size: number;
+  readonly wanted: Wanted | undefined;
+}
 
 /** The root has no name, in a directory of no name. */
 const keyFor = (path: string): [string, string] => (path === '/' ? ['', ''] : [parentPath(path), baseName(path)]);
@@ -82,7 +94,7 @@ export class FrozenProject extends Project {
 export async function freezeEntry(store: Store, host: Project, path: string): Promise<HostStat | undefined> {
   const { rows } = store;
   const [directory, name] = keyFor(path);
-  let stat = host.stat(path);
+  const stat = host.stat(path);
   if (await rows.get(FROZEN, directory, name)) {
     await rows.deleteRange(FROZEN_DATA, { equal: [path] });
     await rows.delete(FROZEN, directory, name);
@@ -91,42 +103,88 @@ export async function freezeEntry(store: Store, host: Project, path: string): Pr
       await rows.deleteRange(FROZEN_DATA, below(path));
     }
   }
-  if (!stat) return undefined;
-  if (isSymlink(stat)) rows.insert(FROZEN_DATA, { path, start: 0, data: host.readlink(path) });
-  if (isFile(stat)) stat = await freezeFile(store, host, path, stat);
+  return stat && addEntry(store, host, path, stat);
+}
+
+/** Stores all that the host has at and below a path, where nothing is stored yet. */
+export async function freezeTree(store: Store, host: Project, root = '/'): Promise<void> {
+  for await (const [batch, contents] of readingAhead(inBatches(walk(host, root), BATCH), ({ wanted }) => wanted)) {
+    for (const entry of batch) {
+      const { path, stat } = entry;
+      try {
+        const data = contents.get(entry);
+        // A file may have been replaced or deleted since it was listed.
+        const current = data || isDirectory(stat) ? stat : host.stat(path);
+        if (current && isDirectory(current) && !isDirectory(stat)) await freezeTree(store, host, path);
+        else if (current) await addEntry(store, host, path, current, data);
+      } catch (error) {
+        throw failureAt(path, error);
+      }
+    }
+  }
+}
+
+const failureAt = (path: string, error: unknown): unknown =>
+  error instanceof FsError ? error.at('freeze', path) : error;
+
+function* walk(host: Project, root: string): Generator<Listed> {
+  const waiting = [root];
+  for (let path = waiting.pop(); path !== undefined; path = waiting.pop()) {
+    try {
+      const stat = host.stat(path);
+      if (!stat) continue;
+      if (isDirectory(stat)) for (const name of host.list(path).reverse()) waiting.push(childPath(path, name));
+      const wanted = wantedOf(host, path, stat);
+      yield { path, stat, size: wanted?.size ?? 0, wanted };
+    } catch (error) {
+      throw failureAt(path, error);
+    }
+  }
+}
+
+function wantedOf(host: Project, path: string, stat: HostStat): Wanted | undefined {
+  const { ino, ctimeNs } = stat.raw;
+  const isSettled = Date.now() - Number(ctimeNs / 1_000_000n) >= MIN_READ_AHEAD_AGE_MS;
+  if (!isFile(stat) || stat.size > MAX_READ_AHEAD_BYTES || !isSettled) return undefined;
+  return { path: host.locate(path), size: stat.size, version: { ino, ctimeNs } };
+}
+
+/** `contents` are those of the very version that `listed` describes. */
+async function addEntry(
+  store: Store,
+  host: Project,
+  path: string,
+  listed: HostStat,
+  contents?: Uint8Array,
+): Promise<HostStat> {
+  const { rows } = store;
+  const [directory, name] = keyFor(path);
+  let stat = listed;
+  if (contents) addPiece(store, path, 0, contents);
+  else if (isFile(listed)) stat = await freezeFile(store, host, path, listed);
+  else if (isSymlink(listed)) rows.insert(FROZEN_DATA, { path, start: 0, data: host.readlink(path) });
   rows.insert(FROZEN, { directory, name, stat: formatStat(stat) });
   await rows.relieve();
   return stat;
 }
 
-export async function freezeTree(store: Store, host: Project, path = '/'): Promise<void> {
-  try {
-    if (isDirectory(await freezeEntry(store, host, path)))
-      for (const name of host.list(path)) await freezeTree(store, host, childPath(path, name));
-  } catch (error) {
-    throw error instanceof FsError ? error.at('freeze', path) : error;
+function addPiece({ rows, transactor }: Store, path: string, offset: number, piece: Uint8Array): void {
+  transactor.reserve(piece.length);
+  for (let at = 0; at < piece.length; at += CHUNK_BYTES) {
+    const data = piece.subarray(at, at + CHUNK_BYTES);
+    if (!isHole(data)) rows.insert(FROZEN_DATA, { path, start: offset + at, data: new Uint8Array(data) }, data.length);
   }
 }
 
-async function freezeFile(
-  { rows, transactor }: Store,
-  host: Project,
-  path: string,
-  { raw }: HostStat,
-): Promise<HostStat> {
+async function freezeFile(store: Store, host: Project, path: string, { raw }: HostStat): Promise<HostStat> {
   const { file } = host.open(path, raw.ino);
   try {
     const stat = await whenAtRest(file);
     let offset = 0;
     for (const piece of piecesOf(file, stat.size)) {
-      transactor.reserve(piece.length);
-      for (let at = 0; at < piece.length; at += CHUNK_BYTES) {
-        const data = piece.subarray(at, at + CHUNK_BYTES);
-        if (!isHole(data))
-          rows.insert(FROZEN_DATA, { path, start: offset + at, data: new Uint8Array(data) }, data.length);
-      }
+      addPiece(store, path, offset, piece);
       offset += piece.length;
-      await rows.relieve();
+      await store.rows.relieve();
     }
     if (offset !== stat.size || !isUnchanged(file, stat)) throw keepsChanging();
     return stat;

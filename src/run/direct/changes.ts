@@ -9,6 +9,7 @@ import { isHole } from '../../fs/overlay/steady-read.js';
 import { isUserXattr } from '../../fs/store/tree/xattrs.js';
 import { type Attr, type Caller, type Entry, type Handle, type Ino, ROOT, type Vfs } from '../../fs/vfs.js';
 import { readXattrs } from '../../platform/linux/file-calls.js';
+import type { Wanted } from '../../platform/read-ahead.js';
 import type { LocalWorkspace } from '../../workspace/local.js';
 import { stagedIn, stagedInProject } from './git-indexes.js';
 import { HostEdits } from './host-edits.js';
@@ -21,12 +22,26 @@ import { PIECE_BYTES, TreeReader } from './tree-reader.js';
 const MAX_COMPARED_BYTES = 2 ** 28;
 const WRITE = { read: false, write: true } as const;
 
-/** A piece of work that fits in a transaction. `bytes` is about how much it stores. */
+/** A piece of work that fits in a transaction. */
 export interface Step {
   readonly path: string;
-  readonly bytes: number;
-  run(vfs: Vfs): Promise<void>;
+  /** About how many bytes it stores. */
+  readonly size: number;
+  /** What to read ahead. If that works, `run` gets the contents. */
+  readonly file?: Wanted;
+  run(vfs: Vfs, contents?: Buffer): Promise<void>;
 }
+
+/** An empty file to fill. */
+interface Target {
+  readonly handle: Handle;
+  readonly kind: 'new' | 'emptied' | 'draft';
+}
+
+const timesOf = (attr: Attr) => ({
+  atime: { sec: attr.atime, nsec: attr.atimeNsec },
+  mtime: { sec: attr.mtime, nsec: attr.mtimeNsec },
+});
 
 /** Brings entries of the workspace to the state that a run left them in. Doing so twice changes nothing. */
 export class Changes {
@@ -65,7 +80,7 @@ export class Changes {
   *put(found: Found): Generator<Step> {
     const { path, attr } = found;
     if (isFile(attr)) yield* this.putFile(found);
-    else yield { path, bytes: 0, run: (vfs) => this.putNode(vfs, found) };
+    else yield { path, size: 0, run: (vfs) => this.putNode(vfs, found) };
   }
 
   async link(vfs: Vfs, path: string, firstName: string): Promise<void> {
@@ -99,70 +114,77 @@ export class Changes {
     else await this.setAttributes(vfs, found, existing);
   }
 
-  /** Each step reads the file when it runs, so that many can wait in little memory. */
+  /** No step holds contents until it runs, so that many can wait in little memory. */
   private *putFile(found: Found): Generator<Step> {
     const { path, attr } = found;
-    let handle: Handle | undefined;
-    let isDraft = false;
-    let end = 0;
-    const begin = async (vfs: Vfs): Promise<void> => {
-      ({ handle, isDraft = false } = await this.openIfDifferent(vfs, found));
-      this.unfinished = handle;
-    };
-    const copy = async (vfs: Vfs, offset: number): Promise<void> => {
-      if (!handle) return;
-      const piece = this.reader.pieceAt(found, offset);
-      if (piece.length === PIECE_BYTES && isHole(piece)) return;
-      await vfs.write(handle, offset, piece);
-      end = offset + piece.length;
-    };
-    const finish = async (vfs: Vfs): Promise<void> => {
-      if (!handle) return;
-      if (end < attr.size) await vfs.setattr(this.caller, handle.ino, { size: attr.size }, handle);
-      if (isDraft) {
-        const [draft, entry] = [handle, await this.entry(path)];
-        await this.edits.displace(path, () => vfs.publish(this.caller, draft, entry));
-      }
-      await vfs.release(handle);
-      this.unfinished = undefined;
-      await this.setAttributes(vfs, found, await this.current.getattr(this.caller, handle.ino));
-    };
     if (attr.size <= PIECE_BYTES) {
-      const run = async (vfs: Vfs): Promise<void> => {
-        await begin(vfs);
-        if (attr.size > 0) await copy(vfs, 0);
-        await finish(vfs);
-      };
-      yield { path, bytes: attr.size, run };
+      const file = { path: this.directory.spell(path), size: attr.size, withoutXattrs: true };
+      yield { path, size: attr.size, file, run: (vfs, contents) => this.putSmallFile(vfs, { path, attr, contents }) };
       return;
     }
-    yield { path, bytes: 0, run: begin };
+    let target: Target | undefined;
+    const begin = async (vfs: Vfs): Promise<void> => {
+      target = await this.openIfDifferent(vfs, found);
+      this.unfinished = target?.handle;
+    };
+    yield { path, size: 0, run: begin };
     for (const offset of this.reader.dataOffsets(found))
-      yield { path, bytes: PIECE_BYTES, run: (vfs) => copy(vfs, offset) };
-    yield { path, bytes: 0, run: finish };
+      yield { path, size: PIECE_BYTES, run: async (vfs) => target && this.copyPiece(vfs, found, target, offset) };
+    yield { path, size: 0, run: async (vfs) => target && this.finishFile(vfs, found, target) };
   }
 
-  /** Resolves to an empty file to fill, unless the workspace has these very contents. */
-  private async openIfDifferent(vfs: Vfs, found: Found): Promise<{ handle?: Handle; isDraft?: boolean }> {
+  private async putSmallFile(vfs: Vfs, found: Found): Promise<void> {
+    const target = await this.openIfDifferent(vfs, found);
+    if (!target) return;
+    this.unfinished = target.handle;
+    if (found.attr.size > 0) await this.copyPiece(vfs, found, target, 0);
+    await this.finishFile(vfs, found, target);
+  }
+
+  private async copyPiece(vfs: Vfs, found: Found, { handle }: Target, offset: number): Promise<void> {
+    const piece = this.reader.pieceAt(found, offset);
+    if (piece.length < PIECE_BYTES || !isHole(piece)) await vfs.write(handle, offset, piece);
+  }
+
+  private async finishFile(vfs: Vfs, found: Found, { handle, kind }: Target): Promise<void> {
+    const { path, attr } = found;
+    // The size covers a hole at the end. Set with it, the times are part of the write, and no event of their own.
+    const written = await vfs.setattr(this.caller, handle.ino, { size: attr.size, ...timesOf(attr) }, handle);
+    if (kind === 'draft') {
+      const entry = await this.entry(path);
+      await this.edits.displace(path, () => vfs.publish(this.caller, handle, entry));
+    }
+    await vfs.release(handle);
+    this.unfinished = undefined;
+    // A file that was read ahead has no xattrs, and a new one has just got its mode.
+    if (kind !== 'new' || !found.contents) await this.setAttributes(vfs, found, written);
+  }
+
+  /** Resolves to nothing if the workspace has these very contents. */
+  private async openIfDifferent(vfs: Vfs, found: Found): Promise<Target | undefined> {
     const { path, attr } = found;
     const entry = await this.entry(path);
     const existing = await this.current.lookup(this.caller, entry.parent, entry.name);
     const old = isFile(existing) ? existing : undefined;
-    if (old && isGitIndex(path) && (await this.isOnlyRefreshed(path, old))) return {};
+    if (old && isGitIndex(path) && (await this.isOnlyRefreshed(path, old))) return undefined;
     if (existing && !old) await this.removeTree(vfs, path, existing);
     // Its other names may now be other files. Those that aren't are linked to it again afterwards.
     const isShared = old !== undefined && old.nlink > 1 && (await this.local.store.isStored(old.ino));
     if (old && !isShared && (await this.hasSameContents(found, old))) {
       await this.noteKeptMode(found, old);
       await this.setAttributes(vfs, found, old);
-      return {};
+      return undefined;
     }
     // A file that spans transactions gets its name only when it is whole.
     if (isShared || attr.size > PIECE_BYTES)
-      return { handle: await vfs.draft(this.makerOf(attr), entry, attr.mode), isDraft: true };
-    if (!old) return vfs.create(this.makerOf(attr), entry.parent, entry.name, attr.mode, WRITE);
+      return { handle: await vfs.draft(this.makerOf(attr), entry, attr.mode), kind: 'draft' };
+    if (!old) {
+      const { handle } = await vfs.create(this.makerOf(attr), entry.parent, entry.name, attr.mode, WRITE);
+      return { handle, kind: 'new' };
+    }
     return {
       handle: await this.edits.displace(path, () => vfs.open(this.caller, old.ino, { ...WRITE, truncate: true })),
+      kind: 'emptied',
     };
   }
 
@@ -205,11 +227,7 @@ export class Changes {
     if (existing.mtime === attr.mtime && existing.mtimeNsec === attr.mtimeNsec) return;
     const isStored = await this.local.store.isStored(ino);
     if (!isStored && (isDirectory(attr) || (await this.edits.isTouched(path)))) return;
-    const [atime, mtime] = [
-      { sec: attr.atime, nsec: attr.atimeNsec },
-      { sec: attr.mtime, nsec: attr.mtimeNsec },
-    ];
-    await vfs.setattr(this.caller, ino, { atime, mtime });
+    await vfs.setattr(this.caller, ino, timesOf(attr));
   }
 
   private async setXattrs(vfs: Vfs, path: string, ino: Ino): Promise<void> {

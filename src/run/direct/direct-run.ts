@@ -21,6 +21,9 @@ import { scanProject } from './project-scan.js';
 import { type Manifest, RunDirectory } from './run-directory.js';
 import { type Owner, READ_ONLY_AREAS, WriteOut } from './write-out.js';
 
+/** A run's tree with so many entries takes long enough to delete that this is left to the background. */
+const MANY_ENTRIES = 500;
+
 interface DirectOptions extends Pick<Manifest, 'agent' | 'run' | 'call'> {
   /** Who a channel's command is. */
   readonly user: Owner | undefined;
@@ -135,9 +138,11 @@ function cannotPrepare(error: unknown): SluiceError {
 async function finish(local: LocalWorkspace, directory: RunDirectory): Promise<string[]> {
   const manifest = directory.readManifest();
   if (manifest) directory.attachOutside();
-  const notices = manifest ? await new UpperImport(local, directory, manifest).run() : [];
+  const { notices = [], entries = 0 } = manifest ? await new UpperImport(local, directory, manifest).run() : {};
+  // A channel's files must not outlast it, and its task may end with this run.
+  const isWaitedFor = local.isChannel || entries < MANY_ENTRIES;
   await directory
-    .remove()
+    .remove(isWaitedFor ? 'now' : 'later')
     .catch(() => notices.push(`${directory.path} is no longer needed, but could not be removed.`));
   await forget(local, directory.path, manifest?.run);
   return notices;

@@ -2,16 +2,22 @@ import { errorCode, errorMessage, SluiceError, shortList } from '../../base/erro
 import type { GatedVolume } from '../../fs/gate/gated-volume.js';
 import { isDirectory, isFile } from '../../fs/mode.js';
 import { DAMAGED_MARK } from '../../fs/store/tree/xattrs.js';
-
+import { inBatches, readingAhead } from '../../platform/read-ahead.js';
 import type { LocalWorkspace } from '../../workspace/local.js';
 import { Changes, type Step } from './changes.js';
 import type { Manifest, RunDirectory } from './run-directory.js';
 import { Survey } from './survey.js';
 
 /** How much goes into one transaction. */
-const BATCH_BYTES = 16 * 2 ** 20;
-const BATCH_STEPS = 2048;
+const BATCH = { items: 2048, bytes: 16 * 2 ** 20 };
 const PATHS_NAMED = 5;
+
+interface Imported {
+  /** What the person should be told. */
+  readonly notices: string[];
+  /** About how many the run's tree has. */
+  readonly entries: number;
+}
 
 /** Takes what a direct run did into its workspace. After a crash or a failure it can start over. */
 export class UpperImport {
@@ -28,20 +34,26 @@ export class UpperImport {
     this.changes = new Changes(local, directory, manifest);
   }
 
-  /** Resolves, once all is on the disk, to what the person should be told. */
-  async run(): Promise<string[]> {
+  /** Resolves once all is on the disk. */
+  async run(): Promise<Imported> {
+    let stopWatching: (() => void) | undefined;
     try {
+      const { local, manifest } = this;
+      local.checkProject();
+      for (const path of manifest.hidden) local.layers?.project.hide(path);
+      // While it is watched, the overlay knows which directories the project lacks, and looks for no name in those.
+      stopWatching = local.gate.backing.watch(() => {});
       return await this.importAll();
     } catch (error) {
       throw this.failure(error);
+    } finally {
+      stopWatching?.();
     }
   }
 
-  private async importAll(): Promise<string[]> {
+  private async importAll(): Promise<Imported> {
     const { local, changes, manifest } = this;
     const { isChannel } = local;
-    local.checkProject();
-    for (const path of manifest.hidden) local.layers?.project.hide(path);
     const { removals, changed, links, strays } = new Survey(this.directory, new Map(manifest.written), isChannel);
 
     // The rules come too late for what has been done: deleting or linking in output/, or working past the expiry.
@@ -53,28 +65,29 @@ export class UpperImport {
     const tidying = isChannel ? unruled : agent;
     const entries = changed.filter(({ path }) => !isChannel || path !== '/');
     // Removals come first, to make room in the quotas.
-    await this.inBatches(tidying, removals, (removal) => [
-      { path: removal.path, bytes: 0, run: (vfs) => changes.remove(vfs, removal) },
+    await this.perform(tidying, removals, (removal) => [
+      { path: removal.path, size: 0, run: (vfs) => changes.remove(vfs, removal) },
     ]);
-    await this.inBatches(agent, entries, (found) => changes.put(found));
-    await this.inBatches(tidying, links, ({ path, firstName }) => [
-      { path, bytes: 0, run: (vfs) => changes.link(vfs, path, firstName) },
+    await this.perform(agent, entries, (found) => changes.put(found));
+    await this.perform(tidying, links, ({ path, firstName }) => [
+      { path, size: 0, run: (vfs) => changes.link(vfs, path, firstName) },
     ]);
     const directories = entries.filter(({ attr }) => isDirectory(attr));
-    await this.inBatches(agent, directories, (found) => [
-      { path: found.path, bytes: 0, run: (vfs) => changes.finishDirectory(vfs, found) },
+    await this.perform(agent, directories, (found) => [
+      { path: found.path, size: 0, run: (vfs) => changes.finishDirectory(vfs, found) },
     ]);
     const isCut = manifest.cache !== undefined && manifest.cache !== this.directory.cacheId();
     const doubtful = isCut ? entries.filter(({ attr }) => isFile(attr)).map(({ path }) => path) : [];
-    await this.inBatches(unruled, doubtful, (path) => [{ path, bytes: 0, run: () => this.markDamaged(path) }]);
+    await this.perform(unruled, doubtful, (path) => [{ path, size: 0, run: () => this.markDamaged(path) }]);
     this.path = undefined;
     await agent.sync();
-    return [
+    const notices = [
       ...listed('Marked as damaged, since the machine went down during the direct run that wrote them', doubtful),
       ...listed('Not kept, since a channel allows nothing beside or in place of its own directories', strays),
       ...listed("Changed in the project during the run, so the project's permissions stand", [...changes.keptModes]),
       ...listed('Put into the project during the run, so no apply deletes it', [...changes.edits.spared]),
     ];
+    return { notices, entries: manifest.written.length + changed.length + removals.length + links.length };
   }
 
   private async markDamaged(path: string): Promise<void> {
@@ -83,30 +96,29 @@ export class UpperImport {
     if (stored) await store.tree.setxattr(owner, stored.ino, DAMAGED_MARK, new Uint8Array(0), 'any');
   }
 
-  private async inBatches<T>(
+  private async perform<T>(
     volume: GatedVolume,
     items: readonly T[],
     stepsOf: (item: T) => Iterable<Step>,
   ): Promise<void> {
-    let [batch, bytes] = [[] as Step[], 0];
-    for (const item of items) {
-      for (const step of stepsOf(item)) {
-        bytes += step.bytes;
-        if (batch.push(step) < BATCH_STEPS && bytes < BATCH_BYTES) continue;
-        await this.commit(volume, batch);
-        [batch, bytes] = [[], 0];
-      }
+    function* steps(): Generator<Step> {
+      for (const item of items) yield* stepsOf(item);
     }
-    if (batch.length > 0) await this.commit(volume, batch);
+    for await (const [batch, contents] of readingAhead(inBatches(steps(), BATCH), ({ file }) => file))
+      await this.commit(volume, batch, contents);
   }
 
-  private async commit(volume: GatedVolume, batch: readonly Step[]): Promise<void> {
+  private async commit(
+    volume: GatedVolume,
+    batch: readonly Step[],
+    contents: ReadonlyMap<Step, Buffer>,
+  ): Promise<void> {
     const { unfinished, caller } = this.changes;
     try {
       await volume.transact(caller, 'write', async (vfs) => {
         for (const step of batch) {
           this.path = step.path;
-          await step.run(vfs);
+          await step.run(vfs, contents.get(step));
         }
       });
     } catch (error) {

@@ -1,4 +1,3 @@
-import { execFile } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import {
   appendFileSync,
@@ -16,7 +15,6 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { basename, join } from 'node:path';
-import { promisify } from 'node:util';
 import { errorCode } from '../../base/errors.js';
 import { OUTSIDE, OUTSIDE_GIT } from '../../base/paths.js';
 import { isDirectory, isFile, PERMISSIONS } from '../../fs/mode.js';
@@ -25,8 +23,8 @@ import { type HostPath, mountId } from '../../platform/linux/file-calls.js';
 import { tryLock } from '../../platform/linux/flock.js';
 import { sluiceHome } from '../../workspace/catalog/home.js';
 import { flushToDisk } from '../../workspace/host-files.js';
-
 import type { ProjectScan } from './project-scan.js';
+import { removeLater, removeNow } from './trash.js';
 
 const NAME = /^run-[0-9a-f]{16}$/;
 /** A character takes up to three bytes, and the kernel takes paths of 4,095. */
@@ -100,6 +98,11 @@ export class RunDirectory {
 
   /** A workspace's path in the tree. One that is too long for the kernel starts from an open directory on its way. */
   locate(path: string): HostPath {
+    return hostPath(this.spell(path));
+  }
+
+  /** The same place as `locate` gives, as text. */
+  spell(path: string): string {
     let [base, rest] = [this.tree, path];
     while (rest.length > MAX_PATH_CHARACTERS) {
       const cut = rest.lastIndexOf('/', MAX_PATH_CHARACTERS);
@@ -107,7 +110,7 @@ export class RunDirectory {
       if (!this.anchors.has(above)) this.anchors.set(above, openSync(hostPath(above), 'r'));
       [base, rest] = [`/proc/self/fd/${this.anchors.get(above)}`, rest.slice(cut)];
     }
-    return hostPath(base + rest);
+    return base + rest;
   }
 
   /** Makes an entry readable, and returns the mode that the command gave it, which is noted first in case of a crash. */
@@ -154,12 +157,10 @@ export class RunDirectory {
   }
 
   /** The manifest goes first, or a half-removed tree would pass for the command's deletions. */
-  async remove(): Promise<void> {
+  async remove(when: 'now' | 'later' = 'now'): Promise<void> {
     rmSync(this.manifestFile, { force: true });
     flushToDisk([this.path], this.path);
-    // Unlike Node's own, this rm copes with any depth. The kernel leaves a directory of mode 0 in `work`.
-    const script = 'chmod -R u+rwx "$0/work"; rm -rf "$0" || { chmod -R u+rwx "$0"; rm -rf "$0"; }';
-    await promisify(execFile)('/bin/sh', ['-c', `exec 2>/dev/null; ${script}`, this.path], { cwd: '/', env: {} });
+    await (when === 'now' ? removeNow(this.path) : removeLater(this.path));
   }
 
   close(): void {

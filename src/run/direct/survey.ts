@@ -16,6 +16,8 @@ const LAYOUT: readonly string[] = Object.values(CHANNEL);
 export interface Found {
   readonly path: string;
   readonly attr: Attr;
+  /** Of a small file without xattrs, once it has been read ahead. */
+  readonly contents?: Buffer | undefined;
 }
 
 export interface Removal {

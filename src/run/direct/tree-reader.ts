@@ -14,7 +14,8 @@ export class TreeReader {
   constructor(private readonly directory: RunDirectory) {}
 
   /** The pieces share one buffer. */
-  pieceAt({ path, attr }: Found, offset: number): Buffer {
+  pieceAt({ path, attr, contents }: Found, offset: number): Buffer {
+    if (contents) return contents.subarray(offset);
     const piece = this.buffer.subarray(0, attr.size - offset);
     const fd = this.open(path);
     try {
