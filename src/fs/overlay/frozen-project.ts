@@ -132,7 +132,8 @@ function* walk(host: Project, root: string): Generator<Listed> {
   for (let path = waiting.pop(); path !== undefined; path = waiting.pop()) {
     try {
       const stat = host.stat(path);
-      if (!stat) continue;
+      // `OUTSIDE` is a root of its own, whatever the project has under that name.
+      if (!stat || (path === OUTSIDE && path !== root)) continue;
       if (isDirectory(stat)) for (const name of host.list(path).reverse()) waiting.push(childPath(path, name));
       const wanted = wantedOf(host, path, stat);
       yield { path, stat, size: wanted?.size ?? 0, wanted };

@@ -139,8 +139,8 @@ async function finish(local: LocalWorkspace, directory: RunDirectory): Promise<s
   const manifest = directory.readManifest();
   if (manifest) directory.attachOutside();
   const { notices = [], entries = 0 } = manifest ? await new UpperImport(local, directory, manifest).run() : {};
-  // A channel's files must not outlast it, and its task may end with this run.
-  const isWaitedFor = local.isChannel || entries < MANY_ENTRIES;
+  // A task's end promises that its files are erased, and may follow at once.
+  const isWaitedFor = entries < MANY_ENTRIES || (await local.accessConfig()).stored.scope === 'task';
   await directory
     .remove(isWaitedFor ? 'now' : 'later')
     .catch(() => notices.push(`${directory.path} is no longer needed, but could not be removed.`));

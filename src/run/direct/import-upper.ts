@@ -9,7 +9,7 @@ import type { Manifest, RunDirectory } from './run-directory.js';
 import { Survey } from './survey.js';
 
 /** How much goes into one transaction. */
-const BATCH = { items: 2048, bytes: 16 * 2 ** 20 };
+const BATCH = { items: 1024, bytes: 16 * 2 ** 20 };
 const PATHS_NAMED = 5;
 
 interface Imported {

@@ -1,16 +1,18 @@
-import { chmodSync, lchownSync, linkSync, lstatSync, mkdirSync, symlinkSync } from 'node:fs';
+import { chmodSync, lchownSync, linkSync, lstatSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { ancestorsOf, isWithin, OUTSIDE, OUTSIDE_GIT, parentPath } from '../../base/paths.js';
 import { isDirectory, isFile, isSymlink, PERMISSIONS, S_IFIFO, S_IFSOCK, typeOf } from '../../fs/mode.js';
 import { type Project, STAGING_NAME, toAttr } from '../../fs/overlay/project.js';
 import { PathOps } from '../../fs/paths/path-ops.js';
 import { CHANNEL, META_FILE } from '../../fs/policy/policy.js';
+import { XATTRS } from '../../fs/store/tables.js';
 import { type Attr, type Ino, ROOT } from '../../fs/vfs.js';
 import { hostPath } from '../../platform/host-path.js';
 import { makeNode, setTimes, writeXattr } from '../../platform/linux/file-calls.js';
 import { syncFilesystem } from '../../platform/linux/syncfs.js';
+import { inBatches } from '../../platform/read-ahead.js';
 import { writeNewFile } from '../../workspace/host-files.js';
 import type { LocalWorkspace } from '../../workspace/local.js';
-import { storedBelow, storedContent } from '../../workspace/stored-files.js';
+import { storedBelow, storedBytes, storedContent } from '../../workspace/stored-files.js';
 import { escapeXattr, WHITEOUT_MODE } from './overlay-format.js';
 import { type RunDirectory, stampOf, type Written } from './run-directory.js';
 
@@ -18,6 +20,9 @@ export const READ_ONLY_AREAS = [CHANNEL.input, CHANNEL.meta];
 
 /** Nothing can be made beside a channel's own directories. */
 const CHANNEL_ROOT_MODE = 0o555;
+/** Small files are read many to a transaction. A larger one goes piece by piece, and keeps its holes. */
+const SMALL_BYTES = 2 ** 16;
+const BATCH = { items: 1024, bytes: 16 * 2 ** 20 };
 const IS_ROOT = process.geteuid?.() === 0;
 
 export type Owner = Pick<Attr, 'uid' | 'gid'>;
@@ -48,7 +53,12 @@ export class WriteOut {
   /** `hidden` are real paths that the command must not find in the project. */
   async run(hidden: readonly string[]): Promise<Map<string, Written>> {
     const { entries, xattrs, deleted } = await this.readStored();
-    for (const [path, attr] of entries) await this.write(path, attr, xattrs.get(attr.ino) ?? []);
+    const items = Array.from(entries, ([path, attr]) => ({ path, attr, size: attr.size }));
+    for (const batch of inBatches(items, BATCH)) {
+      const contents = await this.readSmallFiles(batch.map(({ attr }) => attr));
+      for (const { path, attr } of batch)
+        await this.write(path, attr, xattrs.get(attr.ino) ?? [], contents.get(attr.ino));
+    }
     const project = this.local.layers?.project;
     if (project) {
       const inside = hidden.filter((path) => path.startsWith(`${project.root}/`));
@@ -74,17 +84,32 @@ export class WriteOut {
     return this.local.read(async () => {
       const entries = new Map([['/', await store.tree.getattr(owner, ROOT)], ...(await storedBelow(store, '/'))]);
       const xattrs: Stored['xattrs'] = new Map();
-      for (const { ino } of entries.values()) {
-        const names = await store.tree.listxattr(owner, ino);
-        if (names.length > 0) xattrs.set(ino, []);
-        for (const name of names)
-          xattrs.get(ino)?.push([name, (await store.tree.getxattr(owner, ino, name)) as Uint8Array]);
+      // Few inodes have any, so this spares most a query.
+      for await (const { ino } of store.rows.walk(XATTRS)) xattrs.set(ino, []);
+      for (const [ino, found] of xattrs) {
+        for (const name of await store.tree.listxattr(owner, ino))
+          found.push([name, (await store.tree.getxattr(owner, ino, name)) as Uint8Array]);
       }
       return { entries, xattrs, deleted: (await layers?.originals.deletedBelow('/')) ?? [] };
     });
   }
 
-  private async write(path: string, attr: Attr, xattrs: readonly [string, Uint8Array][]): Promise<void> {
+  private readSmallFiles(attrs: readonly Attr[]): Promise<Map<Ino, Buffer>> {
+    return this.local.read(async () => {
+      const contents = new Map<Ino, Buffer>();
+      for (const attr of attrs) {
+        if (isFile(attr) && attr.size <= SMALL_BYTES) contents.set(attr.ino, await storedBytes(this.local.store, attr));
+      }
+      return contents;
+    });
+  }
+
+  private async write(
+    path: string,
+    attr: Attr,
+    xattrs: readonly [string, Uint8Array][],
+    contents?: Buffer,
+  ): Promise<void> {
     const { store, isChannel } = this.local;
     const file = this.directory.locate(path);
     // A second name would make a read-only file writable.
@@ -98,8 +123,9 @@ export class WriteOut {
       this.others.add(path);
       return;
     } else if (isFile(attr)) {
-      const isMeta = isChannel && path === META_FILE;
-      await writeNewFile(file, isMeta ? [await this.describeChannel()] : storedContent(this.local, path, attr));
+      const whole = isChannel && path === META_FILE ? await this.describeChannel() : contents;
+      if (whole) writeFileSync(file, whole, { flag: 'wx', mode: 0o600 });
+      else await writeNewFile(file, storedContent(this.local, path, attr));
     } else if (isSymlink(attr)) {
       symlinkSync(hostPath(await this.local.read(() => store.tree.readlink(this.local.owner, attr.ino))), file);
     } else if (typeOf(attr) === S_IFIFO || typeOf(attr) === S_IFSOCK) {
