@@ -1,3 +1,5 @@
+import { join } from 'node:path';
+import { timeRun } from '../end-to-end.js';
 import { atMost, atMostInMean, inLittleMemory, serverUnder } from '../goals.js';
 import { JOBS } from '../jobs.js';
 import { node, quoted } from '../processes.js';
@@ -27,6 +29,15 @@ const real = (name, targets, goal) => ({
 /** On a mount of its own, since the time that other jobs take would let a server fill the kernel's cache. */
 const firstStatus = { ...real('git-status', ON_DISK, LIKE_FUSE_OVERLAYFS), isAlone: true };
 
+/** Only a run fills the kernel's cache, so Sluice's is timed inside one. */
+async function statusAfterRest(target, scripts, { name, scratch, fixtures }) {
+  const prepare = `sleep ${REST_SECONDS}`;
+  if (name !== 'sluice') return measureScripts(target, { ...scripts, prepare });
+  const place = { scratch, cwd: join(fixtures.project, 'repo') };
+  const { commandMs, peakBytes, output } = await timeRun([], { prepare, command: 'git status --short' }, place);
+  return { value: commandMs, peakBytes, output };
+}
+
 const smallFiles = (name) => ({
   ...real(name, [...WITH_FLOOR, 'sluice-rules'], LIKE_FUSE_OVERLAYFS),
   beside: WITH_FLOOR,
@@ -52,11 +63,7 @@ export const mount = {
     build: { ...real('build', ON_DISK, atMost(1.2, 'plain')), quickTargets: ['plain', 'sluice'] },
     'git-clone': real('git-clone', WITH_FLOOR, LIKE_FUSE_OVERLAYFS),
     'git-status': firstStatus,
-    'git-status-idle': {
-      ...firstStatus,
-      measure: (target, scripts) =>
-        measureScripts(target, { ...scripts, prepare: `${scripts.prepare}; sleep ${REST_SECONDS}` }),
-    },
+    'git-status-idle': { ...firstStatus, measure: statusAfterRest },
     'git-checkout': real('git-checkout', WITH_FLOOR, LIKE_FUSE_OVERLAYFS),
     unpack: smallFiles('unpack'),
     grep: smallFiles('grep'),

@@ -5,6 +5,7 @@ const DESCRIPTIONS = {
   EDQUOT: 'disk quota exceeded',
   EEXIST: 'file already exists',
   EFBIG: 'file too large',
+  EINTR: 'interrupted system call',
   EINVAL: 'invalid argument',
   EIO: 'i/o error',
   EISDIR: 'illegal operation on a directory',

@@ -177,6 +177,8 @@ export type Invalidation = 'everything' | { readonly inodes: readonly Ino[]; rea
 export interface Volume {
   /** Runs `work` alone and atomically. It may run again after a wait, so it must do nothing outside `vfs`. */
   transact<T>(caller: Caller, mode: TransactionMode, work: (vfs: Vfs) => Promise<T>): Promise<T>;
+  /** For the time between two requests: does a little of the work that was put off, or returns nothing if there is none. */
+  catchUp?(): Promise<void> | undefined;
   /** Resolves once all that was written is on the disk. */
   sync(): Promise<void>;
   /**

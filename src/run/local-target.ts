@@ -215,7 +215,7 @@ class LocalTarget implements RunTarget {
     return { root, cwd: startingDirectory(root, this.options.cwd, this.isChannel) };
   }
 
-  private log(event: NewEvent): Promise<void> {
+  private async log(event: NewEvent): Promise<void> {
     const { local, agent, run } = this;
     return local.store.audit.append({ ...local.owner, agent, run, call: this.currentCall() }, event);
   }

@@ -72,6 +72,8 @@ interface Geometry {
 }
 
 export const GEOMETRY: Geometry = { chunkSize: 65_536, pageSize: 16_384 };
+/** Without a project or a channel, most commits are single calls. Each writes some nine pages, however little changed. */
+const SMALL_COMMIT_PAGE_SIZE = 8192;
 
 /** The schema library takes longer to load than most commands take to run. */
 export const loadPolicyFile = async (file: string): Promise<Policy> =>
@@ -107,7 +109,8 @@ export class LocalWorkspace extends WorkspaceCore {
   }
 
   static async open(options: OpenOptions): Promise<LocalWorkspace> {
-    const geometry = { ...GEOMETRY, ...options.geometry };
+    const pageSize = (options.base ?? options.channel) ? GEOMETRY.pageSize : SMALL_COMMIT_PAGE_SIZE;
+    const geometry = { ...GEOMETRY, pageSize, ...options.geometry };
     const wantedBase = options.base === undefined ? undefined : realDirectory(options.base);
     if (options.channel && wantedBase)
       throw new SluiceError('usage', 'A channel has no project.', 'Give either a base or a channel.');

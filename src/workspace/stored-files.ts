@@ -79,6 +79,20 @@ export async function hashStored(store: Store, attr: Attr): Promise<string> {
   return hash.digest('hex');
 }
 
+/** The pieces must be those of `piecesOf`. What is a hole on both sides is not read. Only inside a transaction. */
+export async function hasContents(store: Store, attr: Attr, pieces: Iterable<Uint8Array>): Promise<boolean> {
+  let [offset, holeEnd] = [0, 0];
+  for (const piece of pieces) {
+    if (piece === HOLE && holeEnd <= offset) holeEnd = await store.tree.inodes.content.nextData(attr, offset);
+    const isSame =
+      (piece === HOLE && offset + piece.length <= holeEnd) ||
+      !Buffer.compare(piece, await pieceAt(store, attr, offset));
+    if (!isSame) return false;
+    offset += piece.length;
+  }
+  return offset === attr.size;
+}
+
 /** Whether this is a git index that stages just what its original did. Only inside a transaction. */
 export async function isRefreshedIndex(store: Store, path: string, attr: Attr): Promise<boolean> {
   const old =

@@ -3,7 +3,6 @@ import { once } from 'node:events';
 import { statSync } from 'node:fs';
 import { request } from 'node:http';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { SqliteFile } from '../../src/storage/sqlite/file.js';
 import { makeWorkspace, testGateway } from '../support/gateway.js';
 
 const MIB = 2 ** 20;
@@ -153,16 +152,14 @@ test("MCP is served to programs and the gateway's own pages, and to no other ori
 test.each([
   ['plain', {}],
   ['encrypted', { key: 'a'.repeat(64) }],
-])("a large change has reached the workspace's own file by its answer: %s", async (_, options) => {
+])("large changes reach the workspace's own file from another thread: %s", async (_, options) => {
   const { workspace, gateway } = await testGateway(options);
   const owner = await workspace();
   const bytes = randomBytes(6 * MIB);
   for (const name of 'abc') await owner.put(`/files/scratch/tree/${name}`, bytes);
   const { path } = gateway.storage.locate(await gateway.registry.find('acme', 'task'));
-  const checkpoints = vi.spyOn(SqliteFile.prototype, 'expectLargeCommit');
-  onTestFinished(() => checkpoints.mockRestore());
   expect((await owner.post('/ops', copy('/scratch/tree', '/scratch/copy'))).status).toBe(200);
-  expect([checkpoints.mock.calls.length, statSync(path).size > 36 * MIB]).toEqual([1, true]);
+  await vi.waitFor(() => expect(statSync(path).size).toBeGreaterThan(30 * MIB), 10_000);
   expect((await owner.put('/files/scratch/after', 'x')).status).toBe(200);
   expect((await owner.get('/files/scratch/copy/c')).bytes.equals(bytes)).toBe(true);
 });

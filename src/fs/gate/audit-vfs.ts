@@ -2,6 +2,7 @@ import { FsError } from '../../base/errors.js';
 import { isDirectory, isSymlink, PERMISSIONS } from '../mode.js';
 import type { NewEvent } from '../store/audit-log.js';
 import type { Store } from '../store/store.js';
+import type { Awaitable } from '../store/transactions/driver.js';
 import type {
   Access,
   Attr,
@@ -156,7 +157,7 @@ export class AuditVfs extends Forwarding {
     const start = await this.inner.write(handle.inner, offset, data);
     const digest = this.digestOf(handle.ino);
     if (digest?.wrote(start, data) && !handle.access.isBrief)
-      await digest.moveToBackground((into) => this.inner.read(handle.inner, 0, into));
+      await digest.restart((into) => this.inner.read(handle.inner, 0, into));
     handle.wrote = true;
     return start;
   }
@@ -213,8 +214,11 @@ export class AuditVfs extends Forwarding {
     return digest;
   }
 
-  private async recordOn(caller: Caller, ino: Ino, event: NewEvent): Promise<void> {
-    await this.recorder.record(caller, { ...event, path: await this.loggedPath(ino) });
+  private recordOn(caller: Caller, ino: Ino, { op, size, detail }: NewEvent): Awaitable<void> {
+    const record = (path: string | undefined): Awaitable<void> =>
+      this.recorder.record(caller, { op, path, size, detail });
+    const known = this.store.tree.entries.knownPath(ino);
+    return known === undefined ? this.loggedPath(ino).then(record) : record(known);
   }
 
   private async loggedPath(ino: Ino): Promise<string | undefined> {

@@ -5,6 +5,7 @@ import { type Op, underWorkspace, type Verdict } from '../policy/policy.js';
 import { PolicyEvaluator } from '../policy/policy-evaluator.js';
 import { Denied, logIsFull, MustAsk, type Question, questionKey } from '../policy/refusal.js';
 import type { NewEvent } from '../store/audit-log.js';
+import { MustPrepare } from '../store/transactions/long-work.js';
 import { QuotaExceeded } from '../store/usage.js';
 import type { Attr, Caller, Ino, Invalidation, TransactionMode, Vfs, Volume } from '../vfs.js';
 import { AuditVfs } from './audit-vfs.js';
@@ -15,6 +16,7 @@ import { MetaFile } from './meta-file.js';
 import { OpenFileLimitVfs } from './open-file-limit-vfs.js';
 import { OutputVfs } from './output-vfs.js';
 import { PolicyVfs } from './policy-vfs.js';
+import { Preparing } from './preparing.js';
 import { Recorder } from './recorder.js';
 import { refusing } from './refusing.js';
 
@@ -40,6 +42,7 @@ export class GatedVolume implements Volume {
   /** The layers that suffice without a policy: only the audit. `guarded` adds those that check and limit calls. */
   private readonly open: Vfs;
   private guarded: { accessConfig: AccessConfig; vfs: Vfs } | undefined;
+  private marked: { inner: Vfs; vfs: Vfs } | undefined;
   /** Set while an anomaly awaits the owner's answer. */
   private pause: Question | undefined;
   private pauseAnswer: Promise<string | undefined> | undefined;
@@ -71,6 +74,7 @@ export class GatedVolume implements Volume {
 
   async transact<T>(caller: Caller, mode: TransactionMode, work: (vfs: Vfs) => Promise<T>): Promise<T> {
     const { store, accessConfig } = this.gate;
+    let preparing: Preparing | undefined;
     for (let approved: Set<string> | undefined; ; ) {
       // Reads to log again if this call fails. A mount's call does one thing, so a failed one has read nothing.
       const reads: NewEvent[] | undefined = this.evaluator && mode === 'write' ? [] : undefined;
@@ -78,13 +82,14 @@ export class GatedVolume implements Volume {
       const attempt = async (): Promise<T> => {
         this.recorder.attempted = undefined;
         this.recorder.reads = reads;
+        store.transactor.mayPrepare = mode === 'grouped-write' && preparing?.mayGoOn !== false;
         if (accessConfig.isStale) await accessConfig.refresh();
         if (this.evaluator) this.evaluator.approved = approved;
         const vfs = mode === 'grouped-write' && this.loss ? this.afterLoss() : this.currentVfs();
         let result: T;
         try {
           // Outermost, so that it hears of every refusal.
-          result = await work(this.tellsProcessesApart ? new OutputVfs(vfs, store) : vfs);
+          result = await work(this.tellsProcessesApart ? this.marking(vfs) : vfs);
         } catch (error) {
           if (error instanceof QuotaExceeded) refusedOp = this.recorder.attempted;
           throw error;
@@ -93,8 +98,17 @@ export class GatedVolume implements Volume {
         return result;
       };
       try {
-        return await store.transactor.run(mode, attempt, this);
-      } catch (error) {
+        const result = await store.transactor.run(mode, attempt, this);
+        if (preparing) await preparing.finish();
+        return result;
+      } catch (thrown) {
+        let error = thrown;
+        if (error instanceof MustPrepare) {
+          preparing ??= new Preparing(store.transactor, caller, this);
+          error = await preparing.prepare(error).catch((failure: unknown) => failure);
+          if (error === undefined) continue;
+        }
+        await preparing?.finish();
         if (reads?.length && !(error instanceof MustAsk)) await this.recordAgain(caller, reads);
         if (!(error instanceof MustAsk)) throw await this.recorded(caller, mode, error, refusedOp);
         const { question } = error;
@@ -176,6 +190,10 @@ export class GatedVolume implements Volume {
     this.gate.backing.forget(ino);
   }
 
+  catchUp(): Promise<void> | undefined {
+    return this.gate.store.transactor.catchUp();
+  }
+
   private get loss(): Error | undefined {
     const { latestLoss } = this.gate.store.transactor;
     return latestLoss === this.earlierLoss || this.options.resendsLostWrites ? undefined : latestLoss;
@@ -195,6 +213,11 @@ export class GatedVolume implements Volume {
     const refusal = this.refusal();
     if (refusal) return refusing(vfs, () => refusal);
     return stored.hasDirectRun && !this.options.isImporting ? duringDirectRun(vfs, this.gate.store.id) : vfs;
+  }
+
+  private marking(inner: Vfs): Vfs {
+    if (this.marked?.inner !== inner) this.marked = { inner, vfs: new OutputVfs(inner, this.gate.store) };
+    return this.marked.vfs;
   }
 
   private guardedVfs(): Vfs {
@@ -269,7 +292,7 @@ export class GatedVolume implements Volume {
       return error;
     }
     const logMode = mode.startsWith('grouped') ? 'grouped-write' : 'write';
-    await this.gate.store.transactor.run(logMode, () => this.recorder.record(caller, event), this);
+    await this.gate.store.transactor.run(logMode, async () => this.recorder.record(caller, event), this);
     return error;
   }
 

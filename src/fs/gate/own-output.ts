@@ -3,10 +3,13 @@ import { isDirectory } from '../mode.js';
 import type { Store } from '../store/store.js';
 import type { Caller, Ino, Name } from '../vfs.js';
 
+let latest: { key: string; digest: string } | undefined;
+
 /** Only a digest is stored, since whoever knows a process's key can pass for it. */
 export function makerOf({ hashing }: Store, caller: Caller): string | undefined {
   const key = caller.maker?.();
-  return key && hashing.of(key).slice(0, 32);
+  if (key && key !== latest?.key) latest = { key, digest: hashing.of(key).slice(0, 32) };
+  return key && latest?.digest;
 }
 
 /** What one process has made in a channel's `output/`, which it may reopen, list and delete. */

@@ -4,7 +4,8 @@ import { CHANNEL } from '../policy/policy.js';
 import type { NewEvent } from '../store/audit-log.js';
 import type { Store } from '../store/store.js';
 import { FIRST_PROJECT_INO } from '../store/tables.js';
-import type { Caller, Ino } from '../vfs.js';
+import type { Awaitable } from '../store/transactions/driver.js';
+import type { Caller, Ino, ProcessInfo } from '../vfs.js';
 import type { Anomaly, Behaviour } from './behaviour.js';
 import { observeShared } from './shared-counts.js';
 
@@ -33,34 +34,37 @@ export class Recorder {
   }
 
   /** `ino` is the file that the event is about, where that matters. */
-  async record(caller: Caller, event: NewEvent, ino = 0): Promise<void> {
+  record(caller: Caller, event: NewEvent, ino = 0): Awaitable<void> {
     const process = event.process ?? caller.process?.();
     const isOwnFile = ino >= this.firstOwnIno && ino < FIRST_PROJECT_INO;
-    const { op, path, outcome, size, sha256, detail } = event;
-    if (op === 'open' && !outcome && detail?.mode !== 'write') this.reads?.push(event);
+    const { op } = event;
+    if (op === 'open' && !event.outcome && event.detail?.mode !== 'write') this.reads?.push(event);
     const priority =
       caller.agent !== undefined && this.harmsInput(event) && !(isOwnFile && op === 'write') ? 'high' : event.priority;
-    await this.store.audit.append(caller, { op, path, outcome, size, sha256, detail, priority, process });
+    const appended = this.store.audit.append(caller, event, process, priority);
     const { behaviour, firstOwnIno } = this;
-    const anomaly = behaviour?.isShared
-      ? await observeShared(this.store, behaviour, caller.agent ?? '', { event, process, ino, firstOwnIno })
-      : behaviour?.observe(event, process, isOwnFile);
-    if (!anomaly) return;
-    if ('isLogged' in anomaly && anomaly.isLogged) return this.onAnomaly(anomaly);
-    const { kind, reason } = anomaly;
-    await this.store.audit.append(caller, {
-      op: 'anomaly',
-      path: anomaly.path,
-      priority: 'high',
-      detail: { kind, reason },
-      process,
-    });
+    if (behaviour?.isShared) {
+      return Promise.resolve(appended)
+        .then(() => observeShared(this.store, behaviour, caller.agent ?? '', { event, process, ino, firstOwnIno }))
+        .then((anomaly) =>
+          anomaly?.isLogged ? this.onAnomaly(anomaly) : anomaly && this.flag(caller, anomaly, process),
+        );
+    }
+    const anomaly = behaviour?.observe(event, process, isOwnFile);
+    return anomaly ? Promise.resolve(appended).then(() => this.flag(caller, anomaly, process)) : appended;
+  }
+
+  private async flag(caller: Caller, anomaly: Anomaly, process: ProcessInfo | undefined): Promise<void> {
+    const { kind, path, reason } = anomaly;
+    await this.store.audit.append(caller, { op: 'anomaly', path, priority: 'high', detail: { kind, reason }, process });
     this.onAnomaly(anomaly);
   }
 
-  private harmsInput({ op, path, outcome, detail }: NewEvent): boolean {
+  private harmsInput(event: NewEvent): boolean {
+    if (!this.accessConfig.current.isChannel) return false;
+    const { op, path, outcome, detail } = event;
     const triedToWrite = op === 'open' && outcome === 'denied' && detail?.mode !== 'read';
-    if (!this.accessConfig.current.isChannel || !(DESTRUCTIVE_OPS.has(op) || triedToWrite)) return false;
+    if (!(DESTRUCTIVE_OPS.has(op) || triedToWrite)) return false;
     return [path, detail?.to].some((each) => typeof each === 'string' && isWithin(each, CHANNEL.input));
   }
 }

@@ -3,6 +3,9 @@ import type { BackgroundHash, Hashing, RunningHash } from '../../base/hashing.js
 /** A larger file that wasn't written in order is logged without a hash. */
 export const READ_BACK_LIMIT = 8 * 2 ** 20;
 
+/** Such a file is still in memory at its close, and one call then hashes it for less than starting a hash costs. */
+const HASHED_AT_CLOSE = 65_536;
+
 type ReadAll = (into: Uint8Array) => Promise<unknown>;
 
 /** Follows the writes to one open file, so that its hash is usually known at close without reading it again. */
@@ -11,29 +14,33 @@ export class WriteDigest {
   users = 0;
   private hash: RunningHash | undefined;
   private background: BackgroundHash | undefined;
-  /** How much of the file, from its start, the hash has seen; -1 once a write has come out of order. */
+  /** How much of the file, from its start, was written in order; -1 once a write has come out of order. */
   private hashed = 0;
 
   constructor(private readonly hashing: Hashing) {}
 
-  /** True when the file has just become so large that `moveToBackground` is worth its cost. */
+  /** True if the file has grown so that its hash needs a `restart`. */
   wrote(offset: number, data: Uint8Array): boolean {
     if (offset !== this.hashed) {
       this.invalidate();
       return false;
     }
-    if (!this.background) this.hash ??= this.hashing.start();
-    (this.background ?? this.hash)?.update(data);
     this.hashed += data.length;
+    if (this.hashed <= HASHED_AT_CLOSE) return false;
+    if (offset === 0) this.hash = this.hashing.start();
+    (this.background ?? this.hash)?.update(data);
+    if (!this.hash && !this.background) return offset <= HASHED_AT_CLOSE;
     return offset < READ_BACK_LIMIT && this.hashed >= READ_BACK_LIMIT && this.hashed < 2 * READ_BACK_LIMIT;
   }
 
-  /** A hash can't change threads, so the new one starts again from what is stored. */
-  async moveToBackground(readAll: ReadAll): Promise<void> {
+  /** Hashes what is stored. A large file's hash goes to another thread, which a running one can't. */
+  async restart(readAll: ReadAll): Promise<void> {
     const bytes = new Uint8Array(this.hashed);
     await readAll(bytes);
-    this.background = this.hashing.startInBackground?.();
-    this.background?.update(bytes);
+    if (bytes.length >= READ_BACK_LIMIT) this.background = this.hashing.startInBackground?.();
+    if (!this.background && this.hash) return;
+    if (!this.background) this.hash = this.hashing.start();
+    (this.background ?? this.hash)?.update(bytes);
   }
 
   resized(size: number): void {
@@ -49,7 +56,7 @@ export class WriteDigest {
   }
 
   async finish(size: number, readAll: ReadAll): Promise<string | undefined> {
-    const running = this.hashed === size ? (this.background ?? this.hash ?? this.hashing.start()) : undefined;
+    const running = this.hashed === size ? (this.background ?? this.hash) : undefined;
     const digest = running?.digest('hex');
     this.invalidate();
     if (digest !== undefined || size > READ_BACK_LIMIT) return digest;

@@ -3,16 +3,22 @@ import { decodeName } from '../../base/names.js';
 import { baseName, childPath, parentPath } from '../../base/paths.js';
 import { isDirectory, isFile, isSymlink } from '../mode.js';
 import type { Store } from '../store/store.js';
+import type { Awaitable } from '../store/transactions/driver.js';
+import { MustPrepare } from '../store/transactions/long-work.js';
 import type { Tree } from '../store/tree/tree.js';
 import type { Attr, Ino, Name } from '../vfs.js';
+import { copyMark, FileCopy, isPartialCopy } from './file-copy.js';
 import { ProjectLinks } from './links/project-links.js';
 import { Moves } from './moves.js';
-import { MERGE_LIMIT, Originals } from './originals.js';
+import { Originals } from './originals.js';
 import type { Pins } from './pin/pins.js';
+import { Preparations, STEP_MS } from './preparations.js';
 import { type HostStat, linkCount, type Project, toAttr } from './project.js';
 import { isOutdatedCopy, isSameNode, type ProjectNode, ProjectNodes } from './project-nodes.js';
 import { ProjectWatcher } from './project-watcher.js';
-import { isHole, isUnchanged, keepsChanging, piecesOf, whenAtRest } from './steady-read.js';
+import { whenAtRest } from './steady-read.js';
+
+const MAX_COPIED_AT_ONCE = 2 * 2 ** 20;
 
 /** Why an entry is copied up, which decides how much of it is kept. */
 type Purpose = 'change' | 'empty' | 'move';
@@ -43,6 +49,7 @@ export class Layers {
   readonly nodes: ProjectNodes;
   readonly tree: Tree;
   readonly watcher: ProjectWatcher;
+  private readonly preparations: Preparations;
 
   constructor(
     readonly store: Store,
@@ -57,6 +64,7 @@ export class Layers {
     this.moves = new Moves(store.rows);
     this.nodes = new ProjectNodes(store.tree.inodes);
     this.watcher = new ProjectWatcher(this, (path) => this.nodes.inoAt(path));
+    this.preparations = new Preparations(this);
   }
 
   /** What shows below the stored tree now. */
@@ -88,39 +96,80 @@ export class Layers {
     return names;
   }
 
-  /** Makes sure that an inode is stored, and with it the directories above. */
-  async copyUp(ino: Ino, purpose: Purpose = 'change'): Promise<void> {
-    if (await this.tree.inodes.find(ino)) return;
-    const { node, stat } = await this.openOrLiveNode(ino);
-    const parent = await this.storeDirectory(parentPath(node.path));
-    const name = baseName(node.path);
-    if (await this.tree.entries.child(parent, name)) throw new FsError('ESTALE');
-    if (isFile(stat) && purpose !== 'empty') {
-      await this.store.usage.checkRoom(node.path, stat.size);
-      await this.copyFile(node, purpose === 'change');
-    } else {
-      const attr = toAttr(ino, stat);
-      const target = isSymlink(stat) ? decodeName(this.project.readlink(node.path)) : undefined;
-      this.tree.inodes.add(isSymlink(stat) ? attr : { ...attr, size: 0 }, target);
-      await this.originals.takeOver(node.path, stat, 'replace');
-    }
-    await this.tree.entries.add(parent, name, await this.tree.inodes.get(ino));
+  /** Nothing for an inode that only the project has. */
+  stored(ino: Ino): Awaitable<Attr | undefined> {
+    const found = this.tree.inodes.find(ino);
+    return found instanceof Promise ? found.then(unlessPartial) : unlessPartial(found);
   }
 
-  /** Stores all that shows at and below a path, and deletes it in the project's layer, ready for a move. */
-  async copyUpTree(path: string, attr: Attr): Promise<void> {
-    await this.copyUp(attr.ino, 'move');
-    if (await this.originals.get(path)) await this.moves.noteMovedFrom(path);
-    const stat = this.project.stat(path);
-    if (isDirectory(attr) && (stat || (await this.originals.get(path)))) {
-      const stored = (await this.tree.entries.list(attr.ino)).map((dentry) => dentry.name);
-      for (const name of new Set([...stored, ...this.project.list(path)])) {
+  /** Makes sure that an inode is stored, and with it the directories above. */
+  async copyUp(ino: Ino, purpose: Purpose = 'change'): Promise<void> {
+    const found = await this.tree.inodes.find(ino);
+    if (found && !isPartialCopy(found)) return;
+    const { node, stat } = await this.openOrLiveNode(ino);
+    const { mayPrepare } = this.store.transactor;
+    const copiesData = isFile(stat) && purpose !== 'empty';
+    if (copiesData && !found) await this.store.usage.checkRoom(node.path, stat.size);
+    if (mayPrepare && (found || (copiesData && stat.size > MAX_COPIED_AT_ONCE)))
+      throw this.preparations.ofFile(node, purpose === 'change');
+    if (found) await this.dropDeadCopy(ino);
+    if (found && (await this.tree.inodes.find(ino))) throw new FsError('EBUSY', 'a mount is copying the file');
+    if (copiesData) return this.copyFile(node, purpose === 'change');
+    const parent = await this.freeParent(node);
+    const attr = toAttr(ino, stat);
+    const target = isSymlink(stat) ? decodeName(this.project.readlink(node.path)) : undefined;
+    this.tree.inodes.add(isSymlink(stat) ? attr : { ...attr, size: 0 }, target);
+    await this.originals.takeOver(node.path, stat, 'replace');
+    await this.tree.entries.add(parent, baseName(node.path), await this.tree.inodes.get(ino));
+  }
+
+  /** Gives a whole copy its name. Fails if the host has written meanwhile, and the transaction is then taken back. */
+  async finishCopy(copy: FileCopy, partial?: Attr): Promise<void> {
+    const { attr, stat, text } = copy;
+    const sha256 = copy.finish();
+    const node = this.nodes.get(attr.ino);
+    if (!node || (await this.originals.get(node.path))) throw new FsError('ESTALE');
+    const parent = await this.freeParent(node);
+    if (partial) this.tree.inodes.update(partial, attr);
+    else this.tree.inodes.add(attr);
+    await this.originals.record(node.path, stat, sha256, text);
+    await this.tree.entries.add(parent, baseName(node.path), attr);
+  }
+
+  /** Removes a partial copy that nobody is working on. Readers of the project's file hold the same number. */
+  async dropDeadCopy(ino: Ino): Promise<void> {
+    const { inodes, entries } = this.tree;
+    const found = await inodes.find(ino);
+    if (!found || !isPartialCopy(found) || (await inodes.holds.isOpenForWriting(copyMark(ino)))) return;
+    await entries.removeOrphan(found);
+    await inodes.destroy(found);
+  }
+
+  /** Stores all that shows at and below `from`, and deletes it in the project's layer, ready for a move. */
+  async copyUpTree(from: string, to: string, attr: Attr): Promise<void> {
+    const isReady = this.preparations.takeReady(from, to);
+    const deadline = this.store.transactor.mayPrepare ? performance.now() + 4 * STEP_MS : Infinity;
+    const visit = async (path: string, entry: Attr): Promise<void> => {
+      if (path !== from && performance.now() > deadline) throw this.preparations.ofTree(from, attr.ino);
+      await this.copyUp(entry.ino, 'move').catch((error: unknown) => {
+        throw error instanceof MustPrepare && path !== from ? this.preparations.ofTree(from, attr.ino) : error;
+      });
+      if (await this.originals.get(path)) await this.moves.noteMovedFrom(path);
+      for (const name of isDirectory(entry) && !isReady ? await this.namesToMove(path, entry.ino) : []) {
         const inside = childPath(path, name);
-        const child = (await this.tree.entries.child(attr.ino, name)) ?? (await this.projectEntry(inside));
-        if (child) await this.copyUpTree(inside, child);
+        const child = (await this.tree.entries.child(entry.ino, name)) ?? (await this.projectEntry(inside));
+        if (child) await visit(inside, child);
       }
-    }
-    await this.whiteout(path);
+      await this.whiteout(path);
+    };
+    await visit(from, attr);
+  }
+
+  /** The names in a directory, unless the project has never had it. */
+  async namesToMove(path: string, ino: Ino): Promise<Name[]> {
+    if (!this.project.stat(path) && !(await this.originals.get(path))) return [];
+    const stored = (await this.tree.entries.list(ino)).map((dentry) => dentry.name);
+    return [...new Set([...stored, ...this.project.list(path)])];
   }
 
   /** Records the original of the project's entry at a path, which is about to be deleted or replaced. */
@@ -139,7 +188,8 @@ export class Layers {
   /** A stored entry has arrived at this path, and nothing of the project's may show through it. */
   async cover(path: string, attr: Attr): Promise<void> {
     const stat = this.statBelow(path);
-    if (!stat) {
+    if (stat) this.preparations.touched(path);
+    else {
       if (await this.originals.isDeleted(path)) await this.originals.forget(path);
       return;
     }
@@ -179,29 +229,26 @@ export class Layers {
     return attr.ino;
   }
 
-  /** Fails if the host writes meanwhile, and the transaction then takes the partial copy back. */
-  private async copyFile(node: ProjectNode, keepText: boolean): Promise<void> {
+  /** The stored directory that is to take a node, whose name there must be free. */
+  private async freeParent({ path }: ProjectNode): Promise<Ino> {
+    const parent = await this.storeDirectory(parentPath(path));
+    if (await this.tree.entries.child(parent, baseName(path))) throw new FsError('ESTALE');
+    return parent;
+  }
+
+  private async copyFile(node: ProjectNode, keepsText: boolean): Promise<void> {
     const file = node.file ?? this.project.open(node.path, node.hostIno).file;
     try {
-      const stat = await whenAtRest(file);
-      const attr = toAttr(node.ino, stat);
-      const hash = this.store.hashing.start();
-      const text = keepText && stat.size <= MERGE_LIMIT ? new Uint8Array(stat.size) : undefined;
-      let offset = 0;
-      for (const piece of piecesOf(file, stat.size)) {
-        hash.update(piece);
-        text?.set(piece, offset);
-        // Each piece is an append, or for a hole only a longer file.
-        const sofar = { ...attr, size: offset };
-        if (isHole(piece)) await this.tree.inodes.content.resize(sofar, offset + piece.length);
-        else await this.tree.inodes.write(sofar, offset, piece);
-        offset += piece.length;
-      }
-      if (offset !== stat.size || !isUnchanged(file, stat)) throw keepsChanging();
-      this.tree.inodes.add(attr);
-      await this.originals.record(node.path, stat, hash.digest('hex'), text);
+      const stat = await whenAtRest(file, () => {
+        if (this.store.transactor.mayPrepare) throw this.preparations.ofFile(node, keepsText);
+      });
+      const copy = new FileCopy(this.store, node.ino, file, stat, keepsText);
+      await copy.copyUntil(Infinity);
+      await this.finishCopy(copy);
     } finally {
       if (file !== node.file) file.close();
     }
   }
 }
+
+const unlessPartial = (attr: Attr | undefined): Attr | undefined => (attr && isPartialCopy(attr) ? undefined : attr);

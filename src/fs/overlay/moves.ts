@@ -11,9 +11,9 @@ type Move = NonNullable<typeof MOVES.row>;
 export class Moves {
   constructor(private readonly rows: Rows) {}
 
-  /** Call before the entry at a project's path is renamed, by itself or with its directory. */
-  async noteMovedFrom(path: string): Promise<void> {
-    if (!(await this.rows.get(MOVES, path))) this.rows.insert(MOVES, { path, source: path });
+  /** The entry at `path` is about to be renamed, or has been. An earlier source stands. */
+  async noteMovedFrom(source: string, path = source): Promise<void> {
+    if (!(await this.rows.get(MOVES, path))) this.rows.insert(MOVES, { path, source });
   }
 
   async rename(from: string, to: string, hasChildren: boolean, isExchange: boolean): Promise<void> {

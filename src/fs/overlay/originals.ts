@@ -35,6 +35,8 @@ export class Originals {
   private readonly rows: Rows;
   /** The stamp of each project file when this process last read it. A copy-up of that version ends the entry. */
   private readonly reads = new Map<string, string>();
+  /** git replaces a file by deleting it and making it anew, and its text is then wanted after all. */
+  private lastDeleted: { path: string; stamp: string; bytes: Uint8Array; sha256: string } | undefined;
   /** Files that were copied up in a newer version than this process had read. */
   private readonly behind = new Set<string>();
   /** Stored files into which an apply or an update has merged the person's edits, and which nobody has read since. */
@@ -130,12 +132,17 @@ export class Originals {
   private async adopt(path: string, stat: HostStat, how: 'delete' | 'replace'): Promise<void> {
     const bytes = this.read(path, stat, how === 'delete' ? DELETED_HASH_LIMIT : MERGE_LIMIT);
     const text = how === 'replace' || isSymlink(stat) || isGitIndex(path) ? bytes : undefined;
-    await this.record(path, stat, bytes && this.store.hashing.of(bytes), text);
+    const sha256 = bytes && this.store.hashing.of(bytes);
+    this.lastDeleted = bytes && sha256 && !text ? { path, stamp: stat.stamp, bytes, sha256 } : undefined;
+    await this.record(path, stat, sha256, text);
   }
 
   /** A stored entry is taking a path that was deleted or moved, so the old text may now be needed for a merge. */
   async recoverText(path: string, stat: HostStat): Promise<void> {
     const known = await this.get(path);
+    const last = this.lastDeleted;
+    this.lastDeleted = undefined;
+    if (last?.path === path && last.stamp === known?.stamp) return this.record(path, known, last.sha256, last.bytes);
     const bytes = known && !(await this.text(path)) && this.read(path, stat, MERGE_LIMIT);
     if (!known || !bytes) return;
     const sha256 = this.store.hashing.of(bytes);
@@ -146,9 +153,13 @@ export class Originals {
     if (!(await this.isDeleted(path))) this.rows.insert(WHITEOUTS, { path, createdAt: Math.floor(Date.now() / 1000) });
   }
 
-  /** Lets the person's own additions show, which a whiteout hid only to keep a running program's view steady. */
+  /**
+   * Lets the person's own additions show, which a whiteout hid only to keep a running program's view steady.
+   * Also drops the whiteouts that an interrupted rename left under stored entries.
+   */
   async revealAdditions(): Promise<void> {
-    for await (const { path } of this.rows.walk(WHITEOUTS)) if (!(await this.get(path))) await this.unmarkDeleted(path);
+    for await (const { path } of this.rows.walk(WHITEOUTS))
+      if (!(await this.get(path)) || (await this.store.entryAt(path))) await this.unmarkDeleted(path);
   }
 
   unmarkDeleted(path: string): Promise<void> {

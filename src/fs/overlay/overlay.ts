@@ -57,14 +57,14 @@ export class Overlay implements Vfs {
   }
 
   async getattr(_caller: Caller, ino: Ino): Promise<Attr> {
-    const stored = this.tree.inodes.peek(ino) ?? (await this.tree.inodes.find(ino));
+    const stored = await this.layers.stored(ino);
     if (stored) return stored;
     const stat = this.layers.nodes.get(ino)?.file?.stat() ?? (await this.layers.liveNode(ino)).stat;
     return toAttr(ino, stat, linkCount(stat));
   }
 
   async setattr(caller: Caller, ino: Ino, change: AttrChange): Promise<Attr> {
-    if (!this.tree.inodes.peek(ino)) await this.layers.copyUp(ino, change.size === 0 ? 'empty' : 'change');
+    if (!this.tree.inodes.peek(ino)?.nlink) await this.layers.copyUp(ino, change.size === 0 ? 'empty' : 'change');
     if (change.size !== undefined) await this.noteOverwrite(ino);
     return this.tree.setattr(caller, ino, change);
   }
@@ -88,7 +88,7 @@ export class Overlay implements Vfs {
   async paths(ino: Ino): Promise<string[]> {
     const known = this.tree.entries.knownPath(ino);
     if (known !== undefined) return [known];
-    const stored = await this.tree.inodes.find(ino);
+    const stored = await this.layers.stored(ino);
     return stored ? this.tree.entries.pathsOf(stored) : [this.node(ino).path];
   }
 
@@ -142,8 +142,8 @@ export class Overlay implements Vfs {
     const fromPath = childPath(await this.directoryPath(from.parent), from.name);
     const toPath = childPath(await this.directoryPath(to.parent), to.name);
     await this.layers.copyUp(to.parent);
-    await this.layers.copyUpTree(fromPath, source);
-    if (target && mode === 'exchange') await this.layers.copyUpTree(toPath, target);
+    await this.layers.copyUpTree(fromPath, toPath, source);
+    if (target && mode === 'exchange') await this.layers.copyUpTree(toPath, fromPath, target);
     else if (target) await this.displace(toPath, target.ino, 'replace');
     await this.tree.rename(caller, from, to, mode);
     await this.layers.moves.rename(fromPath, toPath, isDirectory(source) || isDirectory(target), mode === 'exchange');
@@ -154,16 +154,15 @@ export class Overlay implements Vfs {
   /** Opening for writing copies nothing yet: many programs open that way and only read. */
   async open(caller: Caller, ino: Ino, access: Access): Promise<OverlayHandle> {
     if (access.truncate) await this.layers.copyUp(ino, 'empty');
-    if (this.tree.inodes.peek(ino) || (await this.isStored(ino))) {
+    if (this.tree.inodes.peek(ino)?.nlink || (await this.isStored(ino))) {
       if (access.truncate) await this.noteOverwrite(ino);
       else if (access.read && !access.write) await this.noteStoredRead(ino);
       return this.tree.open(caller, ino, access);
     }
     const { node, stat } = await this.layers.liveNode(ino);
     requireFile(stat);
-    node.file ??= this.layers.project.open(node.path, node.hostIno).file;
-    node.handles++;
-    this.layers.store.rows.onUndo(() => this.closeNode(node));
+    this.layers.nodes.openFile(node, this.layers.project);
+    this.layers.store.rows.onUndo(() => this.layers.nodes.closeFile(node));
     this.tree.inodes.holds.acquire(ino, access.write);
     const outdated = node.stamp !== stat.stamp;
     node.stamp = stat.stamp;
@@ -189,7 +188,7 @@ export class Overlay implements Vfs {
 
   async release(handle: OverlayHandle): Promise<void> {
     await this.tree.release(handle);
-    if (handle.node) this.closeNode(handle.node);
+    if (handle.node) this.layers.nodes.closeFile(handle.node);
   }
 
   getxattr(caller: Caller, ino: Ino, name: string): Promise<Uint8Array | undefined> {
@@ -229,19 +228,13 @@ export class Overlay implements Vfs {
   }
 
   private isStored(ino: Ino): Awaitable<Attr | undefined> {
-    return this.tree.inodes.find(ino);
+    return this.layers.stored(ino);
   }
 
   private node(ino: Ino): ProjectNode {
     const node = this.layers.nodes.get(ino);
     if (!node) throw new FsError('ESTALE');
     return node;
-  }
-
-  private closeNode(node: ProjectNode): void {
-    if (node.handles === 0 || --node.handles > 0) return;
-    node.file?.close();
-    node.file = undefined;
   }
 
   private async directoryPath(ino: Ino): Promise<string> {

@@ -3,7 +3,8 @@ import { isDirectory, typeOf } from '../mode.js';
 import { FIRST_PROJECT_INO } from '../store/tables.js';
 import type { Inodes } from '../store/tree/inodes.js';
 import type { Ino } from '../vfs.js';
-import { type HostFile, type HostStat, shortIno } from './project.js';
+import { isPartialCopy } from './file-copy.js';
+import { type HostFile, type HostStat, type Project, shortIno } from './project.js';
 
 /** An entry of the project that the workspace has not changed. It never moves: a rename copies it up. */
 export interface ProjectNode {
@@ -55,7 +56,8 @@ export class ProjectNodes {
     const first = hostIno === 0n ? hash : hash - (hash % TWO_32) + Number(hostIno);
     for (let ino = FIRST_PROJECT_INO + first; ; ino += TWO_32) {
       // The number is taken if the entry that had it was copied up and lives on under another name.
-      if (await this.inodes.find(ino)) continue;
+      const stored = await this.inodes.find(ino);
+      if (stored && !isPartialCopy(stored)) continue;
       let node = this.byIno.get(ino);
       if (node && (node.path !== path || !isSameNode(node, stat) || isOutdatedCopy(node, stat))) continue;
       node ??= { ino, path, type: typeOf(stat), hostIno, stamp: stat.stamp, file: undefined, handles: 0 };
@@ -63,6 +65,19 @@ export class ProjectNodes {
       this.byPath.set(path, node);
       return node;
     }
+  }
+
+  /** Each call needs a `closeFile`. */
+  openFile(node: ProjectNode, project: Project): HostFile {
+    node.file ??= project.open(node.path, node.hostIno).file;
+    node.handles++;
+    return node.file;
+  }
+
+  closeFile(node: ProjectNode): void {
+    if (node.handles === 0 || --node.handles > 0) return;
+    node.file?.close();
+    node.file = undefined;
   }
 
   forget(ino: Ino): void {

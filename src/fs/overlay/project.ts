@@ -16,7 +16,8 @@ import { decodeName } from '../../base/names.js';
 import { childPath, isWithin, OUTSIDE, OUTSIDE_GIT, parentPath } from '../../base/paths.js';
 import { hostKey, READ_NO_LINK } from '../../platform/files.js';
 import { hostPath } from '../../platform/host-path.js';
-import { IS_MAC } from '../../platform/platform.js';
+import { nextData } from '../../platform/linux/file-calls.js';
+import { IS_LINUX, IS_MAC } from '../../platform/platform.js';
 import { isDirectory, isFile } from '../mode.js';
 import type { Attr, Ino, Name } from '../vfs.js';
 import { Spellings } from './spellings.js';
@@ -98,6 +99,8 @@ export interface HostFile extends Contents {
 export interface Contents {
   /** Returns the count, which is short only at the end. */
   read(offset: number, into: Uint8Array): number;
+  /** Where the hole at `offset` ends, which is `offset` itself in data. */
+  nextData?(offset: number): number;
   close(): void;
 }
 
@@ -127,6 +130,10 @@ class LiveFile implements HostFile {
     } catch (error) {
       throw toFsError(error);
     }
+  }
+
+  nextData(offset: number): number {
+    return IS_LINUX ? (nextData(this.fd, offset) ?? Infinity) : offset;
   }
 
   close(): void {

@@ -10,10 +10,12 @@ const TICK_MS = 12;
 /** How long a file must have rested when it may be half-written: someone has it open, or we can't tell. */
 const REST_MS = 300;
 
-/** The file's bytes, in pieces that share one buffer. */
-export function* piecesOf(file: Contents, size: number): Generator<Uint8Array> {
+/** The file's bytes, in pieces that share one buffer. A whole piece of a hole is `HOLE`, and is not read. */
+export function* piecesOf(file: Contents, size: number): Generator<Uint8Array, undefined> {
   const buffer = Buffer.allocUnsafe(Math.min(size, PIECE_BYTES));
   for (let offset = 0; offset < size; ) {
+    const data = size - offset < PIECE_BYTES ? offset : Math.min(size, file.nextData?.(offset) ?? offset);
+    for (; offset + PIECE_BYTES <= data; offset += PIECE_BYTES) yield HOLE;
     const count = file.read(offset, buffer.subarray(0, size - offset));
     if (count === 0) return;
     offset += count;
@@ -22,7 +24,7 @@ export function* piecesOf(file: Contents, size: number): Generator<Uint8Array> {
 }
 
 /** Waits until the file looks finished, and resolves to its state; a copy is whole if that still holds afterwards. */
-export async function whenAtRest(file: HostFile): Promise<HostStat> {
+export async function whenAtRest(file: HostFile, beforeLongWait?: () => void): Promise<HostStat> {
   const { fd } = file;
   if (fd === undefined) return file.stat();
   for (const deadline = Date.now() + GIVE_UP_MS; Date.now() < deadline; ) {
@@ -32,6 +34,7 @@ export async function whenAtRest(file: HostFile): Promise<HostStat> {
     // A truncation shows its size before its time, so with a writer about, age proves nothing.
     const wait = writers ? REST_MS : (writers === false ? TICK_MS : REST_MS) - age;
     if (wait <= 0) return stat;
+    if (wait > TICK_MS) beforeLongWait?.();
     await sleep(wait);
     if (isUnchanged(file, stat) && (writers || !hasWriters(fd))) return stat;
   }

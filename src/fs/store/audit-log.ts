@@ -1,8 +1,9 @@
 import type { Hashing } from '../../base/hashing.js';
 import type { Caller, ProcessInfo } from '../vfs.js';
 import { AUDIT, type AuditRow, META } from './tables.js';
+import type { Awaitable } from './transactions/driver.js';
 import type { Rows } from './transactions/rows.js';
-import type { Transactor } from './transactions/transactor.js';
+import type { Backlog, Transactor } from './transactions/transactor.js';
 
 export type Outcome = 'ok' | 'denied' | 'quota';
 export type Priority = 'normal' | 'high';
@@ -41,16 +42,23 @@ export interface AuditEvent {
 }
 
 const PAGE_EVENTS = 1000;
+const MAX_UNCHAINED = 1024;
 const HEAD_KEY = 'audit_head';
 const START_KEY = 'audit_start';
 
 export type Head = Pick<AuditRow, 'seq' | 'hash'>;
 
-/** The append-only record of a workspace. An event commits with the change that it describes. */
-export class AuditLog {
+/**
+ * The append-only record of a workspace. An event commits with the change that it describes. In a shared transaction it
+ * is hashed into the chain only after its call has been answered.
+ */
+export class AuditLog implements Backlog {
   /** How many events are kept. It is right from a `recount` until rows are next reset. */
   count = 0;
+  /** The last event in the chain. It is known whenever some are unchained. */
   private head: Head | undefined;
+  private unchained: { -readonly [Field in keyof AuditRow]: AuditRow[Field] }[] = [];
+  private readonly takeBackLast = (): void => void this.unchained.pop();
 
   private readonly rows: Rows;
   private headIsSaved = true;
@@ -62,8 +70,9 @@ export class AuditLog {
   ) {
     this.rows = transactor.rows;
     this.rows.onReset(() => {
-      this.head = undefined;
+      if (this.unchained.length === 0) this.head = undefined;
     });
+    transactor.backlog = this;
     // Without this, the newest events could be cut off and the chain would still hold.
     transactor.beforeCommit(async () => {
       if (!this.headIsSaved) await this.saveMark(HEAD_KEY, await this.last());
@@ -71,11 +80,19 @@ export class AuditLog {
     });
   }
 
-  async append(caller: Caller, event: NewEvent): Promise<void> {
-    const previous = this.head ?? (await this.last());
-    const process = event.process ?? caller.process?.();
+  get size(): number {
+    return this.unchained.length;
+  }
+
+  append(
+    caller: Caller,
+    event: NewEvent,
+    process = event.process ?? caller.process?.(),
+    priority = event.priority,
+  ): Awaitable<void> {
+    if (!this.head) return this.loadHead().then(() => this.append(caller, event, process, priority));
     const row = {
-      seq: previous.seq + 1,
+      seq: this.head.seq + this.unchained.length + 1,
       time: Date.now(),
       op: event.op,
       path: event.path ?? null,
@@ -88,18 +105,38 @@ export class AuditLog {
       pid: process?.pid ?? null,
       size: event.size ?? null,
       sha256: event.sha256 ?? null,
-      priority: event.priority ?? 'normal',
+      priority: priority ?? 'normal',
       detail: event.detail ? JSON.stringify(event.detail) : null,
       hash: '',
     };
-    row.hash = this.chainHash(previous.hash, row);
-    this.rows.insert(AUDIT, row);
-    this.head = row;
+    this.unchained.push(row);
+    this.rows.onUndo(this.takeBackLast);
     this.count++;
     this.headIsSaved = false;
+    if (!this.transactor.isGrouped || this.unchained.length >= MAX_UNCHAINED) this.drain();
+  }
+
+  drain(count = this.unchained.length): void {
+    const { head } = this;
+    if (count === 0 || !head) return;
+    const taken = this.unchained.splice(0, count);
+    this.rows.onUndo(() => {
+      this.unchained.unshift(...taken);
+      this.head = head;
+    });
+    for (const row of taken) {
+      row.hash = this.chainHash((this.head as Head).hash, row);
+      this.rows.insert(AUDIT, row);
+      this.head = row;
+    }
+  }
+
+  discard(): void {
+    this.unchained = [];
   }
 
   async last(): Promise<Head> {
+    this.drain();
     return this.head ?? (this.headIsSaved ? undefined : await this.newest()) ?? this.mark(HEAD_KEY);
   }
 
@@ -108,6 +145,7 @@ export class AuditLog {
   }
 
   page(after: number, limit: number): Promise<AuditRow[]> {
+    this.drain();
     return this.rows.scan(AUDIT, { above: after, limit });
   }
 
@@ -141,6 +179,10 @@ export class AuditLog {
   async endAt(last: Head): Promise<void> {
     this.head = undefined;
     await this.saveMark(HEAD_KEY, last);
+  }
+
+  private async loadHead(): Promise<void> {
+    this.head = await this.last();
   }
 
   private async newest(): Promise<Head | undefined> {

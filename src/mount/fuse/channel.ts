@@ -44,6 +44,8 @@ export class Channel {
   constructor(
     readonly fd: number,
     private readonly dispatch: Dispatch,
+    /** Does a little other work while no request has come. It never rejects. */
+    private readonly catchUp?: () => Promise<void> | undefined,
   ) {
     fcntl(fd, F_SETFL, 'int', O_NONBLOCK);
     this.drained = new Promise((resolve) => {
@@ -119,6 +121,11 @@ export class Channel {
       const errno = lastErrno();
       if (errno !== EAGAIN && errno !== EINTR && errno !== ENOENT) this.stop();
       const time = performance.now();
+      const working = time < this.sliceEnds ? this.catchUp?.() : undefined;
+      if (working) {
+        void working.then(() => this.serveNext());
+        break;
+      }
       deadline ||= time + this.pollMs;
       if (time <= deadline) continue;
       // The caller is computing, or waits for this very core.

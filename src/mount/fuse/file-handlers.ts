@@ -81,23 +81,31 @@ const write: Handler = async (session, request, reply) => {
     if (dropped) session.cache.expireAttributes(handle.ino);
     return vfs.write(handle, appends ? 'end' : offset, request.bytes(40, size));
   });
+  session.cache.noteWritten(handle.ino, true);
   if (start !== offset) session.cache.invalidate({ inodes: [handle.ino], entries: [] });
   reply.u32(size).u32(0);
 };
 
 const release: Handler = async (session, request) => {
   const handle = session.handle(request.u64(0));
-  const { known, tmpfiles } = session;
+  const { known, tmpfiles, cache } = session;
+  cache.released(handle);
   for (const closed of tmpfiles.closed(handle)) {
     await session.write(request, async (vfs, caller) => {
-      const attr = known?.isBeingWritten(closed.ino) && (await vfs.getattr(caller, closed.ino).catch(() => undefined));
+      const { ino, access } = closed;
+      const attr =
+        (access.write && !session.hearsCloses) || known?.isBeingWritten(ino)
+          ? await vfs.getattr(caller, ino).catch(() => undefined)
+          : undefined;
       if (attr) known?.changed(attr);
+      // What was just written is still in memory, and likely to be read.
+      if (attr?.nlink && !session.hearsCloses && cache.wantsPages(ino))
+        await cache.givePages(ino, attr.size, (into) => vfs.read(closed, 0, into));
       await vfs.release(closed);
     });
   }
   known?.countWriter(handle, -1);
   session.handles.delete(request.u64(0));
-  session.cache.released(handle);
 };
 
 const flush: Handler = async (session, request) => {

@@ -21,6 +21,8 @@ interface KernelNode {
   handles: number;
   /** It has been read since it was last written, so the kernel likely has its pages. */
   isRead: boolean;
+  /** It was written after the kernel last got its attributes. The next ones will make the kernel drop its pages. */
+  isWritten: boolean;
 }
 
 /** What the kernel holds of this mount, and telling it when that is out of date. */
@@ -50,10 +52,20 @@ export class KernelCache {
     const node = this.nodes.get(attr.ino);
     const kept = isFile(attr) ? undefined : attr;
     if (!node) {
-      this.nodes.set(attr.ino, { lookups: 1, parent, name, aliases: undefined, attr: kept, handles: 0, isRead: false });
+      this.nodes.set(attr.ino, {
+        lookups: 1,
+        parent,
+        name,
+        aliases: undefined,
+        attr: kept,
+        handles: 0,
+        isRead: false,
+        isWritten: false,
+      });
       return;
     }
     node.lookups++;
+    node.isWritten = false;
     node.attr = kept;
     if (isFile(attr) && attr.nlink > 1) this.addAlias(node, { parent, name });
     else Object.assign(node, { parent, name });
@@ -85,6 +97,11 @@ export class KernelCache {
     node.isRead = !access.write;
   }
 
+  noteWritten(ino: Ino, isWritten: boolean): void {
+    const node = this.nodes.get(ino);
+    if (node) node.isWritten = isWritten;
+  }
+
   released({ ino }: Handle): void {
     const node = this.nodes.get(ino);
     if (node && node.handles > 0) node.handles--;
@@ -96,7 +113,7 @@ export class KernelCache {
    */
   wantsPages(ino: Ino): boolean {
     const node = this.nodes.get(ino);
-    return node !== undefined && node.handles === 0 && !node.isRead && !this.sending;
+    return node !== undefined && node.handles === 0 && !node.isRead && !node.isWritten && !this.sending;
   }
 
   /** `read` fills the buffer with the whole file, and resolves to its length. */
@@ -108,6 +125,7 @@ export class KernelCache {
     pages.length += size;
     pages.seal(FUSE_NOTIFY_STORE);
     this.channel.send(pages);
+    (this.nodes.get(ino) as KernelNode).isRead = true;
   }
 
   lastAttr(ino: Ino): Attr | undefined {

@@ -50,7 +50,11 @@ export class FuseServer {
     private readonly options: ServerOptions,
   ) {
     this.onlyUid = options.allowRoot && !options.allowOther ? process.getuid?.() : undefined;
-    this.channel = new Channel(fd, (request, reply) => this.dispatch(request, reply));
+    this.channel = new Channel(
+      fd,
+      (request, reply) => this.dispatch(request, reply),
+      () => volume.catchUp?.(),
+    );
     this.session = new Session(volume, new KernelCache(this.channel, volume), options);
     this.watchers = options.watchedAt === undefined ? undefined : new Watchers(this.session, options.watchedAt);
     this.session.known = this.watchers?.known;
@@ -115,8 +119,9 @@ export class FuseServer {
     const { watchers } = this;
     const handler = HANDLERS[request.opcode];
     if (!watchers || !handler) return handler;
+    if (watchers.mime.isActor(request)) return watchers.mime.isListing(request) ? handler : watchers.mime.answer;
     watchers.isMountBusy = true;
-    return watchers.mime.isActor(request) ? watchers.mime.answer : handler;
+    return handler;
   }
 
   /** The kernel takes no reply to a FORGET, not even to one that is cut short. */

@@ -20,6 +20,8 @@ class MountCaller implements Caller {
   readonly agent: string;
   readonly run: string | undefined;
   readonly call: number | undefined;
+  private info: ProcessInfo | undefined;
+  private key: string | undefined;
 
   constructor(
     private readonly session: Session,
@@ -33,11 +35,13 @@ class MountCaller implements Caller {
   }
 
   process(): ProcessInfo | undefined {
-    return this.session.processNames.of(this.tid);
+    this.info ??= this.session.processNames.of(this.tid);
+    return this.info;
   }
 
   maker(): string | undefined {
-    return this.session.processNames.keyOf(this.tid);
+    this.key ??= this.session.processNames.keyOf(this.process());
+    return this.key;
   }
 
   hasGivenUp(): boolean {
@@ -109,6 +113,7 @@ export class Session {
   }
 
   replyAttr(reply: Reply, attr: Attr): void {
+    this.cache.noteWritten(attr.ino, false);
     reply
       .u64(this.cacheSeconds)
       .u64(0)

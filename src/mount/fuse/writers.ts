@@ -1,6 +1,6 @@
 import { WRITER_KILLED } from '../../fs/store/tree/output-marks.js';
 import type { Handle } from '../../fs/vfs.js';
-import { isDyingOfSignal, type ProcessNames } from '../../platform/linux/processes.js';
+import type { ProcessNames } from '../../platform/linux/processes.js';
 
 /** Notices when a process that opened or wrote a file closes it only by being killed. One that merely inherited it doesn't count. */
 export class Writers {
@@ -19,7 +19,7 @@ export class Writers {
   /** The kernel sends a FLUSH for each close, from the closing thread, and waits for the answer. */
   closing(handle: Handle, thread: number): void {
     const { processes } = this.byHandle.get(handle) ?? {};
-    const process = processes && isDyingOfSignal(thread) && this.names.of(thread);
+    const process = processes && this.names.isDyingOfSignal(thread) && this.names.of(thread);
     if (process && processes.has(process.pid)) handle.cutShort ??= WRITER_KILLED;
   }
 }

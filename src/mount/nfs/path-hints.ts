@@ -52,7 +52,7 @@ export class PathHints {
   /** Makes the overlay know the entry again, if the project still has it. */
   async recall({ ino, hint }: Reference): Promise<void> {
     if (ino < FIRST_PROJECT_INO) return;
-    if (!this.layers.nodes.get(ino) && !(await this.layers.store.isStored(ino))) await this.search(ino, hint);
+    if (!this.layers.nodes.get(ino) && !(await this.layers.stored(ino))) await this.search(ino, hint);
     this.touch(ino);
   }
 

@@ -3,13 +3,17 @@ import { decodeName } from '../../base/names.js';
 import { readProcessFile } from './proc-stat.js';
 
 const THREADS_KEPT = 64;
+const EXIT_CODE_FIELD = 49;
 
 /**
- * Names the process behind a thread id. It reads only `comm` and `status`: the other files of /proc take locks
+ * Names the process behind a thread id. It reads only `comm`, `statm` and `status`: the other files of /proc take locks
  * that a process can hold while it waits for our own mount.
  */
 export class ProcessNames {
-  private readonly threads = new Map<number, { comm: number; raw: string; info: { pid: number; name: string } }>();
+  private readonly threads = new Map<
+    number,
+    { comm: number; statm?: number; raw: string; info: { pid: number; name: string } }
+  >();
   private readonly keys = new Map<number, { comm: number; key: string }>();
   private sweepAt = THREADS_KEPT;
   private readonly buffer = Buffer.alloc(64);
@@ -19,9 +23,9 @@ export class ProcessNames {
     return tid === 0 ? undefined : (this.read(tid) ?? this.read(tid));
   }
 
-  /** A random key for the process of a thread. A later process with the same id gets another. */
-  keyOf(tid: number): string | undefined {
-    const pid = this.of(tid)?.pid;
+  /** A random key for a process. A later one with the same id gets another. */
+  keyOf(process: { pid: number } | undefined): string | undefined {
+    const pid = process?.pid;
     if (pid === undefined) return undefined;
     const known = this.keys.get(pid);
     if (known && this.isAlive(known.comm)) return known.key;
@@ -32,6 +36,28 @@ export class ProcessNames {
       // It has ended, or this process has no descriptor left.
     }
     return this.keys.get(pid)?.key;
+  }
+
+  /** Whether a thread that waits for us is ending, because a signal killed its process. */
+  isDyingOfSignal(tid: number): boolean {
+    // It gives up its memory before its files. Until then, reading `stat` could wait for an exec that waits for us.
+    if (this.hasMemory(tid)) return false;
+    const stat = readProcessFile(tid, 'stat');
+    return (Number(stat.slice(stat.lastIndexOf(')') + 2).split(' ')[EXIT_CODE_FIELD]) & 0x7f) !== 0;
+  }
+
+  /** Asked at each close, so a known thread's `statm` stays open. */
+  private hasMemory(tid: number): boolean {
+    const thread = this.threads.get(tid);
+    try {
+      if (thread) thread.statm ??= openSync(`/proc/${tid}/statm`, 'r');
+      if (thread?.statm !== undefined)
+        return this.buffer.toString('latin1', 0, readSync(thread.statm, this.buffer, 0, 2, 0)) !== '0 ';
+    } catch {
+      // The id is now another thread's.
+      this.drop(tid);
+    }
+    return /^[1-9]/.test(readProcessFile(tid, 'statm'));
   }
 
   private isAlive(comm: number): boolean {
@@ -78,7 +104,7 @@ export class ProcessNames {
 
   private drop(tid: number): void {
     const thread = this.threads.get(tid);
-    if (thread) closeSync(thread.comm);
+    for (const fd of [thread?.comm, thread?.statm]) if (fd !== undefined) closeSync(fd);
     this.threads.delete(tid);
   }
 }
@@ -90,16 +116,6 @@ const STOPPING_SIGNALS = 0b100_0001_0000_0010;
 export function isBeingStopped(tid: number): boolean {
   const pending = readProcessFile(tid, 'status').matchAll(/^S(?:ig|hd)Pnd:\s*\w*(\w{4})$/gm);
   return [...pending].some(([, bits]) => Number.parseInt(bits as string, 16) & STOPPING_SIGNALS);
-}
-
-const EXIT_CODE_FIELD = 49;
-
-/** Whether a thread that waits for us is ending, because a signal killed its process. */
-export function isDyingOfSignal(tid: number): boolean {
-  // It gives up its memory before its files. Until then, reading `stat` could wait for an exec that waits for us.
-  if (/^VmSize:/m.test(readProcessFile(tid, 'status'))) return false;
-  const stat = readProcessFile(tid, 'stat');
-  return (Number(stat.slice(stat.lastIndexOf(')') + 2).split(' ')[EXIT_CODE_FIELD]) & 0x7f) !== 0;
 }
 
 /** Process ids mean something only within one boot and one PID namespace. */

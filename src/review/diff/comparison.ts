@@ -11,7 +11,14 @@ import type { Store } from '../../fs/store/store.js';
 import { MOVES, ORIGINALS, type Original } from '../../fs/store/tables.js';
 import type { Attr } from '../../fs/vfs.js';
 import { CONSISTENT, type WorkspaceCore } from '../../workspace/core.js';
-import { hashStored, isRefreshedIndex, storedBelow, storedBytes, storedContent } from '../../workspace/stored-files.js';
+import {
+  hasContents,
+  hashStored,
+  isRefreshedIndex,
+  storedBelow,
+  storedBytes,
+  storedContent,
+} from '../../workspace/stored-files.js';
 import { Areas } from '../areas.js';
 import { type Difference, readSmall, type Version } from './change.js';
 
@@ -203,12 +210,12 @@ export class Comparison {
     if (original.mode !== stored.mode) return false;
     if (!isFile(stored) && !isSymlink(stored)) return true;
     if (original.size !== stored.size) return false;
-    const current = original.sha256 === null ? this.layers?.project.stat(original.path) : undefined;
-    const sha256 =
-      current?.stamp === original.stamp
-        ? this.hashInProject(original.path, current, this.layers?.project)
-        : original.sha256;
-    return sha256 !== null && sha256 === (await hashStored(this.store, stored));
+    if (original.sha256 !== null) return original.sha256 === (await hashStored(this.store, stored));
+    const current = this.layers?.project.stat(original.path);
+    return (
+      current?.stamp === original.stamp &&
+      hasContents(this.store, stored, this.piecesInProject(original.path, current, this.layers?.project))
+    );
   }
 
   private async originalContent(original: Original): Promise<AsyncIterable<Uint8Array> | undefined> {

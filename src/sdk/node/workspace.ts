@@ -267,7 +267,7 @@ export class Workspace extends PortableWorkspace {
       return new Export(fs, damaged, signal).to(destination);
     }, CONSISTENT);
     const detail = { destination: typeof destination === 'string' ? resolve(destination) : '-', snapshot: at };
-    await this.write(({ audit }, owner) => audit.append(owner, { op: 'export', path: '/', detail }));
+    await this.write(async ({ audit }, owner) => audit.append(owner, { op: 'export', path: '/', detail }));
     return result;
   }
 

@@ -4,7 +4,7 @@ import type Sqlite from 'better-sqlite3-multiple-ciphers';
 import { sleep } from '../../base/clock.js';
 import { errorCode, SluiceError } from '../../base/errors.js';
 import type { Driver, Transaction, Value } from '../../fs/store/transactions/driver.js';
-import { checkpointOnThread } from './checkpoint-thread.js';
+import { Checkpointer, LOG_BYTES } from './checkpointer.js';
 import { type Encryption, explainUnreadable, locked, unlockings } from './cipher.js';
 import { type SqlEngine, SqliteTables } from './dialect.js';
 import { eraseFreePages } from './erasure.js';
@@ -23,8 +23,6 @@ export const FILE_SUFFIXES = ['', '-wal', '-shm', '-journal', '-turn', SYNC_SUFF
 const LOCK_WAIT_MS = 60_000;
 const COURTESY_WAIT_MS = 20;
 const WORTH_COMPACTING = 0.05;
-/** A checkpoint waits for the disk twice, so it should be rare. */
-const CHECKPOINT_BYTES = 32 * 2 ** 20;
 const AMPLE_BYTES = 2 ** 32;
 const AMPLE_FOR_MS = 1000;
 
@@ -50,7 +48,7 @@ export class SqliteFile implements Driver, SqlEngine {
   private dataVersion: unknown;
   private unsynced = false;
   private unlocking = '';
-  private isCommitLarge = false;
+  private checkpointer: Checkpointer | undefined;
   private space = { bytes: 0, measuredAt: 0 };
 
   private constructor(
@@ -155,21 +153,19 @@ export class SqliteFile implements Driver, SqlEngine {
       if (write && this.isAwaited()) await this.giveWay();
       await this.whenUnlocked(() => this.begin(write));
       const result = await work(this.tables);
-      if (this.isCommitLarge) await this.commitLarge();
-      else this.run(this.isInBorrowersTransaction ? 'RELEASE sluice' : 'COMMIT');
+      this.run(this.isInBorrowersTransaction ? 'RELEASE sluice' : 'COMMIT');
       this.unsynced ||= write;
       if (write) await this.flusher?.afterCommit();
+      if (write && !this.isInBorrowersTransaction) await this.checkpointer?.afterCommit();
       return result;
     } catch (error) {
       this.rollBack();
       throw error;
-    } finally {
-      this.isCommitLarge = false;
     }
   }
 
-  expectLargeCommit(): void {
-    this.isCommitLarge = this.path !== IN_MEMORY && !this.isInBorrowersTransaction;
+  whenCaughtUp(): Promise<void> | undefined {
+    return this.checkpointer?.isLong ? Promise.resolve(this.checkpointer.running) : undefined;
   }
 
   isAwaited(): boolean {
@@ -228,6 +224,7 @@ export class SqliteFile implements Driver, SqlEngine {
 
   /** Builds the file anew from its rows. */
   async rewrite(): Promise<void> {
+    await this.checkpointer?.running;
     // VACUUM builds a whole copy first. That belongs on the disk, unless it would lie there in the clear.
     if (!this.isEncrypted) this.database.pragma('temp_store = FILE');
     try {
@@ -241,19 +238,8 @@ export class SqliteFile implements Driver, SqlEngine {
   async close(): Promise<void> {
     connections.delete(this);
     this.flusher?.stop();
+    if (this.checkpointer?.running) await this.checkpointer.running;
     this.database.close();
-  }
-
-  /** The checkpoint that follows a commit takes time by its size, and waits for the disk twice. */
-  private async commitLarge(): Promise<void> {
-    const pages = Number(this.database.pragma('wal_autocheckpoint', { simple: true }));
-    this.database.pragma('wal_autocheckpoint = 0');
-    try {
-      this.run('COMMIT');
-    } finally {
-      this.database.pragma(`wal_autocheckpoint = ${pages}`);
-    }
-    await checkpointOnThread(this.path, this.unlocking);
   }
 
   private async lockExclusively(): Promise<void> {
@@ -274,9 +260,10 @@ export class SqliteFile implements Driver, SqlEngine {
       this.database.exec(`PRAGMA page_size = ${pageSize}; PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL;
         PRAGMA journal_size_limit = ${64 * 2 ** 20}; PRAGMA cache_size = -32768; PRAGMA temp_store = MEMORY; PRAGMA fullfsync = ON`),
     );
-    this.database.pragma(
-      `wal_autocheckpoint = ${CHECKPOINT_BYTES / Number(this.database.pragma('page_size', { simple: true }))}`,
-    );
+    const filePageSize = Number(this.database.pragma('page_size', { simple: true }));
+    if (this.path !== IN_MEMORY) this.checkpointer = new Checkpointer(this, this.path, this.unlocking, filePageSize);
+    // SQLite's own checkpoints, on this thread, are for when the other thread fails.
+    this.database.pragma(`wal_autocheckpoint = ${(3 * LOG_BYTES) / filePageSize}`);
     // Zeroes a deleted row in a page that stays in use, where `erase` doesn't always reach. It costs no extra write.
     this.database.pragma('secure_delete = FAST');
     if (schema.missing.length === 0) return;

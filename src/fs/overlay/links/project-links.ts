@@ -1,7 +1,7 @@
 import { isDirectory, isFile, S_IFREG } from '../../mode.js';
 import type { HostLinks, ReadLimits } from '../../policy/host-links.js';
-import type { Tree } from '../../store/tree/tree.js';
-import type { Ino } from '../../vfs.js';
+import type { Awaitable } from '../../store/transactions/driver.js';
+import type { Attr, Ino } from '../../vfs.js';
 import type { HostStat, Project } from '../project.js';
 import type { ProjectNodes } from '../project-nodes.js';
 import { HostSearch } from './host-search.js';
@@ -11,7 +11,7 @@ interface Layers {
   readonly project: Project;
   readonly host: Project;
   readonly nodes: ProjectNodes;
-  readonly tree: Tree;
+  stored(ino: Ino): Awaitable<Attr | undefined>;
 }
 
 /** Finds the other names of a project's file: those that the host has now, and those that a pin or a frozen copy kept. */
@@ -35,7 +35,7 @@ export class ProjectLinks implements HostLinks {
 
   async twinsOf(ino: Ino, limits: ReadLimits): Promise<string[]> {
     const node = this.layers.nodes.get(ino);
-    return node?.type !== S_IFREG || (await this.layers.tree.inodes.find(ino)) ? [] : this.twinsAt(node.path, limits);
+    return node?.type !== S_IFREG || (await this.layers.stored(ino)) ? [] : this.twinsAt(node.path, limits);
   }
 
   hasDirectory(path: string): boolean {

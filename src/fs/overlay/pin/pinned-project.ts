@@ -291,12 +291,21 @@ class PinnedHostFile implements HostFile {
   read(offset: number, into: Uint8Array): number {
     if (this.onHost && !this.kept) {
       const count = this.onHost.read(offset, into);
-      // Asked afterwards, since a write changes the times before the bytes.
-      const { raw } = this.onHost.stat();
-      if (raw.mtimeNs === this.pinned.raw.mtimeNs && raw.size === this.pinned.raw.size) return count;
+      if (this.isAsPinned(this.onHost)) return count;
     }
     this.kept ??= this.openKept();
     return this.kept.read(offset, into);
+  }
+
+  nextData(offset: number): number {
+    const found = this.kept ? undefined : this.onHost?.nextData?.(offset);
+    return found !== undefined && this.isAsPinned(this.onHost as HostFile) ? found : offset;
+  }
+
+  /** Ask after reading, since a write changes the times before the bytes. */
+  private isAsPinned(onHost: HostFile): boolean {
+    const { raw } = onHost.stat();
+    return raw.mtimeNs === this.pinned.raw.mtimeNs && raw.size === this.pinned.raw.size;
   }
 
   close(): void {

@@ -52,8 +52,8 @@ export interface Driver {
   transaction<T>(write: boolean, work: (transaction: Transaction) => Promise<T>): Promise<T>;
   /** Whether another process is waiting to write, so that a long transaction should end. */
   isAwaited?(): boolean;
-  /** Inside a transaction: its commit should leave what it can to another thread. */
-  expectLargeCommit?(): void;
+  /** Something to wait for, outside a transaction, if more bulk now would soon keep every writer waiting. */
+  whenCaughtUp?(): Promise<void> | undefined;
   /** For a database that can tell of other connections' commits, and so need not be polled. */
   onForeignCommit?(listener: () => void): void;
   /** Room left for new data, in bytes, if the database can tell. */

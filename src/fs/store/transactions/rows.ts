@@ -200,13 +200,17 @@ export class Rows {
     this.cacheOf(table).group(first).isComplete = true;
   }
 
-  /** Goes through a range of a table with a one-column key, a page at a time. */
+  /** Goes through a range of a table's first key column, a page at a time. */
   async *walk<Row extends object>(table: Table<Row>, range: Range = {}, limit = PAGE_ROWS): AsyncGenerator<Row> {
+    const [firstField, secondField] = table.columns.slice(0, table.keyLength).map(({ field }) => field);
     for (let above = range.above; ; ) {
       const page = await this.scan(table, { ...range, above, limit });
       yield* page;
       if (page.length < limit) return;
-      above = (page.at(-1) as Record<string, KeyPart>)[table.columns[0]?.field as string];
+      const last = page.at(-1) as Record<string, KeyPart>;
+      above = last[firstField as string] as KeyPart;
+      // The page may have ended among rows that share their first key part.
+      if (secondField) yield* await this.scan(table, { equal: [above], above: last[secondField] });
     }
   }
 
@@ -228,6 +232,12 @@ export class Rows {
     for (const cache of this.tables.values()) if (cache.dirty.length > 0) await this.flushTable(cache);
     this.pendingBytes = 0;
     if (this.isCrowded) this.reset();
+  }
+
+  flushOnly(table: Table): Promise<void> {
+    const cache = this.cacheOf(table);
+    this.pendingBytes -= cache.dirty.length * ROW_BYTES;
+    return this.flushTable(cache);
   }
 
   private get isCrowded(): boolean {

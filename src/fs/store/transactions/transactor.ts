@@ -1,5 +1,6 @@
 import { errorMessage, FsError, SluiceError } from '../../../base/errors.js';
 import type { Invalidation, TransactionMode } from '../../vfs.js';
+import { AUDIT } from '../tables.js';
 import { Commits } from './commits.js';
 import type { Awaitable, Driver } from './driver.js';
 import { Feed } from './feed.js';
@@ -8,11 +9,22 @@ import { Rows, WriteFailure } from './rows.js';
 const WRITE_GROUP_MS = 180;
 const READ_GROUP_MS = 30;
 const GROUP_TICK_MS = 10;
-const MAX_GROUP_BYTES = 32 * 2 ** 20;
-const LARGE_COMMIT_BYTES = 16 * 2 ** 20;
+/** A commit keeps all calls waiting, for about a millisecond a megabyte. */
+const MAX_GROUP_BYTES = 8 * 2 ** 20;
+/** As many events as one statement stores. */
+const CATCH_UP_ITEMS = 6;
 const POLL_MS = 50;
 /** Kept free on the disk, so that what has been acknowledged can always be committed. */
 const RESERVED_BYTES = 2 ** 20;
+
+/** What operations have been answered for, but have yet to put into rows. */
+export interface Backlog {
+  readonly size: number;
+  /** Puts the oldest `count` items into rows. */
+  drain(count?: number): void;
+  /** The transaction has been lost. */
+  discard(): void;
+}
 
 interface Group {
   readonly write: boolean;
@@ -38,6 +50,12 @@ export class Transactor {
   lostGroups = 0;
   /** The latest failure to commit what had been acknowledged. */
   latestLoss: SluiceError | undefined;
+  /** How often another connection was found to have committed. */
+  foreignCommits = 0;
+  /** Set for an operation whose caller can take a `MustPrepare`. */
+  mayPrepare = false;
+  /** Work that the operations of a group have put off. */
+  backlog: Backlog | undefined;
   private readonly commitHooks: (() => Awaitable<void>)[] = [];
   private busy = false;
   private readonly waiting: (() => void)[] = [];
@@ -70,6 +88,7 @@ export class Transactor {
         if (mode === 'read' || mode === 'write') return await this.runAlone(write, work);
         await this.beginGroup(write);
       }
+      if (mode === 'read') this.drainBacklog();
       this.rows.beginOperation(true);
       try {
         const result = await work();
@@ -83,10 +102,25 @@ export class Transactor {
         throw error.cause;
       }
     } finally {
+      this.mayPrepare = false;
       const next = this.waiting.shift();
       if (next) next();
       else this.busy = false;
     }
+  }
+
+  /** Whether the operation in hand will be answered before its commit. */
+  get isGrouped(): boolean {
+    return this.group?.write === true;
+  }
+
+  /** For a front end that is waiting for its next request: does a little of the commit's work, if there is any. */
+  catchUp(): Promise<void> | undefined {
+    if (this.busy || !this.isGrouped || (this.backlog?.size ?? 0) < CATCH_UP_ITEMS) return undefined;
+    return this.exclusively(async () => {
+      this.drainBacklog(CATCH_UP_ITEMS);
+      await this.rows.flushOnly(AUDIT).catch((error: WriteFailure) => this.endGroup(error.cause));
+    });
   }
 
   measureFreeBytes(): number {
@@ -161,6 +195,11 @@ export class Transactor {
     }
   }
 
+  private drainBacklog(count?: number): void {
+    this.rows.beginOperation(false);
+    this.backlog?.drain(count);
+  }
+
   private waitForMutex(): Promise<void> {
     this.beforeWaiting?.();
     return new Promise((resolve) => this.waiting.push(resolve));
@@ -187,6 +226,7 @@ export class Transactor {
       const result = await this.driver.transaction(write, async (transaction) => {
         this.rows.attach(transaction);
         this.freeBytes = undefined;
+        if (transaction.othersWrote) this.foreignCommits++;
         if (transaction.othersWrote) await this.feed.catchUp();
         const value = await work();
         if (write) {
@@ -194,7 +234,6 @@ export class Transactor {
           await this.feed.publish();
         }
         await this.rows.flush();
-        if (this.rows.pacer && this.rows.writtenBytes > LARGE_COMMIT_BYTES) this.driver.expectLargeCommit?.();
         return value;
       });
       committed = true;
@@ -255,6 +294,7 @@ export class Transactor {
       await group.end(failure);
     } catch (error) {
       this.rows.undoOperation();
+      this.backlog?.discard();
       this.rows.reset();
       if (!group.write) return;
       this.hasUnreportedLoss = true;

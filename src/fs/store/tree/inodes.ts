@@ -147,6 +147,7 @@ export class Inodes {
     this.transactor.reserve(0);
     this.rows.insert(INODES, attr);
     if (isDirectory(attr)) this.rows.declareComplete(DENTRIES, attr.ino);
+    this.xattrs.declareNone(attr.ino);
     if (target !== undefined) this.rows.insert(SYMLINKS, { ino: attr.ino, target });
   }
 

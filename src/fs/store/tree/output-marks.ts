@@ -20,6 +20,10 @@ export interface OutputMark {
 export const WRITER_KILLED = 'its writer was killed';
 export const WRITE_REFUSED = 'a write to it was refused';
 
+const [encoder, decoder] = [new TextEncoder(), new TextDecoder()];
+/** Each write looks at its file's mark, which is usually the last one set. */
+let latest: { value: Uint8Array; mark: OutputMark } | undefined;
+
 export const withRun = (runs: OutputMark['runs'], run: string | undefined): OutputMark['runs'] =>
   run === undefined || runs?.includes(run) ? runs : [...(runs ?? []), run];
 
@@ -40,7 +44,9 @@ export class OutputMarks {
 
   set(ino: Ino, mark: OutputMark): Promise<void> {
     const text = JSON.stringify(mark);
-    return this.xattrs.setOwn(ino, OUTPUT_MARK, text === '{}' ? undefined : new TextEncoder().encode(text));
+    const value = text === '{}' ? undefined : encoder.encode(text);
+    if (value) latest = { value, mark };
+    return this.xattrs.setOwn(ino, OUTPUT_MARK, value);
   }
 
   /** The files that a run has written in place, and which have yet to learn how it ended. */
@@ -53,4 +59,4 @@ export class OutputMarks {
 }
 
 const decode = (value: Uint8Array | undefined): OutputMark =>
-  value ? JSON.parse(new TextDecoder().decode(value)) : {};
+  !value ? {} : value === latest?.value ? latest.mark : JSON.parse(decoder.decode(value));

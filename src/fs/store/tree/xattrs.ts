@@ -34,12 +34,17 @@ export class Xattrs {
     return this.anyExist !== false;
   }
 
+  /** Spares a new inode its queries. */
+  declareNone(ino: Ino): void {
+    if (this.anyExist) this.rows.declareComplete(XATTRS, ino);
+  }
+
   async get(ino: Ino, name: string): Promise<Uint8Array | undefined> {
     return name === OUTPUT_MARK ? undefined : (await this.rows.get(XATTRS, ino, name))?.value;
   }
 
   async list(ino: Ino): Promise<string[]> {
-    return (await this.all(ino)).map((row) => row.name);
+    return (await this.all(ino)).map((row) => row.name).sort();
   }
 
   async bytes(ino: Ino): Promise<number> {
@@ -77,7 +82,7 @@ export class Xattrs {
 
   private async withOwn(ino: Ino): Promise<Xattr[]> {
     this.anyExist ??= (await this.rows.scan(XATTRS, { limit: 1 })).length > 0;
-    return this.anyExist ? this.rows.scan(XATTRS, { equal: [ino] }) : [];
+    return this.anyExist ? this.rows.list(XATTRS, ino) : [];
   }
 
   async removeAll(ino: Ino): Promise<void> {

@@ -28,6 +28,7 @@ function act({ kind, isDirectory, way, name }, open) {
     return fd;
   };
   for (const part of way) at = enter(part, (stat) => stat.isDirectory());
+  if (kind === 'list') return fs.readdirSync('/proc/self/fd/' + at);
   const path = within(at, name);
   if (kind === 'removed') return isDirectory ? fs.rmdirSync(path) : fs.unlinkSync(path);
   try {
@@ -70,11 +71,18 @@ export class MimeProcess {
   ) {}
 
   /** Resolves when the calls are over, however they went. One at a time. */
-  async act({ kind, attr, directory, name }: News): Promise<void> {
+  act({ kind, attr, directory, name }: News): Promise<void> {
+    return this.give({ kind, isDirectory: isDirectory(attr), way: pathParts(directory).map(hex), name: hex(name) });
+  }
+
+  list(directory: string): Promise<void> {
+    return this.give({ kind: 'list', way: pathParts(directory).map(hex) });
+  }
+
+  private async give(order: object): Promise<void> {
     clearTimeout(this.idle);
     if (!this.child) await this.ended;
     this.child ??= this.start();
-    const order = { kind, isDirectory: isDirectory(attr), way: pathParts(directory).map(hex), name: hex(name) };
     await new Promise<void>((resolve) => {
       this.onDone = resolve;
       this.child?.stdin.write(`${JSON.stringify(order)}\n`);

@@ -13,15 +13,17 @@ import { MimeProcess } from './mime-process.js';
 const FIRST_PHANTOM_INO = 2 ** 51;
 /** No real handle has this number, so its RELEASE does nothing. */
 const NO_HANDLE = 0;
+const LISTING_OPCODES: readonly number[] = [Opcode.OPENDIR, Opcode.READDIR, Opcode.READDIRPLUS];
 
 /**
  * The kernel raises inotify events only for system calls, never at a server's word. So a process makes the call that
- * would have caused a change, and is told here that it worked. Its requests reach no other handler, and only read the
+ * would have caused a change, and is told here that it worked. Its requests only read the
  * volume, so they change nothing and leave nothing in the log.
  */
 export class Mime {
   private readonly password = randomBytes(16).toString('hex');
   private readonly process: MimeProcess;
+  private listed: Ino | undefined;
   private news: News | undefined;
   /** The kernel has been given the entry as it was before the news. */
   private isStaged = false;
@@ -38,6 +40,18 @@ export class Mime {
 
   isActor(request: Request): boolean {
     return request.pid === this.process.pid;
+  }
+
+  /** These requests are the only ones that the usual handlers get. */
+  isListing({ node, opcode }: Request): boolean {
+    return node === this.listed && LISTING_OPCODES.includes(opcode);
+  }
+
+  /** Has the kernel list a directory, and so learn its entries. */
+  async list(ino: Ino, path: string): Promise<void> {
+    this.listed = ino;
+    await this.process.list(path);
+    this.listed = undefined;
   }
 
   async perform(news: News): Promise<void> {

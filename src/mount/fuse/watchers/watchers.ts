@@ -4,22 +4,29 @@ import type { Session } from '../session.js';
 import { compare, listQuietly } from './comparison.js';
 import { KnownTree } from './known-tree.js';
 import { Mime } from './mime.js';
+import { WarmUp } from './warm-up.js';
 
 /** Lets a burst of changes gather, and shows whether programs are using the mount. */
 const PAUSE_MS = 10;
 /** While programs use the mount, this long passes between two directories that are listed unasked. */
 const BUSY_PAUSE_MS = 50;
+/** A mount that has had no request for this long is at rest. */
+const REST_MS = 200;
 /** Requests wait while this many names are compared. */
 const NAMES_AT_ONCE = 64;
 
-/** Tells the programs that watch a mount, with inotify or fanotify, of the changes that were not made through it. */
+/**
+ * Tells the programs that watch a mount, with inotify or fanotify, of the changes that were not made through it. With
+ * nothing to tell and the mount at rest, it fills the kernel's cache.
+ */
 export class Watchers {
   readonly known: KnownTree;
   readonly mime: Mime;
-  /** Set at each request. */
+  /** Set at each request but the mime's. */
   isMountBusy = false;
   /** By directory, the names that may have changed. */
   private readonly suspects = new Map<Ino, Set<Name> | 'all'>();
+  private readonly warmUp: WarmUp | undefined;
   private isWorking = false;
   private isStopped = false;
 
@@ -32,11 +39,15 @@ export class Watchers {
       onUnsurveyed: () => this.wake(),
       onDropped: (ino) => session.cache.holds(ino) || session.volume.forget(ino),
     });
+    // Only a run unmounts by itself. A person's `umount` could find the mount busy.
+    const isWorthIt = session.options.run !== undefined && !session.hearsCloses;
+    this.warmUp = isWorthIt ? new WarmUp(this.known) : undefined;
     this.wake();
   }
 
   changed(change: Invalidation): void {
     const { known, suspects } = this;
+    if (change === 'everything') this.warmUp?.restart();
     if (change === 'everything') for (const ino of known.directories.keys()) suspects.set(ino, 'all');
     else {
       for (const { parent, name } of [...change.entries, ...change.inodes.flatMap((ino) => known.entryOf(ino) ?? [])]) {
@@ -61,10 +72,16 @@ export class Watchers {
   private async work(): Promise<void> {
     const { known, suspects } = this;
     await sleep(PAUSE_MS, undefined, { ref: false });
-    while (!this.isStopped) {
+    for (let isAtRest = false; !this.isStopped; ) {
       const [suspect] = suspects;
       const [directory, names] = suspect ?? [known.unsurveyed.values().next().value, 'all' as const];
-      if (directory === undefined) break;
+      isAtRest &&= !this.isMountBusy;
+      if (directory === undefined) {
+        if (this.warmUp?.isDone !== false || !this.session.volume.reportsAllChanges) break;
+        if (isAtRest) await this.warmUp.step((ino, path, room) => this.show(ino, path, room));
+        else isAtRest = await this.rests();
+        continue;
+      }
       suspects.delete(directory);
       this.isMountBusy = false;
       // A workspace that fails tells the next program that calls on it.
@@ -72,6 +89,20 @@ export class Watchers {
       if (suspects.size === 0 && this.isMountBusy) await sleep(BUSY_PAUSE_MS, undefined, { ref: false });
     }
     this.isWorking = false;
+  }
+
+  /** Resolves early if there is news to tell. */
+  private async rests(): Promise<boolean> {
+    this.isMountBusy = false;
+    for (let waited = 0; waited < REST_MS && this.suspects.size === 0; waited += BUSY_PAUSE_MS)
+      await sleep(BUSY_PAUSE_MS, undefined, { ref: false });
+    return !this.isMountBusy && this.suspects.size === 0;
+  }
+
+  /** A refusal would be logged as the agent's, so the listing is first tried quietly. */
+  private async show(ino: Ino, path: string, room: number): Promise<void> {
+    const names = await this.read((vfs, caller) => listQuietly(vfs, caller, ino)).catch(() => undefined);
+    if (names && names.size <= room && !this.isStopped) await this.mime.list(ino, path);
   }
 
   private async check(ino: Ino, suspected: ReadonlySet<Name> | 'all'): Promise<void> {

@@ -1,0 +1,180 @@
+// The long parts of a copy-up and of a directory's rename, in steps between which other calls are served.
+import { sleep } from '../../base/clock.js';
+import { errorCode } from '../../base/errors.js';
+import { childPath, isWithin } from '../../base/paths.js';
+import { isDirectory } from '../mode.js';
+import { INODES } from '../store/tables.js';
+import { type FollowUp, MustPrepare, type Step } from '../store/transactions/long-work.js';
+import type { Ino, Name } from '../vfs.js';
+import { copyMark, FileCopy, isPartialCopy, partialCopy } from './file-copy.js';
+import type { Layers } from './layers.js';
+import type { ProjectNode } from './project-nodes.js';
+import { whenAtRest } from './steady-read.js';
+
+/** How long one step keeps the others waiting. */
+export const STEP_MS = 5;
+const OTHERS_COPY_POLL_MS = 50;
+
+/** A directory that is ready to move: all below it is stored, and deleted in the project's layer. */
+interface ReadyTree {
+  readonly path: string;
+  /** What must still be noted as moved. */
+  readonly entries: { readonly path: string; readonly ino: Ino }[];
+  readonly foreignCommits: number;
+  movedTo?: string;
+}
+
+interface Unwalked {
+  readonly path: string;
+  readonly ino: Ino;
+  names?: Name[];
+}
+
+export class Preparations {
+  private readonly trees = new Map<ReadyTree, 'walking' | 'ready'>();
+
+  constructor(private readonly layers: Layers) {
+    layers.store.transactor.feed.onEverything(() => this.trees.clear());
+  }
+
+  /** Leaves the file copied up, unless it has been replaced meanwhile. */
+  ofFile(node: ProjectNode, keepsText: boolean): MustPrepare {
+    return new MustPrepare(async (step, cleanUp) => {
+      const file = this.layers.nodes.openFile(node, this.layers.project);
+      try {
+        const copy = new FileCopy(this.layers.store, node.ino, file, await whenAtRest(file), keepsText);
+        await this.copy(step, cleanUp, node, copy);
+      } finally {
+        this.layers.nodes.closeFile(node);
+      }
+      return undefined;
+    });
+  }
+
+  ofTree(path: string, ino: Ino): MustPrepare {
+    return new MustPrepare(async (step, cleanUp) => {
+      const tree: ReadyTree = { path, entries: [], foreignCommits: this.layers.store.transactor.foreignCommits };
+      this.touched(path);
+      this.trees.set(tree, 'walking');
+      try {
+        for (const stack: Unwalked[] = [{ path, ino }]; stack.length > 0; ) {
+          const obstacle = await step(() => this.walk(stack, tree));
+          await obstacle?.prepare(step, cleanUp);
+        }
+      } catch (error) {
+        this.trees.delete(tree);
+        throw error;
+      }
+      if (this.trees.has(tree)) this.trees.set(tree, 'ready');
+      return this.notingMoves(tree);
+    });
+  }
+
+  /** Whether the directory at `from` needs no more work before it moves. */
+  takeReady(from: string, to: string): boolean {
+    const { foreignCommits } = this.layers.store.transactor;
+    const [tree] = [...this.trees].find(([{ path }, state]) => path === from && state === 'ready') ?? [];
+    if (tree?.foreignCommits !== foreignCommits) return false;
+    tree.movedTo = to;
+    this.layers.store.rows.onUndo(() => Object.assign(tree, { movedTo: undefined }));
+    return true;
+  }
+
+  /** A path has lost its whiteout, so what was prepared around it no longer holds. */
+  touched(path: string): void {
+    for (const tree of this.trees.keys())
+      if (isWithin(path, tree.path) || isWithin(tree.path, path)) this.trees.delete(tree);
+  }
+
+  private async copy(step: Step, cleanUp: Step, node: ProjectNode, copy: FileCopy): Promise<void> {
+    const { layers } = this;
+    const { inodes, entries } = layers.tree;
+    const held = [node.ino, copyMark(node.ino)];
+    const begin = async (): Promise<'begun' | 'stored' | 'under way'> => {
+      await layers.dropDeadCopy(node.ino);
+      const stored = await inodes.find(node.ino);
+      if (stored) return isPartialCopy(stored) ? 'under way' : 'stored';
+      inodes.add(partialCopy(copy.attr, 0));
+      await entries.addOrphan(partialCopy(copy.attr, 0), node.path);
+      for (const ino of held) inodes.holds.acquire(ino, true);
+      return 'begun';
+    };
+    const goOn = async (): Promise<boolean> => {
+      const partial = await inodes.find(node.ino);
+      // As after a restore. The call then begins again.
+      if (!partial || !isPartialCopy(partial) || partial.size !== copy.offset) return false;
+      if (await copy.copyUntil(performance.now() + STEP_MS)) {
+        await entries.removeOrphan(partial);
+        await layers.finishCopy(copy, partial);
+        return false;
+      }
+      await entries.chargeGrowth(partial, copy.offset - partial.size);
+      layers.store.rows.replace(INODES, partial, partialCopy(copy.attr, copy.offset));
+      return true;
+    };
+    let state = await step(begin);
+    for (; state === 'under way'; state = await step(begin)) await sleep(OTHERS_COPY_POLL_MS);
+    if (state === 'stored') return;
+    try {
+      while (await step(goOn));
+    } finally {
+      await cleanUp(async () => {
+        for (const ino of held) inodes.holds.release(ino, true);
+        await layers.dropDeadCopy(node.ino);
+      });
+    }
+  }
+
+  /** A stored entry hides its whiteout, so nothing shows yet. Resolves to a file that needs steps of its own. */
+  private async walk(stack: Unwalked[], tree: ReadyTree): Promise<MustPrepare | undefined> {
+    const { layers } = this;
+    for (const deadline = performance.now() + STEP_MS; performance.now() < deadline; ) {
+      const directory = stack.at(-1);
+      if (!directory) break;
+      directory.names ??= await layers.namesToMove(directory.path, directory.ino);
+      const name = directory.names.at(-1);
+      if (name === undefined) {
+        stack.pop();
+        continue;
+      }
+      const path = childPath(directory.path, name);
+      const attr = (await layers.tree.entries.child(directory.ino, name)) ?? (await layers.projectEntry(path));
+      try {
+        if (attr) await layers.copyUp(attr.ino, 'move');
+      } catch (error) {
+        if (error instanceof MustPrepare) return error;
+        if (errorCode(error) !== 'ESTALE') throw error;
+        // Somebody has moved or replaced it.
+        this.trees.delete(tree);
+        stack.length = 0;
+        break;
+      }
+      directory.names.pop();
+      if (!attr) continue;
+      if (isDirectory(attr)) stack.push({ path, ino: attr.ino });
+      const wasInProject = (await layers.originals.get(path)) !== undefined;
+      await layers.whiteout(path);
+      if (wasInProject) tree.entries.push({ path, ino: attr.ino });
+    }
+    return undefined;
+  }
+
+  /** After a crash in these steps, the remaining files count as deleted and added. That loses nothing. */
+  private notingMoves(tree: ReadyTree): FollowUp {
+    const { moves, tree: stored } = this.layers;
+    return async (step) => {
+      this.trees.delete(tree);
+      const { path: from, movedTo, entries } = tree;
+      while (movedTo !== undefined && entries.length > 0) {
+        await step(async () => {
+          for (const deadline = performance.now() + STEP_MS; performance.now() < deadline; ) {
+            const entry = entries.pop();
+            if (!entry) return;
+            const path = movedTo + entry.path.slice(from.length);
+            if ((await stored.entries.at(path))?.ino === entry.ino) await moves.noteMovedFrom(entry.path, path);
+          }
+        });
+      }
+    };
+  }
+}
