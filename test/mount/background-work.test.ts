@@ -45,7 +45,7 @@ test.each(['SIGTERM', 'SIGKILL'])('%s during a copy-up leaves a sound workspace 
   });
   run.child.kill(signal);
   await run.finished;
-  expect(await succeeds(project.sh(`sluice diff ${file}; sluice fsck ${file} >&2`))).toBe('');
+  expect(await succeeds(project.sh(`sluice diff ${file}; sluice fsck ${file} >&2`))).toBe('No changes\n');
   await succeeds(project.sh(`sluice run --session ${file} -- sh -c 'test $(stat -c %s large) = ${600 * MIB}'`));
   expect(statSync(file).size).toBeLessThan(500 * MIB);
 });

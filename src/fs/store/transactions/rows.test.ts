@@ -6,9 +6,10 @@ import { XATTRS } from '../tables.js';
 test.each([1, 2, 3, 4, 9, 10])('a walk in pages of %i misses no row that shares its first key part', async (limit) => {
   const local = await LocalWorkspace.open({ path: ':memory:' });
   const all = [1, 2, 3].flatMap((ino) => ['a', 'b', 'c'].map((name) => ({ ino, name, value: Buffer.from(name) })));
-  await local.write(async ({ rows }) => {
+  const { rows } = local.store;
+  await local.write(async () => {
     for (const row of all) rows.insert(XATTRS, row);
   });
-  expect(await local.read(({ rows }) => collect(rows.walk(XATTRS, {}, limit)))).toEqual(all);
+  expect(await local.read(() => collect(rows.walk(XATTRS, {}, limit)))).toEqual(all);
   await local.close();
 });
