@@ -71,6 +71,8 @@ export interface Channel<Entry extends OutputEntry = OutputEntry> {
   readonly pollMs: number;
   /** False only if the workspace is known to be as it was at the last call. */
   mayHaveChanged(): Promise<boolean>;
+  /** Whether its last task has ended, and taken all files along. */
+  hasEnded(): Promise<boolean>;
   /** What is finished in `output/`, a directory before its contents, and what is not. */
   listOutput(leniency: Leniency): Promise<{ finished: Entry[]; skipped: Skipped[] }>;
   /** A file's contents or a link's target. Throws `BeingChanged` unless the listed version is still there. */

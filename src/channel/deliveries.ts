@@ -15,7 +15,7 @@ import type { OutputEntry } from './channel.js';
 /** Below this many lines, a record is not worth rewriting. */
 const COMPACT_FROM = 1000;
 
-type Delivery = [version: string, stamp: string, doubt?: string];
+type Delivery = [version: string, stamp: string, provisionalFrom?: string];
 
 const digest = (text: string): string => nodeHashing.of(JSON.stringify(text)).slice(0, 24);
 const stampOf = ({ ino, size, mtimeNs }: BigIntStats): string => `${ino}:${size}:${mtimeNs}`;
@@ -23,7 +23,7 @@ const stampOf = ({ ino, size, mtimeNs }: BigIntStats): string => `${ino}:${size}
 /**
  * What this person's extracts have put into one directory, from any workspace. Each line of its record has the digest
  * of a path, the digest of the version that came, the stamp of the file that was left there, and
- * `?` if its run had not ended.
+ * the digest of its workspace if its run had not ended.
  */
 export class Deliveries {
   readonly #file: string;
@@ -50,8 +50,9 @@ export class Deliveries {
     return this.#known.get(digest(path))?.[0] === digest(this.source + version);
   }
 
+  /** Whether this workspace delivered it before its run had ended. */
   isProvisional(path: string): boolean {
-    return this.#known.get(digest(path))?.[2] !== undefined;
+    return this.#known.get(digest(path))?.[2] === digest(this.source);
   }
 
   /** The copy of a version that has turned out to be whole is kept for good. */
@@ -71,7 +72,7 @@ export class Deliveries {
     left: BigIntStats | undefined,
   ): void {
     const entry: Delivery = [digest(this.source + version), left ? stampOf(left) : '-'];
-    if (provisional) entry.push('?');
+    if (provisional) entry.push(digest(this.source));
     this.#record(path, entry);
   }
 

@@ -23,6 +23,7 @@ import { nodeHashing } from '../workspace/hashing/node.js';
 import { flushToDisk, writeNewFile } from '../workspace/host-files.js';
 import type { Channel, Extracted, OutputEntry } from './channel.js';
 import { Deliveries } from './deliveries.js';
+import { RUN_UNDER_WAY } from './unfinished.js';
 
 /** Each entry costs an lstat for every directory above it. */
 const MAX_LEVELS = 256;
@@ -104,6 +105,8 @@ export class Destination {
       if (this.made.has(path)) chmodSync(target, hostMode(entry));
       return undefined;
     }
+    // A copy that may be taken back must not cost a whole one.
+    if (existing && entry.provisional && !this.overwrite && !this.deliveries.isProvisional(path)) return RUN_UNDER_WAY;
     const draft = hostPath(`${parentPath(destination)}/.sluice-${randomBytes(6).toString('hex')}.tmp`);
     const hash = nodeHashing.start();
     let size = 0;
@@ -137,7 +140,7 @@ export class Destination {
     return { path, destination, size, sha256: hash.digest('hex') };
   }
 
-  /** Removes a copy that came before its run failed, unless somebody has changed it. Says whether it did. */
+  /** Removes a copy that came before its run had ended, unless somebody has changed it. Says whether it did. */
   withdraw(path: string): boolean {
     if (!this.deliveries.isProvisional(path)) return false;
     const target = hostPath(this.hostPathOf(path));

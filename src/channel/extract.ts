@@ -25,6 +25,8 @@ export interface ExtractResult {
   readonly skipped: Skipped[];
   /** How many files an earlier extract has delivered to this directory as they are. */
   readonly unchanged: number;
+  /** The paths whose early copies were taken back, if there are any. */
+  readonly withdrawn?: string[];
   /** `scratch/` has been emptied, and a task-scoped workspace has lost all its files. */
   readonly taskEnded: boolean;
 }
@@ -36,6 +38,7 @@ export async function extract<Entry extends OutputEntry>(
   { follow, signal, force, partial, live = follow, overwrite = false, onFile, onProgress }: ExtractOptions = {},
 ): Promise<ExtractResult> {
   let files: Extracted[] = [];
+  const withdrawn = new Set<string>();
   const copiedVersions = new Map<string, string>();
   let destination: Destination | undefined;
   let [bytes, total] = [0, 0];
@@ -83,17 +86,29 @@ export async function extract<Entry extends OutputEntry>(
     return outcomes;
   }
 
+  /** Takes back the early copies of files whose run has since failed, or removed them. */
+  async function withdrawSpoilt(to: Destination, finished: Entry[], skipped: Skipped[]): Promise<void> {
+    for (const entry of finished) if (!entry.provisional) to.deliveries.confirm(entry);
+    const hasVersion = new Set(finished.map(({ path }) => path));
+    const left = new Set(skipped.map(({ path }) => path));
+    const removed = [...copiedVersions.keys()].filter(
+      (path) => !hasVersion.has(path) && !left.has(path) && to.deliveries.isProvisional(path),
+    );
+    const failed = skipped.flatMap(({ path, cure }) => (cure === 'partial' && !hasVersion.has(path) ? path : []));
+    // The end of a task removes whole files too.
+    for (const path of removed.length > 0 && !(await channel.hasEnded()) ? [...failed, ...removed] : failed) {
+      if (!onHost(() => to.withdraw(path))) continue;
+      copiedVersions.delete(path);
+      withdrawn.add(path);
+      files = files.filter((file) => file.path !== path);
+    }
+  }
+
   async function pass(isLast: boolean): Promise<ExtractResult> {
     const { finished, skipped } = await channel.listOutput({ partial, live });
     destination ??= onHost(() => new Destination(directory, channel, overwrite));
     const to = destination;
-    for (const entry of finished) if (!entry.provisional) to.deliveries.confirm(entry);
-    const hasVersion = new Set(finished.map(({ path }) => path));
-    for (const { path, cure } of skipped) {
-      if (cure !== 'partial' || hasVersion.has(path) || !onHost(() => to.withdraw(path))) continue;
-      copiedVersions.delete(path);
-      files = files.filter((file) => file.path !== path);
-    }
+    await withdrawSpoilt(to, finished, skipped);
     const uncopied = finished.filter((each) => copiedVersions.get(each.path) !== each.version);
     const changed = uncopied
       .filter((each) => overwrite || !to.deliveries.has(each.path, each.version))
@@ -117,9 +132,11 @@ export async function extract<Entry extends OutputEntry>(
     for (const path of outdated) skipped.push({ path, reason: 'it has changed since it was copied' });
     for (const [, file] of copies) {
       files.push(file);
+      withdrawn.delete(file.path);
       onFile?.(file);
     }
-    return { files, skipped, unchanged: uncopied.length - changed.length, taskEnded };
+    const unchanged = uncopied.length - changed.length;
+    return { files, skipped, unchanged, taskEnded, ...(withdrawn.size > 0 && { withdrawn: [...withdrawn] }) };
   }
 
   for (let hasSkipped = false; follow && !signal?.aborted; await sleep(channel.pollMs))

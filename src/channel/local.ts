@@ -43,6 +43,7 @@ export function localChannel(
       lastSeq = (await workspace.read(() => store.audit.last())).seq;
       return lastSeq !== before;
     },
+    hasEnded: async () => (await workspace.accessConfig()).stored.hasEnded === true,
     async listOutput(leniency) {
       const hasAbandoned = (await workspace.read(() => abandonedRuns(store))).length > 0;
       // Even with nothing to write, asking for the lock has a live mount commit what it has answered.

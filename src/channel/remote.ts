@@ -16,7 +16,8 @@ const POLL_MS = 500;
 type RemoteEntry = OutputEntry & RemoteStat & { readonly snapshot: number | undefined; readonly leniency: Leniency };
 
 /** The workspace must have been connected to with the tenant's token. */
-export function remoteChannel({ url, fs, routes }: RemoteWorkspace, privatePaths: readonly string[]): Channel {
+export function remoteChannel(workspace: RemoteWorkspace, privatePaths: readonly string[]): Channel {
+  const { url, fs, routes } = workspace;
   const { transport } = routes;
   const input: InputWriter = {
     lstat: (path) => fs.lstat(path),
@@ -48,6 +49,7 @@ export function remoteChannel({ url, fs, routes }: RemoteWorkspace, privatePaths
     },
     pollMs: POLL_MS,
     mayHaveChanged: async () => true,
+    hasEnded: async () => (await workspace.info()).status === 'ended',
     async listOutput(leniency) {
       type Listing = {
         files: (WireStat & { path: string; snapshot?: number; provisional?: true })[];

@@ -1,4 +1,4 @@
-import { errorCode, SluiceError } from '../base/errors.js';
+import { errorCode, FsError, SluiceError } from '../base/errors.js';
 import { checkAgentLinks } from '../fs/gate/agent-links.js';
 import { Behaviour, NO_BASELINE } from '../fs/gate/behaviour.js';
 import { directRunBusy } from '../fs/gate/direct-run-guard.js';
@@ -10,6 +10,7 @@ import type { AccessConfig } from '../fs/policy/access-config.js';
 import type { LeaseKind } from '../fs/store/leases.js';
 import type { Store } from '../fs/store/store.js';
 import type { SnapshotRow } from '../fs/store/tables.js';
+import { MustPrepare } from '../fs/store/transactions/long-work.js';
 import type { Caller, Vfs } from '../fs/vfs.js';
 import { AsyncContext } from './async-context.js';
 import { Batch, MAX_BATCH_MS } from './batch.js';
@@ -188,7 +189,8 @@ export class WorkspaceCore {
         return batch.run(running).catch((error) => {
           // Its other branches may still be running, and must not go on outside it.
           this.batch.linger(running, MAX_BATCH_MS);
-          throw error;
+          // The program's function must not run twice.
+          throw error instanceof MustPrepare ? new FsError(error.code, 'a mount is copying the file') : error;
         });
       });
     });

@@ -43,6 +43,7 @@ export async function followBelow(layers: Layers, path: string, isMounted: boole
 export async function followProject(layers: Layers): Promise<void> {
   const { store, tree, originals, project } = layers;
   if (!(await store.leases.isHeld('serve'))) {
+    await layers.preparations.undoInterrupted();
     await originals.revealAdditions();
     await originals.noteMergedUnderRun();
     await originals.noteAppliedUnderRun();

@@ -113,6 +113,28 @@ describe('an unfinished file', () => {
     expect([delivered(), project.read('out/old')]).toEqual([['edited', 'old'], 'whole\n']);
   });
 
+  test("is taken back by --follow when its run removes it, and never costs another workspace's result", async () => {
+    const { project, start, extract, delivered } = await channel();
+    const other = (script) => project.sluice(['run', '--output', 'out', 'sh', '-c', script]);
+    await succeeds(other('echo good > output/whole'));
+    const live = start('cd output; echo half | tee whole part early; sync early; echo ready; cat; false');
+    await live.printed('ready');
+    await extract('--live');
+    await other('echo bad > output/early; false');
+    expect([project.read('out/whole'), project.read('out/early')]).toEqual(['good\n', 'half\n']);
+    live.child.stdin.end();
+    await live.finished;
+    await extract();
+    const tidy = start(`exec python3 -c "import os
+open('output/gone', 'w').write('half'); print('ready', flush=True); input(); os.remove('output/gone'); exit(1)"`);
+    await tidy.printed('ready');
+    const follower = project.start(['extract', 'job', 'out', '--follow']);
+    await follower.printed('gone');
+    tidy.child.stdin.end('\n');
+    expect((await follower.finished).stderr).toContain('Took back the early copy of /output/gone');
+    expect([delivered(), project.read('out/whole')]).toEqual([['whole'], 'good\n']);
+  });
+
   test.each(['fails', 'is killed'])('is taken back if --live delivered it before its run %s', async (ending) => {
     const { start, extract, delivered } = await channel({}, '--scope task');
     const live = start('echo a > output/rows; sync output/rows; echo ready; cat; false');

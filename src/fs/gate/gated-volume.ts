@@ -103,7 +103,7 @@ export class GatedVolume implements Volume {
         return result;
       } catch (thrown) {
         let error = thrown;
-        if (error instanceof MustPrepare) {
+        if (error instanceof MustPrepare && preparing?.mayGoOn !== false) {
           preparing ??= new Preparing(store.transactor, caller, this);
           error = await preparing.prepare(error).catch((failure: unknown) => failure);
           if (error === undefined) continue;

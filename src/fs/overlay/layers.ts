@@ -49,7 +49,7 @@ export class Layers {
   readonly nodes: ProjectNodes;
   readonly tree: Tree;
   readonly watcher: ProjectWatcher;
-  private readonly preparations: Preparations;
+  readonly preparations: Preparations;
 
   constructor(
     readonly store: Store,
@@ -107,13 +107,12 @@ export class Layers {
     const found = await this.tree.inodes.find(ino);
     if (found && !isPartialCopy(found)) return;
     const { node, stat } = await this.openOrLiveNode(ino);
-    const { mayPrepare } = this.store.transactor;
     const copiesData = isFile(stat) && purpose !== 'empty';
     if (copiesData && !found) await this.store.usage.checkRoom(node.path, stat.size);
-    if (mayPrepare && (found || (copiesData && stat.size > MAX_COPIED_AT_ONCE)))
-      throw this.preparations.ofFile(node, purpose === 'change');
     if (found) await this.dropDeadCopy(ino);
-    if (found && (await this.tree.inodes.find(ino))) throw new FsError('EBUSY', 'a mount is copying the file');
+    const isLong = copiesData && stat.size > MAX_COPIED_AT_ONCE && this.store.transactor.mayPrepare;
+    if (isLong || (found && (await this.tree.inodes.find(ino))))
+      throw this.preparations.ofFile(node, purpose === 'change');
     if (copiesData) return this.copyFile(node, purpose === 'change');
     const parent = await this.freeParent(node);
     const attr = toAttr(ino, stat);

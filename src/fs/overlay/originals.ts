@@ -153,13 +153,9 @@ export class Originals {
     if (!(await this.isDeleted(path))) this.rows.insert(WHITEOUTS, { path, createdAt: Math.floor(Date.now() / 1000) });
   }
 
-  /**
-   * Lets the person's own additions show, which a whiteout hid only to keep a running program's view steady.
-   * Also drops the whiteouts that an interrupted rename left under stored entries.
-   */
+  /** Lets the person's own additions show, which a whiteout hid only to keep a running program's view steady. */
   async revealAdditions(): Promise<void> {
-    for await (const { path } of this.rows.walk(WHITEOUTS))
-      if (!(await this.get(path)) || (await this.store.entryAt(path))) await this.unmarkDeleted(path);
+    for await (const { path } of this.rows.walk(WHITEOUTS)) if (!(await this.get(path))) await this.unmarkDeleted(path);
   }
 
   unmarkDeleted(path: string): Promise<void> {

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import * as host from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { temporaryDirectory } from '../../../test/support/temporary.js';
 import { Workspace } from '../../index.js';
 import { checkFile } from '../../workspace/fsck/file.js';
@@ -73,6 +73,18 @@ describe("a large file's copy-up", () => {
     expect((await outcome()).length).toBe(2);
   });
 
+  test('is waited for by a writer that is no mount', async () => {
+    const { local, call } = await setUp();
+    let writing: Promise<void>;
+    await call(chmod, (step) => {
+      const append = (vfs) =>
+        new PathOps(vfs, local.owner).writeFile('/large', Buffer.from('x'), { existing: 'append' });
+      if (step === 3) writing = local.volume({}).transact(local.owner, 'write', append);
+    });
+    await writing;
+    expect(await call((ops) => ops.stat('/large'))).toMatchObject({ mode: 0o100600, size: LARGE.length + 1 });
+  });
+
   test('leaves nothing in a snapshot that is taken half way', async () => {
     const { local, call, outcome } = await setUp();
     const { snapshots } = local.store;
@@ -133,12 +145,34 @@ describe("a large directory's rename", () => {
     await outcome();
   });
 
-  test('changes nothing when its caller gives up', async () => {
+  const traces = (local) =>
+    local.read(async () => {
+      const { rows, tree } = local.store;
+      return [(await rows.scan(WHITEOUTS, {})).length, (await tree.inodes.totals()).bytesUsed];
+    });
+
+  test("leaves nothing but others' changes when its caller gives up", async () => {
     const { local, call, outcome } = await setUp();
-    await expect(call(rename, (step) => step === 4)).rejects.toMatchObject({ code: 'EINTR' });
-    for (const name of NAMES) expect(await call(text(`/tree/${name}`))).toBe(name);
-    expect(await outcome()).toEqual([]);
-    await local.prepareForAgents();
-    expect(await local.read(() => local.store.rows.scan(WHITEOUTS, {}))).toEqual([]);
+    const edit = () => call((ops) => ops.writeFile('/tree/d6/f6', Buffer.from('anew'), { existing: 'truncate' }));
+    await edit();
+    await expect(call(rename, (step) => step === 6)).rejects.toMatchObject({ code: 'EINTR' });
+    await vi.waitFor(async () => expect(await traces(local)).toEqual([0, 4]), 20_000);
+    for (const name of NAMES) expect(await call(text(`/tree/${name}`))).toBe(name === 'd6/f6' ? 'anew' : name);
+    expect(await outcome()).toMatchObject([{ path: '/tree/d6/f6' }]);
+  });
+
+  test('leaves nothing for the next run when the server is killed half way', async () => {
+    const { local, call } = await setUp();
+    const copy = join(temporaryDirectory(), 'killed.db');
+    let copying: Promise<void>;
+    await call(rename, (step) => {
+      if (step === 6) copying = local.store.transactor.between(async () => local.file.run('VACUUM INTO ?', [copy]));
+    });
+    await copying;
+    const next = await LocalWorkspace.open({ path: copy, isCopy: true });
+    onTestFinished(() => next.close());
+    expect((await traces(next))[0]).toBeGreaterThan(0);
+    await next.prepareForAgents();
+    expect(await traces(next)).toEqual([0, 0]);
   });
 });

@@ -1,11 +1,11 @@
 // The long parts of a copy-up and of a directory's rename, in steps between which other calls are served.
 import { sleep } from '../../base/clock.js';
 import { errorCode } from '../../base/errors.js';
-import { childPath, isWithin } from '../../base/paths.js';
+import { baseName, childPath, isWithin, parentPath } from '../../base/paths.js';
 import { isDirectory } from '../mode.js';
-import { INODES } from '../store/tables.js';
-import { type FollowUp, MustPrepare, type Step } from '../store/transactions/long-work.js';
-import type { Ino, Name } from '../vfs.js';
+import { INODES, WHITEOUTS } from '../store/tables.js';
+import { MustPrepare, type Step } from '../store/transactions/long-work.js';
+import type { Attr, Ino, Name } from '../vfs.js';
 import { copyMark, FileCopy, isPartialCopy, partialCopy } from './file-copy.js';
 import type { Layers } from './layers.js';
 import type { ProjectNode } from './project-nodes.js';
@@ -18,7 +18,7 @@ const OTHERS_COPY_POLL_MS = 50;
 /** A directory that is ready to move: all below it is stored, and deleted in the project's layer. */
 interface ReadyTree {
   readonly path: string;
-  /** What must still be noted as moved. */
+  /** The project's entries among them, each directory before its contents. */
   readonly entries: { readonly path: string; readonly ino: Ino }[];
   readonly foreignCommits: number;
   movedTo?: string;
@@ -62,11 +62,13 @@ export class Preparations {
           await obstacle?.prepare(step, cleanUp);
         }
       } catch (error) {
-        this.trees.delete(tree);
+        const undoing = this.finish(cleanUp, tree).catch(() => {});
+        // A process that is being stopped must not wait for this.
+        if (errorCode(error) !== 'EINTR') await undoing;
         throw error;
       }
       if (this.trees.has(tree)) this.trees.set(tree, 'ready');
-      return this.notingMoves(tree);
+      return (later) => this.finish(later, tree);
     });
   }
 
@@ -78,6 +80,14 @@ export class Preparations {
     tree.movedTo = to;
     this.layers.store.rows.onUndo(() => Object.assign(tree, { movedTo: undefined }));
     return true;
+  }
+
+  /** Only the steps before a rename put a whiteout under a stored entry. Call it while no mount is up. */
+  async undoInterrupted(): Promise<void> {
+    const { store } = this.layers;
+    const covered: string[] = [];
+    for await (const { path } of store.rows.walk(WHITEOUTS)) if (await store.entryAt(path)) covered.push(path);
+    for (const path of covered.reverse()) await this.undo(path);
   }
 
   /** A path has lost its whiteout, so what was prepared around it no longer holds. */
@@ -159,22 +169,42 @@ export class Preparations {
     return undefined;
   }
 
-  /** After a crash in these steps, the remaining files count as deleted and added. That loses nothing. */
-  private notingMoves(tree: ReadyTree): FollowUp {
-    const { moves, tree: stored } = this.layers;
-    return async (step) => {
-      this.trees.delete(tree);
-      const { path: from, movedTo, entries } = tree;
-      while (movedTo !== undefined && entries.length > 0) {
-        await step(async () => {
-          for (const deadline = performance.now() + STEP_MS; performance.now() < deadline; ) {
-            const entry = entries.pop();
-            if (!entry) return;
-            const path = movedTo + entry.path.slice(from.length);
-            if ((await stored.entries.at(path))?.ino === entry.ino) await moves.noteMovedFrom(entry.path, path);
-          }
-        });
-      }
+  /** After a crash before the last move is noted, the remaining files count as deleted and added. That loses nothing. */
+  private async finish(step: Step, tree: ReadyTree): Promise<void> {
+    const { layers } = this;
+    const { path: from, movedTo, entries } = tree;
+    this.trees.delete(tree);
+    const finishOne = async ({ path: source, ino }: ReadyTree['entries'][number]): Promise<void> => {
+      if (movedTo === undefined) return this.undo(source);
+      const path = movedTo + source.slice(from.length);
+      if ((await layers.tree.entries.at(path))?.ino === ino) await layers.moves.noteMovedFrom(source, path);
     };
+    while (entries.length > 0) {
+      await step(async () => {
+        // From the end, so a directory comes after its contents.
+        for (const deadline = performance.now() + STEP_MS; entries.length > 0 && performance.now() < deadline; )
+          await finishOne(entries.pop() as ReadyTree['entries'][number]);
+      });
+    }
+    // The person may have edited files while their copies hid them.
+    if (movedTo === undefined) layers.watcher.startOver();
+  }
+
+  /** Takes back what was done at a path for a rename that didn't happen. */
+  private async undo(path: string): Promise<void> {
+    const { tree, originals } = this.layers;
+    const attr = await tree.entries.at(path);
+    if (!attr || !(await originals.isDeleted(path))) return;
+    this.touched(path);
+    await originals.unmarkDeleted(path);
+    // A copy-up keeps the ctime, which ends the stamp, and any change sets it.
+    const ctimeNs = BigInt(attr.ctime) * 1_000_000_000n + BigInt(attr.ctimeNsec);
+    const isAsCopied = (await originals.get(path))?.stamp.endsWith(`:${ctimeNs}`);
+    const isInUse = isDirectory(attr)
+      ? !(await tree.entries.isEmpty(attr.ino))
+      : await tree.inodes.holds.isOpen(attr.ino);
+    if (!isAsCopied || isInUse) return;
+    await tree.detach(((await tree.entries.at(parentPath(path))) as Attr).ino, baseName(path), attr);
+    await originals.forget(path);
   }
 }

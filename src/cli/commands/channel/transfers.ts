@@ -2,7 +2,7 @@
 
 import { accessSync, constants, existsSync, realpathSync, statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { errorCode, errorMessage, SluiceError } from '../../../base/errors.js';
+import { errorCode, errorMessage, SluiceError, shortList } from '../../../base/errors.js';
 import { type ExtractOptions, type ExtractResult, extract } from '../../../channel/extract.js';
 import { type Injected, inject } from '../../../channel/inject.js';
 import { remoteChannel } from '../../../channel/remote.js';
@@ -48,9 +48,10 @@ function outcomeLines(
   return [...lines, `End the task without them: sluice extract ${operands} --force`];
 }
 
-function skipLines({ skipped }: ExtractResult): string[] {
+function skipLines({ skipped, withdrawn }: ExtractResult): string[] {
   const lines = skipped.slice(0, SKIPS_NAMED).map(({ path, reason }) => `Left ${printableName(path)}: ${reason}`);
   if (skipped.length > SKIPS_NAMED) lines.push(`... and ${skipped.length - SKIPS_NAMED} more`);
+  if (withdrawn) lines.unshift(`Took back the early copy of ${shortList(withdrawn.map(printableName), SKIPS_NAMED)}`);
   const needs = (option: string): boolean => skipped.some(({ cure }) => cure === option);
   if (needs('partial')) lines.push('To take unfinished files as they are, extract with --partial');
   if (needs('live')) lines.push('To take what a run has closed so far, extract with --live');
