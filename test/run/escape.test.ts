@@ -119,9 +119,10 @@ def race():
         ['map a writer', "mmap.mmap(os.open('output/result', O_WRONLY), 0, prot=mmap.PROT_READ)", 'EACCES'],
         ['map for both', "mmap.mmap(os.open('output/result', O_RDWR), 0)", 'EACCES', READ_OUTPUT],
         ['map input', "mmap.mmap(os.open('input/data.txt', O_RDONLY), 0)", 'EACCES'],
+        ['empty beside a writer', "os.open('output/result', O_RDWR | O_TRUNC)", 'EACCES', READ_OUTPUT],
         [
           'map after emptying',
-          "f = os.open('output/result', O_RDWR | O_TRUNC); os.ftruncate(f, 12)\nif not any(mmap.mmap(f, 0)[:]): raise OSError(errno.ENODATA, '')",
+          "f = os.open('output/folder/result', O_RDWR | O_TRUNC); os.ftruncate(f, 12)\nif not any(mmap.mmap(f, 0)[:]): raise OSError(errno.ENODATA, '')",
           'ENODATA',
         ],
       ],

@@ -227,8 +227,9 @@ test('a damaged table that they do not need leaves the snapshots usable, and a s
   spoil(path, `UPDATE fs_inode SET size = 99 WHERE ino = ${inoOf('twin')}`);
   const database = new Sqlite(path);
   const page = database.prepare("SELECT rootpage FROM sqlite_master WHERE name = 'sluice_lock'").pluck().get();
+  const pageSize = database.pragma('page_size', { simple: true });
   database.close();
-  writeFileSync(path, readFileSync(path).fill(0, (page - 1) * 16_384, page * 16_384));
+  writeFileSync(path, readFileSync(path).fill(0, (page - 1) * pageSize, page * pageSize));
   await checkFile(path, { repair: true });
   expect(await findings(path)).toEqual([]);
   await using workspace = await Workspace.open({ path });
