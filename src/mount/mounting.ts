@@ -53,7 +53,9 @@ async function mountOverFuse(
   const { agent, volume, end } = await admit(local, options);
   // The others serve a tool's cache, which nobody watches.
   const watchedAt = (options.run ?? options.kind) === undefined ? undefined : directory;
-  return withCleanUp(mountVolume(volume, directory, { ...options, agent, watchedAt }), end);
+  const isIgnored = (path: string): boolean | undefined =>
+    local.layers?.project.kind === 'pinned' ? local.layers.project.follows(path) : undefined;
+  return withCleanUp(mountVolume(volume, directory, { ...options, agent, watchedAt, isIgnored }), end);
 }
 
 /** Mounts where `sluice ps` lists it, and where the next command clears it away after a crash. */

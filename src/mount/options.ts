@@ -27,6 +27,8 @@ export interface ServingOptions extends Pick<MountOptions, 'uid' | 'gid' | 'onFa
   readonly agent: string;
   readonly run?: string | undefined;
   readonly call?: (() => number) | undefined;
+  /** Whether git ignores a directory, if that is known. */
+  readonly isIgnored?: ((path: string) => boolean | undefined) | undefined;
   /** Gives the attributes that are shown for those that are stored. */
   readonly show?: ((attr: Attr) => Attr) | undefined;
 }

@@ -13,7 +13,7 @@ import { Moves } from './moves.js';
 import { Originals } from './originals.js';
 import type { Pins } from './pin/pins.js';
 import { Preparations, STEP_MS } from './preparations.js';
-import { type HostStat, linkCount, type Project, toAttr } from './project.js';
+import { compact, type HostStat, linkCount, type Project, toAttr } from './project.js';
 import { isOutdatedCopy, isSameNode, type ProjectNode, ProjectNodes } from './project-nodes.js';
 import { ProjectWatcher } from './project-watcher.js';
 import { whenAtRest } from './steady-read.js';
@@ -82,8 +82,11 @@ export class Layers {
   /** The node of an inode that isn't stored. Fails with ESTALE if either side has replaced it. */
   async liveNode(ino: Ino): Promise<{ node: ProjectNode; stat: HostStat }> {
     const node = this.nodes.get(ino);
-    const stat = node && !(await this.originals.get(node.path)) && this.project.stat(node.path);
+    const { project } = this;
+    const known = node?.pinned?.pin === project.id ? node?.pinned : undefined;
+    const stat = node && !(await this.originals.get(node.path)) && (known ?? project.stat(node.path));
     if (!stat || !isSameNode(node, stat) || isOutdatedCopy(node, stat)) throw new FsError('ESTALE');
+    if (!known) node.pinned = stat.pin === undefined ? undefined : compact(stat);
     return { node, stat };
   }
 

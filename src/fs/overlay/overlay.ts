@@ -161,7 +161,7 @@ export class Overlay implements Vfs {
     }
     const { node, stat } = await this.layers.liveNode(ino);
     requireFile(stat);
-    this.layers.nodes.openFile(node, this.layers.project);
+    this.layers.nodes.openFile(node, this.layers.project, stat);
     this.layers.store.rows.onUndo(() => this.layers.nodes.closeFile(node));
     this.tree.inodes.holds.acquire(ino, access.write);
     const outdated = node.stamp !== stat.stamp;

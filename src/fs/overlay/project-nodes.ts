@@ -18,6 +18,8 @@ export interface ProjectNode {
   /** The open file, which all handles on this node share. */
   file: HostFile | undefined;
   handles: number;
+  /** Its latest stat that names a pin, if it has been opened or asked about. */
+  pinned: HostStat | undefined;
 }
 
 const TWO_32 = 2 ** 32;
@@ -60,7 +62,16 @@ export class ProjectNodes {
       if (stored && !isPartialCopy(stored)) continue;
       let node = this.byIno.get(ino);
       if (node && (node.path !== path || !isSameNode(node, stat) || isOutdatedCopy(node, stat))) continue;
-      node ??= { ino, path, type: typeOf(stat), hostIno, stamp: stat.stamp, file: undefined, handles: 0 };
+      node ??= {
+        ino,
+        path,
+        type: typeOf(stat),
+        hostIno,
+        stamp: stat.stamp,
+        file: undefined,
+        handles: 0,
+        pinned: undefined,
+      };
       this.byIno.set(ino, node);
       this.byPath.set(path, node);
       return node;
@@ -68,8 +79,8 @@ export class ProjectNodes {
   }
 
   /** Each call needs a `closeFile`. */
-  openFile(node: ProjectNode, project: Project): HostFile {
-    node.file ??= project.open(node.path, node.hostIno).file;
+  openFile(node: ProjectNode, project: Project, stat?: HostStat): HostFile {
+    node.file ??= project.open(node.path, node.hostIno, stat).file;
     node.handles++;
     return node.file;
   }

@@ -42,6 +42,8 @@ export interface HostStat {
   /** Differs whenever the contents may. */
   readonly stamp: string;
   readonly raw: RawStat;
+  /** Set for a tracked file that the host has as it was pinned. It holds for as long as this pin does. */
+  readonly pin?: string;
 }
 
 /** As much of an inode number as git's index keeps. A pinned file is known by that alone. */
@@ -50,6 +52,12 @@ export const shortIno = (ino: bigint): bigint => BigInt.asUintN(32, ino);
 export function toHostStat(raw: RawStat): HostStat {
   const stamp = `${shortIno(raw.ino)}:${raw.mtimeNs}:${raw.ctimeNs}`;
   return { mode: Number(raw.mode), size: Number(raw.size), stamp, raw };
+}
+
+/** For keeping in memory: Node's own object is three times as large. */
+export function compact(stat: HostStat): HostStat {
+  const { ino, mode, nlink, uid, gid, rdev, size, atimeNs, mtimeNs, ctimeNs } = stat.raw;
+  return { ...stat, raw: { ino, mode, nlink, uid, gid, rdev, size, atimeNs, mtimeNs, ctimeNs } };
 }
 
 /** For storing. The access time is left out, since it changes with every read. */
@@ -148,6 +156,8 @@ export const ownMounts = new Set<string>();
 export class Project {
   /** The person's edits show in a `live` project at once, in a `pinned` one at an update, and in a `frozen` one never. */
   readonly kind: 'live' | 'pinned' | 'frozen' = 'live';
+  /** The id of its manifest, if it is pinned. */
+  readonly id: string | undefined;
   private readonly hidden = new Set<string>();
   private readonly spellings: Spellings | undefined;
   /** Whether the project existed when it was opened. If not, the workspace's own files can still be read. */
@@ -197,19 +207,21 @@ export class Project {
     return false;
   }
 
-  stat(path: string): HostStat | undefined {
+  /** A file that `isKnown` recognises is the right one by whatever way it was reached, which spares checking the way. */
+  stat(path: string, isKnown?: (stat: HostStat) => boolean): HostStat | undefined {
     if (this.isHidden(path)) return undefined;
-    const found = this.find(path);
+    const found = this.find(path, isKnown);
     // If a vanished project looked empty, programs would create anew the files that they meant to change.
     if (!found && this.wasThere && !existsSync(this.root)) throw new FsError('EIO', 'the project is gone or has moved');
     return found;
   }
 
-  private find(path: string): HostStat | undefined {
+  private find(path: string, isKnown: ((stat: HostStat) => boolean) | undefined): HostStat | undefined {
     try {
       if (this.spellings?.isExact(path) === false) return undefined;
       const raw = lstatSync(hostPath(this.locate(path)), { bigint: true, throwIfNoEntry: false });
-      return raw && this.isRealDirectory(parentPath(path), CHECK_LIFE_MS) ? toHostStat(raw) : undefined;
+      const stat = raw && toHostStat(raw);
+      return stat && (isKnown?.(stat) || this.isRealDirectory(parentPath(path), CHECK_LIFE_MS)) ? stat : undefined;
     } catch (error) {
       // A path too long for the host is one that the host doesn't have.
       if (ABSENT.has(errorCode(error) ?? '') || errorCode(error) === 'ENAMETOOLONG') return undefined;
@@ -287,14 +299,15 @@ export class Project {
     }
   }
 
-  /** Opens the very file that had host inode `hostIno`, or fails with ESTALE. */
-  open(path: string, hostIno: bigint): { file: HostFile; stat: HostStat } {
+  /** Opens the very file that had host inode `hostIno`, or fails with ESTALE. `known` is a stat that the caller has of it. */
+  open(path: string, hostIno: bigint, known?: HostStat): { file: HostFile; stat: HostStat } {
     let file: HostFile | undefined;
     try {
       file = new LiveFile(openSync(hostPath(this.locate(path)), READ_NO_LINK));
       const stat = file.stat();
       const isSame = shortIno(stat.raw.ino) === shortIno(hostIno);
-      if (isSame && isFile(stat) && this.isRealDirectory(parentPath(path), 0)) return { file, stat };
+      if (isSame && isFile(stat) && (stat.stamp === known?.stamp || this.isRealDirectory(parentPath(path), 0)))
+        return { file, stat };
     } catch (error) {
       file?.close();
       throw toFsError(error);

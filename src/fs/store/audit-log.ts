@@ -46,6 +46,8 @@ const MAX_UNCHAINED = 1024;
 const HEAD_KEY = 'audit_head';
 const START_KEY = 'audit_start';
 
+type Unchained = Omit<AuditRow, 'hash'> & { hash: string };
+
 export type Head = Pick<AuditRow, 'seq' | 'hash'>;
 
 /**
@@ -57,7 +59,7 @@ export class AuditLog implements Backlog {
   count = 0;
   /** The last event in the chain. It is known whenever some are unchained. */
   private head: Head | undefined;
-  private unchained: { -readonly [Field in keyof AuditRow]: AuditRow[Field] }[] = [];
+  private unchained: Unchained[] = [];
   private readonly takeBackLast = (): void => void this.unchained.pop();
 
   private readonly rows: Rows;
@@ -109,11 +111,11 @@ export class AuditLog implements Backlog {
       detail: event.detail ? JSON.stringify(event.detail) : null,
       hash: '',
     };
-    this.unchained.push(row);
-    this.rows.onUndo(this.takeBackLast);
     this.count++;
     this.headIsSaved = false;
-    if (!this.transactor.isGrouped || this.unchained.length >= MAX_UNCHAINED) this.drain();
+    if (!this.transactor.isGrouped) return this.chain(row);
+    this.rows.onUndo(this.takeBackLast);
+    if (this.unchained.push(row) >= MAX_UNCHAINED) this.drain();
   }
 
   drain(count = this.unchained.length): void {
@@ -124,11 +126,7 @@ export class AuditLog implements Backlog {
       this.unchained.unshift(...taken);
       this.head = head;
     });
-    for (const row of taken) {
-      row.hash = this.chainHash((this.head as Head).hash, row);
-      this.rows.insert(AUDIT, row);
-      this.head = row;
-    }
+    for (const row of taken) this.chain(row);
   }
 
   discard(): void {
@@ -179,6 +177,12 @@ export class AuditLog implements Backlog {
   async endAt(last: Head): Promise<void> {
     this.head = undefined;
     await this.saveMark(HEAD_KEY, last);
+  }
+
+  private chain(row: Unchained): void {
+    row.hash = this.chainHash((this.head as Head).hash, row);
+    this.rows.insert(AUDIT, row);
+    this.head = row;
   }
 
   private async loadHead(): Promise<void> {

@@ -204,6 +204,16 @@ export class GitIndex {
     return true;
   }
 
+  /** Names are short, so a loop is quicker than a call of `Buffer.compare`. */
+  private isBefore(position: number, other: Uint8Array): boolean {
+    const { names } = this;
+    const start = this.nameStarts[position] as number;
+    const length = (this.nameEnds[position] as number) - start;
+    for (let i = 0; i < length && i < other.length; i++)
+      if (names[start + i] !== other[i]) return (names[start + i] as number) < (other[i] as number);
+    return length < other.length;
+  }
+
   private mode(position: number): number {
     return this.view.getUint32((this.starts[position] as number) + MODE_AT);
   }
@@ -238,8 +248,7 @@ export class GitIndex {
     let [low, high] = [0, this.count];
     while (low < high) {
       const middle = (low + high) >>> 1;
-      if (this.names.compare(name, 0, name.length, this.nameStarts[middle], this.nameEnds[middle]) < 0)
-        low = middle + 1;
+      if (this.isBefore(middle, name)) low = middle + 1;
       else high = middle;
     }
     return low;

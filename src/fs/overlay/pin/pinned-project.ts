@@ -10,9 +10,12 @@ import { type Contents, type HostFile, type HostStat, Project, parseStat, shortI
 import { Blobs } from './blobs.js';
 import { damagedPin, type PinContents } from './contents.js';
 import { type Manifest, type PinnedCheckout, type PinnedEntry, type PinnedFile, usualPermissions } from './manifest.js';
+import { PinnedHostFile } from './pinned-file.js';
 import { UnreadModes } from './unread-modes.js';
 
 const EXECUTABLE = 0o111;
+/** Such a file is read whole at once, or the kernel has it and it is not read at all. */
+const MAX_OPENED_LATE_BYTES = 65_536;
 const NEIGHBOURS_SEARCHED = 2000;
 
 /** A pinned file whose contents are gone from the host, and are neither stored nor in git. */
@@ -64,8 +67,7 @@ export class PinnedProject extends Project {
   constructor(
     private readonly host: Project,
     private readonly contents: PinContents,
-    /** The id of its manifest. */
-    readonly id: string,
+    override readonly id: string,
     readonly manifest: Manifest,
   ) {
     super(host.root, host.outsideGit);
@@ -106,7 +108,7 @@ export class PinnedProject extends Project {
     const found = this.isHidden(path) ? 'absent' : this.resolve(path);
     if (found === 'absent') return undefined;
     if (typeof found === 'object' && 'stat' in found) return parseStat(found.stat);
-    const current = this.host.stat(path);
+    const current = this.host.stat(path, (stat) => typeof found === 'object' && isAsIndexed(found.entry, stat));
     if (found === 'follows') return current;
     if (found === 'directory') return isDirectory(current) ? current : this.vanishedDirectory(path);
     return this.trackedStat(path, found, current);
@@ -144,13 +146,21 @@ export class PinnedProject extends Project {
     return target;
   }
 
-  override open(path: string, hostIno: bigint): { file: HostFile; stat: HostStat } {
-    const [found, stat] = [this.resolve(path), this.stat(path)];
-    if (found === 'follows') return this.host.open(path, hostIno);
+  override open(path: string, hostIno: bigint, known?: HostStat): { file: HostFile; stat: HostStat } {
+    if (known?.pin === this.id && known.size <= MAX_OPENED_LATE_BYTES) {
+      const kept = (): Contents => this.keptContents(path, this.resolve(path) as Tracked, known);
+      return { stat: known, file: new PinnedHostFile(known, () => this.openOnHost(path, known), kept) };
+    }
+    const found = this.resolve(path);
+    if (found === 'follows') return this.host.open(path, hostIno, known);
+    const stat = this.stat(path);
     if (typeof found === 'string' || !stat || !isFile(stat)) throw new FsError('ESTALE');
     const kept = (): Contents => this.keptContents(path, found, stat);
     const isStored = 'stat' in found && found.content !== undefined;
-    return { stat, file: new PinnedHostFile(stat, isStored ? undefined : this.openOnHost(path, stat), kept) };
+    return {
+      stat,
+      file: new PinnedHostFile(stat, () => (isStored ? undefined : this.openOnHost(path, stat)), kept).opened(),
+    };
   }
 
   indexOf({ index: id, gitDir }: PinnedCheckout): GitIndex | undefined {
@@ -202,7 +212,7 @@ export class PinnedProject extends Project {
     const unread = this.unreadModes.get(checkout);
     if (current && isAsIndexed(entry, current)) {
       unread?.note(entry, current);
-      return current;
+      return { mode: current.mode, size: current.size, stamp: current.stamp, raw: current.raw, pin: this.id };
     }
     const recorded = this.permissionsOf(path, (entry.mode & EXECUTABLE) !== 0);
     return indexedStat(entry, unread?.permissionsOf(entry, recorded, current) ?? recorded, current);
@@ -218,13 +228,16 @@ export class PinnedProject extends Project {
   }
 
   private openOnHost(path: string, pinned: HostStat): HostFile | undefined {
-    const current = this.host.stat(path);
     try {
-      return current?.stamp === pinned.stamp ? this.host.open(path, current.raw.ino).file : undefined;
+      const { file, stat } = this.host.open(path, pinned.raw.ino, pinned);
+      if (stat.stamp === pinned.stamp) return file;
+      file.close();
     } catch (error) {
-      if (error instanceof FsError && error.code === 'ESTALE') return undefined;
-      throw error;
+      // The host's error counts only if it is about the pinned file.
+      if (!(error instanceof FsError) || (error.code !== 'ESTALE' && this.host.stat(path)?.stamp === pinned.stamp))
+        throw error;
     }
+    return undefined;
   }
 
   private keptContents(path: string, found: PinnedFile | Tracked, { size }: HostStat): Contents {
@@ -269,47 +282,4 @@ function indexedStat({ mode, stat }: IndexEntry, permissions: number, successor:
   const full = isSymlink({ mode }) ? mode | 0o777 : S_IFREG | permissions;
   const nlink = successor && shortIno(successor.raw.ino) === stat.ino ? successor.raw.nlink : 1n;
   return toHostStat({ ...stat, mode: BigInt(full), nlink, rdev: 0n, atimeNs: stat.mtimeNs });
-}
-
-/** Reads the host's file for as long as that stays as it was pinned, even if it is rewritten while open. */
-class PinnedHostFile implements HostFile {
-  readonly fd = undefined;
-  private kept: Contents | undefined;
-
-  constructor(
-    private readonly pinned: HostStat,
-    private readonly onHost: HostFile | undefined,
-    private readonly openKept: () => Contents,
-  ) {
-    if (!onHost) this.kept = openKept();
-  }
-
-  stat(): HostStat {
-    return this.pinned;
-  }
-
-  read(offset: number, into: Uint8Array): number {
-    if (this.onHost && !this.kept) {
-      const count = this.onHost.read(offset, into);
-      if (this.isAsPinned(this.onHost)) return count;
-    }
-    this.kept ??= this.openKept();
-    return this.kept.read(offset, into);
-  }
-
-  nextData(offset: number): number {
-    const found = this.kept ? undefined : this.onHost?.nextData?.(offset);
-    return found !== undefined && this.isAsPinned(this.onHost as HostFile) ? found : offset;
-  }
-
-  /** Ask after reading, since a write changes the times before the bytes. */
-  private isAsPinned(onHost: HostFile): boolean {
-    const { raw } = onHost.stat();
-    return raw.mtimeNs === this.pinned.raw.mtimeNs && raw.size === this.pinned.raw.size;
-  }
-
-  close(): void {
-    this.onHost?.close();
-    this.kept?.close();
-  }
 }

@@ -2,6 +2,7 @@ import { childPath } from '../../../base/paths.js';
 import { regeneratedTreeOf } from '../../../base/tool-trees.js';
 import { isDirectory } from '../../../fs/mode.js';
 import { type Ino, ROOT } from '../../../fs/vfs.js';
+import type { ServingOptions } from '../../options.js';
 import type { KnownTree } from './known-tree.js';
 
 /** Each takes about a kilobyte here, and as much in the kernel. */
@@ -15,7 +16,10 @@ export class WarmUp {
   private waiting: { readonly ino: Ino; readonly path: string }[] = [];
   private entries = 0;
 
-  constructor(private readonly known: KnownTree) {
+  constructor(
+    private readonly known: KnownTree,
+    private readonly isIgnored: ServingOptions['isIgnored'],
+  ) {
     this.restart();
   }
 
@@ -38,7 +42,7 @@ export class WarmUp {
       this.entries++;
       if (name === '.git' || !isDirectory(known.at({ parent: directory.ino, name }))) continue;
       const path = childPath(directory.path, name);
-      if (!regeneratedTreeOf(path)) waiting.push({ ino, path });
+      if (!(this.isIgnored?.(path) ?? regeneratedTreeOf(path))) waiting.push({ ino, path });
     }
   }
 }

@@ -41,7 +41,7 @@ export class Watchers {
     });
     // Only a run unmounts by itself. A person's `umount` could find the mount busy.
     const isWorthIt = session.options.run !== undefined && !session.hearsCloses;
-    this.warmUp = isWorthIt ? new WarmUp(this.known) : undefined;
+    this.warmUp = isWorthIt ? new WarmUp(this.known, session.options.isIgnored) : undefined;
     this.wake();
   }
 
@@ -76,12 +76,14 @@ export class Watchers {
       const [suspect] = suspects;
       const [directory, names] = suspect ?? [known.unsurveyed.values().next().value, 'all' as const];
       isAtRest &&= !this.isMountBusy;
-      if (directory === undefined) {
-        if (this.warmUp?.isDone !== false || !this.session.volume.reportsAllChanges) break;
-        if (isAtRest) await this.warmUp.step((ino, path, room) => this.show(ino, path, room));
+      const warmUp = this.warmUp?.isDone === false && this.session.volume.reportsAllChanges && this.warmUp;
+      // At rest, the unsurveyed directories are those that the warm-up has found, and it will list them anyway.
+      if (warmUp && !suspect && (isAtRest || directory === undefined)) {
+        if (isAtRest) await warmUp.step((ino, path, room) => this.show(ino, path, room)).catch(() => {});
         else isAtRest = await this.rests();
         continue;
       }
+      if (directory === undefined) break;
       suspects.delete(directory);
       this.isMountBusy = false;
       // A workspace that fails tells the next program that calls on it.
@@ -102,7 +104,11 @@ export class Watchers {
   /** A refusal would be logged as the agent's, so the listing is first tried quietly. */
   private async show(ino: Ino, path: string, room: number): Promise<void> {
     const names = await this.read((vfs, caller) => listQuietly(vfs, caller, ino)).catch(() => undefined);
-    if (names && names.size <= room && !this.isStopped) await this.mime.list(ino, path);
+    if (!names || names.size > room || this.isStopped) return;
+    await this.mime.list(ino, path);
+    const directory = this.known.directories.get(ino);
+    if (!directory || ![...names].every((name) => directory.names.has(name))) return;
+    if (this.known.unsurveyed.delete(ino)) directory.isListed = true;
   }
 
   private async check(ino: Ino, suspected: ReadonlySet<Name> | 'all'): Promise<void> {
