@@ -7,7 +7,7 @@ const NEED_EVERYTHING = ['test/docs/docs.test.ts', 'examples/frameworks/test/*.t
 const NEED_AGENTS = ['test/agents/*.test.ts'];
 const NEED_THE_WEB = [
   'test/sdk/browser*.test.ts',
-  'test/server/ui.test.ts',
+  'test/server/ui/*.test.ts',
   'test/package/install.test.ts',
   'test/promises/interface.test.ts',
 ];

@@ -4,8 +4,10 @@ import { queries, takeToken } from './api.js';
 import { App } from './app.js';
 import './base.css';
 import './frame.css';
-import './changes.css';
-import './history.css';
+import './changes/changes.css';
+import './history/history.css';
+import './diff/diff.css';
+import './snapshots/snapshots.css';
 
 takeToken();
 // A new link to the same port, pasted into this tab, changes only what follows the #.

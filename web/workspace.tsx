@@ -1,21 +1,23 @@
-import { Activity, type ReactNode, useEffect, useState } from 'react';
-import type { Listed, TimelineFilter } from '../src/server/ui/protocol.js';
+import { Activity, type ReactNode, useEffect } from 'react';
+import type { Listed } from '../src/server/ui/protocol.js';
 import { useRead } from './api.js';
 import { Approvals } from './approvals.js';
-import { Changes } from './changes.js';
+import { Changes } from './changes/changes.js';
+import { Timeline } from './history/timeline.js';
 import { Problem } from './notices.js';
-import { Snapshots } from './snapshots.js';
-import { Timeline } from './timeline.js';
-import { Usage } from './usage.js';
+import { go, usePlace } from './place.js';
+import { Snapshots } from './snapshots/snapshots.js';
+import { Usage } from './snapshots/usage.js';
 import { printable, printableName } from './words.js';
 
 const VIEWS = ['Changes', 'Timeline', 'Snapshots', 'Usage'] as const;
 
+const setView = (name: string): void => go({ view: name.toLowerCase() });
+
 export function WorkspaceView({ listed }: { listed: Listed }): ReactNode {
   const { data, error } = useRead('overview', {}, { everyMs: 1000 });
-  const [view, setView] = useState<(typeof VIEWS)[number]>('Changes');
-  const [shown, show] = useState<string>();
-  const [filter, setFilter] = useState<TimelineFilter>({ kind: 'all' });
+  const place = usePlace();
+  const view = VIEWS.find((name) => name.toLowerCase() === place.view) ?? 'Changes';
   const [id, waiting] = [printableName(listed.id), data?.approvals ?? []];
 
   useEffect(() => {
@@ -31,14 +33,6 @@ export function WorkspaceView({ listed }: { listed: Listed }): ReactNode {
     document.title = `${waiting.length > 0 ? `(${waiting.length}) ` : ''}${id} · Sluice`;
   }, [id, waiting.length]);
 
-  const trace = (wanted: TimelineFilter): void => {
-    setFilter(wanted);
-    setView('Timeline');
-  };
-  const showChange = (path: string): void => {
-    show(path);
-    setView('Changes');
-  };
   return (
     <>
       <header className="heading">
@@ -66,11 +60,11 @@ export function WorkspaceView({ listed }: { listed: Listed }): ReactNode {
           <Approvals waiting={waiting} />
           {/* The selection outlasts a look at another view. */}
           <Activity mode={view === 'Changes' ? 'visible' : 'hidden'}>
-            <Changes base={data.base} shown={shown} onShow={show} onTrace={trace} />
+            <Changes base={data.base} />
           </Activity>
-          {view === 'Timeline' && <Timeline filter={filter} onFilter={setFilter} onShow={showChange} />}
+          {view === 'Timeline' && <Timeline />}
           {view === 'Snapshots' && <Snapshots />}
-          {view === 'Usage' && <Usage quotas={data.quotas} />}
+          {view === 'Usage' && <Usage />}
         </>
       )}
     </>

@@ -10,8 +10,8 @@ import { z } from 'zod';
 import { errorCode, errorMessage, SluiceError } from '../../base/errors.js';
 import { serveLocally } from '../mcp/local-http.js';
 import { callsOf } from './calls.js';
+import { type CheckDiscard, Review } from './changes/review.js';
 import type { Failure } from './protocol.js';
-import { type CheckDiscard, Review } from './review.js';
 import type { WorkspacePool } from './workspace-pool.js';
 
 const PAGE = fileURLToPath(new URL('../../web/', import.meta.url));

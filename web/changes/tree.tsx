@@ -1,8 +1,8 @@
 import { useVirtualizer } from '@tanstack/react-virtual';
 import { type KeyboardEvent, type ReactNode, useEffect, useRef, useState } from 'react';
-import type { Status, TreePage, TreeRow } from '../src/server/ui/protocol.js';
+import type { Status, TreePage, TreeRow } from '../../src/server/ui/protocol.js';
+import { printableName } from '../words.js';
 import type { Selection } from './selection.js';
-import { printableName } from './words.js';
 
 const ROW_PIXELS = 30;
 const MAX_INDENT = 10;

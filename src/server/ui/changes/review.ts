@@ -1,13 +1,13 @@
-import { SluiceError } from '../../base/errors.js';
-import type { ApplyResult } from '../../review/apply/apply.js';
-import { ApplyRefused } from '../../review/apply/refusal.js';
-import type { Change } from '../../review/diff/change.js';
-import type { Workspace } from '../../sdk/node/workspace.js';
+import { SluiceError } from '../../../base/errors.js';
+import type { ApplyResult } from '../../../review/apply/apply.js';
+import { ApplyRefused } from '../../../review/apply/refusal.js';
+import type { Change } from '../../../review/diff/change.js';
+import type { Workspace } from '../../../sdk/node/workspace.js';
+import { logVersion } from '../history/timeline.js';
+import type { Input, Marks, Output, Preview, Some, TreePage } from '../protocol.js';
+import { some } from '../some.js';
 import { ChangeTree } from './change-tree.js';
-import type { Input, Marks, Output, Preview, Some, TreePage } from './protocol.js';
-import { logVersion } from './timeline.js';
 
-const MAX_LISTED = 100;
 const MAX_AREAS = 2000;
 /** While a run goes on, listing its changes again takes a fifth of the time at most. */
 const REST_FACTOR = 4;
@@ -22,7 +22,6 @@ interface CachedTree {
   keptUntil: number;
 }
 
-const some = <T>(all: readonly T[]): Some<T> => ({ first: all.slice(0, MAX_LISTED), total: all.length });
 const NONE = some<never>([]);
 
 /** Listing, applying and discarding changes. An action is refused unless it still matches its preview. */

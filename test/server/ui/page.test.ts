@@ -1,55 +1,26 @@
 import { existsSync } from 'node:fs';
 import { request } from 'node:http';
 import { join } from 'node:path';
-import { type Browser, chromium, type Page } from 'playwright-core';
-import { afterAll, beforeAll, expect, type TestContext, test } from 'vitest';
-import { Workspace } from '../../src/sdk/node/workspace.js';
-import { makeProject, type Project } from '../support/sluice.js';
+import { expect, test } from 'vitest';
+import { Workspace } from '../../../src/sdk/node/workspace.js';
+import {
+  browser,
+  diff,
+  EVERYTHING,
+  PATIENCE_MS,
+  press,
+  sees,
+  serve,
+  show,
+  tick,
+  visit,
+} from '../../support/review-page.js';
+import { makeProject } from '../../support/sluice.js';
 
 const PNG = Buffer.from(
   'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==',
   'base64',
 );
-const PATIENCE_MS = 60_000;
-const EVERYTHING = { prefix: '/workspace', ops: ['read', 'write', 'create', 'delete', 'list'] };
-
-let browser: Browser;
-beforeAll(async () => {
-  browser = await chromium.launch({ executablePath: '/usr/bin/chromium' });
-});
-afterAll(() => browser?.close());
-
-async function serve(project: Project, ...args: string[]) {
-  const running = project.start(['ui', ...args]);
-  let output = '';
-  running.child.stdout.on('data', (piece) => {
-    output += piece;
-  });
-  await running.printed('#token=');
-  const { href, origin, port, hash } = new URL(output.trim());
-  return { running, href, origin, port, token: hash.slice('#token='.length) };
-}
-
-/** Any error in the page, or anything that its Content-Security-Policy has to stop, fails the test. */
-async function visit({ onTestFinished }: TestContext, project: Project, ...args: string[]): Promise<Page> {
-  const [{ href }, page] = await Promise.all([serve(project, ...args), browser.newPage()]);
-  const faults: string[] = [];
-  page.on('pageerror', ({ message }) => faults.push(message));
-  page.on('console', (message) => /Content Security|Trusted/.test(message.text()) && faults.push(message.text()));
-  onTestFinished(async () => {
-    await page.close();
-    expect(faults).toEqual([]);
-  });
-  page.setDefaultTimeout(PATIENCE_MS);
-  await page.goto(href);
-  return page;
-}
-
-const press = (page: Page, name: string | RegExp) => page.getByRole('button', { name, exact: true }).click();
-const tick = (page: Page, path: string) => page.getByLabel(`Select ${path}`, { exact: true }).click();
-const show = (page: Page, path: string) => page.getByTitle(path, { exact: true }).click();
-const sees = (page: Page, text: string | RegExp) => page.getByText(text).first().waitFor();
-const diff = async (project: Project) => (await project.sluice(['diff', 'w'])).stdout;
 
 test.concurrent('a run is reviewed, traced to its process, applied in part, discarded in part and restored', async (context) => {
   const project = makeProject({ 'a.js': 'const a = 1;\n', 'b.txt': 'b\n', 'c.txt': 'c\n' }, context.onTestFinished);

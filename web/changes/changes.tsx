@@ -1,24 +1,21 @@
 import { type ReactNode, useCallback, useState } from 'react';
-import type { Marks, Some, TimelineFilter, TreeRow } from '../src/server/ui/protocol.js';
-import { useRead } from './api.js';
-import { ChangeView } from './change.js';
-import { Empty, Problem, SomeOf } from './notices.js';
+import type { Marks, Some, TreeRow } from '../../src/server/ui/protocol.js';
+import { useRead } from '../api.js';
+import { ChangeView } from '../diff/change.js';
+import { Empty, Problem, SomeOf } from '../notices.js';
+import { go, usePlace } from '../place.js';
+import { count, printable } from '../words.js';
 import { Selection } from './selection.js';
 import { SettleDialog } from './settle-dialog.js';
 import { Tick, Tree } from './tree.js';
-import { count, printable } from './words.js';
 
 /** The page holds the block of rows that is in sight, the one before, and two after. */
 const BLOCK_ROWS = 100;
 
-interface ChangesProps {
-  readonly base: string | null;
-  readonly shown: string | undefined;
-  onShow(path: string | undefined): void;
-  onTrace(filter: TimelineFilter): void;
-}
+const onShow = (file: string | undefined): void => go({ file });
 
-export function Changes({ base, shown, onShow, onTrace }: ChangesProps): ReactNode {
+export function Changes({ base }: { base: string | null }): ReactNode {
+  const shown = usePlace().file;
   const [opened, setOpened] = useState<Marks>([]);
   const [offset, setOffset] = useState(0);
   const [selection, setSelection] = useState(new Selection());
@@ -87,13 +84,7 @@ export function Changes({ base, shown, onShow, onTrace }: ChangesProps): ReactNo
                 <kbd>↑</kbd> <kbd>↓</kbd> move, <kbd>Enter</kbd> shows, <kbd>Space</kbd> ticks.
               </Empty>
             ) : (
-              <ChangeView
-                key={shown}
-                path={shown}
-                version={page.version}
-                onClose={() => onShow(undefined)}
-                onTrace={onTrace}
-              />
+              <ChangeView key={shown} path={shown} version={page.version} onClose={() => onShow(undefined)} />
             )}
           </section>
         </div>

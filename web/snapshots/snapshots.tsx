@@ -1,9 +1,9 @@
 import { useVirtualizer } from '@tanstack/react-virtual';
 import { type ReactNode, useRef, useState } from 'react';
-import type { SnapshotLine } from '../src/server/ui/protocol.js';
-import { useAction, useRead } from './api.js';
-import { Dialog, Empty, Problem } from './notices.js';
-import { printable, when } from './words.js';
+import type { SnapshotLine } from '../../src/server/ui/protocol.js';
+import { useAction, useRead } from '../api.js';
+import { Dialog, Empty, Problem } from '../notices.js';
+import { printable, when } from '../words.js';
 
 const titleOf = ({ name, kind }: SnapshotLine): string =>
   printable(name ?? (kind === 'manual' ? 'Taken by hand' : `Before ${kind === 'call' ? 'tool call' : kind}`));

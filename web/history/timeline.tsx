@@ -1,10 +1,11 @@
 import { useInfiniteQuery } from '@tanstack/react-query';
 import { useVirtualizer } from '@tanstack/react-virtual';
 import { type ReactNode, useContext, useEffect, useMemo, useRef, useState } from 'react';
-import { type Cursor, KINDS, type Moment, type TimelineFilter } from '../src/server/ui/protocol.js';
-import { call, WorkspaceFile } from './api.js';
-import { Empty, Problem } from './notices.js';
-import { printable, printableName, when } from './words.js';
+import { type Cursor, KINDS, type Moment, type TimelineFilter } from '../../src/server/ui/protocol.js';
+import { call, WorkspaceFile } from '../api.js';
+import { Empty, Problem } from '../notices.js';
+import { go, usePlace } from '../place.js';
+import { printable, printableName, when } from '../words.js';
 
 const PAGE_MOMENTS = 200;
 const LABELS = { all: 'All', runs: 'Runs', calls: 'Tool calls', writes: 'Writes', denials: 'Denials' };
@@ -26,8 +27,21 @@ interface TimelineProps {
   onShow(path: string): void;
 }
 
-export function Timeline(props: TimelineProps): ReactNode {
-  const { filter, onFilter } = props;
+export function trace({ kind, path, run, pid, call }: TimelineFilter): void {
+  go({ view: 'timeline', kind, path, run, pid: pid?.toString(), call: call?.toString() });
+}
+
+export function Timeline(): ReactNode {
+  const { kind, path, run, pid, call } = usePlace();
+  const filter: TimelineFilter = {
+    kind: KINDS.find((known) => known === kind) ?? 'all',
+    path,
+    run,
+    pid: Number(pid) || undefined,
+    call: Number(call) || undefined,
+  };
+  const onFilter = trace;
+  const props: TimelineProps = { filter, onFilter, onShow: (file) => go({ view: 'changes', file }) };
   const [visit, setVisit] = useState(0);
   return (
     <>

@@ -1,8 +1,8 @@
 import type { ReactNode } from 'react';
-import type { Activity, Quota } from '../src/server/ui/protocol.js';
-import { useRead } from './api.js';
-import { Problem } from './notices.js';
-import { bytes, count, printableName, when } from './words.js';
+import type { Activity } from '../../src/server/ui/protocol.js';
+import { useRead } from '../api.js';
+import { Problem } from '../notices.js';
+import { bytes, count, printableName, when } from '../words.js';
 
 const SERIES = [
   ['others', 'other event'],
@@ -12,7 +12,8 @@ const SERIES = [
 
 const plain = (amount: number): string => amount.toLocaleString('en');
 
-export function Usage({ quotas }: { quotas: readonly Quota[] }): ReactNode {
+export function Usage(): ReactNode {
+  const quotas = useRead('usage', {}, { everyMs: 2000 }).data ?? [];
   const { data, error } = useRead('activity', {}, { everyMs: 5000 });
   return (
     <div className="scroller usage">

@@ -1,9 +1,9 @@
 import { type ReactNode, useEffect, useState } from 'react';
-import type { Marks, Objection, Some } from '../src/server/ui/protocol.js';
-import { useAction } from './api.js';
-import { Dialog, Problem, SomeOf } from './notices.js';
+import type { Marks, Objection, Some } from '../../src/server/ui/protocol.js';
+import { useAction } from '../api.js';
+import { Dialog, Problem, SomeOf } from '../notices.js';
+import { count, printable, printableName } from '../words.js';
 import { StatusLetter } from './tree.js';
-import { count, printable, printableName } from './words.js';
 
 interface SettleProps {
   readonly action: 'apply' | 'discard';

@@ -1,6 +1,6 @@
-import { ancestorsOf, parentPath } from '../../base/paths.js';
-import type { Change } from '../../review/diff/change.js';
-import type { Marks, Tally, TreeRow } from './protocol.js';
+import { ancestorsOf, parentPath } from '../../../base/paths.js';
+import type { Change } from '../../../review/diff/change.js';
+import type { Marks, Tally, TreeRow } from '../protocol.js';
 
 /** A directory with more changes than this starts closed. */
 const MAX_UNFOLDED = 100;

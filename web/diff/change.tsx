@@ -1,9 +1,9 @@
 import { lazy, type ReactNode, Suspense } from 'react';
-import type { Side, Sides, TimelineFilter } from '../src/server/ui/protocol.js';
-import { useRead } from './api.js';
-import { Empty, Problem } from './notices.js';
-import { processFilter, whoDid } from './timeline.js';
-import { bytes, printable, printableName, printableText, when } from './words.js';
+import type { Side, Sides } from '../../src/server/ui/protocol.js';
+import { useRead } from '../api.js';
+import { Provenance } from '../history/provenance.js';
+import { Empty, Problem } from '../notices.js';
+import { bytes, printable, printableName, printableText } from '../words.js';
 
 const TextDiff = lazy(() => import('./text-diff.js'));
 
@@ -22,12 +22,10 @@ interface ChangeProps {
   readonly path: string;
   readonly version: string;
   onClose(): void;
-  onTrace(filter: TimelineFilter): void;
 }
 
-export function ChangeView({ path, version, onClose, onTrace }: ChangeProps): ReactNode {
+export function ChangeView({ path, version, onClose }: ChangeProps): ReactNode {
   const { data: sides, error } = useRead('sides', { path }, { version });
-  const latest = useRead('timeline', { kind: 'writes', path, before: null, limit: 1 }, { version }).data?.moments[0];
   return (
     <>
       <div className="bar wrap">
@@ -35,21 +33,7 @@ export function ChangeView({ path, version, onClose, onTrace }: ChangeProps): Re
           Back
         </button>
         <h2 className="grow">{printableName(path)}</h2>
-        {latest && (
-          <small>
-            Changed at {when(latest.time)} by{' '}
-            <button
-              type="button"
-              className="link"
-              onClick={() => onTrace(processFilter(latest) ?? { kind: 'all', path })}
-            >
-              {whoDid(latest)}
-            </button>
-          </small>
-        )}
-        <button type="button" onClick={() => onTrace({ kind: 'all', path })}>
-          History
-        </button>
+        <Provenance path={path} version={version} />
       </div>
       <Problem error={error} />
       {sides && <Comparison path={path} {...sides} />}

@@ -1,4 +1,4 @@
-import type { Marks } from '../src/server/ui/protocol.js';
+import type { Marks } from '../../src/server/ui/protocol.js';
 
 const isBelow = (path: string, above: string): boolean =>
   path !== above && (above === '/' || path.startsWith(`${above}/`));

@@ -1,10 +1,10 @@
 import { isUtf8 } from 'node:buffer';
-import { decodeName } from '../../base/names.js';
-import { isBinary } from '../../base/text.js';
-import { isDirectory, isFile, isSymlink, PERMISSIONS } from '../../fs/mode.js';
-import { readWhole, type Version } from '../../review/diff/change.js';
-import type { Workspace } from '../../sdk/node/workspace.js';
-import type { Content, Side, Sides } from './protocol.js';
+import { decodeName } from '../../../base/names.js';
+import { isBinary } from '../../../base/text.js';
+import { isDirectory, isFile, isSymlink, PERMISSIONS } from '../../../fs/mode.js';
+import { readWhole, type Version } from '../../../review/diff/change.js';
+import type { Workspace } from '../../../sdk/node/workspace.js';
+import type { Content, Side, Sides } from '../protocol.js';
 
 const MAX_TEXT_BYTES = 2 ** 20;
 const MAX_IMAGE_BYTES = 8 * 2 ** 20;

@@ -1,9 +1,9 @@
 // The log can hold millions of events, so SQLite filters, pages and counts them.
 
-import { decodeName, encodeName } from '../../base/names.js';
-import { ancestorsOf } from '../../base/paths.js';
-import type { Workspace } from '../../sdk/node/workspace.js';
-import type { Activity, Input, Moment, Output, TimelineFilter } from './protocol.js';
+import { decodeName, encodeName } from '../../../base/names.js';
+import { ancestorsOf } from '../../../base/paths.js';
+import type { Workspace } from '../../../sdk/node/workspace.js';
+import type { Activity, Input, Moment, Output, TimelineFilter } from '../protocol.js';
 
 const MAX_TEXT = 500;
 const CHART_STEPS = 60;
