@@ -6,7 +6,7 @@ import {
   useMutation,
   useQuery,
 } from '@tanstack/react-query';
-import { createContext, useContext } from 'react';
+import { createContext, useCallback, useContext, useRef } from 'react';
 import type { Calls, Failure, Input, Listing, Output } from '../src/server/ui/protocol.js';
 
 export const queries = new QueryClient({
@@ -89,10 +89,41 @@ export function useRead<Name extends keyof Calls>(
   });
 }
 
-export function useAction<Name extends keyof Calls>(name: Name): UseMutationResult<Output<Name>, Error, Input<Name>> {
+type Action<Name extends keyof Calls> = UseMutationResult<Output<Name>, Error, Input<Name>>;
+
+// A quick action is over before the second click of a double click comes.
+let isRepeatedClick = false;
+addEventListener(
+  'click',
+  ({ detail }) => {
+    isRepeatedClick = detail > 1;
+    setTimeout(() => {
+      isRepeatedClick = false;
+    });
+  },
+  { capture: true },
+);
+
+/** `mutate` does nothing while a call is pending, or for the second click of a double click. */
+export function useAction<Name extends keyof Calls>(name: Name): Action<Name> {
   const workspace = useContext(WorkspaceFile);
-  return useMutation({
-    mutationFn: (input) => call(workspace, name, input),
+  // `isPending` changes only with the next render, which a second click can beat.
+  const stage = useRef<'unused' | 'pending' | 'used'>('unused');
+  const action: Action<Name> = useMutation({
+    mutationFn: (input) =>
+      call(workspace, name, input).finally(() => {
+        stage.current = 'used';
+      }),
     onSuccess: () => void (name === 'preview' || queries.invalidateQueries()),
   });
+  const start = action.mutate;
+  const mutate = useCallback<typeof start>(
+    (...call) => {
+      if (stage.current === 'pending' || (stage.current === 'used' && isRepeatedClick)) return;
+      stage.current = 'pending';
+      start(...call);
+    },
+    [start],
+  );
+  return { ...action, mutate };
 }

@@ -19,7 +19,7 @@ export function App(): ReactNode {
 
   return (
     <>
-      <nav className="shelf" aria-label="Workspaces">
+      <nav className="sidebar" aria-label="Workspaces">
         <div className="brand">Sluice</div>
         {data?.workspaces.map(({ id, path, base, isEncrypted, isLive, size, usedAt }) => (
           <button type="button" key={path} aria-current={path === current?.path} onClick={() => choose(path)}>

@@ -1,4 +1,4 @@
-import { type ReactNode, useEffect, useId, useRef } from 'react';
+import { type ReactNode, useEffect, useId, useRef, useState } from 'react';
 import type { Some } from '../src/server/ui/protocol.js';
 import { Refused } from './api.js';
 import { printable } from './words.js';
@@ -39,16 +39,39 @@ interface DialogProps {
   onClose(): void;
 }
 
-/** Asks first. The focus starts on Cancel. */
+/** What a dialog did may have removed or disabled the button that opened it. The view's tab is always there. */
+function returnFocus(opener: Element | null): void {
+  for (const target of [opener, document.querySelector('.tabs [aria-current=true]')])
+    if (document.activeElement === document.body && target instanceof HTMLElement) target.focus();
+}
+
+/** Asks first. The focus starts on Cancel, and goes back afterwards. */
 export function Dialog({ title, action, isBusy, children, onClose }: DialogProps): ReactNode {
   const dialog = useRef<HTMLDialogElement>(null);
   const heading = useId();
-  useEffect(() => dialog.current?.showModal(), []);
+  const [opener] = useState(document.activeElement);
+  useEffect(() => {
+    dialog.current?.showModal();
+    return () => returnFocus(opener);
+  }, [opener]);
+  useEffect(() => {
+    if (!isBusy) return;
+    // A browser lets a page refuse `cancel` only once in a row, but the key every time.
+    const ignoreEscape = (event: KeyboardEvent): void => void (event.key === 'Escape' && event.preventDefault());
+    const element = dialog.current;
+    addEventListener('keydown', ignoreEscape, { capture: true });
+    return () => {
+      removeEventListener('keydown', ignoreEscape, { capture: true });
+      // The button that was pressed lost the focus when it was disabled.
+      if (!element?.contains(document.activeElement)) element?.focus();
+    };
+  }, [isBusy]);
   return (
     <dialog
       ref={dialog}
       aria-labelledby={heading}
-      onClose={onClose}
+      tabIndex={-1}
+      onClose={() => (isBusy ? dialog.current?.showModal() : onClose())}
       onCancel={(event) => isBusy && event.preventDefault()}
     >
       <h2 id={heading}>{title}</h2>

@@ -55,7 +55,7 @@ export function WorkspaceView({ listed }: { listed: Listed }): ReactNode {
         ))}
       </nav>
       <Problem error={error} />
-      {data && !error && (
+      {data && (
         <>
           <Approvals waiting={waiting} />
           {/* The selection outlasts a look at another view. */}
