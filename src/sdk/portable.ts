@@ -1,5 +1,5 @@
 import { invalidArgument } from '../base/errors.js';
-import type { ApprovalRequest } from '../fs/gate/approvals.js';
+import type { AnswerOptions, ApprovalRequest } from '../fs/gate/approvals.js';
 import type { Actor } from '../fs/paths/actor.js';
 import { type Explanation, explainPolicy } from '../fs/policy/explain.js';
 import type { AuditEvent } from '../fs/store/audit-log.js';
@@ -10,6 +10,7 @@ import type { Caller } from '../fs/vfs.js';
 import type { Difference } from '../review/diff/change.js';
 import { CONSISTENT, type Precondition, type WorkspaceCore } from '../workspace/core.js';
 import { type EventFilter, type LogVerdict, readEvents, verifyLog } from '../workspace/events.js';
+import { type QuotaUse, readQuotaUse } from '../workspace/quota-use.js';
 import { readStatus, type WorkspaceStatus } from '../workspace/status.js';
 import { type LogSummary, type SummaryFilter, summarizeEvents } from '../workspace/summary/summary.js';
 import { type Snapshot, type SnapshotReference, toSnapshot } from './snapshot.js';
@@ -125,12 +126,12 @@ export class PortableWorkspace {
     return this.core.gate.approvals.waiting();
   }
 
-  approve(request: string): Promise<void> {
-    return this.core.gate.approvals.answer(request, 'approve');
+  approve(request: string, options?: AnswerOptions): Promise<void> {
+    return this.core.gate.approvals.answer(request, 'approve', options);
   }
 
-  deny(request: string): Promise<void> {
-    return this.core.gate.approvals.answer(request, 'deny');
+  deny(request: string, options?: AnswerOptions): Promise<void> {
+    return this.core.gate.approvals.answer(request, 'deny', options);
   }
 
   /** Checks the audit log's hash chain. */
@@ -165,6 +166,11 @@ export class PortableWorkspace {
       return options.dryRun ? chosen : this.removeSnapshots(new Set(chosen.map(({ id }) => id)));
     });
     return removed.map(toSnapshot);
+  }
+
+  /** @internal */
+  quotaUse(): Promise<QuotaUse[]> {
+    return readQuotaUse(this.core);
   }
 
   status(): Promise<WorkspaceStatus> {

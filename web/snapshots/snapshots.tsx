@@ -2,15 +2,17 @@ import { useVirtualizer } from '@tanstack/react-virtual';
 import { type ReactNode, useRef, useState } from 'react';
 import type { SnapshotLine } from '../../src/server/ui/protocol.js';
 import { useAction, useRead } from '../api.js';
-import { Dialog, Empty, Problem } from '../notices.js';
+import { Empty, Problem } from '../notices.js';
 import { printable, when } from '../words.js';
+import { RestoreDialog } from './restore-dialog.js';
 
 const titleOf = ({ name, kind }: SnapshotLine): string =>
   printable(name ?? (kind === 'manual' ? 'Taken by hand' : `Before ${kind === 'call' ? 'tool call' : kind}`));
 
 export function Snapshots(): ReactNode {
   const { data, error } = useRead('snapshots', {}, { everyMs: 2000 });
-  const [take, restore] = [useAction('snapshot'), useAction('restore')];
+  const take = useAction('snapshot');
+  const [restored, setRestored] = useState<string>();
   const [name, setName] = useState('');
   const [wanted, setWanted] = useState<SnapshotLine>();
   const scroller = useRef<HTMLDivElement>(null);
@@ -19,7 +21,6 @@ export function Snapshots(): ReactNode {
     getScrollElement: () => scroller.current,
     estimateSize: () => 58,
   });
-  const close = (): void => setWanted(undefined);
   return (
     <>
       <form
@@ -36,14 +37,19 @@ export function Snapshots(): ReactNode {
           value={name}
           onChange={({ target }) => setName(target.value)}
         />
-        <button type="submit" disabled={take.isPending}>
+        {/* A snapshot can be over before the second click of a double one. */}
+        <button
+          type="submit"
+          aria-disabled={take.isPending}
+          onClick={(event) => event.detail > 1 && event.preventDefault()}
+        >
           Take snapshot
         </button>
       </form>
       <Problem error={error ?? take.error} />
-      {restore.data && (
+      {restored && (
         <div className="notice good" role="status">
-          Restored snapshot {restore.variables.snapshot}. To take that back, restore {restore.data.id}.
+          {restored}
         </div>
       )}
       {data?.length === 0 && <Empty>There are no snapshots. Every run takes one first.</Empty>}
@@ -68,7 +74,7 @@ export function Snapshots(): ReactNode {
                   aria-label={`Restore snapshot ${id}`}
                   disabled={!isUsable}
                   onClick={() => {
-                    restore.reset();
+                    setRestored(undefined);
                     setWanted(snapshot);
                   }}
                 >
@@ -80,27 +86,12 @@ export function Snapshots(): ReactNode {
         </ol>
       </div>
       {wanted && (
-        <Dialog
+        <RestoreDialog
+          snapshot={wanted.id}
           title={`Restore snapshot ${wanted.id}?`}
-          isBusy={restore.isPending}
-          onClose={close}
-          action={
-            <button
-              type="button"
-              className="primary"
-              disabled={restore.isPending}
-              onClick={() => restore.mutate({ snapshot: wanted.id }, { onSuccess: close })}
-            >
-              Restore
-            </button>
-          }
-        >
-          <Problem error={restore.error} />
-          <p>
-            The workspace's files and keys go back to {when(wanted.takenAt)}. Your project is not touched. A snapshot is
-            taken first, so you can take this back.
-          </p>
-        </Dialog>
+          onRestored={(redo) => setRestored(`Restored snapshot ${wanted.id}. To take that back, restore ${redo}.`)}
+          onClose={() => setWanted(undefined)}
+        />
       )}
     </>
   );

@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import type { Activity } from '../../src/server/ui/protocol.js';
+import type { Activity, Quota } from '../../src/server/ui/protocol.js';
 import { useRead } from '../api.js';
 import { Problem } from '../notices.js';
 import { bytes, count, printableName, when } from '../words.js';
@@ -12,18 +12,31 @@ const SERIES = [
 
 const plain = (amount: number): string => amount.toLocaleString('en');
 
+const RESOURCES: Record<Quota['resource'], [name: string, format: (amount: number) => string]> = {
+  bytes: ['Size', bytes],
+  inodes: ['Files', plain],
+  openFiles: ['Open files', plain],
+  toolCallBytes: ['Tool calls', bytes],
+  logEvents: ['Events in the log', plain],
+};
+
 export function Usage(): ReactNode {
-  const quotas = useRead('usage', {}, { everyMs: 2000 }).data ?? [];
+  const quotas = useRead('usage', {}, { everyMs: 2000 });
   const { data, error } = useRead('activity', {}, { everyMs: 5000 });
+  const prefixes = [...new Set(quotas.data?.map(({ prefix }) => prefix))].sort();
   return (
     <div className="scroller usage">
       <h2>Quotas</h2>
-      {quotas.length === 0 && <p className="faint">This workspace's policy sets none.</p>}
-      {quotas.map((quota) => (
-        <div className="card" key={quota.prefix}>
-          <code>{printableName(quota.prefix)}</code>
-          <Bar name="Size" used={quota.usedBytes} limit={quota.bytes} format={bytes} />
-          <Bar name="Files" used={quota.usedInodes} limit={quota.inodes} format={plain} />
+      <Problem error={quotas.error} />
+      {quotas.data?.length === 0 && <p className="faint">This workspace's policy sets none.</p>}
+      {prefixes.map((prefix) => (
+        <div className="card" key={prefix}>
+          {prefix === '/' ? <strong>The whole workspace</strong> : <code>{printableName(prefix)}</code>}
+          {quotas.data
+            ?.filter((quota) => quota.prefix === prefix)
+            .map((quota) => (
+              <Bar key={`${quota.resource} ${quota.limit}`} {...quota} />
+            ))}
         </div>
       ))}
       <h2>Activity</h2>
@@ -33,15 +46,8 @@ export function Usage(): ReactNode {
   );
 }
 
-interface BarProps {
-  readonly name: string;
-  readonly used: number;
-  readonly limit: number | undefined;
-  format(amount: number): string;
-}
-
-function Bar({ name, used, limit, format }: BarProps): ReactNode {
-  if (limit === undefined) return null;
+function Bar({ resource, used, limit }: Quota): ReactNode {
+  const [name, format] = RESOURCES[resource];
   return (
     <label className="quota">
       <span className="grow">{name}</span>

@@ -35,6 +35,7 @@ export function defineChannel(program: Command): void {
   for (const name of ['approve', 'deny'] as const) {
     define(program, name, answers[name], `sluice ${name} 3f9a1c2e`)
       .argument('<request>', 'its id, as `sluice approvals` lists it')
+      .option('--below <dir>', 'answer the same op on all below this directory too, until the run ends')
       .option('--workspace <workspace>', 'where it waits (default: look in all)')
       .action((request, options) => answer(name, request, options));
   }

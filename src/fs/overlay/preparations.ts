@@ -3,17 +3,39 @@ import { sleep } from '../../base/clock.js';
 import { errorCode } from '../../base/errors.js';
 import { baseName, childPath, isWithin, parentPath } from '../../base/paths.js';
 import { isDirectory } from '../mode.js';
+import type { Store } from '../store/store.js';
 import { INODES, WHITEOUTS } from '../store/tables.js';
 import { MustPrepare, type Step } from '../store/transactions/long-work.js';
+import type { Tree } from '../store/tree/tree.js';
 import type { Attr, Ino, Name } from '../vfs.js';
 import { copyMark, FileCopy, isPartialCopy, partialCopy } from './file-copy.js';
-import type { Layers } from './layers.js';
-import type { ProjectNode } from './project-nodes.js';
+import type { Moves } from './moves.js';
+import type { Originals } from './originals.js';
+import type { Project } from './project.js';
+import type { ProjectNode, ProjectNodes } from './project-nodes.js';
+import type { ProjectWatcher } from './project-watcher.js';
 import { whenAtRest } from './steady-read.js';
 
 /** How long one step keeps the others waiting. */
 export const STEP_MS = 5;
 const OTHERS_COPY_POLL_MS = 50;
+
+/** What the steps use of `layers.ts`. */
+interface Layers {
+  readonly store: Store;
+  readonly tree: Tree;
+  readonly project: Project;
+  readonly nodes: ProjectNodes;
+  readonly originals: Originals;
+  readonly moves: Moves;
+  readonly watcher: ProjectWatcher;
+  projectEntry(path: string): Promise<Attr | undefined>;
+  namesToMove(path: string, ino: Ino): Promise<Name[]>;
+  copyUp(ino: Ino, purpose: 'move'): Promise<void>;
+  finishCopy(copy: FileCopy, partial: Attr): Promise<void>;
+  dropDeadCopy(ino: Ino): Promise<void>;
+  whiteout(path: string): Promise<void>;
+}
 
 /** A directory that is ready to move: all below it is stored, and deleted in the project's layer. */
 interface ReadyTree {

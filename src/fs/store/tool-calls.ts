@@ -104,6 +104,11 @@ export class ToolCallLog {
     return Number((all ?? (await this.rows.get(META, AGENT_BYTES_KEY)))?.value ?? 0);
   }
 
+  /** What counts towards `agentQuota`. */
+  async agentBytes(): Promise<number> {
+    return Number((await this.rows.get(META, AGENT_BYTES_KEY))?.value ?? 0);
+  }
+
   /** Keeps of each call only its name, its outcome and its times. */
   async dropTexts(): Promise<void> {
     let bytes = 0;

@@ -26,12 +26,20 @@ export function approvals(reference: string | undefined, options: { json?: boole
   });
 }
 
-export async function answer(verb: 'approve' | 'deny', id: string, options: { workspace?: string }): Promise<void> {
+export async function answer(
+  verb: 'approve' | 'deny',
+  id: string,
+  options: { workspace?: string; below?: string },
+): Promise<void> {
   const entry = options.workspace === undefined ? await findRequest(id) : findWorkspace(options.workspace);
   await withWorkspace(entry, async (workspace) => {
     const request = (await workspace.approvals()).find((waiting) => waiting.id === id);
-    await workspace[verb](id);
-    await print(`${ANSWERED[verb]} ${request ? `${request.op} ${printableName(request.path)}` : id} in ${entry.id}`);
+    const { below } = options;
+    await workspace[verb](id, { below });
+    const more = below === undefined ? '' : `, and the same below ${printableName(below)},`;
+    await print(
+      `${ANSWERED[verb]} ${request ? `${request.op} ${printableName(request.path)}` : id}${more} in ${entry.id}`,
+    );
   });
 }
 

@@ -3,14 +3,18 @@ import type { Review } from '../changes/review.js';
 import { type Handlers, nothing, taking, whole } from '../handlers.js';
 import { readActivity } from '../history/timeline.js';
 import type { SnapshotCalls } from './protocol.js';
+import { previewRestore } from './restore.js';
 
 export const snapshotCalls = (review: Review): Handlers<SnapshotCalls> => ({
-  usage: taking(nothing, async (workspace) => (await workspace.status()).quotas),
+  usage: taking(nothing, (workspace) => workspace.quotaUse()),
   activity: taking(nothing, readActivity),
   snapshots: taking(nothing, async (workspace) =>
     (await workspace.snapshots()).map((snapshot) => ({ ...snapshot, takenAt: snapshot.takenAt.toISOString() })),
   ),
   snapshot: taking(z.object({ name: z.string().optional() }), (workspace, { name }) => workspace.snapshot(name)),
+  previewRestore: taking(z.object({ snapshot: whole }), (workspace, { snapshot }) =>
+    previewRestore(workspace, snapshot),
+  ),
   restore: taking(z.object({ snapshot: whole }), async (workspace, { snapshot }) => {
     const before = await workspace.restore(snapshot);
     review.forget();

@@ -1,3 +1,6 @@
+import type { Status } from '../changes/protocol.js';
+import type { Some } from '../some.js';
+
 export interface Activity {
   readonly start: number;
   readonly stepMs: number;
@@ -15,10 +18,17 @@ export interface SnapshotLine {
 
 export interface Quota {
   readonly prefix: string;
-  readonly bytes?: number | undefined;
-  readonly inodes?: number | undefined;
-  readonly usedBytes: number;
-  readonly usedInodes: number;
+  readonly resource: 'bytes' | 'inodes' | 'openFiles' | 'toolCallBytes' | 'logEvents';
+  readonly used: number;
+  readonly limit: number;
+}
+
+export interface RestorePreview {
+  /** What the restore would do to each file. */
+  readonly changes: Some<{ path: string; status: Status }>;
+  readonly isLive: boolean;
+  /** An apply since the snapshot still stands. */
+  readonly wasApplied: boolean;
 }
 
 export interface SnapshotCalls {
@@ -26,6 +36,7 @@ export interface SnapshotCalls {
   activity(request: object): Activity;
   snapshots(request: object): SnapshotLine[];
   snapshot(request: { name?: string | undefined }): { id: number };
+  previewRestore(request: { snapshot: number }): RestorePreview;
   /** Gives the snapshot that was taken first. */
   restore(request: { snapshot: number }): { id: number };
 }
