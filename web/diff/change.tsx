@@ -1,22 +1,16 @@
-import { lazy, type ReactNode, Suspense } from 'react';
-import type { Side, Sides } from '../../src/server/ui/protocol.js';
-import { useRead } from '../api.js';
+import { type ReactNode, useEffect, useRef, useState } from 'react';
+import { createPortal } from 'react-dom';
+import type { FileChange, FilePart } from '../../src/server/ui/protocol.js';
 import { Provenance } from '../history/provenance.js';
-import { Empty, Problem } from '../notices.js';
-import { bytes, printable, printableName, printableText } from '../words.js';
+import { Problem } from '../notices.js';
+import { printable, printableName } from '../words.js';
+import { Comparison } from './comparison.js';
+import { ConflictView } from './conflict.js';
+import { useFollowing } from './following.js';
+import { PartDialog } from './part-dialog.js';
 
-const TextDiff = lazy(() => import('./text-diff.js'));
-
-const SUMMARIES: Record<Side['kind'], string> = {
-  text: 'Text',
-  symlink: 'Symbolic link',
-  image: 'Image',
-  directory: 'Directory',
-  special: 'Special file',
-  binary: 'Binary file',
-  huge: 'Too large to show',
-  lost: 'Too large to keep, and since changed in the project',
-};
+/** The person's own edits don't change the workspace's version. */
+const CONFLICT_POLL_MS = 5000;
 
 interface ChangeProps {
   readonly path: string;
@@ -25,7 +19,26 @@ interface ChangeProps {
 }
 
 export function ChangeView({ path, version, onClose }: ChangeProps): ReactNode {
-  const { data: sides, error } = useRead('sides', { path }, { version });
+  const sides = useFollowing('sides', { path }, { version });
+  const checked = useFollowing('fileConflict', { path }, { version, everyMs: CONFLICT_POLL_MS });
+  const [part, setPart] = useState<FilePart>();
+  const [report, setReport] = useState<string[]>();
+  const scroller = useRef<HTMLElement>(null);
+  const conflict = checked.data?.conflict;
+  const change = conflict?.change ?? sides.data;
+
+  const ask = (wanted: FilePart): void => {
+    setReport(undefined);
+    setPart(wanted);
+  };
+  const finish = (sentences: string[]): void => {
+    setPart(undefined);
+    setReport(sentences);
+  };
+  // The button that opened the dialog goes with what it applied.
+  useEffect(() => {
+    if (report) scroller.current?.focus({ preventScroll: true });
+  }, [report]);
   return (
     <>
       <div className="bar wrap">
@@ -35,64 +48,41 @@ export function ChangeView({ path, version, onClose }: ChangeProps): ReactNode {
         <h2 className="grow">{printableName(path)}</h2>
         <Provenance path={path} version={version} />
       </div>
-      <Problem error={error} />
-      {sides && <Comparison path={path} {...sides} />}
-    </>
-  );
-}
-
-/** A side that isn't there compares as empty. */
-const textOf = (side: Side | null): string | undefined => (side ? (side.kind === 'text' ? side.text : undefined) : '');
-
-function Comparison({ path, before, after }: Sides & { path: string }): ReactNode {
-  if (!before && !after) return <Empty>Nothing differs from the project here.</Empty>;
-  const [old, current] = [textOf(before), textOf(after)];
-  // Text in place of a link or a binary file is still there to be read.
-  const isText = current !== undefined && (old !== undefined || after !== null);
-  const [oldText, newText] = [printableText(old ?? ''), printableText(current ?? '')];
-  return (
-    <>
-      <div className="pair captions">
-        <Caption name="Before" side={before} />
-        <Caption name="After" side={after} />
-      </div>
-      {isText && newText !== current && (
-        <div className="notice warn">This file holds control or invisible characters. They are spelt out below.</div>
-      )}
-      {isText ? (
-        <Suspense>
-          <TextDiff path={path} before={oldText} after={newText} />
-        </Suspense>
-      ) : (
-        <div className="pair scroller">
-          <Summary name="Before" side={before} />
-          <Summary name="After" side={after} />
+      {change?.renamed && <Renamed {...change.renamed} />}
+      <Problem error={sides.error ?? checked.error} />
+      {report && (
+        <div className="notice good" role="status">
+          {report.map((sentence) => (
+            <div key={sentence}>{printable(sentence)}</div>
+          ))}
         </div>
       )}
+      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: the arrow keys scroll it. */}
+      <section className="scroller file-diff" aria-label="Lines" tabIndex={0} ref={scroller}>
+        {conflict ? (
+          <ConflictView path={path} conflict={conflict} onSettle={ask} />
+        ) : (
+          change && (
+            <Comparison
+              path={path}
+              sides={change}
+              onApply={change.canApplyHunks ? (id) => ask({ path, hunks: [id] }) : undefined}
+            />
+          )
+        )}
+      </section>
+      {/* Outside the pane, whose styles for headings would reach it. */}
+      {part &&
+        createPortal(<PartDialog part={part} onDone={finish} onClose={() => setPart(undefined)} />, document.body)}
     </>
   );
 }
 
-function Caption({ name, side }: { name: string; side: Side | null }): ReactNode {
-  const size = side && side.kind !== 'directory' ? `, ${bytes(side.size)}` : '';
+function Renamed({ from, replaces }: NonNullable<FileChange['renamed']>): ReactNode {
   return (
-    <small>
-      <strong>{name}</strong> {side ? `${side.kind}${size}, mode\u00a0${side.mode.toString(8)}` : 'nothing'}
-    </small>
-  );
-}
-
-function Summary({ name, side }: { name: string; side: Side | null }): ReactNode {
-  if (side?.kind === 'image')
-    return (
-      <div className="summary">
-        <img src={side.url} alt={name} />
-      </div>
-    );
-  return (
-    <div className="summary faint">
-      {side ? SUMMARIES[side.kind] : 'Not there'}
-      {side?.kind === 'symlink' && <code>{printable(side.text)}</code>}
+    <div className="renamed-from">
+      Renamed from <code>{printableName(from)}</code>
+      {replaces && ', and compared with the file that it replaces'}
     </div>
   );
 }

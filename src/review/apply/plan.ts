@@ -10,7 +10,14 @@ import type { Attr } from '../../fs/vfs.js';
 import { findDamaged, hashStored } from '../../workspace/stored-files.js';
 import { readSmall, readWhole, type Version, versionOf } from '../diff/change.js';
 import type { Comparison, DiffEntry } from '../diff/comparison.js';
-import { type Conflict, mergeText, type Resolution, resolveText } from '../diff/merge.js';
+import {
+  type Conflict,
+  type ConflictLines,
+  findConflictLines,
+  mergeText,
+  type Resolution,
+  resolveText,
+} from '../diff/merge.js';
 import type { Repositories } from '../git/repositories.js';
 import type { HostAttributes } from './host-attributes.js';
 import type { Objection } from './refusal.js';
@@ -46,6 +53,8 @@ export interface Plan {
   /** The paths whose time stays as it is given. */
   readonly keepsTime: Set<string>;
   readonly conflicts: Objection[];
+  /** By path, for the conflicts that are about some lines of a file and not all of it. */
+  readonly conflictLines: Map<string, ConflictLines[]>;
   /** The conflicts that a resolution settled, and those of their paths at which the project stays as it is. */
   readonly settled: Objection[];
   readonly declined: Set<string>;
@@ -61,6 +70,7 @@ export const emptyPlan = (): Plan => ({
   inherited: new Map(),
   keepsTime: new Set(),
   conflicts: [],
+  conflictLines: new Map(),
   settled: [],
   declined: new Set(),
   skipped: [],
@@ -82,6 +92,9 @@ function describeLines(conflicts: readonly Conflict[]): string {
   const shown = spans.length > SPANS_NAMED ? [...spans.slice(0, SPANS_NAMED), '...'] : spans;
   return `${BOTH} (${/^\d+$/.test(shown.join()) ? 'line' : 'lines'} ${shown.join(', ')})`;
 }
+
+/** By path, a resolution for each of a text file's conflicts, from top to bottom. */
+export type Picks = Readonly<Record<string, readonly Resolution[]>>;
 
 /** What git's state tells of the working files. */
 export interface Facts {
@@ -113,6 +126,7 @@ export class Planner {
     private readonly repositories: Repositories,
     private readonly resolution?: Resolution,
     private readonly facts: Facts = {},
+    private readonly picks: Picks = {},
   ) {}
 
   /** Both are sorted by path. `heldBack` are objections that follow from an earlier plan's. */
@@ -144,7 +158,7 @@ export class Planner {
     const halves = this.halvesLeft(wanted);
     for (const { path } of chosen) if (this.facts.taken?.has(path)) plan.declined.add(path);
     if (halves.length === 0) return plan;
-    return new Planner(this.comparison, this.repositories, this.resolution, this.facts).make(all, chosen, [
+    return new Planner(this.comparison, this.repositories, this.resolution, this.facts, this.picks).make(all, chosen, [
       ...heldBack,
       ...halves,
     ]);
@@ -296,12 +310,13 @@ export class Planner {
       const result = mergeText(base, texts.workspace, texts.project);
       if ('merged' in result) return this.placeMerged(placement, result.merged);
       reason = describeLines(result.conflicts);
+      this.plan.conflictLines.set(path, findConflictLines(base, texts.workspace, texts.project));
     }
     if (typeof texts !== 'string' && this.resolution && (base || this.resolution === 'markers')) {
       this.plan.settled.push({ path, reason });
       this.placeMerged(
         placement,
-        resolveText(base ?? Buffer.alloc(0), texts.workspace, texts.project, this.resolution),
+        resolveText(base ?? Buffer.alloc(0), texts.workspace, texts.project, this.resolution, this.picks[path]),
       );
     } else if (this.overrules(path, reason)) this.place(placement);
   }

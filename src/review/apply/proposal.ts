@@ -12,7 +12,7 @@ import { type Choice, choose, cutToHunks, digestOf } from './choice.js';
 import { guardGroupRights } from './groups.js';
 import { readAttributes } from './host-attributes.js';
 import { busyFiles, checkWritable } from './obstacles.js';
-import { type Plan, Planner } from './plan.js';
+import { type Facts, type Picks, type Plan, Planner } from './plan.js';
 import type { Objection } from './refusal.js';
 
 export interface ProposalOptions {
@@ -22,6 +22,8 @@ export interface ProposalOptions {
   readonly trust?: boolean | undefined;
   /** Settles conflicts. As in git, seen from the project: ours is the person's side, theirs the workspace's. */
   readonly conflicts?: Resolution | undefined;
+  /** @internal With `conflicts`, settles the conflicts of some text files one by one. */
+  readonly picks?: Picks | undefined;
   /** Also applies what git ignores. Otherwise only a path that names an ignored file or tree does. */
   readonly ignored?: boolean | undefined;
   /** Puts the commits and the uncommitted changes on this new branch instead. The checkout and the workspace stay as they are. */
@@ -79,11 +81,12 @@ async function forCheckout(comparison: Comparison, choice: Choice, options: Prop
   const writes = git.writes.map((write) => parts.get(write.path) ?? write);
   const deletesDirectory = writes.some(({ before, after }) => isDirectory(before) && !after);
   const ignored = deletesDirectory ? await Ignored.in(comparison) : undefined;
-  const plan = await new Planner(comparison, repositories, options.conflicts, {
+  const facts: Facts = {
     ...git.facts,
     whyBusy: busyFiles(host),
     isIgnored: (path) => ignored?.has(path, isDirectory(host.stat(path))) ?? false,
-  }).make(all, writes);
+  };
+  const plan = await new Planner(comparison, repositories, options.conflicts, facts, options.picks).make(all, writes);
   const skipped = new Set(plan.skipped.map(({ path }) => path));
   const accepted = writes.filter(({ path }) => !plan.declined.has(path) && !skipped.has(path));
   for (const { path, from, after, isCopy } of accepted) {
@@ -100,9 +103,10 @@ async function forCheckout(comparison: Comparison, choice: Choice, options: Prop
     path,
     host.stat(path)?.stamp,
   ]);
+  const resolutions = options.picks ? [options.conflicts, options.picks] : options.conflicts;
   return {
     plan,
-    digest: digestOf(chosen, options.hunks, options.conflicts, personsSide, diverged, headMoves),
+    digest: digestOf(chosen, options.hunks, resolutions, personsSide, diverged, headMoves),
     conflicts: [...git.conflicts, ...plan.conflicts],
     untrusted: git.untrusted,
     accepted,

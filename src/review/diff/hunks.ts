@@ -14,7 +14,7 @@ export interface Hunk {
   readonly patch: Uint8Array;
 }
 
-interface Split {
+export interface Split {
   readonly oldLines: string[];
   readonly newLines: string[];
   readonly hunks: (Hunk & { readonly edits: Edit[] })[];
@@ -24,6 +24,10 @@ async function split({ before, after }: Difference): Promise<Split | undefined> 
   if (!before || !after || [before, after].some((side) => !isFile(side) || side.size > MERGE_LIMIT)) return undefined;
   const [oldText, newText] = [await readWhole(before), await readWhole(after)];
   if (!oldText || !newText || isBinary(oldText) || isBinary(newText)) return undefined;
+  return splitIntoHunks(oldText, newText);
+}
+
+export function splitIntoHunks(oldText: Buffer, newText: Buffer): Split {
   const [oldLines, newLines] = [splitLines(oldText), splitLines(newText)];
   const hunks = Array.from(editGroups(oldLines, newLines), (edits) => {
     const patch = Buffer.from(formatHunk(edits, oldLines, newLines), 'latin1');

@@ -7,6 +7,12 @@ export interface Conflict {
   to: number;
 }
 
+/** The lines that each side has in one conflict, counted from 0 in its own text, ends excluded. */
+export interface ConflictLines {
+  readonly ours: readonly [start: number, end: number];
+  readonly theirs: readonly [start: number, end: number];
+}
+
 export const RESOLUTIONS = ['markers', 'ours', 'theirs'] as const;
 /** Seen from the project, as in git: ours is the person's side, theirs the workspace's. */
 export type Resolution = (typeof RESOLUTIONS)[number];
@@ -57,9 +63,20 @@ export function mergeText(
   return conflicts.length > 0 ? { conflicts } : { merged };
 }
 
-/** Like `git merge -X`: the edits that don't conflict are kept from both sides. */
-export function resolveText(base: Buffer, workspace: Buffer, project: Buffer, resolution: Resolution): Buffer {
-  return combine(base, workspace, project, resolution).merged;
+/** Like `git merge -X`: the edits that don't conflict are kept from both sides. `picks` go before `resolution`. */
+export function resolveText(
+  base: Buffer,
+  workspace: Buffer,
+  project: Buffer,
+  resolution: Resolution,
+  picks: readonly Resolution[] = [],
+): Buffer {
+  return combine(base, workspace, project, resolution, picks).merged;
+}
+
+/** In the order in which `resolveText` takes its `picks`. */
+export function findConflictLines(base: Buffer, workspace: Buffer, project: Buffer): ConflictLines[] {
+  return combine(base, workspace, project, 'ours').conflictLines;
 }
 
 function combine(
@@ -67,12 +84,14 @@ function combine(
   workspace: Buffer,
   project: Buffer,
   resolution: Resolution,
-): { merged: Buffer; conflicts: Conflict[] } {
+  picks: readonly Resolution[] = [],
+): { merged: Buffer; conflicts: Conflict[]; conflictLines: ConflictLines[] } {
   const baseLines = splitLines(base);
   const here = new Side(baseLines, workspace);
   const there = new Side(baseLines, project);
   const pieces: string[] = [];
   const conflicts: Conflict[] = [];
+  const conflictLines: ConflictLines[] = [];
   let done = 0;
   while (Math.min(here.nextStart, there.nextStart) <= baseLines.length) {
     const start = Math.min(here.nextStart, there.nextStart);
@@ -93,12 +112,17 @@ function combine(
       if (oldStart < oldEnd || newStart < newEnd) {
         // Where the project has deleted the lines, point at the one that took their place.
         const from = Math.max(1, Math.min(thereStart + newStart + 1, there.lines.length));
+        const pick = picks[conflicts.length] ?? resolution;
         conflicts.push({ from, to: Math.max(from, thereStart + newEnd) });
+        conflictLines.push({
+          ours: [thereStart + newStart, thereStart + newEnd],
+          theirs: [hereStart + oldStart, hereStart + oldEnd],
+        });
         const [ours, theirs] = [
           thereLines.slice(newStart, newEnd).join(''),
           hereLines.slice(oldStart, oldEnd).join(''),
         ];
-        const settled = resolution === 'markers' ? mark(ours, theirs) : { ours, theirs }[resolution];
+        const settled = pick === 'markers' ? mark(ours, theirs) : { ours, theirs }[pick];
         lines = [...hereLines.slice(0, oldStart), settled, ...hereLines.slice(oldEnd)];
       }
     }
@@ -106,7 +130,7 @@ function combine(
     done = end;
   }
   pieces.push(baseLines.slice(done).join(''));
-  return { merged: Buffer.from(pieces.join(''), 'latin1'), conflicts };
+  return { merged: Buffer.from(pieces.join(''), 'latin1'), conflicts, conflictLines };
 }
 
 function mark(ours: string, theirs: string): string {

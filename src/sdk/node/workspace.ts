@@ -13,6 +13,7 @@ import { findWorkTree } from '../../platform/git.js';
 import { realPathOfFuture } from '../../platform/real-path.js';
 import { Apply, type ApplyOptions, type ApplyResult, type UndoApplyOptions } from '../../review/apply/apply.js';
 import { findIgnored, withOutsideGit } from '../../review/apply/choice.js';
+import { type FileConflict, findConflict } from '../../review/apply/conflict.js';
 import { dropOrphanedRecord, prunableSnapshots } from '../../review/apply/record.js';
 import { Areas } from '../../review/areas.js';
 import { differencesBetween } from '../../review/diff/between.js';
@@ -204,6 +205,11 @@ export class Workspace extends PortableWorkspace {
   async difference(path: string): Promise<Difference | undefined> {
     const wanted = canonicalPath(path);
     return (await this.#differences({ paths: [wanted], ignored: true })).find((found) => found.path === wanted);
+  }
+
+  /** @internal What the person has done to a file that stops the workspace's change to it, if anything. */
+  async conflict(path: string): Promise<FileConflict | undefined> {
+    return this.#local.layers && findConflict(this.#local.withProject(), canonicalPath(path));
   }
 
   /** The changes as a patch that `git apply` takes. */

@@ -28,14 +28,14 @@ test.concurrent('a run is reviewed, traced to its process, applied in part, disc
   const page = await visit(context, project);
 
   await show(page, '/a.js');
-  await page.locator('.cm-merge-a', { hasText: 'const a = 1;' }).waitFor();
-  await page.locator('.cm-merge-b', { hasText: 'const a = 2;' }).waitFor();
+  await page.locator('.line.removed', { hasText: 'const a = 1;' }).waitFor();
+  await page.locator('.line.inserted', { hasText: 'const a = 2;' }).waitFor();
   const colourOf = (selector: string) =>
     page
       .locator(selector)
       .first()
       .evaluate((node) => getComputedStyle(node).color);
-  expect(await colourOf('.cm-line span:text-is("const")')).not.toBe(await colourOf('.cm-line'));
+  expect(await colourOf('.line .tok-keyword:text-is("const")')).not.toBe(await colourOf('.line'));
 
   await press(page, /^sed \(\d+\)/);
   await page.locator('.moment', { hasText: 'rename' }).waitFor();

@@ -1,11 +1,15 @@
 import { isUtf8 } from 'node:buffer';
-import { decodeName } from '../../../base/names.js';
+import { decodeName, encodeName } from '../../../base/names.js';
 import { isBinary } from '../../../base/text.js';
 import { isDirectory, isFile, isSymlink, PERMISSIONS } from '../../../fs/mode.js';
 import { readWhole, type Version } from '../../../review/diff/change.js';
+import { splitIntoHunks } from '../../../review/diff/hunks.js';
 import type { Workspace } from '../../../sdk/node/workspace.js';
-import type { Content, Side, Sides } from '../protocol.js';
+import { BeingChanged } from '../../../workspace/stored-files.js';
+import type { Content, FileChange, Side, Sides } from '../protocol.js';
 
+/** A live run may write a file while it is read. */
+const ATTEMPTS = 5;
 const MAX_TEXT_BYTES = 2 ** 20;
 const MAX_IMAGE_BYTES = 8 * 2 ** 20;
 /** By their first bytes, in hex. SVG is not among them: it can hold a program, so it is shown as text. */
@@ -17,12 +21,35 @@ const IMAGES = Object.entries({
 });
 
 /** Neither side, if nothing has changed there. */
-export async function sidesOf(workspace: Workspace, path: string): Promise<Sides> {
-  const { before, after } = (await workspace.difference(path)) ?? {};
-  return { before: await toSide(before), after: await toSide(after) };
+export async function changeOf(workspace: Workspace, path: string): Promise<FileChange> {
+  for (let attempts = 1; ; attempts++) {
+    try {
+      return await readChange(workspace, path);
+    } catch (error) {
+      if (!(error instanceof BeingChanged) || attempts >= ATTEMPTS) throw error;
+    }
+  }
 }
 
-async function toSide(version: Version | undefined): Promise<Side | null> {
+async function readChange(workspace: Workspace, path: string): Promise<FileChange> {
+  const { before, after, from } = (await workspace.difference(path)) ?? {};
+  const old = before ?? (from === undefined ? undefined : (await workspace.difference(from))?.before);
+  const sides = compare(await toSide(old), await toSide(after));
+  const isEditedText = sides.before?.kind === 'text' && sides.after?.kind === 'text';
+  return {
+    ...sides,
+    renamed: from === undefined ? null : { from, replaces: before !== undefined },
+    canApplyHunks: isEditedText && from === undefined && !path.includes('/.git/'),
+  };
+}
+
+export function compare(before: Side | null, after: Side | null): Sides {
+  const bytesOf = (side: Side | null): Buffer => Buffer.from(encodeName(side?.kind === 'text' ? side.text : ''));
+  const { hunks } = splitIntoHunks(bytesOf(before), bytesOf(after));
+  return { before, after, hunks: hunks.map(({ id, edits }) => ({ id, edits })) };
+}
+
+export async function toSide(version: Version | undefined): Promise<Side | null> {
   return version ? { ...(await contentOf(version)), size: version.size, mode: version.mode & PERMISSIONS } : null;
 }
 
