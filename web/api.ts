@@ -7,7 +7,10 @@ import {
   useQuery,
 } from '@tanstack/react-query';
 import { createContext, useCallback, useContext, useRef } from 'react';
-import type { Calls, Failure, Input, Listing, Output } from '../src/server/ui/protocol.js';
+import type { Calls, Input, Listing, Output, Waiting } from '../src/server/ui/protocol.js';
+import { Disconnected, heartbeat, post, Refused, Unanswered } from './connection.js';
+
+export { Refused };
 
 export const queries = new QueryClient({
   defaultOptions: {
@@ -20,39 +23,8 @@ export const queries = new QueryClient({
 /** The file of the workspace in view. */
 export const WorkspaceFile = createContext('');
 
-export class Refused extends Error {
-  readonly cures: readonly string[];
-
-  constructor({ message, cures }: Failure) {
-    super(message);
-    this.cures = cures;
-  }
-}
-
-/** Moves the token from the address to this tab's storage. A cookie would also go to every other port. */
-export function takeToken(): boolean {
-  const token = new URLSearchParams(location.hash.slice(1)).get('token');
-  if (token === null) return false;
-  sessionStorage.clear();
-  sessionStorage.setItem('token', token);
-  history.replaceState(null, '', '/');
-  return true;
-}
-
-async function post<T>(name: string, body: object): Promise<T> {
-  const response = await fetch(`/api/${name}`, {
-    method: 'POST',
-    headers: { Authorization: `Bearer ${sessionStorage.getItem('token')}`, 'Content-Type': 'application/json' },
-    body: JSON.stringify(body),
-  }).catch(() => {
-    throw new Refused({ message: 'Sluice does not answer.', cures: ['Start it again: sluice ui'] });
-  });
-  if (response.ok) return response.json();
-  if (response.status === 401)
-    throw new Refused({ message: 'This tab has no valid token.', cures: ['Open the link that sluice ui printed.'] });
-  const isExplained = response.headers.get('Content-Type')?.includes('json');
-  throw new Refused(isExplained ? await response.json() : { message: await response.text(), cures: [] });
-}
+/** Whether the server is out of reach. The top of the page then says so, and the views need not. */
+export const IsDisconnected = createContext(false);
 
 export function call<Name extends keyof Calls>(
   workspace: string,
@@ -63,7 +35,23 @@ export function call<Name extends keyof Calls>(
 }
 
 export function useListing(): UseQueryResult<Listing> {
-  return useQuery({ queryKey: ['workspaces'], queryFn: () => post<Listing>('workspaces', {}), refetchInterval: 5000 });
+  return useQuery({
+    queryKey: ['workspaces'],
+    queryFn: () => heartbeat<Listing>('workspaces'),
+    refetchInterval: 3000,
+    refetchIntervalInBackground: true,
+  });
+}
+
+export function useWaiting(): Waiting {
+  const { data, error } = useQuery({
+    queryKey: ['waiting'],
+    queryFn: () => post<Waiting>('waiting', {}),
+    refetchInterval: 2000,
+    // A waiting approval shows in the title of a tab that is out of sight.
+    refetchIntervalInBackground: true,
+  });
+  return data && !error ? data : {};
 }
 
 interface Reading {
@@ -79,14 +67,15 @@ export function useRead<Name extends keyof Calls>(
   { everyMs, version }: Reading,
 ): UseQueryResult<Output<Name>> {
   const workspace = useContext(WorkspaceFile);
-  return useQuery<Output<Name>>({
+  const isDisconnected = useContext(IsDisconnected);
+  const read = useQuery<Output<Name>>({
     queryKey: [workspace, name, input, version],
     queryFn: () => call(workspace, name, input),
     refetchInterval: everyMs ?? false,
-    // A waiting approval shows in the title of a tab that is out of sight.
-    refetchIntervalInBackground: name === 'overview',
     placeholderData: keepPreviousData as never,
   });
+  const isExplained = isDisconnected && read.error instanceof Disconnected;
+  return isExplained ? ({ ...read, error: null } as typeof read) : read;
 }
 
 type Action<Name extends keyof Calls> = UseMutationResult<Output<Name>, Error, Input<Name>>;
@@ -104,6 +93,14 @@ addEventListener(
   { capture: true },
 );
 
+/** Unlike a failed read, a failed action always gets a message of its own. */
+function explainOutcome(error: unknown): never {
+  if (!(error instanceof Disconnected)) throw error;
+  const outcome =
+    error instanceof Unanswered ? 'This may still have been done. Check before you try again.' : 'Nothing was done.';
+  throw new Refused({ message: error.message, cures: [outcome, ...error.cures] });
+}
+
 /** `mutate` does nothing while a call is pending, or for the second click of a double click. */
 export function useAction<Name extends keyof Calls>(name: Name): Action<Name> {
   const workspace = useContext(WorkspaceFile);
@@ -111,9 +108,11 @@ export function useAction<Name extends keyof Calls>(name: Name): Action<Name> {
   const stage = useRef<'unused' | 'pending' | 'used'>('unused');
   const action: Action<Name> = useMutation({
     mutationFn: (input) =>
-      call(workspace, name, input).finally(() => {
-        stage.current = 'used';
-      }),
+      call(workspace, name, input)
+        .catch(explainOutcome)
+        .finally(() => {
+          stage.current = 'used';
+        }),
     onSuccess: () => void (name === 'preview' || queries.invalidateQueries()),
   });
   const start = action.mutate;

@@ -1,10 +1,12 @@
-import { type ReactNode, useEffect, useId, useRef, useState } from 'react';
+import { type ReactNode, useContext, useEffect, useId, useRef, useState } from 'react';
 import type { Some } from '../src/server/ui/protocol.js';
-import { Refused } from './api.js';
+import { IsDisconnected } from './api.js';
+import { Disconnected, Refused } from './connection.js';
 import { printable } from './words.js';
 
 export function Problem({ error }: { error: Error | null }): ReactNode {
-  if (!error) return null;
+  const isDisconnected = useContext(IsDisconnected);
+  if (!error || (isDisconnected && error instanceof Disconnected)) return null;
   return (
     <div className="notice bad" role="alert">
       <strong>{printable(error.message)}</strong>

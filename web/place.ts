@@ -47,3 +47,10 @@ export function go(change: Place, how: 'push' | 'replace' = 'push'): void {
   history[how === 'push' ? 'pushState' : 'replaceState'](null, '', query);
   dispatchEvent(new Event(MOVED));
 }
+
+export const rememberPlace = (): void => sessionStorage.setItem('place', location.search);
+
+/** The link of a restarted server names no place, so the tab goes back to where it was. */
+export function resumePlace(): void {
+  if (location.search === '') history.replaceState(null, '', `/${sessionStorage.getItem('place') ?? ''}`);
+}

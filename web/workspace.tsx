@@ -15,29 +15,27 @@ const VIEWS = ['Changes', 'Timeline', 'Snapshots', 'Usage'] as const;
 const setView = (name: string): void => go({ view: name.toLowerCase() });
 
 export function WorkspaceView({ listed }: { listed: Listed }): ReactNode {
-  const { data, error } = useRead('overview', {}, { everyMs: 1000 });
+  const { data, error, isError } = useRead('overview', {}, { everyMs: 1000 });
   const place = usePlace();
   const view = VIEWS.find((name) => name.toLowerCase() === place.view) ?? 'Changes';
-  const [id, waiting] = [printableName(listed.id), data?.approvals ?? []];
+  // The views stay through a failed poll, but who is at work and what waits is no longer known.
+  const fresh = isError ? undefined : data;
 
   useEffect(() => {
     const switchView = ({ key, target, ctrlKey, metaKey, altKey }: KeyboardEvent): void => {
       const wanted = VIEWS[Number(key) - 1];
-      const isTyping = (target as Element).closest('input[type=text], dialog');
+      const isTyping = (target as Element).closest('input:not([type=checkbox]), select, textarea, dialog');
       if (wanted && !isTyping && !ctrlKey && !metaKey && !altKey) setView(wanted);
     };
     addEventListener('keydown', switchView);
     return () => removeEventListener('keydown', switchView);
   }, []);
-  useEffect(() => {
-    document.title = `${waiting.length > 0 ? `(${waiting.length}) ` : ''}${id} · Sluice`;
-  }, [id, waiting.length]);
 
   return (
     <>
       <header className="heading">
-        <h1 className="clip">{id}</h1>
-        {data?.inUse && <span className="live">in use</span>}
+        <h1 className="clip">{printableName(listed.id)}</h1>
+        {fresh?.inUse && <span className="live">in use</span>}
         <span className="faint clip">{printable(listed.base ?? '')}</span>
       </header>
       <nav className="tabs" aria-label="Views">
@@ -57,7 +55,7 @@ export function WorkspaceView({ listed }: { listed: Listed }): ReactNode {
       <Problem error={error} />
       {data && (
         <>
-          <Approvals waiting={waiting} />
+          <Approvals waiting={fresh?.approvals ?? []} />
           {/* The selection outlasts a look at another view. */}
           <Activity mode={view === 'Changes' ? 'visible' : 'hidden'}>
             <Changes base={data.base} />

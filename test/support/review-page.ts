@@ -22,9 +22,12 @@ export async function serve(project: Project, ...args: string[]) {
   return { running, href, origin, port, token: hash.slice('#token='.length) };
 }
 
+export const visit = async (context: TestContext, project: Project, ...args: string[]): Promise<Page> =>
+  openPage(context, (await serve(project, ...args)).href);
+
 /** Any error in the page, or anything that its Content-Security-Policy has to stop, fails the test. */
-export async function visit({ onTestFinished }: TestContext, project: Project, ...args: string[]): Promise<Page> {
-  const [{ href }, page] = await Promise.all([serve(project, ...args), browser.newPage()]);
+export async function openPage({ onTestFinished }: TestContext, href: string): Promise<Page> {
+  const page = await browser.newPage();
   const faults: string[] = [];
   page.on('pageerror', ({ message }) => faults.push(message));
   page.on('console', (message) => /Content Security|Trusted/.test(message.text()) && faults.push(message.text()));

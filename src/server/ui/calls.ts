@@ -2,10 +2,12 @@ import { z } from 'zod';
 import { changeCalls } from './changes/calls.js';
 import type { Review } from './changes/review.js';
 import { diffCalls } from './diff/calls.js';
-import { type Handlers, nothing, taking } from './handlers.js';
+import { type Handlers, nothing, path, taking } from './handlers.js';
 import { historyCalls } from './history/calls.js';
 import type { Calls } from './protocol.js';
 import { snapshotCalls } from './snapshots/calls.js';
+
+const answer = z.object({ request: z.string(), approve: z.boolean(), below: path.optional() });
 
 export function callsOf(review: Review): Handlers<Calls> {
   return {
@@ -19,8 +21,8 @@ export function callsOf(review: Review): Handlers<Calls> {
       const approvals = waiting.map((request) => ({ ...request, expiresAt: request.expiresAt.toISOString() }));
       return { id: workspace.id, base: workspace.base ?? null, inUse, approvals };
     }),
-    answer: taking(z.object({ request: z.string(), approve: z.boolean() }), async (workspace, { request, approve }) => {
-      await (approve ? workspace.approve(request) : workspace.deny(request));
+    answer: taking(answer, async (workspace, { request, approve, below }) => {
+      await workspace[approve ? 'approve' : 'deny'](request, { below });
       return {};
     }),
   };

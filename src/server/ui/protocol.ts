@@ -43,7 +43,8 @@ export interface Overview {
 /** The calls on one workspace. Each request also has its file, as `workspace`. */
 export interface Calls extends ChangeCalls, DiffCalls, HistoryCalls, SnapshotCalls {
   overview(request: object): Overview;
-  answer(request: { request: string; approve: boolean }): object;
+  /** With `below`, also answers the agent's like requests below that directory. */
+  answer(request: { request: string; approve: boolean; below?: string | undefined }): object;
 }
 
 export type Input<Name extends keyof Calls> = Parameters<Calls[Name]>[0];
@@ -55,7 +56,11 @@ export interface Listing {
   readonly first: string | null;
 }
 
+/** The answer to `/api/waiting`: how many requests wait, by the file of each workspace that has any. */
+export type Waiting = Readonly<Record<string, number>>;
+
 export interface Failure {
+  readonly code?: string | undefined;
   readonly message: string;
   readonly cures: readonly string[];
 }

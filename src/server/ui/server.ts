@@ -54,7 +54,8 @@ export async function servePage(pool: WorkspacePool, checkDiscard: CheckDiscard,
       return next();
     })
     .get('/', (context) => context.html(html.replaceAll('{nonce}', context.get('secureHeadersNonce') ?? '')))
-    .post('/api/workspaces', (context) => context.json(pool.list()));
+    .post('/api/workspaces', (context) => context.json(pool.list()))
+    .post('/api/waiting', async (context) => context.json(await pool.waiting()));
   for (const [name, handle] of Object.entries(callsOf(new Review(checkDiscard)))) {
     routes.post(`/api/${name}`, async (context) => {
       const body: unknown = await context.req.json();
@@ -80,8 +81,9 @@ function explain(error: Error, context: Context): Response {
   if (error instanceof HTTPException) return error.getResponse();
   const isMalformed = error instanceof z.ZodError || error instanceof SyntaxError;
   const failure: Failure = {
+    code: errorCode(error),
     message: error instanceof z.ZodError ? z.prettifyError(error) : errorMessage(error),
     cures: error instanceof SluiceError ? error.cures : [],
   };
-  return context.json(failure, isMalformed ? 400 : errorCode(error) === undefined ? 500 : 409);
+  return context.json(failure, isMalformed ? 400 : failure.code === undefined ? 500 : 409);
 }

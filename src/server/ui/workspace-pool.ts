@@ -10,7 +10,7 @@ import {
   protectionOf,
   sizeOnDisk,
 } from '../../workspace/catalog/catalog.js';
-import type { Listing } from './protocol.js';
+import type { Listing, Waiting } from './protocol.js';
 
 /** The workspaces that the page may use: those that `sluice ls` lists, and the one that it was started on. */
 export class WorkspacePool {
@@ -34,6 +34,17 @@ export class WorkspacePool {
       usedAt: lastUsed(path).toISOString(),
     }));
     return { workspaces, first: this.first?.path ?? null };
+  }
+
+  async waiting(): Promise<Waiting> {
+    const counts: Record<string, number> = {};
+    // A caller that waits has the file open, and SQLite keeps a write-ahead log beside an open file.
+    for (const { path } of this.entries().filter((entry) => existsSync(`${entry.path}-wal`))) {
+      // One that can't be opened says why when it is shown, and must not hide the others' requests.
+      const requests = await this.use(path, (workspace) => workspace.approvals()).catch(() => []);
+      if (requests.length > 0) counts[path] = requests.length;
+    }
+    return counts;
   }
 
   /** A file is open only while calls use it, so a page that is left open keeps nobody from moving or removing it. */

@@ -234,7 +234,7 @@ test.concurrent('only the token opens it, from its own origin, and no sandbox or
   await sees(page, 'This tab has no valid token.');
   await page.goto(href);
   await sees(page, 'No changes');
-  expect(page.url()).toBe(`${origin}/`);
+  expect(page.url().replace(/\?workspace=[^&#]+\.db$/, '')).toBe(`${origin}/`);
   expect(await page.context().cookies()).toEqual([]);
 
   expect((await project.sluice(['ui', '--port', port])).stderr).toContain(`Port ${port} can't be used`);
