@@ -17,6 +17,7 @@ const PACKAGES = {
   ],
   test: [
     { program: 'chromium', name: 'chromium' },
+    { program: 'firefox-esr', name: 'firefox-esr' },
     { program: 'curl', name: 'curl' },
     { program: 'jq', name: 'jq' },
     { program: 'getfattr', name: 'attr' },
