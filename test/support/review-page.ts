@@ -12,7 +12,8 @@ beforeAll(async () => {
 afterAll(() => browser?.close());
 
 export async function serve(project: Project, ...args: string[]) {
-  const running = project.start(['ui', ...args]);
+  // The server must last as long as a test may.
+  const running = project.start(['ui', ...args], { timeout: 2 * PATIENCE_MS });
   let output = '';
   running.child.stdout.on('data', (piece) => {
     output += piece;
