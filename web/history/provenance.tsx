@@ -1,11 +1,11 @@
 import type { ReactNode } from 'react';
 import { useRead } from '../api.js';
 import { when } from '../words.js';
-import { processFilter, trace, whoDid } from './timeline.js';
+import { processFilter, trace, whoDid } from './filter.js';
 
 /** Who changed a file last, with ways into the timeline. */
 export function Provenance({ path, version }: { path: string; version: string }): ReactNode {
-  const latest = useRead('timeline', { kind: 'writes', path, before: null, limit: 1 }, { version }).data?.moments[0];
+  const latest = useRead('provenance', { path }, { version }).data?.moment;
   return (
     <>
       {latest && (

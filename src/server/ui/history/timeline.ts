@@ -1,29 +1,21 @@
-// The log can hold millions of events, so SQLite filters, pages and counts them.
-
-import { decodeName, encodeName } from '../../../base/names.js';
-import { ancestorsOf } from '../../../base/paths.js';
 import type { Workspace } from '../../../sdk/node/workspace.js';
-import type { Activity, Input, Moment, Output, TimelineFilter } from '../protocol.js';
+import type { Activity, Input, Output, TimelineFilter } from '../protocol.js';
+import { findBlindSpots } from './blind-spots.js';
+import { IS_RUN, type Row, selectCalls, selectEvents, toMoments } from './moments.js';
+import { allOf, anyOf, type Condition, contains, directoriesAbove, END_OF_LOG, IS_DENIAL, IS_WRITE, isAt, renamesFrom, renamesTo, select } from './sql.js';
 
-const MAX_TEXT = 500;
 const CHART_STEPS = 60;
-const NEWEST = { seq: Number.MAX_SAFE_INTEGER, call: Number.MAX_SAFE_INTEGER };
 
-const IS_DENIAL = `outcome <> 'ok'`;
-const IS_RUN = `op IN ('run', 'exit', 'timeout')`;
-const IS_WRITE = `outcome = 'ok' AND op IN
-  ('create', 'write', 'truncate', 'delete', 'rename', 'mkdir', 'symlink', 'link', 'chmod', 'inject')`;
-const OF_KIND = { all: 'TRUE', runs: IS_RUN, calls: 'FALSE', writes: IS_WRITE, denials: IS_DENIAL };
-
-type Parameter = string | number;
-type Condition = [sql: string, ...parameters: Parameter[]];
-type Row = Omit<Moment, 'key' | 'detail'> & { readonly id: number; readonly detail: string | null };
-
-async function select<T>(workspace: Workspace, query: string, ...parameters: Parameter[]): Promise<T[]> {
-  const { columns, rows } = await workspace.sql(query, ...parameters);
-  const decode = (value: unknown): unknown => (value instanceof Uint8Array ? decodeName(value) : value);
-  return rows.map((row) => Object.fromEntries(columns.map((column, at) => [column, decode(row[at])])) as T);
-}
+const OF_KIND: Record<TimelineFilter['kind'], string> = {
+  all: 'TRUE',
+  runs: IS_RUN,
+  calls: 'FALSE',
+  // A lookup is logged only when it is refused, which is how an attempt to read a hidden file ends.
+  reads: `op = 'lookup' OR (op = 'open' AND NOT instr(coalesce(detail, ''), '"mode":"write"'))`,
+  writes: IS_WRITE,
+  network: `op IN ('connect', 'resolve')`,
+  denials: IS_DENIAL,
+};
 
 /** Differs after every event. */
 export async function logVersion(workspace: Workspace): Promise<string> {
@@ -32,76 +24,52 @@ export async function logVersion(workspace: Workspace): Promise<string> {
 
 /** Events and tool calls together, newest first. */
 export async function readTimeline(workspace: Workspace, request: Input<'timeline'>): Promise<Output<'timeline'>> {
-  const { limit } = request;
-  const next = { ...(request.before ?? NEWEST) };
-  const events = await eventsBefore(workspace, request, next.seq, limit);
+  const { limit, before } = request;
+  const next = { ...(before ?? { seq: END_OF_LOG, call: END_OF_LOG }) };
+  const events = await selectEvents(workspace, allOf(['seq < ?', next.seq], ...conditionsOf(request)), 'DESC', limit);
   const calls = await callsBefore(workspace, request, next.call, limit);
-  const moments: Moment[] = [];
-  while (moments.length < limit) {
+  const rows: Row[] = [];
+  while (rows.length < limit) {
     const isCall = (calls[0]?.time ?? -Infinity) > (events[0]?.time ?? -Infinity);
     const row = (isCall ? calls : events).shift();
-    if (!row) return { moments, next: null };
-    const { id, detail, ...rest } = row;
-    next[isCall ? 'call' : 'seq'] = id;
-    moments.push({ ...rest, key: `${row.kind}-${id}`, detail: isCall ? (detail ?? '') : inWords(detail) });
+    if (!row) break;
+    next[isCall ? 'call' : 'seq'] = row.id;
+    rows.push(row);
   }
-  return { moments, next };
+  return {
+    moments: await toMoments(workspace, rows),
+    next: rows.length < limit ? null : next,
+    blindSpots: before ? null : await findBlindSpots(workspace, request, rows.length === 0),
+  };
 }
 
-function eventsBefore(workspace: Workspace, filter: TimelineFilter, seq: number, limit: number): Promise<Row[]> {
-  const conditions: Condition[] = [['seq < ?', seq], [OF_KIND[filter.kind]]];
+function conditionsOf(filter: TimelineFilter): Condition[] {
+  const { kind, path, pathPart, process } = filter;
+  const conditions: Condition[] = [[OF_KIND[kind]]];
   for (const column of ['run', 'pid', 'call'] as const) {
     const value = filter[column];
     if (value !== undefined) conditions.push([`${column} = ?`, value]);
   }
-  if (filter.path !== undefined) conditions.push(concerning(filter.path));
-  return select(
-    workspace,
-    `SELECT seq AS id, time, op, outcome, agent, run, call, pid, detail,
-       CAST(path AS BLOB) AS path, CAST(process AS BLOB) AS process,
-       (SELECT substr(name, 1, ${MAX_TEXT}) FROM tool_calls WHERE tool_calls.id = call AND run IS NULL) AS tool,
-       CASE WHEN ${IS_DENIAL} THEN 'denial' WHEN ${IS_RUN} THEN 'run' WHEN ${IS_WRITE} THEN 'write' ELSE 'other' END AS kind
-     FROM sluice_audit WHERE ${conditions.map(([sql]) => `(${sql})`).join(' AND ')} ORDER BY seq DESC LIMIT ?`,
-    ...conditions.flatMap(([, ...parameters]) => parameters),
-    limit,
-  );
-}
-
-/** A file also comes to a path when it, or a directory above it, is renamed. Hex carries bytes that aren't UTF-8. */
-function concerning(path: string): Condition {
-  return [
-    `path = CAST(unhex(?) AS TEXT) OR (op = 'rename' AND detail ->> 'to' IN (SELECT value FROM json_each(?)))`,
-    Buffer.from(encodeName(path)).toString('hex'),
-    JSON.stringify([path, ...ancestorsOf(path)]),
-  ];
+  if (path !== undefined) {
+    // A file also comes and goes when a directory above it is renamed.
+    const above = directoriesAbove(path);
+    conditions.push(anyOf(isAt(path), renamesTo(path, ...above), renamesFrom(...above)));
+  }
+  if (pathPart !== undefined)
+    conditions.push(anyOf(contains('path', pathPart), allOf([`op = 'rename'`], contains(`detail ->> 'to'`, pathPart))));
+  if (process !== undefined)
+    conditions.push(/^\d+$/.test(process) ? ['pid = ?', Number(process)] : contains('process', process));
+  return conditions;
 }
 
 async function callsBefore(workspace: Workspace, filter: TimelineFilter, id: number, limit: number): Promise<Row[]> {
-  const { kind, path, run, pid, call } = filter;
+  const { kind, path, pathPart, process, run, pid, call } = filter;
   if ((kind !== 'all' && kind !== 'calls') || (path ?? run ?? pid) !== undefined) return [];
-  // The owner's call of `run` is a run, which has events of its own.
-  return select(
-    workspace,
-    `SELECT id, coalesce(started_ms, started_at * 1000) AS time, 'call' AS kind, 'call' AS op, NULL AS path,
-       status AS outcome, agent, NULL AS run, id AS call, NULL AS process, NULL AS pid,
-       substr(name, 1, ${MAX_TEXT}) AS tool,
-       substr(coalesce(error || ' ', '') || coalesce(parameters, ''), 1, ${MAX_TEXT}) AS detail
-     FROM tool_calls LEFT JOIN sluice_call USING (id)
-     WHERE id < ? AND id BETWEEN ? AND ? AND NOT (name = 'run' AND agent IS NULL) ORDER BY id DESC LIMIT ?`,
-    id,
-    call ?? 0,
-    call ?? id,
-    limit,
-  );
-}
-
-function inWords(detail: string | null): string {
-  const fields = Object.entries(JSON.parse(detail ?? '{}') as object);
-  const words = fields.map(([name, value]) => {
-    if (name === 'command' && Array.isArray(value)) return value.join(' ');
-    return `${name.replace(/[A-Z]/g, ' $&').toLowerCase()}: ${typeof value === 'string' ? value : JSON.stringify(value)}`;
-  });
-  return words.join(', ').slice(0, MAX_TEXT);
+  const conditions: Condition[] = [['id < ? AND id BETWEEN ? AND ?', id, call ?? 0, call ?? id]];
+  // A call has no path or process of its own. Its input and its tool come nearest.
+  if (pathPart !== undefined) conditions.push(contains('parameters', pathPart));
+  if (process !== undefined) conditions.push(contains('name', process));
+  return selectCalls(workspace, allOf(...conditions), limit);
 }
 
 /** The whole log, counted in equal steps of time. */

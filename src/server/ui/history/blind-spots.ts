@@ -1,0 +1,44 @@
+import type { Workspace } from '../../../sdk/node/workspace.js';
+import type { BlindSpots, TimelineFilter } from '../protocol.js';
+import { some } from '../some.js';
+import { readRuns } from './runs.js';
+import { allOf, anyOf, contains, select } from './sql.js';
+
+/** "Never" is an answer only if the log would have shown it. */
+export async function findBlindSpots(
+  workspace: Workspace,
+  filter: TimelineFilter,
+  isEmpty: boolean,
+): Promise<BlindSpots> {
+  const { kind, run } = filter;
+  const path = filter.pathPart ?? filter.path;
+  const wantsReads = kind === 'reads' || (kind === 'all' && (path ?? filter.process ?? run) !== undefined);
+  const direct = (wantsReads ? await readRuns(workspace) : []).filter(
+    ({ id, start }) => start.fields.mode === 'direct' && id === (run ?? id),
+  );
+  const [oldest] = await select<{ seq: number; time: number }>(
+    workspace,
+    'SELECT seq, time FROM sluice_audit ORDER BY seq LIMIT 1',
+  );
+  return {
+    directRuns: some(direct.map(({ name }) => name)),
+    prunedBefore: oldest && oldest.seq > 1 && kind !== 'calls' ? oldest.time : null,
+    otherName: isEmpty && kind === 'reads' && path !== undefined ? await otherNameOf(workspace, path) : null,
+  };
+}
+
+/** A read is logged under the name that the file had then. One through a symbolic link has the target's name. */
+async function otherNameOf(workspace: Workspace, part: string): Promise<string | null> {
+  const isDirectoryAbove = `instr(?, path || '/') = 1`;
+  const [where, ...parameters] = anyOf(
+    allOf([`op = 'rename'`], anyOf(contains('path', part), [isDirectoryAbove, part.replace(/^\/?/, '/')])),
+    allOf([`op = 'link'`], contains(`detail ->> 'target'`, part)),
+  );
+  const [found] = await select<{ name: string }>(
+    workspace,
+    `SELECT CAST(coalesce(detail ->> 'to', path) AS BLOB) AS name FROM sluice_audit
+     WHERE (${where}) AND outcome = 'ok' LIMIT 1`,
+    ...parameters,
+  );
+  return found?.name ?? null;
+}
