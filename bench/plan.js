@@ -35,6 +35,8 @@ const FULL = {
   workspaces: 1000,
   copiedEntries: 100_000,
   slowBodies: 200,
+  events: 1_000_000,
+  changes: 50_000,
   loadMs: 2000,
   slowMs: 65_000,
 };
@@ -52,6 +54,8 @@ const LEAST = {
   workspaces: 20,
   copiedEntries: 1000,
   slowBodies: 20,
+  events: 1000,
+  changes: 200,
   loadMs: 500,
   slowMs: 500,
 };

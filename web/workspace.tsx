@@ -3,6 +3,7 @@ import type { Listed } from '../src/server/ui/protocol.js';
 import { useRead } from './api.js';
 import { Approvals } from './approvals.js';
 import { Changes } from './changes/changes.js';
+import { Prompts } from './history/prompts.js';
 import { Timeline } from './history/timeline.js';
 import { Problem } from './notices.js';
 import { go, usePlace } from './place.js';
@@ -10,7 +11,7 @@ import { Snapshots } from './snapshots/snapshots.js';
 import { Usage } from './snapshots/usage.js';
 import { printable, printableName } from './words.js';
 
-const VIEWS = ['Changes', 'Timeline', 'Snapshots', 'Usage'] as const;
+const VIEWS = ['Changes', 'Timeline', 'Prompts', 'Snapshots', 'Usage'] as const;
 
 const setView = (name: string): void => go({ view: name.toLowerCase() });
 
@@ -61,6 +62,7 @@ export function WorkspaceView({ listed }: { listed: Listed }): ReactNode {
             <Changes base={data.base} />
           </Activity>
           {view === 'Timeline' && <Timeline />}
+          {view === 'Prompts' && <Prompts />}
           {view === 'Snapshots' && <Snapshots />}
           {view === 'Usage' && <Usage />}
         </>

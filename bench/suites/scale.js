@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { addsAtMost, atMost, both, serverUnder, under } from '../goals.js';
 import { meter, node, quoted, run, shell, sluice, timed } from '../processes.js';
 import { mountSluice, runOn, stateIn, timeOn } from '../targets.js';
+import { pageOpen, pageSearch } from './page.js';
 
 const IDLE_MS = 4000;
 const single = { targets: ['sluice'], rounds: () => 1, isAlone: true };
@@ -105,6 +106,8 @@ export const scale = {
     diff: startUp(10, ['diff', 'ten'], withTenChanges),
     pin,
     'pinned-files': pinnedFiles,
+    'page-search': pageSearch,
+    'page-open': pageOpen,
     'tenfold-files': tenfold('manyFiles', 100),
     'tenfold-entries': tenfold('manyEntries'),
     idle: {

@@ -28,7 +28,7 @@ const joinedBy =
 export const allOf = joinedBy('AND');
 export const anyOf = joinedBy('OR');
 
-export const directoriesAbove = (path: string): string[] => [...ancestorsOf(path)].filter((above) => above !== path);
+export const directoriesAbove = (path: string): string[] => [...ancestorsOf(path)];
 
 /** Hex carries bytes that aren't UTF-8. */
 export const isAt = (...paths: string[]): Condition => [

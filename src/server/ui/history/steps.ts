@@ -18,7 +18,12 @@ export interface PlacedStep {
 
 /** The newest run first, each followed by its prompts in order. */
 export async function readSteps(workspace: Workspace): Promise<PlacedStep[]> {
-  const byRun = Map.groupBy(await readLandmarks(workspace), ({ run }) => run);
+  const byRun = new Map<string | null, Landmark[]>();
+  for (const landmark of await readLandmarks(workspace)) {
+    const ofRun = byRun.get(landmark.run) ?? [];
+    byRun.set(landmark.run, ofRun);
+    ofRun.push(landmark);
+  }
   const usable = (await workspace.snapshots()).filter(({ isUsable }) => isUsable);
   const promptSnapshots = new Map(usable.flatMap(({ kind, name, id }) => (kind === 'prompt' ? [[name, id]] : [])));
   const standing = await standingStretches(workspace);

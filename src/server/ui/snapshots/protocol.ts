@@ -12,6 +12,8 @@ export interface SnapshotLine {
   readonly name?: string | undefined;
   readonly kind: string;
   readonly label?: string | undefined;
+  /** The run that it was taken before. */
+  readonly runName?: string | undefined;
   readonly takenAt: string;
   readonly isUsable: boolean;
 }
