@@ -20,7 +20,10 @@ const filled = (fixtures, name, count, fill) =>
     try {
       for (let from = 0; from < count; from += PER_TRANSACTION) {
         const length = Math.min(PER_TRANSACTION, count - from);
-        await fill(workspace, Array.from({ length }, (_, at) => from + at));
+        await fill(
+          workspace,
+          Array.from({ length }, (_, at) => from + at),
+        );
       }
     } finally {
       await workspace.close();

@@ -18,7 +18,8 @@ export function Prompts(): ReactNode {
   const shown = chosen ?? steps.find(({ id }) => id === opening.current) ?? steps[0];
 
   // A narrow screen shows the list or the step, so the button that was pressed goes out of sight.
-  const [list, pane] = [useRef<HTMLElement>(null), useRef<HTMLElement>(null)];
+  const list = useRef<HTMLElement>(null);
+  const pane = useRef<HTMLElement>(null);
   const isChosen = chosen !== undefined;
   useEffect(() => {
     const [left, entered] = isChosen ? [list.current, pane.current] : [pane.current, list.current];

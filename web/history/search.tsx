@@ -73,7 +73,12 @@ export function Search({ filter }: { filter: TimelineFilter }): ReactNode {
               title="Remove this filter"
               onClick={() => search({ [field]: undefined })}
             >
-              × {field === 'run' ? <RunLabel id={String(filter.run)} /> : `${field} ${printableName(String(filter[field]))}`}
+              ×{' '}
+              {field === 'run' ? (
+                <RunLabel id={String(filter.run)} />
+              ) : (
+                `${field} ${printableName(String(filter[field]))}`
+              )}
             </button>
           ),
       )}
@@ -103,8 +108,8 @@ export function Verdict({ filter, blindSpots, isEmpty }: VerdictProps): ReactNod
   const answer = !isCertain
     ? `Nothing like this ${doubts.length > 0 ? 'is in the log' : 'has happened yet'}.`
     : kind === 'reads' || kind === 'writes'
-      ? `Never: no path with ${printableName(name)} in it was ${kind === 'reads' ? 'read' : 'changed'}${scope}.`
-      : `Never: nothing like this happened to a path with ${printableName(name)} in it.`;
+      ? `Never: no path in the workspace with ${printableName(name)} in it was ${kind === 'reads' ? 'read' : 'changed'}${scope}.`
+      : `Never: nothing like this happened to a path in the workspace with ${printableName(name)} in it.`;
   return (
     <div role="status" className="verdict">
       {isEmpty && <p className="empty">{answer}</p>}
@@ -125,7 +130,8 @@ function doubtsOf({ kind, run }: TimelineFilter, { directRuns, prunedBefore, oth
   return [
     directRuns.total > 0 && `Reads were not logged in ${printable(runs)}: direct mode doesn't see them.`,
     prunedBefore !== null && `Retention has removed the events before ${when(prunedBefore)}.`,
-    otherName !== null && `It may have been read by another name: it was moved or linked to ${printableName(otherName)}.`,
+    otherName !== null &&
+      `It may have been read by another name: it was moved or linked to ${printableName(otherName)}.`,
     kind === 'network' && "A run's own connections under --net host are not logged.",
   ].filter((doubt) => doubt !== false);
 }

@@ -84,7 +84,9 @@ function Moments({ filter, visit, isReplacement, onResume }: MomentsProps): Reac
   function move(event: KeyboardEvent): void {
     const { startIndex = 0, endIndex = 0 } = list.range ?? {};
     const page = Math.max(1, endIndex - startIndex - 1);
-    const step = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity }[event.key];
+    const step = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity }[
+      event.key
+    ];
     if (step === undefined || event.altKey || moments.length === 0) return;
     event.preventDefault();
     const wanted = Math.max(0, Math.min(moments.length - 1, (cursor < 0 ? startIndex - 1 : cursor) + step));

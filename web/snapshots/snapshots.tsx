@@ -7,7 +7,9 @@ import { printable, when } from '../words.js';
 import { RestoreDialog } from './restore-dialog.js';
 
 const titleOf = ({ name, kind, runName }: SnapshotLine): string =>
-  printable(name ?? (kind === 'manual' ? 'Taken by hand' : `Before ${runName ?? (kind === 'call' ? 'tool call' : kind)}`));
+  printable(
+    name ?? (kind === 'manual' ? 'Taken by hand' : `Before ${runName ?? (kind === 'call' ? 'tool call' : kind)}`),
+  );
 
 export function Snapshots(): ReactNode {
   const { data, error } = useRead('snapshots', {}, { everyMs: 2000 });

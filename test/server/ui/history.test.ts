@@ -14,7 +14,7 @@ tool() { hook tool "{\"tool_name\": \"Bash\", \"tool_input\": {\"command\": \"$1
 prompt 'Raise the <b>limit</b>'
 tool 'sed -i s/1/2/ limit.js'
 prompt 'Fetch the notes'
-tool 'curl -s --noproxy none http://localhost:8080/ > notes.txt'
+tool 'curl -s http://127.0.0.1:8080/ > notes.txt'
 tool 'sed -i s/2/3/ limit.js'`;
 
 /** In a network of its own, where the only host is this server. */
@@ -22,7 +22,7 @@ const WITH_SERVER = `ip link set lo up
 node -e 'require("http").createServer((_, out) => out.end("a note\\n")).listen(8080, "127.0.0.1")' &
 trap "kill $!" EXIT
 curl -so /dev/null --noproxy '*' --retry 30 --retry-delay 1 --retry-connrefused http://127.0.0.1:8080/
-sluice run --session w --agent claude --allow-host localhost:8080 -- bash -ec "$AGENT"`;
+sluice run --session w --agent claude --allow-host 127.0.0.1:8080 -- bash -ec "$AGENT"`;
 
 const section = (page: Page, name: string) => page.getByRole('region', { name, exact: true });
 
@@ -38,13 +38,13 @@ test.concurrent('each prompt shows its own commands, hosts and diff, and can be 
 
   await press(page, 'Prompts');
   await shows('-const limit = 2;', '+const limit = 3;', '+a note');
-  expect(await section(page, 'Hosts reached').textContent()).toContain('localhost:8080');
+  expect(await section(page, 'Hosts reached').textContent()).toContain('127.0.0.1:8080');
 
   await press(page, /^prompt-1 .*Raise the <b>limit<\/b>/);
   await page.reload();
   await shows('-const limit = 1;', '+const limit = 2;');
   expect(await section(page, 'Commands').locator('code').allTextContents()).toEqual(['sed -i s/1/2/ limit.js']);
-  expect(await section(page, 'Hosts reached').textContent()).not.toContain('localhost');
+  expect(await section(page, 'Hosts reached').textContent()).not.toContain('127.0.0.1');
 
   await press(page, /^Run 1 /);
   await shows('+first');
@@ -84,11 +84,13 @@ test.concurrent('a search says who read a file, that nobody did, or why the log 
   await press(page, 'Timeline');
   await press(page, 'Reads');
   await search('.env');
-  await sees(page, 'Never: no path with .env in it was read.');
+  await sees(page, 'Never: no path in the workspace with .env in it was read.');
   await search('A.TXT');
   await page.locator('.moment', { hasText: /a\.txt.*head \(\d+\)/ }).waitFor();
   await search('a_txt');
-  await sees(page, 'Never: no path with a_txt');
+  await sees(page, 'Never: no path in the workspace with a_txt');
+  await search(join(project.dir, '*.txt'));
+  await page.locator('.moment', { hasText: '/a.txt' }).waitFor();
   await search('key.pem');
   await sees(page, 'it was moved or linked to /other');
   await search('', 'cat');

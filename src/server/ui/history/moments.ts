@@ -51,14 +51,16 @@ export async function toMoments(workspace: Workspace, rows: readonly Row[]): Pro
     ...row,
     key: `${row.kind}-${id}`,
     runName: row.run === null ? null : (names.get(row.run) ?? `Run ${row.run}`),
-    detail: row.kind === 'call' ? (detail ?? '') : inWords(detail),
+    detail: row.kind === 'call' ? (detail ?? '') : inWords(row.op, fieldsOf(detail)).slice(0, MAX_TEXT),
   }));
 }
 
-function inWords(detail: string | null): string {
-  const words = Object.entries(fieldsOf(detail)).map(([name, value]) => {
+function inWords(op: string, fields: Record<string, unknown>): string {
+  if (op === 'prompt') return `${fields.snapshot}: ${fields.prompt}`;
+  if (op === 'tool') return `${fields.tool}: ${fields.input}`;
+  const words = Object.entries(fields).map(([name, value]) => {
     if (name === 'command' && Array.isArray(value)) return value.join(' ');
     return `${name.replace(/[A-Z]/g, ' $&').toLowerCase()}: ${typeof value === 'string' ? value : JSON.stringify(value)}`;
   });
-  return words.join(', ').slice(0, MAX_TEXT);
+  return words.join(', ');
 }

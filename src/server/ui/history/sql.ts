@@ -43,10 +43,10 @@ export const renamesTo = (...paths: string[]): Condition => [
   JSON.stringify(paths),
 ];
 
-/** Whatever the case of its ASCII letters. */
+/** Whatever the case of its ASCII letters. `*` stands for anything. */
 export const contains = (column: string, text: string): Condition => [
   `${column} LIKE ? ESCAPE '\\'`,
-  `%${text.replace(/[\\%_]/g, '\\$&')}%`,
+  `%${text.replace(/[\\%_]/g, '\\$&').replaceAll('*', '%')}%`,
 ];
 
 /** A synced log can come from another program, so no field is trusted to have its type. */

@@ -2,7 +2,20 @@ import type { Workspace } from '../../../sdk/node/workspace.js';
 import type { Activity, Input, Output, TimelineFilter } from '../protocol.js';
 import { findBlindSpots } from './blind-spots.js';
 import { IS_RUN, type Row, selectCalls, selectEvents, toMoments } from './moments.js';
-import { allOf, anyOf, type Condition, contains, directoriesAbove, END_OF_LOG, IS_DENIAL, IS_WRITE, isAt, renamesFrom, renamesTo, select } from './sql.js';
+import {
+  allOf,
+  anyOf,
+  type Condition,
+  contains,
+  directoriesAbove,
+  END_OF_LOG,
+  IS_DENIAL,
+  IS_WRITE,
+  isAt,
+  renamesFrom,
+  renamesTo,
+  select,
+} from './sql.js';
 
 const CHART_STEPS = 60;
 
@@ -23,7 +36,8 @@ export async function logVersion(workspace: Workspace): Promise<string> {
 }
 
 /** Events and tool calls together, newest first. */
-export async function readTimeline(workspace: Workspace, request: Input<'timeline'>): Promise<Output<'timeline'>> {
+export async function readTimeline(workspace: Workspace, given: Input<'timeline'>): Promise<Output<'timeline'>> {
+  const request = { ...given, pathPart: fromRoot(workspace, given.pathPart) };
   const { limit, before } = request;
   const next = { ...(before ?? { seq: END_OF_LOG, call: END_OF_LOG }) };
   const events = await selectEvents(workspace, allOf(['seq < ?', next.seq], ...conditionsOf(request)), 'DESC', limit);
@@ -42,6 +56,10 @@ export async function readTimeline(workspace: Workspace, request: Input<'timelin
     blindSpots: before ? null : await findBlindSpots(workspace, request, rows.length === 0),
   };
 }
+
+/** The log's paths start at the project's root, so one that was pasted whole would never be found. */
+const fromRoot = ({ base }: Workspace, path: string | undefined): string | undefined =>
+  base !== undefined && path?.startsWith(`${base}/`) ? path.slice(base.length) : path;
 
 function conditionsOf(filter: TimelineFilter): Condition[] {
   const { kind, path, pathPart, process } = filter;
