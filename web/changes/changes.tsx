@@ -1,81 +1,90 @@
-import { type ReactNode, useCallback, useState } from 'react';
-import type { Marks, Some, TreeRow } from '../../src/server/ui/protocol.js';
+import { type CSSProperties, type ReactNode, useCallback, useEffect, useRef, useState } from 'react';
+import type { Action, Marks, Some, TreePage, TreeRow } from '../../src/server/ui/protocol.js';
 import { useRead } from '../api.js';
 import { ChangeView } from '../diff/change.js';
 import { Empty, Problem, SomeOf } from '../notices.js';
 import { go, usePlace } from '../place.js';
-import { count, printable } from '../words.js';
+import { printable } from '../words.js';
+import { ActionDialog } from './action-dialog.js';
 import { Selection } from './selection.js';
-import { SettleDialog } from './settle-dialog.js';
-import { Tick, Tree } from './tree.js';
+import { Splitter } from './splitter.js';
+import { useStored } from './stored.js';
+import { sumOf, TreePane } from './tree-pane.js';
+import { UpdateDialog } from './update-dialog.js';
 
 /** The page holds the block of rows that is in sight, the one before, and two after. */
 const BLOCK_ROWS = 100;
 
-const onShow = (file: string | undefined): void => go({ file });
+const closeFile = (): void => go({ file: undefined });
 
 export function Changes({ base }: { base: string | null }): ReactNode {
-  const shown = usePlace().file;
-  const [opened, setOpened] = useState<Marks>([]);
+  const { file: shown, files = '', conflicts } = usePlace();
+  const filter = { text: files, onlyConflicts: conflicts === 'only' };
+  const [opened, setOpened] = useStored<Marks>('opened', []);
+  const [ticked, setTicked] = useStored<Marks>('ticked', []);
+  const [width, setWidth] = useStored('tree width', 320);
   const [offset, setOffset] = useState(0);
-  const [selection, setSelection] = useState(new Selection());
-  const [action, setAction] = useState<'apply' | 'discard'>();
-  const [done, setDone] = useState<{ text: string; notes?: Some<string> }>();
-  const { data: page, error } = useRead('tree', { opened, offset, limit: 4 * BLOCK_ROWS }, { everyMs: 1000 });
+  const [action, setAction] = useState<Action | 'update'>();
+  const [done, setDone] = useState<Done>();
+  const reveal = shown?.startsWith('/') ? shown : undefined;
+  const request = { opened, reveal, filter, offset, limit: 4 * BLOCK_ROWS };
+  const { data, error } = useRead('tree', request, { everyMs: 1000 });
+  // A failed call leaves the last tree in view.
+  const [page, setPage] = useState<TreePage>();
+  if (data && data !== page) setPage(data);
 
+  const selection = new Selection(ticked);
   const onScroll = useCallback((row: number) => setOffset(Math.max(0, row - (row % BLOCK_ROWS) - BLOCK_ROWS)), []);
-  const toggle = (path: string): void => setSelection(selection.toggled(path));
-  const fold = ({ path, isOpen }: TreeRow): void =>
-    setOpened([...opened.filter(([other]) => other !== path), [path, !isOpen]]);
-  const finish = (text: string, notes?: Some<string>): void => {
+  const onToggle = (paths: string[]): void => setTicked((marks) => new Selection(marks).toggled(paths).marks);
+  const onFold = ({ path, isOpen }: TreeRow): void =>
+    setOpened((marks) => [...marks.filter(([other]) => other !== path), [path, !isOpen]]);
+  const onClose = (): void => setAction(undefined);
+  const onDone = (text: string, notes: Some<string>): void => {
     setDone({ text, notes });
     setAction(undefined);
-    setSelection(new Selection());
-    if (shown !== undefined && selection.has(shown)) onShow(undefined);
+    if (action !== 'apply' && action !== 'discard') return;
+    setTicked(() => []);
+    if (shown !== undefined && selection.has(shown)) closeFile();
   };
+  const opens = (wanted: Action | 'update', label: string, isOn = true): ReactNode => (
+    <button
+      type="button"
+      className={wanted === 'apply' ? 'primary' : undefined}
+      disabled={!isOn}
+      onClick={() => setAction(wanted)}
+    >
+      {label}
+    </button>
+  );
 
-  if (error) return <Problem error={error} />;
-  if (!page) return <Empty>Comparing…</Empty>;
-  const { added, modified, deleted } = page.tally;
-  const isIdle = selection.marks.length === 0;
+  if (!page) return error ? <Problem error={error} /> : <Empty>Comparing…</Empty>;
+  const projectActions = base !== null && (
+    <>
+      {opens('update', 'Update…')}
+      {page.canUndo && opens('undo', 'Undo apply…')}
+    </>
+  );
   return (
     <>
-      {done && (
-        <div className="notice good request" role="status">
-          <div className="grow">
-            {done.text}
-            {done.notes && <SomeOf list={done.notes}>{printable}</SomeOf>}
-          </div>
-          <button type="button" onClick={() => setDone(undefined)}>
-            Dismiss
-          </button>
+      <Problem error={error} />
+      {done && <Result done={done} onDismiss={() => setDone(undefined)} />}
+      {base !== null && <ConflictFinder />}
+      {sumOf(page.tally) === 0 ? (
+        <div className="no-changes">
+          <Empty>No changes</Empty>
+          {projectActions}
         </div>
-      )}
-      {page.total === 0 ? (
-        <Empty>No changes</Empty>
       ) : (
         <div className={shown === undefined ? 'changes' : 'changes showing'}>
-          <section className="list">
-            <div className="bar">
-              <Tick selection={selection} path="/" onToggle={toggle} />
-              <strong className="grow">{count(added + modified + deleted, 'change')}</strong>
-              <small title={`${added} added, ${modified} modified, ${deleted} deleted`}>
-                <span className="added">+{added}</span> <span className="modified">~{modified}</span>{' '}
-                <span className="deleted">−{deleted}</span>
-              </small>
-            </div>
-            <Tree {...{ page, selection, shown, onScroll, onShow }} onToggle={toggle} onFold={fold} />
+          <section className="list" style={{ '--width': `${width}px` } as CSSProperties}>
+            <TreePane {...{ page, filter, selection, shown, onScroll, onToggle, onFold }} />
             <div className="bar actions">
-              <button type="button" disabled={isIdle} onClick={() => setAction('discard')}>
-                Discard…
-              </button>
-              {base !== null && (
-                <button type="button" className="primary" disabled={isIdle} onClick={() => setAction('apply')}>
-                  Apply…
-                </button>
-              )}
+              {opens('discard', 'Discard…', ticked.length > 0)}
+              {base !== null && opens('apply', 'Apply…', ticked.length > 0)}
+              {projectActions}
             </div>
           </section>
+          <Splitter width={width} onResize={(pixels) => setWidth(() => pixels)} />
           <section className="detail" aria-label="Change">
             {shown === undefined ? (
               <Empty>
@@ -84,19 +93,49 @@ export function Changes({ base }: { base: string | null }): ReactNode {
                 <kbd>↑</kbd> <kbd>↓</kbd> move, <kbd>Enter</kbd> shows, <kbd>Space</kbd> ticks.
               </Empty>
             ) : (
-              <ChangeView key={shown} path={shown} version={page.version} onClose={() => onShow(undefined)} />
+              <ChangeView key={shown} path={shown} version={page.version} onClose={closeFile} />
             )}
           </section>
         </div>
       )}
-      {action && (
-        <SettleDialog
-          {...{ action, base }}
-          chosen={selection.marks}
-          onDone={finish}
-          onClose={() => setAction(undefined)}
-        />
-      )}
+      {action === 'update' && <UpdateDialog {...{ base, onDone, onClose }} />}
+      {action && action !== 'update' && <ActionDialog {...{ action, base, onDone, onClose }} chosen={ticked} />}
     </>
+  );
+}
+
+/** Starts only once the tree is drawn, whose next answer has the marks. */
+function ConflictFinder(): null {
+  useRead('findConflicts', {}, { everyMs: 1000 });
+  return null;
+}
+
+interface Done {
+  readonly text: string;
+  readonly notes: Some<string>;
+}
+
+/** Takes the focus, since the button that opened the dialog is now disabled or gone, and hands it on to the tree. */
+function Result({ done, onDismiss }: { done: Done; onDismiss(): void }): ReactNode {
+  const button = useRef<HTMLButtonElement>(null);
+  const announced = useRef<Done>(null);
+  useEffect(() => {
+    if (announced.current !== done) button.current?.focus();
+    announced.current = done;
+  }, [done]);
+  const dismiss = (): void => {
+    document.querySelector<HTMLElement>('.changes .tree, .no-changes button')?.focus();
+    onDismiss();
+  };
+  return (
+    <div className="notice good request" role="status">
+      <div className="grow">
+        {printable(done.text)}
+        <SomeOf list={done.notes}>{printable}</SomeOf>
+      </div>
+      <button type="button" ref={button} onClick={dismiss}>
+        Dismiss
+      </button>
+    </div>
   );
 }

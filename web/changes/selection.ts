@@ -16,9 +16,12 @@ export class Selection {
     return this.marks.some(([marked]) => isBelow(marked, path));
   }
 
-  toggled(path: string): Selection {
-    const wanted = this.isMixed(path) || !this.has(path);
-    const rest = new Selection(this.marks.filter(([marked]) => marked !== path && !isBelow(marked, path)));
-    return rest.has(path) === wanted ? rest : new Selection([...rest.marks, [path, wanted]]);
+  /** Ticks all of these, none of which is below another, or unticks them if all are ticked. */
+  toggled(paths: readonly string[]): Selection {
+    const wanted = paths.some((path) => !this.has(path) || this.isMixed(path));
+    const isReplaced = (marked: string): boolean => paths.some((path) => marked === path || isBelow(marked, path));
+    const rest = new Selection(this.marks.filter(([marked]) => !isReplaced(marked)));
+    const added = paths.filter((path) => rest.has(path) !== wanted).map((path): Marks[number] => [path, wanted]);
+    return new Selection([...rest.marks, ...added]);
   }
 }

@@ -1,80 +1,89 @@
 import { useVirtualizer } from '@tanstack/react-virtual';
-import { type KeyboardEvent, type ReactNode, useEffect, useRef, useState } from 'react';
+import {
+  type KeyboardEvent,
+  type ReactNode,
+  useEffect,
+  useLayoutEffect,
+  useRef,
+  useState,
+  useSyncExternalStore,
+} from 'react';
 import type { Status, TreePage, TreeRow } from '../../src/server/ui/protocol.js';
-import { printableName } from '../words.js';
+import { printable, printableName } from '../words.js';
 import type { Selection } from './selection.js';
+import { Tick } from './tick.js';
 
-const ROW_PIXELS = 30;
 const MAX_INDENT = 10;
+const TOUCH = matchMedia('(max-width: 760px), (pointer: coarse)');
+
+function onTouchChange(listener: () => void): () => void {
+  TOUCH.addEventListener('change', listener);
+  return () => TOUCH.removeEventListener('change', listener);
+}
+
+const nameOf = (path: string): string => path.slice(path.lastIndexOf('/') + 1);
+const rowAt = ({ rows, offset }: TreePage, index: number): TreeRow | undefined => rows[index - offset];
+
+function indexOf({ rows, offset }: TreePage, path: string | undefined): number | undefined {
+  const at = rows.findIndex((row) => row.path === path);
+  return at < 0 ? undefined : offset + at;
+}
 
 interface TreeProps {
   readonly page: TreePage;
   readonly selection: Selection;
   readonly shown: string | undefined;
+  isRead(row: TreeRow): boolean;
   onScroll(firstRow: number): void;
-  onToggle(path: string): void;
+  onToggle(row: TreeRow): void;
   onFold(row: TreeRow): void;
-  onShow(path: string): void;
+  onShow(row: TreeRow): void;
 }
 
-export function StatusLetter({ status }: { status: Status }): ReactNode {
-  return (
-    <abbr className={`status ${status}`} title={status}>
-      {status[0]?.toUpperCase()}
-    </abbr>
-  );
-}
-
-interface TickProps {
-  readonly selection: Selection;
-  readonly path: string;
-  readonly tabIndex?: number;
-  onToggle(path: string): void;
-}
-
-export function Tick({ selection, path, tabIndex, onToggle }: TickProps): ReactNode {
-  return (
-    <input
-      type="checkbox"
-      aria-label={`Select ${path === '/' ? 'all' : printableName(path)}`}
-      tabIndex={tabIndex}
-      checked={selection.has(path)}
-      ref={(box) => {
-        if (box) box.indeterminate = selection.isMixed(path);
-      }}
-      onClick={(event) => event.stopPropagation()}
-      onChange={() => onToggle(path)}
-    />
-  );
-}
-
-export function Tree({ page, selection, shown, onScroll, onToggle, onFold, onShow }: TreeProps): ReactNode {
+export function Tree({ page, selection, shown, isRead, onScroll, onToggle, onFold, onShow }: TreeProps): ReactNode {
   const scroller = useRef<HTMLDivElement>(null);
-  const [cursor, setCursor] = useState(0);
+  const rowPixels = useSyncExternalStore(onTouchChange, () => (TOUCH.matches ? 44 : 30));
   const list = useVirtualizer({
     count: page.total,
     getScrollElement: () => scroller.current,
-    estimateSize: () => ROW_PIXELS,
+    estimateSize: () => rowPixels,
     overscan: 10,
   });
+  // biome-ignore lint/correctness/useExhaustiveDependencies: the list remembers the rows' heights
+  useEffect(() => list.measure(), [list, rowPixels]);
   const items = list.getVirtualItems();
   const firstRow = items[0]?.index ?? 0;
   useEffect(() => onScroll(firstRow), [onScroll, firstRow]);
 
-  const rowAt = (index: number): TreeRow | undefined => page.rows[index - page.offset];
+  // A live run adds and removes rows. The cursor and the top of the view stay with their files.
+  const [held, hold] = useState({ index: 0, path: shown });
+  const cursor = indexOf(page, held.path) ?? Math.min(held.index, page.total - 1);
+  const cursorPath = rowAt(page, cursor)?.path ?? held.path;
+  if (cursor !== held.index || cursorPath !== held.path) hold({ index: cursor, path: cursorPath });
+  const moveTo = (index: number): void => hold({ index, path: rowAt(page, index)?.path });
+  const previous = useRef(page);
+  useLayoutEffect(() => {
+    const [view, before] = [scroller.current, previous.current];
+    previous.current = page;
+    if (!view?.scrollTop) return;
+    const top = Math.floor(view.scrollTop / rowPixels);
+    const moved = (indexOf(page, rowAt(before, top)?.path) ?? top) - top;
+    if (moved !== 0) view.scrollTop += moved * rowPixels;
+  }, [page, rowPixels]);
+
   const activate = (row: TreeRow): void => {
     if (row.below > 0) onFold(row);
-    if (!row.isDirectory || row.below === 0 || row.status === 'modified') onShow(row.path);
+    if (!row.isDirectory || row.below === 0 || row.status === 'modified') onShow(row);
   };
   const onKeyDown = (event: KeyboardEvent): void => {
     const { key } = event;
-    const row = rowAt(cursor);
+    const row = rowAt(page, cursor);
     const step = { ArrowDown: 1, ArrowUp: -1, PageDown: 20, PageUp: -20, End: Infinity, Home: -Infinity }[key];
     if (step !== undefined) {
       const index = Math.max(0, Math.min(page.total - 1, cursor + step));
-      setCursor(index);
+      moveTo(index);
       list.scrollToIndex(index);
-    } else if (row && key === ' ') onToggle(row.path);
+    } else if (row && key === ' ') onToggle(row);
     else if (row && key === 'Enter') activate(row);
     else if (row?.below && key === (row.isOpen ? 'ArrowLeft' : 'ArrowRight')) onFold(row);
     else return;
@@ -93,9 +102,9 @@ export function Tree({ page, selection, shown, onScroll, onToggle, onFold, onSho
     >
       <div className="virtual" style={{ height: list.getTotalSize() }}>
         {items.map(({ index, start, size }) => {
-          const row = rowAt(index);
+          const row = rowAt(page, index);
           if (!row) return null;
-          const { path, depth, status, isDirectory, below, isOpen } = row;
+          const { path, depth, below, isOpen } = row;
           return (
             // biome-ignore lint/a11y/useKeyWithClickEvents: the tree takes the keys for all of its rows
             <div
@@ -108,25 +117,55 @@ export function Tree({ page, selection, shown, onScroll, onToggle, onFold, onSho
               aria-selected={path === shown}
               className={index === cursor ? 'cursor' : undefined}
               title={printableName(path)}
-              style={{ top: start, height: size, paddingLeft: 12 + 14 * Math.min(depth, MAX_INDENT) }}
+              style={{ top: start, height: size, paddingLeft: 14 * Math.min(depth, MAX_INDENT) }}
               onFocus={() => {
-                setCursor(index);
+                moveTo(index);
                 scroller.current?.focus();
               }}
               onClick={() => activate(row)}
             >
-              <Tick selection={selection} path={path} tabIndex={-1} onToggle={onToggle} />
-              <span className="twisty" />
-              <span className="clip grow">
-                {printableName(path.slice(path.lastIndexOf('/') + 1))}
-                {isDirectory && '/'}
-              </span>
-              {below > 0 && <small>{below.toLocaleString('en')}</small>}
-              {status ? <StatusLetter status={status} /> : <span className="status" />}
+              <Tick selection={selection} path={path} tabIndex={-1} onToggle={() => onToggle(row)} />
+              <RowLabel row={row} isRead={isRead(row)} />
             </div>
           );
         })}
       </div>
     </div>
+  );
+}
+
+function RowLabel({ row, isRead }: { row: TreeRow; isRead: boolean }): ReactNode {
+  const { path, status, from, isDirectory, below, conflict } = row;
+  const isMoved = from !== null && from.slice(0, -nameOf(from).length) !== path.slice(0, -nameOf(path).length);
+  return (
+    <>
+      <span className="twisty" />
+      <span className={isRead ? 'clip grow faint' : 'clip grow'}>
+        {printableName(nameOf(path))}
+        {isDirectory && '/'}
+        {from !== null && (
+          <small>
+            {' ← '}
+            <bdi>{printableName(isMoved ? from : nameOf(from))}</bdi>
+          </small>
+        )}
+      </span>
+      {conflict !== null && (
+        <span className="conflict-mark" title={printable(conflict)}>
+          conflict
+        </span>
+      )}
+      {isRead && <span className="read-mark" role="img" aria-label="Read" title="Read, and unchanged since" />}
+      {below > 0 && <small>{below.toLocaleString('en')}</small>}
+      {status ? <StatusLetter status={status} /> : <span className="status" />}
+    </>
+  );
+}
+
+export function StatusLetter({ status }: { status: Status }): ReactNode {
+  return (
+    <abbr className={`status ${status}`} title={status}>
+      {status[0]?.toUpperCase()}
+    </abbr>
   );
 }

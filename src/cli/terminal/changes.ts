@@ -81,7 +81,7 @@ export async function foldFor(stream: NodeJS.WriteStream, ...what: Parameters<ty
 }
 
 /** A line for each `.git` and ignored tree. Its deletions have lines of their own. */
-async function fold(
+export async function fold(
   changes: readonly Change[],
   project: string | undefined,
   chosen?: readonly string[],

@@ -10,7 +10,7 @@ import { z } from 'zod';
 import { errorCode, errorMessage, SluiceError } from '../../base/errors.js';
 import { serveLocally } from '../mcp/local-http.js';
 import { callsOf } from './calls.js';
-import { type CheckDiscard, Review } from './changes/review.js';
+import { type CommandLine, Review } from './changes/review.js';
 import type { Failure } from './protocol.js';
 import type { WorkspacePool } from './workspace-pool.js';
 
@@ -43,7 +43,7 @@ interface Page {
 }
 
 /** The page's own files are no secret. All else needs a token that is made here and kept only in memory. */
-export async function servePage(pool: WorkspacePool, checkDiscard: CheckDiscard, port: number): Promise<Page> {
+export async function servePage(pool: WorkspacePool, commandLine: CommandLine, port: number): Promise<Page> {
   const html = readFileSync(`${PAGE}index.html`, 'utf8');
   const routes = new Hono()
     .onError(explain)
@@ -56,7 +56,7 @@ export async function servePage(pool: WorkspacePool, checkDiscard: CheckDiscard,
     .get('/', (context) => context.html(html.replaceAll('{nonce}', context.get('secureHeadersNonce') ?? '')))
     .post('/api/workspaces', (context) => context.json(pool.list()))
     .post('/api/waiting', async (context) => context.json(await pool.waiting()));
-  for (const [name, handle] of Object.entries(callsOf(new Review(checkDiscard)))) {
+  for (const [name, handle] of Object.entries(callsOf(new Review(commandLine)))) {
     routes.post(`/api/${name}`, async (context) => {
       const body: unknown = await context.req.json();
       const { workspace: path } = z.object({ workspace: z.string() }).parse(body);

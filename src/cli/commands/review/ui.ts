@@ -4,14 +4,18 @@ import { SluiceError } from '../../../base/errors.js';
 import { isWithin } from '../../../base/paths.js';
 import { IS_WINDOWS } from '../../../platform/platform.js';
 import type { Change } from '../../../review/diff/change.js';
+import type { Resolution } from '../../../review/diff/merge.js';
+import type { UpdateResult } from '../../../review/update/update.js';
 import type { Workspace } from '../../../sdk/node/workspace.js';
 import { servePage } from '../../../server/ui/server.js';
 import { WorkspacePool } from '../../../server/ui/workspace-pool.js';
 import { findWorkspace, latestWorkspace, listWorkspaces, projectOf } from '../../../workspace/catalog/catalog.js';
 import { describeLosses, lossOfOutput, refuseIfInUse } from '../../losses.js';
-import { ANY_KIND, openWorkspace, withWorkspace } from '../../open.js';
+import { ANY_KIND, openWorkspace, withWorkspace, workspaceWord } from '../../open.js';
 import { interruption } from '../../signals.js';
+import { fold } from '../../terminal/changes.js';
 import { notice, printLines } from '../../terminal/output.js';
+import { describeResolved, describeUnpinned, describeUpdate } from '../../terminal/updates.js';
 
 export async function ui(reference: string | undefined, { port = 0 }: { port?: number }): Promise<void> {
   const first = reference === undefined ? latestWorkspace() : findWorkspace(reference, { unique: true });
@@ -20,7 +24,7 @@ export async function ui(reference: string | undefined, { port = 0 }: { port?: n
   refuseExposedOutput();
   const stopped = once(interruption({ mustFinish: true }), 'abort');
   const pool = new WorkspacePool(first, ({ path }) => openWorkspace({ path, create: false }, ANY_KIND));
-  const page = await servePage(pool, checkDiscard, port);
+  const page = await servePage(pool, { checkDiscard, fold, reportUpdate }, port);
   try {
     // No browser is started: the link would be in its arguments.
     await printLines([page.link]);
@@ -50,4 +54,11 @@ async function checkDiscard(workspace: Workspace, changes: readonly Change[]): P
   const output = (await workspace.unextracted()).filter((path) => chosen.has(path));
   const loss = lossOfOutput(workspace, output);
   return [...(loss ? [loss.cause, loss.cure] : []), ...describeLosses(changes)];
+}
+
+function reportUpdate(workspace: Workspace, result: UpdateResult, resolution: Resolution | undefined): string[] {
+  const outcome = describeUpdate(result, workspace.id, workspaceWord(workspace));
+  if (result.outcome !== 'updated') return [outcome];
+  const settled = result.settled.map((conflict) => describeResolved(conflict, resolution));
+  return [outcome, ...settled, ...(result.unpinned.length > 0 ? [describeUnpinned(result.unpinned)] : [])];
 }

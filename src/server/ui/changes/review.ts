@@ -1,120 +1,128 @@
-import { SluiceError } from '../../../base/errors.js';
-import type { ApplyResult } from '../../../review/apply/apply.js';
-import { ApplyRefused } from '../../../review/apply/refusal.js';
+import { isDirectory } from '../../../fs/mode.js';
+import { changedSinceShown, UpdateRefused } from '../../../review/apply/refusal.js';
 import type { Change } from '../../../review/diff/change.js';
+import { fileStamps } from '../../../review/stamps.js';
+import type { UpdateResult } from '../../../review/update/update.js';
 import type { Workspace } from '../../../sdk/node/workspace.js';
-import { logVersion } from '../history/timeline.js';
-import type { Input, Marks, Output, Preview, Some, TreePage } from '../protocol.js';
+import type { ChangeLine, Input, Outcome, Output, Preview, Settlement, Some } from '../protocol.js';
 import { some } from '../some.js';
-import { ChangeTree } from './change-tree.js';
+import { countOf } from './change-tree.js';
+import { ChangeListing } from './listing.js';
+import { choose, notesOn, type Planned, planApply, planUndo } from './plans.js';
 
-const MAX_AREAS = 2000;
-/** While a run goes on, listing its changes again takes a fifth of the time at most. */
-const REST_FACTOR = 4;
-
-/** Rejects if these changes can't be discarded now, and otherwise says what would be lost with them. */
-export type CheckDiscard = (workspace: Workspace, changes: readonly Change[]) => Promise<string[]>;
-
-interface CachedTree {
-  readonly file: string;
-  readonly version: string;
-  readonly tree: Promise<ChangeTree>;
-  keptUntil: number;
-}
-
+const PREVIEWS_KEPT = 4;
 const NONE = some<never>([]);
 
-/** Listing, applying and discarding changes. An action is refused unless it still matches its preview. */
-export class Review {
-  private cached: CachedTree | undefined;
+interface FoldedRow extends Pick<Change, 'path' | 'status' | 'type'> {
+  readonly folded?: readonly Change[];
+  readonly renamed?: { readonly path: string } | undefined;
+}
 
-  constructor(private readonly checkDiscard: CheckDiscard) {}
+/** What the page checks and says just as the command line does. */
+export interface CommandLine {
+  /** Rejects if these changes can't be discarded now, and otherwise says what would be lost with them. */
+  checkDiscard(workspace: Workspace, changes: readonly Change[]): Promise<string[]>;
+  /** A row for each rename, `.git` and ignored tree. */
+  fold(changes: readonly Change[], project: string | undefined): Promise<readonly FoldedRow[]>;
+  /** The outcome, and then any remarks. */
+  reportUpdate(workspace: Workspace, result: UpdateResult, settlement: Settlement | undefined): string[];
+}
+
+/** Applying, discarding, undoing and updating. An action is refused unless it still matches its preview. */
+export class Review {
+  readonly listing = new ChangeListing();
+  /** By fingerprint, the stamp of each change in the latest previews. */
+  private readonly previews = new Map<string, Map<string, string>>();
+
+  constructor(private readonly commandLine: CommandLine) {}
 
   /** After the page itself has changed a workspace. */
   forget(): void {
-    this.cached = undefined;
+    this.listing.forget();
   }
 
-  async tree(workspace: Workspace, { opened, offset, limit }: Input<'tree'>): Promise<TreePage> {
-    const cached = this.current(workspace, await logVersion(workspace));
-    const tree = await cached.tree;
-    return { version: cached.version, tally: tree.tally, offset, ...tree.page(opened, offset, limit) };
+  async preview(workspace: Workspace, request: Input<'preview'>): Promise<Preview> {
+    // Before the plan, so that a write between the two counts as news later.
+    const stored = await fileStamps(workspace.core);
+    const { fingerprint, changes, conflicts = [], untrusted = [], notes = [] } = await this.plan(workspace, request);
+    const stamps = new Map(changes.map(({ path }) => [path, stored.get(path) ?? 'deleted']));
+    const earlier = request.since === fingerprint ? undefined : this.previews.get(request.since ?? '');
+    const news = earlier ? changes.filter(({ path }) => earlier.get(path) !== stamps.get(path)) : [];
+    if (fingerprint !== '') this.previews.set(fingerprint, stamps);
+    for (const old of [...this.previews.keys()].slice(0, -PREVIEWS_KEPT)) this.previews.delete(old);
+    const isApply = request.action === 'apply';
+    return {
+      fingerprint,
+      count: countOf(changes),
+      lines: await this.linesOf(workspace, changes, isApply),
+      news: news.length > 0 ? await this.linesOf(workspace, news, isApply) : NONE,
+      conflicts: some(conflicts),
+      untrusted: some(untrusted),
+      notes: some(notes),
+    };
   }
 
-  async preview(workspace: Workspace, { action, chosen }: Input<'preview'>): Promise<Preview> {
-    const { paths, changes } = await choose(workspace, chosen);
-    const blank = { fingerprint: '', changes: some(changes), conflicts: NONE, untrusted: NONE, notes: NONE };
-    if (action === 'discard') {
-      const plan = await workspace.planDiscard({ paths });
-      const notes = some(await this.checkDiscard(workspace, plan.changes));
-      return { ...blank, fingerprint: plan.digest, changes: some(plan.changes), notes };
-    }
-    const tryOut = (trust: boolean): Promise<ApplyResult | ApplyRefused> =>
-      workspace.apply({ paths, trust, dryRun: true }).catch((error) => {
-        if (error instanceof ApplyRefused) return error;
-        throw error;
-      });
-    const first = await tryOut(false);
-    const untrusted = first instanceof ApplyRefused ? some(first.untrusted) : NONE;
-    const plan = first instanceof ApplyRefused && first.conflicts.length === 0 ? await tryOut(true) : first;
-    if (plan instanceof ApplyRefused) return { ...blank, conflicts: some(plan.conflicts), untrusted };
-    return { ...blank, fingerprint: plan.digest, changes: some(plan.applied), untrusted, notes: notesOn(plan) };
-  }
-
-  async apply(workspace: Workspace, { chosen, fingerprint, trust }: Input<'apply'>): Promise<Output<'apply'>> {
+  async apply(workspace: Workspace, { chosen, branch, fingerprint, trust }: Input<'apply'>): Promise<Outcome> {
     const { paths } = await choose(workspace, chosen);
-    const result = await workspace.apply({ paths, trust, digest: fingerprint });
+    const result = await workspace.apply({ paths, branch, trust, digest: fingerprint });
     this.forget();
-    return { count: result.applied.length, notes: notesOn(result) };
+    return { count: countOf(result.applied), notes: some(notesOn(result)) };
   }
 
-  async discard(workspace: Workspace, { chosen, fingerprint }: Input<'discard'>): Promise<Output<'discard'>> {
+  async discard(workspace: Workspace, { chosen, fingerprint }: Input<'discard'>): Promise<Outcome> {
     const { paths, changes } = await choose(workspace, chosen);
-    await this.checkDiscard(workspace, changes);
+    await this.commandLine.checkDiscard(workspace, changes);
     const discarded = await workspace.discard({ paths, digest: fingerprint });
     this.forget();
-    return { count: discarded.length };
+    return { count: countOf(discarded), notes: NONE };
   }
 
-  private current(workspace: Workspace, version: string): CachedTree {
-    const { cached } = this;
-    if (cached?.file === workspace.path && (cached.version === version || Date.now() < cached.keptUntil)) return cached;
-    const started = Date.now();
-    const tree = workspace.changes().then((changes) => new ChangeTree(changes));
-    const fresh = { file: workspace.path, version, tree, keptUntil: Infinity };
-    tree.then(
-      () => {
-        fresh.keptUntil = Date.now() + REST_FACTOR * (Date.now() - started);
-      },
-      () => this.forget(),
+  async undoApply(workspace: Workspace, { fingerprint }: Input<'undoApply'>): Promise<Outcome> {
+    if ((await planUndo(workspace)).fingerprint !== fingerprint) throw changedSinceShown();
+    const undone = await workspace.undoApply();
+    this.forget();
+    return { count: countOf(undone), notes: NONE };
+  }
+
+  async update(workspace: Workspace, { settlement }: Input<'update'>): Promise<Output<'update'>> {
+    try {
+      const result = await workspace.update({ conflicts: settlement });
+      this.forget();
+      const [text = '', ...notes] = this.commandLine.reportUpdate(workspace, result, settlement);
+      return { text, notes: some(notes), conflicts: NONE };
+    } catch (error) {
+      if (!(error instanceof UpdateRefused)) throw error;
+      return { text: error.message, notes: NONE, conflicts: some(error.conflicts) };
+    }
+  }
+
+  private async plan(workspace: Workspace, { action, chosen, branch }: Input<'preview'>): Promise<Planned> {
+    if (action === 'apply') return planApply(workspace, chosen, branch);
+    if (action === 'undo') return planUndo(workspace);
+    const { paths } = await choose(workspace, chosen);
+    const { digest, changes } = await workspace.planDiscard({ paths });
+    return { fingerprint: digest, changes, notes: await this.commandLine.checkDiscard(workspace, changes) };
+  }
+
+  private async linesOf(workspace: Workspace, changes: readonly Change[], isApply: boolean): Promise<Some<ChangeLine>> {
+    const rows = await this.commandLine.fold(changes, workspace.base);
+    // When not all fit, what is new can't crowd out what is deleted or edited.
+    const gravestFirst = ['deleted', 'modified', 'added'].flatMap((kind) =>
+      rows.filter(({ status }) => status === kind),
     );
-    this.cached = fresh;
-    return fresh;
+    const { first, total } = some(rows.length > some(rows).first.length ? gravestFirst : rows);
+    const lines = first.map(({ path, status, type, folded, renamed }): ChangeLine => {
+      const current = isApply && status === 'modified' && !folded ? workspace.core.layers?.host.stat(path) : undefined;
+      const isReplaced = current && isDirectory(current) !== (type === 'directory');
+      return {
+        path,
+        status: renamed ? 'renamed' : status,
+        from: renamed?.path ?? null,
+        isDirectory: type === 'directory',
+        count: folded?.length ?? 1,
+        replaces: isReplaced ? (isDirectory(current) ? 'directory' : 'file') : null,
+      };
+    });
+    return { first: lines, total };
   }
-}
-
-async function choose(workspace: Workspace, chosen: Marks): Promise<{ paths: string[]; changes: Change[] }> {
-  const tree = new ChangeTree(await workspace.changes());
-  const paths = tree.areas(chosen);
-  if (paths.length > MAX_AREAS) {
-    const cause = `The selection has more than ${MAX_AREAS} separate parts.`;
-    throw new SluiceError('E2BIG', cause, 'Select whole directories, or deal with the exceptions first.');
-  }
-  const changes = paths.flatMap((path) => tree.changesWithin(path));
-  if (changes.length === 0) throw new SluiceError('no-changes', 'Nothing that is selected differs any more.');
-  return { paths, changes };
-}
-
-function notesOn({ merged, skipped, diverged, headMoves, ignored, canUndo }: ApplyResult): Some<string> {
-  return some([
-    ...diverged.map(
-      ({ path, branch }) =>
-        `You have both changed ${path}. Your HEAD stays${branch ? `, and the agent's commits go to ${branch}` : ''}.`,
-    ),
-    ...headMoves.map(({ from, to }) => `This moves your HEAD from ${from} to ${to}.`),
-    ...(ignored.length > 0 ? [`Changes that git ignores stay in the workspace: ${ignored.length}.`] : []),
-    ...(canUndo ? [] : ["This apply can't be undone: it is too large, or the workspace's disk is full."]),
-    ...skipped.map(({ path, reason }) => `Left out: ${path} ${reason}`),
-    ...merged.map((path) => `Merged with your own edits: ${path}`),
-  ]);
 }
