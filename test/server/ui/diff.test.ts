@@ -140,3 +140,21 @@ test.concurrent('the marked lines are those of the patch, line endings too, by k
   expect((await button(page, 'Apply hunk 1…').boundingBox())?.height).toBeGreaterThanOrEqual(44);
   expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(390);
 });
+
+test.concurrent("the diff follows a live run's appends, and keeps its scroll position", async (context) => {
+  const project = makeProject({}, context.onTestFinished);
+  const script = 'exec 3> out.txt; seq 300 >&3; echo ready; while read line; do echo "$line" >&3; done';
+  const run = project.start(['run', '--session', 'w', '--', 'sh', '-c', script]);
+  await run.printed('ready');
+  const page = await visit(context, project, 'w');
+  const scroller = page.getByRole('region', { name: 'Lines' });
+
+  await show(page, '/out.txt');
+  await page.locator('.inserted', { hasText: '300' }).waitFor();
+  await scroller.evaluate((node) => node.scrollTo(0, 1000));
+  for (const line of ['first append', 'second append']) {
+    run.child.stdin.write(`${line}\n`);
+    await sees(page, line);
+  }
+  expect(await scroller.evaluate((node) => node.scrollTop)).toBe(1000);
+});
