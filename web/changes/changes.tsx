@@ -93,7 +93,13 @@ export function Changes({ base }: { base: string | null }): ReactNode {
                 <kbd>↑</kbd> <kbd>↓</kbd> move, <kbd>Enter</kbd> shows, <kbd>Space</kbd> ticks.
               </Empty>
             ) : (
-              <ChangeView key={shown} path={shown} version={page.version} onClose={closeFile} />
+              <ChangeView
+                key={shown}
+                path={shown}
+                version={page.version}
+                onApplied={([text = '', ...first]) => setDone({ text, notes: { first, total: first.length } })}
+                onClose={closeFile}
+              />
             )}
           </section>
         </div>

@@ -3,7 +3,7 @@ import { createPortal } from 'react-dom';
 import type { FileChange, FilePart } from '../../src/server/ui/protocol.js';
 import { Provenance } from '../history/provenance.js';
 import { Problem } from '../notices.js';
-import { printable, printableName } from '../words.js';
+import { printableName } from '../words.js';
 import { Comparison } from './comparison.js';
 import { ConflictView } from './conflict.js';
 import { useFollowing } from './following.js';
@@ -15,30 +15,29 @@ const CONFLICT_POLL_MS = 5000;
 interface ChangeProps {
   readonly path: string;
   readonly version: string;
+  /** Says what an apply did. That may have been the last change, and this view then goes. */
+  onApplied(sentences: string[]): void;
   onClose(): void;
 }
 
-export function ChangeView({ path, version, onClose }: ChangeProps): ReactNode {
+export function ChangeView({ path, version, onApplied, onClose }: ChangeProps): ReactNode {
   const sides = useFollowing('sides', { path }, { version });
   const checked = useFollowing('fileConflict', { path }, { version, everyMs: CONFLICT_POLL_MS });
   const [part, setPart] = useState<FilePart>();
-  const [report, setReport] = useState<string[]>();
+  const [applies, setApplies] = useState(0);
   const scroller = useRef<HTMLElement>(null);
   const conflict = checked.data?.conflict;
   const change = conflict?.change ?? sides.data;
 
-  const ask = (wanted: FilePart): void => {
-    setReport(undefined);
-    setPart(wanted);
-  };
   const finish = (sentences: string[]): void => {
     setPart(undefined);
-    setReport(sentences);
+    setApplies(applies + 1);
+    onApplied(sentences);
   };
   // The button that opened the dialog goes with what it applied.
   useEffect(() => {
-    if (report) scroller.current?.focus({ preventScroll: true });
-  }, [report]);
+    if (applies > 0) scroller.current?.focus({ preventScroll: true });
+  }, [applies]);
   return (
     <>
       <div className="bar wrap">
@@ -50,23 +49,16 @@ export function ChangeView({ path, version, onClose }: ChangeProps): ReactNode {
       </div>
       {change?.renamed && <Renamed {...change.renamed} />}
       <Problem error={sides.error ?? checked.error} />
-      {report && (
-        <div className="notice good" role="status">
-          {report.map((sentence) => (
-            <div key={sentence}>{printable(sentence)}</div>
-          ))}
-        </div>
-      )}
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: the arrow keys scroll it. */}
       <section className="scroller file-diff" aria-label="Lines" tabIndex={0} ref={scroller}>
         {conflict ? (
-          <ConflictView path={path} conflict={conflict} onSettle={ask} />
+          <ConflictView path={path} conflict={conflict} onSettle={setPart} />
         ) : (
           change && (
             <Comparison
               path={path}
               sides={change}
-              onApply={change.canApplyHunks ? (id) => ask({ path, hunks: [id] }) : undefined}
+              onApply={change.canApplyHunks ? (id) => setPart({ path, hunks: [id] }) : undefined}
             />
           )
         )}

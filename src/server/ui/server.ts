@@ -5,7 +5,7 @@ import { serveStatic } from '@hono/node-server/serve-static';
 import { type Context, Hono } from 'hono';
 import { bodyLimit } from 'hono/body-limit';
 import { HTTPException } from 'hono/http-exception';
-import { NONCE, secureHeaders } from 'hono/secure-headers';
+import { secureHeaders } from 'hono/secure-headers';
 import { z } from 'zod';
 import { errorCode, errorMessage, SluiceError } from '../../base/errors.js';
 import { serveLocally } from '../mcp/local-http.js';
@@ -24,8 +24,7 @@ const HEADERS = secureHeaders({
   contentSecurityPolicy: {
     defaultSrc: NONE,
     scriptSrc: SELF,
-    // The diff component writes its own style sheet.
-    styleSrc: [...SELF, NONCE],
+    styleSrc: SELF,
     imgSrc: ['data:'],
     connectSrc: SELF,
     baseUri: NONE,
@@ -53,7 +52,7 @@ export async function servePage(pool: WorkspacePool, commandLine: CommandLine, p
       context.header('Cache-Control', 'no-store');
       return next();
     })
-    .get('/', (context) => context.html(html.replaceAll('{nonce}', context.get('secureHeadersNonce') ?? '')))
+    .get('/', (context) => context.html(html))
     .post('/api/workspaces', (context) => context.json(pool.list()))
     .post('/api/waiting', async (context) => context.json(await pool.waiting()));
   for (const [name, handle] of Object.entries(callsOf(new Review(commandLine)))) {

@@ -37,7 +37,7 @@ async function otherNameOf(workspace: Workspace, part: string): Promise<string |
   const [found] = await select<{ name: string }>(
     workspace,
     `SELECT CAST(coalesce(detail ->> 'to', path) AS BLOB) AS name FROM sluice_audit
-     WHERE (${where}) AND outcome = 'ok' LIMIT 1`,
+     WHERE op IN ('rename', 'link') AND (${where}) AND outcome = 'ok' LIMIT 1`,
     ...parameters,
   );
   return found?.name ?? null;

@@ -63,7 +63,7 @@ const fromRoot = ({ base }: Workspace, path: string | undefined): string | undef
 
 function conditionsOf(filter: TimelineFilter): Condition[] {
   const { kind, path, pathPart, process } = filter;
-  const conditions: Condition[] = [[OF_KIND[kind]]];
+  const conditions: Condition[] = [];
   for (const column of ['run', 'pid', 'call'] as const) {
     const value = filter[column];
     if (value !== undefined) conditions.push([`${column} = ?`, value]);
@@ -77,7 +77,8 @@ function conditionsOf(filter: TimelineFilter): Condition[] {
     conditions.push(anyOf(contains('path', pathPart), allOf([`op = 'rename'`], contains(`detail ->> 'to'`, pathPart))));
   if (process !== undefined)
     conditions.push(/^\d+$/.test(process) ? ['pid = ?', Number(process)] : contains('process', process));
-  return conditions;
+  // Last, since a read is told by its detail, which is the dearest column to get.
+  return [...conditions, [OF_KIND[kind]]];
 }
 
 async function callsBefore(workspace: Workspace, filter: TimelineFilter, id: number, limit: number): Promise<Row[]> {
