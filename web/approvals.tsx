@@ -81,8 +81,7 @@ function Request({ request, position, isAnswered, onAnswer }: RequestProps): Rea
     return () => clearInterval(timer);
   }, [position]);
 
-  // A paused agent asks to continue as a whole, not at a path.
-  const directories = op === 'continue' ? [] : directoriesOf(path);
+  const directories = request.mayAnswerBelow ? directoriesOf(path) : [];
   const below = directories[scope];
   const disabled = isAnswered || steadyAt !== position;
   const all = below === undefined ? '' : ' all';

@@ -19,7 +19,9 @@ test('one answer covers all below a directory, for that run alone', async () => 
 
   const first = start('rm -r old; rm older/a older/b; ls older; test ! -e old');
   const id = await waiting(/^\/old\//);
-  expect(await fails(project.sluice(['approve', id, '--below', 'older']), 2)).toContain('is not below "older"');
+  expect(await fails(project.sluice(['approve', id, '--below', 'older']), 2)).toContain('is not below "/older"');
+  expect(await fails(project.sh(`cd older; sluice approve ${id} --below .`), 2)).toContain('is not below "/older"');
+  expect(await fails(project.sh(`cd /; sluice approve ${id} --below .`), 2)).toContain('is not below "."');
   await succeeds(project.sluice(['approve', id, '--below', 'old/']));
   await succeeds(project.sluice(['deny', await waiting('/older/a'), '--below', '/workspace/older']));
   expect(await succeeds(first.finished)).toBe('a\nb\n');

@@ -39,17 +39,20 @@ export function ActionDialog({ action, base, chosen, onDone, onClose }: ActionPr
     const consent = { chosen: request.chosen, branch, fingerprint, trust };
     const place = branch === undefined ? '' : ` to the branch ${branch}`;
     calls[action].mutate(consent, {
-      onSuccess: (done: Outcome) => onDone(`${did} ${count(done.count, 'change')}${place}.`, done.notes),
+      onSuccess: (done: Outcome) => onDone(`${did} ${amount(done.count)}${place}.`, done.notes),
       onError: () => setRequest({ ...request, since: fingerprint }),
     });
   };
+  // An apply that only kept the person's side changed no file, but its undo brings the agent's change back.
+  const amount = (changes: number): string =>
+    action === 'undo' && changes === 0 ? 'the last apply' : count(changes, 'change');
   const setBranch = (name: string | undefined): void => {
     reset();
     setRequest({ action, chosen: request.chosen, branch: name });
   };
   return (
     <Dialog
-      title={ask(preview ? count(preview.count, 'change') : 'changes')}
+      title={ask(preview ? amount(preview.count) : 'changes')}
       {...{ isBusy, onClose }}
       action={
         <button
@@ -80,7 +83,8 @@ export function ActionDialog({ action, base, chosen, onDone, onClose }: ActionPr
         <div className="notice bad" role="alert">
           <strong>{count(preview.conflicts.total, 'conflict')} with the project</strong>
           <Objections list={preview.conflicts} />
-          Open each in the tree to settle it, or untick it.
+          Open a file in the tree to settle it, or untick it. For a directory or for <code>.git</code>, use{' '}
+          <kbd>sluice apply --conflicts</kbd>.
         </div>
       )}
       {preview && preview.untrusted.total > 0 && (

@@ -1,5 +1,5 @@
 import { type ReactNode, useState } from 'react';
-import type { Objection, Settlement, Some } from '../../src/server/ui/protocol.js';
+import type { Output, Settlement, Some } from '../../src/server/ui/protocol.js';
 import { useAction } from '../api.js';
 import { Dialog, Problem } from '../notices.js';
 import { count, printable } from '../words.js';
@@ -19,14 +19,14 @@ interface UpdateProps {
 
 export function UpdateDialog({ base, onDone, onClose }: UpdateProps): ReactNode {
   const { mutate, error, isPending: isBusy } = useAction('update');
-  const [conflicts, setConflicts] = useState<Some<Objection>>();
+  const [{ conflicts, shown }, setRefusal] = useState<Partial<Output<'update'>>>({});
   const [settlement, setSettlement] = useState<Settlement>();
-  const proceed = (): void => {
-    mutate(
-      { settlement },
-      { onSuccess: (did) => (did.conflicts.total > 0 ? setConflicts(did.conflicts) : onDone(did.text, did.notes)) },
-    );
+  const onSuccess = (did: Output<'update'>): void => {
+    setSettlement(undefined);
+    if (did.conflicts.total > 0) setRefusal(did);
+    else onDone(did.text, did.notes);
   };
+  const proceed = (): void => mutate({ settlement, shown }, { onSuccess });
   return (
     <Dialog
       title="Update from the project?"

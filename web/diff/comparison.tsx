@@ -55,7 +55,7 @@ function Caption({ name, side }: { name: string; side: Side | null }): ReactNode
   const endings = isCrlf(textOf(side)) ? ', CRLF' : '';
   return (
     <small>
-      <strong>{name}</strong> {side ? `${side.kind}${endings}${size}, mode\u00a0${side.mode.toString(8)}` : 'nothing'}
+      <strong>{name}</strong> {side ? `${side.kind}${endings}${size}, mode\u00a0${side.mode.toString(8)}` : '(no file)'}
     </small>
   );
 }

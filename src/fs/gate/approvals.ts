@@ -52,14 +52,17 @@ const isWaiting = (row: Approval): boolean => row.answer === null && Date.now() 
 
 const refusalFor = (answer: Answer): string | undefined => (answer === 'approve' ? undefined : 'the owner said no');
 
-/** A rename or a link also has a second path, which could be anywhere. */
+/** A rename or a link also has a second path, which could be anywhere. A paused agent has none. */
+export const mayAnswerBelow = (op: string): boolean => (OPS as readonly string[]).includes(op);
+
 function directoryOf({ op, path }: Approval, given: string): string {
-  if (!(OPS as readonly string[]).includes(op))
+  if (!mayAnswerBelow(op))
     throw new SluiceError('usage', `A request to ${op} can't be answered for a directory.`, 'Answer it by itself.');
   const directory = [given, given.replace(/^\/workspace(?=\/|$)/, '')]
     .map((each) => canonicalPath(`/${each}`))
     .find((each) => isWithin(path, each));
-  if (directory !== undefined && given !== '') return directory;
+  // Taken from the root, `.` would mean everything.
+  if (directory !== undefined && !/^$|(^|\/)\.\.?(\/|$)/.test(given)) return directory;
   throw new SluiceError(
     'usage',
     `${path} is not below "${given}".`,

@@ -31,9 +31,16 @@ export const changedSinceShown = (): SluiceError =>
 
 /** An update that changed nothing, because of conflicts. */
 export class UpdateRefused extends SluiceError {
-  constructor(readonly conflicts: readonly Objection[]) {
+  /** @internal Differs whenever the conflicts or either of their sides do. */
+  readonly digest: string | undefined;
+
+  constructor(
+    readonly conflicts: readonly Objection[],
+    digest?: string,
+  ) {
     const [first, ...more] = conflicts;
     const others = more.length > 0 ? ` (and ${more.length} more)` : '';
     super('conflict', `${first?.path} ${first?.reason}${others}. Nothing was updated.`);
+    this.digest = digest;
   }
 }

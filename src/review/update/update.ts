@@ -30,6 +30,8 @@ const RETRY_MS = 200;
 export interface UpdateOptions {
   /** Settles conflicts. As in an apply, ours is the person's side and theirs the workspace's. */
   readonly conflicts?: Resolution | undefined;
+  /** @internal The `digest` of the refusal that listed the conflicts. Any others are not settled, but listed. */
+  readonly shown?: string | undefined;
 }
 
 export type UpdateResult =
@@ -75,7 +77,7 @@ export class Update {
   }
 
   /** It can be undone like a run. Rejects with `UpdateRefused` for conflicts. */
-  async run({ conflicts }: UpdateOptions): Promise<UpdateResult> {
+  async run({ conflicts, shown }: UpdateOptions): Promise<UpdateResult> {
     if (conflicts !== undefined && !RESOLUTIONS.includes(conflicts))
       throw invalidArgument(`conflicts must be one of ${RESOLUTIONS.join(', ')}.`);
     if (this.layers.project.kind === 'frozen')
@@ -84,9 +86,7 @@ export class Update {
         `${this.layers.store.id} is frozen, so it takes nothing from the project.`,
         'Apply it, and start a new workspace.',
       );
-    const result = await this.persist('asked', conflicts);
-    if (result.outcome === 'conflict') throw new UpdateRefused(result.conflicts);
-    return result;
+    return this.persist('asked', { conflicts, shown });
   }
 
   /**
@@ -95,15 +95,15 @@ export class Update {
    */
   async runIfSafe({ duringRun = false } = {}): Promise<UpdateResult> {
     if (this.layers.project.kind === 'frozen') return { outcome: 'current' };
-    return this.persist(duringRun ? 'prompt' : 'start', undefined).catch((error) => {
+    return this.persist(duringRun ? 'prompt' : 'start', {}).catch((error) => {
       if (error instanceof SluiceError) return { outcome: 'failed', error };
       throw error;
     });
   }
 
-  private async persist(occasion: Occasion, resolution: Resolution | undefined): Promise<UpdateResult> {
+  private async persist(occasion: Occasion, options: UpdateOptions): Promise<UpdateResult> {
     for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
-      const result = await this.attempt(occasion, resolution).catch((error) => {
+      const result = await this.attempt(occasion, options).catch((error) => {
         if (!(error instanceof BeingChanged)) throw error;
       });
       if (result) return result;
@@ -114,7 +114,7 @@ export class Update {
   }
 
   /** Resolves to nothing if a live run got in the way. */
-  private async attempt(occasion: Occasion, resolution: Resolution | undefined): Promise<UpdateResult | undefined> {
+  private async attempt(occasion: Occasion, options: UpdateOptions): Promise<UpdateResult | undefined> {
     const isAutomatic = occasion !== 'asked';
     const { layers } = this;
     const { store, pins, host } = layers;
@@ -172,8 +172,16 @@ export class Update {
     const isDeletedDirectory = ({ path, before, after }: DiffEntry): boolean =>
       !after && isDirectory(before) && isDirectory(next.stat(path));
     const changes = reviewed.filter((diffEntry) => diffEntry.isChange && !isDeletedDirectory(diffEntry));
-    const plan = await new Planner(comparison, repositories, resolution, facts).make(all, changes);
-    if (plan.conflicts.length > 0) return { outcome: 'conflict', conflicts: plan.conflicts };
+    const planWith = (resolution?: Resolution): Promise<Plan> =>
+      new Planner(comparison, repositories, resolution, facts).make(all, changes);
+    if (options.shown !== undefined) {
+      const refusal = refusalOf(await planWith(), all, next);
+      if (refusal && refusal.digest !== options.shown) throw refusal;
+    }
+    const plan = await planWith(options.conflicts);
+    const refusal = refusalOf(plan, all, next);
+    if (refusal && !isAutomatic) throw refusal;
+    if (refusal) return { outcome: 'conflict', conflicts: plan.conflicts };
     const isAffected = (each: DiffEntry): boolean =>
       isStale(each) || plan.merged.has(each.path) || plan.declined.has(each.path);
     const files = [
@@ -271,4 +279,18 @@ async function countCommits(host: Project, { top: old }: PinnedProject, { top }:
   if (top.commit === undefined || top.commit === old.commit) return 0;
   const range = old.commit === undefined ? top.commit : `${old.commit}..${top.commit}`;
   return Number((await tryGit(['rev-list', '--count', '--end-of-options', range], { cwd: host.root })) ?? 0);
+}
+
+function refusalOf({ conflicts }: Plan, all: readonly DiffEntry[], project: Project): UpdateRefused | undefined {
+  if (conflicts.length === 0) return undefined;
+  const paths = new Set(conflicts.map(({ path }) => path));
+  const theirs = all.filter(({ path }) => paths.has(path));
+  return new UpdateRefused(
+    conflicts,
+    digestOf(
+      theirs,
+      conflicts,
+      [...paths].map((path) => project.stat(path)?.stamp),
+    ),
+  );
 }

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { mayAnswerBelow } from '../../fs/gate/approvals.js';
 import { changeCalls } from './changes/calls.js';
 import type { Review } from './changes/review.js';
 import { diffCalls } from './diff/calls.js';
@@ -18,7 +19,11 @@ export function callsOf(review: Review): Handlers<Calls> {
     overview: taking(nothing, async (workspace) => {
       const { inUse } = await workspace.status();
       const waiting = await workspace.approvals();
-      const approvals = waiting.map((request) => ({ ...request, expiresAt: request.expiresAt.toISOString() }));
+      const approvals = waiting.map((request) => ({
+        ...request,
+        mayAnswerBelow: mayAnswerBelow(request.op),
+        expiresAt: request.expiresAt.toISOString(),
+      }));
       return { id: workspace.id, base: workspace.base ?? null, inUse, approvals };
     }),
     answer: taking(answer, async (workspace, { request, approve, below }) => {

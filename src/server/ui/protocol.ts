@@ -30,6 +30,8 @@ export interface Approval {
   readonly agent: string;
   readonly process: string | null;
   readonly reason: string | null;
+  /** One answer can cover all like it below a directory. */
+  readonly mayAnswerBelow: boolean;
   readonly expiresAt: string;
 }
 

@@ -195,10 +195,14 @@ test.concurrent('changes go to a new branch, and an update from the project asks
   await press(page, 'Update…');
   await press(page, 'Update');
   await sees(page, '1 conflict, so nothing was updated');
+  await page.getByLabel("Keep the workspace's side").check();
+  project.write('a.txt', 'person, unseen\n');
+  await press(page, 'Update');
+  await expect.poll(() => page.getByLabel("Keep the workspace's side").isChecked(), { timeout: 60_000 }).toBe(false);
   await page.getByLabel('between conflict markers').check();
   await press(page, 'Update');
   await sees(page, 'Updated w from the project');
   await row(page, '/a.txt').getByText('conflict').waitFor({ state: 'detached' });
   expect((await project.run('w', 'cat a.txt')).stdout).toMatch(/<<<<<<<.*person.*agent/s);
-  expect(project.read('a.txt')).toBe('person\n');
+  expect(project.read('a.txt')).toBe('person, unseen\n');
 });

@@ -72,8 +72,14 @@ test.concurrent('each prompt shows its own commands, hosts and diff, and can be 
 });
 
 test.concurrent('a search says who read a file, that nobody did, or why the log cannot tell', async (context) => {
-  const project = makeProject({ '.env': 'K=1', 'a.txt': 'a', 'key.pem': 'k' }, context.onTestFinished);
-  await project.run('w', 'head a.txt; echo L=2 >> .env; mv key.pem other; cat other');
+  const project = makeProject(
+    { '.env': 'K=1', 'a.txt': 'a', 'key.pem': 'k', 'app/config/token': 't' },
+    context.onTestFinished,
+  );
+  await project.run(
+    'w',
+    'head a.txt; echo L=2 >> .env; mv key.pem other; cat other; mv app/config app/c2; head app/c2/token',
+  );
   const page = await visit(context, project);
   const search = async (path: string, process = '') => {
     await page.getByLabel('Path', { exact: true }).fill(path);
@@ -90,6 +96,12 @@ test.concurrent('a search says who read a file, that nobody did, or why the log 
   await search('a_txt');
   await sees(page, 'Never: no path in the workspace with a_txt');
   await search(join(project.dir, '*.txt'));
+  await page.locator('.moment', { hasText: '/a.txt' }).waitFor();
+  await search('conf*/token');
+  await sees(page, 'it was moved or linked to /app/c2');
+  await search('app/other');
+  await sees(page, 'Never: no path in the workspace with app/other');
+  await search('/workspace/a.txt');
   await page.locator('.moment', { hasText: '/a.txt' }).waitFor();
   await search('key.pem');
   await sees(page, 'it was moved or linked to /other');

@@ -1,4 +1,6 @@
+import { resolve } from 'node:path';
 import { errorCode, SluiceError } from '../../../base/errors.js';
+import { isWithin } from '../../../base/paths.js';
 import { listLive } from '../../../mount/registry.js';
 import { type Entry, findWorkspace, idOf, listWorkspaces } from '../../../workspace/catalog/catalog.js';
 import { withWorkspace } from '../../open.js';
@@ -34,13 +36,19 @@ export async function answer(
   const entry = options.workspace === undefined ? await findRequest(id) : findWorkspace(options.workspace);
   await withWorkspace(entry, async (workspace) => {
     const request = (await workspace.approvals()).find((waiting) => waiting.id === id);
-    const { below } = options;
+    const below = options.below && fromRoot(workspace.base, options.below);
     await workspace[verb](id, { below });
     const more = below === undefined ? '' : `, and the same below ${printableName(below)},`;
     await print(
       `${ANSWERED[verb]} ${request ? `${request.op} ${printableName(request.path)}` : id}${more} in ${entry.id}`,
     );
   });
+}
+
+/** Inside the project, a directory is named as for any other command. */
+function fromRoot(base: string | undefined, directory: string): string {
+  const full = resolve(directory);
+  return base !== undefined && isWithin(full, base) ? full.slice(base.length) || '/' : directory;
 }
 
 async function findRequest(id: string): Promise<Entry> {

@@ -25,6 +25,9 @@ export function changeCalls(review: Review): Handlers<ChangeCalls> {
     apply: taking(consent.extend({ trust: z.boolean() }), review.apply.bind(review)),
     discard: taking(consent, review.discard.bind(review)),
     undoApply: taking(z.object({ fingerprint: z.string() }), review.undoApply.bind(review)),
-    update: taking(z.object({ settlement: z.enum(RESOLUTIONS).optional() }), review.update.bind(review)),
+    update: taking(
+      z.object({ settlement: z.enum(RESOLUTIONS).optional(), shown: z.string().optional() }),
+      review.update.bind(review),
+    ),
   };
 }

@@ -105,8 +105,9 @@ export interface ChangeCalls {
   apply(request: Choice & { fingerprint: string; trust: boolean }): Outcome;
   discard(request: Choice & { fingerprint: string }): Outcome;
   undoApply(request: { fingerprint: string }): Outcome;
-  /** With any `conflicts`, nothing was updated. */
-  update(request: { settlement?: Settlement | undefined }): {
+  /** With any `conflicts`, nothing was updated. A `settlement` counts only for the conflicts that `shown` stands for. */
+  update(request: { settlement?: Settlement | undefined; shown?: string | undefined }): {
+    shown?: string | undefined;
     text: string;
     notes: Some<string>;
     conflicts: Some<Objection>;

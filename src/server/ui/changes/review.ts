@@ -84,15 +84,15 @@ export class Review {
     return { count: countOf(undone), notes: NONE };
   }
 
-  async update(workspace: Workspace, { settlement }: Input<'update'>): Promise<Output<'update'>> {
+  async update(workspace: Workspace, { settlement, shown = '' }: Input<'update'>): Promise<Output<'update'>> {
     try {
-      const result = await workspace.update({ conflicts: settlement });
+      const result = await workspace.update({ conflicts: settlement, shown: settlement && shown });
       this.forget();
       const [text = '', ...notes] = this.commandLine.reportUpdate(workspace, result, settlement);
       return { text, notes: some(notes), conflicts: NONE };
     } catch (error) {
       if (!(error instanceof UpdateRefused)) throw error;
-      return { text: error.message, notes: NONE, conflicts: some(error.conflicts) };
+      return { text: error.message, notes: NONE, conflicts: some(error.conflicts), shown: error.digest };
     }
   }
 

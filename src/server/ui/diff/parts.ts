@@ -18,12 +18,13 @@ export async function previewPart(workspace: Workspace, part: FilePart): Promise
   const untrusted = first instanceof ApplyRefused ? first.untrusted : [];
   const plan = untrusted.length > 0 ? await tryOut(true) : first;
   // After the dry run, so that its digest can't stand for a later state than the one checked.
-  await checkShown(workspace, part);
+  const replacesWhole = await checkShown(workspace, part);
   if (plan instanceof ApplyRefused)
     return { digest: '', changes: some([]), notes: [], conflicts: plan.conflicts, untrusted };
   const { changes, notes } = outcomeOf(plan);
   const modeNotes = plan.applied.length > 0 ? await notesOnMode(workspace, part.path) : [];
-  return { digest: plan.digest, changes, notes: [...modeNotes, ...notes], conflicts: [], untrusted };
+  const loss = replacesWhole ? ["The agent's side replaces your file, with all your edits to it."] : [];
+  return { digest: plan.digest, changes, notes: [...loss, ...modeNotes, ...notes], conflicts: [], untrusted };
 }
 
 export async function applyPart(
@@ -39,13 +40,17 @@ function optionsFor(part: FilePart): ApplyOptions {
   return { paths: [path], conflicts: part.winners[0], picks: { [path]: part.winners } };
 }
 
-/** Hunks need no check: an id stands for its hunk's text, and the apply refuses one that is gone. */
-async function checkShown(workspace: Workspace, part: FilePart): Promise<void> {
-  if ('hunks' in part) return;
+/**
+ * Resolves to whether the agent's side wins the whole file. Hunks need no check: an id stands for its hunk's text, and
+ * the apply refuses one that is gone.
+ */
+async function checkShown(workspace: Workspace, part: FilePart): Promise<boolean> {
+  if ('hunks' in part) return false;
   const conflict = await conflictOf(workspace, part.path);
   if (conflict?.shown !== part.shown) throw changedSinceShown();
   if (part.winners.length !== Math.max(1, conflict.lines.length))
     throw invalidArgument('Choose one side for each conflict.');
+  return conflict.lines.length === 0 && part.winners[0] === 'theirs';
 }
 
 async function notesOnMode(workspace: Workspace, path: string): Promise<string[]> {

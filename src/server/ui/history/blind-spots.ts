@@ -2,7 +2,10 @@ import type { Workspace } from '../../../sdk/node/workspace.js';
 import type { BlindSpots, TimelineFilter } from '../protocol.js';
 import { some } from '../some.js';
 import { readRuns } from './runs.js';
-import { allOf, anyOf, contains, select } from './sql.js';
+import { allOf, anyOf, contains, endsWith, select } from './sql.js';
+
+/** SQLite limits the depth of an expression. */
+const MAX_BEGINNINGS = 200;
 
 /** "Never" is an answer only if the log would have shown it. */
 export async function findBlindSpots(
@@ -29,9 +32,13 @@ export async function findBlindSpots(
 
 /** A read is logged under the name that the file had then. One through a symbolic link has the target's name. */
 async function otherNameOf(workspace: Workspace, part: string): Promise<string | null> {
-  const isDirectoryAbove = `instr(?, path || '/') = 1`;
+  // Each beginning of the text could be the end of a renamed directory's path.
+  const beginnings = [...part.matchAll(/(?<=.)[/*]/gs)].map(({ index, 0: next }) =>
+    part.slice(0, next === '*' ? index + 1 : index),
+  );
+  const directories = beginnings.slice(0, MAX_BEGINNINGS).map((text) => endsWith('path', text));
   const [where, ...parameters] = anyOf(
-    allOf([`op = 'rename'`], anyOf(contains('path', part), [isDirectoryAbove, part.replace(/^\/?/, '/')])),
+    allOf([`op = 'rename'`], anyOf(contains('path', part), ...directories)),
     allOf([`op = 'link'`], contains(`detail ->> 'target'`, part)),
   );
   const [found] = await select<{ name: string }>(

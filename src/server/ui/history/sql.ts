@@ -44,10 +44,12 @@ export const renamesTo = (...paths: string[]): Condition => [
 ];
 
 /** Whatever the case of its ASCII letters. `*` stands for anything. */
-export const contains = (column: string, text: string): Condition => [
+export const endsWith = (column: string, text: string): Condition => [
   `${column} LIKE ? ESCAPE '\\'`,
-  `%${text.replace(/[\\%_]/g, '\\$&').replaceAll('*', '%')}%`,
+  `%${text.replace(/[\\%_]/g, '\\$&').replaceAll('*', '%')}`,
 ];
+
+export const contains = (column: string, text: string): Condition => endsWith(column, `${text}*`);
 
 /** A synced log can come from another program, so no field is trusted to have its type. */
 export const fieldsOf = (detail: string | null): Record<string, unknown> => ({ ...JSON.parse(detail ?? '{}') });

@@ -58,8 +58,10 @@ export async function readTimeline(workspace: Workspace, given: Input<'timeline'
 }
 
 /** The log's paths start at the project's root, so one that was pasted whole would never be found. */
-const fromRoot = ({ base }: Workspace, path: string | undefined): string | undefined =>
-  base !== undefined && path?.startsWith(`${base}/`) ? path.slice(base.length) : path;
+function fromRoot({ base }: Workspace, path: string | undefined): string | undefined {
+  const root = [base, '/workspace'].find((each) => each !== undefined && path?.startsWith(`${each}/`));
+  return path?.slice(root?.length);
+}
 
 function conditionsOf(filter: TimelineFilter): Condition[] {
   const { kind, path, pathPart, process } = filter;
