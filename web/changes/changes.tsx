@@ -46,6 +46,8 @@ export function Changes({ base }: { base: string | null }): ReactNode {
     setTicked(() => []);
     if (shown !== undefined && selection.has(shown)) closeFile();
   };
+  const onReport = ([text, ...first]: string[] = []): void =>
+    setDone(text === undefined ? undefined : { text, notes: { first, total: first.length } });
   const opens = (wanted: Action | 'update', label: string, isOn = true): ReactNode => (
     <button
       type="button"
@@ -93,13 +95,7 @@ export function Changes({ base }: { base: string | null }): ReactNode {
                 <kbd>↑</kbd> <kbd>↓</kbd> move, <kbd>Enter</kbd> shows, <kbd>Space</kbd> ticks.
               </Empty>
             ) : (
-              <ChangeView
-                key={shown}
-                path={shown}
-                version={page.version}
-                onApplied={([text = '', ...first]) => setDone({ text, notes: { first, total: first.length } })}
-                onClose={closeFile}
-              />
+              <ChangeView key={shown} path={shown} version={page.version} onReport={onReport} onClose={closeFile} />
             )}
           </section>
         </div>

@@ -15,12 +15,12 @@ const CONFLICT_POLL_MS = 5000;
 interface ChangeProps {
   readonly path: string;
   readonly version: string;
-  /** Says what an apply did. That may have been the last change, and this view then goes. */
-  onApplied(sentences: string[]): void;
+  /** Says what an apply did, until the next begins. That may have been the last change, and this view then goes. */
+  onReport(sentences: string[] | undefined): void;
   onClose(): void;
 }
 
-export function ChangeView({ path, version, onApplied, onClose }: ChangeProps): ReactNode {
+export function ChangeView({ path, version, onReport, onClose }: ChangeProps): ReactNode {
   const sides = useFollowing('sides', { path }, { version });
   const checked = useFollowing('fileConflict', { path }, { version, everyMs: CONFLICT_POLL_MS });
   const [part, setPart] = useState<FilePart>();
@@ -29,10 +29,14 @@ export function ChangeView({ path, version, onApplied, onClose }: ChangeProps): 
   const conflict = checked.data?.conflict;
   const change = conflict?.change ?? sides.data;
 
+  const ask = (wanted: FilePart): void => {
+    onReport(undefined);
+    setPart(wanted);
+  };
   const finish = (sentences: string[]): void => {
     setPart(undefined);
     setApplies(applies + 1);
-    onApplied(sentences);
+    onReport(sentences);
   };
   // The button that opened the dialog goes with what it applied.
   useEffect(() => {
@@ -52,13 +56,13 @@ export function ChangeView({ path, version, onApplied, onClose }: ChangeProps): 
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: the arrow keys scroll it. */}
       <section className="scroller file-diff" aria-label="Lines" tabIndex={0} ref={scroller}>
         {conflict ? (
-          <ConflictView path={path} conflict={conflict} onSettle={setPart} />
+          <ConflictView path={path} conflict={conflict} onSettle={ask} />
         ) : (
           change && (
             <Comparison
               path={path}
               sides={change}
-              onApply={change.canApplyHunks ? (id) => setPart({ path, hunks: [id] }) : undefined}
+              onApply={change.canApplyHunks ? (id) => ask({ path, hunks: [id] }) : undefined}
             />
           )
         )}
