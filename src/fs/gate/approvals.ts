@@ -1,7 +1,7 @@
 import { sleep } from '../../base/clock.js';
 import { remedy, SluiceError } from '../../base/errors.js';
 import { canonicalPath, isWithin, parentPath } from '../../base/paths.js';
-import { OPS } from '../policy/policy.js';
+import { fromWorkspace, OPS } from '../policy/policy.js';
 import type { Question } from '../policy/refusal.js';
 import type { Store } from '../store/store.js';
 import { APPROVALS, type Approval } from '../store/tables.js';
@@ -58,7 +58,7 @@ export const mayAnswerBelow = (op: string): boolean => (OPS as readonly string[]
 function directoryOf({ op, path }: Approval, given: string): string {
   if (!mayAnswerBelow(op))
     throw new SluiceError('usage', `A request to ${op} can't be answered for a directory.`, 'Answer it by itself.');
-  const directory = [given, given.replace(/^\/workspace(?=\/|$)/, '')]
+  const directory = [given, fromWorkspace(given)]
     .map((each) => canonicalPath(`/${each}`))
     .find((each) => isWithin(path, each));
   // Taken from the root, `.` would mean everything.

@@ -226,8 +226,10 @@ export class Transactor {
       const result = await this.driver.transaction(write, async (transaction) => {
         this.rows.attach(transaction);
         this.freeBytes = undefined;
-        if (transaction.othersWrote) this.foreignCommits++;
-        if (transaction.othersWrote) await this.feed.catchUp();
+        if (transaction.othersWrote) {
+          this.foreignCommits++;
+          await this.feed.catchUp();
+        }
         const value = await work();
         if (write) {
           for (const hook of this.commitHooks) await hook();

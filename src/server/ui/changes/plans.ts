@@ -5,6 +5,7 @@ import type { ApplyOptions, ApplyResult } from '../../../review/apply/apply.js';
 import { ApplyRefused, type Objection } from '../../../review/apply/refusal.js';
 import type { Change } from '../../../review/diff/change.js';
 import type { Workspace } from '../../../sdk/node/workspace.js';
+import { dryRun } from '../dry-run.js';
 import type { Marks } from '../protocol.js';
 import { ChangeTree } from './change-tree.js';
 import { hashOf } from './stamps.js';
@@ -27,14 +28,7 @@ export async function choose(workspace: Workspace, chosen: Marks): Promise<{ pat
 
 export async function planApply(workspace: Workspace, chosen: Marks, branch: ApplyOptions['branch']): Promise<Planned> {
   const { paths, changes } = await choose(workspace, chosen);
-  const tryOut = (trust: boolean): Promise<ApplyResult | ApplyRefused> =>
-    workspace.apply({ paths, branch, trust, dryRun: true }).catch((error) => {
-      if (error instanceof ApplyRefused) return error;
-      throw error;
-    });
-  const first = await tryOut(false);
-  const untrusted = first instanceof ApplyRefused ? first.untrusted : [];
-  const plan = first instanceof ApplyRefused && first.conflicts.length === 0 ? await tryOut(true) : first;
+  const { plan, untrusted } = await dryRun(workspace, { paths, branch });
   if (plan instanceof ApplyRefused) return { fingerprint: '', changes, conflicts: plan.conflicts, untrusted };
   return { fingerprint: plan.digest, changes: plan.applied, untrusted, notes: notesOn(plan) };
 }

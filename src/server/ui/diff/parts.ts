@@ -3,20 +3,14 @@ import { PERMISSIONS } from '../../../fs/mode.js';
 import type { ApplyOptions, ApplyResult } from '../../../review/apply/apply.js';
 import { ApplyRefused, changedSinceShown } from '../../../review/apply/refusal.js';
 import type { Workspace } from '../../../sdk/node/workspace.js';
+import { dryRun } from '../dry-run.js';
 import type { Input } from '../protocol.js';
 import { some } from '../some.js';
 import { conflictOf } from './conflict.js';
 import type { FilePart, PartOutcome, PartPreview } from './protocol.js';
 
 export async function previewPart(workspace: Workspace, part: FilePart): Promise<PartPreview> {
-  const tryOut = (trust: boolean): Promise<ApplyResult | ApplyRefused> =>
-    workspace.apply({ ...optionsFor(part), trust, dryRun: true }).catch((error) => {
-      if (error instanceof ApplyRefused) return error;
-      throw error;
-    });
-  const first = await tryOut(false);
-  const untrusted = first instanceof ApplyRefused ? first.untrusted : [];
-  const plan = untrusted.length > 0 ? await tryOut(true) : first;
+  const { plan, untrusted } = await dryRun(workspace, optionsFor(part));
   // After the dry run, so that its digest can't stand for a later state than the one checked.
   const replacesWhole = await checkShown(workspace, part);
   if (plan instanceof ApplyRefused)
