@@ -7,6 +7,8 @@ import { installMinio } from './minio.js';
 import { installSystemPackages } from './system-packages.js';
 
 const SQLITE = 'better-sqlite3-multiple-ciphers';
+const PYTHON_PACKAGES =
+  'python=3.11 httpx httpx-sse fsspec ruff mypy pandas matplotlib-base hatchling python-build pip'.split(' ');
 
 const readJson = (...path) => JSON.parse(readFileSync(join(ROOT, ...path), 'utf8'));
 
@@ -26,6 +28,8 @@ export function setUp(...purposes) {
     installFromConda('python');
     installFromConda('python3', 'pandas', 'python-duckdb', 'openpyxl', 'pyarrow');
     installFromConda('cargo', 'rust');
+    // All that the Python package and its example need.
+    installFromConda('pytest', 'pytest', ...PYTHON_PACKAGES);
     // A distribution's package would also start it as a service.
     installFromConda('sshd', 'openssh');
   }

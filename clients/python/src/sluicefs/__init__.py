@@ -1,0 +1,1 @@
+"""Sluice from Python."""
