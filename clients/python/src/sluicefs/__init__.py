@@ -1,1 +1,3 @@
-"""Sluice from Python."""
+"""Sluice from Python: a gateway's workspaces, and local ones."""
+
+__all__: list[str] = []
