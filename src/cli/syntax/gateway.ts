@@ -22,6 +22,13 @@ function baseUrl(text: string): string {
   return text.replace(/\/+$/, '');
 }
 
+/** As browsers send it: in lower case, and without a path or a default port. */
+function addOrigin(text: string, earlier: string[] = []): string[] {
+  if (!/^https?:\/\/[^/?#*@]+\/?$/i.test(text) || !URL.canParse(text))
+    throw new InvalidArgumentError('Name one origin, with no path or wildcard, like https://app.example.com.');
+  return [...earlier, new URL(text).origin];
+}
+
 const countOrNone = (text: string): number | 'none' => (text === 'none' ? text : positiveInteger(text));
 
 export function defineGateway(program: Command, serve: Command, portNumber: (text: string) => number): void {
@@ -36,6 +43,7 @@ export function defineGateway(program: Command, serve: Command, portNumber: (tex
     .option('--host <address>', 'the address to listen on', '127.0.0.1')
     .option('--blobs <url>', 's3://BUCKET/PREFIX or a directory, for large files (default: in --data)')
     .option('--public-url <url>', 'where clients reach it, if that is through a proxy', baseUrl)
+    .option('--cors <origin>', 'let pages of this origin call it; can be repeated', addOrigin)
     .option('--large-file <size>', 'files past this size go around the gateway (default: 8MiB)')
     .option('--keep-expired <duration>', 'how long after its expiry a workspace is removed (default: 24h)')
     .option('--max-open <count>', 'how many workspaces to keep open (default: 256)', positiveInteger)

@@ -1,53 +1,47 @@
 import type { IncomingMessage } from 'node:http';
 import type { HttpBindings } from '@hono/node-server';
-import { OpenAPIHono, type RouteConfig, z } from '@hono/zod-openapi';
+import { OpenAPIHono, z } from '@hono/zod-openapi';
 import type { Context } from 'hono';
+import { cors } from 'hono/cors';
 import { errorMessage, SluiceError } from '../../base/errors.js';
 import { Call } from './call.js';
 import type { Gateway } from './gateway.js';
+import { describeRoute, type Route } from './openapi.js';
 import { problemResponse } from './problems.js';
 import { jsonReply } from './replies.js';
 import { type Access, Admission } from './tenants/admission.js';
+import { echoTrace } from './tracing.js';
 import { checkRequestPath, decodeComponent, decodePath, decodeQuery } from './url-paths.js';
 
 export const WORKSPACE = '/v1/workspaces/{id}';
-export const BYTES = 'application/octet-stream';
 export const CHANGE_HEADERS = ['Idempotency-Key', 'If-Match', 'If-None-Match'];
+/** What a page of another origin may read of an answer, besides the few headers that it always can. */
+const EXPOSED_HEADERS = [
+  'Accept-Ranges',
+  'Content-Disposition',
+  'Content-Range',
+  'ETag',
+  'Retry-After',
+  'X-Request-Id',
+  'traceparent',
+];
+const PREFLIGHT_SECONDS = 600;
 const MAX_JSON_BYTES = 8 * 2 ** 20;
 /** A list of keys or tool calls is built in memory, which all tenants share. */
 export const MAX_LISTED_BYTES = 32 * 2 ** 20;
 
 /** `?force` and `?force=true` mean the same. */
-export const flag = z.enum(['', 'true', '1', 'false', '0']).optional();
+export const flag = z.enum(['', 'true', '1', 'false', '0']).openapi({ type: 'boolean' }).optional();
 export const isSet = (value: string | undefined): boolean => value !== undefined && value !== 'false' && value !== '0';
-export const pageSize = z.coerce.number().int().min(1).max(10_000).default(1000);
-export const count = z.coerce.number().int().min(0);
+export const pageSize = z.coerce
+  .number()
+  .int()
+  .min(1)
+  .max(10_000)
+  .default(1000)
+  .openapi({ type: 'integer', minimum: 1, maximum: 10_000 });
+export const count = z.coerce.number().int().min(0).openapi({ type: 'integer', minimum: 0 });
 export const duration = z.union([z.string(), z.number()]).describe('Such as "1h", or seconds');
-
-const PROBLEM = z
-  .object({
-    title: z.string(),
-    status: z.int(),
-    code: z.string(),
-    detail: z.string(),
-    cures: z.string().array().optional(),
-  })
-  .openapi('Problem');
-
-interface Route<Query extends z.ZodObject = z.ZodObject, Body extends z.ZodType = z.ZodType> {
-  readonly method: 'get' | 'head' | 'put' | 'post' | 'patch' | 'delete';
-  /** A last parameter named `path` or `key` takes the rest of the URL. */
-  readonly path: string;
-  readonly summary: string;
-  readonly query?: Query;
-  readonly headers?: readonly string[];
-  /** The JSON to check, or the media type of a body that the handler reads itself. */
-  readonly body?: Body | string;
-  /** 200 by default, or 204 without an `answer`. */
-  readonly status?: number;
-  /** The JSON that the handler resolves to, or the media type of its Response. */
-  readonly answer?: z.ZodType | string;
-}
 
 type Env = { Bindings: HttpBindings };
 type Params = Record<string, string>;
@@ -65,8 +59,10 @@ export class Api {
   constructor(private readonly gateway: Gateway) {
     this.admission = new Admission(gateway.registry);
     this.app.openAPIRegistry.registerComponent('securitySchemes', 'token', { type: 'http', scheme: 'bearer' });
+    const origin = [...gateway.settings.corsOrigins];
+    if (origin.length > 0) this.app.use(cors({ origin, exposeHeaders: EXPOSED_HEADERS, maxAge: PREFLIGHT_SECONDS }));
     this.app.notFound((context) =>
-      this.answer(context, { method: 'get', path: 'unknown', summary: '' }, () => {
+      this.answer(context, { path: 'unknown' }, () => {
         throw new SluiceError('ENOENT', 'There is no such route.', 'See /openapi.json.');
       }),
     );
@@ -85,8 +81,7 @@ export class Api {
       const call = new Call<z.output<Query>, z.output<Body>>(this.gateway, incoming, outgoing, principal, record);
       try {
         call.params = params;
-        const query = decodeQuery(incoming.url?.slice(rawPath(incoming).length + 1) ?? '');
-        if (route.query) call.query = checked(route.query, query, 'query');
+        if (route.query) call.query = readQuery(route.query, incoming);
         if (typeof route.body === 'object')
           call.body = checked(route.body, parseJson(await call.content.whole(MAX_JSON_BYTES)), 'body');
         const result = await handle(call);
@@ -109,7 +104,7 @@ export class Api {
     access: Access | 'public',
     handle: (context: Context<Env>, params: Params, seen: object) => unknown,
   ): void {
-    this.app.openAPIRegistry.registerPath(describe(route, access));
+    this.app.openAPIRegistry.registerPath(describeRoute(route, access));
     const parts = route.path.split('/');
     const takesRest = /\{(path|key)\}$/.test(route.path);
     const pattern = route.path.replace(/\{(path|key)\}$/, '*').replace(/\{(\w+)\}/g, ':$1');
@@ -127,9 +122,16 @@ export class Api {
     );
   }
 
-  private async answer(context: Context<Env>, route: Route, work: (seen: object) => unknown): Promise<Response> {
-    const { incoming } = context.env;
-    const [seen, finish] = [{}, this.gateway.observer.begin(incoming.method ?? '', route.path)];
+  private async answer(
+    context: Context<Env>,
+    route: Pick<Route, 'path' | 'status'>,
+    work: (seen: object) => unknown,
+  ): Promise<Response> {
+    const { incoming, outgoing } = context.env;
+    const [seen, finish] = [
+      echoTrace(incoming, outgoing),
+      this.gateway.observer.begin(incoming.method ?? '', route.path),
+    ];
     try {
       checkRequestPath(context.req.path);
       const result = await work(seen);
@@ -149,6 +151,13 @@ export class Api {
   }
 }
 
+function readQuery<Schema extends z.ZodObject>(schema: Schema, incoming: IncomingMessage): z.output<Schema> {
+  const given = decodeQuery(incoming.url?.slice(rawPath(incoming).length + 1) ?? '');
+  const isList = (field: unknown): boolean => field instanceof z.ZodOptional && field.unwrap() instanceof z.ZodArray;
+  const fields = [...given].map(([name, values]) => [name, isList(schema.shape[name]) ? values : values.at(-1)]);
+  return checked(schema, Object.fromEntries(fields), 'query');
+}
+
 function parseJson(bytes: Buffer): unknown {
   try {
     return bytes.length === 0 ? {} : JSON.parse(bytes.toString());
@@ -162,29 +171,4 @@ function checked<Schema extends z.ZodType>(schema: Schema, value: unknown, what:
   if (result.success) return result.data;
   const faults = result.error.issues.slice(0, 5).map(({ path, message }) => `${[what, ...path].join('.')}: ${message}`);
   throw new SluiceError('EINVAL', `${faults.join('; ').slice(0, 1000)}.`, 'See /openapi.json.');
-}
-
-function describe(route: Route, access: Access | 'public'): RouteConfig {
-  const { method, path, summary, query, headers = [], body, answer, status = answer ? 200 : 204 } = route;
-  const strings = (names: readonly string[], schema: z.ZodType): z.ZodObject =>
-    z.object(Object.fromEntries(names.map((name) => [name, schema])));
-  const content = (of: z.ZodType | string) =>
-    typeof of === 'string' ? { [of]: { schema: z.string() } } : { 'application/json': { schema: of } };
-  return {
-    method,
-    path,
-    summary,
-    'x-access': access,
-    security: access === 'public' ? [] : [{ token: [] }],
-    request: {
-      params: strings(path.match(/(?<=\{)\w+/g) ?? [], z.string()),
-      headers: strings(headers, z.string().optional()),
-      ...(query && { query }),
-      ...(body && { body: { content: content(body) } }),
-    },
-    responses: {
-      [status]: { description: 'Done', ...(answer && { content: content(answer) }) },
-      default: { description: 'A failure', content: { 'application/problem+json': { schema: PROBLEM } } },
-    },
-  };
 }

@@ -30,6 +30,8 @@ export interface Settings {
   readonly keepExpiredMs: number;
   /** Where clients reach the gateway, if that is not the Host that they name. */
   readonly publicUrl: string | undefined;
+  /** The origins whose pages may call the gateway. */
+  readonly corsOrigins: readonly string[];
 }
 
 export const DEFAULT_SETTINGS: Settings = {
@@ -40,6 +42,7 @@ export const DEFAULT_SETTINGS: Settings = {
   sweepMs: 60_000,
   keepExpiredMs: 24 * 3_600_000,
   publicUrl: undefined,
+  corsOrigins: [],
 };
 
 /** What the routes of one node share, and a workspace's making and removal. */

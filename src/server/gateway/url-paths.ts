@@ -23,11 +23,8 @@ export function decodeComponent(encoded: string): string {
   return decodeName(Buffer.from(bytes, 'latin1'));
 }
 
-export function decodePath(encoded: string): string {
-  const names = encoded.split('/').map(decodeComponent);
-  if (names.some((name) => name.includes('/'))) throw badPath('an encoded slash in a name');
-  return checkedPath(names.join('/'));
-}
+/** No name holds a slash, so an encoded one is a separator too. Generated clients send those. */
+export const decodePath = (encoded: string): string => checkedPath(decodeComponent(encoded));
 
 /** In its one spelling, from the root. */
 export function checkedPath(path: string): string {
@@ -38,11 +35,11 @@ export function checkedPath(path: string): string {
 }
 
 /** `+` is a space, as in forms. */
-export function decodeQuery(query: string): Record<string, string> {
-  if (query === '') return {};
-  const pairs = query.split('&').map((pair) => {
-    const [name = '', ...value] = pair.replaceAll('+', ' ').split('=');
-    return [decodeComponent(name), decodeComponent(value.join('='))];
-  });
-  return Object.fromEntries(pairs);
+export function decodeQuery(query: string): Map<string, string[]> {
+  const values = new Map<string, string[]>();
+  for (const pair of query === '' ? [] : query.split('&')) {
+    const [name = '', ...value] = pair.replaceAll('+', ' ').split('=').map(decodeComponent);
+    values.set(name, [...(values.get(name) ?? []), value.join('=')]);
+  }
+  return values;
 }

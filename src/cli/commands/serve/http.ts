@@ -7,14 +7,17 @@ import { printLines } from '../../terminal/output.js';
 
 interface Options extends GatewayOptions {
   publicUrl?: string;
+  cors?: string[];
   largeFile?: string;
   keepExpired?: string;
   maxOpen?: number;
 }
 
-export async function serveHttp({ publicUrl, largeFile, keepExpired, maxOpen, ...options }: Options): Promise<void> {
+export async function serveHttp(given: Options): Promise<void> {
+  const { publicUrl, cors, largeFile, keepExpired, maxOpen, ...options } = given;
   const settings = {
     publicUrl,
+    corsOrigins: cors,
     maxOpen,
     largeFileBytes: bytesOption(largeFile, '--large-file'),
     keepExpiredMs: millisecondsOption(keepExpired, '--keep-expired'),

@@ -3,8 +3,9 @@
 import { z } from '@hono/zod-openapi';
 import { errorCode, SluiceError } from '../../../base/errors.js';
 import { BLOB_ROUTE } from '../../../storage/blobs/grants.js';
-import { type Api, BYTES } from '../api.js';
+import type { Api } from '../api.js';
 import type { Gateway } from '../gateway.js';
+import { BYTES } from '../openapi.js';
 import { bodyOf } from '../replies.js';
 
 export function addBlobRoutes(api: Api, { blobs, observer, settings }: Gateway): void {
@@ -12,14 +13,28 @@ export function addBlobRoutes(api: Api, { blobs, observer, settings }: Gateway):
   if (!serve) return;
   const route = { path: BLOB_ROUTE, query: z.object({ grant: z.string(), signature: z.string() }) };
   api.publicRoute(
-    { ...route, method: 'get', summary: 'Download by a signed URL', headers: ['Range'], answer: BYTES },
+    {
+      ...route,
+      id: 'downloadBlob',
+      method: 'get',
+      summary: 'Download by a signed URL',
+      headers: ['Range'],
+      answer: BYTES,
+    },
     async ({ req, env: { outgoing } }) => {
       const { body, status, headers } = await serve(req.raw);
       return new Response(body && bodyOf(body, outgoing, observer), { status, headers });
     },
   );
   api.publicRoute(
-    { ...route, method: 'put', summary: 'Send bytes to the signed URL of an upload', body: BYTES, status: 200 },
+    {
+      ...route,
+      id: 'uploadBlob',
+      method: 'put',
+      summary: 'Send bytes to the signed URL of an upload',
+      body: BYTES,
+      status: 200,
+    },
     async ({ req, env: { incoming, outgoing } }) => {
       // An upload may take any time, as long as bytes keep coming.
       outgoing.setTimeout(settings.silenceMs, () => incoming.complete || incoming.destroy());

@@ -35,6 +35,7 @@ export function addEventRoutes(api: Api, { settings }: Gateway): void {
 
   api.route(
     {
+      id: 'watchWorkspace',
       method: 'get',
       path: `${WORKSPACE}/events`,
       summary: 'Changes at or below a prefix, as server-sent events',

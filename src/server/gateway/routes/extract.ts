@@ -3,8 +3,9 @@ import { z } from '@hono/zod-openapi';
 import { FsError } from '../../../base/errors.js';
 import { endTaskIfDone, hasWorked, lastWholeVersions, listOutput, recordExtracted } from '../../../channel/output.js';
 import { isDirectory, isFile } from '../../../fs/mode.js';
-import { type Api, BYTES, count, flag, isSet, WORKSPACE } from '../api.js';
+import { type Api, count, flag, isSet, WORKSPACE } from '../api.js';
 import type { Call } from '../call.js';
+import { BYTES } from '../openapi.js';
 import { endLapsed, endLapsedRuns } from '../runs/leases.js';
 import { eraseEndedTask } from '../sweep.js';
 import { checkedPath } from '../url-paths.js';
@@ -78,6 +79,7 @@ export function addExtractRoutes(api: Api): void {
   api.route(
     {
       ...route,
+      id: 'listOutput',
       method: 'get',
       summary: 'List what is finished in output/, with directories before what is in them',
       query: z.object({
@@ -114,6 +116,7 @@ export function addExtractRoutes(api: Api): void {
   api.route(
     {
       ...route,
+      id: 'readLastWholeVersion',
       method: 'get',
       path: `${route.path}/{path}`,
       summary: 'Read the last whole version of an unfinished file',
@@ -133,6 +136,7 @@ export function addExtractRoutes(api: Api): void {
   api.route(
     {
       ...route,
+      id: 'recordExtract',
       method: 'post',
       summary: 'Record files as extracted, and end the task if nothing is left',
       headers: ['Idempotency-Key'],

@@ -2,8 +2,9 @@ import { z } from '@hono/zod-openapi';
 import { errorCode } from '../../../base/errors.js';
 import { compareNames } from '../../../base/names.js';
 import { ROOT } from '../../../fs/vfs.js';
-import { type Api, BYTES, CHANGE_HEADERS, flag, isSet, pageSize, WORKSPACE } from '../api.js';
+import { type Api, CHANGE_HEADERS, flag, isSet, pageSize, WORKSPACE } from '../api.js';
 import { type Call, EXCHANGE } from '../call.js';
+import { BYTES } from '../openapi.js';
 import { jsonReply } from '../replies.js';
 import { sendFile } from './file-reading.js';
 import { checkConditions, type FileStat, STAT, statOf } from './file-stats.js';
@@ -27,6 +28,7 @@ function statExchange(call: Call): Promise<FileStat | undefined> {
 export function addFileRoutes(api: Api): void {
   api.route(
     {
+      id: 'writeFile',
       method: 'put',
       path: FILE,
       summary: 'Write a file, and make its directories',
@@ -54,19 +56,22 @@ export function addFileRoutes(api: Api): void {
   for (const method of ['get', 'head'] as const)
     api.route(
       {
+        id: method === 'get' ? 'readFile' : 'headFile',
         method,
         path: FILE,
         summary: method === 'get' ? 'Read a file. A large one redirects to the blob store' : "A file's length and ETag",
         access: 'agent',
-        query: z.object({ redirect: flag }),
+        query: z.object({ redirect: flag.describe('False sends even a large file through the gateway') }),
         headers: ['Range', 'If-Range', 'If-Match', 'If-None-Match'],
-        answer: BYTES,
+        status: 200,
+        ...(method === 'get' ? { answer: BYTES, otherwise: [206, 304, 307] } : { otherwise: [304] }),
       },
       async (call) => sendFile(call, await call.place(call.params.path), isSet(call.query.redirect ?? '')),
     );
 
   api.route(
     {
+      id: 'deleteFile',
       method: 'delete',
       path: FILE,
       summary: 'Delete a file, or a directory with all that it holds',
@@ -85,6 +90,7 @@ export function addFileRoutes(api: Api): void {
 
   api.route(
     {
+      id: 'statFile',
       method: 'get',
       path: `${WORKSPACE}/stat/{path}`,
       summary: 'Describe a file, directory or link',
@@ -97,6 +103,7 @@ export function addFileRoutes(api: Api): void {
 
   api.route(
     {
+      id: 'listDirectory',
       method: 'get',
       path: `${WORKSPACE}/list/{path}`,
       summary: 'List a directory, sorted by bytes',

@@ -3,8 +3,9 @@ import { errorCode, SluiceError } from '../../../base/errors.js';
 import { injectedMode } from '../../../channel/host-input.js';
 import { commitUpload } from '../../../fs/paths/uploads.js';
 import { measure } from '../../../storage/blobs/blob-store.js';
-import { type Api, BYTES, CHANGE_HEADERS, WORKSPACE } from '../api.js';
+import { type Api, CHANGE_HEADERS, WORKSPACE } from '../api.js';
 import type { Call } from '../call.js';
+import { BYTES } from '../openapi.js';
 import { HttpProblem } from '../problems.js';
 import { blobKey, importKey } from '../uploads/blob-keys.js';
 import { LONG_UPLOAD_MS, reserving } from '../uploads/reservation.js';
@@ -83,6 +84,7 @@ export function addInjectRoutes(api: Api): void {
   api.route(
     {
       ...route,
+      id: 'injectFile',
       method: 'put',
       path: `${WORKSPACE}/inject/{path}`,
       summary: 'Put a file into input/. Its path is from the root, so it begins with input/',
@@ -94,6 +96,7 @@ export function addInjectRoutes(api: Api): void {
   api.route(
     {
       ...route,
+      id: 'injectObject',
       method: 'post',
       path: `${WORKSPACE}/inject`,
       summary: "Copy one of the tenant's objects from the blob store into input/",

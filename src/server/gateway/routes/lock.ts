@@ -12,6 +12,7 @@ const headers = ['Idempotency-Key'];
 export function addLockRoutes(api: Api): void {
   api.route(
     {
+      id: 'lockFile',
       method: 'put',
       path: LOCK,
       summary: 'Take or renew the lock on a file, so that nobody else can change it',
@@ -33,6 +34,7 @@ export function addLockRoutes(api: Api): void {
 
   api.route(
     {
+      id: 'unlockFile',
       method: 'delete',
       path: LOCK,
       summary: "Release a lock. The owner can release anybody's",

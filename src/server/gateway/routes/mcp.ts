@@ -14,19 +14,20 @@ const path = `${WORKSPACE}/mcp`;
 
 /** MCP requires this against DNS rebinding, in which `Host` agrees with a foreign `Origin`. Only browsers send one. */
 function checkOrigin(call: Call): void {
-  const [origin, { publicUrl }] = [call.header('origin'), call.gateway.settings];
+  const [origin, { publicUrl, corsOrigins }] = [call.header('origin'), call.gateway.settings];
   if (origin === undefined || isOwnLoopbackPage(origin, call.header('host') ?? '')) return;
-  if (publicUrl !== undefined && origin === new URL(publicUrl).origin) return;
+  if (corsOrigins.includes(origin) || (publicUrl !== undefined && origin === new URL(publicUrl).origin)) return;
   throw new SluiceError(
     'EACCES',
     'MCP is not served to web pages of another origin.',
-    "Call it from a program, or from a page at the gateway's --public-url.",
+    "Call it from a program, or from a page at the gateway's --public-url or a --cors origin.",
   );
 }
 
 export function addMcpRoutes(api: Api): void {
   api.route(
     {
+      id: 'callMcp',
       method: 'post',
       path,
       summary: "MCP over streamable HTTP, as the token's agent. It is behind the gate with a tenant's token too",
@@ -62,8 +63,11 @@ export function addMcpRoutes(api: Api): void {
     },
   );
 
-  api.route({ method: 'get', path, summary: 'MCP has no stream here', access: 'agent', status: 405 }, (call) => {
-    checkOrigin(call);
-    throw new HttpProblem(405, 'ENOTSUP', 'MCP is served by POST alone.').with({ Allow: 'POST' });
-  });
+  api.route(
+    { id: 'streamMcp', method: 'get', path, summary: 'MCP has no stream here', access: 'agent', status: 405 },
+    (call) => {
+      checkOrigin(call);
+      throw new HttpProblem(405, 'ENOTSUP', 'MCP is served by POST alone.').with({ Allow: 'POST' });
+    },
+  );
 }

@@ -59,6 +59,7 @@ function perform(fs: Filesystem, wanted: z.infer<typeof OP>, path: string, other
 export function addOpRoutes(api: Api): void {
   api.route(
     {
+      id: 'changeTree',
       method: 'post',
       path: `${WORKSPACE}/ops`,
       summary: 'Change the tree. Answers with the stat of `to`, or else of `path`',

@@ -37,6 +37,7 @@ export function addSnapshotRoutes(api: Api): void {
   const path = `${WORKSPACE}/snapshots`;
   api.route(
     {
+      id: 'listSnapshots',
       method: 'get',
       path,
       summary: 'List snapshots, oldest first',
@@ -48,6 +49,7 @@ export function addSnapshotRoutes(api: Api): void {
 
   api.route(
     {
+      id: 'createSnapshot',
       method: 'post',
       path,
       summary: 'Take a snapshot',
@@ -68,6 +70,7 @@ export function addSnapshotRoutes(api: Api): void {
 
   api.route(
     {
+      id: 'restoreSnapshot',
       method: 'post',
       path: `${path}/{snapshot}/restore`,
       summary: 'Go back to a snapshot. Answers with the one that is taken first',
@@ -85,7 +88,14 @@ export function addSnapshotRoutes(api: Api): void {
   );
 
   api.route(
-    { method: 'delete', path: `${path}/{snapshot}`, summary: 'Remove a snapshot', access, headers },
+    {
+      id: 'deleteSnapshot',
+      method: 'delete',
+      path: `${path}/{snapshot}`,
+      summary: 'Remove a snapshot',
+      access,
+      headers,
+    },
     async (call) => {
       const place = await call.place();
       const { snapshots } = place.opened.store;
@@ -100,6 +110,7 @@ export function addSnapshotRoutes(api: Api): void {
 export function addAuditRoutes(api: Api): void {
   api.route(
     {
+      id: 'listAuditEvents',
       method: 'get',
       path: `${WORKSPACE}/audit`,
       summary: 'The audit log, oldest first',
@@ -131,6 +142,7 @@ export function addAuditRoutes(api: Api): void {
 
   api.route(
     {
+      id: 'verifyAudit',
       method: 'get',
       path: `${WORKSPACE}/audit/verify`,
       summary: "Check the log's hash chain",
@@ -151,6 +163,7 @@ export function addApprovalRoutes(api: Api): void {
   const path = `${WORKSPACE}/approvals`;
   api.route(
     {
+      id: 'listApprovals',
       method: 'get',
       path,
       summary: 'The calls that wait for an answer',
@@ -162,6 +175,7 @@ export function addApprovalRoutes(api: Api): void {
 
   api.route(
     {
+      id: 'answerApproval',
       method: 'post',
       path: `${path}/{request}`,
       summary: 'Answer a waiting call',

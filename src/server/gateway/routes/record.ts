@@ -44,6 +44,7 @@ async function change<T>(call: Call, work: (api: { kv: KvStore; tools: ToolCalls
 export function addKeyRoutes(api: Api): void {
   api.route(
     {
+      id: 'listKeys',
       method: 'get',
       path: `${WORKSPACE}/kv`,
       summary: 'List keys with their values',
@@ -54,28 +55,41 @@ export function addKeyRoutes(api: Api): void {
     async (call) => ({ entries: await (await keys(call)).list(call.query.prefix) }),
   );
 
-  api.route({ method: 'get', path: KEY, summary: "A key's value", access: 'agent', answer: anyJson }, async (call) => {
-    const value: unknown = await (await keys(call)).get(call.params.key as string);
-    if (value === undefined) throw new SluiceError('ENODATA', 'There is no such key.');
-    return jsonReply(call.incoming, value);
-  });
+  api.route(
+    { id: 'getKey', method: 'get', path: KEY, summary: "A key's value", access: 'agent', answer: anyJson },
+    async (call) => {
+      const value: unknown = await (await keys(call)).get(call.params.key as string);
+      if (value === undefined) throw new SluiceError('ENODATA', 'There is no such key.');
+      return jsonReply(call.incoming, value);
+    },
+  );
 
   api.route(
-    { method: 'put', path: KEY, summary: 'Set a key to the JSON in the body', access: 'agent', headers, body: anyJson },
+    {
+      id: 'setKey',
+      method: 'put',
+      path: KEY,
+      summary: 'Set a key to the JSON in the body',
+      access: 'agent',
+      headers,
+      body: anyJson,
+    },
     (call) => {
       if (call.content.length === 0) throw new SluiceError('EINVAL', 'The body is empty.', 'Send the value as JSON.');
       return change(call, ({ kv }) => kv.set(call.params.key as string, call.body));
     },
   );
 
-  api.route({ method: 'delete', path: KEY, summary: 'Delete a key', access: 'agent', headers }, (call) =>
-    change(call, ({ kv }) => kv.delete(call.params.key as string)),
+  api.route(
+    { id: 'deleteKey', method: 'delete', path: KEY, summary: 'Delete a key', access: 'agent', headers },
+    (call) => change(call, ({ kv }) => kv.delete(call.params.key as string)),
   );
 }
 
 export function addToolCallRoutes(api: Api): void {
   api.route(
     {
+      id: 'addToolCall',
       method: 'post',
       path: `${WORKSPACE}/tools`,
       summary: 'Start a tool call, or with both times record one that has ended',
@@ -108,6 +122,7 @@ export function addToolCallRoutes(api: Api): void {
 
   api.route(
     {
+      id: 'listToolCalls',
       method: 'get',
       path: `${WORKSPACE}/tools`,
       summary: 'List tool calls by name, or else since a time, latest first. An agent sees only its own',
@@ -123,6 +138,7 @@ export function addToolCallRoutes(api: Api): void {
 
   api.route(
     {
+      id: 'getToolStats',
       method: 'get',
       path: `${WORKSPACE}/tools/stats`,
       summary: 'Counts and times for each tool',
@@ -133,7 +149,7 @@ export function addToolCallRoutes(api: Api): void {
   );
 
   api.route(
-    { method: 'get', path: TOOL_CALL, summary: 'One tool call', access: 'agent', answer: CALL },
+    { id: 'getToolCall', method: 'get', path: TOOL_CALL, summary: 'One tool call', access: 'agent', answer: CALL },
     async (call) => {
       const found = await (await tools(call)).get(callId(call));
       if (found) return found;
@@ -143,6 +159,7 @@ export function addToolCallRoutes(api: Api): void {
 
   api.route(
     {
+      id: 'endToolCall',
       method: 'patch',
       path: TOOL_CALL,
       summary: 'End a tool call, with its result or its error',

@@ -8,12 +8,15 @@ const OK = z.object({ ok: z.literal(true) });
 
 /** For those who run the gateway. None of it tells anything of a tenant. */
 export function addServiceRoutes(api: Api, { registry, observer, stopping }: Gateway): void {
-  api.publicRoute({ method: 'get', path: '/healthz', summary: 'Whether the process answers', answer: OK }, () => ({
-    ok: true,
-  }));
+  api.publicRoute(
+    { id: 'getHealth', method: 'get', path: '/healthz', summary: 'Whether the process answers', answer: OK },
+    () => ({
+      ok: true,
+    }),
+  );
 
   api.publicRoute(
-    { method: 'get', path: '/readyz', summary: 'Whether it can serve workspaces', answer: OK },
+    { id: 'getReadiness', method: 'get', path: '/readyz', summary: 'Whether it can serve workspaces', answer: OK },
     async () => {
       if (stopping.signal.aborted) throw new SluiceError('EAGAIN', 'This gateway is shutting down.', 'Use another.');
       await registry.ping();
@@ -22,17 +25,33 @@ export function addServiceRoutes(api: Api, { registry, observer, stopping }: Gat
   );
 
   api.publicRoute(
-    { method: 'get', path: '/metrics', summary: "Metrics, in Prometheus's format", answer: 'text/plain' },
+    {
+      id: 'getMetrics',
+      method: 'get',
+      path: '/metrics',
+      summary: "Metrics, in Prometheus's format",
+      answer: 'text/plain',
+    },
     async () =>
       new Response(await observer.metrics.metrics(), { headers: { 'Content-Type': observer.metrics.contentType } }),
   );
 
-  let document: object | undefined;
+  const documents = new Map<string, object>();
   api.publicRoute(
-    { method: 'get', path: '/openapi.json', summary: 'This document', answer: 'application/json' },
-    () => {
-      document ??= api.app.getOpenAPI31Document({ openapi: '3.1.0', info: { title: 'Sluice gateway', version } });
-      return document;
+    {
+      id: 'getOpenApi',
+      method: 'get',
+      path: '/openapi.json',
+      summary: 'This document',
+      query: z.object({ version: z.enum(['3.1', '3.0']).optional().describe('3.0 is for generators that lack 3.1') }),
+      answer: 'application/json',
+    },
+    ({ req }) => {
+      const openapi = req.query('version') === '3.0' ? '3.0.3' : '3.1.0';
+      const config = { openapi, info: { title: 'Sluice gateway', version } };
+      const generate = openapi === '3.0.3' ? api.app.getOpenAPIDocument : api.app.getOpenAPI31Document;
+      if (!documents.has(openapi)) documents.set(openapi, generate(config));
+      return documents.get(openapi);
     },
   );
 }

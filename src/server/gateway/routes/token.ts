@@ -38,6 +38,7 @@ async function makeHome(call: Call, given: string): Promise<string> {
 export function addTokenRoutes(api: Api): void {
   api.route(
     {
+      id: 'createAgentToken',
       method: 'post',
       path: `${WORKSPACE}/tokens`,
       summary: "Make an agent's token",
@@ -70,6 +71,7 @@ export function addTokenRoutes(api: Api): void {
 
   api.route(
     {
+      id: 'listAgentTokens',
       method: 'get',
       path: `${WORKSPACE}/tokens`,
       summary: "List the agents' tokens",
@@ -80,7 +82,13 @@ export function addTokenRoutes(api: Api): void {
   );
 
   api.route(
-    { method: 'delete', path: `${WORKSPACE}/tokens/{tokenId}`, summary: "Revoke an agent's token", access: 'owner' },
+    {
+      id: 'revokeAgentToken',
+      method: 'delete',
+      path: `${WORKSPACE}/tokens/{tokenId}`,
+      summary: "Revoke an agent's token",
+      access: 'owner',
+    },
     ({ gateway, record, params }) => gateway.registry.tokens.revoke(params.tokenId as string, record.key),
   );
 }

@@ -57,6 +57,7 @@ function shutAgentsOut(core: WorkspaceCore, force: boolean): Promise<void> {
 export function addWorkspaceRoutes(api: Api): void {
   api.route(
     {
+      id: 'createWorkspace',
       method: 'post',
       path: '/v1/workspaces',
       summary: 'Make a channel workspace',
@@ -100,6 +101,7 @@ export function addWorkspaceRoutes(api: Api): void {
 
   api.route(
     {
+      id: 'listWorkspaces',
       method: 'get',
       path: '/v1/workspaces',
       summary: "List the tenant's workspaces",
@@ -114,7 +116,14 @@ export function addWorkspaceRoutes(api: Api): void {
   );
 
   api.route(
-    { method: 'get', path: WORKSPACE, summary: 'Describe a workspace', access: 'agent', answer: DESCRIPTION },
+    {
+      id: 'getWorkspace',
+      method: 'get',
+      path: WORKSPACE,
+      summary: 'Describe a workspace',
+      access: 'agent',
+      answer: DESCRIPTION,
+    },
     async (call): Promise<z.infer<typeof DESCRIPTION>> => {
       const { record, principal, gateway } = call;
       const { scope, expired, ended, quotas } = await (await call.place()).opened.workspace.status();
@@ -134,6 +143,7 @@ export function addWorkspaceRoutes(api: Api): void {
 
   api.route(
     {
+      id: 'deleteWorkspace',
       method: 'delete',
       path: WORKSPACE,
       summary: 'Remove a workspace, with its tokens and blobs',

@@ -117,6 +117,7 @@ export function addRunRoutes(api: Api): void {
   const access = 'agent';
   api.route(
     {
+      id: 'beginRun',
       method: 'post',
       path: RUNS,
       summary: 'Begin a run or a mount, and take its lease',
@@ -144,6 +145,7 @@ export function addRunRoutes(api: Api): void {
   );
   api.route(
     {
+      id: 'listRuns',
       method: 'get',
       path: RUNS,
       summary: 'List the runs and mounts that are live',
@@ -160,7 +162,14 @@ export function addRunRoutes(api: Api): void {
     },
   );
   api.route(
-    { method: 'post', path: `${RUNS}/{run}/renew`, summary: "Renew a run's lease", access, answer: RUN },
+    {
+      id: 'renewRun',
+      method: 'post',
+      path: `${RUNS}/{run}/renew`,
+      summary: "Renew a run's lease",
+      access,
+      answer: RUN,
+    },
     async (call) => {
       call.ignoresByteLimit = true;
       const place = await call.place();
@@ -175,6 +184,7 @@ export function addRunRoutes(api: Api): void {
   );
   api.route(
     {
+      id: 'endRun',
       method: 'post',
       path: `${RUNS}/{run}/end`,
       summary: "End a run, and close its files. The owner can end anybody's",
@@ -191,11 +201,20 @@ export function addRunRoutes(api: Api): void {
     },
   );
   api.route(
-    { method: 'post', path: `${RUNS}/{run}/open`, summary: 'Open a file', access, body: OPEN, answer: OPENED },
+    {
+      id: 'openRunFile',
+      method: 'post',
+      path: `${RUNS}/{run}/open`,
+      summary: 'Open a file',
+      access,
+      body: OPEN,
+      answer: OPENED,
+    },
     open,
   );
   api.route(
     {
+      id: 'reserveRunFile',
       method: 'post',
       path: `${RUNS}/{run}/reserve`,
       summary: "Set quota aside for an open file's writes, in place of what it had",
@@ -219,6 +238,7 @@ export function addRunRoutes(api: Api): void {
   );
   api.route(
     {
+      id: 'closeRunFiles',
       method: 'post',
       path: `${RUNS}/{run}/close`,
       summary: 'Close files',

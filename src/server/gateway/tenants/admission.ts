@@ -4,8 +4,8 @@ import { HttpProblem, noSuchWorkspace } from '../problems.js';
 import type { Registry, WorkspaceRecord } from './registry.js';
 import type { Principal } from './tokens.js';
 
-/** `owner` takes a tenant's token. `agent` takes that or an agent's. */
-export type Access = 'owner' | 'agent';
+/** `owner` takes a tenant's token, and `agent` that or an agent's. `link` takes a signed link in place of one. */
+export type Access = 'admin' | 'owner' | 'agent' | 'link';
 
 export const WORKSPACE_ID = /^[A-Za-z0-9_-]{1,128}$/;
 

@@ -188,6 +188,7 @@ export function addUploadRoutes(api: Api): void {
   const access = 'agent';
   api.route(
     {
+      id: 'requestUpload',
       method: 'post',
       path: `${WORKSPACE}/uploads`,
       summary: 'Reserve room for a large file, and get the URLs to PUT it to',
@@ -200,7 +201,14 @@ export function addUploadRoutes(api: Api): void {
     request,
   );
   api.route(
-    { method: 'get', path: UPLOAD, summary: 'Get fresh URLs, and see which parts have arrived', access, answer: OFFER },
+    {
+      id: 'getUpload',
+      method: 'get',
+      path: UPLOAD,
+      summary: 'Get fresh URLs, and see which parts have arrived',
+      access,
+      answer: OFFER,
+    },
     async (call) => {
       const { place, id } = await named(call);
       return offer(call, place, id, false);
@@ -208,6 +216,7 @@ export function addUploadRoutes(api: Api): void {
   );
   api.route(
     {
+      id: 'commitUpload',
       method: 'post',
       path: `${UPLOAD}/commit`,
       summary: 'Check the size and SHA-256, and make the file appear',
@@ -218,7 +227,14 @@ export function addUploadRoutes(api: Api): void {
     commit,
   );
   api.route(
-    { method: 'delete', path: UPLOAD, summary: 'Give an upload up', access, headers: ['Idempotency-Key'] },
+    {
+      id: 'abortUpload',
+      method: 'delete',
+      path: UPLOAD,
+      summary: 'Give an upload up',
+      access,
+      headers: ['Idempotency-Key'],
+    },
     async (call) => {
       const { place, id } = await named(call);
       const { store, record } = place.opened;

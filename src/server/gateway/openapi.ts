@@ -1,0 +1,78 @@
+// How a route is declared, and what the OpenAPI document says of it.
+import { type RouteConfig, z } from '@hono/zod-openapi';
+import type { Access } from './tenants/admission.js';
+
+export const BYTES = 'application/octet-stream';
+
+export interface Route<Query extends z.ZodObject = z.ZodObject, Body extends z.ZodType = z.ZodType> {
+  /** Generated clients name their method after it, so it never changes. */
+  readonly id: string;
+  readonly method: 'get' | 'head' | 'put' | 'post' | 'patch' | 'delete';
+  /** A last parameter named `path` or `key` takes the rest of the URL. */
+  readonly path: string;
+  readonly summary: string;
+  /** A field that is an optional array takes a parameter that is repeated. */
+  readonly query?: Query;
+  readonly headers?: readonly string[];
+  /** The JSON to check, or the media type of a body that the handler reads itself. */
+  readonly body?: Body | string;
+  /** 200 by default, or 204 without an `answer`. */
+  readonly status?: number;
+  /** The JSON that the handler resolves to, or the media type of its Response. */
+  readonly answer?: z.ZodType | string;
+  /** The answers that are neither `status` nor a failure. */
+  readonly otherwise?: readonly (keyof typeof OTHER_ANSWERS)[];
+}
+
+const PROBLEM = z
+  .object({
+    title: z.string(),
+    status: z.int(),
+    code: z.string(),
+    detail: z.string(),
+    cures: z.string().array().optional(),
+  })
+  .openapi('Problem');
+const BINARY = { type: 'string', format: 'binary' } as const;
+const PATH = z.string().describe('From the root, such as output/charts/a.png. Its slashes may be sent as %2F');
+
+const OTHER_ANSWERS = {
+  206: { description: 'The range that was asked for', content: { [BYTES]: { schema: BINARY } } },
+  304: { description: 'It is still the version that If-None-Match names' },
+  307: {
+    description: 'A large file. GET it from Location, without the token, or ask again with redirect=false',
+    headers: { Location: { required: true, schema: { type: 'string' } } },
+  },
+} as const;
+
+function contentOf(of: z.ZodType | string) {
+  if (typeof of !== 'string') return { 'application/json': { schema: of } };
+  const isBinary = of === BYTES || of === 'application/zip';
+  return { [of]: { schema: isBinary ? BINARY : of === 'application/json' ? z.unknown() : z.string() } };
+}
+
+export function describeRoute(route: Route, access: Access | 'public'): RouteConfig {
+  const { id, method, path, summary, query, headers = [], body, answer, otherwise = [] } = route;
+  const { status = answer ? 200 : 204 } = route;
+  const fields = (names: readonly string[], schemaOf: (name: string) => z.ZodType): z.ZodObject =>
+    z.object(Object.fromEntries(names.map((name) => [name, schemaOf(name)])));
+  return {
+    operationId: id,
+    method,
+    path,
+    summary,
+    'x-access': access,
+    security: access === 'public' || access === 'link' ? [] : [{ token: [] }],
+    request: {
+      params: fields(path.match(/(?<=\{)\w+/g) ?? [], (name) => (name === 'path' ? PATH : z.string())),
+      headers: fields(headers, () => z.string().optional()),
+      ...(query && { query }),
+      ...(body && { body: { required: true, content: contentOf(body) } }),
+    },
+    responses: {
+      [status]: { description: 'Done', ...(answer && { content: contentOf(answer) }) },
+      ...Object.fromEntries(otherwise.map((other) => [other, OTHER_ANSWERS[other]])),
+      default: { description: 'A failure', content: { 'application/problem+json': { schema: PROBLEM } } },
+    },
+  };
+}
