@@ -24,3 +24,14 @@ export function succeeds([program, ...args], options = {}) {
   if (signal === 'SIGINT') process.exit(130);
   return status === 0;
 }
+
+/** Runs every check, even after one has failed. */
+export function passAll(checks) {
+  const failed = [];
+  for (const [name, passes] of Object.entries(checks)) {
+    say(name);
+    if (!passes()) failed.push(name);
+  }
+  if (failed.length > 0) fail(`These checks failed: ${failed.join(', ')}.`);
+  say('All checks passed');
+}

@@ -1,8 +1,9 @@
 // Without arguments, runs every check. With some, such as a test file, runs only Vitest.
-import { fail, installedTool, say, succeeds } from './commands.js';
+import { installedTool, passAll, succeeds } from './commands.js';
 import { compile } from './compile.js';
 import { checkFrameworkTypes, installFrameworks } from './frameworks.js';
 import { checkPageTypes } from './page.js';
+import { PYTHON_CHECKS } from './python.js';
 import { setUp } from './setup.js';
 
 const chosen = process.argv.slice(2);
@@ -14,16 +15,11 @@ const CHECKS = {
   'Types of the page': checkPageTypes,
   Biome: () => succeeds([installedTool('biome'), 'check', '--error-on-warnings']),
   publint: () => succeeds([installedTool('publint'), '--strict']),
+  ...PYTHON_CHECKS,
   Vitest: () => vitest({ BUILT_FOR_TESTS: 'node browser page frameworks' }),
 };
 
 setUp('test');
 if (chosen.length > 0) process.exit(vitest() ? 0 : 1);
 installFrameworks();
-const failed = [];
-for (const [name, passes] of Object.entries(CHECKS)) {
-  say(name);
-  if (!passes()) failed.push(name);
-}
-if (failed.length > 0) fail(`These checks failed: ${failed.join(', ')}.`);
-say('All checks passed');
+passAll(CHECKS);

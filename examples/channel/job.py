@@ -17,7 +17,7 @@ with open(root / "output/summary.csv", "w", newline="") as summary:
     writer = csv.writer(summary)
     writer.writerow(["series", "points", "mean_y", "slope", "intercept"])
     for name, points in series.items():
-        mean_x, mean_y = (mean(values) for values in zip(*points))
+        mean_x, mean_y = mean(x for x, _ in points), mean(y for _, y in points)
         slope = sum((x - mean_x) * (y - mean_y) for x, y in points) / sum((x - mean_x) ** 2 for x, _ in points)
         writer.writerow([name, len(points), f"{mean_y:.2f}", f"{slope:.2f}", f"{mean_y - slope * mean_x:.2f}"])
 

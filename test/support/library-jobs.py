@@ -1,11 +1,23 @@
 # Ordinary uses of ordinary libraries, in the directory that is named. Each prints what it then finds there.
-import glob, os, pathlib, shutil, sqlite3, sys, tempfile, zipfile
+import glob
+import os
+import pathlib
+import shutil
+import sqlite3
+import sys
+import tempfile
+import zipfile
 
 import duckdb
 import pandas
 
 out, scratch = sys.argv[1:3]
-at = lambda name: os.path.join(out, name)
+
+
+def at(name):
+    return os.path.join(out, name)
+
+
 frame = pandas.DataFrame({'a': [1, 2], 'b': ['x', 'y']})
 
 frame.to_csv(at('frame.csv'))

@@ -1,0 +1,1 @@
+"""Inject and extract."""
