@@ -1,5 +1,6 @@
 // SQL on a workspace's own connection, between its transactions.
 
+import type Sqlite from 'better-sqlite3-multiple-ciphers';
 import { errorCode, errorMessage, SluiceError } from '../base/errors.js';
 import type { Value } from '../fs/store/transactions/driver.js';
 import { tooMuchToList } from '../fs/store/tree/listing.js';
@@ -18,6 +19,22 @@ export interface SqlResult {
   readonly rows: Value[][];
 }
 
+/** With `safeIntegers`, an integer is a `bigint`. */
+export function readRows<T extends Value | bigint>(
+  statement: Sqlite.Statement,
+  parameters: readonly unknown[],
+): { columns: string[]; rows: T[][] } {
+  const rows: T[][] = [];
+  let bytes = 0;
+  for (const row of statement.raw().iterate(...parameters) as Iterable<T[]>) {
+    bytes += sizeOf(row as Value[]);
+    if (bytes > MAX_RESULT_BYTES) throw tooMuchToList('rows', MAX_RESULT_BYTES, 'Add a WHERE or a LIMIT.');
+    if (rows.push(row) > MAX_ROWS)
+      throw new SluiceError('EFBIG', 'The query gives more than 1,000,000 rows.', 'Add a WHERE or a LIMIT.');
+  }
+  return { columns: statement.columns().map(({ name }) => name), rows };
+}
+
 export function select(local: LocalWorkspace, query: string, parameters: readonly Value[]): Promise<SqlResult> {
   return local.betweenTransactions(() =>
     local.file.lend((database) => {
@@ -27,16 +44,7 @@ export function select(local: LocalWorkspace, query: string, parameters: readonl
         const statement = database.prepare(
           `SELECT * FROM (${query.replace(/;\s*(--.*)?\s*$/, '')}\n) LIMIT ${MAX_ROWS + 1}`,
         );
-        const rows: Value[][] = [];
-        let bytes = 0;
-        for (const row of statement.raw().iterate(...parameters) as Iterable<Value[]>) {
-          bytes += sizeOf(row);
-          if (bytes > MAX_RESULT_BYTES) throw tooMuchToList('rows', MAX_RESULT_BYTES, 'Add a WHERE or a LIMIT.');
-          rows.push(row);
-        }
-        if (rows.length > MAX_ROWS)
-          throw new SluiceError('EFBIG', 'The query gives more than 1,000,000 rows.', 'Add a WHERE or a LIMIT.');
-        return { columns: statement.columns().map(({ name }) => name), rows };
+        return readRows<Value>(statement, parameters);
       } catch (error) {
         if (errorCode(error) !== 'SQLITE_ERROR' && !(error instanceof RangeError))
           throw explainSqliteError(error, local.id);

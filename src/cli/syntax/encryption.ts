@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
 
-const TAKE_NO_KEY = new Set(['ps', 'doctor', 'trust', 'unmount', 'prune', 'completions', 'token', 'tenant']);
+const TAKE_NO_KEY = new Set(['ps', 'doctor', 'trust', 'unmount', 'prune', 'completions', 'python', 'token', 'tenant']);
 
 /** Adds the key's options to every command below `parent` that opens a workspace. */
 export function takeKeys(parent: Command): void {

@@ -35,6 +35,9 @@ export function defineServing(program: Command): void {
   takeNfs(nfs);
   takeNfs(define(program, 'nfs', 'the same as serve nfs', 'sluice nfs fix'));
   defineGateway(program, serve, portNumber);
+  define(serve, 'python', "serve the Python package's AgentFS, which starts this itself", 'sluice serve python').action(
+    async () => (await import('../commands/serve/python.js')).servePython(),
+  );
 }
 
 function takeMcp(command: Command): void {

@@ -3,6 +3,7 @@ import { FsError, invalidArgument } from '../../base/errors.js';
 import { longerThan, PATH_MAX } from '../../base/names.js';
 import { PERMISSIONS } from '../mode.js';
 import type { Timestamp } from '../vfs.js';
+import { AS_VALUES } from './stored-json.js';
 
 export type Pieces = AsyncIterable<Uint8Array | string>;
 export type Content = string | Uint8Array | Blob | Pieces;
@@ -105,8 +106,8 @@ export function checkKey(key: string): void {
   if (typeof key !== 'string' || !key.isWellFormed()) throw invalidArgument('A key must be a well-formed string.');
 }
 
-export function valueToJson(value: unknown): string {
-  const json = JSON.stringify(value) as string | undefined;
+export function valueToJson(value: unknown, codec = AS_VALUES): string {
+  const json = codec.stringify(value);
   if (json !== undefined) return json;
   throw invalidArgument(`JSON has no ${typeof value}. To remove a key, use delete().`);
 }

@@ -3,6 +3,7 @@ import { MAX_LISTED_BYTES } from '../store/tree/listing.js';
 import type { Actor } from './actor.js';
 import { checkKey, valueToJson } from './arguments.js';
 import type { StoredValue } from './base-tool-calls.js';
+import { AS_VALUES } from './stored-json.js';
 
 /** A workspace's keys. Values follow JSON's rules. */
 export class KvStore {
@@ -10,15 +11,16 @@ export class KvStore {
   constructor(
     private readonly actor: Actor,
     private readonly maxListedBytes = MAX_LISTED_BYTES,
+    private readonly codec = AS_VALUES,
   ) {}
 
   async get<T = StoredValue>(key: string): Promise<T | undefined> {
     const json = await this.call('read', 'kv_get', key, () => this.actor.store.keyValues.get(key));
-    return json === undefined ? undefined : (JSON.parse(json) as T);
+    return json === undefined ? undefined : (this.codec.parse(json) as T);
   }
 
   async set(key: string, value: unknown): Promise<void> {
-    const json = valueToJson(value);
+    const json = valueToJson(value, this.codec);
     await this.call('write', 'kv_set', key, () => this.actor.store.keyValues.set(key, json));
   }
 
@@ -31,7 +33,7 @@ export class KvStore {
     const rows = await this.call('read', 'kv_list', prefix, () =>
       this.actor.store.keyValues.list(prefix, this.maxListedBytes),
     );
-    return rows.map(({ key, value }) => ({ key, value: JSON.parse(value) as T }));
+    return rows.map(({ key, value }) => ({ key, value: this.codec.parse(value) as T }));
   }
 
   private async call<T>(mode: 'read' | 'write', op: string, key: string, work: () => Promise<T>): Promise<T> {

@@ -3,18 +3,17 @@ import type { ToolCallLog } from '../store/tool-calls.js';
 import { MAX_LISTED_BYTES } from '../store/tree/listing.js';
 import type { Actor } from './actor.js';
 import { BaseToolCalls, type NewCall, type Outcome, type ToolCall, type ToolCallStats } from './base-tool-calls.js';
+import { AS_VALUES, type JsonCodec } from './stored-json.js';
 
 export type { ToolCall, ToolCallStats };
 
-const toJson = (value: unknown): string | undefined => JSON.stringify(value) as string | undefined;
-
 /** AgentFS's Rust side stores an empty string for what is absent. */
-function toToolCall(row: ToolCallRow): ToolCall {
+function toToolCall(row: ToolCallRow, codec: JsonCodec): ToolCall {
   return {
     id: row.id,
     name: row.name,
-    parameters: row.parameters ? JSON.parse(row.parameters) : undefined,
-    result: row.result ? JSON.parse(row.result) : undefined,
+    parameters: row.parameters ? codec.parse(row.parameters) : undefined,
+    result: row.result ? codec.parse(row.result) : undefined,
     error: row.error || (row.status === 'error' ? '' : undefined),
     status: row.status,
     started_at: row.startedAt,
@@ -29,6 +28,7 @@ export class ToolCalls extends BaseToolCalls {
   constructor(
     private readonly actor: Actor,
     private readonly maxListedBytes = MAX_LISTED_BYTES,
+    private readonly codec = AS_VALUES,
   ) {
     super();
   }
@@ -55,24 +55,29 @@ export class ToolCalls extends BaseToolCalls {
   }
 
   protected add({ name, parameters, startedAt, completedAt, result, error }: NewCall): Promise<number> {
-    const [json, startedMs] = [toJson(parameters), startedAt === undefined ? Date.now() : startedAt * 1000];
-    const ending = completedAt === undefined ? undefined : { atMs: completedAt * 1000, result: toJson(result), error };
+    const [json, startedMs] = [
+      this.codec.stringify(parameters),
+      startedAt === undefined ? Date.now() : startedAt * 1000,
+    ];
+    const ending =
+      completedAt === undefined ? undefined : { atMs: completedAt * 1000, result: this.codec.stringify(result), error };
     return this.call('write', (log, agent) => log.add(agent, name, json, startedMs, ending));
   }
 
   /** A call that has begun can be ended even if its agent has been shut out since. */
   protected end(id: number, { result, error }: Outcome): Promise<void> {
-    const ending = { atMs: Date.now(), result: toJson(result), error };
+    const ending = { atMs: Date.now(), result: this.codec.stringify(result), error };
     return this.actor.transact('write', () => this.actor.store.toolCalls.end(this.actor.agent, id, ending));
   }
 
   protected async findById(id: number): Promise<ToolCall | undefined> {
     const row = await this.call('read', (log, agent) => log.get(agent, id));
-    return row && toToolCall(row);
+    return row && toToolCall(row, this.codec);
   }
 
   protected async find(by: { name: string } | { since: number }, limit: number | undefined): Promise<ToolCall[]> {
-    return (await this.call('read', (log, agent) => log.find(agent, by, this.maxListedBytes, limit))).map(toToolCall);
+    const rows = await this.call('read', (log, agent) => log.find(agent, by, this.maxListedBytes, limit));
+    return rows.map((row) => toToolCall(row, this.codec));
   }
 
   private call<T>(

@@ -8,6 +8,6 @@ export function checkId(id: string): void {
   throw new SluiceError(
     'usage',
     `"${id}" can't be a workspace's id.`,
-    `Use up to ${MAX_ID_LENGTH} letters, digits, - and _.`,
+    `Use up to ${MAX_ID_LENGTH} alphanumeric characters, - and _.`,
   );
 }

@@ -1,0 +1,10 @@
+from stat import S_IFDIR, S_IFLNK, S_IFREG
+
+__all__ = ["DEFAULT_CHUNK_SIZE", "DEFAULT_DIR_MODE", "DEFAULT_FILE_MODE", "S_IFDIR", "S_IFLNK", "S_IFMT", "S_IFREG"]
+
+# In the standard library this name is a function.
+S_IFMT = 0xF000
+
+DEFAULT_CHUNK_SIZE = 4096
+DEFAULT_DIR_MODE = 0o755 | S_IFDIR
+DEFAULT_FILE_MODE = 0o644 | S_IFREG
