@@ -1,14 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import {
-  type BufferEncoding,
-  type CpOptions,
-  DefenseInDepthBox,
-  type FsStat,
-  type IFileSystem,
-  InMemoryFs,
-  type MkdirOptions,
-  type RmOptions,
-} from 'just-bash';
+import type { BufferEncoding, CpOptions, FsStat, IFileSystem, MkdirOptions, RmOptions } from 'just-bash';
+import * as justBash from 'just-bash';
 import { errorCode, FsError, invalidArgument } from '../../base/errors.js';
 import { ancestorsOf, canonicalPath, isWithin, parentPath, pathParts } from '../../base/paths.js';
 import { PERMISSIONS } from '../../fs/mode.js';
@@ -68,7 +60,7 @@ function filesOf(handle: AgentFsHandle): Filesystem {
 export class AgentFsWrapper implements IFileSystem {
   readonly #fs: Filesystem;
   readonly #mountPoint: string;
-  readonly #fixtures = new InMemoryFs();
+  readonly #fixtures = new justBash.InMemoryFs();
   readonly #fixturePaths = new Set<string>();
   /** Tells this workspace's inodes from those of another in the same shell. */
   readonly #device = randomUUID();
@@ -105,7 +97,11 @@ export class AgentFsWrapper implements IFileSystem {
   }
 
   readFileBuffer(path: string): Promise<Uint8Array> {
-    const read = (stored: string): Promise<Uint8Array> => this.#fs.readFile(stored);
+    // A Buffer's `slice` and `toString` differ from a Uint8Array's, and a small one shares its memory with others.
+    const read = async (stored: string): Promise<Uint8Array> => {
+      const bytes = await this.#fs.readFile(stored);
+      return bytes.length === bytes.buffer.byteLength ? new Uint8Array(bytes.buffer) : new Uint8Array(bytes);
+    };
     return this.#read(path, read, () => this.#fixtures.readFileBuffer(path));
   }
 
@@ -197,11 +193,20 @@ export class AgentFsWrapper implements IFileSystem {
     return this.#create(path, (stored) => this.#fs.rename(this.#stored(source), stored));
   }
 
+  /** Makes missing parents, as just-bash's own filesystems do. */
   symlink(target: string, path: string): Promise<void> {
     // The workspace resolves an absolute target from its own root.
     const isMounted = this.#mountPoint !== '/' && isWithin(target, this.#mountPoint);
     const storedTarget = isMounted ? target.slice(this.#mountPoint.length) || '/' : target;
-    return this.#create(path, (stored) => this.#fs.symlink(storedTarget, stored));
+    return this.#create(path, async (stored) => {
+      try {
+        await this.#fs.symlink(storedTarget, stored);
+      } catch (error) {
+        if (errorCode(error) !== 'ENOENT' || storedTarget === '') throw error;
+        await this.#fs.mkdir(parentPath(stored), { recursive: true });
+        await this.#fs.symlink(storedTarget, stored);
+      }
+    });
   }
 
   link(existing: string, path: string): Promise<void> {
@@ -227,7 +232,8 @@ export class AgentFsWrapper implements IFileSystem {
 
   /** While a script runs, just-bash takes timers and other globals away from all but the host's trusted code. */
   #onHost<T>(work: () => Promise<T>): Promise<T> {
-    return DefenseInDepthBox.runTrustedAsync(work);
+    // Early releases of just-bash 2 take nothing away, and lack this.
+    return justBash.DefenseInDepthBox?.runTrustedAsync?.(work) ?? work();
   }
 
   #read<T>(path: string, read: (stored: string) => Promise<T>, readFixture: () => Promise<T>): Promise<T> {
