@@ -1,3 +1,5 @@
+import { execFileSync } from 'node:child_process';
+import { cpSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { Bash, InMemoryFs, MountableFs } from 'just-bash';
 import { AgentFS } from 'sluicefs';
@@ -116,6 +118,34 @@ test('it takes all that agentfs-sdk takes', async () => {
   expect(await (await agentfs(agent)).readFile('/f', { encoding: 'hex' })).toBe('6869');
   expect(await (await agentfs(agent.fs)).readdir('/')).toEqual(['f']);
   await agent.close();
+});
+
+test('bytes come as a plain Uint8Array that holds nothing else', async () => {
+  const fs = await agentfs(await openWorkspace());
+  for (const size of [0, 3, 100_000]) {
+    await fs.writeFile('/f', new Uint8Array(size).fill(7));
+    const bytes = await fs.readFileBuffer('/f');
+    expect([bytes.constructor, bytes.buffer.byteLength, bytes.join('')]).toEqual([Uint8Array, size, '7'.repeat(size)]);
+  }
+});
+
+test("a link's missing parents are made", async () => {
+  const fs = await agentfs(await openWorkspace());
+  await fs.symlink('../f', '/a/b/link');
+  expect(await fs.readlink('/a/b/link')).toBe('../f');
+});
+
+test('a script runs on the first release of just-bash 2', () => {
+  const [installed, directory] = [join(import.meta.dirname, '../node_modules'), temporaryDirectory()];
+  for (const entry of ['package.json', 'dist'])
+    cpSync(join(installed, 'sluicefs', entry), join(directory, 'node_modules/sluicefs', entry), { recursive: true });
+  symlinkSync(join(installed, 'sluicefs/node_modules'), join(directory, 'node_modules/sluicefs/node_modules'));
+  symlinkSync(join(installed, 'just-bash-2'), join(directory, 'node_modules/just-bash'));
+  const program = `import { Bash } from 'just-bash'; import { agentfs } from 'sluicefs/just-bash';
+    const bash = new Bash({ fs: await agentfs({ path: ':memory:' }), cwd: '/' });
+    process.stdout.write((await bash.exec('mkdir d; echo hi > d/f; ln -s d l; cat l/f; ls')).stdout);`;
+  const printed = execFileSync(process.execPath, ['--input-type=module', '-e', program], { cwd: directory });
+  expect(String(printed)).toBe('hi\nd\nl\n');
 });
 
 test('bad arguments name their cure', async () => {
