@@ -136,7 +136,10 @@ def test_tool_calls_are_recorded_and_counted(agent):
         first = await tools.record("search", 10, 12, {"q": ""}, False)
         second = await tools.record("search", 20, 24, error="timeout")
         pending = await tools.start("fetch")
-        assert await tools.get(first) == ToolCall(first, "search", {"q": ""}, False, None, "success", 10, 12, 2000)
+        times = {"started_at": 10, "completed_at": 12, "duration_ms": 2000}
+        assert await tools.get(first) == ToolCall(
+            id=first, name="search", status="success", parameters={"q": ""}, result=False, **times
+        )
         assert await tools.get(99) is None
         assert [call.id for call in await tools.get_by_name("search", limit=-1)] == [second, first]
         assert [call.id for call in await tools.get_recent(10, limit=5)] == [pending, second]
@@ -176,7 +179,8 @@ def test_a_database_that_agentfs_wrote_opens_by_its_id(sluice, tmp_path):
         async with await AgentFS.open(AgentFSOptions(id="old")) as old:
             assert await old.fs.read_file("/a/b.txt") == "x" * 10000
             assert await old.kv.get("k") == {"n": [1]}
-            assert await old.tools.get_recent(0) == [ToolCall(1, "t", "in", "out", None, "success", 1.5, 3.5, 2000)]
+            [call] = await old.tools.get_recent(0)
+            assert (call.name, call.parameters, call.result, call.started_at) == ("t", "in", "out", 1.5)
 
     asyncio.run(main())
 

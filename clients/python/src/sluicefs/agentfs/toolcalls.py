@@ -1,24 +1,12 @@
 import json
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
+from ..models import ToolCall
 from .database import Connection, child_of
 from .errors import WorkspaceError
 
-
-@dataclass
-class ToolCall:
-    """Times are whole Unix seconds."""
-
-    id: int
-    name: str
-    parameters: Any = None
-    result: Any = None
-    error: str | None = None
-    status: Literal["pending", "success", "error"] = "pending"
-    started_at: int = 0
-    completed_at: int | None = None
-    duration_ms: int | None = None
+__all__ = ["ToolCall", "ToolCallStats", "ToolCalls"]
 
 
 @dataclass
