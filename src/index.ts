@@ -1,6 +1,6 @@
 export { SluiceError } from './base/errors.js';
 export type { ExtractOptions, ExtractResult } from './channel/extract.js';
-export type { ApprovalRequest } from './fs/gate/approvals.js';
+export type { ApprovalRequest } from './fs/approval-request.js';
 export type { FileHandle } from './fs/paths/file-handle.js';
 export type { FilesystemStats, ReadOptions, WriteOptions } from './fs/paths/filesystem.js';
 export type { DirEntry, Stats } from './fs/paths/stats.js';
@@ -20,9 +20,9 @@ export type { TrustOptions, TrustResult } from './run/settings/trust.js';
 export { AgentFS, type AgentFSOptions } from './sdk/agentfs/agentfs.js';
 export type { ExportOptions, ExportResult } from './sdk/node/export.js';
 export { type Agent, Workspace } from './sdk/node/workspace.js';
-export type { Snapshot } from './sdk/snapshot.js';
 export { type FileSystem, Filesystem, KvStore, ToolCalls } from './sdk/workspace-api.js';
 export type { EventFilter } from './workspace/events.js';
 export type { OpenOptions } from './workspace/local.js';
 export type { PolicyInput } from './workspace/policy/input.js';
+export type { Snapshot } from './workspace/snapshot.js';
 export type { LogSummary, SummaryFilter } from './workspace/summary/summary.js';

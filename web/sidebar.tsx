@@ -24,13 +24,15 @@ export function Sidebar({ workspaces, current, waiting }: SidebarProps): ReactNo
   return (
     <nav className="sidebar" aria-label="Workspaces" ref={list}>
       <div className="brand">Sluice</div>
-      {workspaces.map(({ id, path, base, isEncrypted, isLive, size, usedAt }) => (
+      {workspaces.map(({ id, path, base, gateway, isEncrypted, isLive, size, usedAt }) => (
         <button type="button" key={path} aria-current={path === current} onClick={() => go({ workspace: path })}>
           <span className="sidebar-name">
             <strong className="clip">{printableName(id)}</strong>
             {path in waiting && <span className="waiting">{waiting[path]} waiting</span>}
           </span>
-          <small className="clip">{base === null ? 'no project' : printable(base.split('/').at(-1) ?? '')}</small>
+          <small className="clip">
+            {base === null ? (gateway ?? 'no project') : printable(base.split('/').at(-1) ?? '')}
+          </small>
           <small className="clip">
             {isLive && !isDisconnected ? <span className="live">live</span> : when(usedAt)} · {bytes(size)}
             {isEncrypted && ' · encrypted'}

@@ -37,7 +37,7 @@ export function WorkspaceView({ listed }: { listed: Listed }): ReactNode {
       <header className="heading">
         <h1 className="clip">{printableName(listed.id)}</h1>
         {fresh?.inUse && <span className="live">in use</span>}
-        <span className="faint clip">{printable(listed.base ?? '')}</span>
+        <span className="faint clip">{printable(listed.base ?? (listed.gateway ? listed.path : ''))}</span>
       </header>
       <nav className="tabs" aria-label="Views">
         {VIEWS.map((name, at) => (

@@ -1,11 +1,13 @@
 // What every command that destroys something checks first.
 
 import { errorCode, errorMessage, SluiceError, shortList } from '../base/errors.js';
+import type { RemoteWorkspace } from '../client/workspace.js';
 import { KEY_VALUES } from '../fs/store/tables.js';
 import type { Change } from '../review/diff/change.js';
 import type { Workspace } from '../sdk/node/workspace.js';
 import type { Entry } from '../workspace/catalog/catalog.js';
 import { ANY_KIND, refuseIfLive, withWorkspace, workspaceWord } from './open.js';
+import { entryOf } from './remote.js';
 import { describeIgnored, tally } from './terminal/changes.js';
 import { printableName } from './terminal/escape.js';
 import { count } from './terminal/words.js';
@@ -61,6 +63,19 @@ export async function lossOnRemoval(entry: Entry): Promise<Loss | undefined> {
   }
 }
 
+/** Like `lossOnRemoval`, for a gateway's workspace. */
+export async function lossOnRemoteRemoval(remote: RemoteWorkspace): Promise<Loss | undefined> {
+  const entry = entryOf(remote);
+  try {
+    await refuseIfInUse(entry, remote.review);
+    return lossOfOutput(entry, await remote.unextracted());
+  } catch (error) {
+    if (errorCode(error) !== 'EIO') throw error;
+    const cause = `${entry.id} may hold output that was never extracted. ${errorMessage(error)}`;
+    return { code: 'unextracted-output', cause, cure: `Extract first: sluice extract ${workspaceWord(entry)} DIR` };
+  }
+}
+
 /** What no diff shows. Whoever names a workspace knows of it, but a filter may match one that they have forgotten. */
 export function lossUnlessNamed(entry: Entry): Promise<Loss | undefined> {
   const loss = (what: string, cure: string): Loss => ({ code: 'own-data', cause: `${entry.id} holds ${what}.`, cure });
@@ -107,7 +122,7 @@ async function refuseIfHalfApplied(entry: Entry, workspace: Workspace): Promise<
 }
 
 /** Also sees what `sluice ps` doesn't: other users' mounts, and files that a program has open through the SDK. */
-export async function refuseIfInUse(entry: Entry, workspace: Workspace): Promise<void> {
+export async function refuseIfInUse(entry: Entry, workspace: { status(): Promise<{ inUse: boolean }> }): Promise<void> {
   refuseIfLive(entry);
   if (!(await workspace.status()).inUse) return;
   throw new SluiceError(

@@ -1,12 +1,22 @@
 // Every command opens its workspace through here, with the key that it was given.
 import { realpathSync, statSync } from 'node:fs';
 import { type Facts, SluiceError } from '../base/errors.js';
+import type { RemoteWorkspace } from '../client/workspace.js';
 import { listLive } from '../mount/registry.js';
 import { Workspace } from '../sdk/node/workspace.js';
-import { type Entry, idOf, protectionOf, referenceTo, rememberProject } from '../workspace/catalog/catalog.js';
+import {
+  type Entry,
+  findWorkspace,
+  idOf,
+  type Lookup,
+  protectionOf,
+  referenceTo,
+  rememberProject,
+} from '../workspace/catalog/catalog.js';
 import { type KeyOptions, readKey } from '../workspace/key.js';
 import type { OpenOptions } from '../workspace/local.js';
 import { adoptKey, type GivenKey, givenKey, LIKE_A_KEY } from './given-key.js';
+import { connectAsOwner, entryOf, isUrl, type TokenOptions } from './remote.js';
 import { shellWord } from './terminal/escape.js';
 import { printFailure } from './terminal/failure.js';
 import { notice } from './terminal/output.js';
@@ -62,6 +72,20 @@ export async function withWorkspace<T>(
   });
   await workspace.close();
   return result;
+}
+
+/** Like `withWorkspace`, for a reference that may be a gateway's URL. */
+export async function withAnyWorkspace<T>(
+  reference: string | undefined,
+  options: TokenOptions & Lookup,
+  use: (workspace: Workspace | RemoteWorkspace, entry: Entry) => Promise<T>,
+): Promise<T> {
+  if (isUrl(reference)) {
+    const remote = await connectAsOwner(reference, options);
+    return use(remote, entryOf(remote));
+  }
+  const entry = findWorkspace(reference, { unique: options.unique ?? false });
+  return withWorkspace(entry, (workspace) => use(workspace, entry));
 }
 
 /** Refreshes the catalog's note of an encrypted workspace's project, which the catalog can't read without the key. */

@@ -3,12 +3,16 @@ import { readFileSync } from 'node:fs';
 import { type Command, Option } from 'commander';
 import { errorMessage, SluiceError } from '../base/errors.js';
 import type { RemoteWorkspace } from '../client/workspace.js';
+import type { Entry } from '../workspace/catalog/catalog.js';
+import type { KeyOptions } from '../workspace/key.js';
 
-export interface TokenOptions {
+export interface TokenOptions extends KeyOptions {
   readonly tokenFile?: string | undefined;
 }
 
-const TAKE_URLS = new Set(['inject', 'extract', 'fs', 'log', 'mount', 'run']);
+const TAKE_URLS = new Set(
+  'inject extract fs log mount run ui approvals approve deny snapshot snapshots restore export rm'.split(' '),
+);
 
 export const isUrl = (reference: string | undefined): reference is `http${string}` =>
   /^https?:\/\//i.test(reference ?? '');
@@ -36,6 +40,19 @@ export function takeToken({ tokenFile }: TokenOptions): string {
 
 export async function connectTo(url: string, token: string): Promise<RemoteWorkspace> {
   return (await import('../client/workspace.js')).connect(url, { token });
+}
+
+/** The URL stands for the path, so a suggested command names the workspace by it. */
+export const entryOf = ({ id, url }: RemoteWorkspace): Entry => ({ id, path: url });
+
+/** The gateway refuses an agent's token at the first request. */
+export async function connectAsOwner(url: string, options: TokenOptions): Promise<RemoteWorkspace> {
+  refuseKeys(options);
+  return connectTo(url, takeToken(options));
+}
+
+export function refuseKeys({ key, keyFile, cipher }: TokenOptions): void {
+  refuseWithUrl({ '--key': key, '--key-file': keyFile, '--cipher': cipher }, 'The gateway has the key. Give a token.');
 }
 
 /** Refuses the first of these options that is set. */

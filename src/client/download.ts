@@ -14,7 +14,9 @@ export interface DownloadOptions extends Transferring {
   readonly end?: number | undefined;
   /** Fails with ESTALE unless the file has this `etag`. */
   readonly ifMatch?: string | undefined;
-  /** @internal Where an extract finds the last whole version of an unfinished file. */
+  /** @internal Reads the workspace's own file by its entries: through no link, and never the exchange area's. */
+  readonly isStored?: boolean | undefined;
+  /** @internal Without `isStored`, where an extract finds the last whole version of an unfinished file. */
   readonly snapshot?: number | undefined;
 }
 
@@ -25,7 +27,7 @@ export async function* download(
   options: DownloadOptions,
 ): AsyncGenerator<Uint8Array> {
   const { start = 0, end = Infinity, signal, onProgress, snapshot } = options;
-  const route = `${snapshot === undefined ? '/files' : '/extract'}${encodePath(path)}`;
+  const route = `${options.isStored ? '/stored' : snapshot === undefined ? '/files' : '/extract'}${encodePath(path)}`;
   let etag = options.ifMatch;
   let offset = start;
   let total: number | undefined;

@@ -1,4 +1,6 @@
 export { FsError, SluiceError } from '../base/errors.js';
+export type { AnswerOptions, ApprovalRequest } from '../fs/approval-request.js';
+export type { Snapshot, SnapshotReference } from '../workspace/snapshot.js';
 export type { DownloadOptions } from './download.js';
 export type { RemoteStats } from './file-ops.js';
 export type { RemoteFilesystem, RemoteWriteOptions } from './filesystem.js';

@@ -1,5 +1,5 @@
 // How names, stats and failures are spelled over HTTP.
-import { type Errno, errorCode, FsError, SluiceError } from '../base/errors.js';
+import { type Errno, errorCode, FsError, invalidArgument, SluiceError } from '../base/errors.js';
 import { encodeName } from '../base/names.js';
 import { canonicalPath } from '../base/paths.js';
 import { PERMISSIONS, S_IFDIR, S_IFIFO, S_IFLNK, S_IFREG } from '../fs/mode.js';
@@ -60,6 +60,13 @@ export const toMs = ({ sec, nsec }: Timestamp): number => sec * 1000 + nsec / 1e
 export function encodeText(text: string): string {
   if (text.isWellFormed()) return encodeURIComponent(text);
   return Array.from(encodeName(text), (byte) => `%${byte.toString(16).padStart(2, '0')}`).join('');
+}
+
+/** One part of a route. An empty one, `.` or `..` would lead the request to another route. */
+export function encodeSegment(name: string): string {
+  if (typeof name !== 'string' || /^\.{0,2}$/.test(name))
+    throw invalidArgument(`${JSON.stringify(name)} is no id or name.`);
+  return encodeText(name);
 }
 
 /** `.` and `..` are resolved here, by the text, or they would lead the request to another route. */

@@ -1,14 +1,18 @@
 import { sleep } from '../base/clock.js';
 import { SluiceError } from '../base/errors.js';
+import type { AnswerOptions, ApprovalRequest } from '../fs/approval-request.js';
 import type { AuditEvent } from '../fs/store/audit-log.js';
+import { type Change, toChange } from '../review/diff/change.js';
 import type { EventFilter, LogVerdict } from '../workspace/events.js';
+import type { Snapshot, SnapshotReference } from '../workspace/snapshot.js';
 import { type LogSummary, type SummaryFilter, summarizeEvents } from '../workspace/summary/summary.js';
 import { FileRoutes } from './file-routes.js';
 import { RemoteFilesystem } from './filesystem.js';
 import { RemoteKvStore } from './kv-store.js';
+import { ReviewRoutes, type Span } from './review-routes.js';
 import { RemoteToolCalls } from './tool-calls.js';
 import { type ClientOptions, Transport } from './transport.js';
-import { encodeText } from './wire.js';
+import { encodeSegment } from './wire.js';
 
 const FOLLOW_POLL_MS = 500;
 
@@ -49,6 +53,18 @@ export interface GrantedToken {
   readonly expiresAt: string | null;
 }
 
+/** As JSON carries it. */
+type Sent<T> = { readonly [Field in keyof T]: T[Field] extends Date ? string : T[Field] };
+
+const snapshotFrom = ({ id, name, kind, label, takenAt, isUsable }: Sent<Snapshot>): Snapshot => ({
+  id,
+  name,
+  kind,
+  label,
+  takenAt: new Date(takenAt),
+  isUsable,
+});
+
 /** Returns the URL without a trailing slash. The error never quotes the URL, which might hold a token. */
 export function checkedUrl(given: string, path: RegExp, example: string): string {
   const url = URL.canParse(given) ? new URL(given) : undefined;
@@ -67,6 +83,8 @@ export class RemoteWorkspace {
   readonly tools: RemoteToolCalls;
   /** @internal */
   readonly routes: FileRoutes;
+  /** @internal */
+  readonly review: ReviewRoutes;
   private readonly transport: Transport;
 
   /** @internal */
@@ -75,6 +93,7 @@ export class RemoteWorkspace {
     this.id = this.url.slice(this.url.lastIndexOf('/') + 1);
     this.transport = new Transport(this.url, options);
     this.routes = new FileRoutes(this.transport);
+    this.review = new ReviewRoutes(this.transport);
     this.fs = new RemoteFilesystem(this.routes);
     this.kv = new RemoteKvStore(this.transport);
     this.tools = new RemoteToolCalls(this.transport);
@@ -90,7 +109,7 @@ export class RemoteWorkspace {
   }
 
   async revokeToken(id: string): Promise<void> {
-    await this.transport.json('DELETE', `/tokens/${encodeText(id)}`);
+    await this.transport.json('DELETE', `/tokens/${encodeSegment(id)}`);
   }
 
   /** The audit log, oldest first. */
@@ -120,9 +139,66 @@ export class RemoteWorkspace {
     return this.transport.json('GET', '/audit/verify');
   }
 
+  /** The calls that wait for an answer. */
+  async approvals(): Promise<ApprovalRequest[]> {
+    const { approvals } = await this.transport.json<{ approvals: Sent<ApprovalRequest>[] }>('GET', '/approvals');
+    return approvals.map((each) => ({
+      ...each,
+      requestedAt: new Date(each.requestedAt),
+      expiresAt: new Date(each.expiresAt),
+    }));
+  }
+
+  approve(request: string, options: AnswerOptions = {}): Promise<void> {
+    return this.answer(request, 'approve', options);
+  }
+
+  deny(request: string, options: AnswerOptions = {}): Promise<void> {
+    return this.answer(request, 'deny', options);
+  }
+
+  async snapshot(name?: string): Promise<Snapshot> {
+    return snapshotFrom(await this.transport.json('POST', '/snapshots', { json: { name } }));
+  }
+
+  /** Oldest first. */
+  async snapshots(): Promise<Snapshot[]> {
+    return (await this.transport.json<{ snapshots: Sent<Snapshot>[] }>('GET', '/snapshots')).snapshots.map(
+      snapshotFrom,
+    );
+  }
+
+  /** Takes a snapshot first, and resolves to that. */
+  async restore(snapshot: SnapshotReference): Promise<Snapshot> {
+    return snapshotFrom(await this.transport.json('POST', `/snapshots/${encodeSegment(String(snapshot))}/restore`));
+  }
+
+  /** Removes these snapshots, or with `'automatic'` all that nobody asked for. */
+  async deleteSnapshots(which: readonly SnapshotReference[] | 'automatic'): Promise<Snapshot[]> {
+    const json = which === 'automatic' ? { automatic: true } : { snapshots: which };
+    const { snapshots } = await this.transport.json<{ snapshots: Sent<Snapshot>[] }>('POST', '/snapshots/remove', {
+      json,
+    });
+    return snapshots.map(snapshotFrom);
+  }
+
+  /** What differs from the snapshot `from`, or from nothing, to the snapshot `to`, or to now. Sorted by path. */
+  async changes(span: Span = {}): Promise<Change[]> {
+    return (await this.review.differences(span)).map(toChange);
+  }
+
+  /** What is in `output/` and has not been extracted as it is now. */
+  async unextracted(): Promise<string[]> {
+    return (await this.transport.json<{ paths: string[] }>('GET', '/unextracted')).paths;
+  }
+
   /** Without `force`, it refuses while there is output that was never extracted. */
   async delete(options: { force?: boolean | undefined } = {}): Promise<void> {
     await this.transport.json('DELETE', '', { query: { force: options.force } });
+  }
+
+  private async answer(request: string, answer: 'approve' | 'deny', { below }: AnswerOptions): Promise<void> {
+    await this.transport.json('POST', `/approvals/${encodeSegment(request)}`, { json: { answer, below } });
   }
 }
 

@@ -27,8 +27,8 @@ export class Discard {
     return planOf(await this.comparison.diffEntries(areas), areas);
   }
 
-  /** With a `digest`, rejects unless the plan is still that one. */
-  async run(paths: readonly string[], digest: string | undefined): Promise<Change[]> {
+  /** With a `digest`, rejects unless the plan is still that one. `finish` runs in the same transaction. */
+  async run(paths: readonly string[], digest: string | undefined, finish?: () => Promise<void>): Promise<Change[]> {
     const { store, layers, owner } = this.workspace;
     const areas = await this.areasFor(paths);
     return this.workspace.write(async () => {
@@ -38,6 +38,7 @@ export class Discard {
         await discardArea(store, layers, path);
         await store.audit.append(owner, { op: 'discard', path });
       }
+      await finish?.();
       return plan.changes;
     }, CONSISTENT);
   }

@@ -1,5 +1,5 @@
 import { invalidArgument } from '../base/errors.js';
-import type { AnswerOptions, ApprovalRequest } from '../fs/gate/approvals.js';
+import type { AnswerOptions, ApprovalRequest } from '../fs/approval-request.js';
 import type { Actor } from '../fs/paths/actor.js';
 import { type Explanation, explainPolicy } from '../fs/policy/explain.js';
 import type { AuditEvent } from '../fs/store/audit-log.js';
@@ -11,9 +11,9 @@ import type { Difference } from '../review/diff/change.js';
 import { CONSISTENT, type Precondition, type WorkspaceCore } from '../workspace/core.js';
 import { type EventFilter, type LogVerdict, readEvents, verifyLog } from '../workspace/events.js';
 import { type QuotaUse, readQuotaUse } from '../workspace/quota-use.js';
+import { type Snapshot, type SnapshotReference, toSnapshot } from '../workspace/snapshot.js';
 import { readStatus, type WorkspaceStatus } from '../workspace/status.js';
 import { type LogSummary, type SummaryFilter, summarizeEvents } from '../workspace/summary/summary.js';
-import { type Snapshot, type SnapshotReference, toSnapshot } from './snapshot.js';
 import { apiOf, type Filesystem, type KvStore, type ToolCalls, type WorkspaceApi } from './workspace-api.js';
 
 /** What an agent gets: everything behind the gate, and no way to the owner's side. */

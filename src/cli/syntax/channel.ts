@@ -36,7 +36,7 @@ export function defineChannel(program: Command): void {
     define(program, name, answers[name], `sluice ${name} 3f9a1c2e`)
       .argument('<request>', 'its id, as `sluice approvals` lists it')
       .option('--below <dir>', 'answer the same op on all below this directory too, until the run ends')
-      .option('--workspace <workspace>', 'where it waits (default: look in all)')
+      .option('--workspace <workspace>', 'where it waits, or its URL (default: look in all on this machine)')
       .action((request, options) => answer(name, request, options));
   }
 

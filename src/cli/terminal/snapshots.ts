@@ -1,4 +1,4 @@
-import type { Snapshot } from '../../sdk/snapshot.js';
+import type { Snapshot } from '../../workspace/snapshot.js';
 
 /** `3`, or `3 (before-upgrade)`. */
 export function titleOf({ id, name }: Snapshot): string {

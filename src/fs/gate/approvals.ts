@@ -1,6 +1,7 @@
 import { sleep } from '../../base/clock.js';
 import { remedy, SluiceError } from '../../base/errors.js';
 import { canonicalPath, isWithin, parentPath } from '../../base/paths.js';
+import type { AnswerOptions, ApprovalRequest } from '../approval-request.js';
 import { fromWorkspace, OPS } from '../policy/policy.js';
 import type { Question } from '../policy/refusal.js';
 import type { Store } from '../store/store.js';
@@ -12,27 +13,6 @@ const STANDING_MS = 3600_000;
 const POLL_MS = 50;
 /** Further calls are refused at once, so that an agent can't bury the owner. */
 const MAX_WAITING = 100;
-
-export interface ApprovalRequest {
-  readonly id: string;
-  /** An op of the policy, `rename`, `link`, or `continue` for an agent that was paused. */
-  readonly op: string;
-  readonly path: string;
-  readonly agent: string;
-  readonly process: string | null;
-  readonly reason: string | null;
-  readonly requestedAt: Date;
-  /** It is refused then. */
-  readonly expiresAt: Date;
-}
-
-export interface AnswerOptions {
-  /**
-   * A directory that holds the request's path. The answer then covers the same op of that agent on all below it, until
-   * the run ends or, outside a run, for an hour.
-   */
-  readonly below?: string | undefined;
-}
 
 type Answer = 'approve' | 'deny';
 

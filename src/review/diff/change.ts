@@ -34,8 +34,14 @@ export interface Change {
   readonly from?: string;
 }
 
-export function toChange({ path, before, after, from }: Difference): Change {
-  const version = (after ?? before) as Version;
+type Side = Pick<Version, 'mode' | 'size'>;
+type Sides = Pick<Difference, 'path' | 'from'> & {
+  readonly before?: Side | undefined;
+  readonly after?: Side | undefined;
+};
+
+export function toChange({ path, before, after, from }: Sides): Change {
+  const version = (after ?? before) as Side;
   const type = isDirectory(version)
     ? 'directory'
     : isSymlink(version)

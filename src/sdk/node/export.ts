@@ -16,24 +16,17 @@ import {
 } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { pipeline } from 'node:stream/promises';
-import { setImmediate } from 'node:timers/promises';
 import { createGzip } from 'node:zlib';
-import { errorCode, errorMessage, SluiceError, shortPath } from '../../base/errors.js';
-import { checkNewName, PATH_MAX } from '../../base/names.js';
-import { childPath } from '../../base/paths.js';
-import type { Filesystem } from '../../fs/paths/filesystem.js';
-import type { Stats } from '../../fs/paths/stats.js';
+import { errorCode, errorMessage, SluiceError } from '../../base/errors.js';
 import { hostPath } from '../../platform/host-path.js';
 import { refuseOnWindows } from '../../platform/platform.js';
 import { flushToDisk, writeNewFile } from '../../workspace/host-files.js';
-import type { SnapshotReference } from '../snapshot.js';
+import type { SnapshotReference } from '../../workspace/snapshot.js';
+import { type ExportItem, type ExportListing, type ExportSource, pause, unreadable } from './export-source.js';
 
 const TAR = /\.(tar|tar\.gz|tgz)$/i;
 const GZIP = /gz$/i;
 const TAR_BLOCK = 512;
-const WITHOUT_SET_ID = 0o1777;
-const ONE_READ_BYTES = 2 ** 20;
-const LATEST_TIME_MS = 8.64e15;
 
 export interface ExportOptions {
   readonly at?: SnapshotReference | undefined;
@@ -53,53 +46,42 @@ export interface ExportResult {
   readonly damaged: string[];
 }
 
-interface Item {
-  readonly path: string;
-  readonly type: 'Directory' | 'File' | 'SymbolicLink' | 'Link';
-  readonly mode: number;
-  readonly mtime: Date;
-  /** Zero for all but a `File`. */
-  readonly size: number;
-  /** A symbolic link's text, or the path of a hard link's first name. */
-  readonly target: string;
-}
-
 export class Export {
-  /** The root first, and each directory before what it holds. */
-  private readonly items: Item[] = [];
-  private readonly skipped: string[] = [];
-  private readonly damaged: string[] = [];
+  private items: readonly ExportItem[] = [];
   /** The directories made on the host so far. */
   private readonly directories: (string | Buffer)[] = [];
-  private readonly firstNames = new Map<number, string>();
 
   constructor(
-    private readonly fs: Filesystem,
-    private readonly damagedInodes: ReadonlySet<number>,
+    private readonly source: ExportSource,
     private readonly signal: AbortSignal | undefined,
   ) {}
 
   async to(destination: string | NodeJS.WritableStream): Promise<ExportResult> {
-    if (typeof destination === 'string') await this.toPath(resolve(destination));
-    else {
-      await this.list();
-      await pipeline(this.tar(), destination, { signal: this.signal });
-    }
+    const { skipped, damaged } = await (typeof destination === 'string'
+      ? this.toPath(resolve(destination))
+      : this.toStream(destination));
     const files = this.items.filter(({ type }) => type !== 'Directory');
     return {
       files: files.length,
       bytes: files.reduce((sum, { size }) => sum + size, 0),
-      skipped: this.skipped,
-      damaged: this.damaged,
+      skipped,
+      damaged,
     };
   }
 
-  private async toPath(path: string): Promise<void> {
+  private async toStream(destination: NodeJS.WritableStream): Promise<ExportListing> {
+    const listing = await this.list();
+    await pipeline(this.tar(), destination, { signal: this.signal });
+    return listing;
+  }
+
+  private async toPath(path: string): Promise<ExportListing> {
+    let listing: ExportListing;
     const draft = join(dirname(path), `.sluice-${randomBytes(6).toString('hex')}.tmp`);
     try {
       refuseExisting(path);
       // Before there is a draft, which may lie in the project.
-      await this.list();
+      listing = await this.list();
       await (TAR.test(path) ? this.writeTar(draft, GZIP.test(path)) : this.writeTree(draft));
       refuseExisting(path);
       renameSync(draft, path);
@@ -113,56 +95,28 @@ export class Export {
       );
     }
     flushToDisk([dirname(path)], dirname(path));
+    return listing;
   }
 
-  private async list(): Promise<void> {
-    const pending = [{ path: '/', stats: await this.fs.stat('/') }];
-    for (let next = pending.pop(); next; next = pending.pop()) {
-      const { path, stats } = next;
-      try {
-        await this.add(path, stats);
-        if (!stats.isDirectory()) continue;
-        await this.pause();
-        for (const child of (await this.fs.readdirPlus(path)).reverse()) {
-          // Another program may have written any name into the file.
-          checkNewName(child.name);
-          pending.push({ path: childPath(path, child.name), stats: child.stats });
-        }
-      } catch (error) {
-        throw this.unreadable(path, error);
-      }
-    }
-  }
-
-  private async add(path: string, stats: Stats): Promise<void> {
-    const mtime = new Date(Math.max(-LATEST_TIME_MS, Math.min(stats.mtimeMs, LATEST_TIME_MS)));
-    const item = { path, mode: stats.mode & WITHOUT_SET_ID, mtime, size: 0, target: '' };
-    const first = this.firstNames.get(stats.ino);
-    if (stats.isDirectory()) this.items.push({ ...item, type: 'Directory' });
-    else if (stats.isSymbolicLink())
-      this.items.push({ ...item, type: 'SymbolicLink', target: await this.fs.readlink(path) });
-    else if (!stats.isFile()) this.skipped.push(path);
-    else if (this.damagedInodes.has(stats.ino)) this.damaged.push(path);
-    else if (first !== undefined) this.items.push({ ...item, type: 'Link', target: first });
-    else {
-      if (stats.nlink > 1) this.firstNames.set(stats.ino, path);
-      this.items.push({ ...item, type: 'File', size: stats.size });
-    }
+  private async list(): Promise<ExportListing> {
+    const listing = await this.source.list();
+    this.items = listing.items;
+    return listing;
   }
 
   /** Exactly the size that was listed, since a tar's header has promised it. */
-  private async *content({ path, size }: Item): AsyncGenerator<Uint8Array> {
-    let left = size;
+  private async *content(item: ExportItem): AsyncGenerator<Uint8Array> {
+    let left = item.size;
     try {
-      for await (const piece of size > ONE_READ_BYTES ? this.fs.readStream(path) : [await this.fs.readFile(path)]) {
+      for await (const piece of this.source.read(item)) {
         left -= piece.length;
         if (left < 0) break;
-        await this.pause();
+        await pause(this.signal);
         yield piece;
       }
       if (left !== 0) throw new Error('it changed meanwhile');
     } catch (error) {
-      throw this.unreadable(path, error);
+      throw unreadable(item.path, error, this.signal);
     }
   }
 
@@ -223,26 +177,13 @@ export class Export {
     for (const directory of this.directories) chmodSync(directory, 0o700);
     rmSync(draft, { recursive: true, force: true });
   }
-
-  /** Reading never waits for anything, so a signal would not be heard otherwise. */
-  private async pause(): Promise<void> {
-    await setImmediate();
-    this.signal?.throwIfAborted();
-  }
-
-  private unreadable(path: string, error: unknown): unknown {
-    if (this.signal?.aborted) return error;
-    return new SluiceError(
-      errorCode(error) ?? 'ESTALE',
-      `${shortPath(path)} could not be read (${errorMessage(error)}), so the export was given up.`,
-      errorCode(error) === 'ENAMETOOLONG'
-        ? `A path can have ${PATH_MAX} bytes. Move that directory higher up, or remove it.`
-        : 'If a run is changing it, take a snapshot and export that, with --at.',
-    );
-  }
 }
 
 function refuseExisting(path: string): void {
   if (!lstatSync(path, { throwIfNoEntry: false })) return;
   throw new SluiceError('EEXIST', `${path} already exists. Nothing was exported.`, 'Give a name that is free.');
 }
+
+/** As the log gives it. */
+export const nameOf = (destination: string | NodeJS.WritableStream): string =>
+  typeof destination === 'string' ? resolve(destination) : '-';

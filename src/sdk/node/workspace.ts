@@ -23,6 +23,7 @@ import { type Hunk, hunksOf } from '../../review/diff/hunks.js';
 import { diffStat, type FileStat, formatPatch, type OmissionReason } from '../../review/diff/patch.js';
 import { Discard, type DiscardPlan } from '../../review/discard.js';
 import { keepApplied } from '../../review/keep-applied.js';
+import { fileStamps } from '../../review/stamps.js';
 import { Update, type UpdateOptions, type UpdateResult } from '../../review/update/update.js';
 import type { Visibility } from '../../run/explain.js';
 import type { RunOptions, RunResult } from '../../run/options.js';
@@ -35,14 +36,15 @@ import { type ForkOptions, fork } from '../../workspace/fork.js';
 import type { KeyOptions } from '../../workspace/key.js';
 import { LocalWorkspace, type OpenOptions } from '../../workspace/local.js';
 import { type MigrateOptions, type Migration, migrate } from '../../workspace/migrate.js';
+import type { SnapshotReference } from '../../workspace/snapshot.js';
 import { type SqlResult, select } from '../../workspace/sql.js';
 import type { WorkspaceStatus } from '../../workspace/status.js';
 import { damagedInodes } from '../../workspace/stored-files.js';
 import { seqBeforeRun } from '../../workspace/summary/one-run.js';
 import type { LogSummary, SummaryFilter } from '../../workspace/summary/summary.js';
 import { type Agent, PortableWorkspace } from '../portable.js';
-import type { SnapshotReference } from '../snapshot.js';
-import { Export, type ExportOptions, type ExportResult } from './export.js';
+import { Export, type ExportOptions, type ExportResult, nameOf } from './export.js';
+import { type ExportSource, FilesystemSource } from './export-source.js';
 import { openRecovered } from './opening.js';
 
 export type { Agent };
@@ -187,7 +189,7 @@ export class Workspace extends PortableWorkspace {
 
   /** What differs from the project, sorted by path. */
   async changes(selection: Comparing = {}): Promise<Change[]> {
-    return (await this.#differences(selection)).map(toChange);
+    return (await this.differences(selection)).map(toChange);
   }
 
   /** Like `changes`, with those that it leaves out. */
@@ -201,10 +203,29 @@ export class Workspace extends PortableWorkspace {
     return new Update(this.#local.withProject()).run(options);
   }
 
+  /** @internal Both sides of each change. */
+  async differences(selection: Comparing): Promise<Difference[]> {
+    return (await this.#compare(selection)).shown;
+  }
+
   /** @internal Both sides of the change at one path, if there is one. */
   async difference(path: string): Promise<Difference | undefined> {
     const wanted = canonicalPath(path);
-    return (await this.#differences({ paths: [wanted], ignored: true })).find((found) => found.path === wanted);
+    return (await this.differences({ paths: [wanted], ignored: true })).find((found) => found.path === wanted);
+  }
+
+  /** @internal By path, something that differs whenever the stored file does. */
+  stamps(paths?: readonly string[]): Promise<Map<string, string>> {
+    return fileStamps(this.#local, paths);
+  }
+
+  /** @internal Differs whenever the changes may. The log alone won't do: a write is logged only when its file is closed. */
+  async version(): Promise<string> {
+    const { rows } = await this.sql(
+      `SELECT (SELECT hash FROM sluice_audit ORDER BY seq DESC LIMIT 1), total(size), total(ctime), total(ctime_nsec)
+       FROM fs_inode`,
+    );
+    return rows.join();
   }
 
   /** @internal What the person has done to a file that stops the workspace's change to it, if anything. */
@@ -215,11 +236,11 @@ export class Workspace extends PortableWorkspace {
   /** The changes as a patch that `git apply` takes. */
   async *patch(options: PatchOptions = {}): AsyncIterable<Uint8Array> {
     const workTree = this.base === undefined ? undefined : await findWorkTree(this.base);
-    yield* formatPatch(await this.#differences(options), options.onOmitted ?? (() => {}), workTree);
+    yield* formatPatch(await this.differences(options), options.onOmitted ?? (() => {}), workTree);
   }
 
   async diffStat(selection: Comparing = {}): Promise<FileStat[]> {
-    return diffStat(await this.#differences(selection));
+    return diffStat(await this.differences(selection));
   }
 
   /** Writes the changes to the project, merged with its own. Rejects with `ApplyRefused`, having written nothing. */
@@ -265,16 +286,27 @@ export class Workspace extends PortableWorkspace {
   /** All that the workspace shows, as a new directory, a `.tar`, `.tar.gz` or `.tgz`, or a tar on a stream. */
   async export(destination: string | NodeJS.WritableStream, options: ExportOptions = {}): Promise<ExportResult> {
     const { at, signal } = options;
-    const result = await this.#local.withLease(async () => {
-      const { fs } = at === undefined ? this : await this.at(at);
-      const damaged = options.partial
-        ? new Set<number>()
-        : await damagedInodes(at === undefined ? this.#local : await this.#local.at(at));
-      return new Export(fs, damaged, signal).to(destination);
-    }, CONSISTENT);
-    const detail = { destination: typeof destination === 'string' ? resolve(destination) : '-', snapshot: at };
-    await this.write(async ({ audit }, owner) => audit.append(owner, { op: 'export', path: '/', detail }));
+    const result = await this.#local.withLease(
+      async () => new Export(await this.exportSource(options), signal).to(destination),
+      CONSISTENT,
+    );
+    await this.logExport(nameOf(destination), at);
     return result;
+  }
+
+  /** @internal */
+  async exportSource({ at, partial, signal }: ExportOptions): Promise<ExportSource> {
+    const { fs } = at === undefined ? this : await this.at(at);
+    const damaged = partial
+      ? new Set<number>()
+      : await damagedInodes(at === undefined ? this.#local : await this.#local.at(at));
+    return new FilesystemSource(fs, damaged, signal);
+  }
+
+  /** @internal */
+  logExport(destination: string, snapshot: SnapshotReference | undefined): Promise<void> {
+    const detail = { destination, snapshot };
+    return this.write(async ({ audit }, owner) => audit.append(owner, { op: 'export', path: '/', detail }));
   }
 
   /** Copies host files and directories into a channel's `input/`, also during a run. */
@@ -340,10 +372,6 @@ export class Workspace extends PortableWorkspace {
     return gone;
   }
 
-  async #differences(selection: Comparing): Promise<Difference[]> {
-    return (await this.#compare(selection)).shown;
-  }
-
   async #compare(selection: Comparing): Promise<{ shown: Difference[]; ignored: Difference[] }> {
     const { from, to, ignored } = selection;
     const local = this.#local;
@@ -362,7 +390,7 @@ export class Workspace extends PortableWorkspace {
   }
 
   async #differencesFor(actor: Actor, area: string): Promise<Difference[]> {
-    const diffEntries = (await this.#differences({ paths: [area] })) as DiffEntry[];
+    const diffEntries = (await this.differences({ paths: [area] })) as DiffEntry[];
     return actor.transact('read', async (_vfs, caller) => {
       actor.admit();
       const shown: Difference[] = [];

@@ -1,10 +1,10 @@
 import type { ApplyOptions, ApplyResult } from '../../review/apply/apply.js';
 import { ApplyRefused, type Objection } from '../../review/apply/refusal.js';
-import type { Workspace } from '../../sdk/node/workspace.js';
+import type { Reviewed } from './reviewed.js';
 
 /** What an apply would do once the person has trusted the files that need it, and which those are. */
 export async function dryRun(
-  workspace: Workspace,
+  workspace: Reviewed,
   options: ApplyOptions,
 ): Promise<{ plan: ApplyResult | ApplyRefused; untrusted: readonly Objection[] }> {
   const tryOut = (trust: boolean): Promise<ApplyResult | ApplyRefused> =>

@@ -14,9 +14,11 @@ export type { Some } from './some.js';
 
 export interface Listed {
   readonly id: string;
-  /** Its file, by which every call names it. */
+  /** Its file or its URL, by which every call names it. */
   readonly path: string;
   readonly base: string | null;
+  /** The host of the gateway that has it. */
+  readonly gateway?: string;
   readonly isEncrypted: boolean;
   readonly isLive: boolean;
   readonly size: number;

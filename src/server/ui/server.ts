@@ -12,7 +12,7 @@ import { serveLocally } from '../mcp/local-http.js';
 import { callsOf } from './calls.js';
 import { type CommandLine, Review } from './changes/review.js';
 import type { Failure } from './protocol.js';
-import type { WorkspacePool } from './workspace-pool.js';
+import type { ReviewedPool } from './reviewed.js';
 
 const PAGE = fileURLToPath(new URL('../../web/', import.meta.url));
 const MAX_REQUEST_BYTES = 4 * 2 ** 20;
@@ -42,8 +42,13 @@ interface Page {
 }
 
 /** The page's own files are no secret. All else needs a token that is made here and kept only in memory. */
-export async function servePage(pool: WorkspacePool, commandLine: CommandLine, port: number): Promise<Page> {
+export async function servePage(pool: ReviewedPool, commandLine: CommandLine, port: number): Promise<Page> {
   const html = readFileSync(`${PAGE}index.html`, 'utf8');
+  const underWay = new Set<Promise<unknown>>();
+  const tracked = <T>(call: Promise<T>): Promise<T> => {
+    underWay.add(call);
+    return call.finally(() => underWay.delete(call));
+  };
   const routes = new Hono()
     .onError(explain)
     .use(HEADERS)
@@ -54,12 +59,12 @@ export async function servePage(pool: WorkspacePool, commandLine: CommandLine, p
     })
     .get('/', (context) => context.html(html))
     .post('/api/workspaces', (context) => context.json(pool.list()))
-    .post('/api/waiting', async (context) => context.json(await pool.waiting()));
+    .post('/api/waiting', async (context) => context.json(await tracked(pool.waiting())));
   for (const [name, handle] of Object.entries(callsOf(new Review(commandLine)))) {
     routes.post(`/api/${name}`, async (context) => {
       const body: unknown = await context.req.json();
       const { workspace: path } = z.object({ workspace: z.string() }).parse(body);
-      return context.json(await pool.use<object>(path, (workspace) => handle(workspace, body)));
+      return context.json(await tracked(pool.use<object>(path, (workspace) => handle(workspace, body))));
     });
   }
 
@@ -69,9 +74,9 @@ export async function servePage(pool: WorkspacePool, commandLine: CommandLine, p
     link: `${origin}/#token=${token}`,
     async close(): Promise<void> {
       server.close();
-      await pool.idle();
+      await Promise.allSettled(underWay);
       server.closeAllConnections();
-      await pool.idle();
+      await Promise.allSettled(underWay);
     },
   };
 }

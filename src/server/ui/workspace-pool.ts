@@ -11,11 +11,11 @@ import {
   sizeOnDisk,
 } from '../../workspace/catalog/catalog.js';
 import type { Listing, Waiting } from './protocol.js';
+import type { ReviewedPool } from './reviewed.js';
 
 /** The workspaces that the page may use: those that `sluice ls` lists, and the one that it was started on. */
-export class WorkspacePool {
+export class WorkspacePool implements ReviewedPool {
   private readonly opened = new Map<string, { workspace: Promise<Workspace>; users: number }>();
-  private readonly uses = new Set<Promise<unknown>>();
 
   constructor(
     private readonly first: Entry | undefined,
@@ -48,18 +48,7 @@ export class WorkspacePool {
   }
 
   /** A file is open only while calls use it, so a page that is left open keeps nobody from moving or removing it. */
-  use<T>(path: string, work: (workspace: Workspace) => Promise<T>): Promise<T> {
-    const use = this.withShared(path, work).finally(() => this.uses.delete(use));
-    this.uses.add(use);
-    return use;
-  }
-
-  /** Waits for the calls that are under way. */
-  async idle(): Promise<void> {
-    await Promise.allSettled(this.uses);
-  }
-
-  private async withShared<T>(path: string, work: (workspace: Workspace) => Promise<T>): Promise<T> {
+  async use<T>(path: string, work: (workspace: Workspace) => Promise<T>): Promise<T> {
     const shared = this.opened.get(path) ?? { workspace: this.open(this.find(path)), users: 0 };
     this.opened.set(path, shared);
     shared.users++;

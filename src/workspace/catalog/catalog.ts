@@ -33,7 +33,7 @@ export interface Entry {
   readonly path: string;
 }
 
-interface Lookup {
+export interface Lookup {
   /** The caller destroys something, so an id found in two places is refused instead of guessed. */
   readonly unique?: boolean;
   /** The caller acts on the current project, so an id of another project's workspace is refused. */
@@ -44,6 +44,12 @@ interface Lookup {
 export function findWorkspace(reference: string | undefined, lookup: Lookup = {}): Entry {
   const entry = reference === undefined ? latestWorkspace() : lookUpWorkspace(reference, lookup);
   if (entry) return entry;
+  if (/^https?:\/\//i.test(reference ?? ''))
+    throw new SluiceError(
+      'usage',
+      "This needs a workspace on this machine, not a gateway's URL.",
+      'Give an id or a path.',
+    );
   throw new SluiceError(
     'unknown-workspace',
     reference === undefined ? `${process.cwd()} has no workspace yet.` : `There is no workspace ${reference}.`,
@@ -80,9 +86,9 @@ export function listWorkspaces(): Entry[] {
 /** The shortest reference that every command takes to mean this workspace. */
 export function referenceTo({ id, path }: Entry): string {
   const found = ID.test(id) && !id.startsWith('-') ? entriesWithId(id) : [];
+  if (found.length !== 1 || found[0]?.path !== path) return path;
   const base = bindingProject(path);
-  const isNearby = base === undefined || isWithin(process.cwd(), base);
-  return found.length === 1 && found[0]?.path === path && isNearby ? id : path;
+  return base === undefined || isWithin(process.cwd(), base) ? id : path;
 }
 
 /** The directory that a workspace overlays. Nothing if it has none, or can't be read: opening it says why. */

@@ -2,15 +2,16 @@ import { resolve } from 'node:path';
 import { errorCode, SluiceError } from '../../../base/errors.js';
 import { isWithin } from '../../../base/paths.js';
 import { listLive } from '../../../mount/registry.js';
-import { type Entry, findWorkspace, idOf, listWorkspaces } from '../../../workspace/catalog/catalog.js';
-import { withWorkspace } from '../../open.js';
+import { type Entry, idOf, listWorkspaces } from '../../../workspace/catalog/catalog.js';
+import { withAnyWorkspace, withWorkspace } from '../../open.js';
+import type { TokenOptions } from '../../remote.js';
 import { printableName } from '../../terminal/escape.js';
 import { notice, print, printJsonArray, printTable } from '../../terminal/output.js';
 
 const ANSWERED = { approve: 'Approved', deny: 'Denied' };
 
-export function approvals(reference: string | undefined, options: { json?: boolean }): Promise<void> {
-  return withWorkspace(findWorkspace(reference), async (workspace) => {
+export function approvals(reference: string | undefined, options: TokenOptions & { json?: boolean }): Promise<void> {
+  return withAnyWorkspace(reference, options, async (workspace) => {
     const waiting = await workspace.approvals();
     if (options.json) return printJsonArray(waiting);
     if (waiting.length === 0) return notice(`Nothing in ${workspace.id} waits for an answer.`);
@@ -31,12 +32,11 @@ export function approvals(reference: string | undefined, options: { json?: boole
 export async function answer(
   verb: 'approve' | 'deny',
   id: string,
-  options: { workspace?: string; below?: string },
+  options: TokenOptions & { workspace?: string; below?: string },
 ): Promise<void> {
-  const entry = options.workspace === undefined ? await findRequest(id) : findWorkspace(options.workspace);
-  await withWorkspace(entry, async (workspace) => {
+  await withAnyWorkspace(options.workspace ?? (await findRequest(id)).path, options, async (workspace, entry) => {
     const request = (await workspace.approvals()).find((waiting) => waiting.id === id);
-    const below = options.below && fromRoot(workspace.base, options.below);
+    const below = options.below && fromRoot('base' in workspace ? workspace.base : undefined, options.below);
     await workspace[verb](id, { below });
     const more = below === undefined ? '' : `, and the same below ${printableName(below)},`;
     await print(
@@ -64,7 +64,7 @@ async function findRequest(id: string): Promise<Entry> {
     'unknown-request',
     `No request ${id} is waiting. It may have been answered, or have run out of time.`,
     'List them: sluice approvals WS',
-    'For a workspace that sluice ls does not show, add --workspace PATH. For an encrypted one, give its key.',
+    'For a workspace that sluice ls does not show, add --workspace PATH or --workspace URL. For an encrypted one, give its key.',
   );
 }
 

@@ -1,4 +1,5 @@
 import { errorCode, SluiceError, shortList } from '../../../base/errors.js';
+import type { RemoteWorkspace } from '../../../client/workspace.js';
 import type { Workspace } from '../../../sdk/node/workspace.js';
 import {
   deleteWorkspace,
@@ -11,8 +12,9 @@ import {
 import { hasUsedHome } from '../../../workspace/catalog/home-contents.js';
 import { readActivity } from '../../../workspace/catalog/summary.js';
 import { parseDuration } from '../../../workspace/policy/quantities.js';
-import { type Loss, lossOnRemoval, lossUnlessNamed, undoableApply } from '../../losses.js';
+import { type Loss, lossOnRemoteRemoval, lossOnRemoval, lossUnlessNamed, undoableApply } from '../../losses.js';
 import { ANY_KIND, refuseIfLive, withWorkspace, workspaceWord } from '../../open.js';
+import { connectTo, entryOf, isUrl, refuseKeys, type TokenOptions, takeToken } from '../../remote.js';
 import { showActivity } from '../../terminal/activity.js';
 import { explain, printFailure } from '../../terminal/failure.js';
 import { canAsk, confirm } from '../../terminal/interaction.js';
@@ -30,7 +32,7 @@ const NO_FAULT = new Set([
   'own-data',
 ]);
 
-export interface RmOptions {
+export interface RmOptions extends TokenOptions {
   force?: boolean;
   dryRun?: boolean;
   applied?: boolean;
@@ -43,13 +45,19 @@ export function rm(references: readonly string[], options: RmOptions): Promise<v
 
 async function removeNamed(references: readonly string[], options: RmOptions): Promise<void> {
   // All are found first, so that a mistyped name removes nothing.
-  const entries = withoutRepeats(references.map((reference) => findWorkspace(reference, { unique: true })));
+  const remotes = await findRemotes(references, options);
+  const names = references.filter((reference) => !isUrl(reference));
+  const entries = withoutRepeats(names.map((name) => findWorkspace(name, { unique: true })));
   const listed = new Set(listWorkspaces().map(({ path }) => path));
   // Outside Sluice's own directories, not even --force deletes a file that doesn't open as a workspace.
   for (const entry of entries) if (!listed.has(entry.path)) await withWorkspace(entry, async () => {});
-  for (const entry of entries) {
-    await remove(entry, options, true).catch((error) => {
-      if (entries.length === 1 || errorCode(error) === 'output-closed') throw error;
+  const removals = [
+    ...entries.map((entry) => () => remove(entry, options, true)),
+    ...remotes.map((remote) => () => removeRemote(remote, options)),
+  ];
+  for (const removal of removals) {
+    await removal().catch((error) => {
+      if (removals.length === 1 || errorCode(error) === 'output-closed') throw error;
       printFailure(error);
       process.exitCode = 1;
     });
@@ -104,13 +112,49 @@ async function remove(entry: Entry, { force, dryRun }: RmOptions, isNamed: boole
     notice(`The agent's conversations and installed tools go with ${entry.id}, since they are in its private home.`);
   if (dryRun) return print(`Would remove ${entry.id}`);
   // A script that applies and then removes is stopped only by a loss of work.
-  if (!force && canAsk() && (loss || (endsUndo && isNamed))) {
-    if (loss) notice(loss.cause);
-    if (!(await confirm('Remove it?'))) throw new SluiceError('declined', 'Nothing was done.');
-  }
+  if (!force && canAsk() && (loss || (endsUndo && isNamed))) await ask(loss);
   refuseIfLive(entry);
   await deleteWorkspace(entry.path);
   await print(`Removed ${entry.id}`);
+}
+
+async function findRemotes(references: readonly string[], options: RmOptions): Promise<RemoteWorkspace[]> {
+  const urls = references.filter(isUrl);
+  if (urls.length === 0) return [];
+  if (urls.length === references.length) refuseKeys(options);
+  const token = takeToken(options);
+  const remotes = await Promise.all(urls.map((url) => connectTo(url, token)));
+  if (new Set(remotes.map(({ url }) => new URL(url).origin)).size > 1)
+    throw new SluiceError(
+      'usage',
+      'These URLs name several gateways, and a token is for one.',
+      'Give one command for each.',
+    );
+  for (const remote of remotes) await lossOnRemoteRemoval(remote).catch(unlessInUse);
+  return [...new Map(remotes.map((remote) => [remote.url, remote])).values()];
+}
+
+function unlessInUse(error: unknown): void {
+  if (errorCode(error) !== 'workspace-in-use') throw error;
+}
+
+async function removeRemote(remote: RemoteWorkspace, { force, dryRun }: RmOptions): Promise<void> {
+  const loss = await lossOnRemoteRemoval(remote);
+  if (loss && !force && (dryRun || !canAsk())) throw refusal(entryOf(remote), loss);
+  if (dryRun) return print(`Would remove ${remote.id}`);
+  if (loss && !force) {
+    await ask(loss);
+    // A run may have begun while the question stood.
+    await lossOnRemoteRemoval(remote);
+  }
+  // Without a loss that was accepted, the gateway looks again in the transaction that shuts the agents out.
+  await remote.delete({ force: force || loss !== undefined });
+  await print(`Removed ${remote.id}`);
+}
+
+async function ask(loss: Loss | undefined): Promise<void> {
+  if (loss) notice(loss.cause);
+  if (!(await confirm('Remove it?'))) throw new SluiceError('declined', 'Nothing was done.');
 }
 
 const NO_SIDE_EFFECTS = { endsUndo: false, hadAgent: false };

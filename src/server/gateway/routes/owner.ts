@@ -1,13 +1,15 @@
 import { z } from '@hono/zod-openapi';
 import type { AuditEvent } from '../../../fs/store/audit-log.js';
 import type { Workspace } from '../../../sdk/node/workspace.js';
-import { toSnapshot } from '../../../sdk/snapshot.js';
+import { toSnapshot } from '../../../workspace/snapshot.js';
 import { type Api, count, flag, isSet, pageSize, WORKSPACE } from '../api.js';
 import type { Call } from '../call.js';
 
 const access = 'owner';
 const headers = ['Idempotency-Key'];
 const text = z.string().optional();
+const MAX_NAMED = 1000;
+export const SNAPSHOT_REFERENCE = z.union([z.int(), z.string()]).describe("A snapshot's number or name");
 const SNAPSHOT = z.object({
   id: z.int(),
   name: text,
@@ -105,6 +107,35 @@ export function addSnapshotRoutes(api: Api): void {
       });
     },
   );
+
+  api.route(
+    {
+      id: 'deleteSnapshots',
+      method: 'post',
+      path: `${path}/remove`,
+      summary: 'Remove several snapshots, or none if one is unknown',
+      access,
+      headers,
+      body: z.strictObject({
+        snapshots: SNAPSHOT_REFERENCE.array().max(MAX_NAMED).default([]),
+        automatic: z.boolean().default(false).describe('Also all that nobody asked for'),
+      }),
+      answer: z.object({ snapshots: SNAPSHOT.array() }),
+    },
+    async (call) => {
+      call.makesRoom = true;
+      const place = await call.place();
+      const { snapshots } = place.opened.store;
+      return call.change(place, 'snapshot', async () => {
+        const [all, named] = [await snapshots.list(), new Set<number>()];
+        for (const reference of call.body.snapshots) named.add((await snapshots.find(reference, all)).id);
+        const removed = await snapshots.remove(
+          ({ id, kind }) => named.has(id) || (call.body.automatic && kind !== 'manual'),
+        );
+        return { snapshots: removed.map(toSnapshot) };
+      });
+    },
+  );
 }
 
 export function addAuditRoutes(api: Api): void {
@@ -180,8 +211,14 @@ export function addApprovalRoutes(api: Api): void {
       path: `${path}/{request}`,
       summary: 'Answer a waiting call',
       access,
-      body: z.strictObject({ answer: z.enum(['approve', 'deny']) }),
+      body: z.strictObject({
+        answer: z.enum(['approve', 'deny']),
+        below: text.describe(
+          'A directory that holds the path. The answer then covers the same op of that agent on all below it',
+        ),
+      }),
     },
-    async (call) => (await workspaceOf(call))[call.body.answer](call.params.request as string),
+    async (call) =>
+      (await workspaceOf(call))[call.body.answer](call.params.request as string, { below: call.body.below }),
   );
 }

@@ -1,11 +1,10 @@
 import { SluiceError } from '../../../base/errors.js';
 import { ApplyRefused } from '../../../review/apply/refusal.js';
-import { fileStamps } from '../../../review/stamps.js';
-import type { Workspace } from '../../../sdk/node/workspace.js';
 import type { Input, Output, TreePage } from '../protocol.js';
+import type { Reviewed } from '../reviewed.js';
 import { Cache } from './cache.js';
 import { ChangeTree, type Conflicts } from './change-tree.js';
-import { hashOf, isProjectTouched, projectVersion, workspaceVersion } from './stamps.js';
+import { hashOf, isProjectTouched, projectVersion } from './stamps.js';
 
 interface Listed {
   readonly version: string;
@@ -33,14 +32,11 @@ export class ChangeListing {
     for (const cache of [this.trees, this.projectVersions, this.plans]) cache.forget();
   }
 
-  async page(workspace: Workspace, request: Input<'tree'>): Promise<TreePage> {
+  async page(workspace: Reviewed, request: Input<'tree'>): Promise<TreePage> {
     const { version, tree, canUndo } = await this.listed(workspace);
     const found = this.foundIn(workspace);
     const { total, rows } = tree.page(request, found.conflicts);
-    const stamps = await fileStamps(
-      workspace.core,
-      rows.map(({ path }) => path),
-    );
+    const stamps = await workspace.stamps(rows.map(({ path }) => path));
     return {
       version: version + found.version,
       tally: tree.tally,
@@ -52,13 +48,13 @@ export class ChangeListing {
     };
   }
 
-  async matching(workspace: Workspace, { path, filter }: Input<'matching'>): Promise<Output<'matching'>> {
+  async matching(workspace: Reviewed, { path, filter }: Input<'matching'>): Promise<Output<'matching'>> {
     const { tree } = await this.listed(workspace);
     return { paths: tree.matching(path, filter, this.foundIn(workspace).conflicts) };
   }
 
   /** Plans again only when the workspace has changed, or the project at one of the changed paths. */
-  async findConflicts(workspace: Workspace): Promise<Output<'findConflicts'>> {
+  async findConflicts(workspace: Reviewed): Promise<Output<'findConflicts'>> {
     const { path } = workspace;
     const { version, tree } = await this.listed(workspace);
     const project = await this.projectVersions.get(path, undefined, () => projectVersion(workspace, tree));
@@ -72,12 +68,12 @@ export class ChangeListing {
     return { version: found.version };
   }
 
-  private foundIn({ path }: Workspace): Found {
+  private foundIn({ path }: Reviewed): Found {
     return this.found.get(path) ?? NONE_FOUND;
   }
 
-  private async listed(workspace: Workspace): Promise<Listed> {
-    const version = await workspaceVersion(workspace);
+  private async listed(workspace: Reviewed): Promise<Listed> {
+    const version = hashOf(await workspace.version());
     return this.trees.get(workspace.path, version, async () => ({
       version,
       tree: new ChangeTree(await workspace.changes()),
@@ -86,7 +82,7 @@ export class ChangeListing {
   }
 }
 
-async function conflictsOf(workspace: Workspace): Promise<Conflicts> {
+async function conflictsOf(workspace: Reviewed): Promise<Conflicts> {
   try {
     await workspace.apply({ trust: true, dryRun: true });
   } catch (error) {

@@ -4,9 +4,9 @@ import { SluiceError } from '../../../base/errors.js';
 import type { ApplyOptions, ApplyResult } from '../../../review/apply/apply.js';
 import { ApplyRefused, type Objection } from '../../../review/apply/refusal.js';
 import type { Change } from '../../../review/diff/change.js';
-import type { Workspace } from '../../../sdk/node/workspace.js';
 import { dryRun } from '../dry-run.js';
 import type { Marks } from '../protocol.js';
+import type { Reviewed } from '../reviewed.js';
 import { ChangeTree } from './change-tree.js';
 import { hashOf } from './stamps.js';
 
@@ -18,7 +18,7 @@ export interface Planned {
   readonly notes?: readonly string[];
 }
 
-export async function choose(workspace: Workspace, chosen: Marks): Promise<{ paths: string[]; changes: Change[] }> {
+export async function choose(workspace: Reviewed, chosen: Marks): Promise<{ paths: string[]; changes: Change[] }> {
   const tree = new ChangeTree(await workspace.changes());
   const paths = tree.areas(chosen);
   const changes = paths.flatMap((path) => tree.changesWithin(path));
@@ -26,7 +26,7 @@ export async function choose(workspace: Workspace, chosen: Marks): Promise<{ pat
   return { paths, changes };
 }
 
-export async function planApply(workspace: Workspace, chosen: Marks, branch: ApplyOptions['branch']): Promise<Planned> {
+export async function planApply(workspace: Reviewed, chosen: Marks, branch: ApplyOptions['branch']): Promise<Planned> {
   const { paths, changes } = await choose(workspace, chosen);
   const { plan, untrusted } = await dryRun(workspace, { paths, branch });
   if (plan instanceof ApplyRefused) return { fingerprint: '', changes, conflicts: plan.conflicts, untrusted };
@@ -34,7 +34,7 @@ export async function planApply(workspace: Workspace, chosen: Marks, branch: App
 }
 
 /** The fingerprint tells one apply from a later one of the same files. */
-export async function planUndo(workspace: Workspace): Promise<Planned> {
+export async function planUndo(workspace: Reviewed): Promise<Planned> {
   const apply = (await workspace.snapshots()).findLast(({ kind }) => kind === 'apply');
   const changes = await workspace.undoApply({ dryRun: true });
   return { fingerprint: hashOf([apply, changes]), changes };

@@ -1,10 +1,9 @@
 import { isDirectory } from '../../../fs/mode.js';
 import { changedSinceShown, UpdateRefused } from '../../../review/apply/refusal.js';
 import type { Change } from '../../../review/diff/change.js';
-import { fileStamps } from '../../../review/stamps.js';
 import type { UpdateResult } from '../../../review/update/update.js';
-import type { Workspace } from '../../../sdk/node/workspace.js';
 import type { ChangeLine, Input, Outcome, Output, Preview, Settlement, Some } from '../protocol.js';
+import type { Reviewed } from '../reviewed.js';
 import { some } from '../some.js';
 import { countOf } from './change-tree.js';
 import { ChangeListing } from './listing.js';
@@ -21,11 +20,11 @@ interface FoldedRow extends Pick<Change, 'path' | 'status' | 'type'> {
 /** What the page checks and says just as the command line does. */
 export interface CommandLine {
   /** Rejects if these changes can't be discarded now, and otherwise says what would be lost with them. */
-  checkDiscard(workspace: Workspace, changes: readonly Change[]): Promise<string[]>;
+  checkDiscard(workspace: Reviewed, changes: readonly Change[]): Promise<string[]>;
   /** A row for each rename, `.git` and ignored tree. */
   fold(changes: readonly Change[], project: string | undefined): Promise<readonly FoldedRow[]>;
   /** The outcome, and then any remarks. */
-  reportUpdate(workspace: Workspace, result: UpdateResult, settlement: Settlement | undefined): string[];
+  reportUpdate(workspace: Reviewed, result: UpdateResult, settlement: Settlement | undefined): string[];
 }
 
 /** Applying, discarding, undoing and updating. An action is refused unless it still matches its preview. */
@@ -41,9 +40,9 @@ export class Review {
     this.listing.forget();
   }
 
-  async preview(workspace: Workspace, request: Input<'preview'>): Promise<Preview> {
+  async preview(workspace: Reviewed, request: Input<'preview'>): Promise<Preview> {
     // Before the plan, so that a write between the two counts as news later.
-    const stored = await fileStamps(workspace.core);
+    const stored = await workspace.stamps();
     const { fingerprint, changes, conflicts = [], untrusted = [], notes = [] } = await this.plan(workspace, request);
     const stamps = new Map(changes.map(({ path }) => [path, stored.get(path) ?? 'deleted']));
     const earlier = request.since === fingerprint ? undefined : this.previews.get(request.since ?? '');
@@ -62,14 +61,14 @@ export class Review {
     };
   }
 
-  async apply(workspace: Workspace, { chosen, branch, fingerprint, trust }: Input<'apply'>): Promise<Outcome> {
+  async apply(workspace: Reviewed, { chosen, branch, fingerprint, trust }: Input<'apply'>): Promise<Outcome> {
     const { paths } = await choose(workspace, chosen);
     const result = await workspace.apply({ paths, branch, trust, digest: fingerprint });
     this.forget();
     return { count: countOf(result.applied), notes: some(notesOn(result)) };
   }
 
-  async discard(workspace: Workspace, { chosen, fingerprint }: Input<'discard'>): Promise<Outcome> {
+  async discard(workspace: Reviewed, { chosen, fingerprint }: Input<'discard'>): Promise<Outcome> {
     const { paths, changes } = await choose(workspace, chosen);
     await this.commandLine.checkDiscard(workspace, changes);
     const discarded = await workspace.discard({ paths, digest: fingerprint });
@@ -77,14 +76,14 @@ export class Review {
     return { count: countOf(discarded), notes: NONE };
   }
 
-  async undoApply(workspace: Workspace, { fingerprint }: Input<'undoApply'>): Promise<Outcome> {
+  async undoApply(workspace: Reviewed, { fingerprint }: Input<'undoApply'>): Promise<Outcome> {
     if ((await planUndo(workspace)).fingerprint !== fingerprint) throw changedSinceShown();
     const undone = await workspace.undoApply();
     this.forget();
     return { count: countOf(undone), notes: NONE };
   }
 
-  async update(workspace: Workspace, { settlement, shown = '' }: Input<'update'>): Promise<Output<'update'>> {
+  async update(workspace: Reviewed, { settlement, shown = '' }: Input<'update'>): Promise<Output<'update'>> {
     try {
       const result = await workspace.update({ conflicts: settlement, shown: settlement && shown });
       this.forget();
@@ -96,7 +95,7 @@ export class Review {
     }
   }
 
-  private async plan(workspace: Workspace, { action, chosen, branch }: Input<'preview'>): Promise<Planned> {
+  private async plan(workspace: Reviewed, { action, chosen, branch }: Input<'preview'>): Promise<Planned> {
     if (action === 'apply') return planApply(workspace, chosen, branch);
     if (action === 'undo') return planUndo(workspace);
     const { paths } = await choose(workspace, chosen);
@@ -104,7 +103,7 @@ export class Review {
     return { fingerprint: digest, changes, notes: await this.commandLine.checkDiscard(workspace, changes) };
   }
 
-  private async linesOf(workspace: Workspace, changes: readonly Change[], isApply: boolean): Promise<Some<ChangeLine>> {
+  private async linesOf(workspace: Reviewed, changes: readonly Change[], isApply: boolean): Promise<Some<ChangeLine>> {
     const rows = await this.commandLine.fold(changes, workspace.base);
     // When not all fit, what is new can't crowd out what is deleted or edited.
     const gravestFirst = ['deleted', 'modified', 'added'].flatMap((kind) =>
@@ -112,7 +111,7 @@ export class Review {
     );
     const { first, total } = some(rows.length > some(rows).first.length ? gravestFirst : rows);
     const lines = first.map(({ path, status, type, folded, renamed }): ChangeLine => {
-      const current = isApply && status === 'modified' && !folded ? workspace.core.layers?.host.stat(path) : undefined;
+      const current = isApply && status === 'modified' && !folded ? workspace.core?.layers?.host.stat(path) : undefined;
       const isReplaced = current && isDirectory(current) !== (type === 'directory');
       return {
         path,

@@ -4,7 +4,7 @@ import { createHash } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
 import { isDirectory } from '../../../fs/mode.js';
 import { hasProjectMovedOn } from '../../../review/stamps.js';
-import type { Workspace } from '../../../sdk/node/workspace.js';
+import type { Reviewed } from '../reviewed.js';
 import type { ChangeTree } from './change-tree.js';
 
 const STATS_PER_SLICE = 500;
@@ -12,18 +12,9 @@ const STATS_PER_SLICE = 500;
 export const hashOf = (value: unknown): string =>
   createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 32);
 
-/** The log alone won't do: a write is logged only when its file is closed. */
-export async function workspaceVersion(workspace: Workspace): Promise<string> {
-  const { rows } = await workspace.sql(
-    `SELECT (SELECT hash FROM sluice_audit ORDER BY seq DESC LIMIT 1), total(size), total(ctime), total(ctime_nsec)
-     FROM fs_inode`,
-  );
-  return hashOf(rows);
-}
-
 /** Differs whenever the project does at a changed path. Other calls are served meanwhile. */
-export async function projectVersion(workspace: Workspace, tree: ChangeTree): Promise<string> {
-  const host = workspace.core.layers?.host;
+export async function projectVersion(workspace: Reviewed, tree: ChangeTree): Promise<string> {
+  const host = workspace.core?.layers?.host;
   const hash = createHash('sha256');
   let seen = 0;
   const note = (path: string): boolean => {
@@ -36,7 +27,8 @@ export async function projectVersion(workspace: Workspace, tree: ChangeTree): Pr
 }
 
 /** Whether the project has moved on at any changed path, since the workspace changed it. */
-export async function isProjectTouched({ core }: Workspace, tree: ChangeTree): Promise<boolean> {
+export async function isProjectTouched({ core }: Reviewed, tree: ChangeTree): Promise<boolean> {
+  if (!core) return false;
   const host = core.layers?.host;
   let isTouched = false;
   const note = (path: string): boolean => {

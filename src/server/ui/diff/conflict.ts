@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
-import type { Workspace } from '../../../sdk/node/workspace.js';
+import type { Reviewed } from '../reviewed.js';
 import type { ShownConflict } from './protocol.js';
 import { changeOf, compare, toSide } from './sides.js';
 
-export async function conflictOf(workspace: Workspace, path: string): Promise<ShownConflict | null> {
+export async function conflictOf(workspace: Reviewed, path: string): Promise<ShownConflict | null> {
   const conflict = await workspace.conflict(path);
   if (!conflict) return null;
   const { objections, lines, ours, digest } = conflict;

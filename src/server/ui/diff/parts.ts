@@ -2,14 +2,14 @@ import { invalidArgument } from '../../../base/errors.js';
 import { PERMISSIONS } from '../../../fs/mode.js';
 import type { ApplyOptions, ApplyResult } from '../../../review/apply/apply.js';
 import { ApplyRefused, changedSinceShown } from '../../../review/apply/refusal.js';
-import type { Workspace } from '../../../sdk/node/workspace.js';
 import { dryRun } from '../dry-run.js';
 import type { Input } from '../protocol.js';
+import type { Reviewed } from '../reviewed.js';
 import { some } from '../some.js';
 import { conflictOf } from './conflict.js';
 import type { FilePart, PartOutcome, PartPreview } from './protocol.js';
 
-export async function previewPart(workspace: Workspace, part: FilePart): Promise<PartPreview> {
+export async function previewPart(workspace: Reviewed, part: FilePart): Promise<PartPreview> {
   const { plan, untrusted } = await dryRun(workspace, optionsFor(part));
   // After the dry run, so that its digest can't stand for a later state than the one checked.
   const replacesWhole = await checkShown(workspace, part);
@@ -22,7 +22,7 @@ export async function previewPart(workspace: Workspace, part: FilePart): Promise
 }
 
 export async function applyPart(
-  workspace: Workspace,
+  workspace: Reviewed,
   { part, digest, trust }: Input<'applyPart'>,
 ): Promise<PartOutcome> {
   return outcomeOf(await workspace.apply({ ...optionsFor(part), digest, trust }));
@@ -38,7 +38,7 @@ function optionsFor(part: FilePart): ApplyOptions {
  * Resolves to whether the agent's side wins the whole file. Hunks need no check: an id stands for its hunk's text, and
  * the apply refuses one that is gone.
  */
-async function checkShown(workspace: Workspace, part: FilePart): Promise<boolean> {
+async function checkShown(workspace: Reviewed, part: FilePart): Promise<boolean> {
   if ('hunks' in part) return false;
   const conflict = await conflictOf(workspace, part.path);
   if (conflict?.shown !== part.shown) throw changedSinceShown();
@@ -47,7 +47,7 @@ async function checkShown(workspace: Workspace, part: FilePart): Promise<boolean
   return conflict.lines.length === 0 && part.winners[0] === 'theirs';
 }
 
-async function notesOnMode(workspace: Workspace, path: string): Promise<string[]> {
+async function notesOnMode(workspace: Reviewed, path: string): Promise<string[]> {
   const { before, after } = (await workspace.difference(path)) ?? {};
   if (!before || !after || before.mode === after.mode) return [];
   const [old, current] = [before, after].map(({ mode }) => (mode & PERMISSIONS).toString(8));

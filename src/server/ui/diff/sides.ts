@@ -4,9 +4,9 @@ import { isBinary } from '../../../base/text.js';
 import { isDirectory, isFile, isSymlink, PERMISSIONS } from '../../../fs/mode.js';
 import { readWhole, type Version } from '../../../review/diff/change.js';
 import { splitIntoHunks } from '../../../review/diff/hunks.js';
-import type { Workspace } from '../../../sdk/node/workspace.js';
 import { BeingChanged } from '../../../workspace/stored-files.js';
 import type { Content, FileChange, Side, Sides } from '../protocol.js';
+import type { Reviewed } from '../reviewed.js';
 
 /** A live run may write a file while it is read. */
 const ATTEMPTS = 5;
@@ -21,7 +21,7 @@ const IMAGES = Object.entries({
 });
 
 /** Neither side, if nothing has changed there. */
-export async function changeOf(workspace: Workspace, path: string): Promise<FileChange> {
+export async function changeOf(workspace: Reviewed, path: string): Promise<FileChange> {
   for (let attempts = 1; ; attempts++) {
     try {
       return await readChange(workspace, path);
@@ -31,7 +31,7 @@ export async function changeOf(workspace: Workspace, path: string): Promise<File
   }
 }
 
-async function readChange(workspace: Workspace, path: string): Promise<FileChange> {
+async function readChange(workspace: Reviewed, path: string): Promise<FileChange> {
   const { before, after, from } = (await workspace.difference(path)) ?? {};
   const old = before ?? (from === undefined ? undefined : (await workspace.difference(from))?.before);
   const sides = compare(await toSide(old), await toSide(after));

@@ -1,5 +1,5 @@
-import type { Workspace } from '../../../sdk/node/workspace.js';
 import type { BlindSpots, TimelineFilter } from '../protocol.js';
+import type { Reviewed } from '../reviewed.js';
 import { some } from '../some.js';
 import { readRuns } from './runs.js';
 import { allOf, anyOf, contains, endsWith, select } from './sql.js';
@@ -9,7 +9,7 @@ const MAX_BEGINNINGS = 200;
 
 /** "Never" is an answer only if the log would have shown it. */
 export async function findBlindSpots(
-  workspace: Workspace,
+  workspace: Reviewed,
   filter: TimelineFilter,
   isEmpty: boolean,
 ): Promise<BlindSpots> {
@@ -31,7 +31,7 @@ export async function findBlindSpots(
 }
 
 /** A read is logged under the name that the file had then. One through a symbolic link has the target's name. */
-async function otherNameOf(workspace: Workspace, part: string): Promise<string | null> {
+async function otherNameOf(workspace: Reviewed, part: string): Promise<string | null> {
   // Each beginning of the text could be the end of a renamed directory's path.
   const beginnings = [...part.matchAll(/(?<=.)[/*]/gs)].map(({ index, 0: next }) =>
     part.slice(0, next === '*' ? index + 1 : index),

@@ -1,4 +1,4 @@
-import type { Workspace } from '../../../sdk/node/workspace.js';
+import type { Reviewed } from '../reviewed.js';
 import { fieldsOf, select } from './sql.js';
 
 /** One of the few events that divide the log. */
@@ -23,7 +23,7 @@ interface Scan {
 let latest: Scan | undefined;
 
 /** Oldest first. */
-export async function readLandmarks(workspace: Workspace): Promise<readonly Landmark[]> {
+export async function readLandmarks(workspace: Reviewed): Promise<readonly Landmark[]> {
   const earlier = latest?.file === workspace.path ? latest : undefined;
   const [head] = await select<{ seq: number; hash: string; first: number; earlierHash: string | null }>(
     workspace,

@@ -1,7 +1,7 @@
 // Events and tool calls, as rows of one shape.
 
-import type { Workspace } from '../../../sdk/node/workspace.js';
 import type { Moment } from '../protocol.js';
+import type { Reviewed } from '../reviewed.js';
 import { runNames } from './runs.js';
 import { type Condition, fieldsOf, IS_DENIAL, IS_WRITE, select } from './sql.js';
 
@@ -12,7 +12,7 @@ export const IS_RUN = `op IN ('run', 'prompt', 'exit', 'timeout')`;
 export type Row = Omit<Moment, 'key' | 'detail' | 'runName'> & { readonly id: number; readonly detail: string | null };
 
 export function selectEvents(
-  workspace: Workspace,
+  workspace: Reviewed,
   [where, ...parameters]: Condition,
   order: 'ASC' | 'DESC',
   limit: number,
@@ -30,7 +30,7 @@ export function selectEvents(
 }
 
 /** Newest first. The owner's call of `run` is left out: it is a run, which has events of its own. */
-export function selectCalls(workspace: Workspace, [where, ...parameters]: Condition, limit: number): Promise<Row[]> {
+export function selectCalls(workspace: Reviewed, [where, ...parameters]: Condition, limit: number): Promise<Row[]> {
   return select(
     workspace,
     `SELECT id, coalesce(started_ms, started_at * 1000) AS time, 'call' AS kind, 'call' AS op, NULL AS path,
@@ -44,7 +44,7 @@ export function selectCalls(workspace: Workspace, [where, ...parameters]: Condit
   );
 }
 
-export async function toMoments(workspace: Workspace, rows: readonly Row[]): Promise<Moment[]> {
+export async function toMoments(workspace: Reviewed, rows: readonly Row[]): Promise<Moment[]> {
   const runs = rows.some(({ run }) => run !== null) ? await runNames(workspace) : [];
   const names = new Map(runs.map(({ id, name }) => [id, name]));
   return rows.map(({ id, detail, ...row }) => ({

@@ -1,5 +1,5 @@
-import type { Workspace } from '../../../sdk/node/workspace.js';
 import type { Moment } from '../protocol.js';
+import type { Reviewed } from '../reviewed.js';
 import { type Row, selectEvents, toMoments } from './moments.js';
 import {
   allOf,
@@ -19,7 +19,7 @@ import { type Stretch, standingStretches } from './standing.js';
 const MAX_RENAMES_FOLLOWED = 16;
 
 /** The event that made a changed file what it is now. */
-export async function whoChanged(workspace: Workspace, path: string): Promise<Moment | null> {
+export async function whoChanged(workspace: Reviewed, path: string): Promise<Moment | null> {
   const difference = await workspace.difference(path);
   if (!difference) return null;
   const log = new StandingLog(workspace, await standingStretches(workspace));
@@ -70,7 +70,7 @@ const destinationOf = ({ detail }: Row): string => String(fieldsOf(detail).to);
 /** The log without what was refused, and without what a restore has taken back. */
 class StandingLog {
   constructor(
-    private readonly workspace: Workspace,
+    private readonly workspace: Reviewed,
     private readonly newestFirst: readonly Stretch[],
   ) {}
 

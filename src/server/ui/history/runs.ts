@@ -1,5 +1,5 @@
-import type { Workspace } from '../../../sdk/node/workspace.js';
 import type { RunName } from '../protocol.js';
+import type { Reviewed } from '../reviewed.js';
 import { type Landmark, readLandmarks } from './landmarks.js';
 import { select } from './sql.js';
 
@@ -8,7 +8,7 @@ export interface Run extends RunName {
 }
 
 /** Each run whose start is in the log, oldest first. */
-export async function readRuns(workspace: Workspace): Promise<Run[]> {
+export async function readRuns(workspace: Reviewed): Promise<Run[]> {
   const starts = (await readLandmarks(workspace)).filter(({ op, run }) => op === 'run' && run !== null);
   if (starts.length === 0) return [];
   // A run is also a tool call of the owner's. Retention leaves those, so counting them gives a number that lasts.
@@ -31,7 +31,7 @@ export async function readRuns(workspace: Workspace): Promise<Run[]> {
 }
 
 /** What every view calls the runs. */
-export async function runNames(workspace: Workspace): Promise<RunName[]> {
+export async function runNames(workspace: Reviewed): Promise<RunName[]> {
   return (await readRuns(workspace)).map(({ id, name, snapshot }) => ({ id, name, snapshot }));
 }
 

@@ -2,7 +2,7 @@
 
 import { decodeName, encodeName } from '../../../base/names.js';
 import { ancestorsOf } from '../../../base/paths.js';
-import type { Workspace } from '../../../sdk/node/workspace.js';
+import type { Reviewed } from '../reviewed.js';
 
 type Parameter = string | number;
 export type Condition = [sql: string, ...parameters: Parameter[]];
@@ -13,7 +13,7 @@ export const IS_DENIAL = `outcome <> 'ok'`;
 export const IS_WRITE = `outcome = 'ok' AND op IN
   ('create', 'write', 'truncate', 'delete', 'rename', 'mkdir', 'symlink', 'link', 'chmod', 'inject')`;
 
-export async function select<T>(workspace: Workspace, query: string, ...parameters: Parameter[]): Promise<T[]> {
+export async function select<T>(workspace: Reviewed, query: string, ...parameters: Parameter[]): Promise<T[]> {
   const { columns, rows } = await workspace.sql(query, ...parameters);
   const decode = (value: unknown): unknown => (value instanceof Uint8Array ? decodeName(value) : value);
   return rows.map((row) => Object.fromEntries(columns.map((column, at) => [column, decode(row[at])])) as T);

@@ -1,6 +1,6 @@
 // A restore rewinds the files but never the log, so some events describe work that is no longer there.
 
-import type { Workspace } from '../../../sdk/node/workspace.js';
+import type { Reviewed } from '../reviewed.js';
 import { type Landmark, readLandmarks } from './landmarks.js';
 import { readRuns } from './runs.js';
 import { END_OF_LOG, select } from './sql.js';
@@ -12,7 +12,7 @@ export interface Stretch {
 }
 
 /** The stretches of the log that led to the files as they are, newest first. */
-export async function standingStretches(workspace: Workspace): Promise<Stretch[]> {
+export async function standingStretches(workspace: Reviewed): Promise<Stretch[]> {
   const landmarks = await readLandmarks(workspace);
   const stretches: Stretch[] = [];
   let below = END_OF_LOG;
@@ -26,7 +26,7 @@ export async function standingStretches(workspace: Workspace): Promise<Stretch[]
 }
 
 async function firstEventAfter(
-  workspace: Workspace,
+  workspace: Reviewed,
   landmarks: readonly Landmark[],
   id: unknown,
 ): Promise<number | undefined> {

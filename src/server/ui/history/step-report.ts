@@ -5,10 +5,10 @@ import { decodeName } from '../../../base/names.js';
 import { allAbove, pathParts } from '../../../base/paths.js';
 import { toAuditEvent } from '../../../fs/store/audit-log.js';
 import type { AuditRow } from '../../../fs/store/tables.js';
-import type { Workspace } from '../../../sdk/node/workspace.js';
-import type { Snapshot } from '../../../sdk/snapshot.js';
+import type { Snapshot } from '../../../workspace/snapshot.js';
 import { hostWithPort, type LogSummary, Summarizer } from '../../../workspace/summary/summary.js';
 import type { FilePatch, Input, StepDiff, StepReport } from '../protocol.js';
+import type { Reviewed } from '../reviewed.js';
 import { some } from '../some.js';
 import { END_OF_LOG, IS_DENIAL, select } from './sql.js';
 import { type PlacedStep, readSteps } from './steps.js';
@@ -16,7 +16,7 @@ import { type PlacedStep, readSteps } from './steps.js';
 const MAX_PATCH_BYTES = 2 ** 18;
 const MAX_PATCH_LINES = 1000;
 
-export async function reportOn(workspace: Workspace, id: number): Promise<StepReport> {
+export async function reportOn(workspace: Reviewed, id: number): Promise<StepReport> {
   const all = await readSteps(workspace);
   const placed = all.find(({ step }) => step.id === id);
   if (!placed) throw new SluiceError('ENOENT', 'The log has no such prompt or run.', 'Choose one from the list.');
@@ -29,7 +29,7 @@ export async function reportOn(workspace: Workspace, id: number): Promise<StepRe
   };
 }
 
-async function summarize(workspace: Workspace, { step, end }: PlacedStep): Promise<LogSummary> {
+async function summarize(workspace: Reviewed, { step, end }: PlacedStep): Promise<LogSummary> {
   const rows = await select<AuditRow & { times: number }>(
     workspace,
     `SELECT count(*) AS times, min(seq) AS seq, time, op, outcome, CAST(path AS BLOB) AS path, detail, run
@@ -45,7 +45,7 @@ async function summarize(workspace: Workspace, { step, end }: PlacedStep): Promi
   return summarizer.result();
 }
 
-async function diffOf(workspace: Workspace, placed: PlacedStep, all: readonly PlacedStep[]): Promise<StepDiff | null> {
+async function diffOf(workspace: Reviewed, placed: PlacedStep, all: readonly PlacedStep[]): Promise<StepDiff | null> {
   const { step, end } = placed;
   const from = step.snapshot;
   if (from === null) return null;
@@ -75,7 +75,7 @@ function closes({ step, end }: PlacedStep, { kind, takenAt }: Snapshot, next: Sn
   return kind === 'update' ? next?.kind === 'prompt' : ['prompt', 'restore', 'undo'].includes(kind);
 }
 
-export async function patchOf(workspace: Workspace, { path, from, to }: Input<'stepPatch'>): Promise<FilePatch> {
+export async function patchOf(workspace: Reviewed, { path, from, to }: Input<'stepPatch'>): Promise<FilePatch> {
   const pieces: Uint8Array[] = [];
   let size = 0;
   for await (const piece of workspace.patch({ from, to, paths: [path] })) {

@@ -1,7 +1,7 @@
 // The workspace's story: its runs, and the prompts in each.
 
-import type { Workspace } from '../../../sdk/node/workspace.js';
 import type { Output, Step } from '../protocol.js';
+import type { Reviewed } from '../reviewed.js';
 import { type Landmark, readLandmarks } from './landmarks.js';
 import { commandOf, readRuns } from './runs.js';
 import { standingStretches } from './standing.js';
@@ -17,7 +17,7 @@ export interface PlacedStep {
 }
 
 /** The newest run first, each followed by its prompts in order. */
-export async function readSteps(workspace: Workspace): Promise<PlacedStep[]> {
+export async function readSteps(workspace: Reviewed): Promise<PlacedStep[]> {
   const byRun = new Map<string | null, Landmark[]>();
   for (const landmark of await readLandmarks(workspace)) {
     const ofRun = byRun.get(landmark.run) ?? [];
@@ -64,7 +64,7 @@ export async function readSteps(workspace: Workspace): Promise<PlacedStep[]> {
   });
 }
 
-export async function listSteps(workspace: Workspace): Promise<Output<'steps'>> {
+export async function listSteps(workspace: Reviewed): Promise<Output<'steps'>> {
   const version = await logVersion(workspace);
   const all = (await readSteps(workspace)).map(({ step }) => step);
   const oldestListed = all.map(({ id }) => id).sort((a, b) => b - a)[MAX_STEPS - 1] ?? 0;

@@ -1,5 +1,5 @@
-import type { Workspace } from '../../../sdk/node/workspace.js';
 import type { Activity, Input, Output, TimelineFilter } from '../protocol.js';
+import type { Reviewed } from '../reviewed.js';
 import { findBlindSpots } from './blind-spots.js';
 import { IS_RUN, type Row, selectCalls, selectEvents, toMoments } from './moments.js';
 import {
@@ -31,12 +31,12 @@ const OF_KIND: Record<TimelineFilter['kind'], string> = {
 };
 
 /** Differs after every event. */
-export async function logVersion(workspace: Workspace): Promise<string> {
+export async function logVersion(workspace: Reviewed): Promise<string> {
   return String((await workspace.sql('SELECT hash FROM sluice_audit ORDER BY seq DESC LIMIT 1')).rows[0]?.[0]);
 }
 
 /** Events and tool calls together, newest first. */
-export async function readTimeline(workspace: Workspace, given: Input<'timeline'>): Promise<Output<'timeline'>> {
+export async function readTimeline(workspace: Reviewed, given: Input<'timeline'>): Promise<Output<'timeline'>> {
   const request = { ...given, pathPart: fromRoot(workspace, given.pathPart) };
   const { limit, before } = request;
   const next = { ...(before ?? { seq: END_OF_LOG, call: END_OF_LOG }) };
@@ -58,7 +58,7 @@ export async function readTimeline(workspace: Workspace, given: Input<'timeline'
 }
 
 /** The log's paths start at the project's root, so one that was pasted whole would never be found. */
-function fromRoot({ base }: Workspace, path: string | undefined): string | undefined {
+function fromRoot({ base }: Reviewed, path: string | undefined): string | undefined {
   const root = [base, '/workspace'].find((each) => each !== undefined && path?.startsWith(`${each}/`));
   return path?.slice(root?.length);
 }
@@ -83,7 +83,7 @@ function conditionsOf(filter: TimelineFilter): Condition[] {
   return [...conditions, [OF_KIND[kind]]];
 }
 
-async function callsBefore(workspace: Workspace, filter: TimelineFilter, id: number, limit: number): Promise<Row[]> {
+async function callsBefore(workspace: Reviewed, filter: TimelineFilter, id: number, limit: number): Promise<Row[]> {
   const { kind, path, pathPart, process, run, pid, call } = filter;
   if ((kind !== 'all' && kind !== 'calls') || (path ?? run ?? pid) !== undefined) return [];
   const conditions: Condition[] = [['id < ? AND id BETWEEN ? AND ?', id, call ?? 0, call ?? id]];
@@ -94,7 +94,7 @@ async function callsBefore(workspace: Workspace, filter: TimelineFilter, id: num
 }
 
 /** The whole log, counted in equal steps of time. */
-export async function readActivity(workspace: Workspace): Promise<Activity> {
+export async function readActivity(workspace: Reviewed): Promise<Activity> {
   const end = (order: string): string => `(SELECT time FROM sluice_audit ORDER BY seq ${order} LIMIT 1)`;
   const { rows } = await workspace.sql(`SELECT ${end('ASC')}, ${end('DESC')}`);
   const [start = 0, last = 0] = rows.flat().map(Number);
