@@ -4,9 +4,11 @@ import { now } from '../base/clock.js';
 import { isFile } from '../fs/mode.js';
 import { CHANNEL } from '../fs/policy/policy.js';
 import type { Store } from '../fs/store/store.js';
+import { SNAPSHOTS } from '../fs/store/tables.js';
 import { changedAt } from '../fs/store/tree/inodes.js';
-import { WRITER_KILLED } from '../fs/store/tree/output-marks.js';
+import { WRITER_KILLED, withoutRun } from '../fs/store/tree/output-marks.js';
 import type { Attr, Ino } from '../fs/vfs.js';
+import type { WorkspaceCore } from '../workspace/core.js';
 import { runsOf } from '../workspace/remote-runs/records.js';
 import { storedBelow } from '../workspace/stored-files.js';
 
@@ -45,11 +47,27 @@ export const endRunOutput = (store: Store, run: string, exitCode: number | undef
 async function settle(store: Store, run: string, failure: string | undefined): Promise<void> {
   for (const [ino, { runs = [], isOpen, fault }] of await store.outputMarks.awaitingRuns()) {
     if (!runs.includes(run)) continue;
-    const others = runs.filter((other) => other !== run);
-    await store.outputMarks.set(ino, { isOpen, fault, runs: others.length > 0 ? others : undefined });
+    await store.outputMarks.set(ino, { isOpen, fault, runs: withoutRun(runs, run) });
     if (failure) await holdBack(store, ino, failure);
     await store.rows.relieve();
   }
+}
+
+/**
+ * The last whole version of a result that a run spoils comes from such a snapshot. One is taken `after` a good run if
+ * others go on, since they began before its results were whole.
+ */
+export async function keepResults(
+  { store, owner }: WorkspaceCore,
+  command: readonly string[],
+  moment: 'before' | 'after',
+): Promise<void> {
+  const output = await store.entryAt(CHANNEL.output);
+  if (!output || (await store.tree.readdir(owner, output.ino)).length === 0) return;
+  const label = `${moment === 'after' ? 'ended: ' : ''}${command.join(' ')}`;
+  const snapshot = await store.snapshots.take(owner, 'run', { label });
+  // It begins no step, so `undo` must pass over it.
+  if (moment === 'after') await store.rows.put(SNAPSHOTS, { ...snapshot, isUndone: 1 });
 }
 
 /** The runs that never ended and have no lease were killed. */

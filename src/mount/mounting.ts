@@ -18,7 +18,7 @@ import { registerMount } from './registry.js';
 export async function serve(
   local: LocalWorkspace,
   directory: string,
-  options: MountOptions & Pick<ServingOptions, 'run' | 'call'>,
+  options: MountOptions & Pick<ServingOptions, 'run' | 'call' | 'joinedRuns'>,
 ): Promise<Mount> {
   local.checkProject();
   const { layers, base, path } = local;

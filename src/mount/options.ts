@@ -1,4 +1,5 @@
 import type { Attr } from '../fs/vfs.js';
+import type { JoinedRuns } from './joined-runs.js';
 
 export interface MountOptions {
   /** `fuse` by default on Linux, where `nfs` needs root. On macOS there is only `nfs`. */
@@ -27,6 +28,8 @@ export interface ServingOptions extends Pick<MountOptions, 'uid' | 'gid' | 'onFa
   readonly agent: string;
   readonly run?: string | undefined;
   readonly call?: (() => number) | undefined;
+  /** Their processes' calls have their own `run` and `call`. Only FUSE knows processes. */
+  readonly joinedRuns?: JoinedRuns | undefined;
   /** Whether git ignores a directory, if that is known. */
   readonly isIgnored?: ((path: string) => boolean | undefined) | undefined;
   /** Gives the attributes that are shown for those that are stored. */

@@ -16,6 +16,8 @@ export interface LiveMount {
   pid: number;
   command?: readonly string[];
   run?: string;
+  /** Set if the server can tell which run a process with an id in this namespace belongs to. */
+  pidNamespace?: string | undefined;
   /** Milliseconds since the epoch. */
   startedAt: number;
   /** Its entry in the runtime directory. */
@@ -31,7 +33,7 @@ interface Registration {
   close(): Promise<void>;
 }
 
-type MountInfo = Pick<LiveMount, 'workspace' | 'kind' | 'command' | 'run'> & { mountpoint?: string };
+type MountInfo = Pick<LiveMount, 'workspace' | 'kind' | 'command' | 'run' | 'pidNamespace'> & { mountpoint?: string };
 
 const infoFile = (directory: string): string => join(directory, 'info.json');
 const unmountedFile = (directory: string): string => join(directory, 'unmounted');

@@ -1,11 +1,12 @@
 import { resolve } from 'node:path';
 import { errorMessage, remedy, SluiceError } from '../base/errors.js';
 import { isWithin, OUTSIDE_GIT } from '../base/paths.js';
-import { endRunOutput, holdBackAbandoned, holdBackSince, whyRunFailed } from '../channel/unfinished.js';
+import { endRunOutput, holdBackAbandoned, holdBackSince, keepResults, whyRunFailed } from '../channel/unfinished.js';
 import { outsideGitDirectory } from '../fs/overlay/git/checkouts.js';
 import { DEFAULT_AGENT } from '../fs/paths/actor.js';
 import { CHANNEL, underWorkspace } from '../fs/policy/policy.js';
 import type { NewEvent } from '../fs/store/audit-log.js';
+import type { JoinedRuns } from '../mount/joined-runs.js';
 import { serve } from '../mount/mounting.js';
 import { ownerForRoot } from '../mount/ownership.js';
 import { IS_LINUX } from '../platform/platform.js';
@@ -28,7 +29,15 @@ import { agentUser } from './sandbox/agent-user.js';
 import type { AgentUser } from './sandbox/spec.js';
 import { remember } from './settings/remembered.js';
 import { withSettings } from './settings/with-settings.js';
-import { type AgentRecords, type Mounted, newRunId, type Place, type RunTarget, type Worktree } from './target.js';
+import {
+  type AgentRecords,
+  type Company,
+  type Mounted,
+  newRunId,
+  type Place,
+  type RunTarget,
+  type Worktree,
+} from './target.js';
 import { listWorktrees } from './worktrees/strays.js';
 
 export async function runLocal(
@@ -47,10 +56,10 @@ class LocalTarget implements RunTarget {
   readonly key: string;
   readonly run = newRunId();
   readonly agents: AgentRecords;
+  call = 0;
   private readonly agent: string;
-  private call = 0;
   private beganAt = 0;
-  private hasEndedOutput = false;
+  private hasFailedDirectly = false;
   private user: AgentUser | undefined;
 
   constructor(
@@ -133,13 +142,13 @@ class LocalTarget implements RunTarget {
     }, ['no-direct-run']);
   }
 
-  mount(directory: string, secrets: readonly string[]): Promise<Mounted> {
+  mount(directory: string, secrets: readonly string[], joinedRuns: JoinedRuns): Promise<Mounted> {
     const { local, agent, run, notice, currentCall: call } = this;
     const { uid, gid, change }: Partial<AgentUser> = this.user ?? ownerForRoot();
     // A project can hold the home directory.
     for (const path of secrets) local.layers?.project.hide(path);
     const [allowOther, onFault] = [change !== undefined, (error: unknown) => notice(errorMessage(error))];
-    return serve(local, directory, { agent, run, call, uid, gid, allowOther, onFault, onNotice: notice });
+    return serve(local, directory, { agent, run, call, joinedRuns, uid, gid, allowOther, onFault, onNotice: notice });
   }
 
   async writeOut(secrets: readonly string[]): Promise<DirectRun> {
@@ -167,15 +176,19 @@ class LocalTarget implements RunTarget {
     return listWorktrees(this.local);
   }
 
-  async endOutput(exitCode: number | undefined): Promise<void> {
+  async endOutput(exitCode: number | undefined, company: Company): Promise<void> {
     const { local, run, isChannel } = this;
     if (!isChannel) return;
     const isDirect = this.options.mode === 'direct';
+    this.hasFailedDirectly = isDirect && exitCode !== 0;
     await local.write(async () => {
       const record = isDirect && (await readDirectRecord(local));
-      await (record ? saveDirectRecord(local, { ...record, exitCode }) : endRunOutput(local.store, run, exitCode));
+      if (record) return saveDirectRecord(local, { ...record, exitCode });
+      await endRunOutput(local.store, run, exitCode);
+      if (company === 'mixed' && exitCode !== 0)
+        await holdBackSince(local.store, this.beganAt, whyRunFailed(exitCode), false);
+      if (company === 'shared' && exitCode === 0) await keepResults(local, this.command, 'after');
     });
-    this.hasEndedOutput = !isDirect || exitCode === 0;
   }
 
   async end(outcome: { result: RunResult } | { error: unknown }): Promise<void> {
@@ -187,10 +200,8 @@ class LocalTarget implements RunTarget {
             result: JSON.stringify({ exitCode, run: this.run }),
             error: exitCode ? `exit code ${exitCode}` : undefined,
           };
-    if (this.isChannel && exitCode !== 0 && !this.hasEndedOutput) {
-      const isDirect = this.options.mode === 'direct';
-      await this.local.write(() => holdBackSince(this.local.store, this.beganAt, whyRunFailed(exitCode), isDirect));
-    }
+    if (this.hasFailedDirectly)
+      await this.local.write(() => holdBackSince(this.local.store, this.beganAt, whyRunFailed(exitCode), true));
     await this.local.writeGrouped(async () => {
       if (this.isChannel) this.local.store.leases.releaseForRun(this.run);
       if (exitCode !== undefined) await this.log({ op: 'exit', detail: { exitCode } });

@@ -15,7 +15,7 @@ import { sortVariables } from './secrets/variables.js';
 import { openView } from './shared-view.js';
 import { SignalRelay } from './signals.js';
 import { Surroundings } from './surroundings.js';
-import type { RunTarget } from './target.js';
+import type { Company, RunTarget } from './target.js';
 
 const TIMED_OUT = 124;
 
@@ -46,12 +46,14 @@ export async function run(target: RunTarget, command: readonly string[], options
     // Closing a direct run's view imports its changes.
     cleanUps.add(() => view.close());
     let exitCode: number | undefined;
-    if (!view.joined) cleanUps.add(() => target.endOutput?.(signal?.aborted ? undefined : exitCode));
+    const endOutput = async (company: Company): Promise<void> =>
+      target.endOutput?.(signal?.aborted || view.lost.aborted ? undefined : exitCode, company);
+    cleanUps.add(() => endOutput(view.company));
     const confinement = new Confinement(options, target.isChannel, (event) => target.record?.(event));
     const { network } = confinement;
     const lodging = new Lodging(target, options);
     cleanUps.add(() => lodging.close());
-    cleanUps.add(() => view.release(anyOf(signal, relay?.interrupted)));
+    cleanUps.add(() => view.release(anyOf(signal, relay?.interrupted), () => endOutput('shared')));
     cleanUps.add(() => lodging.endSession());
     cleanUps.add(() => confinement.close());
     await checkView(place, view, notice);
@@ -71,7 +73,7 @@ export async function run(target: RunTarget, command: readonly string[], options
       stdio: options.stdio ?? ['inherit', 'inherit', 'inherit'],
       channel: place.channel,
       reach,
-      view: { mountpoint: view.mountpoint, scratch: view.scratch, direct: view.direct },
+      view: { mountpoint: view.mountpoint, scratch: view.scratch, direct: view.direct, onInit: view.onInit },
       home: furnished?.mounts ?? [],
       confines,
     });

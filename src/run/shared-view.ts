@@ -1,7 +1,9 @@
 import { closeSync, openSync } from 'node:fs';
+import { statfs } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { remedy, SluiceError } from '../base/errors.js';
+import { errorMessage, remedy, SluiceError } from '../base/errors.js';
 import { runServing, tryVisit, visitorsFile } from '../mount/guests.js';
+import { Introduction, JoinedRuns, ownPidNamespace } from '../mount/joined-runs.js';
 import { isLive, type LiveMount, registerMount } from '../mount/registry.js';
 import { tryLock } from '../platform/linux/flock.js';
 import { mountTable } from '../platform/mounts.js';
@@ -9,7 +11,7 @@ import { isSuspended } from '../platform/processes.js';
 import { realPath } from '../platform/real-path.js';
 import { createEntry, runtimeDirectory } from '../platform/runtime-directory.js';
 import type { ViewSpec } from './sandbox/spec.js';
-import type { RunTarget } from './target.js';
+import type { Company, RunTarget } from './target.js';
 
 const JOIN_TIMEOUT_MS = 30_000;
 const EVICTION_TIMEOUT_MS = 2_000;
@@ -19,10 +21,15 @@ const WATCH_MS = 100;
 /** The mount that all live runs of one workspace share, so that they share its locks and page cache too. */
 export interface View extends ViewSpec {
   joined: boolean;
-  /** Aborts, with a SluiceError, when the run that serves a joined view is gone. */
+  /** As it is after `release`. */
+  company: Company;
+  /** Aborts, with a SluiceError, when the run that serves a joined view is gone or out of reach. */
   lost: AbortSignal;
-  /** Waits until no other run needs this one, or until `giveUp` aborts. */
-  release(giveUp: AbortSignal): Promise<void>;
+  /**
+   * Waits until no other run needs this one, or until `giveUp` aborts. `beforeWaiting` is called only if no other run's
+   * writes count as this one's.
+   */
+  release(giveUp: AbortSignal, beforeWaiting: () => Promise<unknown>): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -38,7 +45,7 @@ export async function openView(
     const view = withRegistryLock(() => {
       const server = runServing(workspace);
       return server
-        ? tryJoin(server, target.id)
+        ? tryJoin(server, target)
         : serve({ workspace, kind: 'run', command, run: target.run }, target, secrets, notice);
     });
     if (view) return view;
@@ -66,7 +73,8 @@ async function serve(
   secrets: readonly string[],
   notice: (text: string) => void,
 ): Promise<View> {
-  const entry = registerMount(listing);
+  const entry = registerMount({ ...listing, pidNamespace: ownPidNamespace() });
+  const joinedRuns = new JoinedRuns(entry.directory);
   const guests = openSync(visitorsFile(entry.directory, 'guest'), 'w');
   const binds = openSync(visitorsFile(entry.directory, 'bind'), 'w');
   for (const lock of [guests, binds]) tryLock(lock, 'exclusive');
@@ -76,7 +84,7 @@ async function serve(
     });
   // The first await also ends the registry lock.
   const mount = await Promise.resolve(entry.mountpoint)
-    .then((mountpoint) => target.mount(mountpoint, secrets))
+    .then((mountpoint) => target.mount(mountpoint, secrets, joinedRuns))
     .catch(async (error: unknown) => {
       await leave();
       throw error;
@@ -94,9 +102,12 @@ async function serve(
     mountpoint: entry.mountpoint,
     scratch: entry.directory,
     joined: false,
+    company: 'alone',
     lost: new AbortController().signal,
-    async release(giveUp) {
+    async release(giveUp, beforeWaiting) {
       if (tryLock(guests, 'exclusive')) return;
+      // A failure must not cost the guests their mount, and the step is repeated after them.
+      if (joinedRuns.areAllKnown) await beforeWaiting().catch(() => {});
       if (!giveUp.aborted) {
         notice(`Another command has joined ${target.id}. Serving it until it ends; Ctrl-C ends both.`);
       }
@@ -110,19 +121,19 @@ async function serve(
   };
 }
 
-function tryJoin(server: LiveMount, workspaceId: string): View | undefined {
+function tryJoin(server: LiveMount, target: RunTarget): View | undefined {
   const guests = tryVisit(server, 'guest');
   if (guests === undefined) return undefined;
   let view: View | undefined;
   try {
-    view = joinServer(server, guests, workspaceId);
+    view = joinServer(server, guests, target);
     return view;
   } finally {
     if (!view) closeSync(guests);
   }
 }
 
-function joinServer(server: LiveMount, guests: number, workspaceId: string): View {
+function joinServer(server: LiveMount, guests: number, { id: workspaceId, isChannel, run, call }: RunTarget): View {
   const serving = `The run that serves ${workspaceId} (process ${server.pid})`;
   if (!mountTable().some(({ dir }) => dir === server.mountpoint)) {
     throw new SluiceError(
@@ -134,6 +145,7 @@ function joinServer(server: LiveMount, guests: number, workspaceId: string): Vie
   if (isSuspended(server.pid)) {
     throw new SluiceError('run-busy', `${serving} is suspended.`, 'Continue it in its terminal: fg');
   }
+  const introduction = new Introduction(server);
   const entry = createEntry();
   const lost = new AbortController();
   const check = (): void => {
@@ -143,15 +155,31 @@ function joinServer(server: LiveMount, guests: number, workspaceId: string): Vie
     });
     lost.abort(new SluiceError('run-lost', `${serving} has ended, and this command with it.`, cure));
   };
+  const introduce = (init: number): void => {
+    try {
+      introduction.make(init, { run, call });
+    } catch (error) {
+      check();
+      const cause = `${serving} could not be joined: ${errorMessage(error)}`;
+      lost.abort(new SluiceError('runtime-directory', cause, 'Make /tmp writable, with some free space.'));
+    }
+  };
   const watch = setInterval(check, WATCH_MS);
   return {
     mountpoint: server.mountpoint,
     scratch: entry.directory,
     joined: true,
+    company: introduction.isPossible ? 'shared' : 'mixed',
+    onInit: introduction.isPossible ? introduce : undefined,
     lost: lost.signal,
-    // The command may have failed on the dead mount before the watch came round.
-    release: async () => check(),
+    async release(giveUp) {
+      // The kernel doesn't wait for the command's last closes. This request is answered after them.
+      if (isChannel && !giveUp.aborted && !isSuspended(server.pid)) await statfs(server.mountpoint).catch(() => {});
+      // The command may have failed on the dead mount before the watch came round.
+      check();
+    },
     close() {
+      introduction.withdraw();
       clearInterval(watch);
       closeSync(guests);
       return entry.close();

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { NewEvent } from '../fs/store/audit-log.js';
+import type { JoinedRuns } from '../mount/joined-runs.js';
 import type { AgentState } from '../workspace/agent-state.js';
 import type { AgentProfile } from './agents/profiles.js';
 import type { Prompts } from './agents/prompts.js';
@@ -33,6 +34,9 @@ export interface AgentRecords {
   tidyAfter(agent: AgentProfile): Promise<void>;
 }
 
+/** Whether other runs go on using a run's mount. In `mixed` company, the mount takes this run's writes for another's. */
+export type Company = 'alone' | 'shared' | 'mixed';
+
 export interface Worktree {
   readonly path: string;
   /** The project's own repository lists it too. */
@@ -47,6 +51,8 @@ export interface RunTarget {
   readonly key: string;
   /** The run's id in the audit log. */
   readonly run: string;
+  /** The tool call that the run is, once it has begun. */
+  readonly call?: number;
   readonly agents?: AgentRecords;
   /** Rejects if the workspace takes no such run now. */
   admit(): Promise<void>;
@@ -59,7 +65,7 @@ export interface RunTarget {
    * Takes a shared lease, and makes the workspace appear at `directory`, without the host's `secrets`. This thread may
    * be the server, so nothing in a run touches that directory synchronously.
    */
-  mount(directory: string, secrets: readonly string[]): Promise<Mounted>;
+  mount(directory: string, secrets: readonly string[], joinedRuns: JoinedRuns): Promise<Mounted>;
   /** In place of `mount`, for direct mode: takes the exclusive lease, and writes the workspace out. */
   writeOut?(secrets: readonly string[]): Promise<DirectRun>;
   /** The directory in which its private home lasts. Without one, the home ends with the run. */
@@ -71,8 +77,8 @@ export interface RunTarget {
   commit?(): Promise<void>;
   /** The git worktrees that the workspace's repository lists. */
   worktrees?(): Promise<Worktree[]>;
-  /** For the run that serves a mount, once all that use it have ended, and while it still has its lease. */
-  endOutput?(exitCode: number | undefined): Promise<void>;
+  /** Once the command has ended, while the run still has its lease. Called again if the mount's guests outlast that. */
+  endOutput?(exitCode: number | undefined, company: Company): Promise<void>;
   /** Logs how the run ended. */
   end?(outcome: { result: RunResult } | { error: unknown }): Promise<void>;
 }

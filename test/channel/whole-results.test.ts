@@ -5,6 +5,7 @@ import { condaProgram } from '../../scripts/conda.js';
 import { jsonLines } from '../support/channel.js';
 import { fails, succeeds } from '../support/expectations.js';
 import { serveInProcess } from '../support/nfs-server.js';
+import { expectOwnOutputOnly, PRYING } from '../support/own-output.js';
 import { makeProject } from '../support/sluice.js';
 
 async function channel(files = {}, flags = '') {
@@ -149,16 +150,10 @@ open('output/gone', 'w').write('half'); print('ready', flush=True); input(); os.
     expect((await extract('--partial')).stderr).toContain('The task has ended');
   });
 
-  test('is what a failed run wrote in direct mode, or after joining another', async () => {
-    const { start, run, extract, delivered } = await channel();
+  test('is what a failed run wrote in direct mode', async () => {
+    const { run, extract } = await channel();
     await run('echo a > output/direct; false', ['--mode', 'direct']);
-    const first = start('echo b > output/first; echo ready; cat');
-    await first.printed('ready');
-    await run('echo c > output/joined; false');
-    first.child.stdin.end();
-    await succeeds(first.finished);
-    await extract();
-    expect(delivered()).toEqual(['first']);
+    expect((await extract()).stderr).toContain('Left /output/direct: its run ended with status 1');
   });
 
   test('is one that is marked as damaged, which an export leaves out too', async () => {
@@ -234,38 +229,8 @@ describe('output/', () => {
   });
 
   test('shows a process nothing of what another has made, written to, or put into its directory', async () => {
-    const script = `import os, subprocess
-def can(name, step):
-    try: print(name, step())
-    except PermissionError: print(name, 'refused')
-other = lambda line: subprocess.run(line, shell=True, stderr=subprocess.DEVNULL)
-os.chdir('output'); os.mkdir('dir')
-for name in ['own', 'shared', 'replaced']: open(name, 'w').close()
-other('echo secret | tee theirs dir/theirs other >> shared; mv other replaced')
-can('list', lambda: sorted(os.listdir('.'))); can('inside', lambda: os.listdir('dir'))
-print('their list', other('ls').returncode, 'their read', other('cat own').returncode, 'their delete', other('rm own').returncode)
-for name in ['own', 'shared', 'replaced', 'theirs']: can(name, lambda: len(open(name).read()))
-can('move', lambda: os.rename('dir', '../scratch/dir')); can('delete', lambda: os.remove('theirs'))
-os.rename('theirs', 'taken'); can('taken', lambda: open('taken').read())
-writer = subprocess.Popen('exec 3>> held; echo >&3; echo; read x; echo secret >&3', shell=True, stdin=-1, stdout=-1)
-writer.stdout.readline(); open('held', 'w').close(); writer.communicate(); can('held', lambda: open('held').read())
-with open('both', 'w+') as both: print('their append', other('echo secret >> both').returncode, repr(both.read()))
-with open('both', 'a'): print('their later append', other('echo secret >> both').returncode)
-writer = subprocess.Popen('exec 3>> busy; echo; read x', shell=True, stdin=-1, stdout=-1)
-writer.stdout.readline(); can('busy', lambda: open('busy', 'w+')); writer.communicate()`;
     const { project } = await channel();
-    const { stdout, stderr } = await project.sluice(['run', '--session', 'job', '/usr/bin/python3', '-c', script]);
-    expect(stderr).toContain('A listing of /workspace/output left out what other processes made');
-    expect(stdout.trim().split('\n')).toEqual([
-      "list ['dir', 'own']",
-      'inside refused',
-      'their list 2 their read 1 their delete 1',
-      'own 0',
-      ...['shared', 'replaced', 'theirs', 'move', 'delete', 'taken', 'held'].map((name) => `${name} refused`),
-      "their append 2 ''",
-      'their later append 0',
-      'busy refused',
-    ]);
+    expectOwnOutputOnly(await project.sluice(['run', '--session', 'job', '/usr/bin/python3', '-c', PRYING]));
   });
 });
 

@@ -3,7 +3,7 @@ import { isDirectory } from '../mode.js';
 import { CHANNEL } from '../policy/policy.js';
 import { MustAsk } from '../policy/refusal.js';
 import type { Store } from '../store/store.js';
-import { type OutputMark, WRITE_REFUSED, WRITER_KILLED, withRun } from '../store/tree/output-marks.js';
+import { type OutputMark, WRITE_REFUSED, WRITER_KILLED, withoutRun, withRun } from '../store/tree/output-marks.js';
 import type {
   Access,
   Attr,
@@ -111,25 +111,25 @@ export class OutputVfs extends Forwarding {
     if (cutShort || writers.get(handle)?.hasMarked) await markClosed(this.store, ino, cutShort);
   }
 
-  /** A rename publishes a file, whatever becomes of its run. */
+  /** A rename publishes what the caller's run wrote, whatever becomes of that run. Another run's writes still wait. */
   override async rename(caller: Caller, from: Entry, to: Entry, mode: RenameMode): Promise<void> {
     await this.inner.rename(caller, from, to, mode);
     const [wasOutput, isOutput] = [await this.isOutput(from.parent), await this.isOutput(to.parent)];
     const attr = isOutput && (await this.store.tree.entries.child(to.parent, to.name));
     // What comes from elsewhere, the process could read there.
-    if (attr)
-      await this.changeBelow(attr.ino, { runs: undefined, ...(!wasOutput && { maker: makerOf(this.store, caller) }) });
+    if (attr) await this.publishBelow(attr.ino, caller.run, wasOutput ? {} : { maker: makerOf(this.store, caller) });
   }
 
   private addWriter(handle: Handle, caller: Caller): void {
     writers.set(handle, { caller, maker: makerOf(this.store, caller), hasMarked: false });
   }
 
-  private async changeBelow(ino: Ino, change: OutputMark): Promise<void> {
+  private async publishBelow(ino: Ino, run: string | undefined, change: OutputMark): Promise<void> {
     const { outputMarks, tree, rows } = this.store;
-    await outputMarks.set(ino, { ...(await outputMarks.of(ino)), ...change });
+    const old = await outputMarks.of(ino);
+    await outputMarks.set(ino, { ...old, runs: withoutRun(old.runs, run), ...change });
     if (!isDirectory(await tree.inodes.get(ino))) return;
-    for (const child of await tree.entries.list(ino)) await this.changeBelow(child.ino, change);
+    for (const child of await tree.entries.list(ino)) await this.publishBelow(child.ino, run, change);
     await rows.relieve();
   }
 

@@ -3,6 +3,7 @@ import { DirectoryPager } from '../../fs/directory-pager.js';
 import { isDirectory } from '../../fs/mode.js';
 import type { Attr, Caller, Handle, Ino, ProcessInfo, Vfs, Volume } from '../../fs/vfs.js';
 import { isBeingStopped, ProcessNames } from '../../platform/linux/processes.js';
+import type { RunIdentity } from '../joined-runs.js';
 import type { ServingOptions } from '../options.js';
 import type { KernelCache } from './kernel-cache.js';
 import { FOPEN_DIRECT_IO, FOPEN_KEEP_CACHE, FOPEN_NOFLUSH } from './protocol.js';
@@ -18,9 +19,9 @@ export const SHORT_CACHE_SECONDS = 1;
 
 class MountCaller implements Caller {
   readonly agent: string;
-  readonly run: string | undefined;
-  readonly call: number | undefined;
+  private readonly servingCall: number | undefined;
   private info: ProcessInfo | undefined;
+  private joined: RunIdentity | undefined;
   private key: string | undefined;
 
   constructor(
@@ -30,12 +31,22 @@ class MountCaller implements Caller {
     private readonly tid: number,
   ) {
     this.agent = session.options.agent;
-    this.run = session.options.run;
-    this.call = session.options.call?.();
+    this.servingCall = session.options.call?.();
+  }
+
+  get run(): string | undefined {
+    return this.joinedRun()?.run ?? this.session.options.run;
+  }
+
+  get call(): number | undefined {
+    return this.joinedRun()?.call ?? this.servingCall;
   }
 
   process(): ProcessInfo | undefined {
-    this.info ??= this.session.processNames.of(this.tid);
+    if (this.info) return this.info;
+    this.info = this.session.processNames.of(this.tid);
+    // Now, since a handle keeps its caller for longer than the process may live.
+    this.joined = this.info && this.session.options.joinedRuns?.of(this.info);
     return this.info;
   }
 
@@ -46,6 +57,10 @@ class MountCaller implements Caller {
 
   hasGivenUp(): boolean {
     return this.session.isEnding || isBeingStopped(this.tid);
+  }
+
+  private joinedRun(): RunIdentity | undefined {
+    return this.process() && this.joined;
   }
 }
 

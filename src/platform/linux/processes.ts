@@ -5,6 +5,10 @@ import { readProcessFile } from './proc-stat.js';
 const THREADS_KEPT = 64;
 const EXIT_CODE_FIELD = 49;
 
+/** A line of `status`. A process chooses its name, which can hold every line break but `\n`. */
+const numbersIn = (status: string, field: string): number[] =>
+  new RegExp(`\\n${field}:\\t(.*)`).exec(status)?.[1]?.split('\t').map(Number) ?? [];
+
 /**
  * Names the process behind a thread id. It reads only `comm`, `statm` and `status`: the other files of /proc take locks
  * that a process can hold while it waits for our own mount.
@@ -83,7 +87,7 @@ export class ProcessNames {
     try {
       let thread = this.threads.get(tid);
       if (!thread) {
-        const pid = Number(/^Tgid:\s*(\d+)/m.exec(readFileSync(`/proc/${tid}/status`, 'utf8'))?.[1]);
+        const pid = numbersIn(readFileSync(`/proc/${tid}/status`, 'utf8'), 'Tgid')[0] as number;
         thread = { comm: openSync(`/proc/${pid}/comm`, 'r'), raw: '', info: { pid, name: '' } };
         this.threads.set(tid, thread);
         if (this.threads.size > THREADS_KEPT) this.drop(this.threads.keys().next().value as number);
@@ -106,6 +110,20 @@ export class ProcessNames {
     const thread = this.threads.get(tid);
     for (const fd of [thread?.comm, thread?.statm]) if (fd !== undefined) closeSync(fd);
     this.threads.delete(tid);
+  }
+}
+
+/** The inits of the PID namespaces below ours that a process descends from, innermost first. Reads only `status`. */
+export function* initsAbove(pid: number): Generator<number> {
+  const gone = new Set<number>();
+  for (let at = pid; !gone.has(at); ) {
+    const status = readProcessFile(at, 'status');
+    const [ids, [parent]] = [numbersIn(status, 'NSpid'), numbersIn(status, 'PPid')];
+    if (ids.length === 1 && ids[0] === at) return;
+    if (ids.at(-1) === 1) yield at;
+    // An ancestor that has just ended has left its children to another.
+    if (!parent) gone.add(at);
+    at = parent || pid;
   }
 }
 

@@ -25,6 +25,7 @@ export async function openDirectView(
       direct,
       scratch: entry.directory,
       joined: false,
+      company: 'alone',
       lost: new AbortController().signal,
       release: async () => {},
       close: () => direct.end().finally(entry.close),

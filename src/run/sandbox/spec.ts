@@ -72,6 +72,8 @@ export interface ViewSpec {
   /** A directory for this run's throwaway files. */
   readonly scratch: string;
   readonly direct?: DirectLayout | undefined;
+  /** Told the id of the sandbox's init. The command starts only once it has returned. */
+  readonly onInit?: ((pid: number) => void) | undefined;
 }
 
 /** Puts a program in front of a command line, which becomes that command once it has done its part. */

@@ -22,12 +22,11 @@ export async function deliverOutput(
   workspace: Workspace,
   entry: Entry,
   directory: string,
-  { exitCode, joined }: RunResult,
+  { exitCode }: RunResult,
   { partial, overwrite }: ExtractOptions,
 ): Promise<Delivery> {
   try {
-    // A joined run's files count as those of the run that serves the mount, which goes on.
-    return { ...(await workspace.extract(directory, { partial, overwrite, live: joined })), directory };
+    return { ...(await workspace.extract(directory, { partial, overwrite })), directory };
   } catch (error) {
     const { code, message, cures } = explain(error);
     throw new SluiceError(
@@ -80,8 +79,6 @@ export async function summarizeProject(workspace: Workspace, entry: Entry, resul
   ]);
 }
 
-async function activityLines(workspace: Workspace, name: string, { run, joined }: RunResult): Promise<string[]> {
-  // The log gives what is done through a shared mount to the run that made the mount.
-  const scope = joined ? '' : ` --run ${run}`;
-  return [...outlineLines(await outlineRun(workspace, run)), `Log:      sluice log ${name} --summary${scope}`];
+async function activityLines(workspace: Workspace, name: string, { run }: RunResult): Promise<string[]> {
+  return [...outlineLines(await outlineRun(workspace, run)), `Log:      sluice log ${name} --summary --run ${run}`];
 }

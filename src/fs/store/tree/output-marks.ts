@@ -27,6 +27,11 @@ let latest: { value: Uint8Array; mark: OutputMark } | undefined;
 export const withRun = (runs: OutputMark['runs'], run: string | undefined): OutputMark['runs'] =>
   run === undefined || runs?.includes(run) ? runs : [...(runs ?? []), run];
 
+export function withoutRun(runs: OutputMark['runs'], run: string | undefined): OutputMark['runs'] {
+  const others = runs?.filter((other) => other !== run);
+  return others?.length ? others : undefined;
+}
+
 /** Kept as an extended attribute that no agent can see or set, so it goes with its inode and into snapshots. */
 export class OutputMarks {
   constructor(

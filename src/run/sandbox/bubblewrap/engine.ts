@@ -41,6 +41,7 @@ async function prepare(spec: SandboxSpec, bwrap: string): Promise<Prepared> {
         isChannel: channel !== undefined,
         confines,
         stdio,
+        onInit: view.onInit,
       }),
     explainMissing: () => explainMissingCommand(cwd, stage, mounts),
   };

@@ -14,7 +14,7 @@ import {
   standardStreams,
   statusOfSignal,
 } from '../sandbox-process.js';
-import type { Confines, Stdio } from '../spec.js';
+import type { Confines, Stdio, ViewSpec } from '../spec.js';
 import { checkArgumentCount, commandTooLong, withinArgumentLimit } from './argument-limit.js';
 import { ENV, ISOLATION, mountOptions } from './bubblewrap.js';
 import { LAUNCHER_ENV, LAUNCHER_NAMES, withLauncher } from './launcher.js';
@@ -24,9 +24,10 @@ import type { Stage } from './stage.js';
 const STATUS_FD = 3;
 const OPTIONS_FD = 4;
 const SECCOMP_FD = 5;
+const BLOCK_FD = 7;
 const TEARDOWN_TIMEOUT_MS = 10_000;
 
-interface Launch extends Omit<Stage, 'secrets'> {
+interface Launch extends Omit<Stage, 'secrets'>, Pick<ViewSpec, 'onInit'> {
   bwrap: string;
   cwd: string;
   inheritedEnv: NodeJS.ProcessEnv;
@@ -60,6 +61,14 @@ export function startSandbox(launch: Launch): Sandbox {
     if (init === undefined) channel(child, STATUS_FD).once('data', () => cutShort(signal));
     else send(init, 'SIGKILL');
   };
+
+  const announceInit = (): void => {
+    const init = reported('child-pid');
+    if (init === undefined) return void channel(child, STATUS_FD).once('data', announceInit);
+    launch.onInit?.(init);
+    channel(child, BLOCK_FD).end('.');
+  };
+  if (launch.onInit) announceInit();
 
   async function waitForEnd(): Promise<number | undefined> {
     const killedBy = await new Promise<NodeJS.Signals | null>((resolve) => {
@@ -104,6 +113,7 @@ function spawnBubblewrap(launch: Launch, onTerminal: boolean): ChildProcess {
     ...(change?.options ?? launch.options ?? []),
     ...(network.kind === 'host' ? [] : ['--unshare-net']),
     ...(filter ? ['--seccomp', `${SECCOMP_FD}`] : []),
+    ...(launch.onInit ? ['--block-fd', `${BLOCK_FD}`] : []),
     ...(onTerminal ? [] : ['--new-session']),
     ...mountOptions(mounts),
     ...Object.entries(env).flatMap(([name, value]) => (change?.isHeldBack(name) ? [] : ['--setenv', name, value])),
@@ -127,7 +137,14 @@ function spawnBubblewrap(launch: Launch, onTerminal: boolean): ChildProcess {
     child = spawn(argv[0] as string, argv.slice(1), {
       cwd: '/',
       env: launch.inheritedEnv,
-      stdio: [...standardStreams(stdio), 'pipe', 'pipe', filter ? 'pipe' : 'ignore', network.launcherFd ?? 'ignore'],
+      stdio: [
+        ...standardStreams(stdio),
+        'pipe',
+        'pipe',
+        filter ? 'pipe' : 'ignore',
+        network.launcherFd ?? 'ignore',
+        launch.onInit ? 'pipe' : 'ignore',
+      ],
       detached: !onTerminal,
     });
   } catch (error) {

@@ -2,8 +2,7 @@
 // inside the caller's transaction.
 import { randomBytes } from 'node:crypto';
 import { FsError, SluiceError } from '../../../base/errors.js';
-import { endRunOutput } from '../../../channel/unfinished.js';
-import { CHANNEL } from '../../../fs/policy/policy.js';
+import { endRunOutput, keepResults } from '../../../channel/unfinished.js';
 import type { Store } from '../../../fs/store/store.js';
 import { WRITER_KILLED } from '../../../fs/store/tree/output-marks.js';
 import type { WorkspaceCore } from '../../../workspace/core.js';
@@ -30,7 +29,7 @@ export async function beginRun(core: WorkspaceCore, wanted: Pick<Run, 'agent' | 
   if ((await runsOf(store).all()).length >= MAX_RUNS)
     throw new FsError('EMFILE', `${MAX_RUNS} runs and mounts are already live`);
   const run = { ...wanted, id: randomBytes(4).toString('hex'), expiresAt: Date.now() + wanted.leaseMs, openFiles: {} };
-  if (run.command) await keepResults(core, run.command);
+  if (run.command) await keepResults(core, run.command, 'before');
   await runsOf(store).put(run.id, run);
   store.leases.takeUntil('serve', run.expiresAt, tagOf(run));
   await log(core, run, 'run', { command: run.command });
@@ -56,9 +55,8 @@ export async function endRun(core: WorkspaceCore, run: Run, exitCode: number | u
   await endRunOutput(store, run.id, run.command ? exitCode : 0);
   await store.leases.releaseEarly('serve', run.expiresAt, tagOf(run));
   await runsOf(store).delete(run.id);
-  // The runs that go on began before these results were whole.
-  const overlapping = (await liveRuns(store)).find(({ command }) => command);
-  if (exitCode === 0 && overlapping?.command) await keepResults(core, overlapping.command);
+  if (exitCode === 0 && (await liveRuns(store)).some(({ command }) => command))
+    await keepResults(core, run.command ?? ['a mount'], 'after');
   await log(core, run, 'exit', { exitCode: exitCode ?? null, ...(hasLapsed(run) && { lapsed: true }) });
 }
 
@@ -69,13 +67,6 @@ export async function endLapsed(core: WorkspaceCore): Promise<void> {
 /** Writes only if there is something to end. */
 export async function endLapsedRuns(core: WorkspaceCore): Promise<void> {
   if ((await core.read(() => runsOf(core.store).all())).some(hasLapsed)) await core.write(() => endLapsed(core));
-}
-
-/** The last whole version of a result that the run spoils comes from this snapshot. */
-async function keepResults({ store, owner }: WorkspaceCore, command: readonly string[]): Promise<void> {
-  const output = await store.entryAt(CHANNEL.output);
-  if (output && (await store.tree.readdir(owner, output.ino)).length > 0)
-    await store.snapshots.take(owner, 'run', { label: command.join(' ') });
 }
 
 async function log({ store, owner }: WorkspaceCore, run: Run, op: string, detail: Record<string, unknown>) {
