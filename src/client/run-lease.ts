@@ -7,6 +7,7 @@ import { encodeText, pathOf } from './wire.js';
 
 const LEASE_SECONDS = 60;
 const RENEWALS_PER_LEASE = 4;
+const AFTER_LISTING_MS = 1000;
 const MAX_CLOSED_AT_ONCE = 1000;
 const MAX_NAMED_FILES = 64;
 
@@ -14,6 +15,8 @@ export interface LeaseOptions {
   /** Without a command it is a mount's lease, which is taken again if it lapses. */
   readonly command?: readonly string[] | undefined;
   readonly seconds?: number | undefined;
+  /** Told once, of the first directory whose listing left out what other processes made. */
+  readonly onShortListing?: ((directory: string) => void) | undefined;
 }
 
 /** A file that the gateway knows to be open. */
@@ -41,15 +44,21 @@ export class RunLease {
   /** Closes that the gateway has not confirmed. Each open repeats them, so that they don't count against its limit. */
   private readonly closed = new Set<Closed>();
   private renewal: Promise<void> | undefined;
-  private readonly timer: ReturnType<typeof setInterval>;
+  private readonly timers: ReturnType<typeof setInterval>[];
+  /** From a listing of `output/` until the next renewal begins. */
+  private mayHaveListedShort = false;
+  private hasListedShort = false;
 
   private constructor(
     private readonly routes: FileRoutes,
     private readonly options: LeaseOptions,
     public id: string,
   ) {
-    this.timer = setInterval(() => this.renew(), ((options.seconds ?? LEASE_SECONDS) * 1000) / RENEWALS_PER_LEASE);
-    this.timer.unref();
+    this.timers = [
+      setInterval(() => this.renew(), ((options.seconds ?? LEASE_SECONDS) * 1000) / RENEWALS_PER_LEASE),
+      setInterval(() => this.mayHaveListedShort && this.renew(), AFTER_LISTING_MS),
+    ];
+    for (const timer of this.timers) timer.unref();
   }
 
   static async take(routes: FileRoutes, options: LeaseOptions = {}): Promise<RunLease> {
@@ -95,10 +104,16 @@ export class RunLease {
     await this.confirm([closed]).catch(() => {});
   }
 
+  /** A renewal's answer says whether a listing left files out, so one follows within a second, or at the end. */
+  listedOutput(): void {
+    this.mayHaveListedShort = !this.hasListedShort;
+  }
+
   /** Without a status, the run has failed. */
   async end(exitCode: number | undefined): Promise<void> {
-    clearInterval(this.timer);
+    for (const timer of this.timers) clearInterval(timer);
     await this.renewal;
+    if (this.mayHaveListedShort) await this.renew();
     await this.confirm(this.unconfirmed());
     await this.post(undefined, 'end', { exitCode });
   }
@@ -118,9 +133,17 @@ export class RunLease {
 
   /** A failure is left to the next renewal, or shows in the calls that need the lease. */
   private renew(): Promise<void> {
-    this.renewal ??= this.post(undefined, 'renew', undefined)
+    if (this.renewal) return this.renewal;
+    this.mayHaveListedShort = false;
+    this.renewal = this.post<{ listedShort?: unknown }>(undefined, 'renew', undefined)
       .then(
-        () => this.confirm(this.unconfirmed()),
+        ({ listedShort }) => {
+          if (typeof listedShort === 'string' && !this.hasListedShort) {
+            this.hasListedShort = true;
+            this.options.onShortListing?.(listedShort);
+          }
+          return this.confirm(this.unconfirmed());
+        },
         async (error: unknown) => {
           if (errorCode(error) !== 'ENOTCONN' || this.options.command) return;
           this.id = await begin(this.routes.transport, this.options);

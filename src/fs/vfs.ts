@@ -63,6 +63,8 @@ export interface Caller {
   process?(): ProcessInfo | undefined;
   /** A key that stays the same for one process, and that no other can guess. */
   maker?(): string | undefined;
+  /** Told when a listing leaves out what other processes made, for a caller whose person is on another machine. */
+  onShortListing?(directory: string): void;
   /** Whether a call that is waiting should be dropped, as when its process is being killed. */
   hasGivenUp?(): boolean;
   /** Called when a walk by path has followed links, and throws if this caller must not be led there. */

@@ -1,9 +1,9 @@
 import { errorMessage } from '../base/errors.js';
-import { RunLease } from '../client/run-lease.js';
+import type { RunLease } from '../client/run-lease.js';
 import type { RemoteWorkspace } from '../client/workspace.js';
 import { underWorkspace } from '../fs/policy/policy.js';
 import { checkFuse } from '../mount/fuse/fusermount.js';
-import { serveRemote } from '../mount/remote/mounting.js';
+import { serveRemote, takeLease } from '../mount/remote/mounting.js';
 import type { RunOptions } from './options.js';
 import { run } from './run.js';
 import { agentUser } from './sandbox/agent-user.js';
@@ -44,7 +44,7 @@ export async function runRemote(
       return { root, cwd: root, hidden, channel: { user, env: Object.fromEntries(variables), directories: [] } };
     },
     async begin() {
-      lease = await RunLease.take(workspace.routes, { command });
+      lease = await takeLease(workspace, options, command);
     },
     mount: (directory) =>
       serveRemote(

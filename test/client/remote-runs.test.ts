@@ -4,6 +4,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { condaProgram } from '../../scripts/conda.js';
 import { succeeds } from '../support/expectations.js';
 import { caller, testGateway } from '../support/gateway.js';
+import { expectOwnOutputOnly, PRYING } from '../support/own-output.js';
 import { startPostgres } from '../support/postgres.js';
 import { makeProject } from '../support/sluice.js';
 
@@ -126,6 +127,11 @@ print(open('own').read(), os.system('cat theirs 2> /dev/null') != 0)`;
   expect(await succeeds(run(`/usr/bin/python3 - <<'END'\n${script}\nEND`))).toBe(
     "1\n1\n2\n['own', 'second', 'third']\nmine True\n",
   );
+}, 110_000);
+
+test("a remote output/ keeps a process from others' files as a local one does, and says so of a listing", async () => {
+  const { run } = await setUp();
+  expectOwnOutputOnly(await run(`/usr/bin/python3 - <<'END'\n${PRYING}\nEND`));
 }, 110_000);
 
 test('a remote output/ gives pandas, SQLite, DuckDB, tempfile and shutil what a plain directory does', async () => {

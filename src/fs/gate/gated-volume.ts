@@ -15,6 +15,7 @@ import type { Gate } from './gate.js';
 import { MetaFile } from './meta-file.js';
 import { OpenFileLimitVfs } from './open-file-limit-vfs.js';
 import { OutputVfs } from './output-vfs.js';
+import { describeShortListing } from './own-output.js';
 import { PolicyVfs } from './policy-vfs.js';
 import { Preparing } from './preparing.js';
 import { Recorder } from './recorder.js';
@@ -248,9 +249,7 @@ export class GatedVolume implements Volume {
   private listedShort(path: string): void {
     if (this.hasListedShort) return;
     this.hasListedShort = true;
-    this.options.onNotice?.(
-      `A listing of ${underWorkspace(path)} left out what other processes made. To pack their files, work in scratch/.`,
-    );
+    this.options.onNotice?.(describeShortListing(path));
   }
 
   private flagged({ path, reason }: Anomaly): void {

@@ -1,7 +1,8 @@
 import { childPath } from '../../base/paths.js';
 import { isDirectory } from '../mode.js';
+import { underWorkspace } from '../policy/policy.js';
 import type { Store } from '../store/store.js';
-import type { Caller, Ino, Name } from '../vfs.js';
+import type { Access, Caller, Ino, Name } from '../vfs.js';
 
 let latest: { key: string; digest: string } | undefined;
 
@@ -11,6 +12,14 @@ export function makerOf({ hashing }: Store, caller: Caller): string | undefined 
   if (key && key !== latest?.key) latest = { key, digest: hashing.of(key).slice(0, 32) };
   return key && latest?.digest;
 }
+
+/** A handle that empties a file may read back what it writes, unless others are writing too. */
+export async function needsRead({ tree }: Store, ino: Ino, { read, write, truncate }: Access): Promise<boolean> {
+  return read && (!write || !truncate || tree.inodes.holds.isOpenForWriting(ino));
+}
+
+export const describeShortListing = (directory: string): string =>
+  `A listing of ${underWorkspace(directory)} left out what other processes made. To pack their files, work in scratch/.`;
 
 /** What one process has made in a channel's `output/`, which it may reopen, list and delete. */
 export class OwnOutput {

@@ -21,7 +21,7 @@ import type {
 } from '../vfs.js';
 import { modeName } from './audit-vfs.js';
 import { Forwarding } from './forwarding.js';
-import { makerOf, OwnOutput } from './own-output.js';
+import { makerOf, needsRead, OwnOutput } from './own-output.js';
 
 type Need = readonly [path: string, op: Op];
 
@@ -61,7 +61,7 @@ export class PolicyVfs extends Forwarding {
       // One that has made nothing here is refused, so that it doesn't take the directory for empty.
       const paths = made.length > 0 || (names.length === 0 && (await own.has(ino))) ? [path] : [];
       await this.asMakerOf(paths, async () => evaluator.require({ op: 'list', path }, [[path, 'list']]));
-      if (made.length < names.length) this.onShortListing(path);
+      if (made.length < names.length) (caller.onShortListing ?? this.onShortListing)(path);
       return made;
     }
     const onlyTheWay = evaluator.verdict(path, 'list') === 'deny' && evaluator.isOnTheWay(path);
@@ -159,11 +159,9 @@ export class PolicyVfs extends Forwarding {
     return this.inner.rename(caller, from, to, mode);
   }
 
-  /** A handle that empties a file may read back what it writes, unless others are writing too. */
   override async open(caller: Caller, ino: Ino, access: Access): Promise<Handle> {
     const ops: Op[] = access.write || access.truncate ? ['write'] : [];
-    const isReadBack = access.write && access.truncate && !(await this.store.tree.inodes.holds.isOpenForWriting(ino));
-    if (access.read && !isReadBack) ops.push('read');
+    if (await needsRead(this.store, ino, access)) ops.push('read');
     const attempt = { op: 'open', detail: { mode: modeName(access) } };
     if (access.write && this.evaluator.isChannel) await this.refuseOverhearing(caller, ino, attempt);
     const check = (): Promise<void> => this.requireOn(ino, attempt, ops);

@@ -132,9 +132,10 @@ export class Contents {
     return this.lease.routesFor((readers[0] ?? [...leased][0])?.maker, readers);
   }
 
-  /** What several processes wrote is the own of none. */
-  private forStoring({ makers, leasedWriters }: Node): FileRoutes {
-    return this.lease.routesFor(makers.size > 1 ? undefined : leasedWriters[0]?.maker, leasedWriters);
+  /** What several processes wrote is the own of none. The readers are named too, since they see the new version. */
+  private forStoring({ makers, leased, leasedWriters }: Node): FileRoutes {
+    const files = leasedWriters.length > 0 ? [...new Set([...leasedWriters, ...leased])] : [];
+    return this.lease.routesFor(makers.size > 1 ? undefined : leasedWriters[0]?.maker, files);
   }
 
   private touch(node: Node): void {

@@ -1,12 +1,21 @@
 import { resolve } from 'node:path';
 import { RunLease } from '../../client/run-lease.js';
 import type { RemoteWorkspace } from '../../client/workspace.js';
+import { describeShortListing } from '../../fs/gate/own-output.js';
 import { DEFAULT_AGENT } from '../../fs/paths/actor.js';
 import type { Space } from '../../fs/vfs.js';
 import { type Mount, mountVolume } from '../fuse/mount.js';
 import { checkMountPoint, whileListed } from '../mounting.js';
 import type { MountOptions } from '../options.js';
 import { remoteVolume } from './volume.js';
+
+/** Without a command, it is a mount's. */
+export const takeLease = (
+  { routes }: RemoteWorkspace,
+  { onNotice }: Pick<MountOptions, 'onNotice'>,
+  command?: readonly string[],
+): Promise<RunLease> =>
+  RunLease.take(routes, { command, onShortListing: (directory) => onNotice?.(describeShortListing(directory)) });
 
 /** `onLoss` hears of each file that could not be stored. */
 export async function serveRemote(
@@ -37,7 +46,7 @@ export async function mountRemote(
 ): Promise<Mount> {
   checkMountPoint(resolve(directory));
   return whileListed({ workspace: workspace.url, kind: 'mount', mountpoint: directory }, async (mountpoint) => {
-    const lease = await RunLease.take(workspace.routes);
+    const lease = await takeLease(workspace, options);
     // A lease that can't be given back lapses.
     const end = (): Promise<void> => lease.end(0).catch(() => {});
     const mount = await serveRemote(workspace, lease, mountpoint, options).catch(async (error: unknown) => {

@@ -71,7 +71,8 @@ export class OpenFiles {
   open(caller: Caller, node: Node, access: Access): Promise<RemoteHandle> {
     return node.withLock(async () => {
       // Only the gateway can say whether this caller may open the file, and it must have the file for that.
-      if (node.pendingCreate) await this.store(node);
+      // In `output/` that goes for an emptied file too, which has a new maker.
+      if (node.pendingCreate || (node.wasEmptied && isWithin(node.path, CHANNEL.output))) await this.store(node);
       const file = node.isUnlinked ? undefined : await this.openOnGateway(caller, node, access);
       try {
         if (access.truncate)

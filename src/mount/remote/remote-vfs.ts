@@ -5,6 +5,7 @@ import type { RunLease } from '../../client/run-lease.js';
 import { sourceOf } from '../../client/sources.js';
 import { type RemoteStat, toAttr, toMs } from '../../client/wire.js';
 import { isDirectory, isFile, isSymlink, PERMISSIONS, S_IFREG, typeOf } from '../../fs/mode.js';
+import { CHANNEL } from '../../fs/policy/policy.js';
 import { WRITE_REFUSED } from '../../fs/store/tree/output-marks.js';
 import type * as vfs from '../../fs/vfs.js';
 import type { Attr, Caller, Entry, Handle, Ino, Name } from '../../fs/vfs.js';
@@ -88,6 +89,7 @@ export class RemoteVfs implements vfs.Vfs {
     await this.files.storeNewOutput(directory.path);
     const listing = { requestedAt: performance.now(), stats: new Map<Name, RemoteStat>() };
     for await (const entry of this.routes(caller).list(directory.path)) listing.stats.set(entry.name, entry);
+    if (isWithin(directory.path, CHANNEL.output)) this.lease.listedOutput();
     directory.listing = listing;
     const expire = (): void => {
       if (directory.listing === listing) directory.listing = undefined;

@@ -1,5 +1,6 @@
 // The files that a remote run has open. Their bytes wait on the client, so here they only take up what a local open
-// file would: a place under the limits, quota, and a hold that keeps an extract away. Only inside a transaction.
+// file would: a place under the limits, quota, and a hold that keeps an extract or another writer away.
+// Only inside a transaction.
 import { baseName, isWithin, parentPath } from '../../base/paths.js';
 import { admitOpenFile } from '../../fs/gate/open-file-limit-vfs.js';
 import { markClosed } from '../../fs/gate/output-vfs.js';
@@ -18,7 +19,8 @@ const ALL = '*';
 /** Room that is set aside ahead of the writes is refused to others, so it is a small part of what is left. */
 const SHARE_AHEAD = 1 / 16;
 
-const heldBy = ({ writes, reservation }: RunFile): Ino[] => [writes, reservation].filter((ino) => ino !== undefined);
+const heldBy = ({ writes, reservation, guards }: RunFile): Ino[] =>
+  [writes, reservation, guards].filter((ino) => ino !== undefined);
 
 async function counted(store: Store, run: Run, prefixes: readonly string[], step: number): Promise<Run> {
   const openFiles = { ...run.openFiles };
@@ -32,7 +34,7 @@ async function update(store: Store, run: Run, old: RunFile, change: Partial<RunF
   const { holds } = store.tree.inodes;
   const file = { ...old, ...change };
   const [before, after, tag] = [heldBy(old), heldBy(file), tagOf(run, file.number)];
-  for (const ino of after) if (!before.includes(ino)) holds.holdUntil(ino, run.expiresAt, tag);
+  for (const ino of after) if (!before.includes(ino)) holds.holdUntil(ino, run.expiresAt, tag, file.isWritable);
   for (const ino of before.filter((each) => !after.includes(each))) {
     await holds.releaseEarly(ino, run.expiresAt, tag);
     await store.tree.collect(ino);
@@ -45,7 +47,7 @@ async function update(store: Store, run: Run, old: RunFile, change: Partial<RunF
 export async function addFile(
   { store, gate }: WorkspaceCore,
   run: Run,
-  { writes, ...opened }: Omit<RunFile, 'prefixes' | 'reservation'>,
+  { writes, guards, ...opened }: Omit<RunFile, 'prefixes' | 'reservation'>,
 ): Promise<RunFile> {
   if ((run.openFiles[ALL] ?? 0) >= MAX_OPEN_FILES)
     throw new QuotaExceeded({
@@ -60,12 +62,12 @@ export async function addFile(
   const limited = run.agent === null ? [] : await admitOpenFile(store, gate.accessConfig.current, opened.path, countOf);
   const prefixes = [ALL, ...limited];
   await counted(store, run, prefixes, 1);
-  return update(store, run, { ...opened, prefixes }, { writes });
+  return update(store, run, { ...opened, prefixes }, { writes, guards });
 }
 
 /** Resolves to the run without the file. `cutShort` says why the file is unfinished, if it is. */
 export async function closeFile(store: Store, run: Run, file: RunFile, cutShort?: string): Promise<Run> {
-  await update(store, run, file, { writes: undefined, reservation: undefined });
+  await update(store, run, file, { writes: undefined, reservation: undefined, guards: undefined });
   if (file.writes !== undefined && (cutShort || file.isStored)) await markClosed(store, file.writes, cutShort);
   await filesOf(store, run).delete(file.number);
   return counted(store, run, file.prefixes, -1);
@@ -76,11 +78,14 @@ export const dropReservation = (store: Store, run: Run, file: RunFile): Promise<
 
 /** The file's bytes have arrived, and may be in a new inode. */
 export async function noteStored(store: Store, run: Run, file: RunFile, ino: Ino): Promise<void> {
-  await update(store, run, file, { writes: ino, reads: file.reads === undefined ? undefined : ino, isStored: true });
-  // The gate takes an upload for a whole file, but this one was written in place.
+  if (file.isWritable)
+    await update(store, run, file, { writes: ino, reads: file.reads === undefined ? undefined : ino, isStored: true });
   if (!(await store.tree.paths(ino)).some((path) => isWithin(path, CHANNEL.output))) return;
   const mark = await store.outputMarks.of(ino);
-  await store.outputMarks.set(ino, { ...mark, runs: withRun(mark.runs, run.id) });
+  const isRead = file.isReadable && mark.maker !== undefined;
+  if (isRead && !file.isWritable) await update(store, run, file, { guards: ino });
+  // The gate takes an upload for a whole file that nobody has open, but this one was written in place.
+  await store.outputMarks.set(ino, { ...mark, runs: withRun(mark.runs, run.id), ...(isRead && { isRead }) });
 }
 
 /** Sets `bytes` aside in place of the last reservation, and up to `ahead` more. Resolves to the sum. */
@@ -113,7 +118,7 @@ export async function moveHolds(store: Store, run: Run, renewed: Run): Promise<v
   for (const file of await filesOf(store, run).all()) {
     for (const ino of heldBy(file)) {
       await holds.releaseEarly(ino, run.expiresAt, tagOf(run, file.number));
-      holds.holdUntil(ino, renewed.expiresAt, tagOf(run, file.number));
+      holds.holdUntil(ino, renewed.expiresAt, tagOf(run, file.number), file.isWritable);
     }
   }
 }

@@ -15,6 +15,8 @@ export interface Run {
   readonly expiresAt: number;
   /** How many files it has open, by the prefix of each limit on them. */
   readonly openFiles: Readonly<Record<string, number>>;
+  /** The first directory whose listing left out what other processes made. */
+  readonly listedShort?: string | undefined;
 }
 
 export interface RunFile {
@@ -24,7 +26,10 @@ export interface RunFile {
   readonly path: string;
   /** The file that it may read without another event in the log. */
   readonly reads?: Ino | undefined;
+  readonly isReadable: boolean;
   readonly isWritable: boolean;
+  /** For one that only reads: its maker's file in `output/`, which counts as open so that others can't write to it. */
+  readonly guards?: Ino | undefined;
   /** The stored file, which counts as open for writing. */
   readonly writes?: Ino | undefined;
   /** Some of its writes have arrived. */

@@ -93,8 +93,8 @@ export class OpenReferences {
   }
 
   /** Keeps an inode open until a time, whichever processes live or die. A `tag` of digits tells such holds apart. */
-  holdUntil(ino: Ino, until: number, tag?: string): void {
-    this.rows.insert(HOLDS, { holder: holderUntil(until, tag), ino, writers: 1 });
+  holdUntil(ino: Ino, until: number, tag?: string, write = true): void {
+    this.rows.insert(HOLDS, { holder: holderUntil(until, tag), ino, writers: write ? 1 : 0 });
     this.foreign = undefined;
   }
 

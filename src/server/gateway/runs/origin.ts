@@ -5,7 +5,7 @@ import type { Actor, CallerDetails } from '../../../fs/paths/actor.js';
 import type { Store } from '../../../fs/store/store.js';
 import type { Ino } from '../../../fs/vfs.js';
 import { dropReservation, noteStored } from '../../../workspace/remote-runs/files.js';
-import { filesOf, type Run, type RunFile } from '../../../workspace/remote-runs/records.js';
+import { filesOf, type Run, type RunFile, runsOf } from '../../../workspace/remote-runs/records.js';
 import { findRun } from './leases.js';
 
 export const RUN_ID = /^[0-9a-f]{8}$/;
@@ -54,18 +54,24 @@ export function inRun(actor: Actor, origin: Origin, endpoint: string, stores: bo
           const run = await findRun(store, actor.agent, origin.run);
           if (stores && mode === 'write')
             for (const file of await openFiles(store, run, origin)) await dropReservation(store, run, file);
-          return work(vfs, caller);
+          let listedShort: string | undefined;
+          const onShortListing = (directory: string): void => {
+            listedShort ??= directory;
+          };
+          const result = await work(vfs, { ...caller, onShortListing });
+          if (listedShort && !run.listedShort) await runsOf(store).put(run.id, { ...run, listedShort });
+          return result;
         },
         details,
       ),
   };
 }
 
-/** Keeps a file that has just been stored from being extracted, while the run has it open. */
+/** Keeps a file that has just been stored from being extracted or overheard, while the run has it open. */
 export async function holdStored({ store, agent }: Actor, origin: Origin | undefined, ino: Ino): Promise<void> {
   if (!origin?.files.length) return;
   const run = await findRun(store, agent, origin.run);
-  for (const file of await openFiles(store, run, origin)) if (file.isWritable) await noteStored(store, run, file, ino);
+  for (const file of await openFiles(store, run, origin)) await noteStored(store, run, file, ino);
 }
 
 /** Whether the run has this file open for reading, which was checked and logged at the open. */

@@ -2,7 +2,9 @@ import { z } from '@hono/zod-openapi';
 import { FsError, SluiceError } from '../../../base/errors.js';
 import { childPath } from '../../../base/paths.js';
 import { requireFile } from '../../../fs/checks.js';
+import { needsRead } from '../../../fs/gate/own-output.js';
 import type { PathOps } from '../../../fs/paths/path-ops.js';
+import type { Store } from '../../../fs/store/store.js';
 import { WRITE_REFUSED, WRITER_KILLED } from '../../../fs/store/tree/output-marks.js';
 import type { Attr, Entry } from '../../../fs/vfs.js';
 import { parseDuration } from '../../../workspace/policy/quantities.js';
@@ -25,6 +27,7 @@ const RUN = z.object({
   agent: z.string().nullable(),
   command: z.string().array().nullable().describe('Null for a mount'),
   expiresAt: z.iso.datetime(),
+  listedShort: z.string().optional().describe('The first directory whose listing left out what other processes made'),
 });
 const number = z.int().min(1);
 const size = z.int().min(0);
@@ -48,11 +51,12 @@ const OPEN = z.strictObject({
 });
 const OPENED = z.object({ reserved: z.int().nullable(), contents: z.base64().optional() });
 
-const describe = ({ id, agent, command, expiresAt }: Run): z.infer<typeof RUN> => ({
+const describe = ({ id, agent, command, expiresAt, listedShort }: Run): z.infer<typeof RUN> => ({
   id,
   agent,
   command: command && [...command],
   expiresAt: new Date(expiresAt).toISOString(),
+  listedShort,
 });
 
 const runOf = ({ params: { run = '' } }: Call, { actor }: Place): Promise<Run> =>
@@ -80,8 +84,13 @@ async function checkWritable(ops: PathOps, path: string): Promise<string> {
 }
 
 /** The gate checks and logs the open. A truncation waits on the client, with the other writes. */
-async function passGate(ops: PathOps, { ino, size }: Attr, wanted: z.infer<typeof OPEN>): Promise<string | undefined> {
-  const access = { read: wanted.read && !(wanted.write && wanted.truncate), write: wanted.write || wanted.truncate };
+async function passGate(
+  store: Store,
+  ops: PathOps,
+  { ino, size }: Attr,
+  wanted: z.infer<typeof OPEN>,
+): Promise<string | undefined> {
+  const access = { read: await needsRead(store, ino, wanted), write: wanted.write || wanted.truncate };
   return ops.using(await ops.vfs.open(ops.caller, ino, access), async (handle) => {
     if (!access.read || size > SMALL_BYTES) return undefined;
     const bytes = Buffer.allocUnsafe(size);
@@ -102,13 +111,15 @@ async function open(call: Call<unknown, z.infer<typeof OPEN>>): Promise<z.infer<
     if (attr) requireFile(attr);
     if (!entry) throw new FsError('EISDIR');
     if (!attr) await checkWritable(ops, place.path);
-    const contents = attr && (await passGate(ops, attr, call.body));
+    const contents = attr && (await passGate(store, ops, attr, call.body));
     // The exchange area is another workspace, where the run has no lease.
     if (!run) return { reserved: null, contents };
     const path = await realPathOf(ops, entry);
     const [reads, writes] = [read && !(write && truncate) ? attr?.ino : undefined, write ? attr?.ino : undefined];
-    const fault = writes === undefined ? undefined : (await store.outputMarks.of(writes)).fault;
-    const file = await addFile(core, run, { number, path, reads, writes, fault, isWritable: write });
+    const mark = attr && (await store.outputMarks.of(attr.ino));
+    const [fault, guards] = write ? [mark?.fault] : [undefined, mark?.maker && mark.isRead ? reads : undefined];
+    const opened = { number, path, reads, writes, guards, fault, isReadable: read, isWritable: write };
+    const file = await addFile(core, run, opened);
     return { reserved: write ? await reserve(core, run, file, { path, bytes: 0, ahead }) : 0, contents };
   });
 }
