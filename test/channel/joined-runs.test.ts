@@ -73,6 +73,23 @@ describe('of runs that share a mount', () => {
     expect(delivered()).toEqual(['first', 'good']);
   });
 
+  test('one from another PID namespace, which the mount cannot tell apart, never passes for whole', async () => {
+    const { project, hold, left } = await channel();
+    const first = await hold(':', ':');
+    const apart = `unshare ${process.getuid() === 0 ? '' : '--map-current-user'} --pid --fork --mount-proc`;
+    await project.sh(`${apart} sluice run --session job --output out -- sh -c 'echo half > output/apart; exit 3'`);
+    await succeeds(first.finish());
+    expect(await left()).toEqual(['Left /output/apart: its run ended with status 3']);
+  });
+
+  test('undo takes back the whole of a joined one', async () => {
+    const { project, run, hold } = await channel();
+    const first = await hold('echo whole > first', ':');
+    await succeeds(run('echo whole > second'));
+    await succeeds(first.finish());
+    expect(await succeeds(project.sh('sluice undo job > /dev/null; sluice fs job ls /output'))).toMatch(/^.*first\n$/);
+  });
+
   test('a joined one is unfinished if it loses the mount', async () => {
     const { hold, left } = await channel();
     const first = await hold('echo whole > first', ':');

@@ -134,6 +134,27 @@ test("a remote output/ keeps a process from others' files as a local one does, a
   expectOwnOutputOnly(await run(`/usr/bin/python3 - <<'END'\n${PRYING}\nEND`));
 }, 110_000);
 
+test("a file that its maker reads counts as whole, refuses other writers until the close, and a run's short listing is told at once", async () => {
+  const { owner, start, extract, delivered } = await setUp();
+  const live = start(`exec /usr/bin/python3 -c "import os
+open('output/own', 'w').close(); os.listdir('output'); reader = open('output/own'); print('ready', flush=True); input()
+os.listdir('output'); input(); reader.close(); open('scratch/next', 'w').close(); print('closed', flush=True); input()"`);
+  await live.printed('ready');
+  const other = await owner.agent('other');
+  expect((await other.put('/files/output/own', 'secret')).status).toBe(403);
+  await extract('--live');
+  expect(delivered()).toEqual(['own']);
+  await other.put('/files/output/theirs', 'secret');
+  live.child.stdin.write('\n');
+  await live.printed('A listing of /workspace/output left out');
+  expect((await other.put('/files/output/own', 'secret')).status).toBe(403);
+  live.child.stdin.write('\n');
+  await live.printed('closed');
+  expect((await other.put('/files/output/own', 'secret')).status).toBeLessThan(300);
+  live.child.stdin.end('\n');
+  await succeeds(live.finished);
+}, 110_000);
+
 test('a remote output/ gives pandas, SQLite, DuckDB, tempfile and shutil what a plain directory does', async () => {
   const { owner, project, options } = await setUp();
   const [python, job] = [condaProgram('python3'), join(import.meta.dirname, '../support/library-jobs.py')];

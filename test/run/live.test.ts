@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { listLive } from '../../src/mount/registry.js';
+import { jsonLines } from '../support/channel.js';
 import { makeProject, mountsUnder } from '../support/sluice.js';
 
 /** Starts a run that does `script` and then lasts until its input ends. */
@@ -35,6 +36,9 @@ describe('a live run', { timeout: 60_000 }, () => {
     expect(await second.finished).toMatchObject({ status: 0, stdout: 'first\nlocked\nready\n' });
     expect((await first.finished).status).toBe(3);
     expect((await project.run('s', 'cat file')).stdout).toBe('first\nsecond\n');
+    const events = jsonLines((await project.sluice(['log', 's', '--json'])).stdout);
+    const runsOf = (wanted) => events.filter(({ op }) => op === wanted).map(({ run }) => run);
+    expect([...new Set(runsOf('write'))]).toEqual(runsOf('run').slice(0, 2));
   });
 
   test('is the only server among runs that start together', async () => {

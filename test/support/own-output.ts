@@ -23,6 +23,7 @@ writer.stdout.readline(); can('busy', lambda: open('busy', 'w+')); writer.commun
 append = lambda name: other(f'echo secret >> {name}').returncode
 with open('read', 'w') as made: made.write('mine')
 with open('read') as reader: print('while read', append('read'), reader.read())
+with open('read') as reader: print('their cut', other('''python3 -c "import os; os.truncate('read', 2)" ''').returncode)
 print('once closed', append('read'))
 with open('read', 'w+') as both: print('while emptied', append('read'), repr(both.read()))
 open('large', 'w').close()
@@ -46,6 +47,7 @@ export function expectOwnOutputOnly({ stdout, stderr }) {
     'their later append 0',
     'busy refused',
     'while read 2 mine',
+    'their cut 0',
     'once closed 0',
     "while emptied 2 ''",
     'once rewritten 2 False',
