@@ -15,7 +15,7 @@ import type { Leniency, Skipped } from './channel.js';
 import { LEADS_OUT, staysInside } from './destination.js';
 import { holdBackAbandoned, RUN_UNDER_WAY, whyUnfinished } from './unfinished.js';
 
-async function reasonToSkip({ tree: { inodes } }: Store, path: string, attr: Attr): Promise<string | undefined> {
+export async function reasonToSkip({ tree: { inodes } }: Store, path: string, attr: Attr): Promise<string | undefined> {
   if (/\.tmp(\/|$)/i.test(path)) return 'it is a temporary file';
   if (isSymlink(attr)) return staysInside(path, await inodes.target(attr.ino)) ? undefined : LEADS_OUT;
   if (!isFile(attr) && !isDirectory(attr)) return 'it is a special file';

@@ -7,7 +7,7 @@ import { postgresProgram } from '../../scripts/system-packages.js';
 import { FORMAT_VERSION } from '../../src/fs/store/tables.js';
 import { Workspace } from '../../src/index.js';
 import { checkFile } from '../../src/workspace/fsck/file.js';
-import { caller, testGateway } from '../support/gateway.js';
+import { caller, listen, makeWorkspace, testGateway } from '../support/gateway.js';
 import { startPostgres } from '../support/postgres.js';
 import { collect, temporaryDirectory } from '../support/temporary.js';
 import { KEY, LARGE, writeProject } from './sample-contents.js';
@@ -117,5 +117,14 @@ describe.each(Array.from({ length: FORMAT_VERSION }, (_, i) => i + 1))('of forma
     const blob = await fetch((await owner.get('/files/input/large')).headers.get('location'));
     expect(Buffer.from(await blob.arrayBuffer()).equals(LARGE)).toBe(true);
     expect((await owner.put('/files/input/more', 'more')).status).toBe(200);
+
+    const tenant = caller(url, owner.token);
+    expect((await tenant.get('/v1/usage')).json.storedBytes).toBeGreaterThan(LARGE.length);
+    expect((await owner.patch('', { ttl: '1h', labels: { age: 'old' } })).json.labels).toEqual({ age: 'old' });
+    const fork = await makeWorkspace(tenant, 'fork', { from: 'task' });
+    await owner.put('/files/output/new', 'new');
+    expect(await (await listen(tenant, '/v1/events?after=0')).next()).toMatchObject({ data: { path: '/output/new' } });
+    await owner.delete('?force');
+    expect((await fork.get('/files/input/large?redirect=false')).bytes.equals(LARGE)).toBe(true);
   });
 });

@@ -87,7 +87,7 @@ test('an exchange area shows at /shared, under its own rules and for its own lif
   await one.delete();
   expect((await bob.get('/files/shared/note')).text).toBe('hello');
 
-  await exchange.delete();
+  await exchange.delete('?force');
   await makeWorkspace(acme, 'hub', { policy: { rules } });
   expect((await bob.put('/files/shared/note', 'x')).status).toBe(404);
   expect((await bob.get('/list/')).json.entries.at(-1).name).toBe('scratch');
@@ -171,4 +171,17 @@ test('the owner answers what an agent asks, restores a snapshot, and reads the l
   const { events, next } = (await owner.get('/audit?limit=2')).json;
   const rest = (await owner.get(`/audit?after=${next}`)).json.events;
   expect((await owner.get('/audit/verify')).json).toMatchObject({ ok: true, events: events.length + rest.length });
+});
+
+test("an open file's right to read doesn't pass to another file that its run appends to", async () => {
+  const owner = await (await testGateway()).workspace();
+  await owner.put('/files/output/other', 'the secret');
+  const agent = await owner.agent();
+  const run = (await agent.post('/runs', {})).json.id;
+  const { etag } = (await agent.put('/files/scratch/own', 'x')).json;
+  const file = { number: 1, path: '/scratch/own', read: true, write: true, etag };
+  expect((await agent.post(`/runs/${run}/open`, file)).status).toBe(200);
+  const headers = { 'Sluice-Run': run, 'Sluice-Files': '1' };
+  expect((await agent.put('/files/output/other?append', '', headers)).status).toBe(200);
+  expect((await agent.get('/files/output/other', headers)).status).toBe(403);
 });

@@ -3,20 +3,15 @@ import { once } from 'node:events';
 import { readdirSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { expect, test } from 'vitest';
 import { sweep } from '../../src/server/gateway/sweep.js';
 import { sqliteSql } from '../../src/server/gateway/tenants/sql.js';
 import { fails, succeeds } from '../support/expectations.js';
-import { caller, makeWorkspace, spawnGateway, subscribe, testGateway } from '../support/gateway.js';
+import { caller, later, makeWorkspace, spawnGateway, subscribe, testGateway } from '../support/gateway.js';
 import { makeProject } from '../support/sluice.js';
 
 const filesIn = (data) =>
   readdirSync(join(data, 'workspaces'), { recursive: true }).filter((name) => name.includes('.db'));
-
-function later(ms) {
-  vi.setSystemTime(Date.now() + ms);
-  onTestFinished(() => void vi.useRealTimers());
-}
 
 test('the command serves with nothing else installed, and on SIGTERM finishes the write under way', async () => {
   const project = makeProject();
@@ -103,7 +98,7 @@ test('an expired workspace refuses agents, and is swept away later unless it has
   later(26 * 3_600_000);
   await sweep(gateway);
   expect(await ids()).toEqual(['lasting', 'unread']);
-  expect(await gateway.registry.tenants()).toMatchObject([{ workspaces: 2 }]);
+  expect(await gateway.registry.tenants.list()).toMatchObject([{ workspaces: 2 }]);
   expect(filesIn(data).filter((name) => name.endsWith('.db'))).toHaveLength(2);
 });
 
@@ -133,4 +128,75 @@ test('a registry that a newer Sluice has set up is left alone', async () => {
   await sql.query('INSERT INTO gateway_schema VALUES (1000)');
   await sql.close();
   await expect(testGateway({ data })).rejects.toMatchObject({ code: 'newer-format' });
+});
+
+test('a request id and a traceparent are echoed and logged, and a malformed one is not', async () => {
+  const running = await testGateway();
+  const owner = await running.workspace();
+  const traceparent = `00-${'a1'.repeat(16)}-${'b2'.repeat(8)}-01`;
+  const echoed = async (headers) => {
+    const answer = await owner.get('/files/none', headers);
+    const sent = { requestId: answer.headers.get('x-request-id'), traceparent: answer.headers.get('traceparent') };
+    expect({ traceparent: null, ...JSON.parse(running.log.at(-1)) }).toMatchObject(sent);
+    return sent;
+  };
+  expect(await echoed({ 'X-Request-Id': 'req-1', traceparent })).toEqual({ requestId: 'req-1', traceparent });
+  expect(await echoed({ 'X-Request-Id': '"<x>', traceparent: traceparent.replaceAll('a1', '00') })).toEqual({
+    requestId: expect.stringMatching(/^[\da-f-]{36}$/),
+    traceparent: null,
+  });
+});
+
+test('the metrics count bytes, refusals, quotas and the blob store, and name no tenant', async () => {
+  const running = await testGateway({ settings: { largeFileBytes: 1000 } });
+  const owner = await running.workspace('task', { policy: { quotas: [{ bytes: 100_000 }] } });
+  const { url } = (await owner.post('/links', { path: 'input/large', method: 'PUT' })).json;
+  await fetch(url, { method: 'PUT', body: Buffer.alloc(90_000) });
+  await fetch(url, { method: 'PUT', body: Buffer.alloc(20_000) });
+  await (await owner.agent()).put('/files/input/x', 'x');
+  await sweep(running.gateway);
+  const { text } = await caller(running.url).get('/metrics');
+  const value = (name) =>
+    Number(
+      text
+        .split('\n')
+        .find((line) => line.startsWith(`${name} `))
+        ?.slice(name.length),
+    );
+  expect(value('sluice_received_bytes_total{way="http"}')).toBeGreaterThan(90_000);
+  expect(value('sluice_stored_bytes')).toBeGreaterThan(90_000);
+  expect(
+    [
+      'sluice_sent_bytes_total{way="blobs"}',
+      'sluice_blob_call_duration_seconds_count{operation="write",outcome="ok"}',
+      'sluice_refusals_total{status="403",code="EACCES"}',
+      'sluice_refusals_total{status="507",code="EDQUOT"}',
+      'sluice_events_total{type="quota.warning"}',
+      'sluice_quota_bytes',
+    ].map(value),
+  ).toEqual([90_000, 1, 1, 1, 1, 100_000 + 2 ** 30]);
+  expect(text).not.toContain('acme');
+});
+
+test("the command makes an admin's token, and takes origins and networks as people type them", async () => {
+  const project = makeProject();
+  const data = ['--data', join(project.dir, 'gateway')];
+  const token = (await succeeds(project.sluice(['token', 'create', '--admin', ...data]))).trim();
+  expect(await succeeds(project.sluice(['token', 'list', ...data]))).toContain('(admin)');
+  for (const [args, cure] of [
+    [['token', 'create'], '--tenant NAME, or --admin'],
+    [['serve', 'http', '--cors', '*'], 'https://app.example.com'],
+    [['serve', 'http', '--webhook-network', '10.0.0.0/33'], '10.0.0.0/8'],
+  ])
+    expect(await project.sluice([...args, ...data])).toMatchObject({
+      status: 2,
+      stderr: expect.stringContaining(cure),
+    });
+  const flags = ['--cors', 'HTTPS://App.Example.com:443/', '--webhook-network', '127.0.0.1'];
+  const { url } = await spawnGateway(project, [...data, ...flags]);
+  const admin = caller(url, token);
+  const { headers } = await admin.post('/v1/tenants', { name: 'acme' }, { Origin: 'https://app.example.com' });
+  expect(headers.get('access-control-allow-origin')).toBe('https://app.example.com');
+  const acme = caller(url, (await admin.post('/v1/tenants/acme/tokens', {})).json.token);
+  expect((await acme.post('/v1/webhooks', { url })).status).toBe(201);
 });

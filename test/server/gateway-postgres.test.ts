@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { sweep } from '../../src/server/gateway/sweep.js';
-import { caller, makeWorkspace, spawnGateway, subscribe, testGateway } from '../support/gateway.js';
+import { caller, makeWorkspace, spawnGateway, subscribe, testGateway, through } from '../support/gateway.js';
 import { startPostgres } from '../support/postgres.js';
 import { makeProject } from '../support/sluice.js';
 
@@ -12,7 +12,6 @@ beforeAll(async () => {
 });
 afterAll(() => postgres?.stop());
 
-const through = (gateway, { url, token }) => caller(gateway.url + new URL(url).pathname, token);
 const usedBytes = async (owner) => (await owner.get()).json.quotas.find(({ prefix }) => prefix === '/').usedBytes;
 
 /** Appends numbered lines until the quota is full. It retries through the next gateway, as a client would. */
@@ -69,18 +68,18 @@ test("tool calls count towards a tenant's limit until their task ends", async ()
   const { gateway, tenant } = await testGateway({ store: postgres.url });
   const policy = { quotas: [{ bytes: 1000 }, { prefix: '/workspace/scratch', bytes: 0 }] };
   const owner = await makeWorkspace(await tenant('limited'), 'task', { policy, scope: 'task' });
-  await gateway.registry.setLimits('limited', { maxBytes: 1000 });
+  await gateway.registry.tenants.set('limited', { maxBytes: 1000 });
   await owner.post('/tools', { name: 'call', parameters: 'x'.repeat(90_000) });
   expect((await owner.put('/files/input/a', 'a')).json.code).toBe('EDQUOT');
   expect((await owner.post('/extract', { force: true })).json.taskEnded).toBe(true);
   await sweep(gateway);
-  expect((await gateway.registry.tenants()).find(({ name }) => name === 'limited').bytes).toBe(1000);
+  expect((await gateway.registry.tenants.list()).find(({ name }) => name === 'limited').bytes).toBe(1000);
 });
 
 test("two gateways share keys, locks and a tenant's quota", async () => {
   const [one, two] = [await testGateway({ store: postgres.url }), await testGateway({ store: postgres.url })];
   const tenant = await one.tenant('shared');
-  await one.gateway.registry.setLimits('shared', { maxWorkspaces: 3 });
+  await one.gateway.registry.tenants.set('shared', { maxWorkspaces: 3 });
   const both = [tenant, caller(two.url, tenant.token)];
   const make = async (ids) =>
     (await Promise.all(ids.map((id, i) => both[i % 2].post('/v1/workspaces', { id }))))
@@ -100,7 +99,7 @@ test("two gateways share keys, locks and a tenant's quota", async () => {
   await owner.delete();
   expect((await append(through(two, owner))).status).toBe(404);
   await sweep(two.gateway);
-  expect((await two.gateway.registry.tenants()).find(({ name }) => name === 'shared').workspaces).toBe(2);
+  expect((await two.gateway.registry.tenants.list()).find(({ name }) => name === 'shared').workspaces).toBe(2);
 });
 
 test('gateways answer 503 while PostgreSQL is down, and go on when it is back', async () => {

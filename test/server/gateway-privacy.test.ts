@@ -138,7 +138,7 @@ test('at its deadline a workspace is removed, with output that was never extract
 
 describe("a tenant's limit", () => {
   const policy = { quotas: [{ bytes: 200_000 }, { prefix: '/workspace/scratch', bytes: 0 }] };
-  const bytesOf = async ({ gateway }) => (await gateway.registry.tenants())[0].bytes;
+  const bytesOf = async ({ gateway }) => (await gateway.registry.tenants.list())[0].bytes;
   const andSnapshot = (write) => async (owner, round) => {
     const taken = await owner.post('/snapshots', {});
     if (taken.status === 201) await write(owner, Buffer.alloc(90_000, round));
@@ -158,7 +158,7 @@ describe("a tenant's limit", () => {
     const running = await testGateway();
     const owner = await running.workspace('task', { policy });
     const agent = await owner.agent();
-    await running.gateway.registry.setLimits('acme', { maxBytes: 300_000 });
+    await running.gateway.registry.tenants.set('acme', { maxBytes: 300_000 });
     let rounds = 0;
     while ((await grow(owner, rounds)).json?.code !== 'EDQUOT') expect(++rounds).toBeLessThan(100);
     expect(await bytesOf(running)).toBeGreaterThan(300_000);
@@ -173,7 +173,7 @@ describe("a tenant's limit", () => {
   test('has room again once snapshots are deleted', async () => {
     const running = await testGateway();
     const owner = await running.workspace('task', { policy });
-    await running.gateway.registry.setLimits('acme', { maxBytes: 200_000 });
+    await running.gateway.registry.tenants.set('acme', { maxBytes: 200_000 });
     await owner.put('/files/input/data', Buffer.alloc(150_000, 1));
     await owner.post('/snapshots', { name: 'old' });
     await owner.delete('/files/input/data');

@@ -4,14 +4,16 @@ import { expect, test, vi } from 'vitest';
 import { caller, makeWorkspace, testGateway } from '../support/gateway.js';
 
 /** Every other route is the owner's. A new one fails the test below until it is behind the owner's guard, or here. */
-const FOR_AGENTS = /^\/v1\/workspaces\/\{id\}($|\/(files|stat|list|ops|kv|tools|locks|events|mcp|uploads|runs)\b)/;
-/** A blob's URL carries a signature in place of a token. */
-const FOR_ANYBODY = ['/healthz', '/readyz', '/metrics', '/openapi.json', '/v1/blobs'];
+const FOR_AGENTS =
+  /^\/v1\/workspaces\/\{id\}($|\/(files|stat|list|ops|kv|tools|locks|events|mcp|uploads|runs|links|archive)\b)/;
+/** A blob's URL and a link carry a signature in place of a token. */
+const FOR_ANYBODY = ['/healthz', '/readyz', '/metrics', '/openapi.json', '/v1/blobs', '/v1/links/{name}'];
 const SMALL = { policy: { quotas: [{ bytes: 900 }, { prefix: '/workspace/scratch', bytes: 100 }] } };
 
 test('every route is closed to strangers, to other tenants, and to agents beyond their own doors', async () => {
   const gateway = await testGateway();
   const [acme, rival] = [await gateway.tenant('acme'), await gateway.tenant('rival')];
+  const admin = await gateway.admin();
   const owner = await makeWorkspace(acme, 'task');
   await owner.put('/files/output/secret', 'the secret');
   const agent = await owner.agent();
@@ -35,13 +37,15 @@ test('every route is closed to strangers, to other tenants, and to agents beyond
   const guarded = routes.filter(([, path]) => !FOR_ANYBODY.includes(path));
   const isOwners = ([method, path]) =>
     !FOR_AGENTS.test(path) ||
-    (method === 'DELETE' && path.endsWith('{id}')) ||
+    (method !== 'GET' && path.endsWith('{id}')) ||
     (method === 'GET' && path.endsWith('/runs'));
 
   for (const route of guarded) {
     const name = route.join(' ');
     for (const token of [undefined, 'sluice_guess']) expect((await send(route, token)).status, name).toBe(401);
     if (isOwners(route)) expect((await send(route, agent.token)).status, name).toBe(403);
+    if (route[1].startsWith('/v1/tenants')) expect((await send(route, acme.token)).status, name).toBe(403);
+    else expect((await send(route, admin.token)).status, name).toBe(403);
     if (!route[1].includes('{id}')) continue;
     const none = await send(route, rival.token, 'nothing');
     for (const { token } of [rival, rivalsAgent, neighbour]) {
@@ -133,13 +137,13 @@ test('making a workspace or a token can be retried', async () => {
     expect((await acme.post(path, other, key)).status).toBe(422);
   }
   expect((await acme.get('/v1/workspaces/task/tokens')).json.tokens).toHaveLength(1);
-  expect(await gateway.gateway.registry.tenants()).toMatchObject([{ workspaces: 1 }]);
+  expect(await gateway.gateway.registry.tenants.list()).toMatchObject([{ workspaces: 1 }]);
 });
 
 test("the quotas of a tenant's workspaces add up to no more than its own, and its rate holds for it alone", async () => {
   const { tenant, gateway } = await testGateway();
   const [acme, rival] = [await tenant('acme'), await tenant('rival')];
-  await gateway.registry.setLimits('acme', { maxBytes: 2500 });
+  await gateway.registry.tenants.set('acme', { maxBytes: 2500 });
   const make = (id, terms = SMALL) => acme.post('/v1/workspaces', { id, ...terms });
   expect((await make('bad', { policy: { rulez: [] } })).json.detail).toContain('policy.rulez');
   expect((await Promise.all(['a', 'b', 'c', 'd'].map((id) => make(id)))).map(({ status }) => status).sort()).toEqual([
@@ -149,10 +153,10 @@ test("the quotas of a tenant's workspaces add up to no more than its own, and it
   expect((await acme.get(`/v1/workspaces?after=${next}`)).json).toMatchObject({ workspaces: [{}], next: null });
   await acme.delete(`/v1/workspaces/${workspaces[0].id}`);
   expect((await make('e')).status).toBe(201);
-  await gateway.registry.setLimits('acme', { maxBytes: null, maxWorkspaces: 2 });
+  await gateway.registry.tenants.set('acme', { maxBytes: null, maxWorkspaces: 2 });
   expect((await make('f')).json.detail).toContain('2 workspaces');
 
-  await gateway.registry.setLimits('acme', { rate: 1 });
+  await gateway.registry.tenants.set('acme', { rate: 1 });
   const burst = (who) => Promise.all(Array.from({ length: 30 }, () => who.get('/v1/workspaces')));
   expect((await burst(acme)).find(({ status }) => status === 429).headers.get('retry-after')).toBe('1');
   expect((await burst(rival)).every(({ status }) => status === 200)).toBe(true);

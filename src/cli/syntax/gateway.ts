@@ -1,4 +1,6 @@
+import { isIP } from 'node:net';
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { TENANT_NAME } from '../../server/gateway/tenants/tenants.js';
 import { define, positiveInteger } from './define.js';
 
 const LOG_LEVELS = ['silent', 'error', 'info'];
@@ -12,7 +14,7 @@ function subcommand(parent: Command, name: string, summary: string, ...examples:
 }
 
 function tenantName(text: string): string {
-  if (!/^[A-Za-z0-9_-]{1,64}$/.test(text)) throw new InvalidArgumentError('Use up to 64 letters, digits, - or _.');
+  if (!TENANT_NAME.test(text)) throw new InvalidArgumentError('Use up to 64 letters, digits, - or _.');
   return text;
 }
 
@@ -27,6 +29,14 @@ function addOrigin(text: string, earlier: string[] = []): string[] {
   if (!/^https?:\/\/[^/?#*@]+\/?$/i.test(text) || !URL.canParse(text))
     throw new InvalidArgumentError('Name one origin, with no path or wildcard, like https://app.example.com.');
   return [...earlier, new URL(text).origin];
+}
+
+function addNetwork(text: string, earlier: string[] = []): string[] {
+  const [, address = '', given] = /^([^/%]*)(?:\/(\d{1,3}))?$/.exec(text) ?? [];
+  const bits = isIP(address) === 6 ? 128 : 32;
+  if (!isIP(address) || Number(given) > bits)
+    throw new InvalidArgumentError('Give an address or a network, like 127.0.0.1 or 10.0.0.0/8.');
+  return [...earlier, `${address}/${given ?? bits}`];
 }
 
 const countOrNone = (text: string): number | 'none' => (text === 'none' ? text : positiveInteger(text));
@@ -44,6 +54,7 @@ export function defineGateway(program: Command, serve: Command, portNumber: (tex
     .option('--blobs <url>', 's3://BUCKET/PREFIX or a directory, for large files (default: in --data)')
     .option('--public-url <url>', 'where clients reach it, if that is through a proxy', baseUrl)
     .option('--cors <origin>', 'let pages of this origin call it; can be repeated', addOrigin)
+    .option('--webhook-network <cidr>', 'let webhooks reach this private network; can be repeated', addNetwork)
     .option('--large-file <size>', 'files past this size go around the gateway (default: 8MiB)')
     .option('--keep-expired <duration>', 'how long after its expiry a workspace is removed (default: 24h)')
     .option('--max-open <count>', 'how many workspaces to keep open (default: 256)', positiveInteger)
@@ -51,11 +62,17 @@ export function defineGateway(program: Command, serve: Command, portNumber: (tex
     .action(async (options) => (await import('../commands/serve/http.js')).serveHttp(options));
 
   const token = define(program, 'token', "manage a gateway's tokens", 'sluice token create --tenant acme');
-  subcommand(token, 'create', "make a tenant's token, and print it", 'sluice token create --tenant acme --ttl 90d')
-    .requiredOption('--tenant <name>', 'whose it is; a new name makes a tenant', tenantName)
+  subcommand(
+    token,
+    'create',
+    "make a tenant's or an admin's token, and print it",
+    'sluice token create --tenant acme --ttl 90d',
+  )
+    .option('--tenant <name>', 'whose it is; a new name makes a tenant', tenantName)
+    .addOption(new Option('--admin', 'one that makes, limits and deletes tenants over HTTP').conflicts('tenant'))
     .option('--ttl <duration>', 'let it expire after this long')
     .action(async (options) => (await commands()).createToken(options));
-  subcommand(token, 'list', "list the tenants' tokens", 'sluice token list')
+  subcommand(token, 'list', "list the tenants' and the admins' tokens", 'sluice token list')
     .option('--tenant <name>', "only this tenant's", tenantName)
     .option('--json', 'print JSON')
     .action(async (options) => (await commands()).listTokens(options));

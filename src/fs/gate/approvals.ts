@@ -8,7 +8,7 @@ import type { Store } from '../store/store.js';
 import { APPROVALS, type Approval } from '../store/tables.js';
 import type { Caller } from '../vfs.js';
 
-const ANSWER_WITHIN_MS = 60_000;
+export const ANSWER_WITHIN_MS = 60_000;
 const STANDING_MS = 3600_000;
 const POLL_MS = 50;
 /** Further calls are refused at once, so that an agent can't bury the owner. */

@@ -63,15 +63,19 @@ export async function* readPieces(step: Step, path: string, { start = 0, end }: 
   }
 }
 
-/** Joins small pieces, since each write is a commit. A yielded buffer is overwritten by the next one. */
-async function* coalesce(source: Pieces, encoding: BufferEncoding | undefined): AsyncGenerator<Uint8Array> {
-  const buffer = Buffer.allocUnsafe(PIECE_BYTES);
+/** Pieces of that size, but for the last. A yielded buffer is overwritten by the next one. */
+export async function* inPiecesOf(
+  size: number,
+  source: Pieces,
+  encoding?: BufferEncoding,
+): AsyncGenerator<Uint8Array<ArrayBuffer>> {
+  const buffer = Buffer.allocUnsafe(size);
   let filled = 0;
   for await (const given of source) {
     for (let rest = toBytes(given, encoding); rest.length > 0; ) {
-      const count = Math.min(rest.length, PIECE_BYTES - filled);
+      const count = Math.min(rest.length, size - filled);
       buffer.set(rest.subarray(0, count), filled);
-      [filled, rest] = [(filled + count) % PIECE_BYTES, rest.subarray(count)];
+      [filled, rest] = [(filled + count) % size, rest.subarray(count)];
       if (filled === 0) yield buffer;
     }
   }
@@ -101,7 +105,8 @@ export async function writePieces(
       return ops.vfs.draft(ops.caller, entry, (attr?.mode ?? how.mode ?? 0o644) & PERMISSIONS);
     });
     draft = handle;
-    for await (const piece of coalesce(source, encoding))
+    // Small pieces are joined, since each write is a commit.
+    for await (const piece of inPiecesOf(PIECE_BYTES, source, encoding))
       await step('write', (ops) => ops.vfs.write(handle, 'end', piece));
     await lastStep('write', async (ops) => {
       const { entry, attr } = await place(ops);

@@ -10,7 +10,7 @@ export interface StoredAccessConfig {
   readonly metaIno?: Ino;
   readonly scope?: 'session' | 'task';
   /** Unix milliseconds. */
-  readonly expiresAt?: number;
+  readonly expiresAt?: number | undefined;
   /** When the policy's deadline falls, in Unix milliseconds. */
   readonly deadlineAt?: number | undefined;
   /** A task-scoped workspace whose output has been extracted. */

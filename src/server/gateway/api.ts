@@ -10,7 +10,7 @@ import { describeRoute, type Route } from './openapi.js';
 import { problemResponse } from './problems.js';
 import { jsonReply } from './replies.js';
 import { type Access, Admission } from './tenants/admission.js';
-import { echoTrace } from './tracing.js';
+import { echoTrace, type Trace } from './tracing.js';
 import { checkRequestPath, decodeComponent, decodePath, decodeQuery } from './url-paths.js';
 
 export const WORKSPACE = '/v1/workspaces/{id}';
@@ -74,11 +74,14 @@ export class Api {
     handle: (call: Call<z.output<Query>, z.output<Body>>) => Promise<unknown>,
   ): void {
     this.add(route, route.access, async ({ env: { incoming, outgoing } }, params, seen) => {
-      const identity = await this.admission.lookUp(incoming.headers.authorization, params.id);
+      const identity = await (route.access === 'link'
+        ? this.gateway.links.identify(incoming, params.name)
+        : this.admission.lookUp(incoming.headers.authorization, params.id));
       const { principal, record } = identity;
-      Object.assign(seen, { tenant: principal.tenant, agent: principal.agent ?? undefined, workspace: params.id });
+      const [tenant, agent] = [principal.tenant || undefined, principal.agent ?? undefined];
+      Object.assign(seen, { tenant, agent, workspace: params.id ?? record?.id });
       this.admission.admit(identity, route.access, params.id);
-      const call = new Call<z.output<Query>, z.output<Body>>(this.gateway, incoming, outgoing, principal, record);
+      const call = new Call<z.output<Query>, z.output<Body>>(this.gateway, incoming, outgoing, identity);
       try {
         call.params = params;
         if (route.query) call.query = readQuery(route.query, incoming);
@@ -128,10 +131,9 @@ export class Api {
     work: (seen: object) => unknown,
   ): Promise<Response> {
     const { incoming, outgoing } = context.env;
-    const [seen, finish] = [
-      echoTrace(incoming, outgoing),
-      this.gateway.observer.begin(incoming.method ?? '', route.path),
-    ];
+    const seen: Trace & { tenant?: string } = echoTrace(incoming, outgoing);
+    const finish = this.gateway.observer.begin(incoming.method ?? '', route.path);
+    this.gateway.traffic.watch(incoming, outgoing, () => seen.tenant);
     try {
       checkRequestPath(context.req.path);
       const result = await work(seen);

@@ -8,17 +8,19 @@ import { META_FILE } from '../../fs/policy/policy.js';
 import { batching } from './batching.js';
 import type { Gateway } from './gateway.js';
 import { once } from './idempotency.js';
+import type { Link } from './links/link.js';
 import { noSuchWorkspace } from './problems.js';
 import { RequestBody } from './request-body.js';
 import { detailsOf, inRun, type Origin, originOf } from './runs/origin.js';
+import type { Identity } from './tenants/admission.js';
 import { checkByteLimit, recordExcess } from './tenants/byte-limit.js';
 import type { OpenWorkspace } from './tenants/open-workspace.js';
-import type { WorkspaceRecord } from './tenants/registry.js';
 import { type Principal, sha256 } from './tenants/tokens.js';
+import type { WorkspaceRecord } from './tenants/workspace-record.js';
 import { checkedPath } from './url-paths.js';
 
 export const EXCHANGE = '/shared';
-const FREE_METHODS = new Set(['GET', 'HEAD', 'DELETE']);
+const READING_METHODS = new Set(['GET', 'HEAD']);
 const IDEMPOTENCY_KEY = /^[\x20-\x7e]{1,255}$/;
 
 export const crossesExchange = (): SluiceError =>
@@ -43,6 +45,9 @@ export class Call<Query = unknown, Body = unknown> {
   /** The JSON that the route declares. Other routes read `content`. */
   body!: Body;
   readonly content: RequestBody;
+  readonly principal: Principal;
+  /** Set for a request that came by a signed link. */
+  readonly link: Link | undefined;
   /** Set by an owner's route that must work for a tenant who is past its limit, as reading and deleting do. */
   makesRoom = false;
   /** Set by a route that a run needs in order to end well, whoever calls it. */
@@ -51,6 +56,7 @@ export class Call<Query = unknown, Body = unknown> {
   skipsFlush = false;
   /** The Idempotency-Key, hashed with the token's id. */
   readonly requestKey: string | undefined;
+  private readonly ownRecord: WorkspaceRecord | undefined;
   private readonly releases: (() => unknown)[] = [];
   private readonly used = new Set<OpenWorkspace>();
 
@@ -58,9 +64,11 @@ export class Call<Query = unknown, Body = unknown> {
     readonly gateway: Gateway,
     readonly incoming: IncomingMessage,
     readonly outgoing: ServerResponse,
-    readonly principal: Principal,
-    private readonly ownRecord: WorkspaceRecord | undefined,
+    { principal, record, link }: Identity,
   ) {
+    this.principal = principal;
+    this.ownRecord = record;
+    this.link = link;
     this.content = new RequestBody(incoming, gateway.settings.silenceMs, {
       memory: gateway.bodies,
       tenant: principal.tenant,
@@ -131,7 +139,7 @@ export class Call<Query = unknown, Body = unknown> {
 
   /** Waits until what the request changed is on the disk. A read doesn't wait for its line in the log. */
   async flush(): Promise<void> {
-    if (this.skipsFlush || this.incoming.method === 'GET' || this.incoming.method === 'HEAD') return;
+    if (this.skipsFlush || READING_METHODS.has(this.incoming.method ?? '')) return;
     for (const opened of this.used) {
       await opened.core.flush().catch((error) => {
         // Closing the workspace writes its log out anew.
@@ -167,22 +175,25 @@ export class Call<Query = unknown, Body = unknown> {
     return url.startsWith('/') ? (this.gateway.settings.publicUrl ?? `http://${this.header('host')}`) + url : url;
   }
 
-  private async open(record: WorkspaceRecord): Promise<OpenWorkspace> {
+  /** Keeps a workspace of the tenant's open until the request ends. */
+  async open(record: WorkspaceRecord): Promise<OpenWorkspace> {
     const { opened, release } = await this.gateway.cache.acquire(record);
     this.onEnd(release);
     this.used.add(opened);
     // An agent's reads add to the log.
-    const isFree = this.principal.agent === null && (this.makesRoom || FREE_METHODS.has(this.incoming.method ?? ''));
+    const [isOwner, { method = '' }] = [this.principal.agent === null, this.incoming];
+    if (!isOwner || !READING_METHODS.has(method)) this.onEnd(await this.gateway.activity.begin(record, opened));
+    const isFree = isOwner && (this.makesRoom || READING_METHODS.has(method) || method === 'DELETE');
     if (!isFree && !this.ignoresByteLimit) await checkByteLimit(this.gateway.registry, this.principal, record, opened);
-    else if (this.incoming.method === 'DELETE' && record.excess > 0)
+    else if (method === 'DELETE' && record.excess > 0)
       this.onEnd(() => recordExcess(this.gateway.registry, record, opened));
     return opened;
   }
 }
 
-const withDetails = (actor: Actor, details: CallerDetails): Actor => ({
+export const withDetails = (actor: Actor, details: CallerDetails): Actor => ({
   ...actor,
-  transact: (mode, work) => actor.transact(mode, work, details),
+  transact: (mode, work, more) => actor.transact(mode, work, { ...details, ...more }),
 });
 
 /** An actor whose calls are part of the transaction that `ops` is in. */

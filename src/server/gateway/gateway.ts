@@ -1,18 +1,26 @@
 import { randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
-import { SluiceError } from '../../base/errors.js';
-import { withDefaults } from '../../fs/policy/policy.js';
+import type { StoredAccessConfig } from '../../fs/policy/access-config.js';
 import type { BlobStore } from '../../storage/blobs/blob-store.js';
 import { BlockReader } from '../../storage/blobs/reader.js';
-import { readAccessOptions } from '../../workspace/policy/options.js';
+import { applyAccessOptions } from '../../workspace/policy/options.js';
+import { ACTIVE_MS, Activity } from './activity.js';
+import { Dispatcher } from './events/dispatcher.js';
+import { Receivers } from './events/receivers.js';
+import type { Links } from './links/links.js';
 import type { Observer } from './observer.js';
+import { idIsTaken } from './problems.js';
 import { BodyMemory } from './tenants/body-memory.js';
-import { type AccessConfigChange, OpenWorkspace } from './tenants/open-workspace.js';
-import type { Registry, WorkspaceRecord } from './tenants/registry.js';
+import { reservedBytes } from './tenants/byte-limit.js';
+import { OpenWorkspace } from './tenants/open-workspace.js';
+import type { Registry } from './tenants/registry.js';
 import type { Storage } from './tenants/storage.js';
 import { TimeSlices } from './tenants/time-slices.js';
 import { WorkspaceCache } from './tenants/workspace-cache.js';
+import type { WorkspaceRecord } from './tenants/workspace-record.js';
+import { type Expiry, expiryOf } from './tenants/workspace-record.js';
 import { blobPrefix } from './uploads/blob-keys.js';
+import { TrafficMeter } from './usage/traffic-meter.js';
 
 /** Half of the connections to PostgreSQL, so that one tenant's long work leaves some for the others. */
 const TENANT_TRANSACTIONS = 10;
@@ -32,6 +40,8 @@ export interface Settings {
   readonly publicUrl: string | undefined;
   /** The origins whose pages may call the gateway. */
   readonly corsOrigins: readonly string[];
+  /** The networks that webhooks may reach although they aren't public, in CIDR notation. */
+  readonly webhookNetworks: readonly string[];
 }
 
 export const DEFAULT_SETTINGS: Settings = {
@@ -43,6 +53,7 @@ export const DEFAULT_SETTINGS: Settings = {
   keepExpiredMs: 24 * 3_600_000,
   publicUrl: undefined,
   corsOrigins: [],
+  webhookNetworks: [],
 };
 
 /** What the routes of one node share, and a workspace's making and removal. */
@@ -50,6 +61,9 @@ export class Gateway {
   readonly registry: Registry;
   readonly cache: WorkspaceCache;
   readonly bodies: BodyMemory;
+  readonly activity: Activity = new Activity(this);
+  readonly traffic: TrafficMeter;
+  readonly dispatcher: Dispatcher;
   /** Aborts when the node begins to shut down. */
   readonly stopping = new AbortController();
   private readonly slicesByTenant = new Map<string, TimeSlices>();
@@ -59,57 +73,59 @@ export class Gateway {
     readonly storage: Storage,
     readonly blobs: BlobStore,
     readonly observer: Observer,
+    readonly links: Links,
   ) {
     this.registry = storage.registry;
     this.bodies = new BodyMemory(Math.max(settings.bodyMemoryBytes, 2 * settings.largeFileBytes));
     setMaxListeners(0, this.stopping.signal);
     const reader = new BlockReader(blobs);
-    const open = (record: WorkspaceRecord, accessConfig?: AccessConfigChange): Promise<OpenWorkspace> => {
+    const open = async (record: WorkspaceRecord, create: boolean): Promise<OpenWorkspace> => {
       const endpoint = settings.publicUrl && `${settings.publicUrl}/v1/workspaces/${record.id}`;
-      return OpenWorkspace.open(record, { ...storage.locate(record), blobs: reader, endpoint }, accessConfig);
-    };
-    const openPaced: typeof open = async (record, accessConfig) => {
-      const opened = await open(record, accessConfig);
+      const options = { ...storage.locate(record), blobs: reader, endpoint };
+      const opened = await OpenWorkspace.open(record, options, this.registry.events, create);
       opened.store.rows.pacer = this.slicesOf(record.tenant);
       return opened;
     };
-    this.cache = new WorkspaceCache(settings.maxOpen, openPaced, (error) =>
-      observer.failure(error, 'closing a workspace'),
-    );
+    this.cache = new WorkspaceCache(settings.maxOpen, open, (error) => observer.failure(error, 'closing a workspace'));
+    this.traffic = new TrafficMeter(this.registry.usage, observer);
+    this.dispatcher = new Dispatcher(this, new Receivers(settings.webhookNetworks));
+    this.registry.events.appended.on('event', (type) => observer.countEvent(type));
     storage.postgres?.onNewServer(() => this.cache.retireAll());
   }
 
-  /** A workspace gets its id only once it is complete, so nobody finds it half made. */
+  /** A workspace gets its id only once it is complete, with all that `fill` adds, so nobody finds it half made. */
   async createWorkspace(
-    wanted: Pick<WorkspaceRecord, 'tenant' | 'id' | 'exchange' | 'request'>,
-    accessConfig: AccessConfigChange,
+    wanted: Pick<WorkspaceRecord, 'tenant' | 'id' | 'exchange' | 'request' | 'labels'>,
+    accessConfig: StoredAccessConfig,
+    fill?: (opened: OpenWorkspace) => Promise<void>,
   ): Promise<WorkspaceRecord> {
-    const { policy } = (await readAccessOptions(accessConfig)).change;
-    const outermost = withDefaults(policy, true).quotas.filter(({ prefix, isApart }) => prefix === '/' || isApart);
-    const bytes = outermost.reduce((sum, quota) => sum + (quota.bytes ?? 0), 0);
     const key = randomBytes(16).toString('hex');
-    const number = await this.storage.allocate(key);
     const reserved = {
       ...wanted,
       key,
-      number,
-      bytes,
+      number: await this.storage.allocate(key),
+      bytes: reservedBytes(accessConfig.policy),
       excess: 0,
       createdAt: Date.now(),
       expiresAt: null,
       deadlineAt: null,
+      relayed: 0,
+      activeUntil: Date.now() + ACTIVE_MS,
     };
     let record: WorkspaceRecord;
     try {
       await this.registry.reserve(reserved);
       // Another gateway may have given the data a key since this one started. From here on none can.
       await this.registry.storageKey.check(this.storage.encryption?.key);
-      const { opened, release } = await this.cache.acquire(reserved, accessConfig);
-      const { expiresAt, deadline } = await opened.core
-        .flush()
-        .then(() => opened.workspace.status())
-        .finally(release);
-      record = { ...reserved, expiresAt: expiresAt?.getTime() ?? null, deadlineAt: deadline?.getTime() ?? null };
+      const { opened, release } = await this.cache.acquire(reserved, true);
+      try {
+        await applyAccessOptions(opened.core, accessConfig, true);
+        await fill?.(opened);
+        await opened.core.flush();
+        record = { ...reserved, ...expiryOf((await opened.core.accessConfig()).stored) };
+      } finally {
+        release();
+      }
     } catch (error) {
       // If this fails too, the sweep removes the workspace.
       await this.discard(reserved).catch(() => {});
@@ -118,14 +134,23 @@ export class Gateway {
     // Not inside the try: a failure here may be only a lost answer, and then the workspace is in use.
     if (await this.registry.publish(record)) return record;
     await this.discard(reserved);
-    throw new SluiceError('EEXIST', `There is already a workspace ${wanted.id}.`, 'Choose another id.');
+    throw idIsTaken(wanted.id);
   }
 
-  async removeWorkspace(record: WorkspaceRecord): Promise<void> {
-    await this.registry.withdraw(record.key);
+  /** With `expiry`, it resolves to false and does nothing if the workspace has since been given another. */
+  async removeWorkspace(record: WorkspaceRecord, expiry?: Expiry): Promise<boolean> {
+    // Its last events would go with its log. One that can't be read must go all the same.
+    await this.cache.peek(record.key, ({ relay }) => relay.catchUp()).catch(() => {});
+    if (!(await this.registry.withdraw(record, expiry))) return false;
     this.cache.retire(record.key);
-    for await (const key of this.blobs.list(blobPrefix(record))) await this.blobs.delete(key);
+    for await (const key of this.blobs.list(blobPrefix(record))) await this.releaseBlob(record, key);
     await this.discard(record);
+    return true;
+  }
+
+  /** Deletes a blob that this workspace will never need again, unless another does. */
+  releaseBlob(record: WorkspaceRecord, key: string): Promise<void> {
+    return this.registry.sharedBlobs.release(record, key, () => this.blobs.delete(key));
   }
 
   private slicesOf(tenant: string): TimeSlices {
@@ -136,6 +161,7 @@ export class Gateway {
 
   private async discard(record: WorkspaceRecord): Promise<void> {
     this.cache.retire(record.key);
+    for (const key of (await this.registry.sharedBlobs.heldBy(record)).keys()) await this.releaseBlob(record, key);
     await this.storage.remove(record);
     await this.registry.forget(record);
   }

@@ -51,6 +51,9 @@ export class HttpProblem extends SluiceError {
 export const noSuchWorkspace = (): SluiceError =>
   new SluiceError('unknown-workspace', 'There is no such workspace.', 'Check its id, and that the token is for it.');
 
+export const idIsTaken = (id: string): SluiceError =>
+  new SluiceError('EEXIST', `There is already a workspace ${id}.`, 'Choose another id.');
+
 /** RFC 9457. What Sluice didn't foresee could name paths of the server, so only the log hears of it. */
 export function problemResponse(error: unknown): Response {
   const given = errorCode(error) ?? 'EIO';

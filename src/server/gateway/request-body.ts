@@ -6,6 +6,8 @@ import type { BodyMemory } from './tenants/body-memory.js';
 
 /** A body may take this many times as long as it may be silent. */
 const TOTAL_TIME_FACTOR = 20;
+/** And a millisecond more for so many bytes, so that a large one gets through a slow line. */
+const SLOWEST_BYTES_PER_MS = 32;
 /** So much of a body is read without asking for room, so that small requests never wait behind large ones. */
 const FREE_BYTES = 2 ** 16;
 /** What a reader of `pieces` collects before it writes. */
@@ -18,6 +20,14 @@ interface Account {
   onEnd(release: () => void): void;
 }
 
+interface Restriction {
+  readonly limit: number;
+  readonly cure: string;
+}
+
+const tooLarge = (limit: number, cure: string): Error =>
+  new SluiceError('EFBIG', `The body is over the limit of ${limit} bytes.`, cure);
+
 const tooSlow = (): Error =>
   new HttpProblem(408, 'ETIMEDOUT', 'The body came too slowly.', 'Send it again.').with({ Connection: 'close' });
 
@@ -27,6 +37,7 @@ export class RequestBody {
   readonly length: number | undefined;
   /** Set once all has been read. */
   sha256 = '';
+  private restriction: Restriction | undefined;
 
   constructor(
     private readonly incoming: IncomingMessage,
@@ -37,8 +48,19 @@ export class RequestBody {
     this.length = chunked ? undefined : Number(length);
   }
 
-  pieces(limit: number, cure?: string): AsyncGenerator<Buffer> {
-    return this.open(limit, STREAMING_BYTES, cure);
+  /** A limit that holds whichever way the body is read. The lowest counts. */
+  restrict(limit: number, cure: string): void {
+    if ((this.length ?? 0) > limit) throw tooLarge(limit, cure);
+    if (limit < (this.restriction?.limit ?? Infinity)) this.restriction = { limit, cure };
+  }
+
+  /** How long so much of a body may take, in milliseconds. */
+  timeFor(bytes: number): number {
+    return TOTAL_TIME_FACTOR * this.silenceMs + Math.ceil(bytes / SLOWEST_BYTES_PER_MS);
+  }
+
+  pieces(limit: number, cure?: string, held = STREAMING_BYTES): AsyncGenerator<Buffer> {
+    return this.open(limit, held, cure);
   }
 
   async whole(limit: number, cure?: string): Promise<Buffer> {
@@ -64,30 +86,29 @@ export class RequestBody {
 
   /** Refuses at once what is declared to be too much. `held` is how much of the body its reader keeps at a time. */
   private open(limit: number, held: number, cure = 'Send less.'): AsyncGenerator<Buffer> {
-    const tooLarge = (): Error => new SluiceError('EFBIG', `The body is over the limit of ${limit} bytes.`, cure);
-    if ((this.length ?? 0) > limit) throw tooLarge();
+    this.restrict(limit, cure);
     if ((this.incoming.headers['content-encoding'] ?? 'identity') !== 'identity')
       throw new HttpProblem(415, 'EINVAL', 'A body is taken as it is.', 'Send it without Content-Encoding.');
     const { memory, tenant, onEnd } = this.account;
     if (!this.incoming.complete) onEnd(memory.begin(tenant));
-    return this.read(limit, held, tooLarge);
+    return this.read(this.restriction ?? { limit, cure }, held);
   }
 
-  private async *read(limit: number, held: number, tooLarge: () => Error): AsyncGenerator<Buffer> {
+  private async *read({ limit, cure }: Restriction, held: number): AsyncGenerator<Buffer> {
     const { incoming } = this;
     const hash = createHash('sha256');
-    const deadline = Date.now() + TOTAL_TIME_FACTOR * this.silenceMs;
+    const start = Date.now();
     for (let size = 0; ; ) {
       const piece = incoming.read() as Buffer | null;
       if (piece) {
         size += piece.length;
-        if (size > limit) throw tooLarge();
+        if (size > limit) throw tooLarge(limit, cure);
         if (size > FREE_BYTES && size - piece.length <= FREE_BYTES) await this.waitForRoom(held);
         hash.update(piece);
         yield piece;
       } else if (incoming.complete && size >= (this.length ?? 0) && !incoming.readableAborted) break;
       else if (incoming.destroyed) throw new SluiceError('EINVAL', 'The body ended early.', 'Send it again.');
-      else if (Date.now() > deadline || !(await this.arrival(this.silenceMs))) throw tooSlow();
+      else if (Date.now() > start + this.timeFor(size) || !(await this.arrival(this.silenceMs))) throw tooSlow();
     }
     const digest = hash.digest();
     const claimed = /\bsha-256=:([^:]*):/.exec(String(incoming.headers['content-digest'] ?? ''))?.[1];

@@ -4,12 +4,14 @@ import type { AddressInfo, Socket } from 'node:net';
 import { getRequestListener } from '@hono/node-server';
 import type { DestinationStream } from 'pino';
 import { errorCode, errorMessage, SluiceError } from '../../base/errors.js';
+import { observed } from '../../storage/blobs/observed.js';
 import { openBlobStore } from '../../storage/blobs/open.js';
 import { type KeyOptions, readKey } from '../../workspace/key.js';
+import { runBackground } from './background.js';
 import { DEFAULT_SETTINGS, Gateway, type Settings } from './gateway.js';
+import { Links } from './links/links.js';
 import { Observer } from './observer.js';
 import { buildApi } from './routes/index.js';
-import { keepSweeping } from './sweep.js';
 import { blobLocation, openStorage, type StorageOptions } from './tenants/storage.js';
 
 /** Longer than an approval may take, and than most load balancers keep a connection. */
@@ -45,19 +47,20 @@ export async function startGateway(options: GatewayOptions): Promise<RunningGate
   try {
     const blobs = await openBlobStore(blobLocation(options), process.env, encryption?.key);
     await storage.registry.storageKey.adopt(encryption?.key);
+    const links = await Links.open(storage.registry, encryption?.key);
     const observer = new Observer(options.logLevel ?? 'info', options.logTo);
-    const gateway = new Gateway(settings, storage, blobs, observer);
+    const gateway = new Gateway(settings, storage, observed(blobs, observer), observer, links);
     const { postgres } = storage;
     observer.gauge('sluice_open_workspaces', 'Workspaces that this node has open', () => gateway.cache.size);
     if (postgres) observer.counter('sluice_postgres_statements_total', 'Statements sent', () => postgres.statements);
     const server = await listen(gateway, host, port);
     const drain = drainer(server);
-    const sweeping = keepSweeping(gateway);
+    const background = runBackground(gateway, once(gateway.stopping.signal, 'abort').then(drain));
     const url = `http://${host.includes(':') ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`;
     let closed: Promise<void> | undefined;
     const close = async (): Promise<void> => {
       gateway.stopping.abort();
-      await Promise.all([drain(), sweeping]);
+      await background;
       await gateway.cache.closeAll();
       await storage.registry.close();
     };

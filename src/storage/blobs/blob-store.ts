@@ -6,6 +6,8 @@ export const MIN_PART_BYTES = 5 * 2 ** 20;
 export const MAX_PART_BYTES = 5 * 2 ** 30;
 export const MAX_PARTS = 10_000;
 export const MAX_BLOB_BYTES = 5 * 2 ** 40;
+/** What `write` may hold of its content at a time. */
+export const WRITTEN_AT_ONCE = 8 * 2 ** 20;
 
 /** What a download is served as, so that no browser runs or shows it. */
 export const INERT = { 'content-type': 'application/octet-stream', 'content-disposition': 'attachment' } as const;
@@ -49,6 +51,8 @@ export interface BlobStore {
   finish(transfer: Transfer): Promise<{ isChecked: boolean }>;
   /** Makes a blob of one version of an object that others may be writing. `to` is listed from the start. */
   copy(from: string, to: string): Promise<void>;
+  /** Makes a blob of bytes that pass through this process. `key` is listed from the start. */
+  write(key: string, content: AsyncIterable<Uint8Array>): Promise<void>;
   /** An `import` is an object for `copy`, which others put there and so is never encrypted. */
   size(key: string, kind?: 'import'): Promise<number>;
   /** All of it, or a range that starts within it and may reach past it. `end` is the last byte. */

@@ -23,7 +23,7 @@ import {
 } from './blob-store.js';
 import { parseRange } from './byte-range.js';
 import { type ByteRange, type FileCoding, PLAIN } from './file-coding.js';
-import { type PartGrant, readGrant, signGrant } from './grants.js';
+import { BLOB_ROUTE, type BlobGrant, type PartGrant, readGrant, signGrant } from './grants.js';
 
 const OPEN = '.open';
 const SHUT = '.shut';
@@ -102,7 +102,7 @@ export class DirectoryBlobs implements BlobStore {
     const { key, sha256 } = transfer;
     const size = partSize(transfer, part);
     const grant = { method: 'PUT', key, expiresAt, part, size, ...(partCount(transfer) === 1 && { sha256 }) } as const;
-    return { url: signGrant(this.secret, grant), headers: { 'content-length': String(size) } };
+    return { url: this.sign(grant), headers: { 'content-length': String(size) } };
   }
 
   async missingParts(transfer: Transfer): Promise<number[]> {
@@ -133,23 +133,25 @@ export class DirectoryBlobs implements BlobStore {
   }
 
   async copy(from: string, to: string): Promise<void> {
-    const path = this.pathOf(to);
     await this.size(from, 'import');
     const source = await open(this.pathOf(from)).catch(explain);
-    try {
+    async function* oneVersion(): AsyncGenerator<Uint8Array> {
       const before = await source.stat();
+      yield* source.createReadStream({ autoClose: false });
+      const after = await source.stat();
+      if (after.mtimeMs !== before.mtimeMs || after.size !== before.size) throw changedWhileCopied();
+    }
+    await this.write(to, oneVersion()).finally(() => source.close());
+  }
+
+  async write(key: string, content: AsyncIterable<Uint8Array>): Promise<void> {
+    const path = this.pathOf(key);
+    try {
       await mkdir(path + SHUT, { recursive: true, mode: 0o700 });
-      const content = this.coding.encode(to, source.createReadStream({ autoClose: false }));
-      await withDraft(path + SHUT, content, async (draft) => {
-        const after = await source.stat();
-        if (after.mtimeMs !== before.mtimeMs || after.size !== before.size) throw changedWhileCopied();
-        await claim(draft, path);
-      });
+      await withDraft(path + SHUT, this.coding.encode(key, content), (draft) => claim(draft, path));
       await this.flush(path);
     } catch (error) {
       explain(error);
-    } finally {
-      await source.close();
     }
   }
 
@@ -168,7 +170,7 @@ export class DirectoryBlobs implements BlobStore {
   }
 
   async signDownload(key: string, expiresAt: number): Promise<string> {
-    return signGrant(this.secret, { method: 'GET', key, expiresAt });
+    return this.sign({ method: 'GET', key, expiresAt });
   }
 
   async *list(prefix: string): AsyncGenerator<string> {
@@ -188,7 +190,7 @@ export class DirectoryBlobs implements BlobStore {
   }
 
   async serve(request: Request): Promise<Response> {
-    const grant = readGrant(this.secret, request);
+    const grant = readGrant<BlobGrant>(this.secret, request.url, request.method);
     if (grant.method === 'GET') return this.download(grant.key, request);
     const announced = request.headers.get('content-length');
     if (announced !== null && Number(announced) !== grant.size) throw wrongLength(grant.size);
@@ -223,6 +225,10 @@ export class DirectoryBlobs implements BlobStore {
     await stat(path);
     for (let below = path; below !== this.root; below = dirname(below)) await flush(dirname(below));
     await rm(path + SHUT, { recursive: true, force: true, maxRetries: 3 });
+  }
+
+  private sign(grant: BlobGrant): string {
+    return `${BLOB_ROUTE}?${signGrant(this.secret, grant)}`;
   }
 
   private pathOf(key: string): string {

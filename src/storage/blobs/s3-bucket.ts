@@ -25,7 +25,7 @@ interface Call {
   readonly key?: string;
   readonly query?: Record<string, string>;
   readonly headers?: Record<string, string>;
-  readonly body?: string;
+  readonly body?: string | Uint8Array<ArrayBuffer>;
   readonly isSlow?: boolean;
 }
 

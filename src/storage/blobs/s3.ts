@@ -1,7 +1,9 @@
 // Even a single PUT is a multipart upload of one part. Completing it kills its URL, where a plain presigned PUT
 // would go on working, and the object would have to be copied out of its reach.
+
 import { createHash } from 'node:crypto';
 import { errorCode, SluiceError } from '../../base/errors.js';
+import { inPiecesOf } from '../../fs/paths/streams.js';
 import {
   type BlobStore,
   changedWhileCopied,
@@ -14,6 +16,7 @@ import {
   partsAreMissing,
   type SignedPut,
   type Transfer,
+  WRITTEN_AT_ONCE,
 } from './blob-store.js';
 import { childrenOf, piecesOf, S3Bucket, textOf } from './s3-bucket.js';
 
@@ -113,6 +116,19 @@ export class S3Blobs implements BlobStore {
     const after = (await this.bucket.send({ method: 'HEAD', key: from })).headers;
     if (['etag', 'last-modified'].some((name) => after.get(name) !== source.get(name))) throw changedWhileCopied();
     await this.complete(to, uploadId, parts);
+  }
+
+  async write(key: string, content: AsyncIterable<Uint8Array>): Promise<void> {
+    const uploadId = await this.create(key, {});
+    const parts: Part[] = [];
+    for await (const body of inPiecesOf(WRITTEN_AT_ONCE, content)) {
+      const number = parts.length + 1;
+      const query = { partNumber: String(number), uploadId };
+      const answer = await this.bucket.send({ method: 'PUT', key, query, body, isSlow: true });
+      await answer.body?.cancel();
+      parts.push({ number, etag: answer.headers.get('etag') ?? '' });
+    }
+    await this.complete(key, uploadId, parts);
   }
 
   async size(key: string): Promise<number> {

@@ -76,10 +76,16 @@ export async function closeFile(store: Store, run: Run, file: RunFile, cutShort?
 export const dropReservation = (store: Store, run: Run, file: RunFile): Promise<RunFile> =>
   update(store, run, file, { reservation: undefined });
 
-/** The file's bytes have arrived, and may be in a new inode. */
-export async function noteStored(store: Store, run: Run, file: RunFile, ino: Ino): Promise<void> {
-  if (file.isWritable)
-    await update(store, run, file, { writes: ino, reads: file.reads === undefined ? undefined : ino, isStored: true });
+export interface Stored {
+  readonly ino: Ino;
+  /** The inode was made for these bytes. */
+  readonly isNew: boolean;
+}
+
+/** The file's bytes have arrived. The client names where, so its right to read moves only to an inode that is new. */
+export async function noteStored(store: Store, run: Run, file: RunFile, { ino, isNew }: Stored): Promise<void> {
+  const reads = isNew && file.reads !== undefined ? ino : file.reads;
+  if (file.isWritable) await update(store, run, file, { writes: ino, reads, isStored: true });
   if (!(await store.tree.paths(ino)).some((path) => isWithin(path, CHANNEL.output))) return;
   const mark = await store.outputMarks.of(ino);
   const isRead = file.isReadable && mark.maker !== undefined;

@@ -8,16 +8,18 @@ import { printLines } from '../../terminal/output.js';
 interface Options extends GatewayOptions {
   publicUrl?: string;
   cors?: string[];
+  webhookNetwork?: string[];
   largeFile?: string;
   keepExpired?: string;
   maxOpen?: number;
 }
 
 export async function serveHttp(given: Options): Promise<void> {
-  const { publicUrl, cors, largeFile, keepExpired, maxOpen, ...options } = given;
+  const { publicUrl, cors, webhookNetwork, largeFile, keepExpired, maxOpen, ...options } = given;
   const settings = {
     publicUrl,
     corsOrigins: cors,
+    webhookNetworks: webhookNetwork,
     maxOpen,
     largeFileBytes: bytesOption(largeFile, '--large-file'),
     keepExpiredMs: millisecondsOption(keepExpired, '--keep-expired'),
@@ -28,7 +30,7 @@ export async function serveHttp(given: Options): Promise<void> {
   try {
     await printLines([url]);
     log.info({ url, encrypted: gateway.storage.encryption !== undefined }, 'listening');
-    if ((await gateway.registry.tenants()).length === 0)
+    if ((await gateway.registry.tokens.list()).length === 0)
       log.warn('There is no token yet, so nobody is served. Make one: sluice token create --tenant NAME');
     if (options.store !== undefined && options.blobs === undefined)
       log.warn("Large files go to this machine's disk. Give several gateways the same --blobs.");

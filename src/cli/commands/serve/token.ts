@@ -2,7 +2,7 @@ import { isoTime } from '../../../base/clock.js';
 import { SluiceError } from '../../../base/errors.js';
 import type { Registry } from '../../../server/gateway/tenants/registry.js';
 import { openStorage, type StorageOptions } from '../../../server/gateway/tenants/storage.js';
-import type { Token } from '../../../server/gateway/tenants/tokens.js';
+import { ADMIN, type Token } from '../../../server/gateway/tenants/tokens.js';
 import { bytesOption, millisecondsOption } from '../../option-values.js';
 import { print, printJsonArray, printTable } from '../../terminal/output.js';
 import { localTime, sizeOf } from '../../terminal/words.js';
@@ -18,10 +18,18 @@ async function withRegistry<T>(options: StorageOptions, work: (registry: Registr
   return work(registry).finally(() => registry.close());
 }
 
-export async function createToken(options: StorageOptions & { tenant: string; ttl?: string }): Promise<void> {
+export async function createToken(
+  options: StorageOptions & { tenant?: string; admin?: true; ttl?: string },
+): Promise<void> {
+  if (options.tenant === undefined && !options.admin)
+    throw new SluiceError(
+      'usage',
+      'Say whose token it is.',
+      'Give --tenant NAME, or --admin for one that manages tenants.',
+    );
   const lifeMs = millisecondsOption(options.ttl, '--ttl');
   const expiresAt = lifeMs === undefined ? null : Date.now() + lifeMs;
-  const grant = { tenant: options.tenant, workspace: null, agent: null, home: null, expiresAt };
+  const grant = { tenant: options.tenant ?? ADMIN, workspace: null, agent: null, home: null, expiresAt };
   await print((await withRegistry(options, ({ tokens }) => tokens.create(grant))).token);
 }
 
@@ -30,7 +38,7 @@ export async function listTokens(options: Listing & { tenant?: string }): Promis
     .filter(({ tenant }) => tenant === (options.tenant ?? tenant))
     .map((token) => ({
       id: token.id,
-      tenant: token.tenant,
+      tenant: token.tenant === ADMIN ? null : token.tenant,
       status: statusOf(token),
       createdAt: new Date(token.createdAt).toISOString(),
       expiresAt: isoTime(token.expiresAt),
@@ -40,7 +48,7 @@ export async function listTokens(options: Listing & { tenant?: string }): Promis
     ['ID', 'TENANT', 'STATUS', 'CREATED', 'EXPIRES'],
     tokens.map(({ id, tenant, status, createdAt, expiresAt }) => [
       id,
-      tenant,
+      tenant ?? '(admin)',
       status,
       localTime(createdAt),
       expiresAt ? localTime(expiresAt) : '-',
@@ -65,18 +73,18 @@ export async function setTenant(
     maxWorkspaces: workspaces === 'none' ? null : workspaces,
     rate: rate === 'none' ? null : rate,
   };
-  await withRegistry(options, (registry) => registry.setLimits(name, limits));
+  await withRegistry(options, (registry) => registry.tenants.set(name, limits));
   await print(`Set the limits of ${name}`);
 }
 
 export async function listTenants(options: Listing): Promise<void> {
-  const tenants = await withRegistry(options, (registry) => registry.tenants());
+  const tenants = await withRegistry(options, (registry) => registry.tenants.list());
   if (options.json) return printJsonArray(tenants);
 
   return printTable(
     ['TENANT', 'WORKSPACES', 'QUOTAS', 'RATE'],
-    tenants.map(({ name, workspaces, maxWorkspaces, bytes, maxBytes, rate }) => [
-      name,
+    tenants.map(({ name, state, workspaces, maxWorkspaces, bytes, maxBytes, rate }) => [
+      state === 'suspended' ? `${name} (suspended)` : name,
       maxWorkspaces === null ? String(workspaces) : `${workspaces} of ${maxWorkspaces}`,
       maxBytes === null ? sizeOf(bytes) : `${sizeOf(bytes)} of ${sizeOf(maxBytes)}`,
       rate === null ? '-' : `${rate}/s`,

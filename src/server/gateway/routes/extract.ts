@@ -40,7 +40,11 @@ async function record(call: Call<unknown, z.infer<typeof RECEIPT>>): Promise<z.i
   const { files, earlierFiles, partial, live, end, force } = call.body;
   const place = await channelOf(call);
   const { store, workspace } = place.opened;
-  const isWorkDone = end && (await hasWorked(store, earlierFiles + files.length));
+  // The end of a task deletes files, and others may be using these as their exchange area.
+  const isWorkDone =
+    end &&
+    !(await call.gateway.registry.userOfExchange(call.record.key)) &&
+    (await hasWorked(store, earlierFiles + files.length));
   const fromSnapshots = files.filter(({ snapshot }) => snapshot !== undefined);
   const older = await lastWholeVersions(
     workspace.core,

@@ -1,3 +1,4 @@
+import contentDisposition from 'content-disposition';
 import { FsError } from '../../../base/errors.js';
 import { requireFile } from '../../../fs/checks.js';
 import { type Step, stepsFor } from '../../../fs/paths/path-call.js';
@@ -7,23 +8,30 @@ import { META_FILE } from '../../../fs/policy/policy.js';
 import type { Attr, Ino } from '../../../fs/vfs.js';
 import { parseRange } from '../../../storage/blobs/byte-range.js';
 import type { Call, Place } from '../call.js';
+import { etagOf } from '../etags.js';
 import { HttpProblem } from '../problems.js';
 import { reply, streamedReply } from '../replies.js';
 import { hasOpen } from '../runs/origin.js';
 import { URL_LIFE_MS } from '../uploads/blob-keys.js';
-import { changedMeanwhile, etagOf, matchesTag } from './file-stats.js';
+import { changedMeanwhile, matchesTag } from './file-stats.js';
 
 const ONE_STEP_BYTES = 2 ** 20;
 const SNIFFED_BYTES = 1024;
 /** An agent wrote these bytes, so no browser may show or run them. */
-const INERT = {
+export const INERT = {
   'Content-Type': 'application/octet-stream',
   'Content-Disposition': 'attachment',
   'Content-Security-Policy': "sandbox; default-src 'none'",
   'X-Content-Type-Options': 'nosniff',
   'Cache-Control': 'no-store',
-  'Accept-Ranges': 'bytes',
 };
+
+/** A name that shows as it is, and that means one file in a URL and on any system. */
+export const safeName = (name: string): string => name.replace(/[/\\\p{Cc}\p{Cs}\p{Bidi_Control}]|^\.\.?$/gu, '_');
+
+/** Node would send a header's other characters as Latin-1, so those go only in the parameter that is encoded. */
+export const disposition = (name: string, type = 'attachment'): string =>
+  contentDisposition(name, { type, fallback: name.replace(/[^ -~]/g, '_') });
 
 interface Span {
   readonly start: number;
@@ -51,7 +59,12 @@ async function findOpenFile(call: Call, place: Place): Promise<Ino | undefined> 
 }
 
 /** Answers GET and HEAD. The headers and the bytes are of one version of the file. */
-export async function sendFile(call: Call, asked: Place, mayRedirect: boolean): Promise<Response> {
+export async function sendFile(
+  call: Call,
+  asked: Place,
+  mayRedirect: boolean,
+  moreHeaders: Record<string, string> = {},
+): Promise<Response> {
   const { incoming, gateway } = call;
   const openIno = await findOpenFile(call, asked);
   const place = openIno === undefined ? asked : { ...asked, actor: asked.opened.actor() };
@@ -77,17 +90,18 @@ export async function sendFile(call: Call, asked: Place, mayRedirect: boolean): 
     });
   });
   const { attr, span, blob, bytes }: { attr: Attr; span?: Span; blob?: string; bytes?: Buffer } = found;
-  const headers: Record<string, string> = { ...INERT, ETag: etagOf(attr) };
+  const headers: Record<string, string> = { ...INERT, ...moreHeaders, 'Accept-Ranges': 'bytes', ETag: etagOf(attr) };
   if (!span) return new Response(null, { status: 304, headers });
   if (blob) {
     const Location = call.absolute(await gateway.blobs.signDownload(blob, Date.now() + URL_LIFE_MS));
+    gateway.traffic.addDirect(call.principal.tenant, 0, span.length);
     return new Response(null, { status: 307, headers: { ...headers, Location } });
   }
   const { start, length, isPart } = span;
   const status = isPart ? 206 : 200;
   if (isPart) headers['Content-Range'] = `bytes ${start}-${start + length - 1}/${attr.size}`;
   if (isHead) return new Response(null, { status, headers: { ...headers, 'Content-Length': String(length) } });
-  const { first, body } = bytes ? { first: bytes, body: bytes } : await stream(call, place, attr, span);
+  const { first, body } = bytes ? { first: bytes, body: bytes } : await readVersion(call, place, attr, span);
   const how = { status, headers, length, isText: !isPart && !first.subarray(0, SNIFFED_BYTES).includes(0) };
   return body instanceof Uint8Array
     ? reply(incoming, body, how)
@@ -95,11 +109,11 @@ export async function sendFile(call: Call, asked: Place, mayRedirect: boolean): 
 }
 
 /** The first piece is read before the answer begins, so that a refusal still has its status. */
-async function stream(
+export async function readVersion(
   call: Call,
   { actor, mount, path }: Place,
   attr: Attr,
-  { start, length }: Span,
+  { start, length }: Pick<Span, 'start' | 'length'> = { start: 0, length: attr.size },
 ): Promise<{ first: Buffer; body: AsyncIterable<Buffer> }> {
   const step = stepsFor(actor, 'open', mount + path);
   let isOpen = false;
@@ -108,10 +122,11 @@ async function stream(
       if (isOpen || etagOf(await ops.stat(path)) === etagOf(attr)) return work(ops);
       throw new FsError('ESTALE', 'the file changed while it was being read');
     });
-  const pieces = readPieces(sameVersion, path, { start, end: start + length - 1 });
-  const first = (await pieces.next()).value as Buffer;
+  const pieces = readPieces(sameVersion, path, { start, end: start + Math.max(1, length) - 1 });
+  const first = (await pieces.next()).value ?? Buffer.alloc(0);
   isOpen = true;
-  call.onEnd(() => pieces.return(undefined));
+  // A small file has been closed already, and an archive may read very many.
+  if (length > first.length) call.onEnd(() => pieces.return(undefined));
   async function* body(): AsyncGenerator<Buffer> {
     yield first;
     yield* pieces;

@@ -6,6 +6,7 @@ import { isDirectory, isFile, isSymlink, PERMISSIONS } from '../../../fs/mode.js
 import type { PathOps } from '../../../fs/paths/path-ops.js';
 import type { Attr } from '../../../fs/vfs.js';
 import type { Place } from '../call.js';
+import { etagOf } from '../etags.js';
 import { HttpProblem } from '../problems.js';
 
 /** Keeps the exchange area's inode numbers apart from the workspace's own. */
@@ -22,10 +23,6 @@ export const STAT = z.object({
   target: z.string().optional(),
 });
 export type FileStat = z.infer<typeof STAT>;
-
-/** From the change time, which no caller can set. */
-export const etagOf = ({ ino, size, ctime, ctimeNsec }: Attr): string =>
-  `"${[ino, size, ctime, ctimeNsec].map((number) => number.toString(36)).join('-')}"`;
 
 export async function statOf(ops: PathOps, attr: Attr, { mount }: Pick<Place, 'mount'>): Promise<FileStat> {
   return {

@@ -1,7 +1,10 @@
 import { Api } from '../api.js';
+import { addTenantEventRoutes, addWebhookRoutes } from '../events/routes.js';
 import type { Gateway } from '../gateway.js';
+import { addLinkRoutes } from '../links/routes.js';
 import { addRunRoutes } from '../runs/routes.js';
 import { addUploadRoutes } from '../uploads/routes.js';
+import { addArchiveRoutes } from './archive.js';
 import { addBlobRoutes } from './blob.js';
 import { addEventRoutes } from './event.js';
 import { addExportRoutes } from './export.js';
@@ -16,7 +19,8 @@ import { addApprovalRoutes, addAuditRoutes, addSnapshotRoutes } from './owner.js
 import { addKeyRoutes, addToolCallRoutes } from './record.js';
 import { addReviewRoutes } from './review.js';
 import { addServiceRoutes } from './service.js';
-import { addTokenRoutes } from './token.js';
+import { addTenantRoutes, addUsageRoutes } from './tenant.js';
+import { addTenantTokenRoutes, addTokenRoutes } from './token.js';
 import { addWorkspaceRoutes } from './workspace.js';
 
 export function buildApi(gateway: Gateway): Api {
@@ -42,5 +46,12 @@ export function buildApi(gateway: Gateway): Api {
   addInjectRoutes(api);
   addExtractRoutes(api);
   addRunRoutes(api);
+  addLinkRoutes(api);
+  addArchiveRoutes(api);
+  addTenantEventRoutes(api);
+  addWebhookRoutes(api);
+  addTenantRoutes(api, gateway);
+  addTenantTokenRoutes(api);
+  addUsageRoutes(api);
   return api;
 }

@@ -18,7 +18,7 @@ export const SOURCE = z.string().max(4096);
 
 export async function channelOf(call: Call, path = '/'): Promise<Place> {
   const place = await call.place(path);
-  if (place.opened.workspace.isChannel) return place;
+  if (place.opened.core.isChannel) return place;
   throw new SluiceError('EINVAL', 'This workspace is not a channel, so it has no input/ or output/.');
 }
 

@@ -9,6 +9,7 @@ import type { Call } from '../call.js';
 import { keyWasReused } from '../idempotency.js';
 import { bearerOf } from '../tenants/admission.js';
 import type { Token } from '../tenants/tokens.js';
+import { TENANT } from './tenant.js';
 
 const time = z.string().nullable();
 const TOKEN = z.object({
@@ -21,8 +22,7 @@ const TOKEN = z.object({
 
 const describe = ({ id, agent, home, expiresAt, revokedAt }: Token): object => ({
   id,
-  agent,
-  home,
+  ...(agent !== null && { agent, home }),
   expiresAt: isoTime(expiresAt),
   revokedAt: isoTime(revokedAt),
 });
@@ -33,6 +33,22 @@ async function makeHome(call: Call, given: string): Promise<string> {
   if (mount) throw new SluiceError('EINVAL', "A home can't be in the exchange area.", 'Use one like /artifacts/NAME.');
   await opened.workspace.fs.mkdir(path, { recursive: true });
   return opened.workspace.fs.realpath(path);
+}
+
+async function issue(
+  call: Call<unknown, { ttl?: string | number | undefined }>,
+  holder: Pick<Token, 'tenant' | 'workspace' | 'agent' | 'home'>,
+): Promise<object> {
+  const { ttl } = call.body;
+  const expiresAt = ttl === undefined ? null : Date.now() + parseDuration(ttl, 'ttl');
+  // A retry must get the same token, which is not stored. So it is derived from the caller's, which isn't either.
+  const secret = bearerOf(call.header('authorization')) as string;
+  const seed = call.requestKey ? createHmac('sha256', secret).update(call.requestKey).digest() : undefined;
+  const made = await call.gateway.registry.tokens.create({ ...holder, expiresAt }, seed);
+  const expiresAlike = (made.expiresAt === null) === (expiresAt === null) && (made.expiresAt ?? 0) <= (expiresAt ?? 0);
+  const isSameHolder = (['tenant', 'workspace', 'agent', 'home'] as const).every((key) => made[key] === holder[key]);
+  if (!isSameHolder || !expiresAlike) throw keyWasReused();
+  return { ...describe(made), token: made.token };
 }
 
 export function addTokenRoutes(api: Api): void {
@@ -53,19 +69,9 @@ export function addTokenRoutes(api: Api): void {
       answer: TOKEN.extend({ token: z.string() }),
     },
     async (call) => {
-      const { agent, ttl } = call.body;
       const { tenant, key: workspace } = call.record;
-      const expiresAt = ttl === undefined ? null : Date.now() + parseDuration(ttl, 'ttl');
       const home = call.body.home === undefined ? null : await makeHome(call, call.body.home);
-      // A retry must get the same token, which is not stored. So it is derived from the caller's, which isn't either.
-      const secret = bearerOf(call.header('authorization')) as string;
-      const seed = call.requestKey ? createHmac('sha256', secret).update(call.requestKey).digest() : undefined;
-      const made = await call.gateway.registry.tokens.create({ tenant, workspace, agent, home, expiresAt }, seed);
-      const expiresAlike =
-        (made.expiresAt === null) === (expiresAt === null) && (made.expiresAt ?? 0) <= (expiresAt ?? 0);
-      if (made.workspace !== workspace || made.agent !== agent || made.home !== home || !expiresAlike)
-        throw keyWasReused();
-      return { ...describe(made), token: made.token };
+      return issue(call, { tenant, workspace, agent: call.body.agent, home });
     },
   );
 
@@ -78,7 +84,9 @@ export function addTokenRoutes(api: Api): void {
       access: 'owner',
       answer: z.object({ tokens: TOKEN.array() }),
     },
-    async ({ gateway, record }) => ({ tokens: (await gateway.registry.tokens.list(record.key)).map(describe) }),
+    async ({ gateway, record }) => ({
+      tokens: (await gateway.registry.tokens.list({ workspace: record.key })).map(describe),
+    }),
   );
 
   api.route(
@@ -89,6 +97,50 @@ export function addTokenRoutes(api: Api): void {
       summary: "Revoke an agent's token",
       access: 'owner',
     },
-    ({ gateway, record, params }) => gateway.registry.tokens.revoke(params.tokenId as string, record.key),
+    ({ gateway, record, params }) =>
+      gateway.registry.tokens.revoke(params.tokenId as string, { workspace: record.key }),
+  );
+}
+
+export function addTenantTokenRoutes(api: Api): void {
+  const route = { path: `${TENANT}/tokens`, access: 'admin' } as const;
+  const answer = TOKEN.omit({ agent: true, home: true });
+  const holderOf = async ({ gateway, params }: Call): Promise<{ tenant: string }> => ({
+    tenant: (await gateway.registry.tenants.get(params.name as string)).name,
+  });
+  api.route(
+    {
+      ...route,
+      id: 'createTenantToken',
+      method: 'post',
+      summary: "Make a tenant's token",
+      headers: ['Idempotency-Key'],
+      body: z.strictObject({ ttl: duration.optional() }),
+      status: 201,
+      answer: answer.extend({ token: z.string() }),
+    },
+    async (call) => issue(call, { ...(await holderOf(call)), workspace: null, agent: null, home: null }),
+  );
+
+  api.route(
+    {
+      ...route,
+      id: 'listTenantTokens',
+      method: 'get',
+      summary: "List a tenant's own tokens",
+      answer: z.object({ tokens: answer.array() }),
+    },
+    async (call) => ({ tokens: (await call.gateway.registry.tokens.list(await holderOf(call))).map(describe) }),
+  );
+
+  api.route(
+    {
+      ...route,
+      id: 'revokeTenantToken',
+      method: 'delete',
+      path: `${route.path}/{tokenId}`,
+      summary: "Revoke a tenant's token",
+    },
+    async (call) => call.gateway.registry.tokens.revoke(call.params.tokenId as string, await holderOf(call)),
   );
 }

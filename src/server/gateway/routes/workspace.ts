@@ -1,18 +1,27 @@
 import { z } from '@hono/zod-openapi';
 import { isoTime } from '../../../base/clock.js';
-import { errorCode, SluiceError } from '../../../base/errors.js';
+import { SluiceError } from '../../../base/errors.js';
 import { unextracted } from '../../../channel/output.js';
 import type { WorkspaceCore } from '../../../workspace/core.js';
 import { channelVariables } from '../../../workspace/policy/channel-variables.js';
-import type { PolicyInput } from '../../../workspace/policy/input.js';
-import { type Api, duration, flag, isSet, pageSize, WORKSPACE } from '../api.js';
-import { keyWasReused } from '../idempotency.js';
-import { noSuchWorkspace } from '../problems.js';
-import { WORKSPACE_ID } from '../tenants/admission.js';
-import type { WorkspaceRecord } from '../tenants/registry.js';
+import { type Api, flag, isSet, pageSize, WORKSPACE } from '../api.js';
+import type { WorkspaceRecord } from '../tenants/workspace-record.js';
+import {
+  createWorkspace,
+  ID,
+  LABEL_FILTER,
+  NEW_WORKSPACE,
+  toLabelFilter,
+  updateWorkspace,
+  WORKSPACE_CHANGE,
+} from './workspace-terms.js';
 
-const id = z.string().regex(WORKSPACE_ID, 'expected 1 to 128 letters, digits, - or _');
-const SUMMARY = z.object({ id: z.string(), createdAt: z.string(), expiresAt: z.string().nullable() });
+const SUMMARY = z.object({
+  id: z.string(),
+  createdAt: z.string(),
+  expiresAt: z.string().nullable(),
+  labels: z.record(z.string(), z.string()).describe('Empty for an agent'),
+});
 const limit = z.int().optional();
 const DESCRIPTION = SUMMARY.extend({
   status: z.enum(['active', 'expired', 'ended']),
@@ -27,10 +36,11 @@ const DESCRIPTION = SUMMARY.extend({
   environment: z.record(z.string(), z.string()).describe("The WORKSPACE_ variables for an agent's sandbox"),
 });
 
-const summarize = ({ id, createdAt, expiresAt }: WorkspaceRecord): z.infer<typeof SUMMARY> => ({
+const summarize = ({ id, createdAt, expiresAt, labels }: WorkspaceRecord): z.infer<typeof SUMMARY> => ({
   id,
   createdAt: new Date(createdAt).toISOString(),
   expiresAt: isoTime(expiresAt),
+  labels: JSON.parse(labels),
 });
 
 /** Checks for unsaved work and ends the task in one transaction, so that no write slips in before the removal. */
@@ -60,43 +70,27 @@ export function addWorkspaceRoutes(api: Api): void {
       id: 'createWorkspace',
       method: 'post',
       path: '/v1/workspaces',
-      summary: 'Make a channel workspace',
+      summary: 'Make a channel workspace, empty or as a fork',
       access: 'owner',
       headers: ['Idempotency-Key'],
-      body: z.strictObject({
-        id,
-        ttl: duration.optional(),
-        scope: z.enum(['session', 'task']).optional(),
-        policy: z.record(z.string(), z.unknown()).optional().describe('As in a policy file'),
-        exchange: id.optional().describe('Another workspace, to show at /shared'),
-      }),
+      body: NEW_WORKSPACE,
       status: 201,
       answer: SUMMARY,
     },
-    async ({ gateway, principal: { tenant }, body, requestKey, fingerprint }) => {
-      const { registry } = gateway;
-      const request = requestKey === undefined ? null : `${requestKey} ${fingerprint}`;
-      const madeEarlier = async (): Promise<WorkspaceRecord | undefined> => {
-        if (requestKey === undefined) return undefined;
-        const record = await registry.find(tenant, body.id);
-        if (!record?.request?.startsWith(requestKey)) return undefined;
-        if (record.request === request) return record;
-        throw keyWasReused();
-      };
-      const make = async (): Promise<WorkspaceRecord> => {
-        const exchange = body.exchange === undefined ? null : (await registry.find(tenant, body.exchange))?.key;
-        if (exchange === undefined) throw noSuchWorkspace();
-        const accessConfig = { ttl: body.ttl, scope: body.scope, policy: body.policy as PolicyInput | undefined };
-        return gateway.createWorkspace({ tenant, id: body.id, exchange, request }, accessConfig);
-      };
-      try {
-        return summarize((await madeEarlier()) ?? (await make()));
-      } catch (error) {
-        const record = errorCode(error) === 'EEXIST' && (await madeEarlier());
-        if (record) return summarize(record);
-        throw error;
-      }
+    async (call) => summarize(await createWorkspace(call)),
+  );
+
+  api.route(
+    {
+      id: 'updateWorkspace',
+      method: 'patch',
+      path: WORKSPACE,
+      summary: "Change a workspace's expiry, policy or labels",
+      access: 'owner',
+      body: WORKSPACE_CHANGE,
+      answer: SUMMARY,
     },
+    async (call) => summarize(await updateWorkspace(call)),
   );
 
   api.route(
@@ -106,11 +100,15 @@ export function addWorkspaceRoutes(api: Api): void {
       path: '/v1/workspaces',
       summary: "List the tenant's workspaces",
       access: 'owner',
-      query: z.object({ after: id.or(z.literal('')).default(''), limit: pageSize }),
+      query: z.object({
+        after: ID.or(z.literal('')).default('').openapi({ type: 'string' }),
+        limit: pageSize,
+        label: LABEL_FILTER.array().max(8).optional().describe('NAME=VALUE, or NAME for any value. All must hold'),
+      }),
       answer: z.object({ workspaces: SUMMARY.array(), next: z.string().nullable() }),
     },
-    async ({ gateway, principal, query: { after, limit } }) => {
-      const found = await gateway.registry.list(principal.tenant, after, limit + 1);
+    async ({ gateway, principal, query: { after, limit, label = [] } }) => {
+      const found = await gateway.registry.list(principal.tenant, after, limit + 1, label.map(toLabelFilter));
       return { workspaces: found.slice(0, limit).map(summarize), next: found[limit] ? found[limit - 1]?.id : null };
     },
   );
@@ -128,7 +126,8 @@ export function addWorkspaceRoutes(api: Api): void {
       const { record, principal, gateway } = call;
       const { scope, expired, ended, quotas } = await (await call.place()).opened.workspace.status();
       return {
-        ...summarize(record),
+        // A platform's labels may name its users or their plans.
+        ...summarize(principal.agent === null ? record : { ...record, labels: '{}' }),
         status: ended ? 'ended' : expired ? 'expired' : 'active',
         scope,
         quotas,
@@ -148,10 +147,17 @@ export function addWorkspaceRoutes(api: Api): void {
       path: WORKSPACE,
       summary: 'Remove a workspace, with its tokens and blobs',
       access: 'owner',
-      query: z.object({ force: flag.describe('Even if it has output that was never extracted') }),
+      query: z.object({ force: flag.describe('Even if it is in use, or has output that was never extracted') }),
     },
     async (call) => {
       const force = isSet(call.query.force);
+      const user = !force && (await call.gateway.registry.userOfExchange(call.record.key));
+      if (user)
+        throw new SluiceError(
+          'EBUSY',
+          `The workspace is the exchange area of others, such as ${user.id}.`,
+          'Delete those first, or add ?force to take it from them.',
+        );
       const shut = async (): Promise<void> => shutAgentsOut((await call.place()).opened.core, force);
       // With force, even a workspace that can no longer be opened goes.
       await (force ? shut().catch(() => {}) : shut());

@@ -4,7 +4,7 @@ import { SluiceError } from '../../../base/errors.js';
 import type { Actor, CallerDetails } from '../../../fs/paths/actor.js';
 import type { Store } from '../../../fs/store/store.js';
 import type { Ino } from '../../../fs/vfs.js';
-import { dropReservation, noteStored } from '../../../workspace/remote-runs/files.js';
+import { dropReservation, noteStored, type Stored } from '../../../workspace/remote-runs/files.js';
 import { filesOf, type Run, type RunFile, runsOf } from '../../../workspace/remote-runs/records.js';
 import { findRun } from './leases.js';
 
@@ -68,10 +68,10 @@ export function inRun(actor: Actor, origin: Origin, endpoint: string, stores: bo
 }
 
 /** Keeps a file that has just been stored from being extracted or overheard, while the run has it open. */
-export async function holdStored({ store, agent }: Actor, origin: Origin | undefined, ino: Ino): Promise<void> {
+export async function holdStored({ store, agent }: Actor, origin: Origin | undefined, stored: Stored): Promise<void> {
   if (!origin?.files.length) return;
   const run = await findRun(store, agent, origin.run);
-  for (const file of await openFiles(store, run, origin)) await noteStored(store, run, file, ino);
+  for (const file of await openFiles(store, run, origin)) await noteStored(store, run, file, stored);
 }
 
 /** Whether the run has this file open for reading, which was checked and logged at the open. */

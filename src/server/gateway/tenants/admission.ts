@@ -1,8 +1,10 @@
 import { setImmediate } from 'node:timers/promises';
 import { SluiceError } from '../../../base/errors.js';
+import type { Link } from '../links/link.js';
 import { HttpProblem, noSuchWorkspace } from '../problems.js';
-import type { Registry, WorkspaceRecord } from './registry.js';
-import type { Principal } from './tokens.js';
+import type { Registry } from './registry.js';
+import { ADMIN, type Principal } from './tokens.js';
+import type { WorkspaceRecord } from './workspace-record.js';
 
 /** `owner` takes a tenant's token, and `agent` that or an agent's. `link` takes a signed link in place of one. */
 export type Access = 'admin' | 'owner' | 'agent' | 'link';
@@ -11,9 +13,15 @@ export const WORKSPACE_ID = /^[A-Za-z0-9_-]{1,128}$/;
 
 export const bearerOf = (authorization = ''): string | undefined => /^Bearer +(\S+)$/i.exec(authorization)?.[1];
 
-interface Identity {
+export interface Identity {
   readonly principal: Principal;
   readonly record: WorkspaceRecord | undefined;
+  readonly link?: Link;
+}
+
+export function unlessSuspended(principal: Principal): Principal {
+  if (principal.state !== 'suspended') return principal;
+  throw new SluiceError('EACCES', 'The tenant is suspended.', "Ask the gateway's admin.");
 }
 
 /** Decides who is calling, and whether they may use a route. */
@@ -27,7 +35,7 @@ export class Admission {
   async identify(authorization: string | undefined): Promise<Principal> {
     const token = bearerOf(authorization);
     const principal = token && (await this.registry.tokens.authenticate(token));
-    if (principal) return principal;
+    if (principal) return unlessSuspended(principal);
     throw new HttpProblem(
       401,
       'EACCES',
@@ -58,6 +66,10 @@ export class Admission {
   /** `id` is the workspace that the route names, if it names one. */
   admit({ principal, record }: Identity, access: Access, id: string | undefined): void {
     this.countRequest(principal);
+    if (access === 'admin' && principal.tenant !== ADMIN)
+      throw new SluiceError('EACCES', "This needs an admin's token.", 'Make one: sluice token create --admin');
+    if (access !== 'admin' && principal.tenant === ADMIN)
+      throw new SluiceError('EACCES', "An admin's token only manages tenants.", "Use a tenant's token.");
     if (id !== undefined && (!record || (principal.workspace ?? record.key) !== record.key)) throw noSuchWorkspace();
     if (access === 'owner' && principal.agent !== null)
       throw new SluiceError('EACCES', "Only the workspace's owner may do this.", "Use the tenant's token.");

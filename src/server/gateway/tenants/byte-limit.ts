@@ -1,11 +1,20 @@
 // A workspace counts towards its tenant's limit for its quotas, or for all that it stores if that is more.
+
 import { SluiceError } from '../../../base/errors.js';
+import { type Policy, withDefaults } from '../../../fs/policy/policy.js';
 import type { OpenWorkspace } from './open-workspace.js';
-import type { Registry, WorkspaceRecord } from './registry.js';
+import type { Registry } from './registry.js';
 import type { Principal } from './tokens.js';
+import type { WorkspaceRecord } from './workspace-record.js';
 
 /** An excess is rounded down to this, so that not every event of the log is a write to the registry. */
 const STEP_BYTES = 2 ** 16;
+
+/** The sum of a channel's byte quotas, without those that lie within another. */
+export function reservedBytes(policy: Policy | undefined): number {
+  const outermost = withDefaults(policy, true).quotas.filter(({ prefix, isApart }) => prefix === '/' || isApart);
+  return outermost.reduce((sum, quota) => sum + (quota.bytes ?? 0), 0);
+}
 
 /** `tenantBytes` is what all of the tenant's workspaces count for, if this has changed it. */
 export async function recordExcess(

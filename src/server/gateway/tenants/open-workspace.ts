@@ -9,23 +9,21 @@ import type { Store } from '../../../fs/store/store.js';
 import { Workspace } from '../../../sdk/node/workspace.js';
 import type { WorkspaceCore } from '../../../workspace/core.js';
 import type { OpenOptions } from '../../../workspace/local.js';
-import type { PolicyInput } from '../../../workspace/policy/input.js';
-import type { WorkspaceRecord } from './registry.js';
+import type { EventStore } from '../events/event-store.js';
+import { Relay } from '../events/relay.js';
 import { StorageMeter } from './storage-meter.js';
+import type { WorkspaceRecord } from './workspace-record.js';
 
 /** Many are open at once, and the system caches their files anyway. */
 const SQLITE_CACHE_KIB = 2048;
 const MAX_ACTORS = 1000;
-
-export interface AccessConfigChange extends Pick<OpenOptions, 'scope' | 'ttl'> {
-  readonly policy?: PolicyInput | undefined;
-}
 
 /** A workspace that this node has open, and its actors. */
 export class OpenWorkspace {
   readonly core: WorkspaceCore;
   readonly store: Store;
   readonly meter: StorageMeter;
+  readonly relay: Relay;
   /** Aborts when the cache wants to close the workspace, so that event subscribers disconnect. */
   readonly retired = new AbortController();
   private readonly actors = new Map<string | undefined, Actor>();
@@ -34,33 +32,44 @@ export class OpenWorkspace {
     readonly record: WorkspaceRecord,
     readonly workspace: Workspace,
     private readonly homes: Map<string, string>,
+    events: EventStore,
   ) {
     this.core = workspace.core;
     this.store = this.core.store;
     this.meter = new StorageMeter(this.core);
+    this.relay = new Relay(record, this.core, events);
     setMaxListeners(0, this.retired.signal);
   }
 
   static async open(
     record: WorkspaceRecord,
     options: OpenOptions,
-    accessConfig?: AccessConfigChange,
+    events: EventStore,
+    create: boolean,
   ): Promise<OpenWorkspace> {
     const homes = new Map<string, string>();
     const decide: Decide = ({ agent, op, path }) =>
       op === 'read' || op === 'list' || isWithin(path, homes.get(agent) ?? '/') ? 'allow' : 'deny';
-    const isNew = accessConfig !== undefined;
     const workspace = await Workspace.open({
       ...options,
-      ...accessConfig,
       id: record.id,
-      create: isNew,
+      create,
       // Large files go to the blob store, and small pages make a small commit cheaper and an empty file smaller.
       geometry: { pageSize: 4096, cacheKib: SQLITE_CACHE_KIB },
-      channel: isNew,
-      policy: { ...accessConfig?.policy, decide },
+      policy: { decide },
     });
-    return new OpenWorkspace(record, workspace, homes);
+    return new OpenWorkspace(record, workspace, homes, events);
+  }
+
+  /** One that only makes room for another may have events that nobody has heard of yet. */
+  async close(): Promise<void> {
+    const isWanted = !this.retired.signal.aborted;
+    this.retired.abort();
+    try {
+      if (isWanted && this.relay.isBehind) await this.relay.catchUp();
+    } finally {
+      await this.workspace.close();
+    }
   }
 
   /** Without an agent, the owner. All live tokens of one agent have the same home. */

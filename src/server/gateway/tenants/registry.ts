@@ -1,87 +1,56 @@
+import { randomBytes } from 'node:crypto';
 import { earliest } from '../../../base/clock.js';
-import { SluiceError } from '../../../base/errors.js';
+import { EventStore } from '../events/event-store.js';
+import { Webhooks } from '../events/webhooks.js';
+import { noSuchWorkspace } from '../problems.js';
+import { SharedBlobs } from '../uploads/shared-blobs.js';
+import { UsageStore } from '../usage/usage-store.js';
+import { type LabelChange, type LabelFilter, relabel, withLabels } from './labels.js';
 import { migrateRegistry } from './registry-schema.js';
-import type { Query, Sql } from './sql.js';
+import { Sealer } from './sealer.js';
+import type { Sql } from './sql.js';
 import { StorageKey } from './storage-key.js';
+import { charge, lockTenant, Tenants } from './tenants.js';
 import { Tokens } from './tokens.js';
+import type { Expiry, WorkspaceRecord } from './workspace-record.js';
 
-/** Null is no limit. */
-interface Limits {
-  readonly maxBytes: number | null;
-  readonly maxWorkspaces: number | null;
-  /** Requests a second, on each node. */
-  readonly rate: number | null;
-}
-
-interface Tenant extends Limits {
-  readonly name: string;
-  /** The sum of its workspaces' quotas and excesses. */
-  readonly bytes: number;
-  readonly workspaces: number;
-}
-
-export interface WorkspaceRecord {
-  /** Random, and never used again: it names the workspace's file and its blobs. */
-  readonly key: string;
-  readonly tenant: string;
-  /** Empty while the workspace is being made or removed. */
-  readonly id: string;
-  /** Its number in PostgreSQL. */
-  readonly number: number | null;
-  /** The sum of its quotas. */
-  readonly bytes: number;
-  /** How much more than that it stores, with its snapshots, tool calls and log. */
-  readonly excess: number;
-  /** The key of the workspace that it shows at /shared. */
-  readonly exchange: string | null;
-  /** Identifies the request that made it, if that had an Idempotency-Key. */
-  readonly request: string | null;
-  readonly createdAt: number;
-  readonly expiresAt: number | null;
-  /** When it is removed, whatever it holds. */
-  readonly deadlineAt: number | null;
-}
-
-const TENANT = 'name, max_bytes AS "maxBytes", max_workspaces AS "maxWorkspaces", rate, bytes, workspaces';
-const LIMIT_COLUMNS = { maxBytes: 'max_bytes', maxWorkspaces: 'max_workspaces', rate: 'rate' } as const;
 const WORKSPACE = `key, tenant, coalesce(id, '') AS id, number, bytes, exchange, request, created_at AS "createdAt",
-  expires_at AS "expiresAt", deadline_at AS "deadlineAt", excess`;
+  expires_at AS "expiresAt", deadline_at AS "deadlineAt", excess, labels, relayed, active_until AS "activeUntil"`;
 /** How long making or removing a workspace may take before the sweep takes it for abandoned. */
 const UNFINISHED_MS = 600_000;
 
 /** Which tenants, tokens and workspaces there are. What is in a workspace is the store's. */
 export class Registry {
+  readonly tenants: Tenants;
   readonly tokens: Tokens;
   readonly storageKey: StorageKey;
+  readonly sharedBlobs: SharedBlobs;
+  readonly usage: UsageStore;
+  readonly events: EventStore;
+  readonly webhooks: Webhooks;
 
-  private constructor(private readonly sql: Sql) {
+  private constructor(
+    private readonly sql: Sql,
+    sealer: Sealer,
+  ) {
+    this.tenants = new Tenants(sql);
     this.tokens = new Tokens(sql);
     this.storageKey = new StorageKey(sql);
+    this.sharedBlobs = new SharedBlobs(sql);
+    this.usage = new UsageStore(sql);
+    this.events = new EventStore(sql, sealer);
+    this.webhooks = new Webhooks(sql, sealer);
   }
 
-  static async open(sql: Sql): Promise<Registry> {
+  /** Only events and webhooks need the gateway's `key`, if it has one. */
+  static async open(sql: Sql, key?: string): Promise<Registry> {
     try {
       await migrateRegistry(sql);
-      return new Registry(sql);
+      return new Registry(sql, new Sealer(key));
     } catch (error) {
       await sql.close();
       throw error;
     }
-  }
-
-  tenants(): Promise<Tenant[]> {
-    return this.sql.query(`SELECT ${TENANT} FROM gateway_tenant ORDER BY name`);
-  }
-
-  /** Leaves alone the limits that are not given. */
-  setLimits(tenant: string, limits: Partial<Limits>): Promise<void> {
-    return this.sql.transaction(async (query) => {
-      await query('INSERT INTO gateway_tenant (name) VALUES ($1) ON CONFLICT DO NOTHING', tenant);
-      for (const [field, column] of Object.entries(LIMIT_COLUMNS)) {
-        const value = limits[field as keyof Limits];
-        if (value !== undefined) await query(`UPDATE gateway_tenant SET ${column} = $1 WHERE name = $2`, value, tenant);
-      }
-    });
   }
 
   async find(tenant: string, id: string): Promise<WorkspaceRecord | undefined> {
@@ -92,23 +61,57 @@ export class Registry {
     return (await this.select('key = $1 AND id IS NOT NULL', key))[0];
   }
 
-  list(tenant: string, after: string, limit: number): Promise<WorkspaceRecord[]> {
-    return this.select('tenant = $1 AND id > $2 ORDER BY id LIMIT $3', tenant, after, limit);
+  list(tenant: string, after: string, limit: number, labels: readonly LabelFilter[] = []): Promise<WorkspaceRecord[]> {
+    const [labelled, values] = withLabels(labels, 4);
+    return this.select(`tenant = $1 AND id > $2 ${labelled} ORDER BY id LIMIT $3`, tenant, after, limit, ...values);
+  }
+
+  /** Some of the tenant's workspaces, with those that are half made or half removed. */
+  remaining(tenant: string): Promise<WorkspaceRecord[]> {
+    return this.select('tenant = $1 LIMIT 100', tenant);
+  }
+
+  /** The latest first. */
+  active(tenant: string, limit: number): Promise<WorkspaceRecord[]> {
+    const where = 'tenant = $1 AND id IS NOT NULL AND active_until IS NOT NULL ORDER BY active_until DESC LIMIT $2';
+    return this.select(where, tenant, limit);
+  }
+
+  /** One of the workspaces that show this one at /shared. */
+  async userOfExchange(key: string): Promise<WorkspaceRecord | undefined> {
+    return (await this.select('exchange = $1 AND id IS NOT NULL LIMIT 1', key))[0];
   }
 
   /** Takes the workspace's share of its tenant's quota. Nobody can find it until it is published. */
-  reserve({ key, tenant, number, bytes, exchange, request, createdAt }: WorkspaceRecord): Promise<void> {
+  reserve(record: WorkspaceRecord): Promise<void> {
+    const { key, tenant, number, bytes, exchange, request, createdAt, activeUntil } = record;
     return this.sql.transaction(async (query) => {
-      const [sums] = await query<Tenant>(
-        `UPDATE gateway_tenant SET bytes = bytes + $1, workspaces = workspaces + 1 WHERE name = $2 RETURNING ${TENANT}`,
-        ...[bytes, tenant],
-      );
-      checkWithinLimits(sums as Tenant, bytes);
+      await charge(query, tenant, { bytes, workspaces: 1 });
       await query(
-        `INSERT INTO gateway_workspace (key, tenant, number, bytes, exchange, request, created_at, sweep_at)
-          VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`,
-        ...[key, tenant, number, bytes, exchange, request, createdAt, Date.now() + UNFINISHED_MS],
+        `INSERT INTO gateway_workspace (key, tenant, number, bytes, exchange, request, created_at, sweep_at, relayed,
+          active_until) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, 0, $9)`,
+        ...[key, tenant, number, bytes, exchange, request, createdAt, Date.now() + UNFINISHED_MS, activeUntil],
       );
+      await relabel(query, key, '{}', JSON.parse(record.labels));
+    });
+  }
+
+  /** All or nothing. More `bytes` are refused past the tenant's limit. */
+  update(
+    { key, tenant }: WorkspaceRecord,
+    change: { bytes?: number; labels?: LabelChange | undefined; expiry?: Expiry },
+  ): Promise<WorkspaceRecord> {
+    return this.sql.transaction(async (query) => {
+      await lockTenant(query, tenant);
+      const select = `SELECT ${WORKSPACE} FROM gateway_workspace WHERE key = $1 AND id IS NOT NULL`;
+      const [old] = await query<WorkspaceRecord>(select, key);
+      if (!old) throw noSuchWorkspace();
+      const { bytes = old.bytes, expiry: { expiresAt, deadlineAt } = old } = change;
+      await charge(query, tenant, { bytes: bytes - old.bytes, workspaces: 0 });
+      const labels = change.labels ? await relabel(query, key, old.labels, change.labels) : old.labels;
+      const text = 'UPDATE gateway_workspace SET bytes = $1, expires_at = $2, deadline_at = $3 WHERE key = $4';
+      await query(text, bytes, expiresAt, deadlineAt, key);
+      return { ...old, bytes, expiresAt, deadlineAt, labels };
     });
   }
 
@@ -126,10 +129,20 @@ export class Registry {
     });
   }
 
-  /** Hides a workspace from lookups. The caller then removes its contents, and calls `forget`. */
-  async withdraw(key: string): Promise<void> {
-    const text = 'UPDATE gateway_workspace SET id = NULL, sweep_at = $1 WHERE key = $2';
-    await this.sql.query(text, Date.now() + UNFINISHED_MS, key);
+  /**
+   * Hides a workspace from lookups. The caller then removes its contents, and calls `forget`. With `expiry`, it
+   * resolves to false and does nothing if the workspace has since been given another.
+   */
+  withdraw({ key, tenant }: WorkspaceRecord, expiry?: Expiry): Promise<boolean> {
+    return this.sql.transaction(async (query) => {
+      await lockTenant(query, tenant);
+      const [now] = await query<WorkspaceRecord>(`SELECT ${WORKSPACE} FROM gateway_workspace WHERE key = $1`, key);
+      if (expiry && now?.id && (now.expiresAt !== expiry.expiresAt || now.deadlineAt !== expiry.deadlineAt))
+        return false;
+      const text = 'UPDATE gateway_workspace SET id = NULL, sweep_at = $1, active_until = NULL WHERE key = $2';
+      await query(text, Date.now() + UNFINISHED_MS, key);
+      return true;
+    });
   }
 
   forget({ key, tenant }: WorkspaceRecord): Promise<void> {
@@ -141,8 +154,8 @@ export class Registry {
       );
       if (!gone) return;
       await query('DELETE FROM gateway_token WHERE workspace = $1', key);
-      const text = 'UPDATE gateway_tenant SET bytes = bytes - $1, workspaces = workspaces - 1 WHERE name = $2';
-      await query(text, gone.bytes, tenant);
+      await query('DELETE FROM gateway_label WHERE workspace = $1', key);
+      await charge(query, tenant, { bytes: -gone.bytes, workspaces: -1 });
     });
   }
 
@@ -182,6 +195,36 @@ export class Registry {
     await this.sql.query(text, next, key, claim);
   }
 
+  async markActive(key: string, until: number): Promise<void> {
+    await this.sql.query('UPDATE gateway_workspace SET active_until = $1 WHERE key = $2', until, key);
+  }
+
+  /** One workspace that has fallen quiet. It counts as active until `claim`, so that no other node takes it. */
+  async claimQuiet(now: number, claim: number): Promise<WorkspaceRecord | undefined> {
+    const [record] = await this.sql.query<WorkspaceRecord>(
+      `UPDATE gateway_workspace SET active_until = $1 WHERE active_until <= $2 AND key =
+        (SELECT key FROM gateway_workspace WHERE active_until <= $2 AND id IS NOT NULL ORDER BY active_until LIMIT 1)
+        RETURNING ${WORKSPACE}`,
+      ...[claim, now],
+    );
+    return record;
+  }
+
+  /** Unless it has been used since it was claimed. */
+  async markSettled({ key, activeUntil }: WorkspaceRecord): Promise<void> {
+    const text = 'UPDATE gateway_workspace SET active_until = NULL WHERE key = $1 AND active_until = $2';
+    await this.sql.query(text, key, activeUntil);
+  }
+
+  /** Random bytes that all nodes share, and that never change. */
+  async secret(name: string): Promise<Buffer> {
+    const [row] = await this.sql.query<{ value: string }>('SELECT value FROM gateway_secret WHERE name = $1', name);
+    if (row) return Buffer.from(row.value, 'hex');
+    const fresh = randomBytes(32).toString('hex');
+    await this.sql.query('INSERT INTO gateway_secret VALUES ($1, $2) ON CONFLICT DO NOTHING', name, fresh);
+    return this.secret(name);
+  }
+
   async ping(): Promise<void> {
     await this.sql.query('SELECT version FROM gateway_schema');
   }
@@ -193,18 +236,4 @@ export class Registry {
   private select(where: string, ...values: (string | number)[]): Promise<WorkspaceRecord[]> {
     return this.sql.query(`SELECT ${WORKSPACE} FROM gateway_workspace WHERE ${where}`, ...values);
   }
-}
-
-const lockTenant = (query: Query, tenant: string): Promise<unknown> =>
-  query('UPDATE gateway_tenant SET bytes = bytes WHERE name = $1', tenant);
-
-function checkWithinLimits({ bytes, maxBytes, workspaces, maxWorkspaces }: Tenant, wanted: number): void {
-  if (maxWorkspaces !== null && workspaces > maxWorkspaces)
-    throw new SluiceError('EDQUOT', `The tenant may have ${maxWorkspaces} workspaces.`, 'Delete one.');
-  if (maxBytes === null || bytes <= maxBytes) return;
-  throw new SluiceError(
-    'EDQUOT',
-    `This workspace's quotas come to ${wanted} bytes, and the tenant has ${Math.max(0, maxBytes - bytes + wanted)} left.`,
-    "Give smaller quotas for /workspace and /workspace/scratch in the workspace's policy, or delete a workspace.",
-  );
 }

@@ -10,8 +10,9 @@ import type { Encryption } from '../../../storage/sqlite/cipher.js';
 import { FILE_SUFFIXES } from '../../../storage/sqlite/file.js';
 import { sluiceHome } from '../../../workspace/catalog/home.js';
 import type { OpenOptions } from '../../../workspace/local.js';
-import { Registry, type WorkspaceRecord } from './registry.js';
+import { Registry } from './registry.js';
 import { postgresSql, sqliteSql } from './sql.js';
+import type { WorkspaceRecord } from './workspace-record.js';
 
 export interface StorageOptions {
   /** A directory for SQLite files, and for blobs unless they go elsewhere. */
@@ -37,7 +38,7 @@ const dataDirectory = ({ data }: StorageOptions): string => resolve(data ?? join
 export const blobLocation = (options: StorageOptions & { readonly blobs?: string | undefined }): string =>
   options.blobs ?? join(dataDirectory(options), 'blobs');
 
-/** The registry is never encrypted, so only work on workspaces needs `encryption`. */
+/** Work on tenants and tokens needs no `encryption`. */
 export async function openStorage(options: StorageOptions, encryption?: Encryption): Promise<Storage> {
   if (options.store === undefined) return inFiles(dataDirectory(options), encryption);
   if (encryption) throw cannotEncrypt('PostgreSQL', 'Give --data in place of --store.');
@@ -47,7 +48,7 @@ export async function openStorage(options: StorageOptions, encryption?: Encrypti
 async function inFiles(directory: string, encryption: Encryption | undefined): Promise<Storage> {
   const pathOf = (key: string): string => join(directory, 'workspaces', key.slice(0, 2), `${key}.db`);
   return {
-    registry: await Registry.open(sqliteSql(directory)),
+    registry: await Registry.open(sqliteSql(directory), encryption?.key),
     encryption,
     async allocate(key) {
       await mkdir(dirname(pathOf(key)), { recursive: true, mode: 0o700 });

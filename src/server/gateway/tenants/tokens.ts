@@ -1,8 +1,12 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { SluiceError } from '../../../base/errors.js';
 import type { Sql } from './sql.js';
+import { ensureTenant, type TenantState } from './tenants.js';
 
-/** Whom a token stands for: a tenant, or with `workspace` and `agent` one agent in one workspace. */
+/** The tenant of an admin's token, which is none. */
+export const ADMIN = '';
+
+/** Whom a token stands for: the admin, a tenant, or with `workspace` and `agent` one agent in one workspace. */
 interface Grant {
   readonly tenant: string;
   /** The workspace's key. */
@@ -24,6 +28,7 @@ export type Principal = Token & {
   readonly rate: number | null;
   readonly maxBytes: number | null;
   readonly tenantBytes: number;
+  readonly state: TenantState;
 };
 
 const COLUMNS = `id, tenant, workspace, agent, home, created_at AS "createdAt", expires_at AS "expiresAt",
@@ -42,7 +47,7 @@ export class Tokens {
     const token = `sluice_${seed.toString('base64url')}`;
     const [hash, now] = [sha256(token), Date.now()];
     return this.sql.transaction(async (query) => {
-      await query('INSERT INTO gateway_tenant (name) VALUES ($1) ON CONFLICT DO NOTHING', tenant);
+      if (tenant !== ADMIN && workspace === null) await ensureTenant(query, tenant);
       // Locks the workspace's row, so that two requests can't give one agent two homes.
       await query('UPDATE gateway_workspace SET bytes = bytes WHERE key = $1', workspace);
       const [other] = await query<Token>(
@@ -65,27 +70,44 @@ export class Tokens {
   }
 
   /** Asked at every request, so a revocation holds at once on every node. */
-  async authenticate(token: string): Promise<Principal | undefined> {
-    const text = `SELECT ${COLUMNS}, rate, max_bytes AS "maxBytes", bytes AS "tenantBytes"
-      FROM gateway_token JOIN gateway_tenant ON name = tenant WHERE ${IS_LIVE} AND hash = $2`;
-    return (await this.sql.query<Principal>(text, Date.now(), sha256(token)))[0];
+  authenticate(token: string): Promise<Principal | undefined> {
+    return this.principal('hash', sha256(token));
   }
 
-  /** The tenants' own tokens, or with a workspace's key those of its agents. */
-  list(workspace?: string): Promise<Token[]> {
-    const select = (where: string): string => `SELECT ${COLUMNS} FROM gateway_token WHERE ${where} ORDER BY created_at`;
-    return workspace
-      ? this.sql.query(select('workspace = $1'), workspace)
-      : this.sql.query(select('workspace IS NULL'));
+  /** The maker of a signed link. */
+  findLive(id: string): Promise<Principal | undefined> {
+    return this.principal('id', id);
   }
 
-  /** With a workspace's key, only a token of that workspace. */
-  async revoke(id: string, workspace?: string): Promise<void> {
+  /** Without a holder, the admin's and all tenants' own. */
+  list(holder?: Holder): Promise<Token[]> {
+    const [where, values] = heldBy(holder, 1);
+    return this.sql.query(`SELECT ${COLUMNS} FROM gateway_token WHERE ${where} ORDER BY created_at`, ...values);
+  }
+
+  /** Without a holder, any token. */
+  async revoke(id: string, holder?: Holder): Promise<void> {
+    const [where, values] = holder ? heldBy(holder, 3) : ['TRUE', []];
     const found = await this.sql.query(
-      `UPDATE gateway_token SET revoked_at = coalesce(revoked_at, $1)
-        WHERE id = $2 AND ($3 = '' OR workspace = $3) RETURNING id`,
-      ...[Date.now(), id, workspace ?? ''],
+      `UPDATE gateway_token SET revoked_at = coalesce(revoked_at, $1) WHERE id = $2 AND ${where} RETURNING id`,
+      ...[Date.now(), id, ...values],
     );
     if (found.length === 0) throw new SluiceError('ENOENT', 'There is no token with that id.', 'List them to find it.');
   }
+
+  private async principal(column: 'hash' | 'id', value: string): Promise<Principal | undefined> {
+    const text = `SELECT ${COLUMNS}, rate, max_bytes AS "maxBytes", coalesce(bytes, 0) AS "tenantBytes",
+      coalesce(state, 'active') AS state FROM gateway_token LEFT JOIN gateway_tenant ON name = tenant
+      WHERE ${IS_LIVE} AND ${column} = $2 AND (state <> 'deleted' OR tenant = '${ADMIN}')`;
+    return (await this.sql.query<Principal>(text, Date.now(), value))[0];
+  }
+}
+
+/** A tenant, for its own tokens, or a workspace's key, for those of its agents. */
+type Holder = { readonly tenant: string } | { readonly workspace: string };
+
+function heldBy(holder: Holder | undefined, parameter: number): [where: string, values: string[]] {
+  if (!holder) return ['workspace IS NULL', []];
+  if ('workspace' in holder) return [`workspace = $${parameter}`, [holder.workspace]];
+  return [`workspace IS NULL AND tenant = $${parameter}`, [holder.tenant]];
 }

@@ -1,6 +1,6 @@
-import type { AccessConfigChange, OpenWorkspace } from './open-workspace.js';
-import type { WorkspaceRecord } from './registry.js';
+import type { OpenWorkspace } from './open-workspace.js';
 import { Shares } from './shares.js';
+import type { WorkspaceRecord } from './workspace-record.js';
 
 interface Slot {
   readonly tenant: string;
@@ -25,7 +25,7 @@ export class WorkspaceCache {
 
   constructor(
     private readonly limit: number,
-    private readonly open: (record: WorkspaceRecord, accessConfig?: AccessConfigChange) => Promise<OpenWorkspace>,
+    private readonly open: (record: WorkspaceRecord, create: boolean) => Promise<OpenWorkspace>,
     private readonly onError: (error: unknown) => void,
   ) {
     this.inUse = new Shares(limit, 'workspaces in use');
@@ -35,13 +35,12 @@ export class WorkspaceCache {
     return this.slots.size + this.retired.size;
   }
 
-  /** With `accessConfig`, the workspace is created. */
-  async acquire(record: WorkspaceRecord, accessConfig?: AccessConfigChange): Promise<Lease> {
+  async acquire(record: WorkspaceRecord, create = false): Promise<Lease> {
     const { key, tenant } = record;
     if (!this.slots.get(key)?.users) this.inUse.check(tenant);
     const slot = this.slots.get(key) ?? {
       tenant,
-      opening: this.makeRoom().then(() => this.open(record, accessConfig)),
+      opening: this.makeRoom().then(() => this.open(record, create)),
       users: 0,
       usedAt: 0,
     };
@@ -120,7 +119,7 @@ export class WorkspaceCache {
     this.retired.delete(slot);
     const closed = slot.opening
       .then(
-        ({ workspace }) => workspace.close(),
+        (opened) => opened.close(),
         () => {},
       )
       .catch(this.onError)

@@ -1,6 +1,6 @@
 // Where things are in the blob store. No key is made from a hash, or from anything else that a caller could guess.
 import { checkKey } from '../../../storage/blobs/blob-store.js';
-import type { WorkspaceRecord } from '../tenants/registry.js';
+import type { WorkspaceRecord } from '../tenants/workspace-record.js';
 
 export const URL_LIFE_MS = 15 * 60_000;
 
@@ -9,5 +9,7 @@ export const blobPrefix = ({ tenant, key }: WorkspaceRecord): string => `${tenan
 /** A blob is named after the upload that brought it. */
 export const blobKey = (record: WorkspaceRecord, upload: string): string => blobPrefix(record) + upload;
 
-/** The tenant puts objects there by its own means, and the gateway only ever reads them. */
-export const importKey = (tenant: string, object: string): string => checkKey(`${tenant}/imports/${object}`);
+/** The tenant puts objects there by its own means, and the gateway only reads them until the tenant is deleted. */
+export const importPrefix = (tenant: string): string => `${tenant}/imports/`;
+
+export const importKey = (tenant: string, object: string): string => checkKey(importPrefix(tenant) + object);

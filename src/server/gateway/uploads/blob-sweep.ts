@@ -1,5 +1,5 @@
 import { dropExpiredUploads } from '../../../fs/paths/uploads.js';
-import type { BlobStore } from '../../../storage/blobs/blob-store.js';
+import type { Gateway } from '../gateway.js';
 import type { OpenWorkspace } from '../tenants/open-workspace.js';
 import { blobKey, blobPrefix } from './blob-keys.js';
 
@@ -13,11 +13,11 @@ const REVISIT_MS = 3_600_000;
  * that was listed, and afterwards is neither an upload's nor a file's, can never be needed again.
  */
 export async function sweepBlobs(
-  blobs: BlobStore,
+  gateway: Gateway,
   { record, store, core }: OpenWorkspace,
 ): Promise<number | undefined> {
-  const listed: string[] = [];
-  for await (const key of blobs.list(blobPrefix(record))) listed.push(key);
+  const listed = new Set((await gateway.registry.sharedBlobs.heldBy(record)).keys());
+  for await (const key of gateway.blobs.list(blobPrefix(record))) listed.add(key);
   const { uploads, needed } = await core.write(async () => ({
     uploads: await dropExpiredUploads(store),
     needed: await store.blobs.keysInUse(),
@@ -25,6 +25,6 @@ export async function sweepBlobs(
   for (const { id } of uploads) needed.add(blobKey(record, id));
   // Or a power cut could bring back a file whose blob is gone.
   await core.flush();
-  for (const key of listed) if (!needed.has(key)) await blobs.delete(key);
+  for (const key of listed) if (!needed.has(key)) await gateway.releaseBlob(record, key);
   return needed.size > 0 ? Math.min(Date.now() + REVISIT_MS, ...uploads.map(({ expiresAt }) => expiresAt)) : undefined;
 }

@@ -165,7 +165,10 @@ async function commit(call: Call): Promise<z.infer<typeof STAT>> {
   const pending = await call.read(place, 'upload', async () =>
     (await findRequest(store, receipt)) ? undefined : find(place, id),
   );
-  if (pending) await verify(call, place, pending);
+  if (pending) {
+    await verify(call, place, pending);
+    call.gateway.traffic.addDirect(record.tenant, pending.size, 0);
+  }
   const inject = pending && detailOf(pending).inject;
   const target = { ...(inject === undefined ? place : bypassingGate(place)), path: pending?.path ?? '/' };
   return call.change(target, 'upload', (ops) =>
@@ -176,7 +179,7 @@ async function commit(call: Call): Promise<z.infer<typeof STAT>> {
       const { attr: existing } = await ops.resolve(upload.path, { follow: true, makeParents: true });
       const mode = existing && inject === undefined ? null : upload.mode;
       const attr = await commitUpload(store, ops, { ...upload, mode }, blobKey(record, id));
-      await holdStored(place.actor, place.origin, attr.ino);
+      await holdStored(place.actor, place.origin, { ino: attr.ino, isNew: true });
       if (inject !== undefined) await recordInjection(place, { ...upload, source: inject });
       return statOf(ops, attr, place);
     }),

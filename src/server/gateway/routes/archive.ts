@@ -1,0 +1,154 @@
+import { Readable } from 'node:stream';
+import { z } from '@hono/zod-openapi';
+import ZipStream, { type FileDataInput } from 'zip-stream';
+import { mtimeMsOf } from '../../../base/clock.js';
+import { errorCode, FsError, SluiceError } from '../../../base/errors.js';
+import { encodeName } from '../../../base/names.js';
+import { baseName, childPath, isWithin } from '../../../base/paths.js';
+import { listOutput } from '../../../channel/output.js';
+import { isDirectory, isFile, isSymlink } from '../../../fs/mode.js';
+import { CHANNEL, META_FILE } from '../../../fs/policy/policy.js';
+import type { Attr } from '../../../fs/vfs.js';
+import { type Api, flag, isSet, WORKSPACE } from '../api.js';
+import type { Call, Place } from '../call.js';
+import { bodyOf } from '../replies.js';
+import { disposition, INERT, readVersion, safeName } from './file-reading.js';
+
+/** Each is kept in memory until the end, where a zip has its index. */
+const MAX_ENTRIES = 100_000;
+const MAX_DEFLATED_BYTES = 64 * 2 ** 20;
+const NOTE = 'LEFT-OUT.txt';
+/** The dates that a zip can hold. */
+const [FIRST_MS, LAST_MS] = [Date.UTC(1980, 0, 2), Date.UTC(2043, 11, 30)];
+const REASONS: Record<string, string> = {
+  EACCES: 'it may not be read',
+  ENAMETOOLONG: 'its path is too long',
+  ENOENT: 'it changed while the archive was made',
+  ENOTDIR: 'it changed while the archive was made',
+  ESTALE: 'it changed while the archive was made',
+};
+
+interface Entry {
+  readonly path: string;
+  /** In the archive. */
+  readonly name: string;
+  readonly attr: Attr;
+  leftOut?: string | undefined;
+}
+
+function reasonFor(error: unknown): string {
+  const reason = REASONS[errorCode(error) ?? ''];
+  if (reason === undefined) throw error;
+  return reason;
+}
+
+/** An unpacker would take a backslash for a separator and `C:` for a drive, and a zip's names are UTF-8. */
+const escaped = (name: string): string =>
+  name.replace(/[\\\p{Cc}\p{Cs}]|(?<=^\w+):/gu, (sign) =>
+    [...encodeName(sign)].map((byte) => `%${byte.toString(16).padStart(2, '0').toUpperCase()}`).join(''),
+  );
+
+/** Escaping could make two names one. */
+function claim(taken: Set<string>, wanted: string): string {
+  let name = wanted;
+  for (let count = 2; taken.has(name); count++) name = `${wanted} (${count})`;
+  taken.add(name);
+  return name;
+}
+
+export const archiveName = ({ record }: Call, path: string): string => `${safeName(baseName(path) || record.id)}.zip`;
+
+/** All below a directory that the caller may see, parents first. It follows no link below it. */
+async function listTree(call: Call, place: Place, partial: boolean): Promise<Entry[]> {
+  const top = await call.read(place, 'scandir', async (ops): Promise<Entry> => {
+    const attr = await ops.stat(place.path);
+    if (!isDirectory(attr)) throw new FsError('ENOTDIR');
+    return { path: await ops.realpath(place.path), name: '', attr };
+  });
+  const [entries, taken] = [[top], new Set<string>()];
+  for (const parent of entries) {
+    if (!isDirectory(parent.attr)) continue;
+    const listing = call.read({ ...place, path: parent.path }, 'scandir', (ops) => ops.children(parent.attr.ino));
+    const leaveOut = (error: unknown): never[] => {
+      parent.leftOut = reasonFor(error);
+      return [];
+    };
+    for (const { name, attr } of await (parent === top ? listing : listing.catch(leaveOut))) {
+      const path = childPath(parent.path, name);
+      const leftOut = isSymlink(attr)
+        ? 'it is a link'
+        : isFile(attr) || isDirectory(attr)
+          ? undefined
+          : 'it is special';
+      const inArchive = claim(taken, (parent.name && `${parent.name}/`) + escaped(name));
+      if (path !== META_FILE) entries.push({ path, name: inArchive, attr, leftOut });
+    }
+    if (entries.length > MAX_ENTRIES + 1)
+      throw new SluiceError('EFBIG', `An archive can have ${MAX_ENTRIES} entries.`, 'Ask for its directories singly.');
+  }
+  if (isWithin(top.path, CHANNEL.output) || isWithin(CHANNEL.output, top.path)) {
+    const { core, store } = place.opened;
+    const { skipped } = await core.read(() => listOutput(store, { partial }));
+    const reasons = new Map(skipped.map(({ path, reason }) => [path, reason]));
+    for (const entry of entries) entry.leftOut ??= reasons.get(entry.path);
+  }
+  return entries.slice(1);
+}
+
+async function fill(zip: ZipStream, call: Call, place: Place, entries: readonly Entry[]): Promise<void> {
+  const add = (content: Readable | string, data: FileDataInput): Promise<void> =>
+    new Promise((resolve, reject) => zip.entry(content, data, (error) => (error ? reject(error) : resolve())));
+  for (const entry of entries) {
+    const { path, name, attr } = entry;
+    if (entry.leftOut !== undefined) continue;
+    if (zip.destroyed) return;
+    const date = new Date(Math.min(Math.max(mtimeMsOf(attr), FIRST_MS), LAST_MS));
+    if (isDirectory(attr)) {
+      await add('', { name, date, type: 'directory', mode: 0o755 });
+      continue;
+    }
+    const file = await readVersion(call, { ...place, path }, attr).catch((error) => {
+      entry.leftOut = reasonFor(error);
+    });
+    const data = { name, date, mode: attr.mode & 0o111 ? 0o755 : 0o644, store: attr.size > MAX_DEFLATED_BYTES };
+    if (file) await add(Readable.from(file.body, { objectMode: false }), data);
+  }
+  const notes = entries.flatMap(({ name, leftOut }) => (leftOut === undefined ? [] : `${name}: ${leftOut}\n`));
+  if (notes.length > 0) await add(notes.join(''), { name: claim(new Set(entries.map(({ name }) => name)), NOTE) });
+  zip.finalize();
+}
+
+/** Each file is whole and of one version. If that can't be kept, the answer is cut off before the zip's index. */
+export async function sendArchive(
+  call: Call,
+  place: Place,
+  { name, partial }: { name: string; partial: boolean },
+): Promise<Response> {
+  const entries = await listTree(call, place, partial);
+  async function* pieces(): AsyncGenerator<Uint8Array> {
+    const zip = new ZipStream({ level: 1 });
+    fill(zip, call, place, entries).catch((error) => zip.destroy(error));
+    yield* zip;
+  }
+  const headers = { ...INERT, 'Content-Type': 'application/zip', 'Content-Disposition': disposition(name) };
+  return new Response(bodyOf(pieces(), call.outgoing, call.gateway.observer), { headers });
+}
+
+export function addArchiveRoutes(api: Api): void {
+  api.route(
+    {
+      id: 'readArchive',
+      method: 'get',
+      path: `${WORKSPACE}/archive/{path}`,
+      summary: `A directory as a zip. ${NOTE} in it names what is unfinished, a link, or may not be read`,
+      access: 'agent',
+      query: z.object({ partial: flag.describe('Takes the unfinished files of output/ too') }),
+      answer: 'application/zip',
+    },
+    async (call) => {
+      const path = call.params.path as string;
+      const how = { name: archiveName(call, path), partial: isSet(call.query.partial) };
+      return sendArchive(call, await call.place(path), how);
+    },
+  );
+}
