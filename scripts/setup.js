@@ -28,11 +28,11 @@ export function setUp(...purposes) {
     installFromConda('python');
     installFromConda('python3', 'pandas', 'python-duckdb', 'openpyxl', 'pyarrow');
     installFromConda('cargo', 'rust');
-    // All that the Python package and its example need.
-    installFromConda('pytest', 'pytest', ...PYTHON_PACKAGES);
     // A distribution's package would also start it as a service.
     installFromConda('sshd', 'openssh');
   }
+  // All that the Python package and its example need.
+  if (purposes.length > 0) installFromConda('pytest', 'pytest', ...PYTHON_PACKAGES);
   if (purposes.includes('bench')) installFromConda('rclone');
 
   if (!existsSync(join(ROOT, 'node_modules'))) {

@@ -4,11 +4,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { AwsV4Signer } from 'aws4fetch';
 import { startMinio } from '../../scripts/minio.js';
 import { startPostgres } from '../../scripts/postgres.js';
+import { installWheel } from '../../scripts/python.js';
 import { contentOf, piecesOf, put, startBareHono, startGateway } from '../gateways.js';
 import { atLeast, atMost, both, serverUnder, under } from '../goals.js';
 import { load } from '../http-load.js';
 import { besideNoisyTenant } from '../noisy-tenant.js';
-import { meter, timed } from '../processes.js';
+import { ENV, meter, program, run, timed } from '../processes.js';
 
 const CLIENTS = 64;
 const FILE = 'x'.repeat(1000);
@@ -119,6 +120,16 @@ export const gateway = {
           for (const query of ['', '?redirect=false']) await server.check(`/artifacts/${i}`, content, query);
         }
         return { value: usage().peakBytes / 1e6 };
+      },
+    },
+    'python-memory': {
+      ...once,
+      unit: 'MB',
+      goal: under(150, 'MB'),
+      async measure(visit, _, { scratch, sizes }) {
+        const [{ url, token }, python] = [await visit.gateway(), await installWheel(join(scratch, 'python'))];
+        const options = { cwd: scratch, env: { ...ENV, SLUICE_URL: url, SLUICE_TOKEN: token } };
+        return { value: (await run([python, program('python-transfer.py'), String(sizes.mebibytes)], options)) / 1e6 };
       },
     },
     'many-workspaces': {

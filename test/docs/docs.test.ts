@@ -6,6 +6,7 @@ import './elsewhere.js';
 import './gateway.js';
 import './grammar.js';
 import './programs.js';
+import './python.js';
 import './shell.js';
 
 const GUEST = 'nfs-linux.test.ts does the like with a kernel of its own';

@@ -5,7 +5,7 @@ import { expect, onTestFinished } from 'vitest';
 import { succeeds } from '../support/expectations.js';
 import { makeProject } from '../support/sluice.js';
 import { startRemote } from '../support/turso.js';
-import { filledIn, freePort, inCheckout, runShell, testOf } from './examples.js';
+import { filledIn, freePort, runShell, testOf } from './examples.js';
 import { channelJob, FITTED, nodeProject } from './projects.js';
 
 testOf(['README#Sluice'], 'the first example shows its change, logs it and applies it', async ([code]) => {
@@ -134,13 +134,6 @@ testOf(
     expect(await runShell(makeProject(), 'sluice init notes', ...blocks)).toMatch(/\/hello\.txt +2\n.*"writes":1/s);
   },
 );
-
-testOf(['from-agentfs#Python'], "AgentFS's Python program runs", async ([code]) => {
-  const project = makeProject({ 'main.py': code });
-  const env = { PYTHON: inCheckout('.cache/pytest/bin/python'), PYTHONPATH: inCheckout('clients/python/src') };
-  const printed = await succeeds(project.sh('"$PYTHON" -B main.py; sluice fs my-agent cat /notes.md', { env }));
-  expect(printed).toBe(`hello ${2n ** 70n}\nhello`);
-});
 
 testOf(
   ['policies#Policies', 'policies#Policies 2', 'policies#Approval'],

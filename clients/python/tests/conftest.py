@@ -22,7 +22,7 @@ def anyio_backend():
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
-    with serving(SLUICE, tmp_path_factory.mktemp("gateway")) as running:
+    with serving(SLUICE, tmp_path_factory.mktemp("gateway"), "--webhook-network", "127.0.0.0/8") as running:
         yield running
 
 

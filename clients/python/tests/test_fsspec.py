@@ -38,6 +38,8 @@ def test_pandas_writes_appends_and_reads(server, root, monkeypatch):
     with pytest.raises(PermissionError):
         pandas.read_csv(f"sluice://{root}/new/a.csv")
     with pytest.raises(PermissionError):
+        frame.to_csv(f"sluice://{root}/refused.csv")
+    with pytest.raises(PermissionError):
         fsspec.filesystem("sluice").exists(root)
 
 

@@ -114,6 +114,11 @@ def test_a_change_whose_answer_is_lost_has_one_effect(connect, server, proxy):
     workspace.fs.rename("/scratch/a", "/scratch/b")
     assert workspace.fs.read_text("/scratch/b") == "once"
     assert [each.method for each in proxy.seen if each.cut_after == 0] == ["POST", "PUT", "POST"]
+    proxy.after = lambda exchange: setattr(exchange, "cut_after", 0 if exchange.status == 204 else None)
+    workspace.delete()
+    assert [each.status for each in proxy.seen[-2:]] == [204, 404]
+    with pytest.raises(FileNotFoundError):
+        workspace.delete()
 
 
 def test_a_busy_gateway_is_asked_again_as_often_as_allowed(connect, server, proxy):

@@ -190,7 +190,7 @@ class NewWebhook(Webhook):
 class _Limits:
     max_bytes: int | None
     max_workspaces: int | None
-    rate: float | None
+    rate: int | None
     reserved_bytes: int
     workspaces: int
 

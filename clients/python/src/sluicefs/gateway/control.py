@@ -7,13 +7,17 @@ from datetime import date
 from types import EllipsisType
 from typing import Any
 
+from ..errors import invalid
 from ..models import Duration, NewToken, NewWebhook, Tenant, Token, Usage, Webhook
 from .http.transport import Transport
 from .http.wire import changes, from_json, given, parse, segment
 
 
 def event_types(types: Iterable[str] | None) -> list[str] | None:
-    return None if types is None else [types] if isinstance(types, str) else list(types)
+    chosen = None if types is None else [types] if isinstance(types, str) else list(types)
+    if chosen == []:
+        raise invalid("`types` is empty.", "Leave it out to get all types of event.")
+    return chosen
 
 
 class AsyncWebhooks:
@@ -29,11 +33,11 @@ class AsyncWebhooks:
         return await self._transport.all(Webhook, "", "webhooks")
 
     async def retry(self, id: str) -> None:
-        """Sends what is pending now."""
+        """Enables the webhook again, and sends what is pending now."""
         await self._transport.call("POST", f"/{segment(id)}/retry")
 
     async def delete(self, id: str) -> None:
-        await self._transport.call("DELETE", f"/{segment(id)}")
+        await self._transport.delete(f"/{segment(id)}")
 
 
 class AsyncTenants:
@@ -43,7 +47,7 @@ class AsyncTenants:
         self._transport = transport.below("/tenants")
 
     async def create(
-        self, name: str, *, max_bytes: int | None = None, max_workspaces: int | None = None, rate: float | None = None
+        self, name: str, *, max_bytes: int | None = None, max_workspaces: int | None = None, rate: int | None = None
     ) -> Tenant:
         body = given(name=name, maxBytes=max_bytes, maxWorkspaces=max_workspaces, rate=rate)
         return parse(Tenant, await self._transport.call("POST", "", body))
@@ -60,7 +64,7 @@ class AsyncTenants:
         *,
         max_bytes: int | EllipsisType | None = ...,
         max_workspaces: int | EllipsisType | None = ...,
-        rate: float | EllipsisType | None = ...,
+        rate: int | EllipsisType | None = ...,
         suspended: bool | None = None,
     ) -> Tenant:
         """None lifts a limit."""
@@ -69,7 +73,7 @@ class AsyncTenants:
 
     async def delete(self, name: str) -> None:
         """Ends the tenant's tokens, and removes all of its data."""
-        await self._transport.call("DELETE", f"/{segment(name)}")
+        await self._transport.delete(f"/{segment(name)}")
 
     async def create_token(self, name: str, *, ttl: Duration | None = None) -> NewToken:
         return parse(NewToken, await self._transport.call("POST", f"/{segment(name)}/tokens", given(ttl=ttl)))

@@ -54,7 +54,7 @@ class AsyncWorkspace:
 
     async def delete(self, *, force: bool = False) -> None:
         """Without `force`, it refuses while the workspace is in use or has output that was never extracted."""
-        await self._transport.call("DELETE", query={"force": force or None})
+        await self._transport.delete(force=force or None)
 
     async def create_token(self, agent: str, *, home: str | None = None, ttl: Duration | None = None) -> NewToken:
         """A token for this workspace, under its policy. `home` is the only directory that the agent may change."""

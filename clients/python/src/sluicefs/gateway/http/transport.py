@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import httpx
 
-from ...errors import SluiceError, UnavailableError, bad_answer, failure, invalid
+from ...errors import NotFoundError, SluiceError, UnavailableError, bad_answer, failure, invalid
 from .runtime import Body, Runtime
 from .sources import Slice
 from .wire import failure_of, from_json, origin, parse, query_string, to_json
@@ -125,13 +125,30 @@ class Transport:
             sent["content-type"] = "application/octet-stream" if json is ... else "application/json"
 
         async def attempt() -> Any:
-            response = await self.request(method, route, query, sent, content, work_bytes)
-            text = await self.read(response)
-            if not response.is_success:
-                raise bad_answer("is a redirect")
-            return from_json(text)
+            return await self._answer(await self.request(method, route, query, sent, content, work_bytes))
 
         return await self.retrying(attempt)
+
+    async def delete(self, route: str = "", **query: object) -> None:
+        """For routes that keep no record of a request: if a repeat finds nothing, an earlier attempt has done it."""
+        attempts = 0
+
+        async def attempt() -> None:
+            nonlocal attempts
+            attempts += 1
+            await self._answer(await self.request("DELETE", route, query))
+
+        try:
+            await self.retrying(attempt)
+        except NotFoundError:
+            if attempts == 1:
+                raise
+
+    async def _answer(self, response: httpx.Response) -> Any:
+        text = await self.read(response)
+        if not response.is_success:
+            raise bad_answer("is a redirect")
+        return from_json(text)
 
     async def all(self, model: type[T], route: str, key: str, **query: object) -> list[T]:
         return [parse(model, each) async for each in self.pages(route, key, query)]
