@@ -1,5 +1,5 @@
 import { errorCode, FsError } from '../base/errors.js';
-import { connectionFailure, TransientError, type Transport } from './transport.js';
+import { connectionFailure, type Query, TransientError, type Transport } from './transport.js';
 import { badAnswer, encodePath, failureOf, piecesOf } from './wire.js';
 
 export interface Transferring {
@@ -78,6 +78,22 @@ export async function* download(
         throw new FsError('ESTALE', 'the download broke off');
       await transport.backOff(error, failures, signal);
     }
+  }
+}
+
+/** An answer that is made as it is sent. It can't be resumed, so a break after its start is an error. */
+export async function* streamed(
+  transport: Transport,
+  route: string,
+  call: { query?: Query; signal?: AbortSignal | undefined },
+): AsyncGenerator<Uint8Array> {
+  const response = await transport.retrying(() => transport.request('GET', route, call), call.signal);
+  if (!response.ok) throw await failureOf(response);
+  try {
+    yield* readBody(response, transport.base);
+  } catch (error) {
+    call.signal?.throwIfAborted();
+    throw error;
   }
 }
 

@@ -15,7 +15,7 @@ import type { DownloadOptions, Transferring } from './download.js';
 import { RemoteFileOps, type RemoteStats } from './file-ops.js';
 import type { FileRoutes } from './file-routes.js';
 import { bufferStream, sourceOf } from './sources.js';
-import { watch } from './watch.js';
+import { subscribe } from './subscription.js';
 import { pathOf } from './wire.js';
 
 export interface RemoteWriteOptions extends WriteOptions, Transferring {
@@ -60,7 +60,7 @@ export class RemoteFilesystem extends BaseFilesystem<RemoteStats, DownloadOption
 
   /** No change is lost when the client has to connect again. */
   watch(path = '/', options?: WatchOptions): AsyncIterable<FileEvent> {
-    return watch(this.routes.transport, pathOf(path), options ?? {});
+    return subscribe(this.routes.transport, { prefix: pathOf(path) }, options ?? {});
   }
 
   protected async call<T>(_mode: string, syscall: string, path: string, work: (ops: RemoteFileOps) => Promise<T>) {

@@ -16,15 +16,18 @@ const MAX_TIMER_MS = 2 ** 31 - 1;
 const TRANSIENT_STATUSES = new Set([408, 429, 502, 503, 504]);
 
 export interface ClientOptions {
-  /** A tenant's token, or an agent's. */
+  /** A tenant's token, an agent's or an admin's. */
   readonly token: string;
   /** How often a request is repeated when the gateway is away or busy. The default of 9 lasts about 15 seconds. */
   readonly retries?: number | undefined;
   readonly fetch?: typeof fetch | undefined;
 }
 
+/** An array repeats its parameter. */
+export type Query = Record<string, string | number | boolean | readonly string[] | undefined>;
+
 interface RequestOptions {
-  readonly query?: Record<string, string | number | boolean | undefined>;
+  readonly query?: Query;
   readonly headers?: Record<string, string | undefined>;
   readonly json?: unknown;
   readonly body?: Uint8Array | undefined;
@@ -98,10 +101,23 @@ export class Transport {
     }, call.signal);
   }
 
+  /** The entries under `field` of a listing, page after page. */
+  async *paged<T>(route: string, field: string, query: Query = {}): AsyncGenerator<T> {
+    for (let after: string | null = ''; after !== null; ) {
+      const page: Record<string, T[]> & { next: string | null } = await this.json('GET', route, {
+        query: { ...query, after },
+      });
+      yield* page[field] ?? [];
+      after = page.next;
+    }
+  }
+
   /** Resolves to a success or a redirect, which is never followed with the token. */
   async request(method: string, route: string, call: RequestOptions): Promise<Response> {
-    const query = Object.entries(call.query ?? {}).filter(([, value]) => value !== undefined);
-    const search = query.map(([name, value]) => `${name}=${encodeText(String(value))}`).join('&');
+    const query = Object.entries(call.query ?? {}).flatMap(([name, value]) =>
+      [value ?? []].flat().map((one) => `${name}=${encodeText(String(one))}`),
+    );
+    const search = query.join('&');
     const isJson = call.json !== undefined;
     const body = isJson ? new TextEncoder().encode(JSON.stringify(call.json)) : call.body;
     const type = body && (isJson ? 'application/json' : 'application/octet-stream');

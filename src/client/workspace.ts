@@ -6,52 +6,26 @@ import { type Change, toChange } from '../review/diff/change.js';
 import type { EventFilter, LogVerdict } from '../workspace/events.js';
 import type { Snapshot, SnapshotReference } from '../workspace/snapshot.js';
 import { type LogSummary, type SummaryFilter, summarizeEvents } from '../workspace/summary/summary.js';
+import { streamed } from './download.js';
 import { FileRoutes } from './file-routes.js';
 import { RemoteFilesystem } from './filesystem.js';
 import { RemoteKvStore } from './kv-store.js';
 import { ReviewRoutes, type Span } from './review-routes.js';
 import { RemoteToolCalls } from './tool-calls.js';
 import { type ClientOptions, Transport } from './transport.js';
-import { encodeSegment } from './wire.js';
+import { encodePath, encodeSegment, pathOf } from './wire.js';
+import type {
+  Fork,
+  GrantedToken,
+  Link,
+  LinkRequest,
+  TokenRequest,
+  WorkspaceChange,
+  WorkspaceInfo,
+  WorkspaceSummary,
+} from './workspace-terms.js';
 
 const FOLLOW_POLL_MS = 500;
-
-export interface WorkspaceInfo {
-  readonly id: string;
-  readonly createdAt: string;
-  readonly expiresAt: string | null;
-  readonly status: 'active' | 'expired' | 'ended';
-  readonly scope: 'session' | 'task';
-  readonly quotas: readonly {
-    prefix: string;
-    bytes?: number;
-    inodes?: number;
-    usedBytes: number;
-    usedInodes: number;
-  }[];
-  /** Larger files go straight to the blob store. */
-  readonly largeFileBytes: number;
-  /** Null for the tenant's token. */
-  readonly agent: string | null;
-  /** The WORKSPACE_ variables for an agent's sandbox. */
-  readonly environment: Record<string, string>;
-}
-
-export interface TokenRequest {
-  readonly agent: string;
-  /** The only directory that the agent may change. */
-  readonly home?: string | undefined;
-  /** Such as `'1h'`, or seconds. */
-  readonly ttl?: string | number | undefined;
-}
-
-export interface GrantedToken {
-  /** For `revokeToken`. */
-  readonly id: string;
-  readonly token: string;
-  readonly agent: string;
-  readonly expiresAt: string | null;
-}
 
 /** As JSON carries it. */
 type Sent<T> = { readonly [Field in keyof T]: T[Field] extends Date ? string : T[Field] };
@@ -86,12 +60,14 @@ export class RemoteWorkspace {
   /** @internal */
   readonly review: ReviewRoutes;
   private readonly transport: Transport;
+  readonly #options: ClientOptions;
 
   /** @internal */
   constructor(url: string, options: ClientOptions) {
     this.url = checkedUrl(url, /\/v1\/workspaces\/[\w-]+$/, 'http://HOST/v1/workspaces/ID');
     this.id = this.url.slice(this.url.lastIndexOf('/') + 1);
     this.transport = new Transport(this.url, options);
+    this.#options = options;
     this.routes = new FileRoutes(this.transport);
     this.review = new ReviewRoutes(this.transport);
     this.fs = new RemoteFilesystem(this.routes);
@@ -103,7 +79,33 @@ export class RemoteWorkspace {
     return this.transport.json('GET', '');
   }
 
+  /** A URL for one file that needs no token, and acts as this one. A link to get a directory gives its zip. */
+  async createLink(path: string, request: LinkRequest = {}): Promise<Link> {
+    return this.transport.json('POST', '/links', {
+      json: { ...request, path: pathOf(path), method: request.method ?? 'GET' },
+    });
+  }
+
+  /** A directory as a zip, in pieces. With `partial` it has the unfinished files of `output/` too. */
+  async *archive(
+    path: string,
+    { partial, signal }: { partial?: boolean | undefined; signal?: AbortSignal | undefined } = {},
+  ): AsyncGenerator<Uint8Array> {
+    yield* streamed(this.transport, `/archive${encodePath(path)}`, { query: { partial }, signal });
+  }
+
   /** This and the calls below need the tenant's token. */
+  update(change: WorkspaceChange): Promise<WorkspaceSummary> {
+    return this.transport.json('PATCH', '', { json: change });
+  }
+
+  /** A new workspace that starts with this one's files and keys. Large files are not copied. */
+  async fork(fork: Fork): Promise<RemoteWorkspace> {
+    const all = this.url.slice(0, this.url.lastIndexOf('/'));
+    await new Transport(all, this.#options).json('POST', '', { json: { ...fork, from: this.id } });
+    return new RemoteWorkspace(`${all}/${fork.id}`, this.#options);
+  }
+
   createToken(request: TokenRequest): Promise<GrantedToken> {
     return this.transport.json('POST', '/tokens', { json: request });
   }
@@ -192,7 +194,7 @@ export class RemoteWorkspace {
     return (await this.transport.json<{ paths: string[] }>('GET', '/unextracted')).paths;
   }
 
-  /** Without `force`, it refuses while there is output that was never extracted. */
+  /** Without `force`, it refuses while it is in use, also as an exchange area, or has output that was never extracted. */
   async delete(options: { force?: boolean | undefined } = {}): Promise<void> {
     await this.transport.json('DELETE', '', { query: { force: options.force } });
   }

@@ -23,6 +23,30 @@ testOf(
 );
 
 testOf(
+  [
+    'client#Labels, forks and expiry',
+    'client#Links and zips',
+    'client#Events and webhooks',
+    'client#Tenants and usage',
+  ],
+  'a program forks, links, hears of output, and manages a tenant',
+  async (blocks) => {
+    const project = channelJob();
+    const { url } = await spawnGateway(project, []);
+    const tokens = await runShell(project, 'sluice token create --tenant acme; sluice token create --admin');
+    const given = `import { createWriteStream } from 'node:fs';
+      import { pipeline } from 'node:stream/promises';
+      import { Gateway } from 'sluicefs/client';
+      const [token, adminToken] = ${JSON.stringify(tokens.split('\n'))}, gateway = new Gateway('${url}', { token });
+      const file = 'a chart', lastSeen = 0, stop = new AbortController(), { signal } = stop;
+      const deliver = (...event) => { console.log(...event); stop.abort(); };`;
+    const printed = await runProgram(project, [given, filledIn(blocks.join('\n'), { 'http://127.0.0.1:8080': url })]);
+    expect(printed).toMatch(/^chat-1 \d{4}.*\n1 chat-1 \/output\/chart.png\n.*maxWorkspaces: 100/s);
+    expect(project.read('results.zip')).toMatch(/^PK.*chart\.png/s);
+  },
+);
+
+testOf(
   ['client#From a program', 'client#Commands', 'client#A mount'],
   'a program, the commands and a mount all work on one workspace of a gateway',
   async ([program, commands, mount]) => {

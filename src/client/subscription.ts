@@ -1,25 +1,37 @@
 import { createParser } from 'eventsource-parser';
-import type { FileEvent, WatchOptions } from '../fs/paths/watch.js';
 import { readBody } from './download.js';
-import { TransientError, type Transport } from './transport.js';
+import { type Query, TransientError, type Transport } from './transport.js';
 
-/** Connects at once, so that changes before the first read of the result aren't missed. */
-export function watch(transport: Transport, prefix: string, { signal, after }: WatchOptions): AsyncIterable<FileEvent> {
+export interface SubscriptionOptions {
+  /** Starts after the event with this `seq`, and otherwise now. */
+  readonly after?: number | undefined;
+  /** Ends the subscription, without an error. */
+  readonly signal?: AbortSignal | undefined;
+}
+
+/**
+ * The server-sent events at `/events`. After a break it goes on from the last one. It connects at once, so that what
+ * happens before the first read of the result isn't missed.
+ */
+export function subscribe<Event>(
+  transport: Transport,
+  query: Query,
+  { signal, after }: SubscriptionOptions,
+): AsyncIterable<Event> {
   let lastId = after?.toString();
   const connect = (): Promise<Response> =>
-    transport.request('GET', '/events', { query: { prefix }, headers: { 'last-event-id': lastId }, signal });
+    transport.request('GET', '/events', { query, headers: { 'last-event-id': lastId }, signal });
   const first = connect();
   first.catch(() => {});
   return (async function* () {
     for (let failures = 0, connecting: Promise<Response> | undefined = first; ; failures++, connecting = undefined) {
       try {
-        const arrived: FileEvent[] = [];
+        const arrived: Event[] = [];
         const decoder = new TextDecoder();
         const parser = createParser({
-          onEvent({ id, data }): void {
+          onEvent({ id, event, data }): void {
             lastId = id ?? lastId;
-            const event = JSON.parse(data || '{}') as FileEvent;
-            if (event.path !== undefined) arrived.push(event);
+            if (event !== 'ready' && data !== '') arrived.push(JSON.parse(data));
           },
         });
         for await (const piece of readBody(await (connecting ?? connect()), transport.base)) {
