@@ -16,7 +16,7 @@ const FILES_NAMED = 5;
 
 /** Work that exists nowhere else. */
 export interface Loss {
-  readonly code: 'unextracted-output' | 'unapplied-changes' | 'settled-conflicts' | 'own-data';
+  readonly code: 'unextracted-output' | 'unapplied-changes' | 'settled-conflicts' | 'own-data' | 'shared-data';
   readonly cause: string;
   /** The command that saves or shows it. */
   readonly cure: string;
@@ -67,8 +67,12 @@ export async function lossOnRemoval(entry: Entry): Promise<Loss | undefined> {
 export async function lossOnRemoteRemoval(remote: RemoteWorkspace): Promise<Loss | undefined> {
   const entry = entryOf(remote);
   try {
-    await refuseIfInUse(entry, remote.review);
-    return lossOfOutput(entry, await remote.unextracted());
+    const status = await remote.review.status();
+    await refuseIfInUse(entry, { status: async () => status });
+    const output = lossOfOutput(entry, await remote.unextracted());
+    if (status.exchangeOf === null) return output;
+    const cause = `${entry.id} is the exchange area of others, such as ${status.exchangeOf}. ${output?.cause ?? ''}`;
+    return { code: 'shared-data', cause: cause.trim(), cure: 'Remove those first.' };
   } catch (error) {
     if (errorCode(error) !== 'EIO') throw error;
     const cause = `${entry.id} may hold output that was never extracted. ${errorMessage(error)}`;

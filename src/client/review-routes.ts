@@ -10,6 +10,8 @@ import type { Transport } from './transport.js';
 
 export interface RemoteStatus {
   readonly inUse: boolean;
+  /** One of the workspaces that have it as their exchange area. */
+  readonly exchangeOf: string | null;
   /** Differs after every event. */
   readonly version: string;
   readonly usedAt: string;

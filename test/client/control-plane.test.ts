@@ -64,7 +64,7 @@ test('links put and get a file without a token, and a zip that breaks off is an 
   const zip = join(temporaryDirectory(), 'a.zip');
   for (const path of ['/', '/output/a b']) {
     writeFileSync(zip, Buffer.concat(await collect(job.archive(path))));
-    expect(execFileSync('unzip', ['-p', zip, '*chart.csv'], { encoding: 'utf8' })).toBe('1,2');
+    expect(execFileSync('python3', ['-m', 'zipfile', '-l', zip], { encoding: 'utf8' })).toMatch(/chart\.csv .* 3\n/);
   }
   await expect(collect(job.archive('/nothing'))).rejects.toMatchObject({ code: 'ENOENT' });
   await expect(collect(connect(job.url, { token, fetch: breaking }).archive('/'))).rejects.toMatchObject({

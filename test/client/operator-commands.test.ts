@@ -181,6 +181,14 @@ test('rm of a URL keeps a workspace that is in use, and asks before it loses out
   expect((await owner.get()).status).toBe(404);
 });
 
+test('rm of a URL keeps an exchange area until its users are gone', async () => {
+  const { sh, gateway, owner } = await setUp();
+  const spoke = await gateway.workspace('spoke', { exchange: 'job' });
+  expect(await fails(sh('sluice rm $URL'))).toContain('job is the exchange area of others, such as spoke.');
+  expect(await succeeds(sh(`sluice rm ${spoke.url} $URL`))).toBe('Removed spoke\nRemoved job\n');
+  expect((await owner.get()).status).toBe(404);
+});
+
 test("an agent's token, another tenant's and options for local files are refused", async () => {
   const { sh, owner, gateway, project } = await setUp();
   const commands = [

@@ -35,6 +35,7 @@ export function addReviewRoutes(api: Api): void {
       access,
       answer: z.object({
         inUse: z.boolean().describe('A run or a mount is live, or a file is open'),
+        exchangeOf: z.string().nullable().describe('One of the workspaces that have it as their exchange area'),
         version: z.string().describe('Differs after every event'),
         usedAt: z.string(),
         storedBytes: z.int(),
@@ -47,6 +48,7 @@ export function addReviewRoutes(api: Api): void {
       const [last] = await core.read(async () => store.audit.page((await store.audit.last()).seq - 1, 1));
       return {
         inUse: (await workspace.status()).inUse,
+        exchangeOf: (await call.gateway.registry.userOfExchange(call.record.key))?.id ?? null,
         version: last?.hash ?? '',
         usedAt: new Date(last?.time ?? call.record.createdAt),
         storedBytes: Math.round(await meter.storedBytes()),
