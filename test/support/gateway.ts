@@ -21,7 +21,8 @@ export function caller(url, token) {
       redirect: 'manual',
     });
     const bytes = Buffer.from(await response.arrayBuffer());
-    const json = bytes.length > 0 && /[/+]json/.test(response.headers.get('content-type')) ? JSON.parse(bytes) : undefined;
+    const json =
+      bytes.length > 0 && /[/+]json/.test(response.headers.get('content-type')) ? JSON.parse(bytes) : undefined;
     return { status: response.status, headers: response.headers, bytes, text: bytes.toString(), json };
   }
   return {
