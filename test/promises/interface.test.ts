@@ -39,7 +39,8 @@ test('the commands and their flags are as reported', async () => {
 });
 
 test("the gateway's routes are as reported", async () => {
-  const { paths } = (await caller((await testGateway()).url).get('/openapi.json')).json;
+  const { paths, components } = (await caller((await testGateway()).url).get('/openapi.json')).json;
+  const resolved = (schema) => components.schemas[schema?.$ref?.split('/').at(-1)] ?? schema;
   const routes = Object.keys(paths)
     .sort()
     .flatMap((path) =>
@@ -49,7 +50,7 @@ test("the gateway's routes are as reported", async () => {
           ...parameters
             .filter((each) => each.in !== 'path')
             .map((each) => `${each.in} ${each.name}${each.required ? '' : '?'}`),
-          ...fields(requestBody?.content['application/json']?.schema).map((name) => `body ${name}`),
+          ...fields(resolved(requestBody?.content['application/json']?.schema)).map((name) => `body ${name}`),
         ]),
       ]),
     );

@@ -41,7 +41,11 @@ export const pageSize = z.coerce
   .default(1000)
   .openapi({ type: 'integer', minimum: 1, maximum: 10_000 });
 export const count = z.coerce.number().int().min(0).openapi({ type: 'integer', minimum: 0 });
-export const duration = z.union([z.string(), z.number()]).describe('Such as "1h", or seconds');
+/** Documented as a string, which can say all that a number can: typed languages make a union clumsy. */
+export const duration = z
+  .union([z.string(), z.number()])
+  .openapi({ type: 'string' })
+  .describe('Such as "90s" or "1h". A number of seconds is accepted too');
 
 type Env = { Bindings: HttpBindings };
 type Params = Record<string, string>;

@@ -3,6 +3,7 @@ import { type RouteConfig, z } from '@hono/zod-openapi';
 import type { Access } from './tenants/admission.js';
 
 export const BYTES = 'application/octet-stream';
+export const SCHEMAS = '#/components/schemas/';
 
 export interface Route<Query extends z.ZodObject = z.ZodObject, Body extends z.ZodType = z.ZodType> {
   /** Generated clients name their method after it, so it never changes. */
@@ -22,6 +23,8 @@ export interface Route<Query extends z.ZodObject = z.ZodObject, Body extends z.Z
   readonly answer?: z.ZodType | string;
   /** The answers that are neither `status` nor a failure. */
   readonly otherwise?: readonly (keyof typeof OTHER_ANSWERS)[];
+  /** The name of the registered schema that the gateway later posts to the body's `url`. */
+  readonly delivers?: string;
 }
 
 const PROBLEM = z
@@ -45,6 +48,44 @@ const OTHER_ANSWERS = {
   },
 } as const;
 
+/** Many generators make a class or a module of each tag. The first that has a part of a route's path is its tag. */
+const TAGS = {
+  tenants: ['tenants', 'usage'],
+  events: ['events', 'webhooks'],
+  files: ['files', 'stat', 'list', 'ops', 'locks', 'links', 'archive', 'uploads', 'blobs'],
+  channel: ['inject', 'extract', 'unextracted'],
+  keys: ['kv'],
+  tools: ['tools', 'mcp'],
+  runs: ['runs'],
+  review: ['snapshots', 'audit', 'approvals', 'changes', 'discard', 'history', 'exports', 'stored'],
+  workspaces: ['workspaces'],
+};
+
+function tagOf(path: string): string {
+  const parts = path.split('/');
+  return Object.entries(TAGS).find(([, names]) => names.some((name) => parts.includes(name)))?.[0] ?? 'service';
+}
+
+export const typeName = (name: string, suffix: string): string => name.charAt(0).toUpperCase() + name.slice(1) + suffix;
+
+function callbacksOf(name: string): NonNullable<RouteConfig['callbacks']> {
+  const post = {
+    operationId: `receive${name}`,
+    summary: 'Signed as Standard Webhooks says',
+    security: [],
+    parameters: ['webhook-id', 'webhook-timestamp', 'webhook-signature'].map(
+      (header) => ({ name: header, in: 'header', required: true, schema: { type: 'string' } }) as const,
+    ),
+    requestBody: { required: true, content: { 'application/json': { schema: { $ref: SCHEMAS + name } } } },
+    responses: {
+      '2XX': { description: 'Taken' },
+      410: { description: 'Disables the webhook' },
+      default: { description: 'It is sent again later' },
+    },
+  };
+  return { delivery: { '{$request.body#/url}': { post } } };
+}
+
 function contentOf(of: z.ZodType | string) {
   if (typeof of !== 'string') return { 'application/json': { schema: of } };
   const isBinary = of === BYTES || of === 'application/zip';
@@ -52,7 +93,7 @@ function contentOf(of: z.ZodType | string) {
 }
 
 export function describeRoute(route: Route, access: Access | 'public'): RouteConfig {
-  const { id, method, path, summary, query, headers = [], body, answer, otherwise = [] } = route;
+  const { id, method, path, summary, query, headers = [], body, answer, otherwise = [], delivers } = route;
   const { status = answer ? 200 : 204 } = route;
   const fields = (names: readonly string[], schemaOf: (name: string) => z.ZodType): z.ZodObject =>
     z.object(Object.fromEntries(names.map((name) => [name, schemaOf(name)])));
@@ -61,6 +102,7 @@ export function describeRoute(route: Route, access: Access | 'public'): RouteCon
     method,
     path,
     summary,
+    tags: [tagOf(path)],
     'x-access': access,
     security: access === 'public' || access === 'link' ? [] : [{ token: [] }],
     request: {
@@ -72,7 +114,12 @@ export function describeRoute(route: Route, access: Access | 'public'): RouteCon
     responses: {
       [status]: { description: 'Done', ...(answer && { content: contentOf(answer) }) },
       ...Object.fromEntries(otherwise.map((other) => [other, OTHER_ANSWERS[other]])),
-      default: { description: 'A failure', content: { 'application/problem+json': { schema: PROBLEM } } },
+      // Beside any JSON answer, some generators (oazapfts) read a file's bytes as text too.
+      default:
+        typeof answer === 'string' && answer !== 'application/json'
+          ? { description: 'A failure. Its body is a Problem' }
+          : { description: 'A failure', content: { 'application/problem+json': { schema: PROBLEM } } },
     },
+    ...(delivers && { callbacks: callbacksOf(delivers) }),
   };
 }

@@ -6,6 +6,7 @@ import { EVENT_STREAM, eventStream, lastEventId } from '../event-stream.js';
 import { keyWasReused } from '../idempotency.js';
 import { pause } from '../pause.js';
 import { Shares } from '../tenants/shares.js';
+import { EVENT_TYPE, TENANT_EVENT } from './event-schema.js';
 import { EVENT_TYPES } from './event-store.js';
 import type { Webhook } from './webhooks.js';
 
@@ -14,15 +15,17 @@ const MAX_STREAMS = 256;
 const POLL_MS = 250;
 const PAGE_EVENTS = 200;
 
-const TYPES = z.enum(EVENT_TYPES).array().min(1).max(EVENT_TYPES.length);
-const WEBHOOK = z.object({
-  id: z.string(),
-  url: z.string(),
-  types: TYPES.nullable().describe('Null is all of them'),
-  createdAt: z.iso.datetime(),
-  disabled: z.boolean().describe('It answered 410. Its events are kept, for a retry'),
-  lastError: z.string().nullable().describe('Why the latest attempt failed, if it did'),
-});
+const TYPES = EVENT_TYPE.array().min(1).max(EVENT_TYPES.length);
+const WEBHOOK = z
+  .object({
+    id: z.string(),
+    url: z.string(),
+    types: TYPES.nullable().describe('Null is all of them'),
+    createdAt: z.iso.datetime(),
+    disabled: z.boolean().describe('It answered 410. Its events are kept, for a retry'),
+    lastError: z.string().nullable().describe('Why the latest attempt failed, if it did'),
+  })
+  .openapi('Webhook');
 
 const describe = ({ id, url, types, createdAt, disabledAt, lastError }: Webhook): object => ({
   id,
@@ -84,6 +87,7 @@ export function addTenantEventRoutes(api: Api): void {
 
 export function addWebhookRoutes(api: Api): void {
   const access = 'owner';
+  api.app.openAPIRegistry.register('TenantEvent', TENANT_EVENT);
   api.route(
     {
       id: 'createWebhook',
@@ -95,6 +99,7 @@ export function addWebhookRoutes(api: Api): void {
       body: z.strictObject({ url: z.string().max(2048), types: TYPES.optional() }),
       status: 201,
       answer: WEBHOOK.extend({ secret: z.string().describe('Signs each delivery. It is not shown again') }),
+      delivers: 'TenantEvent',
     },
     async ({ gateway, principal: { tenant }, body, requestKey }) => {
       const url = receiverUrl(body.url);

@@ -12,16 +12,18 @@ import { HttpProblem } from '../problems.js';
 /** Keeps the exchange area's inode numbers apart from the workspace's own. */
 const FIRST_EXCHANGE_INO = 2 ** 48;
 
-export const STAT = z.object({
-  ino: z.int(),
-  type: z.enum(['file', 'directory', 'symlink', 'other']),
-  mode: z.int().describe('The permission bits'),
-  nlink: z.int(),
-  size: z.int(),
-  mtimeMs: z.number(),
-  etag: z.string().describe('As in the ETag header, with its quotes'),
-  target: z.string().optional(),
-});
+export const STAT = z
+  .object({
+    ino: z.int(),
+    type: z.enum(['file', 'directory', 'symlink', 'other']),
+    mode: z.int().describe('The permission bits'),
+    nlink: z.int(),
+    size: z.int(),
+    mtimeMs: z.number(),
+    etag: z.string().describe('As in the ETag header, with its quotes'),
+    target: z.string().optional(),
+  })
+  .openapi('Stat');
 export type FileStat = z.infer<typeof STAT>;
 
 export async function statOf(ops: PathOps, attr: Attr, { mount }: Pick<Place, 'mount'>): Promise<FileStat> {

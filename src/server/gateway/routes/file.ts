@@ -109,7 +109,10 @@ export function addFileRoutes(api: Api): void {
       summary: 'List a directory, sorted by bytes',
       access: 'agent',
       query: z.object({ after: z.string().default(''), limit: pageSize }),
-      answer: z.object({ entries: STAT.extend({ name: z.string() }).array(), next: z.string().nullable() }),
+      answer: z.object({
+        entries: STAT.extend({ name: z.string() }).openapi('DirectoryEntry').array(),
+        next: z.string().nullable(),
+      }),
     },
     async (call) => {
       const { after, limit } = call.query;

@@ -13,7 +13,7 @@ import { checkConditions, STAT, statOf } from './file-stats.js';
 import { writeBody } from './file-writing.js';
 import { injectionPlace, recordInjection, SHA256, SOURCE } from './injection.js';
 
-const INJECTED = STAT.extend({ path: z.string(), source: z.string(), sha256: z.string() });
+const INJECTED = STAT.extend({ path: z.string(), source: z.string(), sha256: z.string() }).openapi('InjectedFile');
 const PUSHED = z.object({
   source: SOURCE.default('gateway').describe('Where it came from, for the log'),
   mode: z

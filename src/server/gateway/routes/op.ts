@@ -3,31 +3,34 @@ import { COPYFILE_EXCL } from '../../../fs/mode.js';
 import { Filesystem } from '../../../fs/paths/filesystem.js';
 import { type Api, CHANGE_HEADERS, WORKSPACE } from '../api.js';
 import { crossesExchange, within } from '../call.js';
+import { typeName } from '../openapi.js';
 import { checkConditions, STAT, statOf } from './file-stats.js';
 
 const path = z.string();
 const yes = z.boolean().optional();
 const mode = z.int().min(0).max(0o7777);
 const op = <const Name extends string, Shape extends z.ZodRawShape>(name: Name, shape: Shape) =>
-  z.strictObject({ op: z.literal(name), path, ...shape });
+  z.strictObject({ op: z.literal(name), path, ...shape }).openapi(typeName(name, 'Op'));
 
-const OP = z.discriminatedUnion('op', [
-  op('mkdir', { recursive: yes, mode: mode.optional() }),
-  op('rmdir', {}),
-  op('rename', { to: path, overwrite: yes }),
-  op('symlink', { target: z.string() }),
-  op('link', { target: path.describe('The file that exists') }),
-  op('copy', {
-    to: path,
-    recursive: yes,
-    overwrite: yes,
-    exclusive: yes.describe('If given, copies as copyFile, not cp'),
-  }),
-  op('chmod', { mode }),
-  op('utimes', { atimeMs: z.number().optional(), mtimeMs: z.number() }),
-  op('truncate', { size: z.int().min(0) }),
-  op('edit', { oldText: z.string(), newText: z.string(), all: yes }),
-]);
+const OP = z
+  .discriminatedUnion('op', [
+    op('mkdir', { recursive: yes, mode: mode.optional() }),
+    op('rmdir', {}),
+    op('rename', { to: path, overwrite: yes }),
+    op('symlink', { target: z.string() }),
+    op('link', { target: path.describe('The file that exists') }),
+    op('copy', {
+      to: path,
+      recursive: yes,
+      overwrite: yes,
+      exclusive: yes.describe('If given, copies as copyFile, not cp'),
+    }),
+    op('chmod', { mode }),
+    op('utimes', { atimeMs: z.number().optional(), mtimeMs: z.number() }),
+    op('truncate', { size: z.int().min(0) }),
+    op('edit', { oldText: z.string(), newText: z.string(), all: yes }),
+  ])
+  .openapi('Op');
 
 function perform(fs: Filesystem, wanted: z.infer<typeof OP>, path: string, other: string): Promise<unknown> {
   switch (wanted.op) {

@@ -9,29 +9,38 @@ const access = 'owner';
 const headers = ['Idempotency-Key'];
 const text = z.string().optional();
 const MAX_NAMED = 1000;
-export const SNAPSHOT_REFERENCE = z.union([z.int(), z.string()]).describe("A snapshot's number or name");
-const SNAPSHOT = z.object({
-  id: z.int(),
-  name: text,
-  kind: z.string(),
-  label: text,
-  takenAt: z.string(),
-  isUsable: z.boolean(),
-});
-const EVENT = z.looseObject({
-  seq: z.int(),
-  time: z.string(),
-  op: z.string(),
-  path: z.string().nullable(),
-  outcome: z.string(),
-});
-const REQUEST = z.looseObject({
-  id: z.string(),
-  op: z.string(),
-  path: z.string(),
-  agent: z.string(),
-  expiresAt: z.string(),
-});
+export const SNAPSHOT_REFERENCE = z
+  .union([z.int(), z.string()])
+  .describe("A snapshot's number or name")
+  .openapi('SnapshotReference');
+const SNAPSHOT = z
+  .object({
+    id: z.int(),
+    name: text,
+    kind: z.string(),
+    label: text,
+    takenAt: z.string(),
+    isUsable: z.boolean(),
+  })
+  .openapi('Snapshot');
+const EVENT = z
+  .looseObject({
+    seq: z.int(),
+    time: z.string(),
+    op: z.string(),
+    path: z.string().nullable(),
+    outcome: z.string(),
+  })
+  .openapi('AuditEvent');
+const REQUEST = z
+  .looseObject({
+    id: z.string(),
+    op: z.string(),
+    path: z.string(),
+    agent: z.string(),
+    expiresAt: z.string(),
+  })
+  .openapi('Approval');
 
 const workspaceOf = async (call: Call): Promise<Workspace> => (await call.place()).opened.workspace;
 

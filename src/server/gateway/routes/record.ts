@@ -11,24 +11,28 @@ const TOOL_CALL = `${WORKSPACE}/tools/{call}`;
 const headers = ['Idempotency-Key'];
 const anyJson = z.unknown().optional();
 
-const CALL = z.object({
-  id: z.int(),
-  name: z.string(),
-  parameters: anyJson,
-  result: anyJson,
-  error: z.string().optional(),
-  status: z.enum(['pending', 'success', 'error']),
-  started_at: z.int().describe('Unix seconds'),
-  completed_at: z.int().optional(),
-  duration_ms: z.int().optional(),
-});
-const STATS = z.object({
-  name: z.string(),
-  total_calls: z.int(),
-  successful: z.int(),
-  failed: z.int(),
-  avg_duration_ms: z.number(),
-});
+const CALL = z
+  .object({
+    id: z.int(),
+    name: z.string(),
+    parameters: anyJson,
+    result: anyJson,
+    error: z.string().optional(),
+    status: z.enum(['pending', 'success', 'error']),
+    started_at: z.int().describe('Unix seconds'),
+    completed_at: z.int().optional(),
+    duration_ms: z.int().optional(),
+  })
+  .openapi('ToolCall');
+const STATS = z
+  .object({
+    name: z.string(),
+    total_calls: z.int(),
+    successful: z.int(),
+    failed: z.int(),
+    avg_duration_ms: z.number(),
+  })
+  .openapi('ToolStats');
 
 const keys = async (call: Call): Promise<KvStore> => new KvStore((await call.place()).actor, MAX_LISTED_BYTES);
 const tools = async (call: Call): Promise<ToolCalls> => new ToolCalls((await call.place()).actor, MAX_LISTED_BYTES);
@@ -96,15 +100,17 @@ export function addToolCallRoutes(api: Api): void {
       access: 'agent',
       headers,
       body: z.union([
-        z.strictObject({ name: z.string(), parameters: anyJson }),
-        z.strictObject({
-          name: z.string(),
-          parameters: anyJson,
-          startedAt: z.number().min(0).max(1e11).describe('Unix seconds'),
-          completedAt: z.number().min(0).max(1e11),
-          result: anyJson,
-          error: z.string().optional(),
-        }),
+        z.strictObject({ name: z.string(), parameters: anyJson }).openapi('StartedToolCall'),
+        z
+          .strictObject({
+            name: z.string(),
+            parameters: anyJson,
+            startedAt: z.number().min(0).max(1e11).describe('Unix seconds'),
+            completedAt: z.number().min(0).max(1e11),
+            result: anyJson,
+            error: z.string().optional(),
+          })
+          .openapi('EndedToolCall'),
       ]),
       status: 201,
       answer: z.object({ id: z.int() }),

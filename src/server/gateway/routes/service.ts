@@ -1,8 +1,8 @@
 import { z } from '@hono/zod-openapi';
 import { SluiceError } from '../../../base/errors.js';
-import { version } from '../../../platform/version.js';
 import type { Api } from '../api.js';
 import type { Gateway } from '../gateway.js';
+import { openApiDocument } from '../openapi-document.js';
 
 const OK = z.object({ ok: z.literal(true) });
 
@@ -48,9 +48,7 @@ export function addServiceRoutes(api: Api, { registry, observer, stopping }: Gat
     },
     ({ req }) => {
       const openapi = req.query('version') === '3.0' ? '3.0.3' : '3.1.0';
-      const config = { openapi, info: { title: 'Sluice gateway', version } };
-      const generate = openapi === '3.0.3' ? api.app.getOpenAPIDocument : api.app.getOpenAPI31Document;
-      if (!documents.has(openapi)) documents.set(openapi, generate(config));
+      if (!documents.has(openapi)) documents.set(openapi, openApiDocument(api, openapi));
       return documents.get(openapi);
     },
   );

@@ -12,13 +12,15 @@ import type { Token } from '../tenants/tokens.js';
 import { TENANT } from './tenant.js';
 
 const time = z.string().nullable();
-const TOKEN = z.object({
-  id: z.string(),
-  agent: z.string(),
-  home: z.string().nullable(),
-  expiresAt: time,
-  revokedAt: time,
-});
+const TOKEN = z
+  .object({
+    id: z.string(),
+    agent: z.string(),
+    home: z.string().nullable(),
+    expiresAt: time,
+    revokedAt: time,
+  })
+  .openapi('AgentToken');
 
 const describe = ({ id, agent, home, expiresAt, revokedAt }: Token): object => ({
   id,

@@ -49,7 +49,11 @@ export const NEW_WORKSPACE = z.strictObject({
 });
 
 export const WORKSPACE_CHANGE = z.strictObject({
-  ttl: duration.nullable().optional().describe('From now, such as "1h", or seconds. Null is for ever'),
+  ttl: duration
+    .nullable()
+    .openapi({ type: ['string', 'null'] })
+    .optional()
+    .describe('From now, such as "1h", or seconds. Null is for ever'),
   policy: policy.describe('In place of the one that it has'),
   labels: labelsOf(labelValue.nullable()).optional().describe('Added to those that it has. Null removes one'),
 });

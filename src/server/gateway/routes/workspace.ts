@@ -16,12 +16,14 @@ import {
   WORKSPACE_CHANGE,
 } from './workspace-terms.js';
 
-const SUMMARY = z.object({
-  id: z.string(),
-  createdAt: z.string(),
-  expiresAt: z.string().nullable(),
-  labels: z.record(z.string(), z.string()).describe('Empty for an agent'),
-});
+const SUMMARY = z
+  .object({
+    id: z.string(),
+    createdAt: z.string(),
+    expiresAt: z.string().nullable(),
+    labels: z.record(z.string(), z.string()).describe('Empty for an agent'),
+  })
+  .openapi('Workspace');
 const limit = z.int().optional();
 const DESCRIPTION = SUMMARY.extend({
   status: z.enum(['active', 'expired', 'ended']),
@@ -34,7 +36,7 @@ const DESCRIPTION = SUMMARY.extend({
   agent: z.string().nullable(),
   home: z.string().nullable(),
   environment: z.record(z.string(), z.string()).describe("The WORKSPACE_ variables for an agent's sandbox"),
-});
+}).openapi('WorkspaceDetails');
 
 const summarize = ({ id, createdAt, expiresAt, labels }: WorkspaceRecord): z.infer<typeof SUMMARY> => ({
   id,

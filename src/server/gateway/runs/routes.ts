@@ -22,13 +22,15 @@ const [MIN_LEASE_MS, MAX_LEASE_MS] = [1000, 600_000];
 const SMALL_BYTES = 2 ** 16;
 const headers = ['Idempotency-Key'];
 
-const RUN = z.object({
-  id: z.string(),
-  agent: z.string().nullable(),
-  command: z.string().array().nullable().describe('Null for a mount'),
-  expiresAt: z.iso.datetime(),
-  listedShort: z.string().optional().describe('The first directory whose listing left out what other processes made'),
-});
+const RUN = z
+  .object({
+    id: z.string(),
+    agent: z.string().nullable(),
+    command: z.string().array().nullable().describe('Null for a mount'),
+    expiresAt: z.iso.datetime(),
+    listedShort: z.string().optional().describe('The first directory whose listing left out what other processes made'),
+  })
+  .openapi('Run');
 const number = z.int().min(1);
 const size = z.int().min(0);
 const CLOSED = z

@@ -49,7 +49,8 @@ const OFFER = z
       .optional(),
     done: z.boolean().describe('All bytes have arrived'),
   })
-  .extend(z.object(SIGNED).partial().shape);
+  .extend(z.object(SIGNED).partial().shape)
+  .openapi('Upload');
 
 interface Detail {
   readonly ticket: string;

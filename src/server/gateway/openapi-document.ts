@@ -1,0 +1,96 @@
+// The OpenAPI document, in the form from which generators make usable types.
+import { version } from '../../platform/version.js';
+import type { Api } from './api.js';
+import { SCHEMAS, typeName } from './openapi.js';
+
+interface Schema {
+  $ref?: string;
+  type?: string | string[];
+  format?: string;
+  nullable?: boolean;
+  enum?: unknown[];
+  required?: string[];
+  properties?: Record<string, Schema>;
+  additionalProperties?: Schema | boolean;
+  items?: Schema;
+  allOf?: Schema[];
+  anyOf?: Schema[];
+  oneOf?: Schema[];
+  'x-omitempty'?: boolean;
+}
+
+interface Message {
+  content?: Record<string, { schema: Schema }>;
+}
+
+interface Operation {
+  operationId: string;
+  parameters?: { schema: Schema }[];
+  requestBody?: Message;
+  responses: Record<string, Message>;
+}
+
+interface Document {
+  paths: Record<string, Record<string, Operation>>;
+  components: { schemas: Record<string, Schema> };
+}
+
+const has = ({ type }: Schema, wanted: string): boolean => [type].flat().includes(wanted);
+
+function mend(schema: Schema, isOld: boolean): void {
+  // A list of types that a route gives by hand is not translated to 3.0.
+  if (isOld && Array.isArray(schema.type))
+    Object.assign(schema, { type: schema.type[0], nullable: has(schema, 'null') });
+  // Without a format, generators take 32 bits, which hold neither a size nor a time in milliseconds.
+  if (has(schema, 'integer')) schema.format = 'int64';
+  if (has(schema, 'number')) schema.format = 'double';
+  // Generators take every enum for one of strings.
+  if (has(schema, 'boolean')) delete schema.enum;
+  // In 3.0 it is an error without a type.
+  if (!schema.type) delete schema.nullable;
+  const { properties = {}, required = [], additionalProperties, items, allOf = [], anyOf = [], oneOf = [] } = schema;
+  // Or oapi-codegen may send null for a field that was not set, and null lifts an expiry or a limit.
+  for (const [name, field] of Object.entries(properties))
+    if (!required.includes(name) && field.type && (field.nullable || has(field, 'null'))) field['x-omitempty'] = true;
+  for (const part of [...Object.values(properties), additionalProperties, items, ...allOf, ...anyOf, ...oneOf])
+    if (typeof part === 'object') mend(part, isOld);
+}
+
+/** Zod reads null as 0, so it calls a coerced number nullable. A URL has no null. */
+function dropNull(schema: Schema): void {
+  delete schema.nullable;
+  if (Array.isArray(schema.type)) schema.type = schema.type[0] as string;
+}
+
+export function openApiDocument({ app }: Api, openapi: '3.0.3' | '3.1.0'): object {
+  const isOld = openapi === '3.0.3';
+  const generate = isOld ? app.getOpenAPIDocument : app.getOpenAPI31Document;
+  // A copy, since parts of it are the routes' own declarations.
+  const document: Document = JSON.parse(
+    JSON.stringify(generate({ openapi, info: { title: 'Sluice gateway', version } })),
+  );
+  const { schemas } = document.components;
+  for (const schema of Object.values(schemas)) mend(schema, isOld);
+
+  /** An object that has no name would get one like InlineResponse2007, which changes when a route is added. */
+  function mendMessage({ content = {} }: Message, name: string): void {
+    for (const media of Object.values(content)) {
+      const { schema } = media;
+      mend(schema, isOld);
+      if (!(schema.properties ?? schema.allOf ?? schema.anyOf)) continue;
+      schemas[name] = schema;
+      media.schema = { $ref: SCHEMAS + name };
+    }
+  }
+  for (const operation of Object.values(document.paths).flatMap((methods) => Object.values(methods))) {
+    const { operationId, parameters = [], requestBody = {}, responses } = operation;
+    for (const { schema } of parameters) {
+      dropNull(schema);
+      mend(schema, isOld);
+    }
+    mendMessage(requestBody, typeName(operationId, 'Body'));
+    // Not "Response", which oapi-codegen takes for a type of its own.
+    for (const response of Object.values(responses)) mendMessage(response, typeName(operationId, 'Result'));
+  }
+  return document;
+}
