@@ -15,11 +15,24 @@ import type { Leniency, Skipped } from './channel.js';
 import { LEADS_OUT, staysInside } from './destination.js';
 import { holdBackAbandoned, RUN_UNDER_WAY, whyUnfinished } from './unfinished.js';
 
-export async function reasonToSkip({ tree: { inodes } }: Store, path: string, attr: Attr): Promise<string | undefined> {
+export const STILL_OPEN = 'it is still open for writing';
+
+async function reasonToSkip({ tree: { inodes } }: Store, path: string, attr: Attr): Promise<string | undefined> {
   if (/\.tmp(\/|$)/i.test(path)) return 'it is a temporary file';
   if (isSymlink(attr)) return staysInside(path, await inodes.target(attr.ino)) ? undefined : LEADS_OUT;
   if (!isFile(attr) && !isDirectory(attr)) return 'it is a special file';
-  return (await inodes.holds.isOpenForWriting(attr.ino)) ? 'it is still open for writing' : undefined;
+  return (await inodes.holds.isOpenForWriting(attr.ino)) ? STILL_OPEN : undefined;
+}
+
+/** Why an extract would leave this file of `output/`, if it would. */
+export const whyHeldBack = async (store: Store, path: string, attr: Attr): Promise<string | undefined> =>
+  (await reasonToSkip(store, path, attr)) ?? whyUnfinished(store, attr);
+
+/** Why a fork's copy of a file is unfinished. No run or writer of the fork's will ever finish it. */
+export async function faultInFork(store: Store, attr: Attr): Promise<string | undefined> {
+  const reason = await whyHeldBack(store, '', attr);
+  const isUnderWay = reason === STILL_OPEN || reason === RUN_UNDER_WAY;
+  return isUnderWay ? 'it was still being made when the workspace was forked' : reason;
 }
 
 export interface OutputFile {

@@ -100,6 +100,11 @@ export class WorkspaceCore {
     await this.store.transactor.driver.flush?.();
   }
 
+  /** Grows with each commit that changes something, by this process or one that the database tells of. */
+  get commits(): number {
+    return this.store.transactor.commits.count;
+  }
+
   /** How many shared transactions could not be committed, although their calls had resolved. */
   get lostCommits(): number {
     return this.store.transactor.lostGroups;

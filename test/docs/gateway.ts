@@ -69,3 +69,24 @@ testOf(
     expect(printed).toMatch(new RegExp(`${FITTED}\\s+a,bimage$`));
   },
 );
+
+testOf(
+  ['platform#Building a platform', 'links#Files in the browser', 'events#Events and webhooks'],
+  'curl makes a tenant and a fork, moves files by links, and hears of an output',
+  async ([start, links, event]) => {
+    const port = await freePort();
+    const project = channelJob({ 'brief.md': 'the brief' });
+    const printed = await runShell(
+      project,
+      filledIn(start, { 8080: port, 'serve http': `serve http --port ${port}` }),
+      links,
+      `python3 -m zipfile -e input.zip unzipped; cmp unzipped/data.csv data.csv; cmp unzipped/brief.md brief.md
+      api workspaces/chat/files/output/chart.png -X PUT -d chart; echo
+      grep -m 1 output.finished <(api 'events?after=0' -N 2> /dev/null)`,
+    );
+    expect(printed).toMatch(/"workspaces":\[\{"id":"chat"[^\]]*\],"next":null.*"storedBytes":[1-9]/s);
+    const [shown, any] = [JSON.parse(event), expect.any(String)];
+    const heard = JSON.parse(printed.split('data: ').at(-1));
+    expect(heard).toEqual({ ...shown, id: any, timestamp: any, data: { ...shown.data, etag: any } });
+  },
+);

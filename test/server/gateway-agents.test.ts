@@ -185,3 +185,16 @@ test("an open file's right to read doesn't pass to another file that its run app
   expect((await agent.put('/files/output/other?append', '', headers)).status).toBe(200);
   expect((await agent.get('/files/output/other', headers)).status).toBe(403);
 });
+
+test("what a failed run wrote with the tenant's token is unfinished too", async () => {
+  const owner = await (await testGateway()).workspace();
+  for (const exitCode of [0, 1]) {
+    const run = (await owner.post('/runs', { command: ['job'] })).json.id;
+    await owner.put(`/files/output/of-${exitCode}?append`, 'x', { 'Sluice-Run': run });
+    await owner.post(`/runs/${run}/end`, { exitCode });
+  }
+  expect((await owner.get('/extract')).json).toMatchObject({
+    files: [{ path: '/output/of-0' }],
+    skipped: [{ path: '/output/of-1', cure: 'partial' }],
+  });
+});

@@ -1,5 +1,7 @@
 // Files of any size, a piece to a transaction, so that a slow reader or writer holds nobody up.
+
 import { FsError } from '../../base/errors.js';
+import { inPiecesOf } from '../../base/pieces.js';
 import { PERMISSIONS } from '../mode.js';
 import type { Attr, Entry, Handle, Ino } from '../vfs.js';
 import { type ByteRange, checkRange, type Pieces, toBytes, type WriteHow } from './arguments.js';
@@ -63,25 +65,6 @@ export async function* readPieces(step: Step, path: string, { start = 0, end }: 
   }
 }
 
-/** Pieces of that size, but for the last. A yielded buffer is overwritten by the next one. */
-export async function* inPiecesOf(
-  size: number,
-  source: Pieces,
-  encoding?: BufferEncoding,
-): AsyncGenerator<Uint8Array<ArrayBuffer>> {
-  const buffer = Buffer.allocUnsafe(size);
-  let filled = 0;
-  for await (const given of source) {
-    for (let rest = toBytes(given, encoding); rest.length > 0; ) {
-      const count = Math.min(rest.length, size - filled);
-      buffer.set(rest.subarray(0, count), filled);
-      [filled, rest] = [(filled + count) % size, rest.subarray(count)];
-      if (filled === 0) yield buffer;
-    }
-  }
-  if (filled > 0) yield buffer.subarray(0, filled);
-}
-
 /** Nothing shows until the source has ended. Then a new file takes the name, or all of it is appended at once. */
 export async function writePieces(
   step: Step,
@@ -106,7 +89,7 @@ export async function writePieces(
     });
     draft = handle;
     // Small pieces are joined, since each write is a commit.
-    for await (const piece of inPiecesOf(PIECE_BYTES, source, encoding))
+    for await (const piece of inPiecesOf(PIECE_BYTES, source, (given) => toBytes(given, encoding)))
       await step('write', (ops) => ops.vfs.write(handle, 'end', piece));
     await lastStep('write', async (ops) => {
       const { entry, attr } = await place(ops);

@@ -137,6 +137,11 @@ export class Store {
     return this.tree.entries.at(path);
   }
 
+  /** Inodes that are made from now on have this number or a higher one. */
+  nextIno(): Promise<Ino> {
+    return this.tree.inodes.nextIno();
+  }
+
   async isStored(ino: Ino): Promise<boolean> {
     return (await this.tree.inodes.find(ino)) !== undefined;
   }

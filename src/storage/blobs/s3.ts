@@ -3,7 +3,7 @@
 
 import { createHash } from 'node:crypto';
 import { errorCode, SluiceError } from '../../base/errors.js';
-import { inPiecesOf } from '../../fs/paths/streams.js';
+import { inPiecesOf } from '../../base/pieces.js';
 import {
   type BlobStore,
   changedWhileCopied,
@@ -121,7 +121,7 @@ export class S3Blobs implements BlobStore {
   async write(key: string, content: AsyncIterable<Uint8Array>): Promise<void> {
     const uploadId = await this.create(key, {});
     const parts: Part[] = [];
-    for await (const body of inPiecesOf(WRITTEN_AT_ONCE, content)) {
+    for await (const body of inPiecesOf(WRITTEN_AT_ONCE, content, (piece) => piece)) {
       const number = parts.length + 1;
       const query = { partNumber: String(number), uploadId };
       const answer = await this.bucket.send({ method: 'PUT', key, query, body, isSlow: true });

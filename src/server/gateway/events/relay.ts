@@ -2,8 +2,8 @@
 // a node, and no request waits for one.
 import { mutex } from '../../../base/mutex.js';
 import { isWithin } from '../../../base/paths.js';
-import { reasonToSkip } from '../../../channel/output.js';
-import { RUN_UNDER_WAY, whyUnfinished } from '../../../channel/unfinished.js';
+import { STILL_OPEN, whyHeldBack } from '../../../channel/output.js';
+import { RUN_UNDER_WAY } from '../../../channel/unfinished.js';
 import { ANSWER_WITHIN_MS } from '../../../fs/gate/approvals.js';
 import { isDirectory, isFile } from '../../../fs/mode.js';
 import { CHANNEL } from '../../../fs/policy/policy.js';
@@ -59,8 +59,8 @@ function announcementOf(event: AuditEvent): [EventType, object] | undefined {
 /** Finished is what an extract would take. Nothing for a file that won't be without another write. */
 async function stateOf(store: Store, path: string, attr: Attr): Promise<Wait | 'finished' | undefined> {
   if (!isFile(attr)) return undefined;
-  if (await store.tree.inodes.holds.isOpenForWriting(attr.ino)) return 'close';
-  const reason = (await reasonToSkip(store, path, attr)) ?? (await whyUnfinished(store, attr));
+  const reason = await whyHeldBack(store, path, attr);
+  if (reason === STILL_OPEN) return 'close';
   return reason === undefined ? 'finished' : reason === RUN_UNDER_WAY ? 'exit' : undefined;
 }
 
@@ -79,11 +79,11 @@ export class Relay {
   ) {
     this.cursor = record.relayed;
     this.saved = record.relayed;
-    this.seenCommits = core.store.transactor.commits.count;
+    this.seenCommits = core.commits;
   }
 
   get isBehind(): boolean {
-    return this.seenCommits !== this.core.store.transactor.commits.count;
+    return this.seenCommits !== this.core.commits;
   }
 
   /** Whether a file that has been written has yet to be announced. */
@@ -94,7 +94,7 @@ export class Relay {
   catchUp(): Promise<void> {
     const { core, events, record } = this;
     return this.exclusively(async () => {
-      const commits = core.store.transactor.commits.count;
+      const commits = core.commits;
       this.cursor ??= await events.beginRelaying(record.key, (await core.read(() => core.store.audit.last())).seq);
       for (let isFull = true; isFull; ) isFull = await this.relayPage(this.cursor);
       this.seenCommits = commits;

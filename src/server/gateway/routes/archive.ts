@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream';
 import { z } from '@hono/zod-openapi';
-import ZipStream, { type FileDataInput } from 'zip-stream';
+import { ZipArchiveEntry, ZipArchiveOutputStream } from 'compress-commons';
 import { mtimeMsOf } from '../../../base/clock.js';
 import { errorCode, FsError, SluiceError } from '../../../base/errors.js';
 import { encodeName } from '../../../base/names.js';
@@ -17,6 +17,8 @@ import { disposition, INERT, readVersion, safeName } from './file-reading.js';
 /** Each is kept in memory until the end, where a zip has its index. */
 const MAX_ENTRIES = 100_000;
 const MAX_DEFLATED_BYTES = 64 * 2 ** 20;
+const [STORED, DEFLATED] = [0, 8];
+const FAST = { objectMode: false, zlib: { level: 1 } };
 const NOTE = 'LEFT-OUT.txt';
 /** The dates that a zip can hold. */
 const [FIRST_MS, LAST_MS] = [Date.UTC(1980, 0, 2), Date.UTC(2043, 11, 30)];
@@ -95,27 +97,34 @@ async function listTree(call: Call, place: Place, partial: boolean): Promise<Ent
   return entries.slice(1);
 }
 
-async function fill(zip: ZipStream, call: Call, place: Place, entries: readonly Entry[]): Promise<void> {
-  const add = (content: Readable | string, data: FileDataInput): Promise<void> =>
-    new Promise((resolve, reject) => zip.entry(content, data, (error) => (error ? reject(error) : resolve())));
+function headerOf(name: string, attr?: Attr): ZipArchiveEntry {
+  const header = new ZipArchiveEntry();
+  header.setName(isDirectory(attr) ? `${name}/` : name);
+  header.setTime(new Date(attr ? Math.min(Math.max(mtimeMsOf(attr), FIRST_MS), LAST_MS) : Date.now()));
+  header.setUnixMode(attr && attr.mode & 0o111 ? 0o755 : 0o644);
+  header.setMethod(attr && isFile(attr) && attr.size <= MAX_DEFLATED_BYTES ? DEFLATED : STORED);
+  return header;
+}
+
+async function fill(zip: ZipArchiveOutputStream, call: Call, place: Place, entries: readonly Entry[]): Promise<void> {
+  const add = (header: ZipArchiveEntry, content: Readable | string): Promise<void> =>
+    new Promise((resolve, reject) => zip.entry(header, content, (error) => (error ? reject(error) : resolve())));
   for (const entry of entries) {
     const { path, name, attr } = entry;
     if (entry.leftOut !== undefined) continue;
     if (zip.destroyed) return;
-    const date = new Date(Math.min(Math.max(mtimeMsOf(attr), FIRST_MS), LAST_MS));
     if (isDirectory(attr)) {
-      await add('', { name, date, type: 'directory', mode: 0o755 });
+      await add(headerOf(name, attr), '');
       continue;
     }
     const file = await readVersion(call, { ...place, path }, attr).catch((error) => {
       entry.leftOut = reasonFor(error);
     });
-    const data = { name, date, mode: attr.mode & 0o111 ? 0o755 : 0o644, store: attr.size > MAX_DEFLATED_BYTES };
-    if (file) await add(Readable.from(file.body, { objectMode: false }), data);
+    if (file) await add(headerOf(name, attr), Readable.from(file.body, { objectMode: false }));
   }
   const notes = entries.flatMap(({ name, leftOut }) => (leftOut === undefined ? [] : `${name}: ${leftOut}\n`));
-  if (notes.length > 0) await add(notes.join(''), { name: claim(new Set(entries.map(({ name }) => name)), NOTE) });
-  zip.finalize();
+  if (notes.length > 0) await add(headerOf(claim(new Set(entries.map(({ name }) => name)), NOTE)), notes.join(''));
+  zip.finish();
 }
 
 /** Each file is whole and of one version. If that can't be kept, the answer is cut off before the zip's index. */
@@ -126,7 +135,7 @@ export async function sendArchive(
 ): Promise<Response> {
   const entries = await listTree(call, place, partial);
   async function* pieces(): AsyncGenerator<Uint8Array> {
-    const zip = new ZipStream({ level: 1 });
+    const zip = new ZipArchiveOutputStream(FAST);
     fill(zip, call, place, entries).catch((error) => zip.destroy(error));
     yield* zip;
   }

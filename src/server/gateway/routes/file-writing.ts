@@ -34,7 +34,7 @@ export async function writeBody(
   const commit = (write: (ops: PathOps) => Promise<unknown>, writer = actor): Promise<FileStat> =>
     call.change({ ...place, actor: writer }, 'open', async (ops) => {
       await checkConditions(ops, path, incoming.headers);
-      const firstNew = place.origin ? await actor.store.tree.inodes.nextIno() : Infinity;
+      const firstNew = place.origin ? await actor.store.nextIno() : Infinity;
       await write(ops);
       const attr = await ops.stat(path);
       await holdStored(actor, place.origin, { ino: attr.ino, isNew: attr.ino >= firstNew });

@@ -1,8 +1,9 @@
 // Making a workspace, and changing the terms that it was made with.
 import { z } from '@hono/zod-openapi';
 import { errorCode } from '../../../base/errors.js';
-import { copyChannel } from '../../../channel/copy.js';
+import { faultInFork } from '../../../channel/output.js';
 import type { StoredAccessConfig } from '../../../fs/policy/access-config.js';
+import { copyChannel } from '../../../workspace/copy.js';
 import type { PolicyInput } from '../../../workspace/policy/input.js';
 import { type AccessOptions, applyAccessOptions, readAccessOptions } from '../../../workspace/policy/options.js';
 import { duration } from '../api.js';
@@ -95,7 +96,10 @@ async function make(call: Creation, request: string | null): Promise<WorkspaceRe
 
 async function copyInto({ gateway }: Call, source: OpenWorkspace, fork: OpenWorkspace): Promise<void> {
   const { sharedBlobs } = gateway.registry;
-  await copyChannel(source.core, fork.core, (links) => sharedBlobs.share(source.record, fork.record, links));
+  await copyChannel(source.core, fork.core, {
+    shareBlobs: (links) => sharedBlobs.share(source.record, fork.record, links),
+    faultOf: faultInFork,
+  });
   const log = ({ core }: OpenWorkspace, detail: Record<string, string>): Promise<void> =>
     core.write(async () => core.store.audit.append(core.owner, { op: 'fork', detail }));
   await log(fork, { source: source.record.id });

@@ -1,4 +1,3 @@
-// A mount says in headers which run, process and open files a request comes from.
 import type { IncomingHttpHeaders } from 'node:http';
 import { SluiceError } from '../../../base/errors.js';
 import type { Actor, CallerDetails } from '../../../fs/paths/actor.js';

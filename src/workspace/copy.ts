@@ -6,9 +6,8 @@ import { META_FILE } from '../fs/policy/policy.js';
 import type { Store } from '../fs/store/store.js';
 import { type BlobLink, CHUNKS, EXTRACTED, KEY_VALUES, type KeyValue } from '../fs/store/tables.js';
 import { type Attr, type Ino, ROOT } from '../fs/vfs.js';
-import type { WorkspaceCore } from '../workspace/core.js';
-import { BeingChanged, isSameState, stateOf, storedBelow } from '../workspace/stored-files.js';
-import { RUN_UNDER_WAY, whyUnfinished } from './unfinished.js';
+import type { WorkspaceCore } from './core.js';
+import { BeingChanged, isSameState, stateOf, storedBelow } from './stored-files.js';
 
 const STEP_BYTES = 4 * 2 ** 20;
 const STEP_NODES = 500;
@@ -27,14 +26,16 @@ interface Node {
 /** One change to the copy, with what it needs of the original already read. */
 type Step = (store: Store) => Promise<unknown>;
 
-/** Blobs are not copied. `shareBlobs` must keep them for both, and is called before they are seen to be still in use. */
-export async function copyChannel(
-  from: WorkspaceCore,
-  to: WorkspaceCore,
-  shareBlobs: (links: BlobLink[]) => Promise<void>,
-): Promise<void> {
-  const nodes = await from.read(() => describe(from.store), ['no-direct-run']);
-  await shareBlobs(nodes.flatMap(({ blob }) => blob ?? []));
+interface Copying {
+  /** Blobs are not copied. This must keep them for both, and is called before they are seen to be still in use. */
+  shareBlobs(links: BlobLink[]): Promise<void>;
+  /** Why a file's copy is unfinished, if it is. */
+  faultOf(store: Store, attr: Attr): Promise<string | undefined>;
+}
+
+export async function copyChannel(from: WorkspaceCore, to: WorkspaceCore, copying: Copying): Promise<void> {
+  const nodes = await from.read(() => describe(from.store, copying), ['no-direct-run']);
+  await copying.shareBlobs(nodes.flatMap(({ blob }) => blob ?? []));
   const steps = stepsToCopy(from.store, nodes);
   for (let isDone = false; !isDone; ) {
     const batch: Step[] = [];
@@ -54,19 +55,16 @@ export async function copyChannel(
   }
 }
 
-async function describe(store: Store): Promise<Node[]> {
+async function describe(store: Store, { faultOf }: Copying): Promise<Node[]> {
   const nodes: Node[] = [];
   const { inodes } = store.tree;
   for (const [path, attr] of await storedBelow(store, '/', (path) => path !== META_FILE)) {
-    const isOpen = isFile(attr) && (await inodes.holds.isOpenForWriting(attr.ino));
-    const fault = isOpen ? RUN_UNDER_WAY : isFile(attr) ? await whyUnfinished(store, attr) : undefined;
     nodes.push({
       path,
       attr,
       target: isSymlink(attr) ? await inodes.target(attr.ino) : undefined,
       blob: await store.blobs.of(attr.ino),
-      // No run of the copy's will ever finish it.
-      fault: fault === RUN_UNDER_WAY ? 'it was still being made when the workspace was forked' : fault,
+      fault: isFile(attr) ? await faultOf(store, attr) : undefined,
       isExtracted: (await store.rows.get(EXTRACTED, path))?.state === stateOf(attr),
     });
   }
