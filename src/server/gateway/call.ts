@@ -57,6 +57,7 @@ export class Call<Query = unknown, Body = unknown> {
   /** The Idempotency-Key, hashed with the token's id. */
   readonly requestKey: string | undefined;
   private readonly ownRecord: WorkspaceRecord | undefined;
+  private hasEnded = false;
   private readonly releases: (() => unknown)[] = [];
   private readonly used = new Set<OpenWorkspace>();
 
@@ -157,10 +158,13 @@ export class Call<Query = unknown, Body = unknown> {
   /** Runs after the answer has been sent, or the client has gone. */
   onEnd(release: () => unknown): void {
     this.releases.push(release);
+    // A streamed answer may still be at work when its client goes.
+    if (this.hasEnded) void this.end();
   }
 
   /** Latest first, so that a workspace is still open for what was begun in it. */
   async end(): Promise<void> {
+    this.hasEnded = true;
     for (const release of this.releases.splice(0).reverse()) {
       try {
         await release();

@@ -13,6 +13,7 @@ import { sweepBlobs } from './uploads/blob-sweep.js';
 import { recordStored } from './usage/usage.js';
 
 const IDLE_MS = 300_000;
+const SETTLING_MS = 60_000;
 const UNEXTRACTED_RECHECK_MS = 3_600_000;
 
 /** Every node sweeps. The registry gives each workspace that is due to one of them. */
@@ -24,18 +25,19 @@ export async function sweep(gateway: Gateway): Promise<void> {
     (error: unknown) =>
       observer.failure(error, 'sweeping', { tenant, workspace: id });
   while (!stopping.signal.aborted) {
-    // So short a claim is renewed by the next request, which `markSettled` then sees.
-    const record = await registry.claimQuiet(now, Date.now() + ACTIVE_MS / 4);
-    if (!record) break;
-    await settle(gateway, record).catch(logged(record));
-  }
-  while (!stopping.signal.aborted) {
     const due = await registry.claimDue(now);
     if (!due) break;
     const { record, claim } = due;
     await visit(gateway, record)
       .then((next) => registry.visited(record.key, claim, next))
       .catch(logged(record));
+  }
+  // After an upgrade every workspace waits for this, which must not hold up the next sweep's deadlines.
+  for (const until = Date.now() + SETTLING_MS; !stopping.signal.aborted && Date.now() < until; ) {
+    // So short a claim is renewed by the next request, which `markSettled` then sees.
+    const record = await registry.claimQuiet(now, Date.now() + ACTIVE_MS / 4);
+    if (!record) break;
+    await settle(gateway, record).catch(logged(record));
   }
   for (const { name } of await registry.tenants.deleted())
     await removeTenant(gateway, name).catch(logged({ tenant: name, id: '' }));

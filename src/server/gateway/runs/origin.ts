@@ -1,5 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { SluiceError } from '../../../base/errors.js';
+import { OutputVfs } from '../../../fs/gate/output-vfs.js';
 import type { Actor, CallerDetails } from '../../../fs/paths/actor.js';
 import type { Store } from '../../../fs/store/store.js';
 import type { Ino } from '../../../fs/vfs.js';
@@ -57,7 +58,9 @@ export function inRun(actor: Actor, origin: Origin, endpoint: string, stores: bo
           const onShortListing = (directory: string): void => {
             listedShort ??= directory;
           };
-          const result = await work(vfs, { ...caller, onShortListing });
+          // The gate notes who writes a result only for agents, but the owner's run can fail too.
+          const marked = actor.agent === undefined ? new OutputVfs(vfs, store) : vfs;
+          const result = await work(marked, { ...caller, onShortListing });
           if (listedShort && !run.listedShort) await runsOf(store).put(run.id, { ...run, listedShort });
           return result;
         },
