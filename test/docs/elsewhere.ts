@@ -7,9 +7,10 @@ import { build } from 'esbuild';
 import { parse } from 'jsonc-parser';
 import { chromium } from 'playwright-core';
 import { expect, onTestFinished } from 'vitest';
+import { testGateway } from '../support/gateway.js';
 import { makeProject } from '../support/sluice.js';
 import { startWorker } from '../support/workerd.js';
-import { inCheckout, runShell, testOf } from './examples.js';
+import { filledIn, inCheckout, runShell, testOf } from './examples.js';
 
 testOf(
   ['cloudflare#Durable Objects', 'cloudflare#Durable Objects 2'],
@@ -67,5 +68,15 @@ testOf(
     await page.waitForFunction(() => document.title === 'hello');
     await download.saveAs(join(project.dir, download.suggestedFilename()));
     expect(await runShell(project, commands)).toMatch(/^hello.*planner/s);
+  },
+);
+
+testOf(
+  ['other-languages#Go, Rust and other languages'],
+  'curl fetches the document for a generator',
+  async ([fetching]) => {
+    const project = makeProject();
+    await runShell(project, filledIn(fetching, { 'http://127.0.0.1:8080': (await testGateway()).url }));
+    expect(JSON.parse(project.read('openapi.json')).openapi).toBe('3.0.3');
   },
 );

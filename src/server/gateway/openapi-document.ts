@@ -31,15 +31,33 @@ interface Operation {
 }
 
 interface Document {
+  openapi: string;
   paths: Record<string, Record<string, Operation>>;
   components: { schemas: Record<string, Schema> };
 }
 
 const has = ({ type }: Schema, wanted: string): boolean => [type].flat().includes(wanted);
 
-function mend(schema: Schema, isOld: boolean): void {
+/** An extended object is an allOf, of which some generators keep only the first part. */
+function flatten(schema: Schema, { components }: Document): void {
+  for (const { $ref, ...own } of schema.allOf ?? []) {
+    const {
+      properties,
+      required = [],
+      ...rest
+    } = $ref ? (components.schemas[$ref.slice(SCHEMAS.length)] as Schema) : own;
+    Object.assign(schema, rest, {
+      properties: { ...schema.properties, ...properties },
+      required: [...new Set([...(schema.required ?? []), ...required])],
+    });
+  }
+  delete schema.allOf;
+}
+
+function mend(schema: Schema, document: Document): void {
+  flatten(schema, document);
   // A list of types that a route gives by hand is not translated to 3.0.
-  if (isOld && Array.isArray(schema.type))
+  if (document.openapi === '3.0.3' && Array.isArray(schema.type))
     Object.assign(schema, { type: schema.type[0], nullable: has(schema, 'null') });
   // Without a format, generators take 32 bits, which hold neither a size nor a time in milliseconds.
   if (has(schema, 'integer')) schema.format = 'int64';
@@ -48,12 +66,12 @@ function mend(schema: Schema, isOld: boolean): void {
   if (has(schema, 'boolean')) delete schema.enum;
   // In 3.0 it is an error without a type.
   if (!schema.type) delete schema.nullable;
-  const { properties = {}, required = [], additionalProperties, items, allOf = [], anyOf = [], oneOf = [] } = schema;
+  const { properties = {}, required = [], additionalProperties, items, anyOf = [], oneOf = [] } = schema;
   // Or oapi-codegen may send null for a field that was not set, and null lifts an expiry or a limit.
   for (const [name, field] of Object.entries(properties))
     if (!required.includes(name) && field.type && (field.nullable || has(field, 'null'))) field['x-omitempty'] = true;
-  for (const part of [...Object.values(properties), additionalProperties, items, ...allOf, ...anyOf, ...oneOf])
-    if (typeof part === 'object') mend(part, isOld);
+  for (const part of [...Object.values(properties), additionalProperties, items, ...anyOf, ...oneOf])
+    if (typeof part === 'object') mend(part, document);
 }
 
 /** Zod reads null as 0, so it calls a coerced number nullable. A URL has no null. */
@@ -63,21 +81,20 @@ function dropNull(schema: Schema): void {
 }
 
 export function openApiDocument({ app }: Api, openapi: '3.0.3' | '3.1.0'): object {
-  const isOld = openapi === '3.0.3';
-  const generate = isOld ? app.getOpenAPIDocument : app.getOpenAPI31Document;
+  const generate = openapi === '3.0.3' ? app.getOpenAPIDocument : app.getOpenAPI31Document;
   // A copy, since parts of it are the routes' own declarations.
   const document: Document = JSON.parse(
     JSON.stringify(generate({ openapi, info: { title: 'Sluice gateway', version } })),
   );
   const { schemas } = document.components;
-  for (const schema of Object.values(schemas)) mend(schema, isOld);
+  for (const schema of Object.values(schemas)) mend(schema, document);
 
   /** An object that has no name would get one like InlineResponse2007, which changes when a route is added. */
   function mendMessage({ content = {} }: Message, name: string): void {
     for (const media of Object.values(content)) {
       const { schema } = media;
-      mend(schema, isOld);
-      if (!(schema.properties ?? schema.allOf ?? schema.anyOf)) continue;
+      mend(schema, document);
+      if (!(schema.properties ?? schema.anyOf)) continue;
       schemas[name] = schema;
       media.schema = { $ref: SCHEMAS + name };
     }
@@ -86,7 +103,7 @@ export function openApiDocument({ app }: Api, openapi: '3.0.3' | '3.1.0'): objec
     const { operationId, parameters = [], requestBody = {}, responses } = operation;
     for (const { schema } of parameters) {
       dropNull(schema);
-      mend(schema, isOld);
+      mend(schema, document);
     }
     mendMessage(requestBody, typeName(operationId, 'Body'));
     // Not "Response", which oapi-codegen takes for a type of its own.

@@ -43,7 +43,7 @@ const OTHER_ANSWERS = {
   206: { description: 'The range that was asked for', content: { [BYTES]: { schema: BINARY } } },
   304: { description: 'It is still the version that If-None-Match names' },
   307: {
-    description: 'A large file. GET it from Location, without the token, or ask again with redirect=false',
+    description: 'A large file. GET it from Location, without the token or If-Match, or ask again with redirect=false',
     headers: { Location: { required: true, schema: { type: 'string' } } },
   },
 } as const;

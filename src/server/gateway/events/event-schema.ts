@@ -11,8 +11,8 @@ const integer = (description: string) => z.int().optional().describe(description
 const DATA = z
   .object({
     workspace: z.string(),
-    path: text('The file that it concerns'),
-    agent: text('Who caused it'),
+    path: text('The file that it concerns').nullable(),
+    agent: text('Who caused it. Null is the owner').nullable(),
     request: text('approval.*: the id to answer'),
     op: text('approval.*: what the agent asked to do'),
     expiresAt: text('approval.requested: when it counts as denied'),
