@@ -10,7 +10,7 @@ import './python.js';
 import './shell.js';
 
 const GUEST = 'nfs-linux.test.ts does the like with a kernel of its own';
-const BY_HAND = 'The page says what was run by hand; gateway-openapi.test.ts does the like in TypeScript';
+const GENERATED = 'The page says what was run outside the tests; gateway-openapi.test.ts does the like in TypeScript';
 const NOT_RUN = {
   'README#Install': 'It builds the checkout and runs these tests. install.test.ts tries the packed package.',
   'architecture#Architecture': 'It is a diagram.',
@@ -21,10 +21,10 @@ const NOT_RUN = {
   'nfs#QEMU': `It needs the reader's own virtual machine; ${GUEST}.`,
   'nfs#QEMU 2': `It runs in that machine; ${GUEST}.`,
   'nfs#Firecracker': "It changes the machine's network, for Firecracker, which needs KVM.",
-  'other-languages#Go': `It needs oapi-codegen. ${BY_HAND}.`,
-  'other-languages#Go 2': `It needs Go and its modules. ${BY_HAND}.`,
-  'other-languages#Rust': `It needs OpenAPI Generator. ${BY_HAND}.`,
-  'other-languages#Rust 2': `It needs Rust and its crates. ${BY_HAND}.`,
+  'other-languages#Go': `It needs oapi-codegen. ${GENERATED}.`,
+  'other-languages#Go 2': `It needs Go and its modules. ${GENERATED}.`,
+  'other-languages#Rust': `It needs OpenAPI Generator. ${GENERATED}.`,
+  'other-languages#Rust 2': `It needs Rust and its crates. ${GENERATED}.`,
 };
 
 test('every block of every page is run by a test, or listed with the reason why it is not', () => {

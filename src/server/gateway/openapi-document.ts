@@ -7,6 +7,7 @@ interface Schema {
   $ref?: string;
   type?: string | string[];
   format?: string;
+  pattern?: string;
   nullable?: boolean;
   enum?: unknown[];
   required?: string[];
@@ -16,6 +17,7 @@ interface Schema {
   allOf?: Schema[];
   anyOf?: Schema[];
   oneOf?: Schema[];
+  discriminator?: { propertyName: string };
   'x-omitempty'?: boolean;
 }
 
@@ -38,14 +40,13 @@ interface Document {
 
 const has = ({ type }: Schema, wanted: string): boolean => [type].flat().includes(wanted);
 
+const resolve = (schema: Schema, { components }: Document): Schema =>
+  schema.$ref ? (components.schemas[schema.$ref.slice(SCHEMAS.length)] as Schema) : schema;
+
 /** An extended object is an allOf, of which some generators keep only the first part. */
-function flatten(schema: Schema, { components }: Document): void {
-  for (const { $ref, ...own } of schema.allOf ?? []) {
-    const {
-      properties,
-      required = [],
-      ...rest
-    } = $ref ? (components.schemas[$ref.slice(SCHEMAS.length)] as Schema) : own;
+function flatten(schema: Schema, document: Document): void {
+  for (const part of schema.allOf ?? []) {
+    const { properties, required = [], ...rest } = resolve(part, document);
     Object.assign(schema, rest, {
       properties: { ...schema.properties, ...properties },
       required: [...new Set([...(schema.required ?? []), ...required])],
@@ -54,11 +55,23 @@ function flatten(schema: Schema, { components }: Document): void {
   delete schema.allOf;
 }
 
+/** OpenAPI Generator's Rust doesn't compile if a union's discriminator is an enum, and a pattern says the same. */
+function respellDiscriminator({ discriminator, oneOf = [] }: Schema, document: Document): void {
+  if (!discriminator) return;
+  for (const variant of oneOf) {
+    const { properties = {} } = resolve(variant, document);
+    const [name] = properties[discriminator.propertyName]?.enum ?? [];
+    if (name) properties[discriminator.propertyName] = { type: 'string', pattern: `^${name}$` };
+  }
+}
+
 function mend(schema: Schema, document: Document): void {
   flatten(schema, document);
-  // A list of types that a route gives by hand is not translated to 3.0.
-  if (document.openapi === '3.0.3' && Array.isArray(schema.type))
-    Object.assign(schema, { type: schema.type[0], nullable: has(schema, 'null') });
+  if (document.openapi === '3.0.3') {
+    respellDiscriminator(schema, document);
+    // A list of types that a route gives by hand is not translated to 3.0.
+    if (Array.isArray(schema.type)) Object.assign(schema, { type: schema.type[0], nullable: has(schema, 'null') });
+  }
   // Without a format, generators take 32 bits, which hold neither a size nor a time in milliseconds.
   if (has(schema, 'integer')) schema.format = 'int64';
   if (has(schema, 'number')) schema.format = 'double';

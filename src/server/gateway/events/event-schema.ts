@@ -2,7 +2,7 @@
 import { z } from '@hono/zod-openapi';
 import { EVENT_TYPES } from './event-store.js';
 
-export const EVENT_TYPE = z.enum(EVENT_TYPES).openapi('EventType');
+const EVENT_TYPE = z.enum(EVENT_TYPES).openapi('EventType');
 
 const text = (description: string) => z.string().optional().describe(description);
 const integer = (description: string) => z.int().optional().describe(description);

@@ -6,7 +6,7 @@ import { EVENT_STREAM, eventStream, lastEventId } from '../event-stream.js';
 import { keyWasReused } from '../idempotency.js';
 import { pause } from '../pause.js';
 import { Shares } from '../tenants/shares.js';
-import { EVENT_TYPE, TENANT_EVENT } from './event-schema.js';
+import { TENANT_EVENT } from './event-schema.js';
 import { EVENT_TYPES } from './event-store.js';
 import type { Webhook } from './webhooks.js';
 
@@ -15,7 +15,7 @@ const MAX_STREAMS = 256;
 const POLL_MS = 250;
 const PAGE_EVENTS = 200;
 
-const TYPES = EVENT_TYPE.array().min(1).max(EVENT_TYPES.length);
+const TYPES = z.enum(EVENT_TYPES).array().min(1).max(EVENT_TYPES.length);
 const WEBHOOK = z
   .object({
     id: z.string(),

@@ -30,7 +30,7 @@ const OP = z
     op('truncate', { size: z.int().min(0) }),
     op('edit', { oldText: z.string(), newText: z.string(), all: yes }),
   ])
-  .openapi('Op');
+  .openapi('TreeChange');
 
 function perform(fs: Filesystem, wanted: z.infer<typeof OP>, path: string, other: string): Promise<unknown> {
   switch (wanted.op) {
