@@ -250,7 +250,7 @@ test("the sweep finishes a tenant's deletion that was cut short, and leaves noth
   await sweep(gateway);
   const files = readdirSync(data, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
   expect(files.map(({ name }) => name).filter((name) => !name.startsWith('registry.db'))).toEqual(['signing-key']);
-  const { query } = gateway.registry['sql'];
+  const { query } = gateway.registry.sql;
   const left = [];
   for (const { name } of await query("SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY name"))
     left.push(...(await query(`SELECT 1 FROM ${name}`)).map(() => name));

@@ -167,7 +167,7 @@ test('a workspace that is closed to make room has its events relayed first', asy
   const owners = [];
   for (const id of 'abcd') owners.push(await makeWorkspace(acme, id));
   const events = await listen(acme, '/v1/events');
-  for (const owner of owners) await owner.put('/files/output/f', 'x');
+  for (const owner of owners) expect((await owner.put('/files/output/f', 'x')).status).toBe(200);
   const heard = [];
   for (const _ of owners) heard.push((await events.next()).data.workspace);
   expect(heard.sort()).toEqual([...'abcd']);

@@ -1,7 +1,6 @@
 import type { Observer } from './observer.js';
 import type { OpenWorkspace } from './tenants/open-workspace.js';
 import type { Registry } from './tenants/registry.js';
-import type { WorkspaceCache } from './tenants/workspace-cache.js';
 import type { WorkspaceRecord } from './tenants/workspace-record.js';
 
 /** How long a mark lasts. It is renewed when half of that is left. */
@@ -24,7 +23,7 @@ export class Activity {
   private readonly followed = new Set<Followed>();
   private readonly entries = new WeakMap<OpenWorkspace, Followed>();
 
-  constructor(private readonly gateway: { registry: Registry; cache: WorkspaceCache; observer: Observer }) {}
+  constructor(private readonly gateway: { registry: Registry; observer: Observer }) {}
 
   /** `record` is the one just read. Resolves to what to call when the request ends. */
   async begin(record: WorkspaceRecord, opened: OpenWorkspace): Promise<() => void> {
@@ -51,11 +50,10 @@ export class Activity {
       const isWanted = entry.requests > 0 || relay.isBehind || relay.isWaiting;
       if (!isWanted || entry.opened.retired.signal.aborted) this.followed.delete(entry);
       else if (relay.isBehind || (entry.requests > 0 && isRunningOut(entry)))
-        entry.work = this.gateway.cache
-          .peek(record.key, async () => {
-            await relay.catchUp();
-            if (entry.requests > 0) await this.renew(entry);
-          })
+        // Not through the cache, where it would take room from requests. Closing the workspace waits for the relay.
+        entry.work = relay
+          .catchUp()
+          .then(() => (entry.requests > 0 ? this.renew(entry) : undefined))
           .catch((error) => {
             entry.restsUntil = Date.now() + REST_AFTER_FAILURE_MS;
             this.gateway.observer.failure(error, 'relaying events', { tenant: record.tenant, workspace: record.id });

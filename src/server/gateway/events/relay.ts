@@ -101,6 +101,10 @@ export class Relay {
     });
   }
 
+  whenIdle(): Promise<void> {
+    return this.exclusively(async () => {});
+  }
+
   /** Also stores how far it has come, so that the next to open the workspace need not read the same log. */
   async checkpoint(): Promise<void> {
     await this.catchUp();

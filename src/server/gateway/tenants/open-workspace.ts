@@ -68,6 +68,7 @@ export class OpenWorkspace {
     try {
       if (isWanted && this.relay.isBehind) await this.relay.catchUp();
     } finally {
+      await this.relay.whenIdle();
       await this.workspace.close();
     }
   }
