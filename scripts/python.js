@@ -12,7 +12,10 @@ const PYTHON_PACKAGE = join(ROOT, 'clients/python');
 
 export const PYTHON_CHECKS = {
   ruff: () => succeeds([PYTHON, '-m', 'ruff', 'check']),
-  mypy: () => succeeds([PYTHON, '-m', 'mypy'], { cwd: PYTHON_PACKAGE }),
+  mypy: () =>
+    succeeds([PYTHON, '-m', 'mypy', 'src', join(ROOT, 'examples/gateway'), '--exclude', '/page/'], {
+      cwd: PYTHON_PACKAGE,
+    }),
   pytest: () => succeeds([PYTHON, '-m', 'pytest', '--quiet'], { cwd: PYTHON_PACKAGE }),
 };
 

@@ -7,6 +7,8 @@ The platform makes a workspace and injects the file. An agent, with a token of i
 output/. The platform extracts that, and deletes the workspace. Files of any size take little memory.
 """
 
+from __future__ import annotations
+
 import gzip
 import hashlib
 import json
@@ -18,14 +20,16 @@ import urllib.error
 import urllib.parse
 import urllib.request
 import uuid
+from http.client import HTTPResponse
 from pathlib import Path
+from typing import Any, BinaryIO
 
 PIECE_BYTES = 2**20
 PART_BYTES = 16 * 2**20
 MAX_PARTS = 10_000
 
 
-def sha256_of(path):
+def sha256_of(path: Path) -> str:
     digest = hashlib.sha256()
     with open(path, "rb") as file:
         while piece := file.read(PIECE_BYTES):
@@ -33,35 +37,36 @@ def sha256_of(path):
     return digest.hexdigest()
 
 
-def quoted(path):
+def quoted(path: str) -> str:
     return urllib.parse.quote(path, errors="surrogateescape")
 
 
-def put(signed, body):
+def put(signed: dict[str, Any], body: bytes | BinaryIO) -> None:
     """The URL is all the permission that this needs, so the token stays out of it."""
     headers = {"Content-Type": "application/octet-stream", **signed["headers"]}
     urllib.request.urlopen(urllib.request.Request(signed["url"], body, headers, method="PUT")).close()
 
 
 class Api:
-    def __init__(self, url, token):
+    def __init__(self, url: str, token: str) -> None:
         self.url = url
         self.token = token
 
-    def open(self, method, route, headers, body=None):
+    def open(self, method: str, route: str, headers: dict[str, str], body: bytes | None = None) -> HTTPResponse:
         request = urllib.request.Request(self.url + route, body, method=method)
         # A large file's download is a redirect to the blob store, which must get neither the token nor If-Match.
         for name, value in {"Authorization": f"Bearer {self.token}", **headers}.items():
             request.add_unredirected_header(name, value)
-        return urllib.request.urlopen(request)
+        response: HTTPResponse = urllib.request.urlopen(request)
+        return response
 
-    def call(self, method, route="", body=None):
+    def call(self, method: str, route: str = "", body: Any = None) -> Any:
         is_json = isinstance(body, dict)
         headers = {"Content-Type": "application/json" if is_json else "application/octet-stream"}
         with self.open(method, route, headers, json.dumps(body).encode() if is_json else body) as response:
             return json.loads(response.read() or "null")
 
-    def send(self, source, path, inject=False):
+    def send(self, source: Path, path: str, inject: bool = False) -> Any:
         size = source.stat().st_size
         if size <= self.call("GET")["largeFileBytes"]:
             route = f"/inject{quoted(path)}?source={quoted(source.name)}" if inject else f"/files{quoted(path)}"
@@ -80,7 +85,7 @@ class Api:
                 put(upload, file)
         return self.call("POST", f"/uploads/{upload['id']}/commit")
 
-    def send_parts(self, upload, file, attempts=5):
+    def send_parts(self, upload: dict[str, Any], file: BinaryIO, attempts: int = 5) -> None:
         """After a failure, such as a URL that has expired, it asks what is missing and sends only that."""
         try:
             for part in upload["parts"]:
@@ -93,7 +98,7 @@ class Api:
                 raise
             self.send_parts(self.call("GET", f"/uploads/{upload['id']}"), file, attempts - 1)
 
-    def fetch(self, path, destination, etag="*"):
+    def fetch(self, path: str, destination: Path, etag: str = "*") -> None:
         response = self.open("GET", f"/files{quoted(path)}", {"If-Match": etag})
         with response, open(destination, "wb") as file:
             shutil.copyfileobj(response, file, PIECE_BYTES)
@@ -104,7 +109,7 @@ class Api:
             os.fsync(file.fileno())
 
 
-def work(agent, name):
+def work(agent: Api, name: str) -> None:
     """What a sandbox would do. Its token lets it read input/ and write output/, and not the other way round."""
     with tempfile.TemporaryDirectory() as scratch:
         plain, packed = Path(scratch, "plain"), Path(scratch, "packed")
@@ -114,7 +119,7 @@ def work(agent, name):
         agent.send(packed, f"/output/{name}.gz")
 
 
-def extract(owner, directory):
+def extract(owner: Api, directory: Path) -> Any:
     received = []
     directory.mkdir(parents=True, exist_ok=True)
     for entry in owner.call("GET", "/extract")["files"]:
@@ -127,7 +132,7 @@ def extract(owner, directory):
     return owner.call("POST", "/extract", {"files": received})
 
 
-def main(url, token, source, directory):
+def main(url: str, token: str, source: Path, directory: Path) -> None:
     name = f"task-{uuid.uuid4().hex[:8]}"
     # Room for the input, and for an output that is a little larger.
     policy = {"quotas": [{"prefix": "/workspace", "bytes": 3 * source.stat().st_size + 2**20}]}

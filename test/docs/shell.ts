@@ -1,11 +1,14 @@
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
+import { cpSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
+import { dirname } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
+import { PYTHON } from '../../scripts/python.js';
 import { succeeds } from '../support/expectations.js';
+import { startPostgres } from '../support/postgres.js';
 import { makeProject } from '../support/sluice.js';
 import { startRemote } from '../support/turso.js';
-import { filledIn, freePort, runShell, testOf } from './examples.js';
+import { filledIn, freePort, inCheckout, runShell, testOf } from './examples.js';
 import { channelJob, FITTED, nodeProject } from './projects.js';
 
 testOf(['README#Sluice'], 'the first example shows its change, logs it and applies it', async ([code]) => {
@@ -203,7 +206,29 @@ testOf(
 );
 
 testOf(
-  ['examples/gateway/README#A task over HTTP, from Python'],
+  ['examples/gateway/README#A code interpreter', 'examples/gateway/README#On gateways of your own'],
+  'the code interpreter starts, on its own gateway and on two that are given',
+  async ([alone, given]) => {
+    const project = makeProject();
+    cpSync(inCheckout('examples/gateway'), project.dir, { recursive: true });
+    const python = `export PATH='${dirname(PYTHON)}':$PATH PYTHONPATH='${inCheckout('clients/python/src')}'`;
+    const ports = { 8000: await freePort(), 8081: await freePort(), 8082: await freePort() };
+    const state = `until curl -so /dev/null $PAGE 2>/dev/null; do kill -0 $!; sleep 0.1; done
+      curl $PAGE/state -H "Origin: $PAGE" -H "Conversation: ${'a'.repeat(32)}" -d {}`;
+    const inBackground = (code: string) => code.replace(/(python3 app\.py)([^#\n]*).*/, `$1 --port ${ports[8000]}$2 &`);
+    const start = (...pieces: string[]) =>
+      runShell(project, python, `PAGE=http://127.0.0.1:${ports[8000]}`, ...pieces, state);
+    expect(await start(inBackground(alone))).toContain('"workspaces": 1');
+
+    const postgres = await startPostgres();
+    onTestFinished(postgres.stop);
+    const stores = { 'postgres://sluice@db/sluice': `'${postgres.url}'`, 's3://files/sluice': './blobs' };
+    expect(await start(inBackground(filledIn(given, { ...ports, ...stores })))).toContain('"workspaces": 1');
+  },
+);
+
+testOf(
+  ['examples/gateway/README#The routes without the package'],
   'the Python example gets its result from a gateway',
   async ([code]) => {
     const flow = readFileSync(new URL('../../examples/gateway/flow.py', import.meta.url));
