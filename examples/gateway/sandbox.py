@@ -11,8 +11,6 @@ from dataclasses import dataclass
 
 from sluicefs import Workspace
 
-# Without any "..", which would pass through directories that the sandbox lacks.
-PYTHON = os.path.abspath(sys.executable)
 MAX_JOBS = 4
 MAX_LOG_BYTES = 20_000
 
@@ -46,7 +44,7 @@ class Sandbox:
         agent = workspace.create_token("job", ttl=self._seconds + 60)
         limits = ["--net", "none", "--timeout", f"{self._seconds}s"]
         process = subprocess.Popen(
-            ["sluice", "run", "--session", workspace.url, *limits, "--", PYTHON, "-u", script],
+            ["sluice", "run", "--session", workspace.url, *limits, "--", sys.executable, "-u", script],
             env=os.environ | {"SLUICE_TOKEN": agent.token},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -101,3 +101,15 @@ describe('a channel', { timeout: 60_000 }, () => {
     expect((await first.finished).stdout).toBe('ready\ndata\n');
   });
 });
+
+test("a program is found through a directory that the channel lacks, with its fonts' settings alone", async () => {
+  const project = makeProject({ 'data.txt': '' });
+  install(project, {
+    'elsewhere/file': '',
+    'env/bin/tool': '#!/bin/sh\nls "$(dirname "$0")/../etc"',
+    'env/etc/fonts/fonts.conf': '',
+    'env/etc/npmrc': 'token',
+  });
+  const { stdout, stderr } = await inChannel(project, [`${project.env.HOME}/elsewhere/../env/bin/tool`]);
+  expect(stdout, stderr).toBe('fonts\n');
+});

@@ -187,6 +187,8 @@ test('a directory is a zip of its finished files, under names that stay inside',
       /^draft.tmp: it is a temp.*\nhalf: its run ended with status 1\npasswd: .*\n$/,
     ),
   });
+  expect((await (await link(owner, 'output/half')).get()).json).toMatchObject({ status: 409, code: 'EBUSY' });
+  expect((await (await link(owner, 'output/half', 'GET', { partial: true })).get()).text).toBe('h');
   expect(unzip((await owner.get('/archive/output?partial')).bytes).half).toBe('h');
   expect(unzip((await (await link(owner, 'output/charts')).get()).bytes)).toEqual({ 'ä.png': 'x' });
   expect(unzip((await owner.get('/archive/scratch')).bytes)).toEqual({});

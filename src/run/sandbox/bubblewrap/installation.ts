@@ -1,4 +1,4 @@
-import { existsSync, lstatSync, readlinkSync } from 'node:fs';
+import { existsSync, lstatSync, readlinkSync, realpathSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join } from 'node:path';
 import { SluiceError } from '../../../base/errors.js';
 import { isWithin, MAX_LINKS_FOLLOWED, pathParts } from '../../../base/paths.js';
@@ -7,7 +7,8 @@ import type { Mount } from '../spec.js';
 
 const MAX_INTERPRETERS = 4;
 const CODE = ['bin', 'lib', 'lib64', 'libexec', 'pyvenv.cfg'];
-const DATA = ['include', 'share', 'ssl'];
+/** The rest of its `etc` may hold credentials. */
+const DATA = ['include', 'share', 'ssl', 'fonts', 'etc/fonts'];
 
 /** The files outside the system's directories that a program needs in order to start. */
 export class Installation {
@@ -29,7 +30,9 @@ export class Installation {
     this.searchPath.push(dirname(program));
     const real = this.#follow(program, (file) => this.#addAround(file));
     for (const interpreter of interpretersOf(real)) await this.add(interpreter, depth + 1);
-    return name.includes('/') ? program : name;
+    if (!name.includes('/')) return name;
+    // The way there may lead through a directory that the sandbox lacks.
+    return program.includes('/../') ? join(realpathSync.native(dirname(program)), basename(program)) : program;
   }
 
   #search(name: string): string | undefined {

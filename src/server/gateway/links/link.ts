@@ -11,5 +11,7 @@ export interface Link extends Grant {
   readonly name: string;
   /** What a GET gives. Only an image that was given no name is shown rather than saved. */
   readonly as?: 'inline' | 'attachment' | 'zip';
+  /** A GET gives unfinished files of `output/` too. */
+  readonly partial?: boolean | undefined;
   readonly maxBytes?: number;
 }

@@ -2,9 +2,12 @@ import { z } from '@hono/zod-openapi';
 import { getMimeType } from 'hono/utils/mime';
 import { earliest } from '../../../base/clock.js';
 import { SluiceError } from '../../../base/errors.js';
-import { baseName } from '../../../base/paths.js';
+import { baseName, isWithin } from '../../../base/paths.js';
+import { whyHeldBack } from '../../../channel/output.js';
 import { requireFile } from '../../../fs/checks.js';
 import { isDirectory } from '../../../fs/mode.js';
+import { CHANNEL } from '../../../fs/policy/policy.js';
+import type { Attr } from '../../../fs/vfs.js';
 import { refusedUrl } from '../../../storage/blobs/grants.js';
 import { parseDuration } from '../../../workspace/policy/quantities.js';
 import { type Api, duration, WORKSPACE } from '../api.js';
@@ -36,10 +39,11 @@ const REQUEST = z.strictObject({
     .refine((name) => name === safeName(name), 'expected a name without slashes or control characters')
     .optional()
     .describe('For GET: browsers save the file under this name'),
+  partial: z.boolean().optional().describe('For GET: gives a file of output/ even while it is unfinished'),
   maxBytes: z.int().min(0).max(MAX_UPLOAD_BYTES).optional().describe('For PUT: 1 GiB by default'),
 });
 type Wanted = z.infer<typeof REQUEST>;
-type Target = Pick<Link, 'path' | 'name' | 'as' | 'maxBytes'>;
+type Target = Pick<Link, 'path' | 'name' | 'as' | 'partial' | 'maxBytes'>;
 
 function imageType(path: string): string | undefined {
   const type = getMimeType(path.toLowerCase())?.split(';', 1)[0];
@@ -49,7 +53,7 @@ function imageType(path: string): string | undefined {
 const onlyFor = (field: string, method: string): SluiceError =>
   new SluiceError('EINVAL', `${field} is only for a link with the method ${method}.`, 'Leave it out.');
 
-async function toDownload(call: Call, place: Place, { filename, maxBytes }: Wanted): Promise<Target> {
+async function toDownload(call: Call, place: Place, { filename, partial, maxBytes }: Wanted): Promise<Target> {
   if (maxBytes !== undefined) throw onlyFor('maxBytes', 'PUT');
   const { real, attr } = await call.read(place, 'open', async (ops) => {
     const attr = await ops.stat(place.path);
@@ -57,13 +61,14 @@ async function toDownload(call: Call, place: Place, { filename, maxBytes }: Want
     return { real: await ops.realpath(place.path), attr };
   });
   const path = place.mount + real;
-  if (isDirectory(attr)) return { path, name: filename ?? archiveName(call, path), as: 'zip' };
+  if (isDirectory(attr)) return { path, name: filename ?? archiveName(call, path), as: 'zip', partial };
   const isShown = filename === undefined && (imageType(real) ?? SVG) !== SVG;
-  return { path, name: filename ?? safeName(baseName(place.path)), as: isShown ? 'inline' : 'attachment' };
+  return { path, name: filename ?? safeName(baseName(place.path)), as: isShown ? 'inline' : 'attachment', partial };
 }
 
-function toUpload({ mount, path }: Place, { filename, maxBytes = DEFAULT_UPLOAD_BYTES }: Wanted): Target {
+function toUpload({ mount, path }: Place, { filename, partial, maxBytes = DEFAULT_UPLOAD_BYTES }: Wanted): Target {
   if (filename !== undefined) throw onlyFor('filename', 'GET');
+  if (partial !== undefined) throw onlyFor('partial', 'GET');
   if (path === '/') throw new SluiceError('EISDIR', 'An upload link is for one file.', 'Give its path.');
   return { path: mount + path, name: safeName(baseName(path)), maxBytes };
 }
@@ -92,12 +97,22 @@ async function placeOf(call: Call, { path }: Link): Promise<Place> {
 async function download(call: Call): Promise<Response> {
   const link = call.link as Link;
   const place = await placeOf(call, link);
-  if (link.as === 'zip') return sendArchive(call, place, { name: link.name, partial: false });
-  return sendFile(call, place, false, {
+  const { name, partial = false } = link;
+  if (link.as === 'zip') return sendArchive(call, place, { name, partial });
+  const headers = {
     'Content-Type': imageType(link.path) ?? BYTES,
-    'Content-Disposition': disposition(link.name, link.as),
+    'Content-Disposition': disposition(name, link.as),
     'Cross-Origin-Resource-Policy': 'cross-origin',
-  });
+  };
+  return sendFile(call, place, { headers, check: partial ? undefined : (attr) => requireFinished(place, attr) });
+}
+
+/** Whoever follows a link can't tell half a result from a whole one. Only inside a transaction. */
+async function requireFinished({ opened, path }: Place, attr: Attr): Promise<void> {
+  const reason = isWithin(path, CHANNEL.output) && (await whyHeldBack(opened.store, path, attr));
+  if (!reason) return;
+  const cure = 'Try again when it is, or ask for a link with "partial": true.';
+  throw new SluiceError('EBUSY', `The file is not finished: ${reason}.`, cure);
 }
 
 async function upload(call: Call): Promise<FileStat> {

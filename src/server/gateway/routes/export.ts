@@ -68,7 +68,7 @@ export function addExportRoutes(api: Api): void {
       const attr = await core.read(() => core.store.entryAt(path));
       if (!attr || !isFile(attr)) throw new FsError('ENOENT');
       const actor = snapshot === undefined ? opened.actor() : core.reader();
-      return sendFile(call, { ...place, actor, path, origin: undefined }, isSet(redirect ?? ''));
+      return sendFile(call, { ...place, actor, path, origin: undefined }, { mayRedirect: isSet(redirect ?? '') });
     },
   );
 }

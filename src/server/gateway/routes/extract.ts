@@ -134,7 +134,7 @@ export function addExtractRoutes(api: Api): void {
       // By its entries, so that no link is followed.
       const attr = await past.read(() => past.store.entryAt(path));
       if (!attr || !isFile(attr)) throw new FsError('ENOENT');
-      return sendFile(call, { ...place, actor: past.reader(), path, origin: undefined }, false);
+      return sendFile(call, { ...place, actor: past.reader(), path, origin: undefined });
     },
   );
   api.route(

@@ -58,13 +58,15 @@ async function findOpenFile(call: Call, place: Place): Promise<Ino | undefined> 
   });
 }
 
+interface Sending {
+  readonly mayRedirect?: boolean;
+  readonly headers?: Record<string, string>;
+  /** May refuse the version that is about to be sent. It runs in the same transaction. */
+  readonly check?: ((attr: Attr) => Promise<void>) | undefined;
+}
+
 /** Answers GET and HEAD. The headers and the bytes are of one version of the file. */
-export async function sendFile(
-  call: Call,
-  asked: Place,
-  mayRedirect: boolean,
-  moreHeaders: Record<string, string> = {},
-): Promise<Response> {
+export async function sendFile(call: Call, asked: Place, sending: Sending = {}): Promise<Response> {
   const { incoming, gateway } = call;
   const openIno = await findOpenFile(call, asked);
   const place = openIno === undefined ? asked : { ...asked, actor: asked.opened.actor() };
@@ -72,6 +74,7 @@ export async function sendFile(
   const found = await call.read(place, 'open', async (ops) => {
     const attr = await ops.stat(place.path);
     requireFile(attr);
+    await sending.check?.(attr);
     if (openIno !== undefined && attr.ino !== openIno) throw changedMeanwhile();
     const { 'if-match': wanted, 'if-none-match': cached } = incoming.headers;
     if (wanted !== undefined && !matchesTag(wanted, attr)) throw changedMeanwhile();
@@ -79,7 +82,7 @@ export async function sendFile(
     if (cached !== undefined && place.path !== META_FILE && matchesTag(cached, attr)) return { attr };
     const span = spanOf(call, attr);
     if (isHead) return { attr, span };
-    const link = mayRedirect ? await place.actor.store.blobs.of(attr.ino) : undefined;
+    const link = sending.mayRedirect ? await place.actor.store.blobs.of(attr.ino) : undefined;
     const blob = link?.sha256 && link.length === attr.size ? link.key : undefined;
     if (!blob && span.length > ONE_STEP_BYTES) return { attr, span };
     // A redirect is a read too, for the rules and the log.
@@ -90,7 +93,12 @@ export async function sendFile(
     });
   });
   const { attr, span, blob, bytes }: { attr: Attr; span?: Span; blob?: string; bytes?: Buffer } = found;
-  const headers: Record<string, string> = { ...INERT, ...moreHeaders, 'Accept-Ranges': 'bytes', ETag: etagOf(attr) };
+  const headers: Record<string, string> = {
+    ...INERT,
+    ...sending.headers,
+    'Accept-Ranges': 'bytes',
+    ETag: etagOf(attr),
+  };
   if (!span) return new Response(null, { status: 304, headers });
   if (blob) {
     const Location = call.absolute(await gateway.blobs.signDownload(blob, Date.now() + URL_LIFE_MS));

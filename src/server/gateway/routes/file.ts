@@ -66,7 +66,8 @@ export function addFileRoutes(api: Api): void {
         status: 200,
         ...(method === 'get' ? { answer: BYTES, otherwise: [206, 304, 307] } : { otherwise: [304] }),
       },
-      async (call) => sendFile(call, await call.place(call.params.path), isSet(call.query.redirect ?? '')),
+      async (call) =>
+        sendFile(call, await call.place(call.params.path), { mayRedirect: isSet(call.query.redirect ?? '') }),
     );
 
   api.route(
