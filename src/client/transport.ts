@@ -55,7 +55,9 @@ function retryAfterMs(response: Response): number | undefined {
 
 export function connectionFailure(url: string, error: unknown): TransientError {
   const cause = (error as { cause?: unknown } | undefined)?.cause ?? error;
-  return new TransientError(`${new URL(url).origin} did not answer: ${errorMessage(cause) || errorCode(cause)}.`);
+  const isPlain = errorCode(cause) === 'ERR_SSL_WRONG_VERSION_NUMBER';
+  const reason = isPlain ? 'it does not speak HTTPS' : errorMessage(cause) || errorCode(cause);
+  return new TransientError(`${new URL(url).origin} did not answer: ${reason}.`);
 }
 
 export class Transport {

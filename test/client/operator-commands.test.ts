@@ -216,3 +216,9 @@ test("an agent's token, another tenant's and options for local files are refused
   expect(await fails(sh('sluice undo $URL'), 2)).toContain('needs a workspace on this machine');
   expect([readdirSync(project.dir), (await owner.get()).status]).toEqual([[], 200]);
 });
+
+test('https to a gateway that speaks plain HTTP is explained without the words of OpenSSL', async () => {
+  const { owner } = await setUp();
+  const secure = connect(owner.url.replace('http:', 'https:'), { ...owner, retries: 0 });
+  await expect(secure.snapshots()).rejects.toThrow('did not answer: it does not speak HTTPS.');
+});

@@ -7,6 +7,7 @@ import os
 import pickle
 import threading
 
+import pandas
 import pytest
 from support import MIB, new_id
 
@@ -198,3 +199,11 @@ async def test_the_async_client_takes_async_streams_and_reads_files_off_the_loop
         await asyncio.gather(fs.write("/scratch/a", pieces()), fs.write("/scratch/b", File(b"c")))
         assert [await fs.read_bytes("/scratch/a"), await fs.read_bytes("/scratch/b")] == [b"ab", b"c"]
     assert readers and threading.current_thread() not in readers
+
+
+@pytest.mark.parametrize("content", [{"key": 1}, pandas.DataFrame({"column": [1]}), [1, 2]])
+def test_a_table_is_not_written_as_the_names_of_its_columns(fs, content):
+    fs.write("/scratch/a", "old")
+    with pytest.raises(ValueError, match="is not a file's content"):
+        fs.write("/scratch/a", content)
+    assert fs.read_text("/scratch/a") == "old"

@@ -91,3 +91,31 @@ def test_trees_are_put_copied_moved_fetched_and_removed(fs, root, tmp_path):
         fs.rm(f"{root}/one")
     fs.rm(f"{root}/one", recursive=True)
     assert fs.ls(root) == []
+
+
+@pytest.mark.parametrize("name", ["link", "l*"])
+def test_removing_a_link_leaves_what_it_leads_to(fs, root, name):
+    fs.pipe(f"{root}/kept/a", b"a")
+    fs.gateway.workspace(root.partition("/")[0]).fs.symlink("kept", "/scratch/first")
+    fs.mv(f"{root}/first", f"{root}/link", recursive=True)
+    fs.rm(f"{root}/{name}", recursive=True)
+    assert fs.find(root) == [f"{root}/kept/a"]
+
+
+def test_a_move_removes_only_what_it_has_copied(fs, root):
+    fs.pipe({f"{root}/d/a": b"a", f"{root}/d/deep/b": b"b"})
+    with pytest.raises(ValueError, match="into itself"):
+        fs.mv(f"{root}/d", f"{root}/d/old", recursive=True)
+    with pytest.raises(OSError, match="ENOTEMPTY"):
+        fs.mv(f"{root}/d", f"{root}/shallow", recursive=True, maxdepth=1)
+    assert fs.cat(f"{root}/d/deep/b") == b"b"
+    fs.pipe(f"{root}/g/a.csv", b"a")
+    fs.mv(f"{root}/g/**/*.csv", f"{root}/g/done/")
+    assert fs.find(f"{root}/g") == [f"{root}/g/done/a.csv"]
+
+
+@pytest.mark.parametrize("call", ["glob", "find", "du", "isdir", "isfile"])
+def test_a_refusal_is_not_taken_for_an_empty_directory(server, fs, root, call):
+    assert not getattr(fs, call)(f"{root}/none/*")
+    with pytest.raises(PermissionError):
+        getattr(SluiceFileSystem(server.url, "wrong"), call)(f"{root}/*")

@@ -3,11 +3,16 @@
 import asyncio
 import os
 import socket
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 
+import httpx
 import pytest
 from support import MIB, new_id
 
-from sluicefs import AsyncGateway, StaleError
+from sluicefs import AsyncGateway, Gateway, StaleError
 
 DATA = os.urandom(17 * MIB)
 
@@ -171,3 +176,43 @@ async def test_a_watcher_goes_on_after_a_timeout(server):
                 await asyncio.wait_for(anext(events), 0.01)
             await fs.mkdir("/output/a")
             assert (await anext(events)).path == "/output/a"
+
+
+@pytest.mark.anyio
+async def test_a_cancelled_upload_does_not_wait_for_a_gateway_that_hangs(server, proxy):
+    is_over = threading.Event()
+    proxy.before = lambda exchange: exchange.method == "DELETE" and is_over.wait()
+    async with httpx.AsyncClient(proxy=proxy.url) as client:
+        fs = (await AsyncGateway(server.url, server.token, client=client).create_workspace(new_id())).fs
+        upload = asyncio.create_task(fs.write("/scratch/a", DATA, on_progress=lambda *_: upload.cancel()))
+        await asyncio.wait([upload], timeout=30)
+        is_over.set()
+        assert upload.cancelled()
+
+
+def test_closing_a_subscription_wakes_the_thread_that_reads_it(server):
+    with Gateway(server.url, server.token, retries=0) as gateway, ThreadPoolExecutor() as pool:
+        with gateway.create_workspace(new_id()).fs.watch() as changes:
+            reading = pool.submit(list, changes)
+            assert not wait([reading], 0.2).done
+        # A heartbeat would wake it after 15 seconds.
+        assert reading.result(10) == []
+
+
+def test_a_forked_process_does_not_share_its_parents_connections(server):
+    """Two processes on one connection read each other's answers."""
+    script = """
+import os, sluicefs
+gateway = sluicefs.Gateway()
+def port():
+    response = gateway._inner._transport.runtime.client.get(gateway.url + "/healthz")
+    return response.extensions["network_stream"].get_extra_info("client_addr")[1]
+first = port()
+if os.fork() == 0:
+    print(port() == first, flush=True)
+    gateway.close()
+    os._exit(0)
+os.wait()
+print(port() == first)"""
+    env = {"SLUICE_URL": server.url, "SLUICE_TOKEN": server.token, "PYTHONPATH": os.pathsep.join(sys.path)}
+    assert subprocess.check_output([sys.executable, "-c", script], env=env, text=True).split() == ["False", "True"]

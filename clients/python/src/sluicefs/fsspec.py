@@ -3,6 +3,7 @@
 import os
 import tempfile
 import weakref
+from collections.abc import Iterator
 from contextlib import closing
 from datetime import datetime, timezone
 from typing import Any
@@ -15,6 +16,13 @@ from .errors import NotDirectoryError, failure, invalid
 from .gateway.blocking import Files, Gateway
 from .gateway.http.sources import STREAM_MEMORY_BYTES
 from .models import Progress, Stat
+
+_MISSING = FileNotFoundError, NotADirectoryError
+
+
+def _raise_unless_missing(error: OSError) -> None:
+    if not isinstance(error, _MISSING):
+        raise error
 
 
 def _directory(name: str) -> dict[str, Any]:
@@ -64,13 +72,30 @@ class SluiceFileSystem(AbstractFileSystem):  # type: ignore[misc]
         files, inner = self._locate(path)
         return _details(self._plain(path), files.stat(inner))
 
-    def exists(self, path: str, **_: Any) -> bool:
-        """Unlike fsspec's own, this doesn't take a refusal or an outage for a missing file."""
+    def _type(self, path: str, follow_symlinks: bool = True) -> str | None:
+        """Unlike fsspec's own checks, this doesn't take a refusal or an outage for a missing file."""
+        if not self._plain(path):
+            return "directory"
+        files, inner = self._locate(path)
         try:
-            self.info(path)
-        except (FileNotFoundError, NotADirectoryError):
-            return False
-        return True
+            return files.stat(inner, follow_symlinks=follow_symlinks).type
+        except _MISSING:
+            return None
+
+    def exists(self, path: str, **_: Any) -> bool:
+        return self._type(path) is not None
+
+    def isdir(self, path: str) -> bool:
+        return self._type(path) == "directory"
+
+    def isfile(self, path: str) -> bool:
+        return self._type(path) == "file"
+
+    def walk(
+        self, path: str, maxdepth: int | None = None, topdown: bool = True, on_error: Any = None, **options: Any
+    ) -> Iterator[Any]:
+        """Every glob and recursive call walks. By default fsspec would leave out a directory that it can't list."""
+        yield from super().walk(path, maxdepth, topdown, on_error or _raise_unless_missing, **options)
 
     def ls(self, path: str, detail: bool = True, **_: Any) -> list[Any]:
         if path := self._plain(path):
@@ -103,8 +128,20 @@ class SluiceFileSystem(AbstractFileSystem):  # type: ignore[misc]
         files, inner = self._locate(path)
         files.rmdir(inner)
 
+    def _to_remove(self, path: Any, recursive: bool, maxdepth: int | None) -> list[str]:
+        """Children come first. fsspec would add what lies behind a link that `path` names or matches."""
+        named = self.expand_path(path, maxdepth=maxdepth)
+        links = [each for each in named if recursive and self._type(each, follow_symlinks=False) == "symlink"]
+        found = self.expand_path(path, True, maxdepth) if recursive and links != named else named
+        behind = tuple(f"{link}/" for link in links)
+        return sorted({each for each in found + links if not each.startswith(behind)}, reverse=True)
+
+    def rm(self, path: Any, recursive: bool = False, maxdepth: int | None = None) -> None:
+        for each in self._to_remove(path, recursive, maxdepth):
+            self.rm_file(each)
+
     def rm_file(self, path: str) -> None:
-        """fsspec's `rm` calls this for directories too, once it has emptied them."""
+        """Takes an empty directory too."""
         files, inner = self._locate(path)
         (files.rmdir if files.stat(inner, follow_symlinks=False).type == "directory" else files.remove)(inner)
 
@@ -120,7 +157,8 @@ class SluiceFileSystem(AbstractFileSystem):  # type: ignore[misc]
     def mv(self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None, **_: Any) -> None:
         """One file moves by a rename, which is atomic, and is how a run publishes a result."""
         is_plain = isinstance(path1, str) and isinstance(path2, str) and self._in_one_workspace(path1, path2)
-        if is_plain and self.isfile(path1) and not path2.endswith("/") and not self.isdir(path2):
+        is_one_file = is_plain and self._type(path1, follow_symlinks=False) in ("file", "symlink")
+        if is_one_file and not path2.endswith("/") and not self.isdir(path2):
             self.makedirs(self._parent(path2), exist_ok=True)
             files, source = self._locate(path1)
             try:
@@ -128,7 +166,15 @@ class SluiceFileSystem(AbstractFileSystem):  # type: ignore[misc]
             except OSError as error:
                 if getattr(error, "code", None) != "EXDEV":
                     raise
-        super().mv(path1, path2, recursive=recursive, maxdepth=maxdepth)
+        if path1 == path2:
+            return
+        # fsspec would look for them after the copy, and so remove the copies that match too.
+        sources = self._to_remove(path1, recursive, maxdepth)
+        if isinstance(path2, str) and any(f"{self._plain(path2)}/".startswith(f"{each}/") for each in sources):
+            raise invalid(f"Nothing can be moved into itself, and {path2} is in {path1}.", "Choose another target.")
+        self.copy(path1, path2, recursive=recursive, maxdepth=maxdepth, on_error="raise")
+        for each in sources:
+            self.rm_file(each)
 
     def cat_file(self, path: str, start: int | None = None, end: int | None = None, **_: Any) -> bytes:
         files, inner = self._locate(path)

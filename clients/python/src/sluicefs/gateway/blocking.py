@@ -178,7 +178,7 @@ class Tenants(_Facade[AsyncTenants]):
 
 class _BlockingGateway(AsyncGateway):
     def _runtime(self, client: Any) -> Blocking:
-        return Blocking(client or httpx.Client(limits=LIMITS))
+        return Blocking(lambda: client or httpx.Client(limits=LIMITS))
 
 
 class Gateway(_Facade[AsyncGateway]):

@@ -39,7 +39,8 @@ class AsyncSubscription(Generic[T]):
             try:
                 return parse(self._model, from_json((await self._read()).data))
             except UnavailableError as error:
-                await self._transport.back_off(error, 0)
+                if not self._is_closed:
+                    await self._transport.back_off(error, 0)
         raise StopAsyncIteration
 
     async def aclose(self) -> None:

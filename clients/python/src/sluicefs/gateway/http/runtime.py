@@ -6,9 +6,11 @@ end without an event loop.
 
 import asyncio
 import concurrent.futures
+import os
+import socket
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from itertools import islice
 from typing import Any, Protocol, TypeVar
 
@@ -70,8 +72,16 @@ def iterate(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
 
 
 class Blocking:
-    def __init__(self, client: httpx.Client) -> None:
-        self.client = client
+    def __init__(self, make_client: Callable[[], httpx.Client]) -> None:
+        self._make_client = make_client
+        self._client, self._pid = make_client(), os.getpid()
+
+    @property
+    def client(self) -> httpx.Client:
+        # After a fork, two processes on one connection would read each other's answers.
+        if self._pid != os.getpid():
+            self._client, self._pid = self._make_client(), os.getpid()
+        return self._client
 
     def content(self, body: Body) -> Any:
         return iterate(body) if isinstance(body, AsyncGenerator) else body
@@ -88,6 +98,11 @@ class Blocking:
             yield event
 
     async def release(self, response: httpx.Response) -> None:
+        stream = response.extensions.get("network_stream")
+        if stream and not response.is_closed and response.http_version == "HTTP/1.1" and self._pid == os.getpid():
+            # Closing alone would not wake a thread that waits for the next event.
+            with suppress(OSError):
+                stream.get_extra_info("socket").shutdown(socket.SHUT_RDWR)
         response.close()
 
     async def close(self) -> None:

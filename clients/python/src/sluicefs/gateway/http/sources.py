@@ -12,10 +12,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import IO
 
-from ...errors import failure, invalid
+from ...errors import SluiceError, failure, invalid
 from .runtime import Runtime
 
-Content = str | bytes | bytearray | memoryview | IO[bytes] | Iterable[bytes] | AsyncIterable[bytes]
+Content = str | bytes | bytearray | memoryview | IO[bytes] | IO[str] | Iterable[bytes] | AsyncIterable[bytes]
 
 READ_BYTES = 2**20
 STREAM_MEMORY_BYTES = 8 * 2**20
@@ -78,20 +78,27 @@ def _in_place(runtime: Runtime, content: object) -> Slice | None:
     return _file_slice(runtime, content, content.tell(), version)
 
 
-async def _pieces(runtime: Runtime, content: object) -> AsyncIterator[bytes]:
+def _not_content(content: object) -> SluiceError:
+    cure = "Give text, bytes, an open file or an iterable of bytes. `upload` takes a local path."
+    return invalid(f"A {type(content).__name__} is not a file's content.", cure)
+
+
+async def _pieces(runtime: Runtime, content: object) -> AsyncIterator[str | bytes | bytearray | memoryview]:
     if isinstance(content, AsyncIterable):
         async for piece in content:
             yield piece
     elif hasattr(content, "read"):
         while piece := await runtime.offload(partial(content.read, READ_BYTES)):
             yield piece
-    elif isinstance(content, Iterable):
+    # A dictionary or a data frame would give only its keys.
+    elif isinstance(content, Iterable) and not hasattr(content, "keys"):
         pieces = iter(content)
         while (piece := await runtime.offload(partial(next, pieces, ...))) is not ...:
+            if not isinstance(piece, str | bytes | bytearray | memoryview):
+                raise _not_content(content)
             yield piece
     else:
-        cure = "Give text, bytes, an open file or an iterable of bytes. `upload` takes a local path."
-        raise invalid(f"A {type(content).__name__} is not a file's content.", cure)
+        raise _not_content(content)
 
 
 @asynccontextmanager

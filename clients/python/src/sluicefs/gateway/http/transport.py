@@ -96,6 +96,7 @@ class Transport:
     connection: Connection
     base: str
     headers: Headers = field(default_factory=dict)
+    timeout: float = TIMEOUT
 
     @property
     def runtime(self) -> Runtime:
@@ -195,7 +196,8 @@ class Transport:
         content: Body = body.pieces() if isinstance(body, Slice) else body
         if isinstance(body, Slice):
             sent["content-length"] = str(body.size)
-        timeout = httpx.Timeout(TIMEOUT + work_bytes / SLOWEST_BYTES_PER_SECOND, connect=CONNECT_TIMEOUT)
+        seconds = self.timeout + work_bytes / SLOWEST_BYTES_PER_SECOND
+        timeout = httpx.Timeout(seconds, connect=min(seconds, CONNECT_TIMEOUT))
         request = self.runtime.client.build_request(
             method, target, headers=sent, content=self.runtime.content(content), timeout=timeout
         )

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...errors import SluiceError, UnavailableError, bad_answer
@@ -14,6 +14,8 @@ from .wire import failure_of, given, parse, segment, url_path
 PART_BYTES = 8 * 2**20
 MAX_PARTS = 10_000
 PARTS_AT_ONCE = 2
+# A cancellation or Ctrl-C waits for this, and its cause may be a gateway that hangs.
+ABORT_TIMEOUT = 2.0
 CUT_SHORT = re.compile(rb"<Code>(RequestTimeout|IncompleteBody)<")
 
 
@@ -69,7 +71,7 @@ class Write:
         except BaseException:
             # Gives the quota back now. Otherwise that happens when the upload expires.
             with suppress(SluiceError):
-                await transport.read(await transport.request("DELETE", route))
+                await transport.read(await replace(transport, timeout=ABORT_TIMEOUT).request("DELETE", route))
             raise
         return {**stat, "sha256": sha256}
 
