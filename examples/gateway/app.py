@@ -33,7 +33,6 @@ CONTENT_POLICY = "default-src 'self'; img-src *; connect-src *; frame-ancestors 
 
 class Service(ThreadingHTTPServer):
     origin: str
-    token: str
     gateways: Iterator[Gateway]
     sandbox: Sandbox
 
@@ -67,7 +66,7 @@ class Handler(BaseHTTPRequestHandler):
         if len(secret) < 32:
             raise ValueError("Send a Conversation header of 32 random characters or more.")
         # Gateways hold no state, so each request can go to the next one.
-        conversation = Conversation(next(self.server.gateways), self.server.token, secret)
+        conversation = Conversation(next(self.server.gateways), secret)
         match self.path, body:
             case "/state", _:
                 return conversation.state()
@@ -110,12 +109,12 @@ def serve(options: argparse.Namespace) -> None:
     with ExitStack() as stack:
         service = stack.enter_context(Service(("127.0.0.1", options.port), Handler))
         service.origin = f"http://127.0.0.1:{service.server_port}"
-        urls, service.token = options.gateway, os.environ.get("SLUICE_TOKEN", "")
+        urls, token = options.gateway, os.environ.get("SLUICE_TOKEN", "")
         if not urls:
             data = options.data or stack.enter_context(tempfile.TemporaryDirectory(prefix="code-interpreter-"))
-            url, service.token = stack.enter_context(own_gateway(data, service.origin))
+            url, token = stack.enter_context(own_gateway(data, service.origin))
             urls = [url]
-        gateways = [stack.enter_context(Gateway(url, service.token)) for url in urls]
+        gateways = [stack.enter_context(Gateway(url, token)) for url in urls]
         for gateway in gateways:
             gateway.usage()  # A wrong URL or token shows now, and not at the first visit.
         service.gateways = itertools.cycle(gateways)

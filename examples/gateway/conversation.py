@@ -5,7 +5,6 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-import httpx
 from sandbox import Outcome, Sandbox
 from sluicefs import ExistsError, Gateway, NotFoundError
 
@@ -15,9 +14,9 @@ MAX_LISTED = 50
 
 
 class Conversation:
-    def __init__(self, gateway: Gateway, token: str, secret: str) -> None:
+    def __init__(self, gateway: Gateway, secret: str) -> None:
         """Finds or makes the workspace, and moves its expiry on."""
-        self.gateway, self.token = gateway, token
+        self.gateway = gateway
         # Jobs and logs see a workspace's id, so the id must not give the visitor's secret away.
         self.workspace = gateway.workspace(f"chat-{hashlib.sha256(secret.encode()).hexdigest()[:32]}")
         self.fs = self.workspace.fs
@@ -41,9 +40,10 @@ class Conversation:
             try:
                 outcome = sandbox.run(self.workspace, "/workspace/input/job.py")
                 if outcome.succeeded:
-                    for skipped in self._unfinished():
-                        self._remove(skipped["path"])
-                        outcome.log += f"Left out {skipped['path']}: {skipped['reason']}.\n"
+                    # Even a job that succeeds can leave half a file, as when one of its processes is killed.
+                    for skipped in self.workspace.list_output().skipped:
+                        self._remove(skipped.path)
+                        outcome.log += f"Left out {skipped.path}: {skipped.reason}.\n"
                     self._remove("/results")
                     self.fs.rename("/output", "/results")
                 return outcome
@@ -73,8 +73,3 @@ class Conversation:
     def _remove(self, path: str) -> None:
         with suppress(NotFoundError):
             self.fs.remove(path, recursive=True)
-
-    def _unfinished(self) -> list[dict[str, str]]:
-        """Even a job that succeeds can leave half a file, as when one of its processes is killed."""
-        answer = httpx.get(f"{self.workspace.url}/extract", headers={"Authorization": f"Bearer {self.token}"})
-        return list(answer.raise_for_status().json()["skipped"])

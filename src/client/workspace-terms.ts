@@ -75,6 +75,8 @@ export interface LinkRequest {
   readonly ttl?: string | number | undefined;
   /** For `GET`: a browser saves the file under this name. */
   readonly filename?: string | undefined;
+  /** Gives a file of `output/` even while it is unfinished. */
+  readonly partial?: boolean | undefined;
   /** For `PUT`. */
   readonly maxBytes?: number | undefined;
 }

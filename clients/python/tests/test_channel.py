@@ -2,6 +2,7 @@ import hashlib
 import json
 import os
 
+import httpx
 import pytest
 from support import MIB, new_id
 
@@ -97,6 +98,9 @@ def test_a_failed_run_gives_its_files_last_whole_version(connect, server, worksp
     assert [each.command for each in workspace.runs()] == [["job"]]
     workspace.end_run(run.id, 1)
 
+    listing = workspace.list_output()
+    assert ([each.size for each in listing.files], [each.path for each in listing.skipped]) == ([5], ["/output/a"])
+    assert httpx.get(workspace.create_link("/output/a", partial=True).url).text == "whole, half"
     result = workspace.extract(tmp_path)
     assert (tree(tmp_path), [each.cure for each in result.skipped]) == ({"a": b"whole"}, ["partial"])
     assert workspace.extract(tmp_path, partial=True).task_ended

@@ -234,6 +234,21 @@ class Skipped:
 
 
 @dataclass(frozen=True, kw_only=True)
+class OutputEntry:
+    path: str
+    type: str
+    size: int
+    snapshot: int | None = None
+    """Set for the last whole version of a file that is now unfinished."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputListing:
+    files: list[OutputEntry]
+    skipped: list[Skipped]
+
+
+@dataclass(frozen=True, kw_only=True)
 class ExtractResult:
     files: list[Extracted]
     skipped: list[Skipped]

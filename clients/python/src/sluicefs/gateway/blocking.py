@@ -140,6 +140,7 @@ class Workspace(_Facade[AsyncWorkspace]):
     revoke_token = _call(AsyncWorkspace.revoke_token)
     create_link = _call(AsyncWorkspace.create_link)
     inject = _call(AsyncWorkspace.inject)
+    list_output = _call(AsyncWorkspace.list_output)
     extract = _call(AsyncWorkspace.extract)
     snapshot = _call(AsyncWorkspace.snapshot)
     snapshots = _call(AsyncWorkspace.snapshots)

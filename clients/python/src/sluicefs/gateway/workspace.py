@@ -11,6 +11,7 @@ from ..models import (
     Link,
     LogVerdict,
     NewToken,
+    OutputListing,
     Progress,
     Run,
     Snapshot,
@@ -73,15 +74,22 @@ class AsyncWorkspace:
         *,
         ttl: Duration | None = None,
         filename: str | None = None,
+        partial: bool = False,
         max_bytes: int | None = None,
     ) -> Link:
         """A URL that reads or writes one file without a token. A link to a directory gives its zip."""
-        body = given(path=path_of(path), method=method, ttl=ttl, filename=filename, maxBytes=max_bytes)
+        body = given(
+            path=path_of(path), method=method, ttl=ttl, filename=filename, partial=partial or None, maxBytes=max_bytes
+        )
         return parse(Link, await self._transport.call("POST", "/links", body))
 
     async def inject(self, *sources: StrPath, on_progress: Progress | None = None) -> list[Injected]:
         """Copies local files and directories into `input/`, each under its own name."""
         return await inject(self._transport, sources, on_progress)
+
+    async def list_output(self) -> OutputListing:
+        """What an extract would take from `output/` now, and what it would leave."""
+        return parse(OutputListing, await self._transport.call("GET", "/extract"))
 
     async def extract(
         self,
