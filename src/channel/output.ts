@@ -25,8 +25,14 @@ async function reasonToSkip({ tree: { inodes } }: Store, path: string, attr: Att
 }
 
 /** Why an extract would leave this file of `output/`, if it would. */
-export const whyHeldBack = async (store: Store, path: string, attr: Attr): Promise<string | undefined> =>
-  (await reasonToSkip(store, path, attr)) ?? whyUnfinished(store, attr);
+export async function whyHeldBack(
+  store: Store,
+  path: string,
+  attr: Attr,
+  partial = false,
+): Promise<string | undefined> {
+  return (await reasonToSkip(store, path, attr)) ?? (partial ? undefined : whyUnfinished(store, attr));
+}
 
 /** Why a fork's copy of a file is unfinished. No run or writer of the fork's will ever finish it. */
 export async function faultInFork(store: Store, attr: Attr): Promise<string | undefined> {

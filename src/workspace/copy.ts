@@ -1,147 +1,88 @@
-// Copies a channel's files and keys into a new one. No transaction spans both, or holds either up for long, so a file
-// that changes meanwhile fails the copy.
+// Copies a channel's files and keys into a new one. Only inside a transaction on each.
 import { baseName, parentPath } from '../base/paths.js';
 import { isDirectory, isFile, isSymlink } from '../fs/mode.js';
 import { META_FILE } from '../fs/policy/policy.js';
 import type { Store } from '../fs/store/store.js';
 import { type BlobLink, CHUNKS, EXTRACTED, KEY_VALUES, type KeyValue } from '../fs/store/tables.js';
-import { type Attr, type Ino, ROOT } from '../fs/vfs.js';
-import type { WorkspaceCore } from './core.js';
-import { BeingChanged, isSameState, stateOf, storedBelow } from './stored-files.js';
+import { type Attr, type Entry, type Ino, ROOT } from '../fs/vfs.js';
+import { stateOf, storedBelow } from './stored-files.js';
 
-const STEP_BYTES = 4 * 2 ** 20;
-const STEP_NODES = 500;
-const PAGE_ROWS = 8;
+const PAGE_BYTES = 4 * 2 ** 20;
+/** A value can have megabytes. */
+const PAGE_KEYS = 8;
 const WRITING = { read: false, write: true };
 
-interface Node {
-  readonly path: string;
-  readonly attr: Attr;
-  readonly target: string | undefined;
-  readonly blob: BlobLink | undefined;
-  readonly fault: string | undefined;
-  readonly isExtracted: boolean;
-}
-
-/** One change to the copy, with what it needs of the original already read. */
-type Step = (store: Store) => Promise<unknown>;
-
-interface Copying {
-  /** Blobs are not copied. This must keep them for both, and is called before they are seen to be still in use. */
-  shareBlobs(links: BlobLink[]): Promise<void>;
-  /** Why a file's copy is unfinished, if it is. */
-  faultOf(store: Store, attr: Attr): Promise<string | undefined>;
-}
-
-export async function copyChannel(from: WorkspaceCore, to: WorkspaceCore, copying: Copying): Promise<void> {
-  const nodes = await from.read(() => describe(from.store, copying), ['no-direct-run']);
-  await copying.shareBlobs(nodes.flatMap(({ blob }) => blob ?? []));
-  const steps = stepsToCopy(from.store, nodes);
-  for (let isDone = false; !isDone; ) {
-    const batch: Step[] = [];
-    // Each transaction goes on with the generator where the last one left it.
-    await from.read(async () => {
-      for (let bytes = 0; bytes < STEP_BYTES && batch.length < STEP_NODES; ) {
-        const { done, value } = await steps.next();
-        isDone = done === true;
-        if (done) return;
-        batch.push(value.step);
-        bytes += value.bytes ?? 0;
-      }
-    });
-    await to.write(async () => {
-      for (const step of batch) await step(to.store);
-    });
-  }
-}
-
-async function describe(store: Store, { faultOf }: Copying): Promise<Node[]> {
-  const nodes: Node[] = [];
-  const { inodes } = store.tree;
-  for (const [path, attr] of await storedBelow(store, '/', (path) => path !== META_FILE)) {
-    nodes.push({
-      path,
-      attr,
-      target: isSymlink(attr) ? await inodes.target(attr.ino) : undefined,
-      blob: await store.blobs.of(attr.ino),
-      fault: isFile(attr) ? await faultOf(store, attr) : undefined,
-      isExtracted: (await store.rows.get(EXTRACTED, path))?.state === stateOf(attr),
-    });
-  }
-  return nodes;
-}
-
-/** Reads the original as it goes, so it may only be advanced inside a transaction. */
-async function* stepsToCopy(source: Store, nodes: readonly Node[]): AsyncGenerator<{ step: Step; bytes?: number }> {
+/** `faultOf` says why a file's copy is unfinished. Blobs are not copied: it resolves to those that both now need. */
+export async function copyChannel(
+  from: Store,
+  to: Store,
+  faultOf: (store: Store, attr: Attr) => Promise<string | undefined>,
+): Promise<BlobLink[]> {
+  const nodes = await storedBelow(from, '/', (path) => path !== META_FILE);
   const copies = new Map<Ino, Ino>();
-  const directories = new Map<string, Ino>([['/', ROOT]]);
-  const seen = new Set<Ino>();
-  for (const node of nodes) {
-    const { path, attr } = node;
-    const [parent, name] = [(): Ino => directories.get(parentPath(path)) as Ino, baseName(path)];
-    const copy = (): Ino => copies.get(attr.ino) as Ino;
-    if (seen.has(attr.ino)) {
-      yield { step: ({ tree }) => tree.link(attr, copy(), parent(), name) };
+  const blobs: BlobLink[] = [];
+  for (const [path, attr] of nodes) {
+    const directory = nodes.get(parentPath(path));
+    const entry = { parent: directory ? (copies.get(directory.ino) as Ino) : ROOT, name: baseName(path) };
+    const twin = copies.get(attr.ino);
+    if (twin !== undefined) {
+      await to.tree.link(attr, twin, entry.parent, entry.name);
       continue;
     }
-    seen.add(attr.ino);
-    yield {
-      async step(store) {
-        const ino = await make(store, node, parent());
-        copies.set(attr.ino, ino);
-        if (isDirectory(attr)) directories.set(path, ino);
-      },
-    };
-    const { xattrs } = source.tree.inodes;
-    for (const key of await xattrs.list(attr.ino)) {
-      const value = await xattrs.get(attr.ino, key);
-      if (value) yield { step: ({ tree }) => tree.setxattr(attr, copy(), key, value, 'create'), bytes: value.length };
+    const ino = await copyNode(from, to, attr, entry);
+    copies.set(attr.ino, ino);
+    if (isFile(attr)) {
+      const [blob, fault] = [await copyContent(from, to, attr, ino), await faultOf(from, attr)];
+      if (blob) blobs.push(blob);
+      if (fault) await to.outputMarks.set(ino, { fault });
     }
-    if (!isFile(attr)) continue;
-    for await (const { offset, data } of chunksOf(source, node))
-      yield { step: ({ tree }) => tree.write({ ino: copy(), access: WRITING }, offset, data), bytes: data.length };
+    await from.rows.relieve();
+    await to.rows.relieve();
   }
   // Only now, since each new entry and each write changes a time.
-  for (const { attr } of nodes) {
-    const [atime, mtime] = [
-      { sec: attr.atime, nsec: attr.atimeNsec },
-      { sec: attr.mtime, nsec: attr.mtimeNsec },
-    ];
-    yield { step: ({ tree }) => tree.setattr(attr, copies.get(attr.ino) as Ino, { mode: attr.mode, atime, mtime }) };
+  for (const attr of nodes.values()) {
+    const atime = { sec: attr.atime, nsec: attr.atimeNsec };
+    const mtime = { sec: attr.mtime, nsec: attr.mtimeNsec };
+    await to.tree.setattr(attr, copies.get(attr.ino) as Ino, { mode: attr.mode, atime, mtime });
+    await to.rows.relieve();
   }
-  for (const { path, attr } of nodes.filter(({ isExtracted }) => isExtracted))
-    yield {
-      step: async ({ rows, tree }) =>
-        rows.put(EXTRACTED, { path, state: stateOf(await tree.inodes.get(copies.get(attr.ino) as Ino)) }),
-    };
-  for await (const { key, value } of source.rows.walk<KeyValue>(KEY_VALUES, {}, PAGE_ROWS))
-    yield { step: ({ keyValues }) => keyValues.set(key, value), bytes: value.length };
+  for await (const { path, state } of from.rows.walk(EXTRACTED)) {
+    const attr = nodes.get(path);
+    if (!attr || state !== stateOf(attr)) continue;
+    await to.rows.put(EXTRACTED, { path, state: stateOf(await to.tree.inodes.get(copies.get(attr.ino) as Ino)) });
+  }
+  for await (const { key, value } of from.rows.walk<KeyValue>(KEY_VALUES, {}, PAGE_KEYS)) {
+    await to.keyValues.set(key, value);
+    await to.rows.relieve();
+  }
+  return blobs;
 }
 
-async function make(store: Store, { path, attr, target, blob, fault }: Node, parent: Ino): Promise<Ino> {
-  const { tree } = store;
-  const laidOut = isDirectory(attr) && (await tree.entries.child(parent, baseName(path)));
-  const { mode, rdev, size } = attr;
-  const { ino } =
-    laidOut || (await tree.mknod(attr, parent, baseName(path), { mode, rdev, ...(target && { target }) }));
-  if (isFile(attr) && size > 0) await tree.setattr(attr, ino, { size });
-  if (blob) store.blobs.attach({ ...blob, ino });
-  if (fault) await store.outputMarks.set(ino, { fault });
+async function copyNode(from: Store, { tree }: Store, attr: Attr, { parent, name }: Entry): Promise<Ino> {
+  const { inodes } = from.tree;
+  const node = { mode: attr.mode, rdev: attr.rdev, ...(isSymlink(attr) && { target: await inodes.target(attr.ino) }) };
+  const laidOut = isDirectory(attr) && (await tree.entries.child(parent, name));
+  const { ino } = laidOut || (await tree.mknod(attr, parent, name, node));
+  for (const key of await inodes.xattrs.list(attr.ino))
+    await tree.setxattr(attr, ino, key, (await inodes.xattrs.get(attr.ino, key)) as Uint8Array, 'create');
   return ino;
 }
 
-/** What is stored of a file besides its blob and its holes. */
-async function* chunksOf(store: Store, { path, attr }: Node): AsyncGenerator<{ offset: number; data: Uint8Array }> {
-  const { inodes } = store.tree;
-  const { chunkSize } = inodes.content;
-  const limit = Math.ceil(STEP_BYTES / chunkSize);
+/** Holes stay holes. */
+async function copyContent(from: Store, to: Store, attr: Attr, ino: Ino): Promise<BlobLink | undefined> {
+  if (attr.size === 0) return undefined;
+  await to.tree.setattr(attr, ino, { size: attr.size });
+  const blob = await from.blobs.of(attr.ino);
+  if (blob) to.blobs.attach({ ...blob, ino });
+  const { chunkSize } = from.tree.inodes.content;
+  const limit = Math.ceil(PAGE_BYTES / chunkSize);
   for (let above = -1; ; ) {
-    const current = await inodes.find(attr.ino);
-    if (!current || !isSameState(current, attr)) throw new BeingChanged(path);
-    const chunks = await store.rows.scan(CHUNKS, { equal: [attr.ino], above, limit });
-    for (const { index, data } of chunks)
-      yield { offset: index * chunkSize, data: data.subarray(0, Math.max(0, attr.size - index * chunkSize)) };
-    if (chunks.length < limit) return;
-    above = chunks.at(-1)?.index as number;
+    const chunks = await from.rows.scan(CHUNKS, { equal: [attr.ino], above, limit });
+    for (const { index, data } of chunks) {
+      const offset = index * chunkSize;
+      await to.tree.write({ ino, access: WRITING }, offset, data.subarray(0, Math.max(0, attr.size - offset)));
+      above = index;
+    }
+    if (chunks.length < limit) return blob;
   }
 }

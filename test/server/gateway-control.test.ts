@@ -1,7 +1,9 @@
 import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
 import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
+import { SluiceError } from '../../src/base/errors.js';
 import { sweep } from '../../src/server/gateway/sweep.js';
 import { checkStore } from '../../src/workspace/fsck/store.js';
 import { caller, later, makeWorkspace, onEachStore, testGateway, through } from '../support/gateway.js';
@@ -57,6 +59,9 @@ onEachStore((start) => {
     const refused = await owner.patch('', { policy: quotas(2e6), labels: { plan: 'pro' }, ttl: '1h' });
     expect(refused.json).toMatchObject({ status: 507, code: 'EDQUOT' });
     expect((await owner.patch('', { policy: { quota: 1 }, labels: { plan: 'pro' } })).status).toBe(400);
+    vi.spyOn(one.gateway.cache, 'acquire').mockRejectedValueOnce(new SluiceError('EAGAIN', 'The gateway is full.'));
+    expect((await owner.patch('', { policy: quotas(500_000), labels: { plan: 'pro' } })).status).toBe(503);
+    expect((await acme.get('/v1/usage')).json.reservedBytes).toBe(2000);
     expect((await owner.get()).json).toMatchObject({ expiresAt: null, labels: {} });
     expect(await write()).toBe(507);
 
@@ -139,6 +144,49 @@ onEachStore((start) => {
     expect(await idsOf(acme)).toEqual(['fork', 'template']);
   });
 
+  test('forks that are made at once of a busy workspace are each of one moment', async () => {
+    const [one, two] = [await start(), await start()];
+    const acme = await one.tenant();
+    const owner = await makeWorkspace(acme);
+    let isBusy = true;
+    const writing = (async () => {
+      for (let step = 1; isBusy; step++) {
+        await through(two, owner).put('/files/scratch/log?append', 'x');
+        await through(two, owner).put('/kv/step', String(step));
+      }
+    })();
+    await expect.poll(async () => (await owner.get('/kv/step')).status, { timeout: 60_000 }).toBe(200);
+    const forks = await Promise.all([...'abcdefghijkl'].map((id) => makeWorkspace(acme, id, { from: 'task' })));
+    isBusy = false;
+    await writing;
+    for (const fork of forks)
+      expect([0, 1]).toContain((await fork.get('/stat/scratch/log')).json.size - (await fork.get('/kv/step')).json);
+  });
+
+  test("a deleted tenant's request that is under way adds nothing to the next of its name", async () => {
+    const running = await start({ settings: { webhookNetworks: ['127.0.0.0/8'] } });
+    const [old, admin] = [await running.tenant(), await running.admin()];
+    await makeWorkspace(old);
+    const [rest, begun] = [new AbortController(), vi.spyOn(running.gateway.bodies, 'begin')];
+    async function* slowly(body) {
+      yield Buffer.from(' ');
+      await once(rest.signal, 'abort');
+      yield Buffer.from(JSON.stringify(body));
+    }
+    const held = Object.entries({
+      '/v1/webhooks': { url: running.url },
+      '/v1/workspaces': { id: 'late' },
+      '/v1/workspaces/task/tokens': { agent: 'late' },
+    }).map(([path, body]) => old.post(path, ReadableStream.from(slowly(body))));
+    await expect.poll(() => begun.mock.calls.length, { timeout: 60_000 }).toBe(3);
+    await admin.delete('/v1/tenants/acme');
+    const next = await running.tenant();
+    rest.abort();
+    expect((await Promise.all(held)).map(({ status }) => status)).toEqual([403, 403, 404]);
+    expect((await next.get('/v1/usage')).json).toMatchObject({ requests: 0, workspaces: 0 });
+    expect((await next.get('/v1/webhooks')).json.webhooks).toEqual([]);
+  });
+
   test('forks share a large file, which counts once and lasts until the last lets go', async () => {
     const gateway = await start({ settings });
     const acme = await gateway.tenant();
@@ -177,7 +225,11 @@ onEachStore((start) => {
     const roughly = (bytes) => expect.toSatisfy((found) => found >= bytes && found < bytes + 20_000);
     expect(await usage()).toMatchObject({ storedBytes: roughly(350_000), workspaces: 1, reservedBytes: 11 * 2 ** 30 });
     await one.close();
-    expect(await usage()).toMatchObject({ requests: 6, receivedBytes: roughly(350_000), sentBytes: roughly(300_000) });
+    expect(await usage()).toMatchObject({
+      requests: one.gateway.blobs.serve ? 7 : 6,
+      receivedBytes: roughly(350_000),
+      sentBytes: roughly(300_000),
+    });
     await through(two, owner).delete('/files/input/large');
     expect(await usage('?until=2001-01-01')).toMatchObject({ storedBytes: roughly(50_000), requests: 0, sentBytes: 0 });
     expect((await usage('?since=yesterday')).status).toBe(400);
@@ -294,4 +346,14 @@ test('an exchange area that is in use outlasts a delete, its expiry and an extra
   later(2 * HOUR);
   await sweep(running.gateway);
   expect(await idsOf(acme)).toEqual([]);
+});
+
+test("each use of a blob directory's URL counts, whatever range was asked for at first", async () => {
+  const acme = await (await testGateway({ settings })).tenant();
+  const owner = await makeWorkspace(acme);
+  await putLarge(owner, '/input/large');
+  const url = (await owner.get('/files/input/large', { Range: 'bytes=0-0' })).headers.get('location');
+  for (const _ of [1, 2, 3]) await caller(url).get();
+  const sent = async () => Math.round((await acme.get('/v1/usage')).json.sentBytes / LARGE.length);
+  await expect.poll(sent, { timeout: 60_000 }).toBe(3);
 });

@@ -106,6 +106,7 @@ onEachStore((start) => {
       expect(headers['webhook-id']).toBe(event.id);
     }
     expect([picky.calls, theirs.calls]).toEqual([[], []]);
+    expect(two.log.filter((line) => line.includes('relaying events'))).toEqual([]);
     expect(JSON.stringify(await hooksOf(acme))).not.toContain(secret);
 
     expect((await rival.delete(`/v1/webhooks/${id}`)).status).toBe(404);
@@ -160,6 +161,23 @@ onEachStore((start) => {
     await sweep(next.gateway);
     expect(await events.next()).toMatchObject(finished('/output/report'));
   });
+});
+
+test('the latest event of a file has its ETag, after a change of its mode and after a restore', async () => {
+  const acme = await (await testGateway()).tenant();
+  const owner = await makeWorkspace(acme);
+  const events = await listen(acme, '/v1/events');
+  for (const change of [
+    () => owner.put('/files/output/a', 'first'),
+    () =>
+      owner
+        .post('/snapshots', { name: 'early' })
+        .then(() => owner.post('/ops', { op: 'chmod', path: '/output/a', mode: 0o755 })),
+    () => owner.post('/snapshots/early/restore'),
+  ]) {
+    await change();
+    expect((await events.next()).data.etag).toBe((await owner.get('/stat/output/a')).json.etag);
+  }
 });
 
 test('a workspace that is closed to make room has its events relayed first', async () => {

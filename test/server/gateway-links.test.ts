@@ -17,14 +17,14 @@ async function link(who, path, method = 'GET', more = {}) {
   return caller(json.url);
 }
 
-/** By Python's reader, which checks each file's CRC. Directories are left out. */
-function unzip(bytes) {
+/** By Python's reader, which checks each file's CRC. Directories are left out, and so is `unwanted`. */
+function unzip(bytes, unwanted = '') {
   const file = join(temporaryDirectory(), 'a.zip');
   writeFileSync(file, bytes);
   const script = `import json, sys, zipfile
 z = zipfile.ZipFile(sys.argv[1])
-print(json.dumps({i.filename: z.read(i).decode('latin1') for i in z.infolist() if not i.is_dir()}))`;
-  return JSON.parse(execFileSync('python3', ['-I', '-c', script, file], { maxBuffer: 2 ** 26 }));
+print(json.dumps({i.filename: z.read(i).decode('latin1') for i in z.infolist() if not i.is_dir() and i.filename != sys.argv[2]}))`;
+  return JSON.parse(execFileSync('python3', ['-I', '-c', script, file, unwanted], { maxBuffer: 2 ** 26 }));
 }
 
 onEachStore((start) => {
@@ -233,4 +233,17 @@ test('only the pages of named origins may call the gateway', async () => {
   expect(await allowedFor(owner, APP)).toEqual([APP, APP, APP]);
   for (const other of [`${APP}.evil.test`, 'null']) expect(await allowedFor(owner, other)).toEqual([null, null, null]);
   expect(await allowedFor(await (await testGateway()).workspace(), APP)).toEqual([null, null, null]);
+});
+
+test('a zip has a file that was replaced before its turn, and names one that was deleted', async () => {
+  const owner = await (await testGateway()).workspace();
+  for (let i = 0; i < 5; i++) await owner.put('/files/artifacts/a?append', randomBytes(8_000_000));
+  for (const name of 'bc') await owner.put(`/files/artifacts/${name}`, 'old');
+  const answer = await fetch(`${owner.url}/archive/artifacts`, { headers: { Authorization: `Bearer ${owner.token}` } });
+  await owner.put('/files/artifacts/b', 'newer');
+  await owner.delete('/files/artifacts/c');
+  expect(unzip(Buffer.from(await answer.arrayBuffer()), 'a')).toEqual({
+    b: 'newer',
+    'LEFT-OUT.txt': 'c: it was deleted while the archive was made\n',
+  });
 });

@@ -88,7 +88,7 @@ test('an expired workspace refuses agents, and is swept away later unless it has
   await unread.put('/files/output/report', 'x');
   const agent = await spent.agent();
   const abandoned = { ...(await gateway.registry.find('acme', 'spent')), key: 'f'.repeat(32) };
-  await gateway.registry.reserve(abandoned);
+  await gateway.registry.reserve(await gateway.registry.tokens.authenticate(acme.token), abandoned);
   const ids = async () => (await acme.get('/v1/workspaces')).json.workspaces.map(({ id }) => id);
 
   later(3_700_000);

@@ -1,6 +1,7 @@
 import type { Observer } from './observer.js';
 import type { OpenWorkspace } from './tenants/open-workspace.js';
 import type { Registry } from './tenants/registry.js';
+import type { WorkspaceCache } from './tenants/workspace-cache.js';
 import type { WorkspaceRecord } from './tenants/workspace-record.js';
 
 /** How long a mark lasts. It is renewed when half of that is left. */
@@ -23,7 +24,7 @@ export class Activity {
   private readonly followed = new Set<Followed>();
   private readonly entries = new WeakMap<OpenWorkspace, Followed>();
 
-  constructor(private readonly gateway: { registry: Registry; observer: Observer }) {}
+  constructor(private readonly gateway: { registry: Registry; cache: WorkspaceCache; observer: Observer }) {}
 
   /** `record` is the one just read. Resolves to what to call when the request ends. */
   async begin(record: WorkspaceRecord, opened: OpenWorkspace): Promise<() => void> {
@@ -46,7 +47,7 @@ export class Activity {
   relay(): void {
     for (const entry of this.followed) {
       if (entry.work || Date.now() < (entry.restsUntil ?? 0)) continue;
-      const { relay, record } = entry.opened;
+      const { relay } = entry.opened;
       const isWanted = entry.requests > 0 || relay.isBehind || relay.isWaiting;
       if (!isWanted || entry.opened.retired.signal.aborted) this.followed.delete(entry);
       else if (relay.isBehind || (entry.requests > 0 && isRunningOut(entry)))
@@ -54,10 +55,7 @@ export class Activity {
         entry.work = relay
           .catchUp()
           .then(() => (entry.requests > 0 ? this.renew(entry) : undefined))
-          .catch((error) => {
-            entry.restsUntil = Date.now() + REST_AFTER_FAILURE_MS;
-            this.gateway.observer.failure(error, 'relaying events', { tenant: record.tenant, workspace: record.id });
-          })
+          .catch((error) => this.failed(entry, error))
           .finally(() => {
             entry.work = undefined;
           });
@@ -70,6 +68,15 @@ export class Activity {
     await whenIdle();
     this.relay();
     await whenIdle();
+  }
+
+  private async failed(entry: Followed, error: unknown): Promise<void> {
+    const { registry, cache, observer } = this.gateway;
+    const { key, tenant, id } = entry.opened.record;
+    entry.restsUntil = Date.now() + REST_AFTER_FAILURE_MS;
+    // Another node may have removed it, and has then relayed all of it.
+    if (!(await registry.findByKey(key).catch(() => true))) cache.retire(key);
+    else observer.failure(error, 'relaying events', { tenant, workspace: id });
   }
 
   private async renew(entry: Followed): Promise<void> {

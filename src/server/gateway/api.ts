@@ -10,7 +10,7 @@ import { describeRoute, type Route } from './openapi.js';
 import { problemResponse } from './problems.js';
 import { jsonReply } from './replies.js';
 import { type Access, Admission } from './tenants/admission.js';
-import { echoTrace, type Trace } from './tracing.js';
+import { echoTrace } from './tracing.js';
 import { checkRequestPath, decodeComponent, decodePath, decodeQuery } from './url-paths.js';
 
 export const WORKSPACE = '/v1/workspaces/{id}';
@@ -84,6 +84,7 @@ export class Api {
       const { principal, record } = identity;
       const [tenant, agent] = [principal.tenant || undefined, principal.agent ?? undefined];
       Object.assign(seen, { tenant, agent, workspace: params.id ?? record?.id });
+      if (tenant) this.gateway.traffic.charge(incoming, principal);
       this.admission.admit(identity, route.access, params.id);
       const call = new Call<z.output<Query>, z.output<Body>>(this.gateway, incoming, outgoing, identity);
       try {
@@ -135,9 +136,9 @@ export class Api {
     work: (seen: object) => unknown,
   ): Promise<Response> {
     const { incoming, outgoing } = context.env;
-    const seen: Trace & { tenant?: string } = echoTrace(incoming, outgoing);
+    const seen = echoTrace(incoming, outgoing);
     const finish = this.gateway.observer.begin(incoming.method ?? '', route.path);
-    this.gateway.traffic.watch(incoming, outgoing, () => seen.tenant);
+    this.gateway.traffic.watch(incoming, outgoing);
     try {
       checkRequestPath(context.req.path);
       const result = await work(seen);

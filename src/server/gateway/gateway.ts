@@ -15,6 +15,7 @@ import { reservedBytes } from './tenants/byte-limit.js';
 import { OpenWorkspace } from './tenants/open-workspace.js';
 import type { Registry } from './tenants/registry.js';
 import type { Storage } from './tenants/storage.js';
+import type { Account } from './tenants/tenants.js';
 import { TimeSlices } from './tenants/time-slices.js';
 import { WorkspaceCache } from './tenants/workspace-cache.js';
 import type { WorkspaceRecord } from './tenants/workspace-record.js';
@@ -95,13 +96,15 @@ export class Gateway {
 
   /** A workspace gets its id only once it is complete, with all that `fill` adds, so nobody finds it half made. */
   async createWorkspace(
-    wanted: Pick<WorkspaceRecord, 'tenant' | 'id' | 'exchange' | 'request' | 'labels'>,
+    account: Account,
+    wanted: Pick<WorkspaceRecord, 'id' | 'exchange' | 'request' | 'labels'>,
     accessConfig: StoredAccessConfig,
     fill?: (opened: OpenWorkspace) => Promise<void>,
   ): Promise<WorkspaceRecord> {
     const key = randomBytes(16).toString('hex');
     const reserved = {
       ...wanted,
+      tenant: account.tenant,
       key,
       number: await this.storage.allocate(key),
       bytes: reservedBytes(accessConfig.policy),
@@ -114,7 +117,7 @@ export class Gateway {
     };
     let record: WorkspaceRecord;
     try {
-      await this.registry.reserve(reserved);
+      await this.registry.reserve(account, reserved);
       // Another gateway may have given the data a key since this one started. From here on none can.
       await this.registry.storageKey.check(this.storage.encryption?.key);
       const { opened, release } = await this.cache.acquire(reserved, true);
@@ -153,7 +156,7 @@ export class Gateway {
     return this.registry.sharedBlobs.release(record, key, () => this.blobs.delete(key));
   }
 
-  private slicesOf(tenant: string): TimeSlices {
+  slicesOf(tenant: string): TimeSlices {
     const slices = this.slicesByTenant.get(tenant) ?? new TimeSlices(this.storage.postgres && TENANT_TRANSACTIONS);
     this.slicesByTenant.set(tenant, slices);
     return slices;

@@ -59,7 +59,7 @@ export class Observer implements BlobObserver {
     this.log.error({ ...context, error: error instanceof Error ? error.stack : String(error) }, during);
   }
 
-  /** `http` is clients' requests, `direct` what they move by the blob store's URLs, and `blobs` its own calls of that. */
+  /** `http` is clients' requests, `direct` what they move by S3's URLs, and `blobs` its own calls of the blob store. */
   countBytes(way: 'http' | 'direct' | 'blobs', received: number, sent: number): void {
     this.received.inc({ way }, received);
     this.sent.inc({ way }, sent);

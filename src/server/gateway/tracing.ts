@@ -5,7 +5,7 @@ const REQUEST_ID = /^[\w.:=+/@-]{1,200}$/;
 /** W3C Trace Context. A later version may add fields. */
 const TRACEPARENT = /^(?!ff)[\da-f]{2}-(?!0{32})[\da-f]{32}-(?!0{16})[\da-f]{16}-[\da-f]{2}(-[\w-]{1,200})?$/;
 
-export interface Trace {
+interface Trace {
   readonly requestId: string;
   readonly traceparent: string | undefined;
 }

@@ -63,7 +63,8 @@ export interface BlobStore {
   list(prefix: string): AsyncIterable<string>;
   /** With whatever has been sent for it. Deleting what isn't there succeeds. */
   delete(key: string): Promise<void>;
-  serve?(request: Request): Promise<Response>;
+  /** `onAccepted` hears the key of a URL whose signature is right. */
+  serve?(request: Request, onAccepted?: (key: string) => void): Promise<Response>;
 }
 
 export const partCount = ({ size, partBytes }: Pick<Plan, 'size' | 'partBytes'>): number =>

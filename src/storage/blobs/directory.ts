@@ -189,8 +189,9 @@ export class DirectoryBlobs implements BlobStore {
     if (key.includes('/')) await rmdir(dirname(this.pathOf(key))).catch(() => {});
   }
 
-  async serve(request: Request): Promise<Response> {
+  async serve(request: Request, onAccepted?: (key: string) => void): Promise<Response> {
     const grant = readGrant<BlobGrant>(this.secret, request.url, request.method);
+    onAccepted?.(grant.key);
     if (grant.method === 'GET') return this.download(grant.key, request);
     const announced = request.headers.get('content-length');
     if (announced !== null && Number(announced) !== grant.size) throw wrongLength(grant.size);

@@ -52,7 +52,8 @@ export class EventStore {
         "UPDATE gateway_tenant SET bytes = bytes WHERE name = $1 AND state <> 'deleted' RETURNING last_event AS last",
         tenant,
       );
-      if (!locked) return [];
+      // The name of a workspace's tenant is another's only after that workspace has gone.
+      if (!locked || (await query('SELECT 1 FROM gateway_workspace WHERE key = $1', key)).length === 0) return [];
       const types: EventType[] = [];
       for (const { id, ...event } of events) {
         const seq = locked.last + types.length + 1;

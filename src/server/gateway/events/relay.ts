@@ -5,7 +5,7 @@ import { isWithin } from '../../../base/paths.js';
 import { STILL_OPEN, whyHeldBack } from '../../../channel/output.js';
 import { RUN_UNDER_WAY } from '../../../channel/unfinished.js';
 import { ANSWER_WITHIN_MS } from '../../../fs/gate/approvals.js';
-import { isDirectory, isFile } from '../../../fs/mode.js';
+import { isFile } from '../../../fs/mode.js';
 import { CHANNEL } from '../../../fs/policy/policy.js';
 import { type AuditEvent, toAuditEvent } from '../../../fs/store/audit-log.js';
 import type { Store } from '../../../fs/store/store.js';
@@ -19,7 +19,8 @@ import type { EventStore, EventType, NewEvent } from './event-store.js';
 
 const PAGE_ROWS = 1000;
 const APPENDED_AT_ONCE = 100;
-const WRITING_OPS = new Set(['create', 'write', 'truncate', 'link', 'rename']);
+/** Each gives a file a new version, with another ETag. */
+const VERSIONING_OPS = new Set('create write truncate link chmod chown utimes setxattr removexattr'.split(' '));
 
 /** What a file of `output/` waits for before it is finished. */
 type Wait = 'close' | 'exit';
@@ -142,21 +143,24 @@ export class Relay {
     const hasExit = events.some(({ op }) => op === 'exit');
     const changed = new Map<string, number>();
     for (const [path, { seq, wait }] of this.waiting) if (wait === 'close' || hasExit) changed.set(path, seq);
-    for (const { op, seq, path, to = path } of events)
-      if (WRITING_OPS.has(op) && typeof to === 'string' && isWithin(to, CHANNEL.output)) changed.set(to, seq);
+    for (const { op, seq, path, to = path } of events) {
+      const top = op === 'restore' ? CHANNEL.output : to;
+      if (typeof top !== 'string' || !isWithin(top, CHANNEL.output)) continue;
+      const isRecursive = op === 'rename' || op === 'restore';
+      if (isRecursive || VERSIONING_OPS.has(op)) changed.set(top, seq);
+      if (isRecursive) for (const below of (await storedBelow(store, top)).keys()) changed.set(below, seq);
+    }
+    // A restore brings back versions that have been announced before, and were no longer the latest.
+    const restore = events.findLast(({ op }) => op === 'restore')?.seq;
 
     const [found, examined] = [[] as NewEvent[], new Map<string, Waiting | undefined>()];
-    for (const [top, seq] of changed) {
-      const entry = await store.entryAt(top);
-      examined.set(top, undefined);
-      if (!entry) continue;
-      for (const [path, attr] of isDirectory(entry) ? await storedBelow(store, top) : new Map([[top, entry]])) {
-        const [state, etag] = [await stateOf(store, path, attr), etagOf(attr)];
-        examined.set(path, state === 'close' || state === 'exit' ? { seq, wait: state } : undefined);
-        if (state !== 'finished') continue;
-        const data = { path, size: attr.size, etag };
-        found.push(this.eventOf('output.finished', [path, etag], new Date().toISOString(), data));
-      }
+    for (const [path, seq] of changed) {
+      const attr = await store.entryAt(path);
+      const state = attr && (await stateOf(store, path, attr));
+      examined.set(path, state === 'close' || state === 'exit' ? { seq, wait: state } : undefined);
+      if (!attr || state !== 'finished') continue;
+      const data = { path, size: attr.size, etag: etagOf(attr) };
+      found.push(this.eventOf('output.finished', [path, data.etag, restore], new Date().toISOString(), data));
     }
     return { found, examined };
   }

@@ -101,15 +101,15 @@ export function addWebhookRoutes(api: Api): void {
       answer: WEBHOOK.extend({ secret: z.string().describe('Signs each delivery. It is not shown again') }),
       delivers: 'TenantEvent',
     },
-    async ({ gateway, principal: { tenant }, body, requestKey }) => {
+    async ({ gateway, principal, body, requestKey }) => {
       const url = receiverUrl(body.url);
       // A name that doesn't resolve yet may later, and each delivery checks again.
-      await gateway.dispatcher.receivers.resolve(tenant, url).catch((error) => {
+      await gateway.dispatcher.receivers.resolve(principal.tenant, url).catch((error) => {
         if (errorCode(error) === 'EACCES') throw error;
       });
       const id = `wh_${requestKey?.slice(0, 24) ?? randomBytes(12).toString('hex')}`;
       const types = body.types ?? null;
-      const made = await gateway.registry.webhooks.create({ id, tenant, url: url.href, types });
+      const made = await gateway.registry.webhooks.create(principal, { id, url: url.href, types });
       if (made.url !== url.href || String(made.types) !== String(types)) throw keyWasReused();
       return { ...describe(made), secret: made.secret };
     },

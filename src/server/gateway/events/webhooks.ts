@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { SluiceError } from '../../../base/errors.js';
 import type { Sealer } from '../tenants/sealer.js';
 import type { Sql } from '../tenants/sql.js';
-import { lockTenant, noSuchTenant } from '../tenants/tenants.js';
+import { type Account, lockAccount, lockTenant } from '../tenants/tenants.js';
 import type { EventType } from './event-store.js';
 
 const MAX_WEBHOOKS = 16;
@@ -43,10 +43,11 @@ export class Webhooks {
   ) {}
 
   /** If there is one with that id, it resolves to that one. */
-  create({ id, tenant, url, types }: Pick<Webhook, 'id' | 'tenant' | 'url' | 'types'>): Promise<Webhook> {
+  create(account: Account, { id, url, types }: Pick<Webhook, 'id' | 'url' | 'types'>): Promise<Webhook> {
+    const { tenant } = account;
     const secret = SECRET_PREFIX + randomBytes(32).toString('base64');
     return this.sql.transaction(async (query) => {
-      if (!(await lockTenant(query, tenant))) throw noSuchTenant();
+      await lockAccount(query, account);
       const others = await query<Row>(`SELECT ${COLUMNS} FROM gateway_webhook WHERE tenant = $1`, tenant);
       const same = others.find((other) => other.id === id);
       if (same) return this.read(same);

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { Readable } from 'node:stream';
 import { z } from '@hono/zod-openapi';
 import { ZipArchiveEntry, ZipArchiveOutputStream } from 'compress-commons';
@@ -5,7 +6,7 @@ import { mtimeMsOf } from '../../../base/clock.js';
 import { errorCode, FsError, SluiceError } from '../../../base/errors.js';
 import { encodeName } from '../../../base/names.js';
 import { baseName, childPath, isWithin } from '../../../base/paths.js';
-import { listOutput } from '../../../channel/output.js';
+import { whyHeldBack } from '../../../channel/output.js';
 import { isDirectory, isFile, isSymlink } from '../../../fs/mode.js';
 import { CHANNEL, META_FILE } from '../../../fs/policy/policy.js';
 import type { Attr } from '../../../fs/vfs.js';
@@ -16,25 +17,27 @@ import { disposition, INERT, readVersion, safeName } from './file-reading.js';
 
 /** Each is kept in memory until the end, where a zip has its index. */
 const MAX_ENTRIES = 100_000;
+/** A file of less is not worth a compressor's set-up, and one of more not its time. */
+const MIN_DEFLATED_BYTES = 4096;
 const MAX_DEFLATED_BYTES = 64 * 2 ** 20;
 const [STORED, DEFLATED] = [0, 8];
 const FAST = { objectMode: false, zlib: { level: 1 } };
+const MAX_ATTEMPTS = 5;
 const NOTE = 'LEFT-OUT.txt';
 /** The dates that a zip can hold. */
 const [FIRST_MS, LAST_MS] = [Date.UTC(1980, 0, 2), Date.UTC(2043, 11, 30)];
 const REASONS: Record<string, string> = {
   EACCES: 'it may not be read',
   ENAMETOOLONG: 'its path is too long',
-  ENOENT: 'it changed while the archive was made',
-  ENOTDIR: 'it changed while the archive was made',
-  ESTALE: 'it changed while the archive was made',
+  ENOENT: 'it was deleted while the archive was made',
+  ENOTDIR: 'it was deleted while the archive was made',
 };
 
 interface Entry {
   readonly path: string;
   /** In the archive. */
   readonly name: string;
-  readonly attr: Attr;
+  attr: Attr;
   leftOut?: string | undefined;
 }
 
@@ -60,6 +63,13 @@ function claim(taken: Set<string>, wanted: string): string {
 
 export const archiveName = ({ record }: Call, path: string): string => `${safeName(baseName(path) || record.id)}.zip`;
 
+/** Only inside a transaction. */
+async function whyLeftOut({ opened }: Place, path: string, attr: Attr, partial: boolean): Promise<string | undefined> {
+  if (isDirectory(attr)) return undefined;
+  if (!isFile(attr)) return isSymlink(attr) ? 'it is a link' : 'it is a special file';
+  return isWithin(path, CHANNEL.output) ? whyHeldBack(opened.store, path, attr, partial) : undefined;
+}
+
 /** All below a directory that the caller may see, parents first. It follows no link below it. */
 async function listTree(call: Call, place: Place, partial: boolean): Promise<Entry[]> {
   const top = await call.read(place, 'scandir', async (ops): Promise<Entry> => {
@@ -70,31 +80,49 @@ async function listTree(call: Call, place: Place, partial: boolean): Promise<Ent
   const [entries, taken] = [[top], new Set<string>()];
   for (const parent of entries) {
     if (!isDirectory(parent.attr)) continue;
-    const listing = call.read({ ...place, path: parent.path }, 'scandir', (ops) => ops.children(parent.attr.ino));
+    const listing = call.read({ ...place, path: parent.path }, 'scandir', async (ops) => {
+      const children: Entry[] = [];
+      for (const { name, attr } of await ops.children((await ops.stat(parent.path, false)).ino)) {
+        const path = childPath(parent.path, name);
+        if (path !== META_FILE)
+          children.push({ path, name, attr, leftOut: await whyLeftOut(place, path, attr, partial) });
+      }
+      return children;
+    });
     const leaveOut = (error: unknown): never[] => {
       parent.leftOut = reasonFor(error);
       return [];
     };
-    for (const { name, attr } of await (parent === top ? listing : listing.catch(leaveOut))) {
-      const path = childPath(parent.path, name);
-      const leftOut = isSymlink(attr)
-        ? 'it is a link'
-        : isFile(attr) || isDirectory(attr)
-          ? undefined
-          : 'it is special';
-      const inArchive = claim(taken, (parent.name && `${parent.name}/`) + escaped(name));
-      if (path !== META_FILE) entries.push({ path, name: inArchive, attr, leftOut });
-    }
+    for (const child of await (parent === top ? listing : listing.catch(leaveOut)))
+      entries.push({ ...child, name: claim(taken, (parent.name && `${parent.name}/`) + escaped(child.name)) });
     if (entries.length > MAX_ENTRIES + 1)
       throw new SluiceError('EFBIG', `An archive can have ${MAX_ENTRIES} entries.`, 'Ask for its directories singly.');
   }
-  if (isWithin(top.path, CHANNEL.output) || isWithin(CHANNEL.output, top.path)) {
-    const { core, store } = place.opened;
-    const { skipped } = await core.read(() => listOutput(store, { partial }));
-    const reasons = new Map(skipped.map(({ path, reason }) => [path, reason]));
-    for (const entry of entries) entry.leftOut ??= reasons.get(entry.path);
-  }
   return entries.slice(1);
+}
+
+/** A file that has changed since the listing is taken as it is now. Nothing if it is then left out. */
+async function contentOf(
+  call: Call,
+  root: Place,
+  entry: Entry,
+  partial: boolean,
+): Promise<Readable | Buffer | undefined> {
+  const place = { ...root, path: entry.path };
+  for (let attempt = 1; entry.leftOut === undefined; attempt++) {
+    if (isDirectory(entry.attr)) return Buffer.alloc(0);
+    try {
+      const { first, body } = await readVersion(call, place, entry.attr);
+      return entry.attr.size < MIN_DEFLATED_BYTES ? first : Readable.from(body, { objectMode: false });
+    } catch (error) {
+      if (errorCode(error) !== 'ESTALE' || attempt === MAX_ATTEMPTS) throw error;
+    }
+    await call.read(place, 'open', async (ops) => {
+      entry.attr = await ops.stat(place.path, false);
+      entry.leftOut = await whyLeftOut(place, place.path, entry.attr, partial);
+    });
+  }
+  return undefined;
 }
 
 function headerOf(name: string, attr?: Attr): ZipArchiveEntry {
@@ -102,25 +130,27 @@ function headerOf(name: string, attr?: Attr): ZipArchiveEntry {
   header.setName(isDirectory(attr) ? `${name}/` : name);
   header.setTime(new Date(attr ? Math.min(Math.max(mtimeMsOf(attr), FIRST_MS), LAST_MS) : Date.now()));
   header.setUnixMode(attr && attr.mode & 0o111 ? 0o755 : 0o644);
-  header.setMethod(attr && isFile(attr) && attr.size <= MAX_DEFLATED_BYTES ? DEFLATED : STORED);
+  header.setMethod(
+    attr && isFile(attr) && attr.size >= MIN_DEFLATED_BYTES && attr.size <= MAX_DEFLATED_BYTES ? DEFLATED : STORED,
+  );
   return header;
 }
 
-async function fill(zip: ZipArchiveOutputStream, call: Call, place: Place, entries: readonly Entry[]): Promise<void> {
-  const add = (header: ZipArchiveEntry, content: Readable | string): Promise<void> =>
+async function fill(
+  zip: ZipArchiveOutputStream,
+  entries: readonly Entry[],
+  read: (entry: Entry) => ReturnType<typeof contentOf>,
+): Promise<void> {
+  const add = (header: ZipArchiveEntry, content: Readable | Buffer | string): Promise<void> =>
     new Promise((resolve, reject) => zip.entry(header, content, (error) => (error ? reject(error) : resolve())));
   for (const entry of entries) {
-    const { path, name, attr } = entry;
-    if (entry.leftOut !== undefined) continue;
+    // The library adds a buffer without waiting for its reader.
+    if (zip.writableNeedDrain) await once(zip, 'drain');
     if (zip.destroyed) return;
-    if (isDirectory(attr)) {
-      await add(headerOf(name, attr), '');
-      continue;
-    }
-    const file = await readVersion(call, { ...place, path }, attr).catch((error) => {
+    const content = await read(entry).catch((error) => {
       entry.leftOut = reasonFor(error);
     });
-    if (file) await add(headerOf(name, attr), Readable.from(file.body, { objectMode: false }));
+    if (content) await add(headerOf(entry.name, entry.attr), content);
   }
   const notes = entries.flatMap(({ name, leftOut }) => (leftOut === undefined ? [] : `${name}: ${leftOut}\n`));
   if (notes.length > 0) await add(headerOf(claim(new Set(entries.map(({ name }) => name)), NOTE)), notes.join(''));
@@ -136,7 +166,7 @@ export async function sendArchive(
   const entries = await listTree(call, place, partial);
   async function* pieces(): AsyncGenerator<Uint8Array> {
     const zip = new ZipArchiveOutputStream(FAST);
-    fill(zip, call, place, entries).catch((error) => zip.destroy(error));
+    fill(zip, entries, (entry) => contentOf(call, place, entry, partial)).catch((error) => zip.destroy(error));
     yield* zip;
   }
   const headers = { ...INERT, 'Content-Type': 'application/zip', 'Content-Disposition': disposition(name) };

@@ -102,7 +102,7 @@ export async function sendFile(call: Call, asked: Place, sending: Sending = {}):
   if (!span) return new Response(null, { status: 304, headers });
   if (blob) {
     const Location = call.absolute(await gateway.blobs.signDownload(blob, Date.now() + URL_LIFE_MS));
-    gateway.traffic.addDirect(call.principal.tenant, 0, span.length);
+    if (!gateway.blobs.serve) gateway.traffic.addDirect(call.principal, 0, span.length);
     return new Response(null, { status: 307, headers: { ...headers, Location } });
   }
   const { start, length, isPart } = span;

@@ -12,7 +12,7 @@ import { keyWasReused } from '../idempotency.js';
 import { idIsTaken, noSuchWorkspace } from '../problems.js';
 import { WORKSPACE_ID } from '../tenants/admission.js';
 import { recordExcess, reservedBytes } from '../tenants/byte-limit.js';
-import type { LabelFilter } from '../tenants/labels.js';
+import { type LabelFilter, mergeLabels } from '../tenants/labels.js';
 import type { OpenWorkspace } from '../tenants/open-workspace.js';
 import type { WorkspaceRecord } from '../tenants/workspace-record.js';
 import { expiryOf } from '../tenants/workspace-record.js';
@@ -77,14 +77,16 @@ async function make(call: Creation, request: string | null): Promise<WorkspaceRe
   const { id, from, ttl, scope, policy, labels = {} } = body;
   const accessConfig = await accessConfigOf({ ttl, scope, policy });
   const exchange = body.exchange && (await find(call, body.exchange)).key;
-  const wanted = { tenant: principal.tenant, id, request, labels: JSON.stringify(labels) };
-  if (from === undefined) return gateway.createWorkspace({ ...wanted, exchange: exchange ?? null }, accessConfig);
+  const wanted = { id, request, labels: JSON.stringify(labels) };
+  if (from === undefined)
+    return gateway.createWorkspace(principal, { ...wanted, exchange: exchange ?? null }, accessConfig);
 
   if (await gateway.registry.find(principal.tenant, id)) throw idIsTaken(id);
   const source = await call.open(await find(call, from));
   const { stored } = await source.core.accessConfig();
   const inherited = { ...(stored.policy && { policy: stored.policy }), ...(stored.scope && { scope: stored.scope }) };
   const record = await gateway.createWorkspace(
+    principal,
     { ...wanted, exchange: exchange === undefined ? source.record.exchange : exchange },
     { ...inherited, ...accessConfig },
     (fork) => copyInto(call, source, fork),
@@ -94,16 +96,15 @@ async function make(call: Creation, request: string | null): Promise<WorkspaceRe
   return record;
 }
 
-async function copyInto({ gateway }: Call, source: OpenWorkspace, fork: OpenWorkspace): Promise<void> {
-  const { sharedBlobs } = gateway.registry;
-  await copyChannel(source.core, fork.core, {
-    shareBlobs: (links) => sharedBlobs.share(source.record, fork.record, links),
-    faultOf: faultInFork,
-  });
-  const log = ({ core }: OpenWorkspace, detail: Record<string, string>): Promise<void> =>
-    core.write(async () => core.store.audit.append(core.owner, { op: 'fork', detail }));
-  await log(fork, { source: source.record.id });
-  await log(source, { into: fork.record.id });
+/** Nothing writes the source meanwhile, so the fork is of one moment, and no sweep can delete a blob before it is shared. */
+function copyInto({ gateway }: Call, source: OpenWorkspace, fork: OpenWorkspace): Promise<void> {
+  async function copy(): Promise<void> {
+    const blobs = await copyChannel(source.store, fork.store, faultInFork);
+    await gateway.registry.sharedBlobs.share(source.record, fork.record, blobs);
+    await fork.store.audit.append(fork.core.owner, { op: 'fork', detail: { source: source.record.id } });
+    await source.store.audit.append(source.core.owner, { op: 'fork', detail: { into: fork.record.id } });
+  }
+  return gateway.slicesOf(source.record.tenant).nesting(() => fork.core.write(() => source.core.write(copy)));
 }
 
 /** A repeat with the same Idempotency-Key resolves to what the first made. */
@@ -126,22 +127,32 @@ export async function createWorkspace(call: Creation): Promise<WorkspaceRecord> 
   }
 }
 
-/** What the registry can refuse comes first. It takes its new figures from the workspace, which has the last word. */
+/** What can be refused comes first. The registry then takes its figures from the workspace, which has the last word. */
 export async function updateWorkspace(call: Call<unknown, z.infer<typeof WORKSPACE_CHANGE>>): Promise<WorkspaceRecord> {
   const { record, gateway } = call;
   const { registry } = gateway;
   const { ttl, policy, labels } = call.body;
-  const given = await accessConfigOf({ ttl: ttl ?? undefined, policy });
-  const bytes = given.policy && Math.max(record.bytes, reservedBytes(given.policy));
-  const labelled = await registry.update(record, { labels, ...(bytes !== undefined && { bytes }) });
-  if (ttl === undefined && policy === undefined) return labelled;
+  if (ttl === undefined && policy === undefined) return registry.update(record, { labels });
 
+  const given = await accessConfigOf({ ttl: ttl ?? undefined, policy });
+  mergeLabels(record.labels, labels ?? {});
   call.makesRoom = true;
   const opened = await call.open(record);
-  await applyAccessOptions(opened.core, ttl === null ? { ...given, expiresAt: undefined } : given, false);
+  const bytes = given.policy ? reservedBytes(given.policy) : record.bytes;
+  if (bytes > record.bytes) await registry.update(record, { bytes });
+  try {
+    await applyAccessOptions(opened.core, ttl === null ? { ...given, expiresAt: undefined } : given, false);
+  } catch (error) {
+    await registry.update(record, { bytes: record.bytes });
+    throw error;
+  }
   await call.flush();
   const { stored } = await opened.core.accessConfig();
-  const updated = await registry.update(record, { bytes: reservedBytes(stored.policy), expiry: expiryOf(stored) });
+  const updated = await registry.update(record, {
+    labels,
+    bytes: reservedBytes(stored.policy),
+    expiry: expiryOf(stored),
+  });
   await recordExcess(registry, updated, opened);
   await registry.visitBy(record.key, Date.now());
   return updated;

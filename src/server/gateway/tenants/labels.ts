@@ -9,13 +9,18 @@ export type LabelChange = Readonly<Record<string, string | null>>;
 /** Without a value, any will do. */
 export type LabelFilter = readonly [name: string, value?: string | undefined];
 
-/** Merges a change into a workspace's labels, and resolves to the result. Both `old` and that are JSON. */
-export async function relabel(query: Query, key: string, old: string, change: LabelChange): Promise<string> {
+/** `old` is JSON. */
+export function mergeLabels(old: string, change: LabelChange): [string, string | null][] {
   const merged = Object.entries({ ...(JSON.parse(old) as LabelChange), ...change }).filter(
     ([, value]) => value !== null,
   );
-  if (merged.length > MAX_LABELS)
-    throw new SluiceError('EINVAL', `A workspace can have ${MAX_LABELS} labels.`, 'Remove some, by giving them null.');
+  if (merged.length <= MAX_LABELS) return merged;
+  throw new SluiceError('EINVAL', `A workspace can have ${MAX_LABELS} labels.`, 'Remove some, by giving them null.');
+}
+
+/** Stores a change of a workspace's labels, and resolves to the result as JSON. */
+export async function relabel(query: Query, key: string, old: string, change: LabelChange): Promise<string> {
+  const merged = mergeLabels(old, change);
   const labels = JSON.stringify(Object.fromEntries(merged));
   if (labels === old) return old;
   await query('UPDATE gateway_workspace SET labels = $1 WHERE key = $2', labels, key);

@@ -23,6 +23,8 @@ const MIGRATIONS = [
   ],
   [
     "ALTER TABLE gateway_tenant ADD COLUMN state text NOT NULL DEFAULT 'active'",
+    // Tells a tenant from an earlier one of the same name, whose requests may still be under way.
+    "ALTER TABLE gateway_tenant ADD COLUMN key text NOT NULL DEFAULT ''",
     'ALTER TABLE gateway_tenant ADD COLUMN request text',
     'ALTER TABLE gateway_tenant ADD COLUMN last_event bigint NOT NULL DEFAULT 0',
     "ALTER TABLE gateway_workspace ADD COLUMN labels text NOT NULL DEFAULT '{}'",

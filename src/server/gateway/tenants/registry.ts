@@ -10,7 +10,7 @@ import { migrateRegistry } from './registry-schema.js';
 import { Sealer } from './sealer.js';
 import type { Sql } from './sql.js';
 import { StorageKey } from './storage-key.js';
-import { charge, lockTenant, Tenants } from './tenants.js';
+import { type Account, charge, lockAccount, lockTenant, Tenants } from './tenants.js';
 import { Tokens } from './tokens.js';
 import type { Expiry, WorkspaceRecord } from './workspace-record.js';
 
@@ -83,9 +83,10 @@ export class Registry {
   }
 
   /** Takes the workspace's share of its tenant's quota. Nobody can find it until it is published. */
-  reserve(record: WorkspaceRecord): Promise<void> {
+  reserve(account: Account, record: WorkspaceRecord): Promise<void> {
     const { key, tenant, number, bytes, exchange, request, createdAt, activeUntil } = record;
     return this.sql.transaction(async (query) => {
+      await lockAccount(query, account);
       await charge(query, tenant, { bytes, workspaces: 1 });
       await query(
         `INSERT INTO gateway_workspace (key, tenant, number, bytes, exchange, request, created_at, sweep_at, relayed,

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { SluiceError } from '../../../base/errors.js';
 import type { Query, Sql } from './sql.js';
 
@@ -40,8 +41,29 @@ export async function lockTenant(query: Query, name: string): Promise<Tenant | u
   return (await query<Tenant>(`UPDATE gateway_tenant SET bytes = bytes WHERE name = $1 RETURNING ${TENANT}`, name))[0];
 }
 
+/** A tenant as a token knows it. Its name may since have passed to another. */
+export interface Account {
+  readonly tenant: string;
+  readonly tenantKey: string;
+}
+
+/** Like `lockTenant`, for a request that adds to the tenant. It may have waited long for its body. */
+export async function lockAccount(query: Query, { tenant, tenantKey }: Account): Promise<void> {
+  const text =
+    "UPDATE gateway_tenant SET bytes = bytes WHERE name = $1 AND key = $2 AND state <> 'deleted' RETURNING name";
+  if ((await query(text, tenant, tenantKey)).length === 0)
+    throw new SluiceError('EACCES', 'The tenant has been deleted.');
+}
+
+/** Resolves to whether the name was free. */
+async function insert(query: Query, name: string, request: string | null): Promise<boolean> {
+  const text =
+    'INSERT INTO gateway_tenant (name, key, request) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING RETURNING name';
+  return (await query(text, name, randomUUID(), request)).length > 0;
+}
+
 export async function ensureTenant(query: Query, name: string): Promise<void> {
-  await query('INSERT INTO gateway_tenant (name) VALUES ($1) ON CONFLICT DO NOTHING', name);
+  await insert(query, name, null);
   if ((await lockTenant(query, name))?.state === 'deleted') throw beingDeleted(name);
 }
 
@@ -86,8 +108,7 @@ export class Tenants {
   /** A repeat of the same `request` succeeds, and changes nothing. */
   create(name: string, terms: TermsChange, request: string | null): Promise<void> {
     return this.sql.transaction(async (query) => {
-      const text = 'INSERT INTO gateway_tenant (name, request) VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING name';
-      if ((await query(text, name, request)).length > 0) return change(query, name, terms);
+      if (await insert(query, name, request)) return change(query, name, terms);
       await ensureTenant(query, name);
       if ((await query('SELECT 1 FROM gateway_tenant WHERE name = $1 AND request = $2', name, request)).length === 0)
         throw new SluiceError('EEXIST', `There is already a tenant ${name}.`, 'Choose another name.');

@@ -1,3 +1,4 @@
+import { mutex } from '../../../base/mutex.js';
 import type { Pacer } from '../../../fs/store/transactions/paced.js';
 
 /** A request needs a few turns of the event loop, and in each it waits this long for every busy tenant. */
@@ -12,6 +13,8 @@ const afterPromises = (callback: () => void): void => queueMicrotask(() => proce
  */
 export class TimeSlices implements Pacer {
   readonly isDatabaseInProcess: boolean;
+  /** For work that holds one transaction while it waits for another. Several could take all that there are. */
+  readonly nesting = mutex();
   /** Set from the tenant's first work in a turn until that turn ends. */
   private sliceEnd: number | undefined;
   private readonly paused: (() => void)[] = [];

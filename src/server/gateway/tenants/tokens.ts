@@ -1,5 +1,6 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { SluiceError } from '../../../base/errors.js';
+import { noSuchWorkspace } from '../problems.js';
 import type { Sql } from './sql.js';
 import { ensureTenant, type TenantState } from './tenants.js';
 
@@ -28,6 +29,7 @@ export type Principal = Token & {
   readonly rate: number | null;
   readonly maxBytes: number | null;
   readonly tenantBytes: number;
+  readonly tenantKey: string;
   readonly state: TenantState;
 };
 
@@ -49,7 +51,8 @@ export class Tokens {
     return this.sql.transaction(async (query) => {
       if (tenant !== ADMIN && workspace === null) await ensureTenant(query, tenant);
       // Locks the workspace's row, so that two requests can't give one agent two homes.
-      await query('UPDATE gateway_workspace SET bytes = bytes WHERE key = $1', workspace);
+      const locked = await query('UPDATE gateway_workspace SET bytes = bytes WHERE key = $1 RETURNING key', workspace);
+      if (workspace !== null && locked.length === 0) throw noSuchWorkspace();
       const [other] = await query<Token>(
         `SELECT home FROM gateway_token WHERE ${IS_LIVE} AND workspace = $2 AND agent = $3 LIMIT 1`,
         ...[now, workspace, agent],
@@ -97,7 +100,7 @@ export class Tokens {
 
   private async principal(column: 'hash' | 'id', value: string): Promise<Principal | undefined> {
     const text = `SELECT ${COLUMNS}, rate, max_bytes AS "maxBytes", coalesce(bytes, 0) AS "tenantBytes",
-      coalesce(state, 'active') AS state FROM gateway_token LEFT JOIN gateway_tenant ON name = tenant
+      coalesce(key, '') AS "tenantKey", coalesce(state, 'active') AS state FROM gateway_token LEFT JOIN gateway_tenant ON name = tenant
       WHERE ${IS_LIVE} AND ${column} = $2 AND (state <> 'deleted' OR tenant = '${ADMIN}')`;
     return (await this.sql.query<Principal>(text, Date.now(), value))[0];
   }

@@ -6,6 +6,8 @@ export const URL_LIFE_MS = 15 * 60_000;
 
 export const blobPrefix = ({ tenant, key }: WorkspaceRecord): string => `${tenant}/workspaces/${key}/`;
 
+export const tenantOf = (key: string): string => key.slice(0, key.indexOf('/'));
+
 /** A blob is named after the upload that brought it. */
 export const blobKey = (record: WorkspaceRecord, upload: string): string => blobPrefix(record) + upload;
 

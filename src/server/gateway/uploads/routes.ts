@@ -168,7 +168,7 @@ async function commit(call: Call): Promise<z.infer<typeof STAT>> {
   );
   if (pending) {
     await verify(call, place, pending);
-    call.gateway.traffic.addDirect(record.tenant, pending.size, 0);
+    if (!call.gateway.blobs.serve) call.gateway.traffic.addDirect(call.principal, pending.size, 0);
   }
   const inject = pending && detailOf(pending).inject;
   const target = { ...(inject === undefined ? place : bypassingGate(place)), path: pending?.path ?? '/' };

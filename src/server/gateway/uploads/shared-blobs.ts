@@ -8,7 +8,7 @@ import type { WorkspaceRecord } from '../tenants/workspace-record.js';
 export class SharedBlobs {
   constructor(private readonly sql: Sql) {}
 
-  /** The caller must afterwards see that `source` still uses each, or a sweep may have deleted it before this. */
+  /** The caller keeps `source` from changing, or a sweep might delete one of them before this. */
   share(source: WorkspaceRecord, fork: WorkspaceRecord, links: readonly BlobLink[]): Promise<void> {
     const { tenant } = source;
     return this.sql.transaction(async (query) => {

@@ -2,11 +2,12 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { mutex } from '../../../base/mutex.js';
 import type { Observer } from '../observer.js';
-import type { Traffic, UsageStore } from './usage-store.js';
+import type { Payer, Traffic, UsageStore } from './usage-store.js';
 
 /** Counts tenants' requests and bytes in memory, until `save` adds them to the registry. */
 export class TrafficMeter {
-  private unsaved = new Map<string, Traffic>();
+  private unsaved = new Map<string, Payer & Traffic>();
+  private readonly payers = new WeakMap<IncomingMessage, Payer>();
   private readonly counted = new WeakMap<Socket, { read: number; written: number }>();
   private readonly exclusively = mutex();
 
@@ -16,40 +17,46 @@ export class TrafficMeter {
   ) {}
 
   /** Counts a request when it ends, by what its connection has carried since the one before. */
-  watch({ socket }: IncomingMessage, outgoing: ServerResponse, tenantOf: () => string | undefined): void {
+  watch(incoming: IncomingMessage, outgoing: ServerResponse): void {
+    const { socket } = incoming;
     outgoing.once('close', () => {
       const [before, now] = [this.counted.get(socket), { read: socket.bytesRead, written: socket.bytesWritten }];
       this.counted.set(socket, now);
       const [receivedBytes, sentBytes] = [now.read - (before?.read ?? 0), now.written - (before?.written ?? 0)];
       this.observer.countBytes('http', receivedBytes, sentBytes);
-      const tenant = tenantOf();
-      if (tenant) this.add(tenant, { requests: 1, receivedBytes, sentBytes });
+      const payer = this.payers.get(incoming);
+      if (payer) this.add(payer, { requests: 1, receivedBytes, sentBytes });
     });
   }
 
-  /** For bytes that go between a client and the blob store. */
-  addDirect(tenant: string, receivedBytes: number, sentBytes: number): void {
+  charge(incoming: IncomingMessage, payer: Payer): void {
+    this.payers.set(incoming, payer);
+  }
+
+  /** For bytes that go between a client and S3. */
+  addDirect(payer: Payer, receivedBytes: number, sentBytes: number): void {
     this.observer.countBytes('direct', receivedBytes, sentBytes);
-    this.add(tenant, { requests: 0, receivedBytes, sentBytes });
+    this.add(payer, { requests: 0, receivedBytes, sentBytes });
   }
 
   save(): Promise<void> {
     return this.exclusively(async () => {
-      const taken = this.unsaved;
-      if (taken.size === 0) return;
+      const taken = [...this.unsaved.values()];
+      if (taken.length === 0) return;
       this.unsaved = new Map();
       try {
         await this.store.addTraffic(new Date().toISOString().slice(0, 10), taken);
       } catch (error) {
-        for (const [tenant, traffic] of taken) this.add(tenant, traffic);
+        for (const each of taken) this.add(each, each);
         throw error;
       }
     });
   }
 
-  private add(tenant: string, more: Traffic): void {
-    const sums = this.unsaved.get(tenant);
-    if (!sums) return void this.unsaved.set(tenant, more);
+  private add({ tenant, tenantKey }: Payer, more: Traffic): void {
+    const key = `${tenant} ${tenantKey}`;
+    const sums = this.unsaved.get(key);
+    if (!sums) return void this.unsaved.set(key, { ...more, tenant, tenantKey });
     sums.requests += more.requests;
     sums.receivedBytes += more.receivedBytes;
     sums.sentBytes += more.sentBytes;

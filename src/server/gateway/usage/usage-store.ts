@@ -1,5 +1,11 @@
 import type { Sql } from '../tenants/sql.js';
 
+/** A blob's URL has only its tenant's name. */
+export interface Payer {
+  readonly tenant: string;
+  readonly tenantKey?: string | undefined;
+}
+
 export interface Traffic {
   requests: number;
   receivedBytes: number;
@@ -36,16 +42,17 @@ export class UsageStore {
     );
   }
 
-  addTraffic(day: string, byTenant: ReadonlyMap<string, Traffic>): Promise<void> {
+  /** What a deleted tenant moved is dropped. */
+  addTraffic(day: string, all: readonly (Payer & Traffic)[]): Promise<void> {
     return this.sql.transaction(async (query) => {
       // In one order on every node, so that none waits for another's rows while it holds what that one wants.
-      for (const [tenant, { requests, receivedBytes, sentBytes }] of [...byTenant].sort(([a], [b]) => (a < b ? -1 : 1)))
+      for (const each of all.toSorted((a, b) => (a.tenant < b.tenant ? -1 : 1)))
         await query(
           `INSERT INTO gateway_traffic AS sums SELECT name, $2, CAST($3 AS bigint), CAST($4 AS bigint), CAST($5 AS bigint)
-            FROM gateway_tenant WHERE name = $1 AND state <> 'deleted' ON CONFLICT (tenant, day) DO UPDATE SET
-            requests = sums.requests + excluded.requests, received = sums.received + excluded.received,
-            sent = sums.sent + excluded.sent`,
-          ...[tenant, day, requests, receivedBytes, sentBytes],
+            FROM gateway_tenant WHERE name = $1 AND key = coalesce($6, key) AND state <> 'deleted'
+            ON CONFLICT (tenant, day) DO UPDATE SET requests = sums.requests + excluded.requests,
+            received = sums.received + excluded.received, sent = sums.sent + excluded.sent`,
+          ...[each.tenant, day, each.requests, each.receivedBytes, each.sentBytes, each.tenantKey ?? null],
         );
     });
   }
