@@ -36,16 +36,12 @@ export async function copyChannel(
       if (blob) blobs.push(blob);
       if (fault) await to.outputMarks.set(ino, { fault });
     }
+    if (!isDirectory(attr)) await copyAttributes(to, attr, ino);
     await from.rows.relieve();
     await to.rows.relieve();
   }
-  // Only now, since each new entry and each write changes a time.
-  for (const attr of nodes.values()) {
-    const atime = { sec: attr.atime, nsec: attr.atimeNsec };
-    const mtime = { sec: attr.mtime, nsec: attr.mtimeNsec };
-    await to.tree.setattr(attr, copies.get(attr.ino) as Ino, { mode: attr.mode, atime, mtime });
-    await to.rows.relieve();
-  }
+  // Only now, since each new entry changes its directory's time.
+  for (const attr of nodes.values()) if (isDirectory(attr)) await copyAttributes(to, attr, copies.get(attr.ino) as Ino);
   for await (const { path, state } of from.rows.walk(EXTRACTED)) {
     const attr = nodes.get(path);
     if (!attr || state !== stateOf(attr)) continue;
@@ -68,12 +64,20 @@ async function copyNode(from: Store, { tree }: Store, attr: Attr, { parent, name
   return ino;
 }
 
-/** Holes stay holes. */
+function copyAttributes({ tree }: Store, attr: Attr, ino: Ino): Promise<Attr> {
+  const atime = { sec: attr.atime, nsec: attr.atimeNsec };
+  const mtime = { sec: attr.mtime, nsec: attr.mtimeNsec };
+  return tree.setattr(attr, ino, { mode: attr.mode, atime, mtime, ...(isFile(attr) && { size: attr.size }) });
+}
+
+/** Holes stay holes, and one at the end comes with the attributes. */
 async function copyContent(from: Store, to: Store, attr: Attr, ino: Ino): Promise<BlobLink | undefined> {
   if (attr.size === 0) return undefined;
-  await to.tree.setattr(attr, ino, { size: attr.size });
   const blob = await from.blobs.of(attr.ino);
-  if (blob) to.blobs.attach({ ...blob, ino });
+  if (blob) {
+    await to.tree.setattr(attr, ino, { size: attr.size });
+    to.blobs.attach({ ...blob, ino });
+  }
   const { chunkSize } = from.tree.inodes.content;
   const limit = Math.ceil(PAGE_BYTES / chunkSize);
   for (let above = -1; ; ) {

@@ -1,5 +1,6 @@
 // A workspace's log is its outbox: a tenant's event is worked out from what has committed there, so none is lost with
 // a node, and no request waits for one.
+
 import { mutex } from '../../../base/mutex.js';
 import { isWithin } from '../../../base/paths.js';
 import { STILL_OPEN, whyHeldBack } from '../../../channel/output.js';
@@ -9,6 +10,7 @@ import { isFile } from '../../../fs/mode.js';
 import { CHANNEL } from '../../../fs/policy/policy.js';
 import { type AuditEvent, toAuditEvent } from '../../../fs/store/audit-log.js';
 import type { Store } from '../../../fs/store/store.js';
+import type { AuditRow } from '../../../fs/store/tables.js';
 import type { Attr } from '../../../fs/vfs.js';
 import type { WorkspaceCore } from '../../../workspace/core.js';
 import { storedBelow } from '../../../workspace/stored-files.js';
@@ -30,6 +32,10 @@ interface Waiting {
   readonly seq: number;
   readonly wait: Wait;
 }
+
+/** Most of a log is work elsewhere, and needs no closer look. */
+const mayMatter = ({ op, path, outcome }: AuditRow): boolean =>
+  outcome === 'ok' && op !== 'open' && (!VERSIONING_OPS.has(op) || isWithin(path ?? '', CHANNEL.output));
 
 function announcementOf(event: AuditEvent): [EventType, object] | undefined {
   const { op, path, agent, run, request, asked, reason } = event;
@@ -118,7 +124,7 @@ export class Relay {
     const { store } = this.core;
     const { page, found, examined } = await this.core.read(async () => {
       const page = await store.audit.page(after, PAGE_ROWS);
-      const events = page.filter(({ outcome }) => outcome === 'ok').map(toAuditEvent);
+      const events = page.filter(mayMatter).map(toAuditEvent);
       const { found, examined } = await this.examineOutput(events);
       for (const event of events) {
         const [type, data] = announcementOf(event) ?? [];
