@@ -63,6 +63,17 @@ def test_a_large_file_goes_around_the_gateway_without_the_token_and_resumes(conn
         assert told == sorted(told) and told[-1] == (len(DATA), len(DATA))
 
 
+def test_no_signature_reaches_the_log_and_other_requests_keep_their_query(connect, any_server, caplog):
+    fs = connect(any_server.url, any_server.token).create_workspace(new_id()).fs
+    with caplog.at_level("INFO"):
+        fs.write("/output/a", DATA)
+        assert fs.read_bytes("/output/a") == DATA
+        httpx.get(f"{any_server.url}/healthz?mine=1")
+    around = [line for line in caplog.messages if "/v1/workspaces" not in line]
+    assert [line.split()[2] for line in around] == ["PUT", "PUT", "PUT", "GET", "GET"]
+    assert ["?" in line for line in around] == [False, False, False, False, True]
+
+
 def test_a_large_stream_and_a_large_append_arrive_whole(workspace):
     workspace.fs.write("/scratch/a", (DATA[at : at + MIB] for at in range(0, 9 * MIB, MIB)))
     workspace.fs.write("/scratch/b", DATA[: 5 * MIB], append=True, exclusive=True)

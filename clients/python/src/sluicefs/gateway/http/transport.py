@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import httpx
 
 from ...errors import NotFoundError, SluiceError, UnavailableError, bad_answer, failure, invalid
+from .logs import unlogged_query
 from .runtime import Body, Runtime
 from .sources import Slice
 from .wire import failure_of, from_json, origin, parse, query_string, to_json
@@ -201,7 +202,7 @@ class Transport:
         request = self.runtime.client.build_request(
             method, target, headers=sent, content=self.runtime.content(content), timeout=timeout
         )
-        with reaching(target):
+        with reaching(target), unlogged_query(request.url):
             response = await self.runtime.send(request)
         self.connection.has_answered = True
         pause = _retry_after(response)
