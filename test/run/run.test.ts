@@ -39,6 +39,14 @@ describe('the command', { timeout: 60_000 }, () => {
     expect(windows).toMatchObject({ status: 127, stderr: expect.stringMatching(/needs "\/bin\/sh\\+r"/) });
   });
 
+  test('is named when its path climbs out of a directory that is not there', async () => {
+    const project = makeProject({ 'bin/tool': '#!/bin/sh\nexit 127' });
+    const missing = await project.sh('chmod +x bin/tool; sluice run -- absent/../bin/tool');
+    expect(missing).toMatchObject({ status: 127, stderr: expect.stringContaining('not found: "absent/../bin/tool"') });
+    const found = await project.sh('sluice run -- "bin/../../$(basename "$PWD")/bin/tool"');
+    expect(found).toMatchObject({ status: 127, stderr: expect.not.stringContaining('not found') });
+  });
+
   test('may have an equals sign in its name', async () => {
     const project = makeProject({ 'a=b': '#!/bin/sh\necho "ran $1"' });
     expect((await project.sh('chmod +x a=b; sluice run -- ./a=b "x y"')).stdout).toBe('ran x y\n');

@@ -18,6 +18,7 @@ export async function explainMissingCommand(
   const searchPath = program.includes('/') ? [''] : (env.PATH ?? process.env.PATH ?? '').split(':');
   let exists = false;
   for (const directory of searchPath) {
+    if (!(await canClimb(cwd, directory === '' ? program : `${directory}/${program}`, mounts))) continue;
     const seen = onHost(resolve(cwd, directory, program), mounts);
     const found = await statOf(seen);
     exists ||= found !== undefined;
@@ -29,6 +30,16 @@ export async function explainMissingCommand(
   if (exists) return `${name} is not executable. Give it the permission with chmod +x, or name its interpreter.`;
   if (program.includes(' ')) return `Command not found: ${name}. To run a line of shell: sluice run -- sh -c '...'`;
   return `Command not found: ${name}. Check its spelling and your PATH, and that the sandbox shows it.`;
+}
+
+/** The kernel follows a `..` only out of a directory that is there, which `resolve` doesn't check. */
+async function canClimb(cwd: string, path: string, mounts: readonly Mount[]): Promise<boolean> {
+  for (const { index } of path.matchAll(/\/\.\.(?=\/)/g)) {
+    const left = resolve(cwd, path.slice(0, index + 1));
+    const leadsToMount = mounts.some(({ at }) => isWithin(at, left));
+    if (!leadsToMount && !(await statOf(onHost(left, mounts)))?.isDirectory()) return false;
+  }
+  return true;
 }
 
 /** Where this process finds what the sandbox has at `path`. */
