@@ -1,6 +1,8 @@
-import { execFile } from 'node:child_process';
+import { execFile, spawn } from 'node:child_process';
 import { createHash } from 'node:crypto';
+import { once } from 'node:events';
 import { mkdirSync, renameSync, writeFileSync } from 'node:fs';
+import { open } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
@@ -72,6 +74,19 @@ test('a mount whose connection is aborted keeps its writes, and is cleared away'
     if [ $UID = 0 ]; then umount -f ${directory} || true; else echo 1 > /sys/fs/fuse/connections/$(stat -c %Ld .)/abort; fi`);
   await mount.closed;
   expect([await sh(`ls ${directory}`), await workspace.fs.readFile('/file', 'utf8')]).toEqual(['', 'kept\n']);
+});
+
+test("the program that serves a channel's mount can start a child that writes to a file it opened there", async () => {
+  const workspace = await Workspace.open({ path: join(temporaryDirectory(), 'w.db'), channel: true });
+  onTestFinished(() => workspace.close());
+  const { directory } = await workspace.mount();
+  // If the spawn deadlocks, no timer of this process fires and no signal ends it.
+  const watchdog = spawn('sh', ['-c', 'timeout 60 cat || umount -f "$0"', directory]);
+  const log = await open(join(directory, 'output/log'), 'w');
+  await once(spawn('echo', ['started'], { stdio: ['ignore', log.fd, 'ignore'] }), 'exit');
+  await log.close();
+  watchdog.stdin.end();
+  expect(await workspace.fs.readFile('/output/log', 'utf8')).toBe('started\n');
 });
 
 test('a lock keeps another process out', async () => {

@@ -35,7 +35,7 @@ const open: Handler = async (session, request, reply) => {
   });
   session.tmpfiles.reopened(handle.ino);
   if (session.hearsCloses && handle.access.truncate) session.writers.note(handle, request.pid);
-  session.replyOpen(reply, handle);
+  session.replyOpen(reply, request.pid, handle);
 };
 
 const create: Handler = async (session, request, reply) => {
@@ -48,7 +48,7 @@ const create: Handler = async (session, request, reply) => {
       return created;
     });
     session.replyEntry(reply, request.node, name, attr);
-    session.replyOpen(reply, handle, true);
+    session.replyOpen(reply, request.pid, handle, true);
     if (session.hearsCloses) session.writers.note(handle, request.pid);
   } catch (error) {
     // Somebody else made the name after the kernel noted its absence. ESTALE has the kernel look again.
@@ -61,7 +61,7 @@ const tmpfile: Handler = async (session, request, reply) => {
     session.tmpfiles.create(vfs, caller, request.node, request.u32(4)),
   );
   session.replyEntry(reply, request.node, request.name(16), attr);
-  session.replyOpen(reply, handle);
+  session.replyOpen(reply, request.pid, handle);
 };
 
 const read: Handler = async (session, request, reply) => {

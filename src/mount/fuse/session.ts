@@ -135,13 +135,13 @@ export class Session {
       .attr(this.options.show?.(attr) ?? attr, this.options.uid, this.options.gid);
   }
 
-  replyOpen(reply: Reply, handle: Handle, isEmpty = handle.access.truncate): void {
+  replyOpen(reply: Reply, thread: number, handle: Handle, isEmpty = handle.access.truncate): void {
     const fh = this.nextHandle++;
     this.handles.set(fh, handle);
     this.cache.opened(handle);
     this.known?.countWriter(handle, 1);
     if (handle.outdated) this.cache.expireAttributes(handle.ino);
-    const flushing = this.hearsCloses && handle.access.write ? 0 : FOPEN_NOFLUSH;
+    const flushing = handle.access.write && this.hearsClosesOf(thread) ? 0 : FOPEN_NOFLUSH;
     // A handle that can't read can't be mapped. Going past the page cache saves it a copy, and a request for each file.
     const isDirect = isEmpty && !handle.access.read && this.canWriteDirectly;
     reply
@@ -152,6 +152,12 @@ export class Session {
 
   get hearsCloses(): boolean {
     return this.volume.flush !== undefined || this.volume.tellsProcessesApart === true;
+  }
+
+  /** A spawn stops this thread until the child has closed our files, so their closes must not wait for our answer. */
+  private hearsClosesOf(thread: number): boolean {
+    // Only the command line mounts a volume that stores on a close, and it opens nothing there.
+    return this.volume.flush !== undefined || (this.hearsCloses && this.processNames.of(thread)?.pid !== process.pid);
   }
 
   private get cacheSeconds(): number {
