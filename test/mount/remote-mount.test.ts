@@ -177,3 +177,22 @@ test('a mount whose lease has lapsed takes another, and stores the file that it 
   await file.close();
   expect(await files.readFile(at('b/scratch/f'), 'utf8')).toBe('before after');
 });
+
+test.each(['r', 'r+'])(
+  "a handle (%s) from a lapsed lease doesn't read what another process adds to output/",
+  async (flags) => {
+    const { at, owner, sh } = await setUp();
+    await files.writeFile(at('a/output/f'), 'mine\n');
+    // Started first: this process serves the mount, so it can't answer the flush that a spawn would wait for.
+    const appended = sh('until test -e go; do sleep 0.05; done; echo secret >> a/output/f');
+    const file = await files.open(at('a/output/f'), flags);
+    const { transport } = owner.routes;
+    const { id } = (await transport.json('GET', '/runs')).runs.find(({ agent }) => agent === 'a');
+    await transport.json('POST', `/runs/${id}/end`);
+    await files.writeFile(at('go'), '');
+    await appended;
+    const read = await file.readFile('utf8').finally(() => file.close());
+    expect(read).toBe('mine\n');
+    expect(await owner.fs.readFile('/output/f', 'utf8')).toBe('mine\nsecret\n');
+  },
+);

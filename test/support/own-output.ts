@@ -29,7 +29,13 @@ with open('read', 'w+') as both: print('while emptied', append('read'), repr(bot
 open('large', 'w').close()
 with open('large') as reader:
     with open('large', 'w') as made: made.write('x' * 2 ** 21)
-    print('once rewritten', append('large'), 'secret' in reader.read())`;
+    print('once rewritten', append('large'), 'secret' in reader.read())
+for path, bring in [('moved', 'mv ../scratch/moved .'), ('tree/moved', 'mv ../scratch/tree .'), ('linked', 'ln ../scratch/linked .')]:
+    other(f'mkdir -p ../scratch/tree; touch ../scratch/{path}')
+    with open(f'../scratch/{path}') as reader:
+        other(f'echo old > ../scratch/{path}')
+        print(path, other(bring).returncode, append(path), 'secret' in reader.read())
+    print(path, 'and closed', append(path))`;
 
 export function expectOwnOutputOnly({ stdout, stderr }) {
   expect
@@ -51,5 +57,6 @@ export function expectOwnOutputOnly({ stdout, stderr }) {
     'once closed 0',
     "while emptied 2 ''",
     'once rewritten 2 False',
+    ...['moved', 'tree/moved', 'linked'].flatMap((path) => [`${path} 0 2 False`, `${path} and closed 0`]),
   ]);
 }

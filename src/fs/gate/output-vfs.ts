@@ -3,7 +3,7 @@ import { isDirectory } from '../mode.js';
 import { CHANNEL } from '../policy/policy.js';
 import { MustAsk } from '../policy/refusal.js';
 import type { Store } from '../store/store.js';
-import { type OutputMark, WRITE_REFUSED, WRITER_KILLED, withoutRun, withRun } from '../store/tree/output-marks.js';
+import { WRITE_REFUSED, WRITER_KILLED, withoutRun, withRun } from '../store/tree/output-marks.js';
 import type {
   Access,
   Attr,
@@ -76,7 +76,7 @@ export class OutputVfs extends Forwarding {
     if (!access.write && !access.truncate && !(await this.isOutput(ino))) return this.inner.open(caller, ino, access);
     const stored = await outputMarks.of(ino);
     const isRead = access.read || (stored.isRead && (await tree.inodes.holds.isOpen(ino))) || undefined;
-    const old = stored.maker ? { ...stored, isRead } : stored;
+    const old = stored.maker || stored.isRead ? { ...stored, isRead } : stored;
     if (old.isRead !== stored.isRead) await outputMarks.set(ino, old);
     if (!access.write && !access.truncate) return this.inner.open(caller, ino, access);
     const wasAbandoned = old.isOpen && !(await tree.inodes.holds.isOpenForWriting(ino));
@@ -111,26 +111,40 @@ export class OutputVfs extends Forwarding {
     if (cutShort || writers.get(handle)?.hasMarked) await markClosed(this.store, ino, cutShort);
   }
 
+  override async link(caller: Caller, ino: Ino, parent: Ino, name: Name): Promise<Attr> {
+    const { outputMarks } = this.store;
+    const isArriving = (await this.isOutput(parent)) && !(await this.isOutput(ino));
+    const attr = await this.inner.link(caller, ino, parent, name);
+    if (isArriving) await outputMarks.set(ino, { ...(await outputMarks.of(ino)), isRead: await this.mayBeRead(ino) });
+    return attr;
+  }
+
   /** A rename publishes what the caller's run wrote, whatever becomes of that run. Another run's writes still wait. */
   override async rename(caller: Caller, from: Entry, to: Entry, mode: RenameMode): Promise<void> {
     await this.inner.rename(caller, from, to, mode);
     const [wasOutput, isOutput] = [await this.isOutput(from.parent), await this.isOutput(to.parent)];
     const attr = isOutput && (await this.store.tree.entries.child(to.parent, to.name));
-    // What comes from elsewhere, the process could read there.
-    if (attr) await this.publishBelow(attr.ino, caller.run, wasOutput ? {} : { maker: makerOf(this.store, caller) });
+    if (attr) await this.publishBelow(attr.ino, caller, !wasOutput);
   }
 
   private addWriter(handle: Handle, caller: Caller): void {
     writers.set(handle, { caller, maker: makerOf(this.store, caller), hasMarked: false });
   }
 
-  private async publishBelow(ino: Ino, run: string | undefined, change: OutputMark): Promise<void> {
+  private async publishBelow(ino: Ino, caller: Caller, isArriving: boolean): Promise<void> {
     const { outputMarks, tree, rows } = this.store;
     const old = await outputMarks.of(ino);
-    await outputMarks.set(ino, { ...old, runs: withoutRun(old.runs, run), ...change });
+    // What comes from elsewhere, the process could read there.
+    const change = isArriving && { maker: makerOf(this.store, caller), isRead: await this.mayBeRead(ino) };
+    await outputMarks.set(ino, { ...old, runs: withoutRun(old.runs, caller.run), ...change });
     if (!isDirectory(await tree.inodes.get(ino))) return;
-    for (const child of await tree.entries.list(ino)) await this.publishBelow(child.ino, run, change);
+    for (const child of await tree.entries.list(ino)) await this.publishBelow(child.ino, caller, isArriving);
     await rows.relieve();
+  }
+
+  /** For a file that comes from elsewhere with its handles. Its holds don't say which of them can read. */
+  private async mayBeRead(ino: Ino): Promise<true | undefined> {
+    return (await this.store.tree.inodes.holds.isOpen(ino)) || undefined;
   }
 
   /** `isAnew` says that nothing of the old contents is left. */

@@ -217,12 +217,13 @@ export class PolicyVfs extends Forwarding {
     return (await new OwnOutput(this.store, caller).has(ino)) ? this.pathsToCheck(ino) : [];
   }
 
-  /** The kernel shares a file's pages, so a maker that has its file open would read what another process writes. */
+  /** The kernel shares a file's pages, so a process that has the file open would read what another writes. */
   private async refuseOverhearing(caller: Caller, ino: Ino, attempt: Omit<Attempt, 'path'>): Promise<void> {
     const { maker, isRead } = await this.store.outputMarks.of(ino);
     if (!isRead || maker === makerOf(this.store, caller) || !(await this.store.tree.inodes.holds.isOpen(ino))) return;
     const path = (await this.pathsToCheck(ino)).find((each) => this.evaluator.isWriteOnlyOutput(each));
-    if (path) throw this.evaluator.denial({ ...attempt, path }, 'the process that made it has it open for reading');
+    if (path)
+      throw this.evaluator.denial({ ...attempt, path }, 'another process has it open, and could read the write');
   }
 
   private async ownTree(caller: Caller, entry: Entry): Promise<string[]> {

@@ -73,6 +73,7 @@ export class OpenFiles {
       // Only the gateway can say whether this caller may open the file, and it must have the file for that.
       // In `output/` that goes for an emptied file too, which has a new maker.
       if (node.pendingCreate || (node.wasEmptied && isWithin(node.path, CHANNEL.output))) await this.store(node);
+      if (access.write) await this.leaveLapsedReaders(caller, node);
       const file = node.isUnlinked ? undefined : await this.openOnGateway(caller, node, access);
       try {
         if (access.truncate)
@@ -153,6 +154,16 @@ export class OpenFiles {
   async keepForReaders(node: Node | undefined): Promise<void> {
     if (node && node.handles > node.writers && node.stat.size <= MAX_KEPT_BYTES)
       await this.contents.fetchWhole(node).catch(() => {});
+  }
+
+  /** The gateway can't keep a write to `output/` from readers whose lease has lapsed, so the writer gets a new inode. */
+  private async leaveLapsedReaders(caller: Caller, node: Node): Promise<void> {
+    const { parent, name, leased } = node;
+    const lapsed = [...leased].filter(({ run, access }) => access.read && run !== this.lease.id);
+    if (!isWithin(node.path, CHANNEL.output) || lapsed.every(({ maker }) => maker === caller.maker?.())) return;
+    await this.store(node);
+    if (parent?.children.get(name) === node) this.nodes.drop(parent, name);
+    throw new FsError('ESTALE');
   }
 
   private async openOnGateway(caller: Caller, node: Node, access: Access): Promise<LeasedFile> {

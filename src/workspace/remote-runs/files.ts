@@ -85,11 +85,10 @@ export interface Stored {
 /** The file's bytes have arrived. The client names where, so its right to read moves only to an inode that is new. */
 export async function noteStored(store: Store, run: Run, file: RunFile, { ino, isNew }: Stored): Promise<void> {
   const reads = isNew && file.reads !== undefined ? ino : file.reads;
-  if (file.isWritable) await update(store, run, file, { writes: ino, reads, isStored: true });
+  await update(store, run, file, file.isWritable ? { writes: ino, reads, isStored: true } : { guards: ino });
   if (!(await store.tree.paths(ino)).some((path) => isWithin(path, CHANNEL.output))) return;
   const mark = await store.outputMarks.of(ino);
   const isRead = file.isReadable && mark.maker !== undefined;
-  if (isRead && !file.isWritable) await update(store, run, file, { guards: ino });
   // The gate takes an upload for a whole file that nobody has open, but this one was written in place.
   await store.outputMarks.set(ino, { ...mark, runs: withRun(mark.runs, run.id), ...(isRead && { isRead }) });
 }

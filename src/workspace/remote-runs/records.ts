@@ -28,7 +28,7 @@ export interface RunFile {
   readonly reads?: Ino | undefined;
   readonly isReadable: boolean;
   readonly isWritable: boolean;
-  /** For one that only reads: its maker's file in `output/`, which counts as open so that others can't write to it. */
+  /** For one that only reads: the stored file, which counts as open so that others can't write to it in `output/`. */
   readonly guards?: Ino | undefined;
   /** The stored file, which counts as open for writing. */
   readonly writes?: Ino | undefined;

@@ -11,7 +11,7 @@ export interface OutputMark {
   readonly runs?: readonly string[] | undefined;
   /** Set from a write until the close. If no one has it open, its server died. */
   readonly isOpen?: true | undefined;
-  /** Its maker has opened it for reading since it was last closed by all. */
+  /** Since it was last closed by all, its maker has opened it for reading, or it has come to `output/` open. */
   readonly isRead?: true | undefined;
   /** Why it is unfinished. Only new contents end that. */
   readonly fault?: string | undefined;

@@ -118,8 +118,7 @@ async function open(call: Call<unknown, z.infer<typeof OPEN>>): Promise<z.infer<
     if (!run) return { reserved: null, contents };
     const path = await realPathOf(ops, entry);
     const [reads, writes] = [read && !(write && truncate) ? attr?.ino : undefined, write ? attr?.ino : undefined];
-    const mark = attr && (await store.outputMarks.of(attr.ino));
-    const [fault, guards] = write ? [mark?.fault] : [undefined, mark?.maker && mark.isRead ? reads : undefined];
+    const [fault, guards] = write ? [attr && (await store.outputMarks.of(attr.ino)).fault] : [undefined, reads];
     const opened = { number, path, reads, writes, guards, fault, isReadable: read, isWritable: write };
     const file = await addFile(core, run, opened);
     return { reserved: write ? await reserve(core, run, file, { path, bytes: 0, ahead }) : 0, contents };
