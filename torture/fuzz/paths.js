@@ -79,12 +79,12 @@ function checkBytes(a, b) {
   const escaped = a.toString('hex').replace(/../g, '%$&');
   const isName = a.length > 0 && !a.includes(0) && !a.includes('/') && first !== '.' && first !== '..';
   assert.equal(unlessRefused(() => checkNewName(first)) ?? false, isName);
-  if (a.length > 0)
-    assert.equal(
-      unlessRefused(() => decodePath(`d/${escaped}`)),
-      isName ? `/d/${first}` : undefined,
-    );
-  assert.deepEqual(decodeQuery(`k=${escaped}`), { k: first });
+  const isPath = !a.includes(0) && !/(^|\/)\.\.?(\/|$)/.test(first);
+  assert.equal(
+    unlessRefused(() => decodePath(`d/${escaped}`)),
+    isPath ? posix.resolve(`/d/${first}`) : undefined,
+  );
+  assert.deepEqual([...decodeQuery(`k=${escaped}&k=`)], [['k', [first, '']]]);
 }
 
 function checkName(text, note) {

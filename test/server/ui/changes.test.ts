@@ -198,7 +198,7 @@ test.concurrent('changes go to a new branch, and an update from the project asks
   await page.getByLabel("Keep the workspace's side").check();
   project.write('a.txt', 'person, unseen\n');
   await press(page, 'Update');
-  await expect.poll(() => page.getByLabel("Keep the workspace's side").isChecked(), { timeout: 60_000 }).toBe(false);
+  await context.expect.poll(() => page.getByLabel("Keep the workspace's side").isChecked(), PATIENTLY).toBe(false);
   await page.getByLabel('between conflict markers').check();
   await press(page, 'Update');
   await sees(page, 'Updated w from the project');

@@ -39,7 +39,7 @@ test.concurrent('Usage has a bar for every quota', async (context) => {
   await press(page, 'Usage');
   const bars = async () =>
     (await page.locator('.quota').allInnerTexts()).map((text) => text.replace(/\s+/g, ' ').trim());
-  await expect
+  await context.expect
     .poll(bars, { timeout: 30_000 })
     .toEqual([
       'Open files 3 of 9',
