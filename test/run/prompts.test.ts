@@ -221,9 +221,10 @@ test('two runs renew one single-use token, one is killed, and the login on the h
   standIn(
     'codex',
     `echo ready; while read -r label token; do
-      login=$(curl -fs ${host}/\${token:-$(grep -o 'token-[0-9]*' ~/.codex/auth.json)}) && echo "$label renewed" ||
-        { login='{"tokens": {"refresh_token": ""}}'; echo "$label refused"; }
+      login=$(curl -fs ${host}/\${token:-$(grep -o 'token-[0-9]*' ~/.codex/auth.json)}) && outcome=renewed ||
+        { login='{"tokens": {"refresh_token": ""}}'; outcome=refused; }
       echo "$login" > ~/.codex/auth.json
+      echo "$label $outcome"
     done`,
   );
   const [first, second] = ['a', 'b'].map((name) =>
