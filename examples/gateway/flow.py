@@ -99,7 +99,7 @@ class Api:
             self.send_parts(self.call("GET", f"/uploads/{upload['id']}"), file, attempts - 1)
 
     def fetch(self, path: str, destination: Path, etag: str = "*") -> None:
-        response = self.open("GET", f"/files{quoted(path)}", {"If-Match": etag})
+        response = self.open("GET", f"/files{quoted(path)}?redirect=true", {"If-Match": etag})
         with response, open(destination, "wb") as file:
             shutil.copyfileobj(response, file, PIECE_BYTES)
             # A connection that breaks looks like the end of the file, but for this count.

@@ -37,7 +37,7 @@ export async function* download(
     // A browser hides where a redirect leads, so there the bytes come through the gateway.
     const query = {
       snapshot,
-      redirect: globalThis.process?.versions?.node && !('location' in globalThis) ? undefined : false,
+      redirect: globalThis.process?.versions?.node !== undefined && !('location' in globalThis),
     };
     let response = await transport.request('GET', route, { query, headers: { range, 'if-match': etag }, signal });
     etag ??= response.headers.get('etag')?.replace(/^W\//, '');

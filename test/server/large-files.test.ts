@@ -84,6 +84,25 @@ describe.each(['a directory', 'MinIO'])('with blobs in %s', (kind) => {
     );
   });
 
+  test('a client that follows redirects with all its headers gets the file, and the blob store gets no token', async () => {
+    const owner = await (await start()).workspace();
+    const { etag } = await upload(owner, '/artifacts/f', BYTES);
+    const [url, Authorization] = [`${owner.url}/files/artifacts/f`, `Bearer ${owner.token}`];
+    const matching = await fetch(url, { headers: { Authorization, 'If-Match': etag } });
+    expect([matching.status, hashOf(await matching.bytes())]).toEqual([200, hashOf(BYTES)]);
+    const resumed = await fetch(url, { headers: { Authorization, 'If-Range': etag, Range: 'bytes=10-' } });
+    expect([resumed.status, hashOf(await resumed.bytes())]).toEqual([206, hashOf(BYTES.subarray(10))]);
+
+    const script = `import hashlib, sys, urllib.request as web
+answer = web.urlopen(web.Request(sys.argv[1], headers={'Authorization': sys.argv[2]}))
+print(answer.url, hashlib.sha256(answer.read()).hexdigest())`;
+    const { stdout } = await promisify(execFile)('python3', ['-c', script, url, Authorization]);
+    expect(stdout).toBe(`${url} ${hashOf(BYTES)}\n`);
+    const go = { 'User-Agent': 'Go-http-client/1.1' };
+    expect((await owner.get('/files/artifacts/f', go)).status).toBe(200);
+    expect((await owner.get('/files/artifacts/f?redirect=true', { ...go, 'If-Match': etag })).status).toBe(307);
+  });
+
   test("a hash is no way to another tenant's bytes, nor an id to another's upload", async () => {
     const running = await start();
     const [owner, rival] = [await running.workspace(), await makeWorkspace(await running.tenant('rival'))];

@@ -3,9 +3,9 @@ import { z } from '@hono/zod-openapi';
 import { FsError } from '../../../base/errors.js';
 import { isFile } from '../../../fs/mode.js';
 import { ITEM_TYPES } from '../../../sdk/node/export-source.js';
-import { type Api, count, flag, isSet, WORKSPACE } from '../api.js';
+import { type Api, count, flag, WORKSPACE } from '../api.js';
 import { BYTES } from '../openapi.js';
-import { sendFile } from './file-reading.js';
+import { mayRedirect, sendFile } from './file-reading.js';
 import { SOURCE } from './injection.js';
 import { SNAPSHOT_REFERENCE } from './owner.js';
 
@@ -68,7 +68,7 @@ export function addExportRoutes(api: Api): void {
       const attr = await core.read(() => core.store.entryAt(path));
       if (!attr || !isFile(attr)) throw new FsError('ENOENT');
       const actor = snapshot === undefined ? opened.actor() : core.reader();
-      return sendFile(call, { ...place, actor, path, origin: undefined }, { mayRedirect: isSet(redirect ?? '') });
+      return sendFile(call, { ...place, actor, path, origin: undefined }, { mayRedirect: mayRedirect(call, redirect) });
     },
   );
 }

@@ -7,6 +7,7 @@ import { readPieces } from '../../../fs/paths/streams.js';
 import { META_FILE } from '../../../fs/policy/policy.js';
 import type { Attr, Ino } from '../../../fs/vfs.js';
 import { parseRange } from '../../../storage/blobs/byte-range.js';
+import { isSet } from '../api.js';
 import type { Call, Place } from '../call.js';
 import { etagOf } from '../etags.js';
 import { HttpProblem } from '../problems.js';
@@ -56,6 +57,16 @@ async function findOpenFile(call: Call, place: Place): Promise<Ino | undefined> 
     const { ino } = await ops.stat(place.path);
     return (await hasOpen(place.actor, place.origin, ino)) ? ino : undefined;
   });
+}
+
+/** These libraries can pass the token on in a redirect. */
+const FORWARDS_TOKEN = /^(Go-http-client|Python-urllib)\//;
+
+/** Unasked, only a request that is safe to repeat at the blob store, which has ETags of its own and must get no token. */
+export function mayRedirect(call: Call, asked: string | undefined): boolean {
+  if (asked !== undefined) return isSet(asked);
+  const isConditional = call.header('if-match') !== undefined || call.header('if-range') !== undefined;
+  return !isConditional && !FORWARDS_TOKEN.test(call.header('user-agent') ?? '');
 }
 
 interface Sending {

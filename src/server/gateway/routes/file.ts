@@ -6,7 +6,7 @@ import { type Api, CHANGE_HEADERS, flag, isSet, pageSize, WORKSPACE } from '../a
 import { type Call, EXCHANGE } from '../call.js';
 import { BYTES } from '../openapi.js';
 import { jsonReply } from '../replies.js';
-import { sendFile } from './file-reading.js';
+import { mayRedirect, sendFile } from './file-reading.js';
 import { checkConditions, type FileStat, STAT, statOf } from './file-stats.js';
 import { writeBody } from './file-writing.js';
 
@@ -61,13 +61,15 @@ export function addFileRoutes(api: Api): void {
         path: FILE,
         summary: method === 'get' ? 'Read a file. A large one redirects to the blob store' : "A file's length and ETag",
         access: 'agent',
-        query: z.object({ redirect: flag.describe('False sends even a large file through the gateway') }),
+        query: z.object({
+          redirect: flag.describe('Whether a large file redirects. By default, if that is safe to follow'),
+        }),
         headers: ['Range', 'If-Range', 'If-Match', 'If-None-Match'],
         status: 200,
         ...(method === 'get' ? { answer: BYTES, otherwise: [206, 304, 307] } : { otherwise: [304] }),
       },
       async (call) =>
-        sendFile(call, await call.place(call.params.path), { mayRedirect: isSet(call.query.redirect ?? '') }),
+        sendFile(call, await call.place(call.params.path), { mayRedirect: mayRedirect(call, call.query.redirect) }),
     );
 
   api.route(

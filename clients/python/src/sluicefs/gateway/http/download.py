@@ -59,7 +59,7 @@ class Download:
         headers = {"range": f"bytes={start}-{last}" if start or last != "" else None, "accept-encoding": "identity"}
         route = ("/files" if self.snapshot is None else "/extract") + url_path(self.path)
         try:
-            query = {"snapshot": self.snapshot}
+            query = {"snapshot": self.snapshot, "redirect": True}
             response = await transport.request("GET", route, query, {**headers, "if-match": self.etag})
         except SluiceError as error:
             if error.status == 416:
