@@ -165,7 +165,7 @@ export class Workspace extends PortableWorkspace {
 
   /**
    * Mounts the workspace, on a temporary directory if none is given. This thread serves it, so it must only use
-   * the mount asynchronously, and never as a child's `cwd`.
+   * the mount asynchronously, and never as a child's `cwd`. Before Linux 5.16, close its files before a spawn.
    */
   async mount(directory?: string, options: MountOptions = {}): Promise<Mount> {
     const mount = await (await import('../../mount/mounting.js')).mountListed(this.#local, directory, options);
