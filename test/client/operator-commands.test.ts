@@ -68,7 +68,7 @@ test('an export that loses its gateway, or whose file changes, leaves nothing', 
       ...owner,
       retries: 0,
       fetch: async (url, init) => {
-        if (url.endsWith('/output/b')) await act();
+        if (new URL(url).pathname.endsWith('/output/b')) await act();
         return fetch(url, init);
       },
     });
