@@ -99,7 +99,7 @@ test.concurrent('a double click denies one request, and an answer that comes too
   await sees(page, 'asks to delete /old/4');
   await page.getByRole('alert').getByText('The request to delete /old/3 was already answered, or ran out').waitFor();
   await press(page, 'Dismiss');
-  expect(await page.getByRole('alert').count()).toBe(0);
+  await context.expect.poll(() => page.getByRole('alert').count(), PATIENTLY).toBe(0);
   await press(page, 'Deny');
   await run.finished;
   expect(await diff(project)).toBe('D f /old/2\n');
