@@ -10,7 +10,7 @@ const FILLER = 'sluice_filler';
 interface ErasableFile {
   run(sql: string, parameters: readonly number[]): void;
   all(sql: string): unknown[][];
-  transaction(write: true, work: () => Promise<unknown>): Promise<unknown>;
+  atomically(write: true, work: () => Promise<unknown>): Promise<unknown>;
   rewrite(): Promise<void>;
 }
 
@@ -19,7 +19,7 @@ export async function eraseFreePages(file: ErasableFile): Promise<void> {
   const numberFrom = (sql: string): number => Number(file.all(sql)[0]?.[0]);
   const freePages = (): number => numberFrom('PRAGMA freelist_count');
   const step = async (sql: string, ...values: number[]): Promise<void> => {
-    await file.transaction(true, async () => file.run(sql, values));
+    await file.atomically(true, async () => file.run(sql, values));
     await nextTurn();
   };
   const pageSize = numberFrom('PRAGMA page_size');

@@ -148,11 +148,19 @@ export class SqliteFile implements Driver, SqlEngine {
     }
   }
 
-  async transaction<T>(write: boolean, work: (transaction: Transaction) => Promise<T>): Promise<T> {
+  transaction<T>(write: boolean, work: (transaction: Transaction) => Promise<T>): Promise<T> {
+    return this.atomically(write, (version) => {
+      this.tables.othersWrote = version !== this.dataVersion;
+      this.dataVersion = version;
+      return work(this.tables);
+    });
+  }
+
+  /** For work that the store's caches don't see, which must leave the news of others' commits to the next `transaction`. */
+  async atomically<T>(write: boolean, work: (dataVersion: unknown) => Promise<T>): Promise<T> {
     try {
       if (write && this.isAwaited()) await this.giveWay();
-      await this.whenUnlocked(() => this.begin(write));
-      const result = await work(this.tables);
+      const result = await work(await this.whenUnlocked(() => this.begin(write)));
       this.run(this.isInBorrowersTransaction ? 'RELEASE sluice' : 'COMMIT');
       this.unsynced ||= write;
       if (write) await this.flusher?.afterCommit();
@@ -195,7 +203,7 @@ export class SqliteFile implements Driver, SqlEngine {
     }
     this.database.pragma('synchronous = FULL');
     try {
-      await this.transaction(true, async () => {
+      await this.atomically(true, async () => {
         this.database.pragma(`user_version = ${Number(this.database.pragma('user_version', { simple: true }))}`);
       });
       this.unsynced = false;
@@ -267,8 +275,7 @@ export class SqliteFile implements Driver, SqlEngine {
     // Zeroes a deleted row in a page that stays in use, where `erase` doesn't always reach. It costs no extra write.
     this.database.pragma('secure_delete = FAST');
     if (schema.missing.length === 0) return;
-    await this.transaction(true, async () => this.database.exec(schema.missing.join(';')));
-    this.dataVersion = undefined;
+    await this.atomically(true, async () => this.database.exec(schema.missing.join(';')));
   }
 
   private statement(sql: string): Sqlite.Statement {
@@ -281,12 +288,11 @@ export class SqliteFile implements Driver, SqlEngine {
     return statement;
   }
 
-  private begin(write: boolean): void {
+  /** Returns the data version, which changes with each commit of another connection. */
+  private begin(write: boolean): unknown {
     if (!this.isInBorrowersTransaction) this.rollBack();
     this.run(this.isInBorrowersTransaction ? 'SAVEPOINT sluice' : write ? 'BEGIN IMMEDIATE' : 'BEGIN');
-    const version = this.all('PRAGMA data_version')[0]?.[0];
-    this.tables.othersWrote = version !== this.dataVersion;
-    this.dataVersion = version;
+    return this.all('PRAGMA data_version')[0]?.[0];
   }
 
   private rollBack(): void {
