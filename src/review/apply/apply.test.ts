@@ -5,7 +5,9 @@ import { bash, scratchDirectory } from '../../../test/support/differences.js';
 import { EMPTY_WORKSPACE_BYTES } from '../../../test/support/sizes.js';
 import { SluiceError } from '../../base/errors.js';
 import { Workspace } from '../../index.js';
+import { Planner } from './plan.js';
 import { ApplyRecord } from './record.js';
+import { ProjectWriter } from './writer.js';
 
 async function overProject(setup: string) {
   const base = scratchDirectory();
@@ -74,4 +76,39 @@ test("git's lock files are dropped, and other files of such a name arrive", asyn
   expect(await workspace.apply()).toMatchObject({ applied: [{ path: '/yarn.lock' }], diverged: [] });
   expect(host('git commit -qm b --allow-empty; find . -name "*.lock"')).toBe('./yarn.lock\n');
   expect(await workspace.changes()).toEqual([]);
+});
+
+test('an apply that another overtook takes no delivered file for deleted, and leaves that one undoable', async () => {
+  const { workspace, host, path } = await overProject('echo start > b');
+  const other = await Workspace.open({ path });
+  onTestFinished(() => other.close());
+  for (const name of ['/b', '/new']) await workspace.fs.writeFile(name, 'agent\n');
+  // As a plan sees the project once the other apply has taken its steps.
+  host('echo agent | tee b > new');
+  const { write } = ProjectWriter.prototype;
+  const overtaken = vi.spyOn(ProjectWriter.prototype, 'write').mockImplementationOnce(async function (...args) {
+    await other.fs.writeFile('/late', 'agent\n');
+    await other.apply();
+    return write.apply(this, args);
+  });
+  onTestFinished(() => overtaken.mockRestore());
+  await workspace.apply();
+  expect(await workspace.changes()).toEqual([]);
+  expect(host('ls')).toBe('b\nlate\nnew\n');
+  await workspace.undoApply();
+  expect(host('ls')).toBe('b\nnew\n');
+});
+
+test('a plan that fails while another apply moves the files is made again', async () => {
+  const { workspace, host, path } = await overProject('echo start > b');
+  const other = await Workspace.open({ path });
+  onTestFinished(() => other.close());
+  await workspace.fs.writeFile('/b', 'agent\n');
+  const planning = vi.spyOn(Planner.prototype, 'make').mockImplementationOnce(async () => {
+    await other.apply();
+    throw Object.assign(new Error('listxattr failed'), { code: 'ENOENT' });
+  });
+  onTestFinished(() => planning.mockRestore());
+  expect(await workspace.apply()).toMatchObject({ applied: [] });
+  expect(host('cat b')).toBe('agent\n');
 });

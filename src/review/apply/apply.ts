@@ -23,6 +23,8 @@ import { UndoPlanner } from './undo.js';
 import { ProjectWriter, type WriteOptions } from './writer.js';
 
 const ATTEMPTS = 3;
+/** Counts applies and undos. A plan from before one would take the files that it delivered for deleted. */
+const APPLY_COUNT_KEY = 'apply_count';
 const LOSES_A_SIDE = 'Settling conflicts drops one side, and this apply could not be undone';
 
 export interface UndoApplyOptions extends WriteOptions {
@@ -58,6 +60,9 @@ export interface ApplyResult {
   readonly recovered: boolean;
 }
 
+/** Resolves to nothing if another apply came first. */
+type Attempt<T> = (isOvertaken: () => Promise<boolean>) => Promise<T | undefined>;
+
 /** The only code that writes the project. It changes all the chosen paths or none. */
 export class Apply {
   private readonly writer: ProjectWriter;
@@ -77,10 +82,12 @@ export class Apply {
       throw invalidArgument(`conflicts must be one of ${RESOLUTIONS.join(', ')}.`);
     if (options.branch !== undefined && (options.conflicts !== undefined || options.hunks !== undefined))
       throw invalidArgument('A branch takes whole files, and has no conflicts to settle.');
-    return this.persist(options, async () => {
+    return this.persist(options, async (isOvertaken) => {
       const directory = mkdtempSync(join(tmpdir(), 'sluice-apply-'));
       try {
-        return await this.carryOut(await propose(this.workspace, this.comparison, areas, options, directory), options);
+        const proposing = propose(this.workspace, this.comparison, areas, options, directory);
+        const proposal = await proposing.catch((error) => this.refuse(error, options, isOvertaken));
+        return proposal && (await this.carryOut(proposal, options, isOvertaken));
       } finally {
         rmSync(directory, { recursive: true, force: true });
       }
@@ -90,7 +97,7 @@ export class Apply {
   /** Resolves to what the apply had done to the project. */
   async undo(options: UndoApplyOptions): Promise<Change[]> {
     const { store } = this.layers;
-    const { undone } = await this.persist(options, async () => {
+    const { undone } = await this.persist(options, async (isOvertaken) => {
       const undoing = await new UndoPlanner(this.layers, this.comparison, this.record).make();
       const beforeCommit = async (): Promise<void> => {
         await this.workspace.write(async () => {
@@ -102,7 +109,8 @@ export class Apply {
         // The workspace is about to have the only copy.
         await this.workspace.sync();
       };
-      return options.dryRun || (await this.writer.write(undoing.plan, options, { beforeCommit })) ? undoing : undefined;
+      const stages = { isOvertaken, beforeCommit };
+      return options.dryRun || (await this.writer.write(undoing.plan, options, stages)) ? undoing : undefined;
     });
     return undone;
   }
@@ -115,17 +123,17 @@ export class Apply {
   /** The lease keeps a direct run out from the plan to the last step. A dry run writes nothing, not even that. */
   private persist<T extends object>(
     options: UndoApplyOptions,
-    attempt: () => Promise<T | undefined>,
+    attempt: Attempt<T>,
   ): Promise<T & { recovered: boolean }> {
     const work = (): Promise<T & { recovered: boolean }> => this.retry(options, attempt);
     return options.dryRun ? work() : this.workspace.withLease(work);
   }
 
-  /** An attempt resolves to nothing if another apply came first. */
   private async retry<T extends object>(
     { dryRun }: UndoApplyOptions,
-    attempt: () => Promise<T | undefined>,
+    attempt: Attempt<T>,
   ): Promise<T & { recovered: boolean }> {
+    const count = (): Promise<unknown> => this.workspace.read(() => this.layers.store.setting(APPLY_COUNT_KEY));
     for (let attempts = 1, recovered = false; ; attempts++) {
       if (dryRun && this.writer.journal.exists()) {
         throw new SluiceError(
@@ -136,7 +144,8 @@ export class Apply {
       }
       recovered = (await this.writer.recover()) || recovered;
       try {
-        const result = await attempt();
+        const seen = await count();
+        const result = await attempt(async () => (await count()) !== seen);
         if (result) return { ...result, recovered };
       } catch (error) {
         // Another apply of this workspace may have dropped the stored files since the plan.
@@ -146,17 +155,26 @@ export class Apply {
     }
   }
 
+  /** A plan made while another apply moved files proves nothing, so then it is made again. */
+  private async refuse(
+    error: unknown,
+    { dryRun }: ApplyOptions,
+    isOvertaken: () => Promise<boolean>,
+  ): Promise<undefined> {
+    if (!dryRun && (this.writer.journal.exists() || (await isOvertaken()))) return undefined;
+    throw error;
+  }
+
   private async carryOut(
     proposal: Proposal,
     options: ApplyOptions,
+    isOvertaken: () => Promise<boolean>,
   ): Promise<Omit<ApplyResult, 'recovered'> | undefined> {
     const { layers } = this;
     const { plan, conflicts, untrusted, digest, diverged, headMoves, branches } = proposal;
     if (options.digest !== undefined && options.digest !== digest) throw changedSinceShown();
-    if (conflicts.length + untrusted.length > 0) {
-      if (this.writer.journal.exists() && !options.dryRun) return undefined;
-      throw new ApplyRefused(conflicts, untrusted);
-    }
+    if (conflicts.length + untrusted.length > 0)
+      return this.refuse(new ApplyRefused(conflicts, untrusted), options, isOvertaken);
     const applied = proposal.applied.map(toChange);
     let canUndo = fitsUndoLimit(plan);
     const mustUndo = plan.settled.length > 0;
@@ -183,7 +201,7 @@ export class Apply {
             await layers.store.audit.append(this.workspace.owner, { op: 'branch', path, detail: { name } });
         });
       };
-      if (!(await this.writer.write(plan, options, { beforeCommit, afterCommit }))) return undefined;
+      if (!(await this.writer.write(plan, options, { isOvertaken, beforeCommit, afterCommit }))) return undefined;
     }
     const { settled, skipped } = plan;
     const ignored = proposal.choice.ignored.map(toChange);
@@ -257,7 +275,9 @@ export class Apply {
   }
 
   private async log(op: 'apply' | 'undo-apply', changes: readonly Change[]): Promise<void> {
-    const { audit, rows } = this.layers.store;
+    const { store } = this.layers;
+    const { audit, rows } = store;
+    await store.saveSetting(APPLY_COUNT_KEY, ((await store.setting<number>(APPLY_COUNT_KEY)) ?? 0) + 1);
     for (const { path, status } of changes) {
       await audit.append(this.workspace.owner, { op, path, detail: { change: status } });
       await rows.relieve();

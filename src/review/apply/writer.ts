@@ -18,6 +18,8 @@ export interface WriteOptions {
 }
 
 interface Stages {
+  /** Asked once no other apply can write: whether one has ended since the plan was begun. */
+  readonly isOvertaken: () => Promise<boolean>;
   /** All steps are taken, and a failure still rolls them back. */
   readonly beforeCommit?: (steps: readonly Step[]) => Promise<void>;
   /** The steps stand, and what they displaced is still in the staging directory. */
@@ -52,7 +54,7 @@ export class ProjectWriter {
     return steps.length > 0;
   }
 
-  /** Resolves to false if another apply has the project. */
+  /** Resolves to false if another apply has the project, or has overtaken the plan. */
   async write(plan: Plan, { onProgress, signal }: WriteOptions, stages: Stages): Promise<boolean> {
     if (!this.journal.claim()) return false;
     const total = 2 * (plan.placements.length + plan.directories.size) + plan.removals.size + plan.modes.size;
@@ -70,6 +72,10 @@ export class ProjectWriter {
     };
     let steps: Step[];
     try {
+      if (await stages.isOvertaken()) {
+        await this.takeBack();
+        return false;
+      }
       this.journal.lock.noteWorkspace(this.workspace.id);
       steps = await stage(plan, this.layers.host, advance);
       await this.journal.execute(steps, advance);
